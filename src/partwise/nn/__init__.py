@@ -1,0 +1,17 @@
+"""Convolutions whose filters are a few weighted Gaussians (Tabernik et al., 2016), for PyTorch."""
+
+try:
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    if error.name != "torch":
+        raise
+    raise ModuleNotFoundError(
+        "partwise.nn needs PyTorch, which the `nn` extra installs: pip install 'partwise[nn]'",
+        name="torch",
+    ) from None
+
+from partwise.nn._freeze import freeze
+from partwise.nn._layer import GaussianConv2d
+from partwise.nn._parameter_groups import parameter_groups
+
+__all__ = ["GaussianConv2d", "freeze", "parameter_groups"]

@@ -1,0 +1,63 @@
+"""Estimates of each path's time, in microseconds, by which a frozen layer picks one.
+
+The CUDA constants are fitted to an H100 (`benchmarks/gpu_layer.py` prints estimates beside
+timings), and the CPU ones to one x86 core. Only their ratios matter on other hardware.
+"""
+
+import math
+
+import torch
+
+from partwise.nn._geometry import Geometry
+from partwise.nn._terms import Terms
+
+__all__ = ["dense_cost", "fourier_cost", "triton_cost"]
+
+_PICOSECOND = 1e-6
+_NANOSECOND = 1e-3
+
+
+def dense_cost(
+    geometry: Geometry,
+    batch: int,
+    height: int,
+    width: int,
+    device: torch.device,
+    dtype: torch.dtype,
+) -> float:
+    """An estimate on the low side, so that another path has to win clearly."""
+    rows, columns = geometry.kernel_size
+    pixels = batch * math.prod(geometry.output_size(height, width))
+    taps = min(rows, height) * min(columns, width)
+    inputs, outputs = geometry.in_channels, geometry.out_channels // geometry.groups
+    if device.type != "cuda":
+        lanes = 4 if geometry.groups == inputs > 1 else max(outputs, 16)
+        return 50 + pixels * taps * inputs * lanes * 25 * _PICOSECOND
+    # cuDNN's matrix kernels take as long for few channels as for a whole tile of them.
+    if geometry.groups > 1:
+        per_tap = 0.25 * inputs
+    elif dtype.itemsize == 2:
+        per_tap = 0.25 * max(inputs, 32 if inputs > 8 else 6)
+    else:
+        per_tap = 0.5 * max(inputs, 3)
+    return 15 + pixels * taps * per_tap * max(outputs / 64, 1) * _PICOSECOND
+
+
+def fourier_cost(geometry: Geometry, batch: int, period: int, device: torch.device) -> float:
+    """For transforms of `period` pixels."""
+    transformed = batch * (geometry.in_channels + geometry.out_channels) * period
+    spectrum = geometry.in_channels * geometry.out_channels // geometry.groups * period
+    if device.type != "cuda":
+        return 150 + (7.5 * transformed + spectrum * (0.7 + 0.15 * batch)) * _NANOSECOND
+    if geometry.groups == geometry.in_channels:
+        return max(120, 15 * transformed * _PICOSECOND)
+    return max(170, (20 * transformed + 4.5 * spectrum * max(batch / 32, 1)) * _PICOSECOND)
+
+
+def triton_cost(terms: Terms, tiles: int, moved: int, rescales: bool) -> float:
+    """For `tiles` tiles an output channel, and `moved` elements staged or written in all."""
+    launches = 65 if rescales else 50
+    work = 0.35 * len(terms) + 1.1 * terms.reads()
+    # With few tiles, the time is that of one warp going through its terms.
+    longest = int(torch.bincount(terms.target).max()) * work / len(terms)
+    return max(launches, max(tiles * work * _NANOSECOND, longest) + 3 * moved * _PICOSECOND)

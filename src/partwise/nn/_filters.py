@@ -1,0 +1,51 @@
+"""What every inference path starts from, and what it must offer."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+from torch.nn import functional
+
+from partwise.nn._geometry import Geometry
+
+__all__ = ["Filters", "Path"]
+
+
+@dataclass(frozen=True)
+class Filters:
+    """A layer's components as 1-D taps: (out, in / groups, n, kh) and (out, in / groups, n, kw).
+
+    The vertical taps carry the weights, so they are all zero for a pruned component.
+    """
+
+    geometry: Geometry
+    vertical: Tensor
+    horizontal: Tensor
+    bias: Tensor | None
+
+    def dilated(self) -> tuple[Tensor, Tensor]:
+        """The vertical and horizontal taps, with the zeros that dilation puts between them."""
+        vertical, horizontal = (
+            functional.pad(taps.unsqueeze(-1), (0, step - 1)).flatten(-2)[..., :extent]
+            for taps, step, extent in zip(
+                (self.vertical, self.horizontal),
+                self.geometry.dilation,
+                self.geometry.extent,
+                strict=True,
+            )
+        )
+        return vertical, horizontal
+
+
+class Path(Protocol):
+    """One way to convolve with some `Filters`. It builds its large tables on the first call."""
+
+    name: str
+
+    def cost(self, batch: int, height: int, width: int) -> float:
+        """The expected microseconds for an input of this size; infinite where it cannot run."""
+        ...
+
+    def __call__(self, input: Tensor) -> Tensor:
+        """Convolve a (batch, in, height, width) input that has the path's dtype and device."""
+        ...
