@@ -3,7 +3,7 @@
 import copy
 import importlib.util
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -37,7 +37,7 @@ def freeze(network: nn.Module) -> nn.Module:
     return copy.deepcopy(network, frozen).eval().requires_grad_(False)
 
 
-def _is_replaceable(layer: Any) -> bool:
+def _is_replaceable(layer: nn.Module) -> TypeGuard[GaussianConv2d]:
     """Whether this is a Gaussian layer with no hook or override that a frozen one would lose."""
     return (
         isinstance(layer, GaussianConv2d)
@@ -75,6 +75,8 @@ class FrozenConv2d(Convolution):
     vertical: Tensor
     horizontal: Tensor
     bias: Tensor | None
+    _paths: dict[tuple[torch.dtype, torch.device], list[Path]]
+    _choices: dict[tuple[Any, ...], Callable[[Tensor], Tensor]]
 
     @torch.no_grad()
     def __init__(self, layer: GaussianConv2d) -> None:
@@ -130,8 +132,7 @@ class FrozenConv2d(Convolution):
     # Paths hold tables made from the buffers, so they go whenever the buffers move or are loaded.
 
     def _forget(self) -> None:
-        self._paths: dict[tuple[torch.dtype, torch.device], list[Path]] = {}
-        self._choices: dict[tuple[Any, ...], Callable[[Tensor], Tensor]] = {}
+        self._paths, self._choices = {}, {}
 
     def _apply(self, *args: Any, **kwargs: Any) -> Self:
         self._forget()

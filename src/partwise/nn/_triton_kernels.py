@@ -12,6 +12,9 @@ Operands are float16, which has the 11 significant bits of TF32 in half the byte
 float32. Triton cannot slice a tensor, so a tile is a tuple of blocks.
 """
 
+# Triton reads annotations as its own types, and its tuples grow as the loops unroll.
+# mypy: disable-error-code="no-untyped-def, assignment"
+
 import triton
 import triton.language as tl
 
