@@ -1,0 +1,98 @@
+"""Detections against true boxes, by the COCO evaluator at an overlap of one half."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from partwise._boxes import Boxes
+from partwise._io.coco import Annotation
+
+Ranked = tuple[Boxes, NDArray[np.floating], Sequence[str]]  # xyxy, scores, labels
+
+
+class Evaluation(NamedTuple):
+    per_class: dict[str, float]  # AP50 of each class that has true boxes
+    scores: NDArray[np.float64]  # of all detections, falling
+    correct: NDArray[np.bool_]
+    instances: int
+
+    @property
+    def ap50(self) -> float:
+        return float(np.mean(list(self.per_class.values())))
+
+    def precision_and_recall(self, threshold: float) -> tuple[float, float]:
+        kept = self.correct[self.scores >= threshold]
+        return float(kept.sum() / max(1, len(kept))), float(kept.sum() / self.instances)
+
+
+def evaluate(
+    truth: Sequence[Sequence[Annotation]], found: Sequence[Ranked], labels: Sequence[str]
+) -> Evaluation:
+    """Score the classes in `labels`, given each image's true boxes and detections.
+
+    Every detection counts, however many an image has. Some class must have a true box.
+    """
+    numbers = {label: number for number, label in enumerate(labels)}
+    true = [
+        _entry(image, numbers[each.label], each.xywh, iscrowd=int(each.crowd))
+        for image, annotations in enumerate(truth)
+        for each in annotations
+        if each.label in numbers
+    ]
+    detected = [
+        _entry(image, numbers[label], (*box[:2], *box[2:] - box[:2]), score=float(score))
+        for image, ranked in enumerate(found)
+        for box, score, label in zip(*ranked, strict=True)
+    ]
+    with contextlib.redirect_stdout(io.StringIO()):
+        both = (_indexed(each, len(truth), len(labels)) for each in (true, detected))
+        evaluator = COCOeval(*both, "bbox")
+        evaluator.params.iouThrs, evaluator.params.maxDets = np.array([0.5]), [len(detected) + 1]
+        evaluator.params.areaRng, evaluator.params.areaRngLbl = [[0, np.inf]], ["all"]
+        evaluator.evaluate()
+        evaluator.accumulate()
+    means = evaluator.eval["precision"][0, :, :, 0, 0].mean(axis=0)
+    outcomes = [
+        (score, match > 0)
+        for each in filter(None, evaluator.evalImgs)
+        for score, match, ignored in zip(
+            each["dtScores"], each["dtMatches"][0], each["dtIgnore"][0], strict=True
+        )
+        if not ignored
+    ]
+    scores, correct = np.array(sorted(outcomes, key=lambda each: -each[0])).reshape(-1, 2).T
+    return Evaluation(
+        {label: float(mean) for label, mean in zip(labels, means, strict=True) if mean >= 0},
+        scores,
+        correct.astype(bool),
+        sum(not each["iscrowd"] for each in true),
+    )
+
+
+def _entry(image: int, category: int, xywh: Sequence[float], **more: float) -> dict[str, Any]:
+    box = [float(value) for value in xywh]
+    return {
+        "image_id": image,
+        "category_id": category,
+        "bbox": box,
+        "area": box[2] * box[3],
+        **more,
+    }
+
+
+def _indexed(entries: list[dict[str, Any]], images: int, categories: int) -> COCO:
+    coco = COCO()
+    coco.dataset = {
+        "images": [{"id": i} for i in range(images)],
+        "categories": [{"id": i} for i in range(categories)],
+        # The evaluator reads an id of zero as no match.
+        "annotations": [{"id": i, **entry} for i, entry in enumerate(entries, start=1)],
+    }
+    coco.createIndex()
+    return coco

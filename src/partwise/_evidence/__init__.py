@@ -1,0 +1,1 @@
+"""From an image to the evidence for each leaf at each position."""

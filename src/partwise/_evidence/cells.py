@@ -1,0 +1,131 @@
+"""Cells: gradients, soft-binned by orientation, pooled, locally normalised and square-rooted."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._evidence.pyramid import Pyramid, Window
+from partwise._model.leaves import ORIENTATIONS
+from partwise._model.rungs import cell_size
+from partwise._scratch import scratch
+from partwise._vectors import kernel
+
+# Differences of up to this many grey levels, two samples apart, are paper grain. Higher makes
+# more of a page blank, and so free, and loses faint ink.
+GRAIN = 3.0
+# A neighbourhood with this mean difference counts half. Lower finds fainter ink, and more noise.
+FAINT = 4.0
+# Contrast is evened out over this many cells to each side.
+NORMALISING_RADIUS = 2
+# The integer for an orientation with all of a neighbourhood's mean gradient.
+CELL_UNIT = 128.0
+
+
+def cells(pyramid: Pyramid, window: Window, signed: bool) -> NDArray[np.int16]:
+    """The window's cells, as (height, width, ORIENTATIONS). All is blank outside the image."""
+    pooled = window.grown(NORMALISING_RADIUS)
+    sampled = pooled.grown(1)
+    step = cell_size(window.rung) / 2
+    top, left = 2 * sampled.top, 2 * sampled.left
+    bottom, right = (math.ceil(length / step) for length in pyramid.shape)
+    inside = (-top, bottom - top, -left, right - left)
+
+    histograms = scratch("histograms", (pooled.height, pooled.width * ORIENTATIONS), np.float32)
+    energy = scratch("energy", (pooled.height, pooled.width), np.float32)
+    _pool(pyramid.samples(sampled), inside, 1 if signed else 2, histograms, energy)
+    out = scratch("cells", (window.height, window.width * ORIENTATIONS), np.int16)
+    _normalise(histograms, energy, out)
+    return out.reshape(window.height, window.width, ORIENTATIONS)
+
+
+@kernel
+def _gradients(
+    samples: NDArray[np.float32],
+    y: int,
+    turns: int,
+    strength: NDArray[np.float32],
+    angle: NDArray[np.float32],
+) -> None:
+    """Row y's gradients, for columns 1 onward. Angles are in bins, from 0 to `turns` circles."""
+    above, row, below = samples[y - 1], samples[y], samples[y + 1]
+    quarter = np.float32(ORIENTATIONS * turns / 4)
+    zero, half, one, two = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
+    for x in range(len(strength)):
+        dx, dy = row[x + 2] - row[x], below[x + 1] - above[x + 1]
+        strength[x] = np.sqrt(dx * dx + dy * dy) - np.float32(GRAIN)
+        # The arctangent in quarter turns, to within 0.3 degrees, in a form that vectorises.
+        t = (abs(dy) - abs(dx)) / (abs(dy) + abs(dx) + np.float32(1e-6))
+        folded = half + t * (half + np.float32(0.1738) * (one - abs(t)))
+        folded = two - folded if dx < zero else folded
+        angle[x] = quarter * (two + two - folded if dy < zero else folded)
+
+
+@kernel
+def _pool(
+    samples: NDArray[np.float32],
+    inside: tuple[int, int, int, int],
+    turns: int,
+    histograms: NDArray[np.float32],
+    energy: NDArray[np.float32],
+) -> None:
+    """Each cell gathers 4 x 4 gradients, weighted 1 3 3 1 along each axis."""
+    height, width = energy.shape
+    strength, angle = np.empty(2 * width + 2, np.float32), np.empty(2 * width + 2, np.float32)
+    # One spare cell at each end takes the share of the outermost gradients.
+    line, sums = np.empty((width + 2) * ORIENTATIONS, np.float32), np.empty(width + 2, np.float32)
+    near, far = np.float32(3 / 8), np.float32(1 / 8)
+    histograms[:] = 0
+    energy[:] = 0
+    for y in range(max(0, inside[0] - 1), min(2 * height + 2, inside[1] - 1)):
+        _gradients(samples, y + 1, turns, strength, angle)
+        line[:] = 0
+        sums[:] = 0
+        for x in range(max(0, inside[2] - 1), min(len(strength), inside[3] - 1)):
+            total = strength[np.uint32(x)]
+            if total > 0:
+                position = angle[np.uint32(x)]
+                whole = np.uint32(position)
+                upper = total * (position - np.float32(whole))
+                lower = total - upper
+                first, second = whole % ORIENTATIONS, (whole + 1) % ORIENTATIONS
+                main, side = (x + 1) // 2, x // 2 + 1 - x % 2
+                for cell, share in ((main, near), (side, far)):
+                    line[np.uint32(cell * ORIENTATIONS + first)] += share * lower
+                    line[np.uint32(cell * ORIENTATIONS + second)] += share * upper
+                    sums[np.uint32(cell)] += share * total
+        for cell, share in (((y + 1) // 2 - 1, near), (y // 2 - y % 2, far)):
+            if 0 <= cell < height:
+                _add(histograms[cell], line[ORIENTATIONS:], share)
+                _add(energy[cell], sums[1:], share)
+
+
+@kernel
+def _add(total: NDArray[np.float32], values: NDArray[np.float32], share: np.float32) -> None:
+    for i in range(len(total)):
+        total[i] += share * values[i]
+
+
+@kernel
+def _normalise(
+    histograms: NDArray[np.float32], energy: NDArray[np.float32], out: NDArray[np.int16]
+) -> None:
+    side = 2 * NORMALISING_RADIUS + 1
+    width = energy.shape[1] - side + 1
+    columns, means = np.empty(energy.shape[1], np.float32), np.empty(width, np.float32)
+    gains = np.empty(out.shape[1], np.float32)
+    for y in range(len(out)):
+        columns[:] = 0
+        means[:] = FAINT
+        for d in range(side):
+            _add(columns, energy[y + d], np.float32(1 / side))
+        for d in range(side):
+            _add(means, columns[d:], np.float32(1 / side))
+        for x in range(width):
+            gain = np.float32(CELL_UNIT**2) / means[x]
+            for o in range(ORIENTATIONS):
+                gains[x * ORIENTATIONS + o] = gain
+        row = histograms[y + NORMALISING_RADIUS, NORMALISING_RADIUS * ORIENTATIONS :]
+        target = out[y]
+        for i in range(len(gains)):
+            target[i] = np.int32(np.sqrt(row[i] * gains[i]) + np.float32(0.5))

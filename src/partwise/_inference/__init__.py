@@ -1,0 +1,1 @@
+"""From the evidence of the leaves to parsed, verified detections."""

@@ -1,0 +1,104 @@
+"""Which objects are sought at which rung, and the tiles that each rung is cut into."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._evidence.pyramid import Pyramid, Window
+from partwise._inference.plan import Plan, make_plan
+from partwise._model.detector import Detector, Objects
+from partwise._model.hierarchy import Hierarchy
+from partwise._model.rungs import FINEST_RUNG, cell_size, nearest_rung, rung_for
+from partwise._vectors import LANES
+
+# The longest side of a tile's core, in cells. Larger tiles repeat less work in their margins,
+# and leave the cache.
+TILE = 224
+# The verifier may look this many of an object's sides from its root.
+VERIFIER_REACH = 0.9
+# An example has objects a quarter of an octave apart, so each answers for half of that.
+SIZE_SLACK = 2 ** (1 / 8)
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The objects that are sought at one rung."""
+
+    rung: int
+    plan: Plan
+    margin: NDArray[np.intp]  # (2,) cells around a tile's core, in whole steps of the top lattice
+
+
+class Tile(NamedTuple):
+    search: Search
+    window: Window
+    core: tuple[int, int, int, int]  # top, bottom, left, right on the window's top lattice
+
+
+def searches_for(detector: Detector, scales: tuple[float, float] | None = None) -> list[Search]:
+    """Searches from `scales[0]` times each class's smallest size to `scales[1]` its largest."""
+    hierarchy, objects = detector.hierarchy, detector.objects
+    medians = np.array([each.median for each in detector.classes])
+    sizes = np.array([(each.smallest, each.largest) for each in detector.classes])
+    sizes *= scales or detector.scales
+    cells = np.sqrt(objects.sides.prod(axis=1))[:, None]
+    rungs = np.arange(FINEST_RUNG, nearest_rung(sizes.max() / cells.min()) + 2)
+    size = cells * cell_size(rungs)
+    least, most = sizes[objects.label].T[:, :, None]
+    wanted = (least / SIZE_SLACK <= size) & (size <= most * SIZE_SLACK)
+    # A small instance does not need the detail of a large example, which would cost a finer rung.
+    # Detailed objects step in only for the sizes that no plainer one of their class covers.
+    plain = wanted & (rungs >= rung_for(size, medians[objects.label, None]))
+    covered = np.full(len(sizes), np.inf)
+    np.minimum.at(covered, objects.label, np.where(plain, size, np.inf).min(axis=1))
+    gap = covered[objects.label, None] / SIZE_SLACK > least
+    wanted = plain | (wanted & gap & (size * SIZE_SLACK < covered[objects.label, None]))
+    return [
+        make_search(hierarchy, objects, rung, np.flatnonzero(column))
+        for rung, column in zip(rungs.tolist(), wanted.T, strict=True)
+        if column.any()
+    ]
+
+
+def make_search(
+    hierarchy: Hierarchy, objects: Objects, rung: int, chosen: NDArray[np.intp]
+) -> Search:
+    plan = make_plan(hierarchy, chosen)
+    step = plan.steps[-1]
+    seen = np.maximum(plan.margin, VERIFIER_REACH * objects.sides[chosen].max(axis=0))
+    # One more step, because selection compares each root with its neighbours.
+    return Search(rung, plan, (np.ceil(seen / step).astype(np.intp) + 1) * step)
+
+
+def tiles(pyramid: Pyramid, search: Search) -> Iterator[Tile]:
+    """Tiles whose cores cover the image, each root once."""
+    step, margin = search.plan.steps[-1], search.margin
+    height, width = pyramid.extent(search.rung)
+    for top, rows in _spans(height, int(step[0]), int(margin[0])):
+        for left, columns in _spans(width, int(step[1]), int(margin[1])):
+            yield Tile(search, *framed(Window(search.rung, top, left, rows, columns), step, margin))
+
+
+def framed(
+    inner: Window, step: NDArray[np.intp], margin: NDArray[np.intp]
+) -> tuple[Window, tuple[int, int, int, int]]:
+    """A window that the passes can take, with `margin` around `inner`; and the core's bounds."""
+    (down, across), (above, beside) = step.tolist(), margin.tolist()
+    rows, columns = math.ceil(inner.height / down), math.ceil(inner.width / across)
+    height, width = rows * down + 2 * above, columns * across + 2 * beside
+    width += -width % math.lcm(LANES, across)
+    y, x = above // down, beside // across
+    window = Window(inner.rung, inner.top - above, inner.left - beside, height, width)
+    return window, (y, y + rows, x, x + columns)
+
+
+def _spans(length: int, step: int, margin: int) -> Iterator[tuple[int, int]]:
+    roots = math.ceil(length / step)
+    count = min(roots, math.ceil(length / max(TILE, 4 * margin)))
+    for i in range(count):
+        first, last = roots * i // count, roots * (i + 1) // count
+        yield first * step, (last - first) * step

@@ -1,0 +1,108 @@
+"""Verification: learned weights on the leaves' evidence, at the proposed boxes only."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._evidence.pyramid import Pyramid, Window
+from partwise._model.detector import CORRECTIONS, SCORE, Verifier
+from partwise._model.leaves import LEAF_BLOCK
+from partwise._model.rungs import cell_size
+from partwise._vectors import inlined_kernel, kernel, maximum_block, summing_kernel
+
+# The most that one correction may do: in sides for the centre, and in logarithms for the sides.
+MAX_CORRECTION = 0.3
+# A box is corrected this many times. Each costs as much as scoring it.
+STEPS = 2
+
+Features = NDArray[np.int8]  # (boxes, rows * columns * leaves)
+CellBoxes = NDArray[np.float64]  # (boxes, 4) centre (y, x) and sides, in a window's cells
+
+
+class Sight(NamedTuple):
+    """What the verifier may look at, for some boxes. Bounds are top, bottom, left, right."""
+
+    leaves: NDArray[np.int8]  # (height, width, leaves)
+    image: tuple[float, float, float, float]  # the image's bounds, in the same cells
+    limit: NDArray[np.int64]  # (boxes, 4) nothing beyond these bounds is read
+
+
+def image_bounds(pyramid: Pyramid, window: Window) -> tuple[float, float, float, float]:
+    height, width = (length / cell_size(window.rung) for length in pyramid.shape)
+    return -float(window.top), height - window.top, -float(window.left), width - window.left
+
+
+def pooled(verifier: Verifier, sight: Sight, boxes: CellBoxes) -> Features:
+    out = np.empty((len(boxes), verifier.unseen.size), np.int8)
+    _pool(sight, boxes, float(verifier.context), verifier.unseen, out)
+    return out
+
+
+def corrected(verifier: Verifier, sight: Sight, boxes: CellBoxes) -> CellBoxes:
+    for _ in range(STEPS):
+        change = _linear(verifier, CORRECTIONS, pooled(verifier, sight, boxes))
+        change = change.clip(-MAX_CORRECTION, MAX_CORRECTION)
+        centre, sides = boxes[:, :2], boxes[:, 2:]
+        boxes = np.hstack([centre + change[:, :2] * sides, sides * np.exp(change[:, 2:])])
+    return boxes
+
+
+def log_odds(
+    verifier: Verifier, features: Features, strength: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    return _linear(verifier, SCORE, features)[:, 0] + np.float32(verifier.trust) * strength
+
+
+def _linear(verifier: Verifier, rows: slice, features: Features) -> NDArray[np.float32]:
+    weights = verifier.weights[rows]
+    return project(features, weights.reshape(len(weights), -1)) + verifier.bias[rows]
+
+
+@summing_kernel
+def project(features: Features, weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    """features @ weights.T, each row on its own, so that no result depends on its batch."""
+    out = np.empty((len(features), len(weights)), np.float32)
+    for n in range(len(features)):
+        for k in range(len(weights)):
+            total = np.float32(0)
+            for i in range(features.shape[1]):
+                total += np.float32(features[n, i]) * weights[k, i]
+            out[n, k] = total
+    return out
+
+
+@kernel
+def _pool(
+    sight: Sight, boxes: CellBoxes, context: float, unseen: NDArray[np.int8], out: Features
+) -> None:
+    leaves, image, limit = sight
+    rows, columns, depth = unseen.shape
+    for n in range(len(boxes)):
+        features = out[n]
+        tall = boxes[n, 2] * (1 + 2 * context) / rows
+        wide = boxes[n, 3] * (1 + 2 * context) / columns
+        for row in range(rows):
+            y = boxes[n, 0] + tall * (row - (rows - 1) / 2)
+            top, bottom = _cells_of_bin(y, tall, limit[n, 0], limit[n, 1])
+            for column in range(columns):
+                x = boxes[n, 1] + wide * (column - (columns - 1) / 2)
+                left, right = _cells_of_bin(x, wide, limit[n, 2], limit[n, 3])
+                start = (row * columns + column) * depth
+                if image[0] <= y <= image[1] and image[2] <= x <= image[3]:
+                    for leaf in range(0, depth, LEAF_BLOCK):
+                        window = top, bottom, left, right
+                        maximum_block(leaves, window, leaf, features, start + leaf)
+                else:
+                    for leaf in range(depth):
+                        features[start + leaf] = unseen[row, column, leaf]
+
+
+@inlined_kernel
+def _cells_of_bin(centre: float, side: float, low: int, high: int) -> tuple[int, int]:
+    """The cells whose centres lie in a bin, or else the nearest. The test fails safe on NaN."""
+    half = max(side, 1.0) / 2
+    first, last = np.floor(centre - half + 0.5), np.floor(centre + half + 0.5)
+    if not (first < high and last > low):
+        return low, low
+    return int(max(first, low)), int(min(last, high))

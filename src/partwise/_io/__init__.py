@@ -1,0 +1,1 @@
+"""Images, data sets, results and model files."""

@@ -1,0 +1,94 @@
+"""The model file: safetensors, with everything that is not an array in one JSON metadata entry.
+
+The JSON mirrors the model's dataclasses field by field, with each array replaced by its tensor's
+name. So a change to those fields is a new format version, and needs a step in `_MIGRATIONS`.
+"""
+
+import dataclasses
+import hashlib
+import json
+import typing
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from partwise._errors import PartwiseError
+from partwise._io.files import replacing
+from partwise._model.detector import Detector
+
+FORMAT_VERSION = 1
+_KEY = "partwise"
+
+Tensors = dict[str, NDArray[Any]]
+
+# Step v turns the description and tensors of version v into those of version v + 1, in place.
+_MIGRATIONS: dict[int, Callable[[dict[str, Any], Tensors], None]] = {}
+
+
+def write_model(detector: Detector, path: Path) -> None:
+    tensors: Tensors = {}
+    model = _described(detector, "model", tensors)
+    header = {"format_version": FORMAT_VERSION, "sha256": _digest(model, tensors), "model": model}
+    with replacing(path) as file:
+        file.write(safetensors.numpy.save(tensors, {_KEY: json.dumps(header)}))
+
+
+def read_model(path: Path) -> Detector:
+    if not path.is_file():
+        raise PartwiseError(f"cannot read the model {path}: there is no such file")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            if _KEY not in (file.metadata() or {}):
+                raise PartwiseError("it is a safetensors file, but not a partwise model")
+            header = json.loads(file.metadata()[_KEY])
+            version = header["format_version"]
+            if version > FORMAT_VERSION:
+                raise PartwiseError(
+                    f"it has format version {version}, which is newer than this partwise reads "
+                    f"({FORMAT_VERSION}); upgrade partwise"
+                )
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if header["sha256"] != _digest(header["model"], tensors):
+            raise PartwiseError("it is damaged: its checksum does not match")
+        for step in range(version, FORMAT_VERSION):
+            _MIGRATIONS[step](header["model"], tensors)
+        return _built(Detector, header["model"], tensors)
+    except (PartwiseError, OSError) as error:
+        raise PartwiseError(f"cannot read the model {path}: {error}") from error
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        cause = f"it is damaged, or not a partwise model ({error})"
+        raise PartwiseError(f"cannot read the model {path}: {cause}") from error
+
+
+def _digest(model: Any, tensors: Tensors) -> str:
+    digest = hashlib.sha256(json.dumps(model, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype.str} {tensor.shape}".encode())
+        digest.update(tensor.tobytes())
+    return digest.hexdigest()
+
+
+def _described(value: Any, name: str, tensors: Tensors) -> Any:
+    if dataclasses.is_dataclass(value):
+        fields = (field.name for field in dataclasses.fields(value))
+        return {f: _described(getattr(value, f), f"{name}.{f}", tensors) for f in fields}
+    if isinstance(value, tuple):
+        return [_described(item, f"{name}.{i}", tensors) for i, item in enumerate(value)]
+    if isinstance(value, np.ndarray):
+        tensors[name] = np.ascontiguousarray(value)
+        return name
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _built(kind: Any, description: Any, tensors: Tensors) -> Any:
+    if dataclasses.is_dataclass(kind):
+        fields = typing.get_type_hints(kind).items()
+        values = {name: _built(hint, description[name], tensors) for name, hint in fields}
+        return kind(**values)  # type: ignore[operator]
+    if typing.get_origin(kind) is tuple:
+        return tuple(_built(typing.get_args(kind)[0], item, tensors) for item in description)
+    return kind(description) if kind in (bool, int, float, str) else tensors[description]

@@ -1,0 +1,56 @@
+"""Detections as records, and records as COCO results, JSON Lines or CSV."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+from partwise._errors import PartwiseError
+from partwise._io.coco import CocoImage, Id
+from partwise._results import Detections
+
+Record = dict[str, Any]
+Writer = Callable[[Iterable[Record], TextIO], None]
+
+FIELDS = ("image_id", "category_id", "bbox", "score", "file_name", "label", "angle", "scale")
+
+
+def records(image: CocoImage, found: Detections, category_ids: Mapping[str, Id]) -> list[Record]:
+    rows = []
+    for each in found:
+        left, top, right, bottom = (round(value, 2) for value in each.xyxy)
+        box = [left, top, round(right - left, 2), round(bottom - top, 2)]
+        values = image.id, category_ids[each.label], box, each.confidence, image.file_name
+        values += each.label, each.angle, round(each.scale, 3)  # type: ignore[assignment]
+        rows.append(dict(zip(FIELDS, values, strict=True)))
+    return rows
+
+
+def writer_for(path: Path) -> Writer:
+    writers = {".json": _write_json, ".jsonl": write_lines, ".csv": _write_csv}
+    if path.suffix.lower() not in writers:
+        raise PartwiseError(f"cannot write {path}: its suffix must be .json, .jsonl or .csv")
+    return writers[path.suffix.lower()]
+
+
+def write_lines(rows: Iterable[Record], file: TextIO) -> None:
+    file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def _write_json(rows: Iterable[Record], file: TextIO) -> None:
+    file.write("[")
+    file.writelines(("," if i else "") + "\n" + json.dumps(row) for i, row in enumerate(rows))
+    file.write("\n]\n")
+
+
+def _write_csv(rows: Iterable[Record], file: TextIO) -> None:
+    table = csv.writer(file)
+    table.writerow(FIELDS)
+    table.writerows([_as_text(value) for value in row.values()] for row in rows)
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
+    return "'" + value if risky else value

@@ -1,0 +1,2 @@
+def calibrated(verifier, candidates, survey):
+    return verifier

@@ -1,0 +1,118 @@
+"""Proposals on the training scenes, with what the labels say about each."""
+
+import enum
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._boxes import Boxes, areas, intersections, ious
+from partwise._evidence.patches import Filters
+from partwise._evidence.pyramid import Pyramid
+from partwise._inference.detect import verified
+from partwise._inference.proposals import propose
+from partwise._inference.tiles import Search, tiles
+from partwise._inference.verify import Features
+from partwise._learning.scenes import Kind, Scene
+from partwise._model.detector import Detector
+
+# Candidates kept, over all classes; each takes about 5 kB. The weakest proposals go first.
+KEPT, FEWEST_KEPT, MOST_KEPT = 120_000, 1_000, 20_000
+# Folds alternate in squares of this many of a class's sizes, so an object lies in one.
+FOLD_SQUARE = 12
+
+
+class Status(enum.IntEnum):
+    WRONG = enum.auto()  # by the labels
+    DOUBTFUL = enum.auto()  # wrong, unless it is by chance the class's very shape
+    UNLABELLED = enum.auto()
+    SPECIMEN = enum.auto()  # on a specimen of its own class
+    IGNORED = enum.auto()
+
+
+class Candidates(NamedTuple):
+    """Of one class."""
+
+    features: Features
+    strength: NDArray[np.float32]
+    xyxy: Boxes
+    scene: NDArray[np.intp]
+    status: NDArray[np.intp]
+    fold: NDArray[np.intp]
+    specimen: NDArray[np.intp]  # which box of its scene, for Status.SPECIMEN
+
+    def __getitem__(self, rows: NDArray[np.generic]) -> "Candidates":  # type: ignore[override]
+        return Candidates(*(column[rows] for column in self))
+
+
+def harvest_scene(
+    detector: Detector, filters: Filters, searches: list[Search], scene: Scene, number: int
+) -> dict[int, Candidates]:
+    pyramid = Pyramid(scene.read(), max(search.rung for search in searches))
+    found: dict[int, list[Candidates]] = {}
+    for tile in (tile for search in searches for tile in tiles(pyramid, search)):
+        proposals = propose(filters, detector.objects, pyramid, tile)
+        for label, rows, xyxy, features in verified(detector, pyramid, tile, proposals):
+            status, nearest = _judged(scene, label, xyxy)
+            square = (xyxy[:, :2] + xyxy[:, 2:]) // (
+                2 * FOLD_SQUARE * detector.classes[label].median
+            )
+            fold = (number + square.sum(axis=1).astype(int)) % 2
+            own = status == Status.SPECIMEN
+            fold[own] = scene.folds[nearest[own]]
+            where = np.full(len(rows), number)
+            some = Candidates(
+                features, proposals.strength[rows], xyxy, where, status, fold, nearest
+            )
+            found.setdefault(label, []).append(some[status != Status.IGNORED])
+    return {label: _strongest(each, MOST_KEPT) for label, each in found.items()}
+
+
+def gather(harvests: Iterable[dict[int, Candidates]], detector: Detector) -> list[Candidates]:
+    """Each class's candidates from all scenes, in bounded memory."""
+    most = int(np.clip(KEPT // len(detector.classes), FEWEST_KEPT, MOST_KEPT))
+    piles = [[_none(each.verifier.unseen.size)] for each in detector.classes]
+    for harvest in harvests:
+        for label, candidates in harvest.items():
+            piles[label].append(candidates)
+            if sum(len(each.scene) for each in piles[label]) > 1.5 * most:
+                piles[label] = [_strongest(piles[label], most)]
+    return [_strongest(piles.pop(0), most) for _ in detector.classes]
+
+
+def _none(depth: int) -> Candidates:
+    whole = np.empty(0, np.intp)
+    features, strength = np.empty((0, depth), np.int8), np.empty(0, np.float32)
+    return Candidates(features, strength, np.empty((0, 4)), whole, whole, whole, whole)
+
+
+def _strongest(pile: list[Candidates], most: int) -> Candidates:
+    every = Candidates(*map(np.concatenate, zip(*pile, strict=True)))
+    if len(every.scene) <= most:
+        return every
+    priority = np.where(every.status == Status.SPECIMEN, np.inf, every.strength)
+    return every[np.sort(np.argsort(-priority, kind="stable")[:most])]
+
+
+def _judged(scene: Scene, label: int, xyxy: Boxes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Each box's status, and the labelled box of its class that it overlaps most."""
+    elsewhere = {
+        Kind.COMPLETE: Status.WRONG,
+        Kind.PARTLY_LABELLED: Status.UNLABELLED,
+        Kind.CLUTTER: Status.DOUBTFUL,
+        Kind.SPECIMENS: Status.IGNORED,
+    }[scene.kind]
+    status = np.full(len(xyxy), elsewhere, np.intp)
+    if not len(scene.boxes):
+        return status, np.zeros(len(xyxy), np.intp)
+    own, overlap = scene.labels == label, ious(xyxy, scene.boxes)
+    inside = intersections(xyxy, scene.boxes) / areas(xyxy)[:, None] > 0.6
+    # A piece of another class may be this very shape, which only competition can tell apart.
+    status[(inside & ~own).any(axis=1)] = Status.DOUBTFUL
+    status[((overlap > 0.45) & ~own).any(axis=1)] = Status.WRONG
+    best = (overlap * own).max(axis=1)
+    status[best > 0.3] = Status.IGNORED
+    if scene.kind == Kind.SPECIMENS:
+        status[best > 0.5] = Status.SPECIMEN
+    return status, (overlap * own).argmax(axis=1)

@@ -1,0 +1,101 @@
+"""Learning from examples, stage by stage: leaves, shared parts, spreads, floors, verifiers."""
+
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from partwise._evidence.patches import Filters, prepare
+from partwise._inference.tiles import make_search, searches_for
+from partwise._learning import clutter, drills, scoring
+from partwise._learning.adoption import adopt
+from partwise._learning.calibration import calibrated
+from partwise._learning.harvest import Candidates, gather, harvest_scene
+from partwise._learning.leaves import learn_leaves
+from partwise._learning.lesson import Lesson, Options, prepare_lesson
+from partwise._learning.objects import learn_objects, sketch_classes
+from partwise._learning.scenes import Kind
+from partwise._learning.trials import try_objects, with_floors, with_spreads
+from partwise._model.detector import Detector, ShapeClass
+from partwise._model.examples import Page
+from partwise._progress import tracked
+from partwise._threads import in_parallel
+
+# Warped views that each class's verifier learns from, and more for each adopted instance.
+VIEWS, VIEWS_OF_ADOPTED = 300, 5
+
+
+def learn_detector(pages: list[Page], background: list[Page], options: Options) -> Detector:
+    # A BLAS that shares a sum between threads would make the model depend on their number.
+    with threadpool_limits(1):
+        return _learn(prepare_lesson(pages, background, options), options.scales, options.seed)
+
+
+def _learn(lesson: Lesson, scales: tuple[float, float], seed: int) -> Detector:
+    steps = iter(tracked(range(4), 4, "Learning parts"))
+    next(steps)
+    leaves = learn_leaves(lesson, np.random.default_rng([seed, 1]))
+    filters = prepare(leaves)
+    next(steps)
+    sketches = sketch_classes(filters, lesson)
+    hierarchy, objects = learn_objects(sketches)
+    next(steps)
+    hierarchy = with_spreads(hierarchy, try_objects(filters, hierarchy, sketches, seed))
+    next(steps)
+    trials = try_objects(filters, hierarchy, sketches, seed)
+    objects = with_floors(filters, hierarchy, objects, trials, lesson.samples)
+    next(steps, None)
+
+    labels = range(len(lesson.classes))
+    started = in_parallel(lambda label: _start_class(lesson, filters, label, seed), labels)
+    classes, drilled = zip(*tracked(started, len(labels), "Learning boxes"), strict=True)
+    detector = Detector(leaves, hierarchy, objects, classes, scales)
+    candidates = _harvest(lesson, detector, filters)
+
+    surveying = in_parallel(
+        lambda label: scoring.survey(classes[label].verifier, drilled[label], candidates[label]),
+        labels,
+    )
+    surveys = list(tracked(surveying, len(labels), "Cross-validating"))
+    adopted = adopt(lesson, candidates, surveys)
+
+    def finish(label: int) -> ShapeClass:
+        shape, drill, rng = classes[label], drilled[label], np.random.default_rng([seed, 3, label])
+        if more := adopted[label]:
+            count = VIEWS_OF_ADOPTED * len(more)
+            stages = drills.stage_views(filters, lesson.studio, more, shape.median, count, rng)
+            drill = drills.joined([drill, drills.drill(shape.verifier, stages, rng)])
+        wrong = candidates[label].features[surveys[label].wrong]
+        verifier = scoring.with_score(shape.verifier, drill, wrong)
+        return replace(shape, verifier=calibrated(verifier, candidates[label], surveys[label]))
+
+    finished = tracked(in_parallel(finish, labels), len(labels), "Learning scores")
+    return replace(detector, classes=tuple(finished))
+
+
+def _start_class(
+    lesson: Lesson, filters: Filters, label: int, seed: int
+) -> tuple[ShapeClass, drills.Drill]:
+    examples, median = lesson.classes[label], lesson.median(label)
+    rng = np.random.default_rng([seed, 2, label])
+    count = max(VIEWS, len(examples))
+    stages = drills.stage_views(filters, lesson.studio, examples, median, count, rng)
+    verifier = drills.learn_corrections(examples, stages, rng)
+    sizes = [example.size for example in examples]
+    shape = ShapeClass(lesson.labels[label], min(sizes), median, max(sizes), verifier)
+    return shape, drills.drill(verifier, stages, rng)
+
+
+def _harvest(lesson: Lesson, detector: Detector, filters: Filters) -> list[Candidates]:
+    every = np.arange(len(detector.objects))
+    on_clutter = [make_search(detector.hierarchy, detector.objects, clutter.RUNG, every)]
+    # Specimens are of the examples' sizes, which the range to be searched need not include.
+    on_specimens, on_pages = searches_for(detector, (0.85, 1.18)), searches_for(detector)
+    searches = {Kind.CLUTTER: on_clutter, Kind.SPECIMENS: on_specimens}
+
+    def run(number: int) -> dict[int, Candidates]:
+        scene = lesson.scenes[number]
+        return harvest_scene(detector, filters, searches.get(scene.kind, on_pages), scene, number)
+
+    count = len(lesson.scenes)
+    return gather(tracked(in_parallel(run, range(count)), count, "Finding rivals"), detector)

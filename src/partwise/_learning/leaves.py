@@ -1,0 +1,81 @@
+"""Learning the leaves: whiten by the background, then cluster the examples' patches."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from partwise._evidence.cells import cells
+from partwise._evidence.pyramid import Pyramid, Window
+from partwise._learning.lesson import Lesson
+from partwise._model.leaves import PATCH_CELLS, PATCH_DEPTH, UNIT_LENGTH, WHITENED_SHIFT, Leaves
+
+Patches = NDArray[np.float32]  # (n, PATCH_DEPTH)
+
+LEAVES = 128
+# Principal components kept. The cost of the evidence is proportional to this.
+DEPTH = 48
+# Added to each variance, as a share of their mean: less whitens harder, and amplifies noise.
+SHRINKAGE = 0.3
+# As a share of a typical patch's whitened length.
+SOFTENING = 0.3
+CHANCE = 24
+ROUNDS = 12
+# Views of examples whose patches are clustered, and patches kept from each background sample.
+VIEWS, PATCHES_A_SAMPLE = 240, 3000
+
+
+def patches(pyramid: Pyramid, window: Window, signed: bool) -> Patches:
+    """The patch centred on each cell of the window, in reading order."""
+    grid = cells(pyramid, window.grown(PATCH_CELLS // 2), signed)
+    around = sliding_window_view(grid, (PATCH_CELLS, PATCH_CELLS), axis=(0, 1))
+    return around.transpose(0, 1, 3, 4, 2).astype(np.float32).reshape(-1, PATCH_DEPTH)
+
+
+def learn_leaves(lesson: Lesson, rng: np.random.Generator) -> Leaves:
+    """Leaves that describe the examples' patches, as seen against those of the background."""
+    signed, inside, around = lesson.signed, [], []
+    for label in np.resize(rng.permutation(len(lesson.classes)), VIEWS):
+        examples = lesson.classes[label]
+        view = lesson.studio.view(examples[rng.integers(len(examples))], lesson.median(label), rng)
+        corner, sides = view.box[:2] - view.box[2:] / 2 - 0.5, view.box[2:] + 1
+        window = Window(view.window.rung, *np.rint([*corner, *sides]).astype(int).tolist())
+        inside.append(patches(view.pyramid(), window, signed))
+    for pyramid, window in lesson.samples:
+        seen = patches(pyramid, window, signed)
+        around.append(seen[rng.permutation(np.flatnonzero(seen.any(axis=1)))[:PATCHES_A_SAMPLE]])
+    return _leaves(np.concatenate(inside), np.concatenate(around), signed, rng)
+
+
+def _leaves(shapes: Patches, background: Patches, signed: bool, rng: np.random.Generator) -> Leaves:
+    mean = background.mean(axis=0)
+    variances, axes = np.linalg.eigh(np.cov(background, rowvar=False))
+    gains = 1 / np.sqrt(variances[-DEPTH:] + SHRINKAGE * variances.mean() + 1)
+    whitening = np.rint(axes[:, -DEPTH:] * gains / gains.max() * np.iinfo(np.int16).max)
+    whitened = ((shapes - mean) @ whitening / 2**WHITENED_SHIFT).astype(np.float32)
+    lengths = np.linalg.norm(whitened, axis=1)
+    softening = SOFTENING * float(np.median(lengths)) + 1
+    filters = _cluster(whitened / np.hypot(lengths, softening)[:, None], rng)
+    return Leaves(
+        signed=signed,
+        whitening=whitening.astype(np.int16),
+        centre=np.rint(mean @ whitening).astype(np.int32),
+        softening=softening,
+        filters=np.rint(filters.T * UNIT_LENGTH).astype(np.int16, order="C"),
+        chance=CHANCE,
+    )
+
+
+def _cluster(points: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
+    """Spherical k-means, from seeds that are drawn far apart."""
+    units = points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-9)
+    centres = np.empty((LEAVES, points.shape[1]), np.float32)
+    gaps = np.ones(len(points))
+    for k in range(LEAVES):
+        centres[k] = units[rng.choice(len(points), p=gaps / gaps.sum())]
+        gaps = np.minimum(gaps, (1 - units @ centres[k]).clip(1e-9))
+    for _ in range(ROUNDS):
+        nearest = (points @ centres.T).argmax(axis=1)
+        sums = np.eye(LEAVES, dtype=np.float32)[nearest].T @ points
+        lengths = np.linalg.norm(sums, axis=1, keepdims=True)
+        centres = np.where(lengths > 0, sums / (lengths + 1e-9), centres)
+    return centres

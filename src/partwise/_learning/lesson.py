@@ -1,0 +1,152 @@
+"""Everything that learning works from: examples by class, scenes, and a studio for views."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from partwise._errors import PartwiseError
+from partwise._evidence.pyramid import Pyramid, Window
+from partwise._learning import clutter
+from partwise._learning.examples import Example, check_not_blank, check_sides, from_crop, from_page
+from partwise._learning.scenes import Kind, Scene, background_scenes, held, specimen_scenes
+from partwise._learning.views import Studio
+from partwise._model.examples import Grey, Page
+from partwise._model.rungs import rung_for
+from partwise._progress import tracked
+from partwise._threads import in_parallel
+
+# Beyond these, more examples of a class and more pages add time and little else.
+MOST_EXAMPLES, MOST_PAGES = 400, 200
+# Sheets of clutter: drawn, and made of the examples' own strokes.
+DRAWN, SCRAMBLED = 16, 6
+# Windows of real scenes that stand for the background, and their side in cells.
+SAMPLES, SAMPLE_SIDE = 24, 224
+# A box may overhang its image by this share of its area, as boxes of cut objects do.
+OVERHANG = 0.5
+
+
+@dataclass(frozen=True)
+class Options:
+    """As `partwise.learn` describes them."""
+
+    complete: bool
+    shots: int | None
+    seed: int
+    scales: tuple[float, float]
+    mirror: bool
+    either_polarity: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    labels: list[str]
+    classes: list[list[Example]]
+    scenes: list[Scene]
+    studio: Studio
+    samples: list[tuple[Pyramid, Window]]  # of background, real and drawn
+    signed: bool  # whether to tell dark on light from light on dark
+
+    def median(self, label: int) -> float:
+        return float(np.median([each.size for each in self.classes[label]]))
+
+
+def prepare_lesson(pages: list[Page], background: list[Page], options: Options) -> Lesson:
+    rng = np.random.default_rng([options.seed, 0])
+    labels = sorted({label for page in pages for label in page.labels})
+    classes = _examples(pages, labels, options.shots)
+    if options.mirror:
+        classes = [[*each, *(replace(one, mirrored=True) for one in each)] for each in classes]
+    examples = [example for each in classes for example in each]
+
+    real = [_scene(page, options.complete, labels) for page in pages if page.boxes is not None]
+    real = _some(real, MOST_PAGES, rng) + background_scenes(background, rng)
+    samples = _samples(real, examples, rng)
+
+    drawings = list(in_parallel(clutter.drawn_sheet, rng.spawn(DRAWN)))
+    scrambled = in_parallel(partial(clutter.scrambled_sheet, examples), rng.spawn(SCRAMBLED))
+    plain = np.mean([each.tones.plain for each in examples]) > 0.5
+    on_dark = np.mean([each.tones.paper < each.tones.ink for each in examples])
+    sheets = [clutter.as_seen(sheet, on_dark > 0.5, rng) for sheet in [*drawings, *scrambled]]
+    window = Window(clutter.RUNG, 0, 0, SAMPLE_SIDE, SAMPLE_SIDE)
+    drawn = sheets[: DRAWN // 4 if samples else DRAWN]
+    samples += [(Pyramid(sheet, clutter.RUNG), window) for sheet in drawn]
+
+    studio = Studio(drawings, [scene.read() for scene in real[-2:] if background])
+    scenes = [*real, *(held(Kind.CLUTTER, sheet) for sheet in sheets)]
+    scenes += specimen_scenes(classes, studio, rng)
+    # In a photograph an object is as often darker than its surroundings as lighter.
+    signed = bool(plain and not options.either_polarity and not 0.25 < on_dark < 0.75)
+    return Lesson(labels, classes, scenes, studio, samples, signed)
+
+
+def _examples(pages: list[Page], labels: list[str], shots: int | None) -> list[list[Example]]:
+    places: dict[str, list[tuple[int, int]]] = {label: [] for label in labels}
+    for number, page in enumerate(pages):
+        for box, label in enumerate(page.labels):
+            places[label].append((number, box))
+    wanted: dict[int, list[tuple[int, int]]] = {}
+    for index, each in enumerate(places.values()):
+        each = each[:shots]
+        for i in np.unique(np.linspace(0, len(each) - 1, MOST_EXAMPLES).round().astype(int)):
+            wanted.setdefault(each[i][0], []).append((each[i][1], index))
+
+    classes: list[list[Example]] = [[] for _ in labels]
+    cut = in_parallel(lambda number: _cut(pages[number], wanted[number]), sorted(wanted))
+    for examples in tracked(cut, len(wanted), "Reading examples"):
+        for example in examples:
+            kin = classes[example.label]
+            kin.append(replace(example, fold=len(kin) % 2))
+    return classes
+
+
+def _cut(page: Page, wanted: list[tuple[int, int]]) -> list[Example]:
+    picture, examples = page.read(), []
+    height, width = picture.grey.shape
+    for box, label in wanted:
+        if page.boxes is None:
+            name = page.name
+            check_sides(name, height, width)
+            example = from_crop(label, picture)
+        else:
+            left, top, right, bottom = xyxy = page.boxes[box]
+            xywh = ", ".join(f"{value:g}" for value in (left, top, right - left, bottom - top))
+            name = f"the {page.labels[box]!r} box [{xywh}] of {page.name}"
+            check_sides(name, bottom - top, right - left)
+            inside = xyxy.clip(0, (width, height) * 2)
+            if np.prod(inside[2:] - inside[:2]) < (1 - OVERHANG) * np.prod(xyxy[2:] - xyxy[:2]):
+                raise PartwiseError(f"{name} lies outside that image, which is {width} x {height}")
+            example = from_page(label, picture.grey, xyxy)
+        check_not_blank(name, example)
+        examples.append(example)
+    return examples
+
+
+def _scene(page: Page, complete: bool, labels: list[str]) -> Scene:
+    assert page.boxes is not None
+    numbers = np.array([labels.index(label) for label in page.labels], np.intp)
+    kind = Kind.COMPLETE if complete and not page.crowded else Kind.PARTLY_LABELLED
+    return Scene(kind, lambda: page.read().grey, page.boxes, numbers)
+
+
+def _some(scenes: list[Scene], most: int, rng: np.random.Generator) -> list[Scene]:
+    return [scenes[i] for i in np.sort(rng.permutation(len(scenes))[:most])]
+
+
+def _samples(
+    scenes: list[Scene], examples: list[Example], rng: np.random.Generator
+) -> list[tuple[Pyramid, Window]]:
+    samples = []
+    chosen = _some(scenes, SAMPLES // 2, rng)
+    for grey in in_parallel(lambda scene: scene.read(), chosen):
+        for _ in range(2):
+            size = examples[rng.integers(len(examples))].size
+            samples.append(_sample(grey, int(rung_for(size, size)), rng))
+    return samples
+
+
+def _sample(grey: Grey, rung: int, rng: np.random.Generator) -> tuple[Pyramid, Window]:
+    side = round(SAMPLE_SIDE * 2 ** (rung / 2))
+    top, left = (rng.integers(max(0, length - side) + 1) for length in grey.shape)
+    pyramid = Pyramid(grey[top : top + side, left : left + side].copy(), rung)
+    return pyramid, Window(rung, 0, 0, *pyramid.extent(rung))

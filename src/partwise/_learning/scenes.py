@@ -1,0 +1,119 @@
+"""The images that a model is tried on while it learns, and what is known about each."""
+
+import enum
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._boxes import Boxes
+from partwise._learning.examples import Example
+from partwise._learning.views import Studio, random_warp
+from partwise._model.examples import Grey, Page
+
+# Small images are packed into sheets of about this side, where more windows fit than in each.
+SHEET = 1024
+# Backgrounds are packed again, flipped, until they cover this many pixels or the flips run out.
+BACKGROUND_AREA = 4e6
+# Each example is shown up to this often, and this many of each class, in about this many pixels.
+SHOWINGS, SHOWN, SPECIMEN_AREA = 16, 60, 12e6
+# A specimen has this share of its sides around it.
+SPECIMEN_RIM = 0.4
+
+
+class Kind(enum.IntEnum):
+    COMPLETE = enum.auto()  # whatever is not labelled is background
+    PARTLY_LABELLED = enum.auto()
+    CLUTTER = enum.auto()  # holds a class's shape only by chance
+    SPECIMENS = enum.auto()  # warped examples, side by side
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    kind: Kind
+    read: Callable[[], Grey]
+    boxes: Boxes = field(default_factory=lambda: np.empty((0, 4)))
+    labels: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    folds: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # of specimens
+
+
+def held(kind: Kind, image: Grey, *labelled: NDArray[np.generic]) -> Scene:
+    return Scene(kind, lambda: image, *labelled)  # type: ignore[arg-type]
+
+
+def background_scenes(pages: list[Page], rng: np.random.Generator) -> list[Scene]:
+    scenes, small = [], []
+    for page in pages:
+        grey = page.read().grey
+        if max(grey.shape) > SHEET / 2:
+            scenes.append(Scene(Kind.COMPLETE, lambda page=page: page.read().grey))  # type: ignore[misc]
+        else:
+            small.append(grey)
+    area = 0
+    for down, across in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
+        flipped = [small[i][::down, ::across] for i in rng.permutation(len(small))]
+        for sheet, _ in _packed(sorted(flipped, key=len)):
+            scenes.append(held(Kind.COMPLETE, sheet))
+            area += sheet.size
+        if area >= BACKGROUND_AREA:
+            break
+    return scenes
+
+
+def specimen_scenes(
+    classes: list[list[Example]], studio: Studio, rng: np.random.Generator
+) -> list[Scene]:
+    """Every class at its own size, to show how each scores on itself and on the others."""
+    shown: list[tuple[Grey, Example, NDArray[np.float64]]] = []
+    for examples in classes:
+        area, order = 0, rng.permutation(len(examples))
+        for count, i in enumerate(np.tile(order, SHOWINGS)[:SHOWN]):
+            if count >= 4 and area > SPECIMEN_AREA / len(classes):
+                break
+            # A lone example has only its warps to say how others will differ from it.
+            alone = len({each.fold for each in examples}) == 1
+            warp = random_warp(examples[i], rng, 1.3 if alone else 0.5)
+            sides = warp.sides(examples[i])
+            height, width = np.ceil(sides + 2 * SPECIMEN_RIM * np.maximum(sides, sides.mean()))
+            image = studio.staged(examples[i], warp, (int(height), int(width)), 0, rng)
+            shown.append((image, examples[i], sides))
+            area += image.size
+    shown.sort(key=lambda each: len(each[0]))
+    scenes, start = [], 0
+    for sheet, centres in _packed(image for image, _, _ in shown):
+        _, examples, sides = map(list, zip(*shown[start : start + len(centres)], strict=True))
+        half = np.array(sides)[:, ::-1] / 2
+        labels, folds = np.array([(each.label, each.fold) for each in examples]).T
+        boxes = np.hstack([centres - half, centres + half])
+        scenes.append(held(Kind.SPECIMENS, sheet, boxes, labels, folds))
+        start += len(centres)
+    return scenes
+
+
+def _packed(images: Iterable[Grey]) -> Iterator[tuple[Grey, NDArray[np.float64]]]:
+    """Sheets with the images in rows, in order, and the (x, y) of each image's centre."""
+    rows: list[list[Grey]] = [[]]
+    for image in images:
+        if sum(each.shape[1] for each in rows[-1]) >= SHEET:
+            if sum(max(map(len, row)) for row in rows) >= SHEET:
+                yield _sheet(rows)
+                rows = []
+            rows.append([])
+        rows[-1].append(image)
+    if rows[0]:
+        yield _sheet(rows)
+
+
+def _sheet(rows: list[list[Grey]]) -> tuple[Grey, NDArray[np.float64]]:
+    strips, centres, top = [], [], 0
+    for row in rows:
+        height, left = max(map(len, row)), 0
+        strips.append(np.hstack([np.pad(i, ((0, height - len(i)), (0, 0)), "edge") for i in row]))
+        for image in row:
+            centres.append((left + image.shape[1] / 2, top + len(image) / 2))
+            left += image.shape[1]
+        top += height
+    width = max(strip.shape[1] for strip in strips)
+    padded = [np.pad(strip, ((0, 0), (0, width - strip.shape[1])), "edge") for strip in strips]
+    return np.vstack(padded), np.array(centres)

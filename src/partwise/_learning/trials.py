@@ -1,0 +1,126 @@
+"""Objects tried on examples and on background, to learn their spreads and their floors."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from partwise._evidence.patches import Filters, leaf_evidence, planes
+from partwise._evidence.pyramid import Pyramid, Window
+from partwise._inference.bottom_up import bottom_up
+from partwise._inference.plan import Plan, make_plan
+from partwise._inference.tiles import framed, make_search
+from partwise._inference.top_down import Nodes, top_down
+from partwise._learning.objects import Sketch
+from partwise._learning.views import fitted_view, random_warp
+from partwise._model.detector import Objects
+from partwise._model.hierarchy import Hierarchy, Level
+from partwise._threads import in_parallel
+
+# Each object is tried on this many warped examples of its class.
+TRIALS = 3
+# The spreads that a part may have, in steps of its lattice.
+SPREADS = np.array([0.6, 0.8, 1.0, 1.4, 2.0])
+# A part's own displacements are pooled with this many that are typical of its level.
+PRIOR_COUNT = 30
+# The share of background positions that an object proposes. More finds more, and takes longer.
+PROPOSED = 0.012
+# Whatever the background, evidence this far from a blank page's to an example's is proposed.
+HIGHEST_FLOOR = 0.6
+LOWEST_FLOOR = 0.15
+OWN_GAIN = 0
+
+
+class Trial(NamedTuple):
+    evidence: float
+    # For each level above the leaves: the child, and (y, x) of its displacement among the costs.
+    displacements: list[NDArray[np.int64]]
+
+
+def try_objects(
+    filters: Filters, hierarchy: Hierarchy, sketches: list[Sketch], seed: int
+) -> list[list[Trial]]:
+    def run(index: int) -> list[Trial]:
+        sketch, rng = sketches[index], np.random.default_rng([seed, index])
+        plan = make_plan(hierarchy, [index])
+        step = plan.steps[-1]
+        margin = -(-plan.margin // step) * step
+        trials = []
+        for example in (sketch.kin[i] for i in rng.integers(len(sketch.kin), size=TRIALS)):
+            height, width = (np.ceil(sketch.sides) + 6 + rng.integers(2 * step)).astype(int)
+            view = fitted_view(example, sketch.sides, (height, width), random_warp(example, rng))
+            window, core = framed(view.window, step, margin)
+            maps = bottom_up(plan, planes(leaf_evidence(filters, view.pyramid(), window)))
+            scores = maps[-1][0, core[0] : core[1], core[2] : core[3]]
+            best = np.add(np.unravel_index(scores.argmax(), scores.shape), core[::2])
+            forest = top_down(plan, maps, np.zeros(1, np.int64), best[None])
+            trials.append(Trial(float(scores.max()), _displacements(plan, forest)))
+        return trials
+
+    return list(in_parallel(run, range(len(sketches))))
+
+
+def _displacements(plan: Plan, forest: list[Nodes]) -> list[NDArray[np.int64]]:
+    found = []
+    for height, stage in enumerate(plan.stages):
+        nodes, parents = forest[height], forest[height + 1]
+        anchor = (parents.place[nodes.parent] + stage.shift[nodes.link]) * stage.stride
+        child = plan.stages[height - 1].parts[nodes.index] if height else nodes.index
+        moved = nodes.place - anchor - stage.start[stage.spread[nodes.link]]
+        found.append(np.column_stack([child, moved]))
+    return found
+
+
+def with_spreads(hierarchy: Hierarchy, trials: list[list[Trial]]) -> Hierarchy:
+    """The likeliest spread of each part. All its parents use it, and so share its spread map."""
+    levels = []
+    for height, level in enumerate(hierarchy.levels):
+        seen = np.concatenate([trial.displacements[height] for each in trials for trial in each])
+        by_axis = [_likeliest(level, axis, seen, hierarchy.sizes[height]) for axis in (0, 1)]
+        spread = np.column_stack(by_axis)[level.child].astype(np.float32)
+        levels.append(replace(level, spread=spread))
+    return replace(hierarchy, levels=tuple(levels))
+
+
+def _likeliest(
+    level: Level, axis: int, seen: NDArray[np.int64], children: int
+) -> NDArray[np.float64]:
+    moves = level.displacements(axis)
+    counts = np.zeros((children, len(moves)))
+    np.add.at(counts, (seen[:, 0], seen[:, 1 + axis]), 1)
+    counts += PRIOR_COUNT * counts.sum(axis=0) / len(seen)
+    return SPREADS[
+        (counts @ special.log_softmax(-((moves[:, None] / SPREADS) ** 2) / 2, 0)).argmax(1)
+    ]
+
+
+def with_floors(
+    filters: Filters,
+    hierarchy: Hierarchy,
+    objects: Objects,
+    trials: list[list[Trial]],
+    samples: list[tuple[Pyramid, Window]],
+) -> Objects:
+    """Objects that propose the top of their evidence on `samples`, and nothing on a blank page."""
+    search = make_search(hierarchy, objects, 0, np.arange(len(objects)))
+
+    def evidence(sample: tuple[Pyramid, Window]) -> NDArray[np.int16]:
+        window, core = framed(sample[1], search.plan.steps[-1], search.margin)
+        maps = bottom_up(search.plan, planes(leaf_evidence(filters, sample[0], window)))
+        return maps[-1][:, core[0] : core[1], core[2] : core[3]].reshape(len(objects), -1).copy()
+
+    blank = evidence((Pyramid(np.zeros((1, 1), np.uint8), 0), Window(0, 0, 0, 1, 1)))[:, 0]
+    background = np.hstack(list(in_parallel(evidence, samples)))
+    floor, tail = np.quantile(background, [1 - PROPOSED, 1 - PROPOSED / 10], axis=1)
+    own = np.array([np.mean([trial.evidence for trial in each]) for each in trials])
+    usual = np.maximum(blank, np.median(background, axis=1))
+    span = np.maximum(own - usual, 10)
+    floor = floor.clip(usual + LOWEST_FLOOR * span, usual + HIGHEST_FLOOR * span)
+    gain = (
+        OWN_GAIN / (usual + span - floor)
+        if OWN_GAIN
+        else 1 / np.maximum(tail - floor, (usual + span - floor) / 4)
+    )
+    return replace(objects, floor=floor.astype(np.float32), gain=gain.astype(np.float32))

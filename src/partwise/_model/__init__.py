@@ -1,0 +1,1 @@
+"""Parts, dictionaries and learned weights, as plain immutable data."""

@@ -1,0 +1,112 @@
+"""Everything that learning produces: leaves, shared parts, objects and their classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._model.checks import require, require_array
+from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
+from partwise._model.leaves import Leaves
+
+# The range of sizes, in pixels, that a class may have or be searched at.
+MIN_SIZE, MAX_SIZE = 1.0, 1e5
+# No search goes further than this factor from the examples' sizes.
+MAX_SCALE = 10.0
+# Rows of `Verifier.weights`: the score, then the corrections to a box.
+SCORE, CORRECTIONS = slice(0, 1), slice(1, 5)
+
+
+@dataclass(frozen=True, eq=False)
+class Verifier:
+    """Linear functions of the leaves' evidence, rectified and max-pooled in a grid over a box.
+
+    The score, plus `trust` times the proposal's strength, is the log odds of a match. The
+    corrections move the box's centre (y, x) in units of its sides, and scale its (height, width)
+    by their exponentials.
+    """
+
+    context: float  # the grid reaches this share of the box's sides beyond it
+    trust: float
+    weights: NDArray[np.float32]  # (5, rows, columns, leaves)
+    bias: NDArray[np.float32]  # (5,)
+    unseen: NDArray[np.int8]  # (rows, columns, leaves) stands in for bins outside the image
+
+    def __post_init__(self) -> None:
+        require_array("weights", self.weights, np.float32, (5, None, None, None))
+        require_array("bias", self.bias, np.float32, (5,))
+        require_array("unseen", self.unseen, np.int8, self.weights.shape[1:])
+        require(self.weights.size > 0, "a verifier has no weights")
+        require(0 <= self.context <= 1, f"context {self.context} is not from 0 to 1")
+        require(0 <= self.trust < np.inf, f"trust {self.trust} is out of range")
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeClass:
+    """Sizes are in pixels, and are the geometric mean of a box's sides."""
+
+    label: str
+    smallest: float
+    median: float
+    largest: float
+    verifier: Verifier
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.label, str), f"label {self.label!r} is not text")
+        require(
+            MIN_SIZE <= self.smallest <= self.median <= self.largest <= MAX_SIZE,
+            f"the sizes of class {self.label!r} are out of order or range",
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """What goes with each part of the top dictionary. Lengths are in cells, as (y, x)."""
+
+    label: NDArray[np.int32]  # its class
+    mirrored: NDArray[np.bool_]
+    sides: NDArray[np.float32]  # of its box
+    centre: NDArray[np.float32]  # of its box, from its root
+    floor: NDArray[np.float32]  # evidence above this is proposed
+    gain: NDArray[np.float32]  # turns evidence above the floor into a comparable strength
+
+    def __post_init__(self) -> None:
+        require_array("label", self.label, np.int32, (None,))
+        require_array("mirrored", self.mirrored, np.bool_, (len(self),))
+        for name in ("sides", "centre"):
+            require_array(name, getattr(self, name), np.float32, (len(self), 2))
+            require(np.abs(getattr(self, name)) <= MAX_OFFSET, f"{name} is over {MAX_OFFSET}")
+        for name in ("floor", "gain"):
+            require_array(name, getattr(self, name), np.float32, (len(self),))
+        require(self.sides > 0, "an object's side is not positive")
+        require(self.gain > 0, "an object's gain is not positive")
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    leaves: Leaves
+    hierarchy: Hierarchy
+    objects: Objects
+    classes: tuple[ShapeClass, ...]
+    scales: tuple[float, float]  # searched by default: times a class's smallest and largest size
+
+    def __post_init__(self) -> None:
+        require(
+            len(self.scales) == 2
+            and 1 / MAX_SCALE <= self.scales[0] <= self.scales[1] <= MAX_SCALE,
+            f"scales {self.scales} are out of order or range",
+        )
+        require(len(self.leaves) == self.hierarchy.leaves, "the counts of leaves differ")
+        require(len(self.objects) == self.hierarchy.sizes[-1], "the counts of objects differ")
+        require(
+            np.array_equal(np.unique(self.objects.label), np.arange(len(self.classes))),
+            "objects and classes do not match",
+        )
+        require(np.diff(self.objects.label) >= 0, "objects are not in the order of their classes")
+        require(
+            [each.verifier.weights.shape[-1] == len(self.leaves) for each in self.classes],
+            "a verifier is for other leaves",
+        )

@@ -1,0 +1,28 @@
+"""The ladder of resolutions. At rung r a cell, the step of the leaves' lattice, is 2^(r/2) px."""
+
+from typing import Any
+
+import numpy as np
+
+# Finer cells than these hold nothing that the pixels do not.
+FINEST_RUNG = -1
+# A class's median size spans from FEWEST_CELLS to MOST_CELLS, at USUAL_RUNG where that fits.
+# Finer cells see more detail, and each rung down doubles the work.
+FEWEST_CELLS, MOST_CELLS, USUAL_RUNG = 8.0, 14.0, 4
+# An instance below the median makes do with this many cells before it takes a finer rung.
+LEAST_CELLS = 4.5
+
+
+def cell_size(rung: Any) -> Any:
+    return 2 ** (rung / 2)
+
+
+def nearest_rung(cell: Any) -> Any:
+    return np.maximum(FINEST_RUNG, np.rint(2 * np.log2(cell))).astype(int)
+
+
+def rung_for(size: Any, median: Any) -> Any:
+    """The rung for an instance of `size` pixels, in a class of that `median`. Takes arrays too."""
+    usual = np.minimum(nearest_rung(median / FEWEST_CELLS), USUAL_RUNG)
+    coarsest = nearest_rung(size / LEAST_CELLS / 2**0.25)
+    return np.maximum(nearest_rung(size / MOST_CELLS), np.minimum(usual, coarsest))

@@ -1,0 +1,37 @@
+"""Checks of the options that users give, each quoting the value that it refuses."""
+
+from numbers import Integral, Real
+from typing import Any
+
+from partwise._errors import PartwiseError
+from partwise._model.detector import MAX_SCALE
+
+DEFAULT_THRESHOLD = 0.5
+# The margin on the examples' range of sizes. Wider finds more, and takes longer.
+DEFAULT_SCALES = (0.8, 1.25)
+
+
+def checked_threshold(threshold: Any) -> float:
+    if threshold is None:
+        return DEFAULT_THRESHOLD
+    if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise PartwiseError(f"the threshold must be from 0 to 1, not {threshold!r}")
+    return float(threshold)
+
+
+def checked_scales(scales: Any) -> tuple[float, float]:
+    try:
+        least, most = (float(scale + 0) for scale in scales)
+    except (TypeError, ValueError):
+        raise PartwiseError(f"scales must be two numbers, not {scales!r}") from None
+    if not 1 / MAX_SCALE <= least <= most <= MAX_SCALE:
+        raise PartwiseError(
+            f"scales {least:g}:{most:g} must rise, and lie from {1 / MAX_SCALE:g} to {MAX_SCALE:g}"
+        )
+    return least, most
+
+
+def checked_count(name: str, count: Any, least: int) -> int:
+    if not isinstance(count, Integral) or int(count) < least:
+        raise PartwiseError(f"{name} must be a whole number from {least} up, not {count!r}")
+    return int(count)

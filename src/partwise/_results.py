@@ -1,0 +1,61 @@
+"""What `Model.detect` returns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._inference.parses import Forest, Parse
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """One instance.
+
+    Attributes:
+        label: Its class.
+        xyxy: Its box in the image's pixels, as left, top, right, bottom.
+        confidence: From 0 to 1.
+        angle: Degrees counter-clockwise from the examples.
+        scale: Its size over that of its class's median example.
+    """
+
+    label: str
+    xyxy: tuple[float, float, float, float]
+    confidence: float
+    angle: float
+    scale: float
+    _root: tuple[Forest, int] = field(repr=False)
+
+    @property
+    def parse(self) -> Parse:
+        """Which part is where."""
+        forest, root = self._root
+        return forest.tree(root, self.label)
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """The instances in one image, best first: each field of `Detection`, for all of them.
+
+    It has a length, can be iterated, and gives a `Detection` by index.
+    """
+
+    labels: list[str]
+    xyxy: NDArray[np.float64]
+    confidence: NDArray[np.float64]
+    angle: NDArray[np.float64]
+    scale: NDArray[np.float64]
+    _roots: list[tuple[Forest, int]] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> Detection:
+        numbers = (float(column[index]) for column in (self.confidence, self.angle, self.scale))
+        box = tuple(self.xyxy[index].tolist())
+        return Detection(self.labels[index], box, *numbers, _root=self._roots[index])
+
+    def __iter__(self) -> Iterator[Detection]:
+        return map(self.__getitem__, range(len(self)))

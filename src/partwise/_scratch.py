@@ -1,0 +1,25 @@
+"""Buffers that are used again from tile to tile, since fresh memory costs a page fault a page."""
+
+import math
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class _Buffers(threading.local):
+    def __init__(self) -> None:
+        self.by_name: dict[str, NDArray[np.uint8]] = {}
+
+
+_buffers = _Buffers()
+
+
+def scratch(name: str, shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
+    """An uninitialised array, valid until this thread next asks for the same name."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = _buffers.by_name.get(name)
+    if buffer is None or len(buffer) < size:
+        buffer = _buffers.by_name[name] = np.zeros(size, np.uint8)
+    return np.ndarray(shape, dtype, buffer)

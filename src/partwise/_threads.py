@@ -1,0 +1,37 @@
+"""The pool of threads that share tiles. Results keep their order, whatever its size."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import TypeVar
+
+from partwise._options import checked_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each thread has its own buffers, so the default stops here to bound memory on large machines.
+MAX_DEFAULT_THREADS = 8
+
+_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_count = min(_cores, MAX_DEFAULT_THREADS)
+
+
+def set_num_threads(count: int) -> None:
+    """Use `count` threads from now on. The default is one a core, up to 8."""
+    global _count
+    _count = checked_count("the thread count", count, 1)
+
+
+@lru_cache(maxsize=1)
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process too, because a forked child inherits the pool without its threads.
+    return ThreadPoolExecutor(count, thread_name_prefix="partwise")
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on the pool. `work` must not call this in turn."""
+    if _count == 1:
+        return map(work, items)
+    return _pool(_count, os.getpid()).map(work, items)

@@ -1,0 +1,145 @@
+"""Explicit vector code for Numba kernels, where LLVM's auto-vectoriser falls short.
+
+The vectors here are LLVM's own, so no instruction set is assumed: the back end splits or widens
+them to what the machine has. Nothing checks bounds; the callers' shapes are the contract.
+
+Numba's disk cache does not notice edits to this file: delete `__pycache__` after one.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+# The block of a matrix product that stays in registers: 12 of AVX2's 16.
+BLOCK_ROWS = 6
+LANES = 16
+
+_I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+
+# Kernels release the GIL, since threads share the work by tile. NumPy's error model drops the
+# test for a zero divisor, which would keep loops from being vectorised.
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+# For the inside of a hot loop: a call would count references to its arrays.
+inlined_kernel = njit(inline="always", error_model="numpy")
+# Also lets sums be reordered and fused. Infinities and NaN keep their meaning.
+summing_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+def pack_pairs(matrix: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Lay a (depth, columns) matrix out for `multiply_block`, padding it with zero columns."""
+    depth, columns = matrix.shape
+    padded = np.pad(matrix, ((0, 0), (0, -columns % LANES)))
+    blocks = padded.reshape(depth // 2, 2, -1, LANES).transpose(2, 0, 3, 1)
+    return np.ascontiguousarray(blocks).reshape(-1, depth // 2, 2 * LANES)
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, value: Any, *index: Any) -> Any:
+    array = context.make_array(array_type)(context, builder, value)
+    return cgutils.get_item_pointer(context, builder, array_type, array, list(index))
+
+
+def _load(builder: Any, pointer: Any, value_type: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, value_type.as_pointer()), align=1)
+
+
+def _store(builder: Any, value: Any, pointer: Any) -> None:
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(_I32, len(order)), list(order))
+    return builder.shuffle_vector(first, second, mask)
+
+
+def _multiply_pairs(builder: Any, first: Any, second: Any) -> Any:
+    """Products of 16-bit lanes, added in pairs: one instruction on x86, and two on Arm."""
+    wide = ir.VectorType(_I32, 2 * LANES)
+    product = builder.mul(builder.sext(first, wide), builder.sext(second, wide))
+    even = _shuffle(builder, product, product, range(0, 2 * LANES, 2))
+    odd = _shuffle(builder, product, product, range(1, 2 * LANES, 2))
+    return builder.add(even, odd)
+
+
+@intrinsic
+def multiply_block(_: Any, left: Any, row: Any, packed: Any, block: Any, out: Any) -> Any:
+    """Compute BLOCK_ROWS x LANES entries of `out = left @ matrix`, from `row` and in `block`.
+
+    `left` is int16, `packed` is `pack_pairs(matrix)`, and `out` is int32; all are C-contiguous.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def at(argument: int, *index: Any) -> Any:
+            return _pointer(context, builder, signature.args[argument], values[argument], *index)
+
+        sums, pairs = ir.VectorType(_I32, LANES), ir.VectorType(_I16, 2 * LANES)
+        rows = [builder.add(values[1], _I64(r)) for r in range(BLOCK_ROWS)]
+        totals = [cgutils.alloca_once_value(builder, ir.Constant(sums, None)) for _ in rows]
+        shape = context.make_array(signature.args[2])(context, builder, values[2]).shape
+        with cgutils.for_range(builder, builder.extract_value(shape, 1)) as loop:
+            weights = _load(builder, at(2, values[3], loop.index, _I64(0)), pairs)
+            for r, total in zip(rows, totals, strict=True):
+                pair = _load(builder, at(0, r, builder.shl(loop.index, _I64(1))), _I32)
+                single = builder.insert_element(ir.Constant(sums, None), pair, _I32(0))
+                repeated = builder.bitcast(_shuffle(builder, single, single, [0] * LANES), pairs)
+                step = _multiply_pairs(builder, repeated, weights)
+                builder.store(builder.add(builder.load(total), step), total)
+        for r, total in zip(rows, totals, strict=True):
+            _store(builder, builder.load(total), at(4, r, builder.mul(values[3], _I64(LANES))))
+
+    return types.void(left, types.int64, packed, types.int64, out), build
+
+
+@intrinsic
+def transpose_block(_: Any, source: Any, row: Any, column: Any, out: Any) -> Any:
+    """Copy the LANES x LANES block at (row, column) of an int8 matrix to (column, row) of `out`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def at(argument: int, row: Any, step: int, column: Any) -> Any:
+            index = builder.add(row, _I64(step)), column
+            return _pointer(context, builder, signature.args[argument], values[argument], *index)
+
+        half, line = LANES // 2, ir.VectorType(_I8, LANES)
+        lines = [_load(builder, at(0, values[1], r, values[2]), line) for r in range(LANES)]
+        zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
+        # Zipping line i with line i + 8 rotates the bits of an entry's (row, column) by one.
+        for _ in range(half.bit_length()):
+            lines = [
+                _shuffle(builder, lines[r], lines[r + half], order)
+                for r in range(half)
+                for order in (zipped[:LANES], zipped[LANES:])
+            ]
+        for r, value in enumerate(lines):
+            _store(builder, value, at(3, values[2], r, values[1]))
+
+    return types.void(source, types.int64, types.int64, out), build
+
+
+@intrinsic
+def maximum_block(_: Any, maps: Any, window: Any, channel: Any, out: Any, start: Any) -> Any:
+    """Write the maxima of 4 * LANES channels of (y, x, channel) int8 `maps` to `out[start:]`.
+
+    `window` is (top, bottom, left, right), ends excluded. No maximum is below zero.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        line = ir.VectorType(_I8, 4 * LANES)
+        best = cgutils.alloca_once_value(builder, ir.Constant(line, None))
+        top, bottom, left, right = cgutils.unpack_tuple(builder, values[1])
+        with (
+            cgutils.for_range(builder, bottom, start=top) as y,
+            cgutils.for_range(builder, right, start=left) as x,
+        ):
+            index = y.index, x.index, values[2]
+            at = _pointer(context, builder, signature.args[0], values[0], *index)
+            new, old = _load(builder, at, line), builder.load(best)
+            builder.store(builder.select(builder.icmp_signed(">", new, old), new, old), best)
+        target = _pointer(context, builder, signature.args[3], values[3], values[4])
+        _store(builder, builder.load(best), target)
+
+    return types.void(maps, types.UniTuple(types.int64, 4), types.int64, out, types.int64), build
