@@ -7,6 +7,7 @@ Numba's disk cache does not notice edits to this file: delete `__pycache__` afte
 """
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from numpy.typing import NDArray
 # The block of a matrix product that stays in registers: 12 of AVX2's 16.
 BLOCK_ROWS = 6
 LANES = 16
+# The 16-bit values that a block of a spread writes.
+RUN = 2 * LANES
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 
@@ -55,6 +58,10 @@ def _store(builder: Any, value: Any, pointer: Any) -> None:
 def _shuffle(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
     mask = ir.Constant(ir.VectorType(_I32, len(order)), list(order))
     return builder.shuffle_vector(first, second, mask)
+
+
+def _maximum(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.icmp_signed(">", first, second), first, second)
 
 
 def _multiply_pairs(builder: Any, first: Any, second: Any) -> Any:
@@ -137,9 +144,41 @@ def maximum_block(_: Any, maps: Any, window: Any, channel: Any, out: Any, start:
         ):
             index = y.index, x.index, values[2]
             at = _pointer(context, builder, signature.args[0], values[0], *index)
-            new, old = _load(builder, at, line), builder.load(best)
-            builder.store(builder.select(builder.icmp_signed(">", new, old), new, old), best)
+            builder.store(_maximum(builder, _load(builder, at, line), builder.load(best)), best)
         target = _pointer(context, builder, signature.args[3], values[3], values[4])
         _store(builder, builder.load(best), target)
 
     return types.void(maps, types.UniTuple(types.int64, 4), types.int64, out, types.int64), build
+
+
+def _spreading(stride: int) -> Any:
+    @intrinsic
+    def block(_: Any, source: Any, start: Any, taps: Any, costs: Any, out: Any, at: Any) -> Any:
+        """out[y, x + i] = max_d source[start + i * stride + taps[d]] - costs[d], for RUN of i.
+
+        `at` is (y, x). `source` is int8 or int16, and `out` is int16.
+        """
+
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            narrow = ir.VectorType(ir.IntType(source.dtype.bitwidth), stride * RUN)
+            wide, terms = ir.VectorType(_I16, stride * RUN), []
+            pairs = (cgutils.unpack_tuple(builder, each) for each in values[2:4])
+            for tap, cost in zip(*pairs, strict=True):
+                index = builder.add(values[1], tap)
+                read = _load(builder, _pointer(context, builder, source, values[0], index), narrow)
+                one = builder.insert_element(ir.Constant(wide, None), cost, _I32(0))
+                every = _shuffle(builder, one, one, [0] * wide.count)
+                terms.append(builder.sub(builder.sext(read, wide), every))
+            best = reduce(partial(_maximum, builder), terms)
+            place = cgutils.unpack_tuple(builder, values[5])
+            kept = _shuffle(builder, best, best, range(0, wide.count, stride))
+            _store(builder, kept, _pointer(context, builder, out, values[4], *place))
+
+        whole = types.int64
+        four = types.UniTuple(whole, 4)
+        return types.void(source, whole, four, costs, out, types.UniTuple(whole, 2)), build
+
+    return block
+
+
+spread_block, halving_spread_block = _spreading(1), _spreading(2)

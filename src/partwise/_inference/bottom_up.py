@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from partwise._inference.plan import Plan, Stage
 from partwise._scratch import scratch
-from partwise._vectors import inlined_kernel, kernel
+from partwise._vectors import RUN, halving_spread_block, kernel, spread_block
 
 Maps = NDArray[np.signedinteger[Any]]  # (parts, height, width)
 
@@ -44,57 +44,43 @@ def _spread(below: Maps, stage: Stage, out: NDArray[np.int16]) -> None:
     rows = np.zeros(height // down * width, np.int16)
     for s in range(len(out)):
         source, top = below[stage.source[s]].reshape(-1), stage.start[s, 0] * width
-        if down == 1:
-            _best(rows, 0, len(rows), source, top, 1, width, stage.row_cost[s])
-        else:
-            costs = stage.row_cost[s]
-            for y in range(height // down):
-                _best(rows, y * width, width, source, top + y * down * width, 1, width, costs)
-        _best(out[s], 0, out.shape[1], rows, stage.start[s, 1], across, 1, stage.column_cost[s])
+        lines = rows.reshape(1 if down == 1 else height // down, -1)
+        _best(lines, source, top, (down * width, 1, width), stage.row_cost[s])
+        _best(out[s : s + 1], rows, stage.start[s, 1], (0, across, 1), stage.column_cost[s])
 
 
-@inlined_kernel
+@kernel
 def _best(
     out: NDArray[np.int16],
-    at: int,
-    count: int,
     source: Maps,
     start: int,
-    stride: int,
-    pitch: int,
+    steps: tuple[int, int, int],
     costs: NDArray[np.int16],
 ) -> None:
-    """out[at + i] = max_d source[start + i * stride + d * pitch] - costs[d], where all d exist."""
+    """out[y, x] = max_d source[start + (y, x, d) . steps] - costs[d], wherever all d exist."""
+    line, stride, pitch = steps
     end = len(costs) - 1
-    first = max(0, -(start // stride))
-    count = min(count, (len(source) - 1 - start - end * pitch) // stride + 1) - first
-    start, to = start + first * stride, _u(at + first)
-    for d0 in range(0, len(costs), TERMS):
-        # Past the end, the last term is taken again, which changes no maximum.
-        d1, d2, d3 = min(d0 + 1, end), min(d0 + 2, end), min(d0 + 3, end)
-        cost = costs[d0], costs[d1], costs[d2], costs[d3]
-        tap = start + d0 * pitch, start + d1 * pitch, start + d2 * pitch, start + d3 * pitch
-        # A stride that is known when compiling turns gathers into shuffles.
-        if d0 == 0 and stride == 1:
-            for i in range(count):
-                out[to + _u(i)] = _best_of_four(source, i, tap, cost)
-        elif d0 == 0 and stride == 2:
-            for i in range(count):
-                out[to + _u(i)] = _best_of_four(source, 2 * i, tap, cost)
-        else:
-            for i in range(count):
-                best = _best_of_four(source, stride * i, tap, cost)
-                out[to + _u(i)] = max(best, out[to + _u(i)]) if d0 else best
-
-
-@inlined_kernel
-def _best_of_four(
-    source: Maps, i: int, tap: tuple[int, ...], cost: tuple[np.int16, ...]
-) -> np.int16:
-    return max(
-        max(np.int16(source[_u(i + tap[0])] - cost[0]), np.int16(source[_u(i + tap[1])] - cost[1])),
-        max(np.int16(source[_u(i + tap[2])] - cost[2]), np.int16(source[_u(i + tap[3])] - cost[3])),
-    )
+    # Of fewer than four terms the last is taken again, which changes no maximum.
+    d1, d2, d3 = min(1, end), min(2, end), min(3, end)
+    taps, four = (0, d1 * pitch, d2 * pitch, d3 * pitch), (costs[0], costs[d1], costs[d2], costs[d3])
+    for y in range(len(out)):
+        base = start + y * line
+        first = max(0, -(base // stride))
+        last = min(out.shape[1], (len(source) - 1 - base - end * pitch) // stride + 1)
+        if stride <= 2 and end < TERMS and last - first > RUN:
+            # A block of stride 2 reads one place past its last, so the last is left out.
+            for block in range(first, last - 1, RUN):
+                x = min(block, last - 1 - RUN)
+                if stride == 1:
+                    spread_block(source, base + x, taps, four, out, (y, x))
+                else:
+                    halving_spread_block(source, base + 2 * x, taps, four, out, (y, x))
+            first = last - 1
+        for x in range(first, last):
+            best = source[base + x * stride] - costs[0]
+            for d in range(1, len(costs)):
+                best = max(best, source[base + x * stride + d * pitch] - costs[d])
+            out[y, x] = best
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Learning from examples, stage by stage: leaves, shared parts, spreads, floors, verifiers."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,8 +17,10 @@ from partwise._learning.lesson import Lesson, Options, prepare_lesson
 from partwise._learning.objects import learn_objects, sketch_classes
 from partwise._learning.scenes import Kind
 from partwise._learning.trials import try_objects, with_floors, with_spreads
-from partwise._model.detector import Detector, ShapeClass
+from partwise._model.detector import Detector, Objects, ShapeClass
 from partwise._model.examples import Page
+from partwise._model.hierarchy import Hierarchy
+from partwise._model.leaves import Leaves
 from partwise._progress import tracked
 from partwise._threads import in_parallel
 
@@ -28,30 +31,40 @@ VIEWS, VIEWS_OF_ADOPTED = 300, 5
 def learn_detector(pages: list[Page], background: list[Page], options: Options) -> Detector:
     # A BLAS that shares a sum between threads would make the model depend on their number.
     with threadpool_limits(1):
-        return _learn(prepare_lesson(pages, background, options), options.scales, options.seed)
+        lesson = prepare_lesson(pages, background, options)
+        detector, drilled = _learn_boxes(lesson, *_learn_parts(lesson))
+        return _learn_scores(lesson, detector, drilled, _harvest(lesson, detector))
 
 
-def _learn(lesson: Lesson, scales: tuple[float, float], seed: int) -> Detector:
-    steps = iter(tracked(range(4), 4, "Learning parts"))
-    next(steps)
+def _learn_parts(lesson: Lesson) -> tuple[Leaves, Hierarchy, Objects]:
+    seed = lesson.options.seed
     leaves = learn_leaves(lesson, np.random.default_rng([seed, 1]))
     filters = prepare(leaves)
-    next(steps)
     sketches = sketch_classes(filters, lesson)
     hierarchy, objects = learn_objects(sketches)
-    next(steps)
-    hierarchy = with_spreads(hierarchy, try_objects(filters, hierarchy, sketches, seed))
-    next(steps)
-    trials = try_objects(filters, hierarchy, sketches, seed)
-    objects = with_floors(filters, hierarchy, objects, trials, lesson.samples)
-    next(steps, None)
+    trials = try_objects(filters, hierarchy, sketches, seed, "Learning spreads")
+    hierarchy = with_spreads(hierarchy, trials)
+    trials = try_objects(filters, hierarchy, sketches, seed, "Learning floors")
+    return leaves, hierarchy, with_floors(filters, hierarchy, objects, trials, lesson.samples)
 
+
+def _learn_boxes(
+    lesson: Lesson, leaves: Leaves, hierarchy: Hierarchy, objects: Objects
+) -> tuple[Detector, tuple[drills.Drill, ...]]:
     labels = range(len(lesson.classes))
-    started = in_parallel(lambda label: _start_class(lesson, filters, label, seed), labels)
+    started = in_parallel(partial(_start_class, lesson, prepare(leaves)), labels)
     classes, drilled = zip(*tracked(started, len(labels), "Learning boxes"), strict=True)
-    detector = Detector(leaves, hierarchy, objects, classes, scales)
-    candidates = _harvest(lesson, detector, filters)
+    return Detector(leaves, hierarchy, objects, classes, lesson.options.scales), drilled
 
+
+def _learn_scores(
+    lesson: Lesson,
+    detector: Detector,
+    drilled: tuple[drills.Drill, ...],
+    candidates: list[Candidates],
+) -> Detector:
+    classes, filters = detector.classes, prepare(detector.leaves)
+    labels = range(len(classes))
     surveying = in_parallel(
         lambda label: scoring.survey(classes[label].verifier, drilled[label], candidates[label]),
         labels,
@@ -60,8 +73,9 @@ def _learn(lesson: Lesson, scales: tuple[float, float], seed: int) -> Detector:
     adopted = adopt(lesson, candidates, surveys)
 
     def finish(label: int) -> ShapeClass:
-        shape, drill, rng = classes[label], drilled[label], np.random.default_rng([seed, 3, label])
+        shape, drill = classes[label], drilled[label]
         if more := adopted[label]:
+            rng = np.random.default_rng([lesson.options.seed, 3, label])
             count = VIEWS_OF_ADOPTED * len(more)
             stages = drills.stage_views(filters, lesson.studio, more, shape.median, count, rng)
             drill = drills.joined([drill, drills.drill(shape.verifier, stages, rng)])
@@ -73,11 +87,9 @@ def _learn(lesson: Lesson, scales: tuple[float, float], seed: int) -> Detector:
     return replace(detector, classes=tuple(finished))
 
 
-def _start_class(
-    lesson: Lesson, filters: Filters, label: int, seed: int
-) -> tuple[ShapeClass, drills.Drill]:
+def _start_class(lesson: Lesson, filters: Filters, label: int) -> tuple[ShapeClass, drills.Drill]:
     examples, median = lesson.classes[label], lesson.median(label)
-    rng = np.random.default_rng([seed, 2, label])
+    rng = np.random.default_rng([lesson.options.seed, 2, label])
     count = max(VIEWS, len(examples))
     stages = drills.stage_views(filters, lesson.studio, examples, median, count, rng)
     verifier = drills.learn_corrections(examples, stages, rng)
@@ -86,7 +98,8 @@ def _start_class(
     return shape, drills.drill(verifier, stages, rng)
 
 
-def _harvest(lesson: Lesson, detector: Detector, filters: Filters) -> list[Candidates]:
+def _harvest(lesson: Lesson, detector: Detector) -> list[Candidates]:
+    filters = prepare(detector.leaves)
     every = np.arange(len(detector.objects))
     on_clutter = [make_search(detector.hierarchy, detector.objects, clutter.RUNG, every)]
     # Specimens are of the examples' sizes, which the range to be searched need not include.

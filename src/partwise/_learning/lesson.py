@@ -40,6 +40,7 @@ class Options:
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
+    options: Options
     labels: list[str]
     classes: list[list[Example]]
     scenes: list[Scene]
@@ -77,7 +78,7 @@ def prepare_lesson(pages: list[Page], background: list[Page], options: Options) 
     scenes += specimen_scenes(classes, studio, rng)
     # In a photograph an object is as often darker than its surroundings as lighter.
     signed = bool(plain and not options.either_polarity and not 0.25 < on_dark < 0.75)
-    return Lesson(labels, classes, scenes, studio, samples, signed)
+    return Lesson(options, labels, classes, scenes, studio, samples, signed)
 
 
 def _examples(pages: list[Page], labels: list[str], shots: int | None) -> list[list[Example]]:

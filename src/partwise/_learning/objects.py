@@ -14,6 +14,7 @@ from partwise._learning.views import fitted_view
 from partwise._model.detector import Objects
 from partwise._model.hierarchy import Hierarchy, Level
 from partwise._model.rungs import cell_size, rung_for
+from partwise._progress import tracked
 from partwise._threads import in_parallel
 
 # Leaves stand this many cells apart, so neighbouring patches overlap by one cell.
@@ -64,7 +65,8 @@ def sketch_classes(filters: Filters, lesson: Lesson) -> list[Sketch]:
             kin = [each for each in examples if each.mirrored == mirrored]
             some = kin[:: max(1, -(-len(kin) // MOST_KIN))]
             tasks += [(example, some) for example in _most_varied(kin)]
-    return [each for sketches in in_parallel(sketch, tasks) for each in sketches]
+    sketched = tracked(in_parallel(sketch, tasks), len(tasks), "Learning parts")
+    return [each for sketches in sketched for each in sketches]
 
 
 def _most_varied(examples: list[Example]) -> list[Example]:

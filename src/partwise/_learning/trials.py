@@ -17,6 +17,7 @@ from partwise._learning.objects import Sketch
 from partwise._learning.views import fitted_view, random_warp
 from partwise._model.detector import Objects
 from partwise._model.hierarchy import Hierarchy, Level
+from partwise._progress import tracked
 from partwise._threads import in_parallel
 
 # Each object is tried on this many warped examples of its class.
@@ -40,7 +41,7 @@ class Trial(NamedTuple):
 
 
 def try_objects(
-    filters: Filters, hierarchy: Hierarchy, sketches: list[Sketch], seed: int
+    filters: Filters, hierarchy: Hierarchy, sketches: list[Sketch], seed: int, title: str
 ) -> list[list[Trial]]:
     def run(index: int) -> list[Trial]:
         sketch, rng = sketches[index], np.random.default_rng([seed, index])
@@ -59,7 +60,7 @@ def try_objects(
             trials.append(Trial(float(scores.max()), _displacements(plan, forest)))
         return trials
 
-    return list(in_parallel(run, range(len(sketches))))
+    return list(tracked(in_parallel(run, range(len(sketches))), len(sketches), title))
 
 
 def _displacements(plan: Plan, forest: list[Nodes]) -> list[NDArray[np.int64]]:
