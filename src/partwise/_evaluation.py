@@ -36,7 +36,8 @@ def evaluate(
 ) -> Evaluation:
     """Score the classes in `labels`, given each image's true boxes and detections.
 
-    Every detection counts, however many an image has. Some class must have a true box.
+    Every detection of those classes counts, however many an image has. Some class must have a
+    true box.
     """
     numbers = {label: number for number, label in enumerate(labels)}
     true = [
@@ -49,6 +50,7 @@ def evaluate(
         _entry(image, numbers[label], (*box[:2], *box[2:] - box[:2]), score=float(score))
         for image, ranked in enumerate(found)
         for box, score, label in zip(*ranked, strict=True)
+        if label in numbers
     ]
     with contextlib.redirect_stdout(io.StringIO()):
         both = (_indexed(each, len(truth), len(labels)) for each in (true, detected))

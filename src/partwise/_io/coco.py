@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partwise._errors import PartwiseError
+from partwise._io.files import replacing
 from partwise._io.images import read_image
 from partwise._model.examples import Page
 
@@ -57,6 +58,28 @@ def read_coco(path: Path) -> Coco:
         return _parsed(data, path.parent)
     except PartwiseError as error:
         raise PartwiseError(f"{path}: {error}") from None
+
+
+def write_coco(coco: Coco, path: Path) -> None:
+    boxes = [(image.id, each) for image in coco.images for each in image.annotations]
+    data = {
+        "info": {},  # some releases of pycocotools need it to load results
+        "images": [{"id": image.id, "file_name": image.file_name} for image in coco.images],
+        "categories": [{"id": number, "name": name} for name, number in coco.category_ids.items()],
+        "annotations": [
+            {
+                "id": number,
+                "image_id": image,
+                "category_id": coco.category_ids[label],
+                "bbox": xywh,
+                "area": xywh[2] * xywh[3],
+                "iscrowd": int(crowd),
+            }
+            for number, (image, (label, xywh, crowd)) in enumerate(boxes, start=1)
+        ],
+    }
+    with replacing(path) as file:
+        file.write(json.dumps(data).encode() + b"\n")
 
 
 def _parsed(data: dict[str, Any], folder: Path) -> Coco:

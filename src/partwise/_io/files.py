@@ -1,8 +1,9 @@
 """Writing a file whole or not at all."""
 
 import os
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -10,24 +11,34 @@ from typing import BinaryIO
 from partwise._errors import PartwiseError
 
 
-def check_writable(path: Path) -> None:
-    """Fail now, rather than after long work."""
-    if path.is_dir():
-        raise PartwiseError(f"cannot write {path}: it is a folder")
-    folder = next(each for each in path.absolute().parents if each.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise PartwiseError(f"cannot write {path}: {folder} is not a writable folder")
+def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Fail now, rather than after long work. `path` must be none of `inputs`, under any name."""
+    try:
+        target = _target(path)
+        folder = next(each for each in target.parents if each.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise PartwiseError(f"cannot write {path}: {folder} is not a writable folder")
+        if not target.exists():
+            return
+    except OSError as error:
+        raise PartwiseError(f"cannot write {path}: {error.strerror}") from error
+    for each in inputs:
+        # Unlike Path.exists, this never raises. Reading an input is what reports its faults.
+        if os.path.exists(each) and target.samefile(each):  # noqa: PTH110
+            raise PartwiseError(f"cannot write {path}: it would overwrite the input {each}")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once the block has ended well."""
-    target = path.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
+        target = _target(path)
+        draft = target.with_name(f".{uuid.uuid4().hex}.part")
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -36,3 +47,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise PartwiseError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _target(path: Path) -> Path:
+    """Where `path` leads. Only an ordinary file may be replaced, and never a device or a pipe."""
+    if path.exists() and not path.is_file():
+        kind = "a folder" if path.is_dir() else "not an ordinary file"
+        raise PartwiseError(f"cannot write {path}: it is {kind}")
+    return Path(os.path.realpath(path))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from partwise._errors import PartwiseError
+from partwise._io.files import replacing
 from partwise._model.examples import WHITE, Grey, Picture
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any]
@@ -46,6 +47,11 @@ def read_image(image: ImageLike, name: str = "the image") -> Picture:
     except Exception as error:  # Pillow's decoders raise many kinds
         cause = getattr(error, "strerror", None) or error
         raise PartwiseError(f"cannot read {name}: {cause}") from error
+
+
+def write_png(image: Image.Image, path: Path) -> None:
+    with replacing(path) as file:
+        image.save(file, "PNG")
 
 
 def image_files(folder: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """Detections as records, and records as COCO results, JSON Lines or CSV."""
 
 import csv
+import io
 import json
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, TextIO
 
 from partwise._errors import PartwiseError
 from partwise._io.coco import CocoImage, Id
+from partwise._io.files import replacing
 from partwise._results import Detections
 
 Record = dict[str, Any]
@@ -21,10 +23,22 @@ def records(image: CocoImage, found: Detections, category_ids: Mapping[str, Id])
     for each in found:
         left, top, right, bottom = (round(value, 2) for value in each.xyxy)
         box = [left, top, round(right - left, 2), round(bottom - top, 2)]
-        values = image.id, category_ids[each.label], box, each.confidence, image.file_name
-        values += each.label, each.angle, round(each.scale, 3)  # type: ignore[assignment]
-        rows.append(dict(zip(FIELDS, values, strict=True)))
+        for_coco = image.id, category_ids[each.label], box, each.confidence
+        for_people = image.file_name, each.label, each.angle, round(each.scale, 3)
+        rows.append(dict(zip(FIELDS, (*for_coco, *for_people), strict=True)))
     return rows
+
+
+def write_results(rows: Iterable[Record], path: Path) -> None:
+    """Stream `rows` to a file in the format of its suffix, which appears only once it is whole."""
+    write = writer_for(path)
+    with replacing(path) as file:
+        # A file name need not be valid Unicode.
+        text = io.TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="")
+        try:
+            write(rows, text)
+        finally:
+            text.detach()
 
 
 def writer_for(path: Path) -> Writer:

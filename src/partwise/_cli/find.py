@@ -1,0 +1,43 @@
+"""`partwise find`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import partwise
+from partwise._cli import options
+from partwise._cli.search import Search
+from partwise._io.datasets import files_at
+from partwise._options import checked_threshold
+
+
+def find(
+    example: Annotated[
+        Path,
+        Argument(
+            metavar="EXAMPLE",
+            readable=False,
+            help="A crop of the shape, or a folder of crops. Its name is the label.",
+        ),
+    ],
+    inputs: options.Inputs,
+    output: options.ResultsFile = None,
+    threshold: options.Threshold = None,
+    scales: options.Scales = None,
+    mirror: options.Mirror = False,
+    either_polarity: options.EitherPolarity = False,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+) -> None:
+    """Learn a shape from one crop and find it in images."""
+    threshold, searched = checked_threshold(threshold), options.parsed_scales(scales)
+    options.use_threads(threads)
+    crops = files_at(example)
+    search = Search(inputs, output, read=crops)
+    label = example.resolve().name if example.is_dir() else example.stem
+    model = partwise.learn(
+        {label: crops}, seed=seed, scales=searched, mirror=mirror, either_polarity=either_polarity
+    )
+    search.run(model.labels, partial(model.detect, threshold=threshold))

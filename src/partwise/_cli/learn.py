@@ -1,0 +1,65 @@
+"""`partwise learn`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import partwise
+from partwise._cli import options, terminal
+from partwise._io.datasets import files_at, labelled_pages
+from partwise._io.files import check_writable
+
+
+def learn(
+    data: Annotated[
+        Path,
+        Argument(
+            metavar="DATA",
+            readable=False,
+            help="A folder with a folder of crops for each class, or a COCO file of boxes.",
+        ),
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    background: Annotated[
+        Path | None,
+        Option("--background", metavar="DIR", help="Images that hold none of the shapes."),
+    ] = None,
+    complete: Annotated[
+        bool,
+        Option("--complete", help="Every instance on the COCO file's pages has a box."),
+    ] = False,
+    shots: Annotated[
+        int | None, Option("--shots", metavar="N", help="Use the first N examples of each class.")
+    ] = None,
+    seed: options.Seed = 0,
+    scales: options.Scales = None,
+    mirror: options.Mirror = False,
+    either_polarity: options.EitherPolarity = False,
+    threads: options.Threads = None,
+) -> None:
+    """Learn classes from examples, and save them as a model."""
+    searched = options.parsed_scales(scales)
+    options.use_threads(threads)
+    check_writable(output, _files_read(data, background))
+    model = partwise.learn(
+        data,
+        background=background,
+        complete=complete,
+        shots=shots,
+        seed=seed,
+        scales=searched,
+        mirror=mirror,
+        either_polarity=either_polarity,
+    )
+    model.save(output)
+    classes = terminal.counted(len(model.labels), "class", "classes")
+    terminal.note(f"{classes} learned, written to {output}")
+
+
+def _files_read(data: Path, background: Path | None) -> Iterator[Path]:
+    yield data
+    yield from (Path(page.name) for page in labelled_pages(data))
+    if background is not None:
+        yield from files_at(background)

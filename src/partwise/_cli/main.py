@@ -1,0 +1,94 @@
+"""The entry point: the list of commands, and how a run ends.
+
+Every command's module is loaded for `--help`, so each imports what only it needs when it runs.
+"""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from partwise._cli import terminal
+from partwise._cli.demo import demo
+from partwise._cli.detect import detect
+from partwise._cli.evaluate import evaluate
+from partwise._cli.find import find
+from partwise._cli.learn import learn
+from partwise._cli.status import Status
+from partwise._errors import PartwiseError
+
+COMMANDS: tuple[Callable[..., None], ...] = (demo, find, learn, detect, evaluate)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, by default the process's own, and raise `SystemExit` with its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label that the terminal cannot show is no reason to fail.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_partwise)
+    for command in COMMANDS:
+        app.command()(_guarded(command))
+    # Unwinding, unlike the default of dying at once, removes half-written files.
+    earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(Status.TERMINATED))
+    try:
+        app(arguments, prog_name="partwise")
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("partwise", version("partwise"))
+        raise typer.Exit
+
+
+def _partwise(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Find every instance of a shape from a few examples, and see which part is where."""
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with progress bars, and with one message in place of a traceback."""
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        try:
+            with terminal.progress_bars():
+                command(**options)
+        except KeyboardInterrupt:
+            raise typer.Exit(Status.INTERRUPTED) from None
+        except BrokenPipeError:
+            # Python flushes standard output once more as it exits, and would complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(Status.CLOSED_PIPE) from None
+        except (PartwiseError, OSError, MemoryError) as error:
+            terminal.note(f"error: {_cause(error)}")
+            raise typer.Exit(Status.FAILED) from None
+
+    return run
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; try fewer --threads or smaller images"
+    if isinstance(error, OSError) and error.filename:
+        return f"cannot use {error.filename}: {error.strerror}"
+    return str(error)

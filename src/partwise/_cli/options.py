@@ -1,0 +1,70 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import partwise
+from partwise._errors import PartwiseError
+from partwise._options import checked_scales
+
+# Paths are `readable=False` to turn off Typer's check, which would stop a batch at one bad file.
+ModelFile = Annotated[
+    Path, Argument(metavar="MODEL", readable=False, help="A file that 'partwise learn' wrote.")
+]
+Inputs = Annotated[
+    list[Path],
+    Argument(metavar="INPUT...", readable=False, help="Images and folders, or one COCO file."),
+]
+ResultsFile = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write .json (COCO results), .jsonl or .csv, instead of JSON Lines to the terminal.",
+    ),
+]
+Threshold = Annotated[
+    float | None,
+    Option(
+        "--threshold",
+        metavar="P",
+        help="The least confidence, from 0 (a long ranked list) to 1. The default is 0.5.",
+    ),
+]
+Scales = Annotated[
+    str | None,
+    Option(
+        "--scales",
+        metavar="MIN:MAX",
+        help="Search from MIN times the smallest example's size to MAX times the largest's.",
+    ),
+]
+Mirror = Annotated[bool, Option("--mirror", help="The shapes also occur flipped left to right.")]
+EitherPolarity = Annotated[
+    bool, Option("--either-polarity", help="The shapes occur dark on light and light on dark.")
+]
+Seed = Annotated[
+    int, Option("--seed", metavar="N", help="The same input, options and seed give the same model.")
+]
+Threads = Annotated[
+    int | None, Option("--threads", metavar="N", help="The default is one a core, up to 8.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def parsed_scales(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        least, most = map(float, text.split(":"))
+    except ValueError:
+        raise PartwiseError(f"--scales must be MIN:MAX, such as 0.5:2, not {text!r}") from None
+    return checked_scales((least, most))
+
+
+def use_threads(count: int | None) -> None:
+    if count is not None:
+        partwise.set_num_threads(count)

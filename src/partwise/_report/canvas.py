@@ -1,0 +1,70 @@
+"""Smooth lines, text and pictures on one page, and the colours that reports use."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from PIL import Image, ImageDraw, ImageFont
+
+Point = tuple[float, float]
+Box = tuple[float, float, float, float]  # xyxy
+
+WHITE, TEXT, FAINT_TEXT, RULE = "#ffffff", "#1f2328", "#59636e", "#d1d9e0"
+# Far apart in hue, and each dark enough to carry white text.
+_COLOURS = ("#0969da", "#c4510a", "#12805c", "#a33ea1", "#b3261e", "#0e7c94", "#7a6a00", "#5a4fcf")
+
+# Pillow draws hard edges, so the page is drawn this much larger and then reduced.
+_FINE = 3
+
+
+def colour(number: int) -> str:
+    return _COLOURS[number % len(_COLOURS)]
+
+
+class Canvas:
+    """A white page. Positions and lengths are in the finished picture's pixels."""
+
+    def __init__(self, width: int, height: int) -> None:
+        self._image = Image.new("RGB", (width * _FINE, height * _FINE), WHITE)
+        self._draw = ImageDraw.Draw(self._image)
+
+    def line(self, start: Point, end: Point, colour: str, width: float) -> None:
+        self._draw.line(_fine((*start, *end)), colour, round(width * _FINE))
+
+    def dot(self, centre: Point, radius: float, colour: str, hollow: bool = False) -> None:
+        fill, rim = (WHITE, colour) if hollow else (colour, WHITE)
+        width = round(min(1.5, radius / 4) * _FINE)
+        self._draw.circle(_fine(centre), radius * _FINE, fill, rim, width)
+
+    def frame(self, box: Box, colour: str, width: float) -> None:
+        self._draw.rectangle(_fine(box), outline=colour, width=round(width * _FINE))
+
+    def text(self, at: Point, text: str, size: int, colour: str = TEXT, anchor: str = "la") -> None:
+        """One line. `anchor` is as in Pillow, and is by default the top left corner."""
+        x, y = _fine(at)
+        self._draw.text((x, y), " ".join(text.split()), colour, _font(size), anchor=anchor)
+
+    def tag(self, corner: Point, text: str, size: int, colour: str) -> None:
+        """White text on a plate with that bottom left corner, moved if need be to fit the page."""
+        width, height = _font(size).getlength(text) / _FINE + 8, size + 4
+        left = max(0, min(corner[0], self._image.width / _FINE - width))
+        top = max(0, corner[1] - height)
+        self._draw.rectangle(_fine((left, top, left + width, top + height)), colour)
+        self.text((left + 4, top + height / 2), text, size, WHITE, "lm")
+
+    def paste(self, image: Image.Image, box: Box) -> None:
+        """Stretch `image` over `box`."""
+        left, top, right, bottom = _fine(box)
+        size = max(1, right - left), max(1, bottom - top)
+        self._image.paste(image.resize(size, Image.Resampling.BICUBIC), (left, top))
+
+    def finished(self) -> Image.Image:
+        return self._image.reduce(_FINE)
+
+
+def _fine(values: Sequence[float]) -> list[int]:
+    return [round(value * _FINE) for value in values]
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size * _FINE)
