@@ -1,6 +1,6 @@
 """One image, from pixels to detections: propose and verify by tile, and then compete."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -58,11 +58,20 @@ def detect(
         for search in searches
         for tile in tiles(pyramid, search)
     ]
-    # Weaker candidates can still vote on a box, and likely ones can still beat a rival.
-    least = min(least_odds, 0) - VOTING_RANGE
+    least = least_for_candidates(least_odds)
     searched = in_parallel(lambda each: _search(detector, filters, least, *each), work)
+    return winners(tracked(searched, len(work), "Searching"), least_odds)
+
+
+def least_for_candidates(least_odds: float) -> float:
+    """Weaker candidates can still vote on a box, and likely ones can still beat a rival."""
+    return min(least_odds, 0) - VOTING_RANGE
+
+
+def winners(candidates: Iterable[Found], least_odds: float) -> Found:
+    """The detections that competition leaves of every tile's candidates."""
     nothing = Found(np.empty((0, 4)), np.empty(0, np.int32), np.empty(0), [])
-    parts = [nothing, *tracked(searched, len(work), "Searching")]
+    parts = [nothing, *candidates]
     xyxy, label, odds = (np.concatenate([part[field] for part in parts]) for field in range(3))
     roots = [root for part in parts for root in part.roots]
 
@@ -70,6 +79,16 @@ def detect(
     odds = after_rivalry(xyxy, label[best], odds[best])
     kept = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds >= least_odds)]
     return Found(xyxy[kept], label[best][kept], odds[kept], [roots[i] for i in best[kept]])
+
+
+def candidates_of(
+    forest: Forest, xyxy: Boxes, label: NDArray[np.int32], odds: NDArray[np.float64]
+) -> Found:
+    """A candidate for each root. Boxes that were found in a mirror image are flipped back."""
+    if forest.flipped:
+        xyxy = xyxy.copy()
+        xyxy[:, ::2] = forest.image_shape[1] - xyxy[:, 2::-2]
+    return Found(xyxy, label, odds, [(forest, root) for root in range(len(label))])
 
 
 def verified(
@@ -81,7 +100,7 @@ def verified(
         sight = verify.Sight(proposals.leaves, bounds, proposals.limit[rows])
         boxes = verify.corrected(verifier, sight, proposals.box[rows])
         xyxy = in_pixels(boxes, tile)
-        fits = np.flatnonzero(_fits(xyxy, pyramid.shape))
+        fits = np.flatnonzero(fits_image(xyxy, pyramid.shape))
         features = verify.pooled(verifier, sight._replace(limit=sight.limit[fits]), boxes[fits])
         yield Verified(label, rows.start + fits, xyxy[fits], features)
 
@@ -90,7 +109,7 @@ def clipped(xyxy: Boxes, shape: tuple[int, ...]) -> Boxes:
     return xyxy.clip(0, (shape[1], shape[0]) * 2)
 
 
-def _fits(xyxy: Boxes, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+def fits_image(xyxy: Boxes, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     small = (xyxy[:, 2:] - xyxy[:, :2] <= MOST_OVERHANG * np.array(shape[::-1])).all(axis=1)
     return small & (areas(clipped(xyxy, shape)) >= LEAST_INSIDE * areas(xyxy))
 
@@ -113,7 +132,4 @@ def _search(
     plan = tile.search.plan
     levels = top_down(plan, proposals.evidence, proposals.index[kept], proposals.place[kept])
     forest = Forest(plan, tile.window, pyramid.shape, flipped, levels)
-    if flipped:
-        xyxy[:, ::2] = pyramid.shape[1] - xyxy[:, 2::-2]
-    roots = [(forest, root) for root in range(len(kept))]
-    return Found(xyxy[kept], proposals.label[kept], odds[kept], roots)
+    return candidates_of(forest, xyxy[kept], proposals.label[kept], odds[kept])
