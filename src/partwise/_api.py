@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,8 @@ class Model:
         threshold, detector = checked_threshold(threshold), self._detector
         searches = self._searches
         if scales is not None:
-            searches = searches_for(detector, checked_scales(scales))
+            detector = replace(detector, scales=checked_scales(scales))
+            searches = searches_for(detector)
         grey = read_image(image).grey
         flip = mirror and not detector.objects.mirrored.any()
         # A little lower, so that rounding cannot lose a confidence that equals the threshold.

@@ -12,6 +12,7 @@ from partwise._evidence.pyramid import Grey, Pyramid
 from partwise._inference import verify
 from partwise._inference.competition import VOTING_RANGE, after_rivalry, one_for_each_object
 from partwise._inference.parses import Forest
+from partwise._inference.proportions import oddness
 from partwise._inference.proposals import Proposals, in_pixels, propose
 from partwise._inference.tiles import Search, Tile, tiles
 from partwise._inference.top_down import top_down
@@ -60,7 +61,7 @@ def detect(
     ]
     least = least_for_candidates(least_odds)
     searched = in_parallel(lambda each: _search(detector, filters, least, *each), work)
-    return winners(tracked(searched, len(work), "Searching"), least_odds)
+    return winners(detector, tracked(searched, len(work), "Searching"), least_odds)
 
 
 def least_for_candidates(least_odds: float) -> float:
@@ -68,12 +69,15 @@ def least_for_candidates(least_odds: float) -> float:
     return min(least_odds, 0) - VOTING_RANGE
 
 
-def winners(candidates: Iterable[Found], least_odds: float) -> Found:
+def winners(detector: Detector, candidates: Iterable[Found], least_odds: float) -> Found:
     """The detections that competition leaves of every tile's candidates."""
     nothing = Found(np.empty((0, 4)), np.empty(0, np.int32), np.empty(0), [])
     parts = [nothing, *candidates]
     xyxy, label, odds = (np.concatenate([part[field] for part in parts]) for field in range(3))
     roots = [root for part in parts for root in part.roots]
+    for number in np.unique(label):
+        proportions, rows = detector.classes[number].proportions, label == number
+        odds[rows] -= oddness(proportions, xyxy[rows], detector.scales)
 
     best, xyxy = one_for_each_object(xyxy, label, odds)
     odds = after_rivalry(xyxy, label[best], odds[best])

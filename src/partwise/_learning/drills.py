@@ -20,7 +20,7 @@ BINS = 40
 # The share of a box's sides that the grid takes in around it, where that is known.
 CONTEXT = 0.2
 # The weight of a proposal's strength beside the verifier's own score, before calibration.
-TRUST = 1.5
+TRUST = 2.5
 # How far a proposal's box is from the truth: the deviation of its centre and of its log sides.
 SHIFT, STRETCH = 0.13, 0.18
 # Boxes a view, for learning corrections and for learning scores.

@@ -15,6 +15,7 @@ from partwise._learning.harvest import Candidates, gather, harvest_scene
 from partwise._learning.leaves import learn_leaves
 from partwise._learning.lesson import Lesson, Options, prepare_lesson
 from partwise._learning.objects import learn_objects, sketch_classes
+from partwise._learning.proportions import proportions_of
 from partwise._learning.scenes import Kind
 from partwise._learning.trials import try_objects, with_floors, with_spreads
 from partwise._model.detector import Detector, Objects, ShapeClass
@@ -66,7 +67,7 @@ def _learn_scores(
     classes, filters = detector.classes, prepare(detector.leaves)
     labels = range(len(classes))
     surveying = in_parallel(
-        lambda label: scoring.survey(classes[label].verifier, drilled[label], candidates[label]),
+        lambda label: scoring.survey(classes[label], drilled[label], candidates[label]),
         labels,
     )
     surveys = list(tracked(surveying, len(labels), "Cross-validating"))
@@ -81,7 +82,7 @@ def _learn_scores(
             drill = drills.joined([drill, drills.drill(shape.verifier, stages, rng)])
         wrong = candidates[label].features[surveys[label].wrong]
         verifier = scoring.with_score(shape.verifier, drill, wrong)
-        return replace(shape, verifier=calibrated(verifier, candidates[label], surveys[label]))
+        return calibrated(replace(shape, verifier=verifier), candidates[label], surveys[label])
 
     finished = tracked(in_parallel(finish, labels), len(labels), "Learning scores")
     return replace(detector, classes=tuple(finished))
@@ -94,7 +95,7 @@ def _start_class(lesson: Lesson, filters: Filters, label: int) -> tuple[ShapeCla
     stages = drills.stage_views(filters, lesson.studio, examples, median, count, rng)
     verifier = drills.learn_corrections(examples, stages, rng)
     sizes = [example.size for example in examples]
-    shape = ShapeClass(lesson.labels[label], min(sizes), median, max(sizes), verifier)
+    shape = ShapeClass(lesson.labels[label], min(sizes), median, max(sizes), proportions_of(examples), verifier)
     return shape, drills.drill(verifier, stages, rng)
 
 

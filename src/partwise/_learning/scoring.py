@@ -14,17 +14,18 @@ from numpy.typing import NDArray
 
 from partwise._boxes import Boxes, ious
 from partwise._inference.competition import one_for_each_object
+from partwise._inference.proportions import oddness
 from partwise._inference.verify import Features, project
 from partwise._learning.drills import Drill
 from partwise._learning.harvest import Candidates, Status
 from partwise._learning.linear import Linear, logistic
-from partwise._model.detector import SCORE, Verifier
+from partwise._model.detector import SCORE, ShapeClass, Verifier
 
 DECAY = 1e-4
 # The weight of all matches, beside 1 for all else.
 MATCH_WEIGHT = 1.0
 # This many times the estimated count of instances are kept out of the negatives.
-SPARED = 1.5
+SPARED = 3.0
 # Clutter counts as the shape itself if it is as like the mean match as this quantile of matches.
 LIKENESS = 0.1
 ROUNDS = 2
@@ -42,7 +43,8 @@ class Survey(NamedTuple):
     wrong: NDArray[np.bool_]  # the candidates that may serve as negatives
 
 
-def survey(verifier: Verifier, drill: Drill, candidates: Candidates) -> Survey:
+def survey(shape: ShapeClass, drill: Drill, candidates: Candidates) -> Survey:
+    prior = shape.verifier.trust * candidates.strength - oddness(shape.proportions, candidates.xyxy)
     likeness, alike = _likeness(drill, candidates.features)
     unlabelled = candidates.status == Status.UNLABELLED
     doubtful = candidates.status == Status.DOUBTFUL
@@ -50,7 +52,7 @@ def survey(verifier: Verifier, drill: Drill, candidates: Candidates) -> Survey:
     found = _surveyed(candidates, likeness, known)
     found = found._replace(wrong=found.wrong & ~(unlabelled & (likeness >= alike)))
     for _ in range(ROUNDS if unlabelled.any() else 1):
-        scores = verifier.trust * candidates.strength.astype(float)
+        scores = prior.copy()
         for fold in (0, 1):
             mine = candidates.fold == fold
             others = drill.fold != fold if len(set(drill.fold)) > 1 else drill.fold >= 0

@@ -42,6 +42,24 @@ class Verifier:
 
 
 @dataclass(frozen=True, eq=False)
+class Proportions:
+    """What a class's boxes are like: the log of their size, and of their height over their width.
+
+    Each has a Student's t distribution, whose long tails let a good match outweigh an odd box.
+    """
+
+    mean: NDArray[np.float32]  # (2,)
+    deviation: NDArray[np.float32]  # (2,)
+    trust: float  # the weight of their log likelihood beside the verifier's score
+
+    def __post_init__(self) -> None:
+        require_array("mean", self.mean, np.float32, (2,))
+        require_array("deviation", self.deviation, np.float32, (2,))
+        require(self.deviation > 0, "a deviation of a class's proportions is not positive")
+        require(0 <= self.trust < np.inf, f"trust {self.trust} is out of range")
+
+
+@dataclass(frozen=True, eq=False)
 class ShapeClass:
     """Sizes are in pixels, and are the geometric mean of a box's sides."""
 
@@ -49,6 +67,7 @@ class ShapeClass:
     smallest: float
     median: float
     largest: float
+    proportions: Proportions
     verifier: Verifier
 
     def __post_init__(self) -> None:
