@@ -9,7 +9,8 @@ import numpy as np
 
 from partwise._boxes import areas
 from partwise._evidence.patches import prepare
-from partwise._inference.detect import clipped, detect
+from partwise._gpu.devices import detect_on
+from partwise._inference.detect import clipped
 from partwise._inference.tiles import searches_for
 from partwise._io.datasets import Data, Images, labelled_pages, pages_of
 from partwise._io.images import ImageLike, read_image
@@ -46,6 +47,7 @@ class Model:
         scales: tuple[float, float] | None = None,
         *,
         mirror: bool = False,
+        device: str = "cpu",
     ) -> Detections:
         """Find and parse every instance in an image.
 
@@ -57,12 +59,14 @@ class Model:
                 its largest. The default is the model's.
             mirror: Also find mirror images, in a second pass. A model that was learned with
                 `mirror` always does, in one.
+            device: "cpu", or "cuda" for PyTorch's current GPU, which needs the `gpu` extra.
 
         Raises:
-            PartwiseError: If the image cannot be read, or an option is out of range.
+            PartwiseError: If the image cannot be read, an option is out of range, or the device
+                is not there.
         """
         threshold, detector = checked_threshold(threshold), self._detector
-        searches = self._searches
+        detect, searches = detect_on(device), self._searches
         if scales is not None:
             detector = replace(detector, scales=checked_scales(scales))
             searches = searches_for(detector)
