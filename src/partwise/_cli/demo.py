@@ -24,7 +24,7 @@ def demo(
     ] = Path("partwise-demo"),
     threads: options.Threads = None,
 ) -> None:
-    """Draw a sheet of symbols, learn them, find them, and picture the result."""
+    """Learn and find symbols on a drawn sheet, and picture the result."""
     from partwise._cli.demo_sheet import SYMBOLS, draw_example, draw_sheet
     from partwise._report.overview import overview
 

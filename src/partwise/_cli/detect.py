@@ -16,11 +16,12 @@ def detect(
     scales: options.Scales = None,
     mirror: options.Mirror = False,
     threads: options.Threads = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Find every instance of a model's classes in images."""
     threshold, searched = checked_threshold(threshold), options.parsed_scales(scales)
     options.use_threads(threads)
+    options.check_device(device)
     model = partwise.load(model_file)
-    Search(inputs, output, read=[model_file]).run(
-        model.labels, partial(model.detect, threshold=threshold, scales=searched, mirror=mirror)
-    )
+    run = partial(model.detect, threshold=threshold, scales=searched, mirror=mirror, device=device)
+    Search(inputs, output, read=[model_file]).run(model.labels, run)

@@ -30,14 +30,16 @@ def find(
     either_polarity: options.EitherPolarity = False,
     seed: options.Seed = 0,
     threads: options.Threads = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Learn a shape from one crop and find it in images."""
     threshold, searched = checked_threshold(threshold), options.parsed_scales(scales)
     options.use_threads(threads)
+    options.check_device(device)
     crops = files_at(example)
     search = Search(inputs, output, read=crops)
     label = example.resolve().name if example.is_dir() else example.stem
     model = partwise.learn(
         {label: crops}, seed=seed, scales=searched, mirror=mirror, either_polarity=either_polarity
     )
-    search.run(model.labels, partial(model.detect, threshold=threshold))
+    search.run(model.labels, partial(model.detect, threshold=threshold, device=device))

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import partwise
 from partwise._errors import PartwiseError
+from partwise._gpu.devices import detect_on
 from partwise._options import checked_scales
 
 # Paths are `readable=False` to turn off Typer's check, which would stop a batch at one bad file.
@@ -15,7 +16,7 @@ ModelFile = Annotated[
 ]
 Inputs = Annotated[
     list[Path],
-    Argument(metavar="INPUT...", readable=False, help="Images and folders, or one COCO file."),
+    Argument(metavar="INPUT", readable=False, help="Images and folders, or one COCO file."),
 ]
 ResultsFile = Annotated[
     Path | None,
@@ -23,7 +24,7 @@ ResultsFile = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Write .json (COCO results), .jsonl or .csv, instead of JSON Lines to the terminal.",
+        help="Write .json (COCO results), .jsonl or .csv, instead of printing JSON Lines.",
     ),
 ]
 Threshold = Annotated[
@@ -52,6 +53,10 @@ Seed = Annotated[
 Threads = Annotated[
     int | None, Option("--threads", metavar="N", help="The default is one a core, up to 8.")
 ]
+Device = Annotated[
+    str,
+    Option("--device", metavar="cpu|cuda", help="Where to detect; cuda needs the 'gpu' extra."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
 
@@ -63,6 +68,11 @@ def parsed_scales(text: str | None) -> tuple[float, float] | None:
     except ValueError:
         raise PartwiseError(f"--scales must be MIN:MAX, such as 0.5:2, not {text!r}") from None
     return checked_scales((least, most))
+
+
+def check_device(device: str) -> None:
+    """Fail now, rather than after learning."""
+    detect_on(device)
 
 
 def use_threads(count: int | None) -> None:

@@ -97,7 +97,9 @@ def _parsed(data: dict[str, Any], folder: Path) -> Coco:
         number = _field(entry, "id", Id, where)
         if number in names:
             raise PartwiseError(f"two categories have the id {number!r}")
-        names[number] = str(_field(entry, "name", Id, where))
+        names[number] = str(_field(entry, "name", Id, where)).strip()
+        if not names[number]:
+            raise PartwiseError(f"{where} has an empty 'name'")
 
     for where, entry in _entries(data, "annotations"):
         image, category = (_field(entry, key, Id, where) for key in ("image_id", "category_id"))
@@ -106,11 +108,11 @@ def _parsed(data: dict[str, Any], folder: Path) -> Coco:
         if category not in names:
             raise PartwiseError(f"{where} is of category {category!r}, which is not listed")
         box = _field(entry, "bbox", list, where)
-        numbers = all(type(value) in (int, float) and abs(value) < math.inf for value in box)
-        if len(box) != 4 or not numbers or min(box[2:]) < 0:
+        xywh = tuple(map(_number, box))
+        if len(xywh) != 4 or not all(map(math.isfinite, xywh)) or min(xywh[2:]) < 0:
             raise PartwiseError(f"{where} has the bbox {box}, which is not [x, y, width, height]")
-        crowd = entry.get("iscrowd") == 1
-        images[image].annotations.append(Annotation(names[category], tuple(box), crowd))
+        crowd = entry.get("iscrowd") in (1, "1")
+        images[image].annotations.append(Annotation(names[category], xywh, crowd))
     return Coco(list(images.values()), {name: number for number, name in names.items()})
 
 
@@ -124,6 +126,18 @@ def _entries(data: dict[str, Any], key: str) -> list[tuple[str, Any]]:
 def _field(entry: Any, key: str, kind: Any, where: str) -> Any:
     if not isinstance(entry, dict) or key not in entry:
         raise PartwiseError(f"{where} has no {key!r}")
-    if not isinstance(entry[key], kind):
+    value = entry[key]
+    # A table with a gap in a column turns all of that column's ids into floats.
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, kind):
         raise PartwiseError(f"{where} cannot have {entry[key]!r} as its {key!r}")
-    return entry[key]
+    return value
+
+
+def _number(value: Any) -> float:
+    """NaN for what is not a number. Files converted from XML have their numbers as text."""
+    try:
+        return math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan

@@ -1,14 +1,18 @@
 """Images as users have them, turned into upright 8-bit grey."""
 
+import math
 import os
+import sys
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from partwise._errors import PartwiseError
 from partwise._io.files import replacing
@@ -21,6 +25,14 @@ SUFFIXES = {
     *(".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
 }
 
+# Cameras and scanners put 10, 12 or this many bits in 16.
+MOST_SPARSE_BITS = 14
+
+_OTHER_BYTE_ORDER: dict[Any, str] = {
+    "RGB;16B": "RGB;16L",
+    "RGB;16L": "RGB;16B",
+    "RGB;16N": "RGB;16B" if sys.byteorder == "little" else "RGB;16L",
+}
 _changing_warnings = threading.Lock()
 
 
@@ -38,7 +50,13 @@ def read_image(image: ImageLike, name: str = "the image") -> Picture:
         with _open(name) as opened:
             if opened.format == "TIFF" and getattr(opened, "n_frames", 1) > 1:
                 raise PartwiseError(f"{name} has several pages; save each as a file of its own")
-            ImageOps.exif_transpose(opened, in_place=True)
+            low_bytes = _tiles_of_low_bytes(opened)
+            _load_upright(opened)
+            if low_bytes and (high := np.asarray(opened)).max() < 2 ** (MOST_SPARSE_BITS - 8):
+                with _open(name) as again:
+                    again.tile = low_bytes
+                    _load_upright(again)
+                    return _from_array(high.astype(np.uint16) << 8 | np.asarray(again), name)
             return _from_pillow(opened, name)
     except PartwiseError:
         raise
@@ -70,12 +88,45 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
-def _open(path: str) -> Image.Image:
+@contextmanager
+def _allowing_large_images() -> Iterator[None]:
     # Pillow warns from 89 megapixels, which an ordinary A0 scan exceeds. Its refusal of twice
     # that is our limit.
     with _changing_warnings, warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-        return Image.open(path)
+        yield
+
+
+@contextmanager
+def _open(path: str) -> Iterator[ImageFile.ImageFile]:
+    # Given a name, Pillow maps an uncompressed TIFF into memory, which scrambles a rotated one.
+    with Path(path).open("rb") as file:
+        with _allowing_large_images():
+            image = Image.open(file)
+        yield image
+
+
+def _load_upright(image: Image.Image) -> None:
+    # A TIFF warns again as it is decoded. Smaller images go on without taking the lock.
+    large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or math.inf)
+    with _allowing_large_images() if large else nullcontext():
+        ImageOps.exif_transpose(image, in_place=True)
+
+
+def _tiles_of_low_bytes(image: ImageFile.ImageFile) -> list[Any]:
+    """How to decode the low bytes of 16-bit colour; empty for any other image.
+
+    Pillow keeps only the high bytes, which hold four bits of a 12-bit scan. Told the opposite
+    byte order, it keeps the low ones.
+    """
+    tiles = []
+    for tile in image.tile:
+        layout, *rest = tile.args if isinstance(tile.args, tuple) and tile.args else (tile.args,)
+        if layout not in _OTHER_BYTE_ORDER:
+            return []
+        other = _OTHER_BYTE_ORDER[layout]
+        tiles.append(tile._replace(args=(other, *rest) if rest else other))
+    return tiles
 
 
 def _from_pillow(image: Image.Image, name: str) -> Picture:
@@ -83,6 +134,11 @@ def _from_pillow(image: Image.Image, name: str) -> Picture:
         raise PartwiseError(f"{name} has no pixels")
     if image.mode[0] in "IF":
         return _from_array(np.asarray(image), name)
+    # Pillow has no direct way from these two modes to grey.
+    if image.mode == "LAB":
+        image = image.getchannel("L")
+    elif image.mode == "La":
+        image = image.convert("LA")
     if not image.has_transparency_data:
         return Picture(np.array(image.convert("L")))
     grey, opacity = image.convert("RGBA").convert("LA").split()
@@ -116,6 +172,6 @@ def _eight_bits(array: NDArray[Any], name: str) -> Grey:
         raise PartwiseError(f"{name} is {array.dtype} from {low:g} to {high:g}, not 0 to {most}")
     if most == 1:
         return (array.clip(0, 1) * np.float32(WHITE) + np.float32(0.5)).astype(np.uint8)
-    # Cameras and scanners put 10, 12 or 14 bits in 16.
+    # The brightest pixel tells how many of the 16 bits are in use: 8, 10, 12, 14 or all.
     spare = max(0, high.bit_length() - 8)
     return (array >> (spare + spare % 2)).astype(np.uint8)

@@ -39,7 +39,8 @@ def write_model(detector: Detector, path: Path) -> None:
 
 def read_model(path: Path) -> Detector:
     if not path.is_file():
-        raise PartwiseError(f"cannot read the model {path}: there is no such file")
+        cause = "it is a folder" if path.is_dir() else "there is no such file"
+        raise PartwiseError(f"cannot read the model {path}: {cause}")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             if _KEY not in (file.metadata() or {}):

@@ -49,7 +49,7 @@ def draw_parse_on_ink(
     close_up = Image.new("L", (span, span), 255)
     close_up.paste(image, (-x0, -y0))
     place, tree = (*corner, corner[0] + side, corner[1] + side), nodes(found.parse)
-    canvas.paste(_tinted(close_up, (x0, y0), round(side), tree), place)
+    canvas.paste(_tinted(close_up, (x0, y0), round(side), found.xyxy, tree), place)
     canvas.frame(place, RULE, 1)
 
     def position(node: Node) -> Point:
@@ -76,13 +76,19 @@ def draw_parse_diagram(canvas: Canvas, place: Box, root: Parse) -> None:
             canvas.text((right, position(row[0])[1]), str(len(row)), 12, FAINT_TEXT, "rm")
 
 
-def _tinted(close_up: Image.Image, origin: Point, side: int, tree: list[Node]) -> Image.Image:
-    """Enlarged to `side` and faded, with each point of ink in the colour of the nearest leaf."""
+def _tinted(
+    close_up: Image.Image, origin: Point, side: int, box: Box, tree: list[Node]
+) -> Image.Image:
+    """Enlarged to `side` and faded, with the ink in `box` in the colour of the nearest leaf."""
+    zoom = side / close_up.width
     leaves = [node for node in tree if not node.parse.children]
-    x, y = (np.array([each.parse.xy for each in leaves]) - origin).T * side / close_up.width
+    x, y = (np.array([each.parse.xy for each in leaves]) - origin).T * zoom
     steps = np.arange(side)[:, None] + 0.5
     nearest = (((steps - y) ** 2)[:, None] + (steps - x) ** 2).argmin(axis=2)
     inks = np.array([ImageColor.getrgb(each.colour) for each in leaves])[nearest]
+    left, top, right, bottom = (np.array(box) - (*origin, *origin)) * zoom
+    inside = (top <= steps) & (steps <= bottom) & ((left <= steps) & (steps <= right)).T
+    inks[~inside] = ImageColor.getrgb(RULE)
     darkness = 1 - np.asarray(close_up.resize((side, side), Image.Resampling.BICUBIC)) / 255
     cover = FADED * (darkness - np.median(darkness)).clip(0)[:, :, None]
     return Image.fromarray((255 - cover * (255 - inks)).round().astype(np.uint8))

@@ -1,0 +1,47 @@
+import json
+
+import pytest
+
+LAMP, NOTHING = [30, 20, 58, 58], [100, 80, 10, 10]
+
+
+@pytest.fixture
+def truth(coco_file):
+    """One lamp that is there and one that is not. The diode has no box; the cable is unknown."""
+    boxes = [(40, "lamp", LAMP), (9, "lamp", NOTHING), (9, "cable", NOTHING)]
+    return coco_file({"lamp": 1, "diode": 2, "cable": 3}, boxes)
+
+
+def test_json_has_the_figures_of_the_classes_in_common(run, model_file, truth):
+    ran = run("evaluate", model_file, truth, "--json")
+    half = pytest.approx(51 / 101)  # of COCO's 101 levels of recall
+    figures = {"ap50": half, "per_class": {"lamp": half}, "precision": 0.5, "recall": 0.5}
+    assert (ran.status, json.loads(ran.out)) == (0, figures)
+    assert "'cable'" in ran.err
+
+
+def test_a_class_that_the_file_does_not_list_costs_nothing(run, model_file, coco_file):
+    ran = run("evaluate", model_file, coco_file({"lamp": 1}, [(40, "lamp", LAMP)]), "--json")
+    assert json.loads(ran.out)["precision"] == 1
+
+
+def test_the_table_has_the_same_figures(run, model_file, truth):
+    lines = run("evaluate", model_file, truth).out.splitlines()
+    assert [line.split() for line in lines[:2]] == [["class", "AP50"], ["lamp", "0.505"]]
+    assert "precision 0.500 and recall 0.500" in lines[-1]
+
+
+def test_data_without_boxes_is_refused(run, model_file, coco_file, demo):
+    for data in (coco_file({"lamp": 1}), demo / "examples", "a.png"):
+        run("evaluate", model_file, data).assert_refused(data, "no boxes")
+
+
+def test_no_class_in_common_names_both_sides(run, model_file, coco_file):
+    truth = coco_file({"Lamp": 1}, [(40, "Lamp", LAMP)])
+    run("evaluate", model_file, truth).assert_refused(truth, "in common", "'Lamp'", "'lamp'")
+
+
+def test_a_missing_image_stops_it_rather_than_bend_the_figures(run, model_file, coco_file, pages):
+    truth = coco_file({"lamp": 1}, [(40, "lamp", LAMP)])
+    (pages / "b.png").unlink()
+    run("evaluate", model_file, truth, "--json").assert_refused("b.png", "No such file")
