@@ -1,0 +1,62 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from partwise._boxes import ious
+from partwise._inference.competition import after_rivalry, one_for_each_object
+from tests.naive import competition as naive
+from tests.naive.models import generators
+
+counts = st.integers(0, 60)
+
+
+def crowd(rng, count):
+    """Whole numbers on a small field, so that boxes nest, touch and coincide, and odds tie."""
+    corners = rng.integers(14, size=(count, 2))
+    xyxy = np.hstack([corners, corners + rng.integers(2, 12, (count, 2))]).astype(float)
+    return xyxy, rng.integers(3, size=count, dtype=np.int32), rng.integers(-6, 7, count) / 2
+
+
+def rivalry(*detections):
+    xyxy, odds = zip(*detections, strict=True)
+    labels = np.arange(len(odds), dtype=np.int32)
+    return after_rivalry(np.array(xyxy, float), labels, np.array(odds, float)).tolist()
+
+
+@given(generators, counts)
+def test_the_sweep_keeps_the_objects_that_comparing_all_pairs_does(rng, count):
+    candidates = crowd(rng, count)
+    expected = naive.one_for_each_object(*candidates)
+
+    best, boxes = one_for_each_object(*candidates)
+
+    assert best.tolist() == list(expected)
+    np.testing.assert_allclose(boxes, np.reshape(list(expected.values()), (-1, 4)))
+
+
+@given(generators, counts)
+def test_the_sweep_finds_the_rivals_that_comparing_all_pairs_does(rng, count):
+    xyxy, label, odds = crowd(rng, count)
+    detections = xyxy, label, np.sort(odds)[::-1]
+    assert after_rivalry(*detections).tolist() == naive.after_rivalry(*detections)
+
+
+@given(generators)
+def test_the_table_of_overlaps_equals_taking_each_pair(rng):
+    first, second = crowd(rng, 5)[0], crowd(rng, 7)[0]
+    expected = [[naive.iou(one, other) for other in second] for one in first]
+    np.testing.assert_allclose(ious(first, second), expected)
+
+
+def test_a_suppressed_candidate_suppresses_no_other():
+    chain = np.array([(0, 0, 10, 10), (4, 0, 14, 10), (8, 0, 18, 10)], float)
+    best, _ = one_for_each_object(chain, np.zeros(3, np.int32), np.array([3.0, 2, 1]))
+    assert best.tolist() == [0, 2]
+
+
+def test_a_likely_whole_beats_a_more_certain_piece():
+    assert rivalry(((0, 0, 4, 4), 5), ((0, 0, 10, 10), 1)) == [-1, 1]
+
+
+def test_an_unlikely_whole_beats_nothing():
+    assert rivalry(((0, 0, 4, 4), 5), ((0, 0, 10, 10), -1)) == [5, -1]

@@ -1,0 +1,201 @@
+"""Exactness: the fast passes equal a naive dynamic program, which equals brute force."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from partwise._inference.bottom_up import bottom_up
+from partwise._inference.plan import make_plan
+from partwise._inference.proposals import locate
+from partwise._inference.top_down import top_down
+from partwise._model.hierarchy import MAX_LEAVES, Hierarchy
+from partwise._vectors import RUN
+from tests.naive import dynamic_program, enumeration, proposals
+from tests.naive.models import generators, lattices, level, random_hierarchy, random_maps
+from tests.naive.relation import Tree
+
+MOST_PARSES = 20_000
+
+
+def plan_for_all(hierarchy):
+    return make_plan(hierarchy, range(hierarchy.sizes[-1]))
+
+
+def maps_for(rng, hierarchy, roots):
+    """Leaf evidence with room for (rows, columns) of roots inside the margin, and their places."""
+    plan = plan_for_all(hierarchy)
+    step = plan.steps[-1]
+    shape = (2 * -(-plan.margin // step) + roots) * step
+    places = dynamic_program.places_within(plan.margin, step, shape)
+    assert len(places) == roots[0] * roots[1]
+    return random_maps(rng, hierarchy.leaves, shape), places
+
+
+def some(rng, places):
+    """The first and the last, which touch the margin, and a few others."""
+    return [places[i] for i in (0, -1, *rng.integers(len(places), size=2))]
+
+
+def fast_forest(plan, leaves, places):
+    """Each object of the plan at each place."""
+    count = len(plan.stages[-1].parts)
+    objects = np.repeat(np.arange(count), len(places))
+    return top_down(plan, bottom_up(plan, leaves), objects, np.array(places * count))
+
+
+def fast_parses(plan, leaves, places):
+    forest, trees, parents = fast_forest(plan, leaves, places), [], []
+    numbers = [range(len(leaves)), *(stage.parts.tolist() for stage in plan.stages)]
+    for nodes, parts in zip(forest, numbers, strict=True):
+        children = [[] for _ in nodes.index]
+        for tree, parent in zip(trees, parents, strict=True):
+            children[parent].append(tree)
+        trees = [
+            Tree(parts[index], tuple(place.tolist()), int(evidence), tuple(below))
+            for index, place, evidence, below in zip(*nodes[:3], children, strict=True)
+        ]
+        parents = nodes.parent
+    return trees
+
+
+def assert_equals_the_dynamic_program(rng, hierarchy, roots):
+    leaves, places = maps_for(rng, hierarchy, roots)
+    plan, (ys, xs) = plan_for_all(hierarchy), np.transpose(places)
+    naive = dynamic_program.bottom_up(hierarchy, leaves)
+    np.testing.assert_array_equal(bottom_up(plan, leaves)[-1][:, ys, xs], naive[-1][:, ys, xs])
+    places = some(rng, places)
+    assert fast_parses(plan, leaves, places) == [
+        dynamic_program.top_down(hierarchy, naive, part, place)
+        for part in range(hierarchy.sizes[-1])
+        for place in places
+    ]
+
+
+def test_a_t_and_an_l_share_their_bars_and_are_parsed_as_worked_by_hand():
+    horizontal, vertical = [(0, 0, -1), (0, 0, 0), (0, 0, 1)], [(1, -1, 0), (1, 0, 0), (1, 1, 0)]
+    tee, ell = [(0, -2, 0), (1, 0, 0)], [(0, 2, 1), (1, 0, 0)]
+    hierarchy = Hierarchy(2, (level([horizontal, vertical], reach=0), level([tee, ell])))
+    leaves = np.full((2, 11, 11), -10, np.int8)
+    leaves[0, 3, 5:8] = 30  # the T's bar, a step to the right: half a nat, or 8 units
+    leaves[1, 4:7, 5] = 20
+
+    as_tee, as_ell = fast_parses(plan_for_all(hierarchy), leaves, [(5, 5)])
+
+    assert (as_tee.evidence, as_ell.evidence) == (90 - 8 + 60, -30 + 60)
+    assert [bar[:3] for bar in as_tee.children] == [(0, (3, 6), 90), (1, (5, 5), 60)]
+    assert [bar[:3] for bar in as_ell.children] == [(0, (7, 6), -30), (1, (5, 5), 60)]
+
+
+@given(generators, lattices(most_reach=1))
+def test_the_dynamic_program_and_the_fast_passes_equal_enumeration(rng, shapes):
+    for _ in range(20):
+        hierarchy = random_hierarchy(rng, shapes, children=(1, 2), offset=2)
+        if small := enumeration.count_parses(hierarchy.levels, 0) <= MOST_PARSES:
+            break
+    assume(small)
+    leaves, [place] = maps_for(rng, hierarchy, (1, 1))
+
+    best = enumeration.best_parse(hierarchy, leaves, 0, place)
+
+    naive = dynamic_program.bottom_up(hierarchy, leaves)
+    assert dynamic_program.top_down(hierarchy, naive, 0, place) == best
+    assert fast_parses(plan_for_all(hierarchy), leaves, [place])[0] == best
+
+
+@pytest.mark.parametrize("columns", [1, RUN + 7], ids=["narrow", "wide"])
+@given(rng=generators, shapes=lattices())
+def test_the_fast_passes_equal_the_dynamic_program(columns, rng, shapes):
+    hierarchy = random_hierarchy(rng, shapes, children=(1, 5))
+    assert_equals_the_dynamic_program(rng, hierarchy, (2, columns))
+
+
+@pytest.mark.parametrize("reach", [0, 1, 3])
+@pytest.mark.parametrize("stride", [(1, 1), (1, 2), (2, 1), (2, 2), (3, 2), (1, 3)], ids=str)
+def test_each_stride_is_exact_at_widths_around_those_of_whole_blocks(stride, reach):
+    rng = np.random.default_rng([*stride, reach])
+    for columns in (1, RUN - 6, RUN - 1, RUN, RUN + 1, RUN + 2, 2 * RUN + 1):
+        # Two levels, because leaves have 8 bits and parts have 16.
+        hierarchy = random_hierarchy(rng, [(stride, reach)] * 2, (1, 3), parts=2, offset=1)
+        assert_equals_the_dynamic_program(rng, hierarchy, (1, columns))
+
+
+@given(generators, lattices())
+def test_shared_inference_equals_running_each_object_alone(rng, shapes):
+    hierarchy = random_hierarchy(rng, shapes, children=(2, 4), parts=6)
+    leaves, places = maps_for(rng, hierarchy, (2, 3))
+
+    alone = [
+        tree
+        for part in range(hierarchy.sizes[-1])
+        for tree in fast_parses(make_plan(hierarchy, [part]), leaves, places)
+    ]
+
+    assert fast_parses(plan_for_all(hierarchy), leaves, places) == alone
+
+
+@given(generators, lattices(most_reach=3), st.integers(0, 12))
+def test_no_parse_of_an_object_reaches_beyond_its_own_margin(rng, shapes, offset):
+    hierarchy = random_hierarchy(rng, shapes, children=(1, 3), offset=offset)
+    part = int(rng.integers(hierarchy.sizes[-1]))
+    margin = make_plan(hierarchy, [part]).margin
+
+    # The first and last cell that any descendant covers, from a root at the origin.
+    spans = [(part, np.zeros(2, int), np.zeros(2, int))]
+    for each in reversed(hierarchy.levels):
+        spans = [
+            (
+                each.child[link],
+                first * each.stride + each.offset[link] - each.reach,
+                (last + 1) * each.stride - 1 + each.offset[link] + each.reach,
+            )
+            for parent, first, last in spans
+            for link in np.flatnonzero(each.parent == parent)
+        ]
+
+    cell = np.prod([stride for stride, _ in shapes], axis=0)
+    assert all(
+        (first >= -margin).all() and (last < cell + margin).all() for _, first, last in spans
+    )
+
+
+@pytest.mark.parametrize("extreme", [-128, 127])
+def test_the_largest_object_does_not_overflow(extreme):
+    row = [(0, 0, x) for x in range(MAX_LEAVES // 10)]
+    levels = (
+        level([row]),
+        level([[(0, y, 0) for y in range(10)]]),
+        level([[(0, 0, 0)]], spread=0.01),
+    )
+    hierarchy = Hierarchy(1, levels)
+    leaves, places = maps_for(np.random.default_rng(0), hierarchy, (1, 1))
+
+    [tree] = fast_parses(plan_for_all(hierarchy), np.full_like(leaves, extreme), places)
+
+    assert tree.evidence == extreme * MAX_LEAVES
+
+
+def test_a_plan_computes_only_the_parts_of_its_objects_and_each_spread_once():
+    bars = level([[(0, 0, 0)], [(1, 0, 0)], [(0, 0, 1), (1, 0, 0)]])
+    # Part 2 is read at three offsets, two of them a whole stride apart.
+    objects = level([[(1, 0, 0)], [(2, 0, 0), (0, 0, 0)], [(2, 2, -4), (2, 1, 0)]], stride=(2, 2))
+
+    lower, upper = make_plan(Hierarchy(2, (bars, objects)), [1, 2]).stages
+
+    assert (lower.parts.tolist(), upper.parts.tolist()) == ([0, 2], [1, 2])
+    assert (len(lower.source), len(upper.source)) == (2, 3)
+
+
+@given(generators, lattices())
+def test_a_root_is_located_at_the_mean_of_where_its_leaves_put_it(rng, shapes):
+    hierarchy = random_hierarchy(rng, shapes, children=(1, 4))
+    leaves, places = maps_for(rng, hierarchy, (1, 2))
+    plan, naive = plan_for_all(hierarchy), dynamic_program.bottom_up(hierarchy, leaves)
+
+    expected = [
+        proposals.locate(hierarchy.levels, dynamic_program.top_down(hierarchy, naive, part, place))
+        for part in range(hierarchy.sizes[-1])
+        for place in places
+    ]
+
+    np.testing.assert_allclose(locate(plan, fast_forest(plan, leaves, places)), expected)

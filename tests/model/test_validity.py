@@ -1,0 +1,119 @@
+"""The kernels trust every index, so no invalid model may be built."""
+
+from dataclasses import FrozenInstanceError, replace
+
+import numpy as np
+import pytest
+
+from partwise import PartwiseError
+from partwise._model.detector import Detector, Objects, Proportions, ShapeClass
+from partwise._model.hierarchy import MAX_LEAVES, MAX_OFFSET, MAX_REACH, MAX_STRIDE, Hierarchy
+from tests.naive.models import level, random_leaves, random_verifier
+
+rng = np.random.default_rng(0)
+LEVEL = level([[(0, 0, 0), (1, 0, 2)], [(63, 1, 0)]])
+HIERARCHY = Hierarchy(64, (LEVEL,))
+LEAVES, VERIFIER = random_leaves(rng), random_verifier(rng)
+PROPORTIONS = Proportions(np.zeros(2, np.float32), np.ones(2, np.float32), trust=1.0)
+SHAPE = ShapeClass("valve", 10.0, 20.0, 30.0, PROPORTIONS, VERIFIER)
+OBJECTS = Objects(
+    label=np.int32([0, 1]),
+    mirrored=np.zeros(2, bool),
+    sides=np.ones((2, 2), np.float32),
+    centre=np.zeros((2, 2), np.float32),
+    floor=np.zeros(2, np.float32),
+    gain=np.ones(2, np.float32),
+)
+DETECTOR = Detector(LEAVES, HIERARCHY, OBJECTS, (SHAPE, replace(SHAPE, label="pump")), (0.8, 1.25))
+
+
+def first_set_to(value, array):
+    array = array.copy()
+    array.flat[0] = value
+    return array
+
+
+FAULTS = [
+    (LEVEL, {"child": [0, 1, 63]}, "child is not an array"),
+    (LEVEL, {"child": LEVEL.child.astype(np.int64)}, "child is int64"),
+    (LEVEL, {"offset": LEVEL.offset[:2]}, r"offset is int32 \(2, 2\)"),
+    (LEVEL, {"offset": first_set_to(MAX_OFFSET + 1, LEVEL.offset)}, "offset is over"),
+    (LEVEL, {"offset": first_set_to(-(2**31), LEVEL.offset)}, "offset is over"),
+    (LEVEL, {"spread": first_set_to(0, LEVEL.spread)}, "spread is not positive"),
+    (LEVEL, {"spread": first_set_to(np.nan, LEVEL.spread)}, "spread is not finite"),
+    (LEVEL, {"stride": (0, 1)}, r"stride \(0, 1\)"),
+    (LEVEL, {"stride": (1, MAX_STRIDE + 1)}, "stride"),
+    (LEVEL, {"stride": (1, 1.5)}, "stride"),
+    (LEVEL, {"stride": (1, 1, 1)}, "stride"),
+    (LEVEL, {"reach": -1}, "reach -1"),
+    (LEVEL, {"reach": MAX_REACH + 1}, "reach"),
+    (LEVEL, {"first": np.int32([0])}, "dictionary is empty"),
+    (LEVEL, {"first": np.int32([0, 2, 4])}, "do not add up"),
+    (LEVEL, {"first": np.int32([1, 2, 3])}, "do not add up"),
+    (LEVEL, {"first": np.int32([0, 3, 3])}, "no children"),
+    (LEVEL, {"first": np.int32([0, 7, 3])}, "no children"),
+    (HIERARCHY, {"levels": ()}, "needs a level"),
+    (HIERARCHY, {"leaves": 63}, "level 1 has an unknown child"),
+    (HIERARCHY, {"levels": (LEVEL, level([[(2, 0, 0)]]))}, "level 2 has an unknown child"),
+    (HIERARCHY, {"levels": (level([[(-1, 0, 0)]]),)}, "unknown child"),
+    (HIERARCHY, {"levels": (LEVEL, level([[(0, 0, 0)] * (MAX_LEAVES // 2 + 1)]))}, "more than"),
+    (LEAVES, {"whitening": LEAVES.whitening[1:]}, "whitening is"),
+    (LEAVES, {"centre": LEAVES.centre[1:]}, "centre is"),
+    (LEAVES, {"filters": LEAVES.filters[1:]}, "filters is"),
+    (LEAVES, {"filters": LEAVES.filters[:, :48]}, "48 leaves"),
+    (LEAVES, {"filters": LEAVES.filters[:, :0]}, "0 leaves"),
+    (LEAVES, {"softening": 0.0}, "softening 0"),
+    (LEAVES, {"softening": np.nan}, "softening nan"),
+    (LEAVES, {"chance": -1}, "chance -1"),
+    (LEAVES, {"chance": 128}, "chance 128"),
+    (VERIFIER, {"weights": VERIFIER.weights[:4]}, "weights is"),
+    (VERIFIER, {"weights": first_set_to(np.inf, VERIFIER.weights)}, "weights is not finite"),
+    (VERIFIER, {"weights": VERIFIER.weights[:, :0], "unseen": VERIFIER.unseen[:0]}, "no weights"),
+    (VERIFIER, {"bias": VERIFIER.bias[:1]}, "bias is"),
+    (VERIFIER, {"unseen": VERIFIER.unseen[1:]}, "unseen is"),
+    (VERIFIER, {"context": 1.5}, "context 1.5"),
+    (VERIFIER, {"trust": np.nan}, "trust nan"),
+    (PROPORTIONS, {"deviation": np.float32([1, 0])}, "deviation .* is not positive"),
+    (PROPORTIONS, {"trust": -1.0}, "trust -1"),
+    (SHAPE, {"label": 7}, "label 7"),
+    (SHAPE, {"median": 40.0}, "sizes of class 'valve'"),
+    (SHAPE, {"smallest": 0.0}, "sizes of class 'valve'"),
+    (SHAPE, {"largest": np.inf}, "sizes of class 'valve'"),
+    (OBJECTS, {"mirrored": np.zeros(3, bool)}, "mirrored is"),
+    (OBJECTS, {"sides": first_set_to(0, OBJECTS.sides)}, "side is not positive"),
+    (OBJECTS, {"centre": first_set_to(MAX_OFFSET + 1, OBJECTS.centre)}, "centre is over"),
+    (OBJECTS, {"floor": first_set_to(np.nan, OBJECTS.floor)}, "floor is not finite"),
+    (OBJECTS, {"gain": first_set_to(-1, OBJECTS.gain)}, "gain is not positive"),
+    (DETECTOR, {"scales": (2.0, 1.0)}, r"scales \(2.0, 1.0\)"),
+    (DETECTOR, {"scales": (0.0, 1.0)}, "scales"),
+    (DETECTOR, {"leaves": random_leaves(rng, count=128)}, "counts of leaves"),
+    (DETECTOR, {"hierarchy": Hierarchy(64, (level([[(0, 0, 0)]]),))}, "counts of objects"),
+    (DETECTOR, {"classes": (SHAPE,)}, "objects and classes"),
+    (DETECTOR, {"objects": replace(OBJECTS, label=np.int32([0, 0]))}, "objects and classes"),
+    (DETECTOR, {"objects": replace(OBJECTS, label=np.int32([1, 0]))}, "not in the order"),
+    (
+        DETECTOR,
+        {"classes": (SHAPE, replace(SHAPE, verifier=random_verifier(rng, leaves=128)))},
+        "verifier is for other leaves",
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("valid", "change", "message"),
+    FAULTS,
+    ids=[f"{type(valid).__name__}.{next(iter(change))}" for valid, change, _ in FAULTS],
+)
+def test_an_invalid_model_is_refused_with_the_cause(valid, change, message):
+    with pytest.raises(PartwiseError, match=message):
+        replace(valid, **change)
+
+
+def test_a_depth_that_does_not_fill_the_vectors_is_refused():
+    with pytest.raises(PartwiseError, match="depth 24"):
+        random_leaves(np.random.default_rng(0), depth=24)
+
+
+def test_a_checked_field_cannot_be_replaced_afterwards():
+    with pytest.raises(FrozenInstanceError):
+        LEVEL.reach = -1

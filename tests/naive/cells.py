@@ -1,0 +1,42 @@
+"""Cells, in floating point and with a true arctangent."""
+
+import numpy as np
+from scipy import ndimage
+
+from partwise._evidence.cells import CELL_UNIT, FAINT, GRAIN, NORMALISING_RADIUS
+from partwise._model.leaves import ORIENTATIONS
+from tests.naive.pyramid import sample_step, samples
+
+POOLING = np.outer([1, 3, 3, 1], [1, 3, 3, 1]) / 64
+
+
+def cells(image, window, signed):
+    """(height, width, ORIENTATIONS), not rounded."""
+    radius = NORMALISING_RADIUS
+    height, width = window.height + 2 * radius, window.width + 2 * radius
+    # Cell c holds samples 2c and 2c + 1, and also gathers one on each side.
+    rows = 2 * (window.top - radius) + np.arange(-1, 2 * height + 1)
+    columns = 2 * (window.left - radius) + np.arange(-1, 2 * width + 1)
+    votes = _votes(image, window.rung, rows, columns, signed)
+
+    pooled = np.empty((height, width, ORIENTATIONS))
+    for y, x in np.ndindex(height, width):
+        pooled[y, x] = np.tensordot(POOLING, votes[2 * y : 2 * y + 4, 2 * x : 2 * x + 4])
+    usual = ndimage.uniform_filter(pooled.sum(axis=2), 2 * radius + 1)
+    normalised = pooled / (usual[:, :, None] + FAINT)
+    return CELL_UNIT * np.sqrt(normalised[radius:-radius, radius:-radius])
+
+
+def _votes(image, rung, rows, columns, signed):
+    """Each gradient's strength, shared between its two nearest orientations."""
+    dy = samples(image, rung, rows + 1, columns) - samples(image, rung, rows - 1, columns)
+    dx = samples(image, rung, rows, columns + 1) - samples(image, rung, rows, columns - 1)
+    inside = [
+        (numbers >= 0) & (numbers * sample_step(rung) < length)
+        for numbers, length in zip((rows, columns), image.shape, strict=True)
+    ]
+    strength = np.maximum(np.hypot(dy, dx) - GRAIN, 0) * np.outer(*inside)
+    position = np.arctan2(dy, dx) / (2 * np.pi if signed else np.pi) * ORIENTATIONS
+    ahead = (position[:, :, None] - np.arange(ORIENTATIONS)) % ORIENTATIONS
+    distance = np.minimum(ahead, ORIENTATIONS - ahead)
+    return strength[:, :, None] * np.maximum(1 - distance, 0)

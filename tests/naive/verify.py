@@ -1,0 +1,47 @@
+"""The verifier's pooling and its corrections, a box at a time."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from partwise._inference.verify import MAX_CORRECTION, STEPS
+
+
+def pooled(verifier, leaves, image, limit, box):
+    """(rows, columns, leaves) for one box. `image` and `limit` are top, bottom, left, right."""
+    rows, columns, _ = verifier.unseen.shape
+    down = _bins(box[0], box[2] * (1 + 2 * verifier.context), rows, *limit[:2])
+    across = _bins(box[1], box[3] * (1 + 2 * verifier.context), columns, *limit[2:])
+    features = verifier.unseen.copy()
+    for row, (y, ys) in enumerate(down):
+        for column, (x, xs) in enumerate(across):
+            if image[0] <= y <= image[1] and image[2] <= x <= image[3]:
+                features[row, column] = leaves[ys][:, xs].max(axis=(0, 1), initial=0)
+    return features
+
+
+def _bins(centre, length, count, low, high):
+    """Each bin's middle, and the cells with their centres in it, or else the nearest one."""
+    edges = np.linspace(centre - length / 2, centre + length / 2, count + 1)
+    cells, bins = np.arange(-200, 200), []
+    for start, end in pairwise(edges):
+        middle = (start + end) / 2
+        held = cells[(start < cells + 0.5) & (cells + 0.5 <= end)]
+        if not len(held):
+            held = cells[[np.abs(cells + 0.5 - middle).argmin()]]
+        bins.append((middle, held[(low <= held) & (held < high)]))
+    return bins
+
+
+def outputs(verifier, features):
+    """The score, and then the four corrections."""
+    return (verifier.weights.astype(float) * features).sum(axis=(1, 2, 3)) + verifier.bias
+
+
+def corrected(verifier, leaves, image, limit, box):
+    for _ in range(STEPS):
+        changes = outputs(verifier, pooled(verifier, leaves, image, limit, box))[1:]
+        down, across, taller, wider = changes.clip(-MAX_CORRECTION, MAX_CORRECTION)
+        y, x, height, width = box
+        box = y + down * height, x + across * width, height * np.exp(taller), width * np.exp(wider)
+    return box
