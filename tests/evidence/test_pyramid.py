@@ -35,6 +35,6 @@ def test_samples_equal_a_triangle_filter_inside_and_outside_the_image(rng, heigh
 @pytest.mark.parametrize("rung", range(-1, 9))
 def test_a_sample_of_a_ramp_has_the_grey_of_its_own_place(rung):
     ramp = np.tile(np.arange(0, 256, 2, dtype=np.uint8), (64, 1))  # 2x - 1 at x
-    places = (np.arange(2, 10) + 0.5) * 2 ** (rung / 2) / 2
+    places = np.arange(2, 10) * 2 ** (rung / 2) / 2
     samples = Pyramid(ramp, rung).samples(Window(rung, 1, 1, 1, 4))
     np.testing.assert_allclose(samples[0], 2 * places - 1, atol=0.2 * 2 ** (max(rung, 2) / 2))

@@ -34,14 +34,13 @@ def test_ridge_fits_a_constant_target_with_its_bias_alone():
     assert (weights.tolist(), bias) == ([0] * 10, 2)
 
 
-@given(generators, depths, decays, st.booleans())
-def test_logistic_regression_reaches_newtons_minimum_from_any_start(rng, depth, decay, warm):
+@given(generators, depths, decays)
+def test_logistic_regression_reaches_newtons_minimum(rng, depth, decay):
     features, target = problem(rng, depth)
     importance = rng.uniform(0.2, 3, len(target)) / len(target)
     task = features, target > 0, importance, decay
-    start = (rng.normal(0, 0.01, depth).astype(np.float32), 1.0) if warm else None
     least = naive.logistic_objective(*task, *naive.logistic(*task))
 
-    reached = naive.logistic_objective(*task, *logistic(*task, start))
+    reached = naive.logistic_objective(*task, *logistic(*task))
 
     assert reached == pytest.approx(least, abs=5e-3)

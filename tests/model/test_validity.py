@@ -15,7 +15,7 @@ LEVEL = level([[(0, 0, 0), (1, 0, 2)], [(63, 1, 0)]])
 HIERARCHY = Hierarchy(64, (LEVEL,))
 LEAVES, VERIFIER = random_leaves(rng), random_verifier(rng)
 PROPORTIONS = Proportions(np.zeros(2, np.float32), np.ones(2, np.float32), trust=1.0)
-SHAPE = ShapeClass("valve", 10.0, 20.0, 30.0, PROPORTIONS, VERIFIER)
+SHAPE = ShapeClass("valve", 10.0, 20.0, 30.0, False, PROPORTIONS, VERIFIER)
 OBJECTS = Objects(
     label=np.int32([0, 1]),
     mirrored=np.zeros(2, bool),

@@ -14,7 +14,7 @@ def cells(image, window, signed):
     """(height, width, ORIENTATIONS), not rounded."""
     radius = NORMALISING_RADIUS
     height, width = window.height + 2 * radius, window.width + 2 * radius
-    # Cell c holds samples 2c and 2c + 1, and also gathers one on each side.
+    # Cell c holds gradients 2c and 2c + 1, and also gathers one on each side.
     rows = 2 * (window.top - radius) + np.arange(-1, 2 * height + 1)
     columns = 2 * (window.left - radius) + np.arange(-1, 2 * width + 1)
     votes = _votes(image, window.rung, rows, columns, signed)
@@ -29,8 +29,8 @@ def cells(image, window, signed):
 
 def _votes(image, rung, rows, columns, signed):
     """Each gradient's strength, shared between its two nearest orientations."""
-    dy = samples(image, rung, rows + 1, columns) - samples(image, rung, rows - 1, columns)
-    dx = samples(image, rung, rows, columns + 1) - samples(image, rung, rows, columns - 1)
+    (a, b), (c, d) = ([samples(image, rung, rows + y, columns + x) for x in (0, 1)] for y in (0, 1))
+    dy, dx = (c + d) - (a + b), (b + d) - (a + c)
     inside = [
         (numbers >= 0) & (numbers * sample_step(rung) < length)
         for numbers, length in zip((rows, columns), image.shape, strict=True)

@@ -29,7 +29,7 @@ def _filter(numbers, step, length):
     radius = max(step, MIN_RADIUS)
     matrix = np.zeros((len(numbers), length))
     for row, number in zip(matrix, numbers, strict=True):
-        centre = (number + 0.5) * step
+        centre = number * step
         for pixel in range(int(centre) - 5, int(centre) + 6):
             row[np.clip(pixel, 0, length - 1)] += max(0, 1 - abs(pixel + 0.5 - centre) / radius)
     return matrix / matrix.sum(axis=1, keepdims=True)

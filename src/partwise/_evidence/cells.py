@@ -11,10 +11,10 @@ from partwise._model.rungs import cell_size
 from partwise._scratch import scratch
 from partwise._vectors import kernel
 
-# Differences of up to this many grey levels, two samples apart, are paper grain. Higher makes
-# more of a page blank, and so free, and loses faint ink.
+# Slopes of up to this many grey levels to a cell are paper grain. Higher makes more of a page
+# blank, and so free, and loses faint ink.
 GRAIN = 3.0
-# A neighbourhood with this mean difference counts half. Lower finds fainter ink, and more noise.
+# A neighbourhood with this mean slope counts half. Lower finds fainter ink, and more noise.
 FAINT = 4.0
 # Contrast is evened out over this many cells to each side.
 NORMALISING_RADIUS = 2
@@ -47,12 +47,16 @@ def _gradients(
     strength: NDArray[np.float32],
     angle: NDArray[np.float32],
 ) -> None:
-    """Row y's gradients, for columns 1 onward. Angles are in bins, from 0 to `turns` circles."""
-    above, row, below = samples[y - 1], samples[y], samples[y + 1]
+    """The gradient amid each 2 x 2 samples of rows y and y + 1, for columns 1 onward.
+
+    A wider difference would blur the wheels of a car. Angles are in bins, up to `turns` circles.
+    """
+    row, below = samples[y], samples[y + 1]
     quarter = np.float32(ORIENTATIONS * turns / 4)
     zero, half, one, two = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
     for x in range(len(strength)):
-        dx, dy = row[x + 2] - row[x], below[x + 1] - above[x + 1]
+        falling, rising = below[x + 2] - row[x + 1], row[x + 2] - below[x + 1]
+        dx, dy = falling + rising, falling - rising
         strength[x] = np.sqrt(dx * dx + dy * dy) - np.float32(GRAIN)
         # The arctangent in quarter turns, to within 0.3 degrees, in a form that vectorises.
         t = (abs(dy) - abs(dx)) / (abs(dy) + abs(dx) + np.float32(1e-6))

@@ -1,4 +1,4 @@
-"""Any window of an image at any rung, two samples to a cell."""
+"""Any window of an image at any rung, two samples to a cell: on its edge and in its middle."""
 
 from typing import NamedTuple
 
@@ -82,7 +82,7 @@ def _taps(
     radius = max(step, MIN_RADIUS)
     index, weight = np.empty((count, TAPS), np.uint32), np.empty((count, TAPS), np.float32)
     for i in range(count):
-        centre = (start + i + 0.5) * step - 0.5
+        centre = (start + i) * step - 0.5
         first, total = int(np.floor(centre)) - 1, 0.0
         for t in range(TAPS):
             index[i, t] = min(max(first + t, 0), length - 1)

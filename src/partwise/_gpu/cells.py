@@ -76,13 +76,14 @@ def _gradients(
     GRAIN: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
-    """The gradient at each sample but the outermost. Beyond the bounds it has no strength."""
+    """The gradient amid each 2 x 2 samples but the first. Beyond the bounds it has no strength."""
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     live = i < height * width
     y, x, pitch = i // width + 1, i % width + 1, width + 2
     at = samples + y * pitch + x
-    dx = tl.load(at + 1, live, 0.0) - tl.load(at - 1, live, 0.0)
-    dy = tl.load(at + pitch, live, 0.0) - tl.load(at - pitch, live, 0.0)
+    falling = tl.load(at + pitch + 1, live, 0.0) - tl.load(at, live, 0.0)
+    rising = tl.load(at + 1, live, 0.0) - tl.load(at + pitch, live, 0.0)
+    dx, dy = falling + rising, falling - rising
     total = tl.maximum(tl.sqrt_rn(dx * dx + dy * dy) - GRAIN, 0.0)
     inside = (y >= top) & (y < bottom) & (x >= left) & (x < right)
     tl.store(strength + i, tl.where(inside, total, 0.0), live)

@@ -62,7 +62,10 @@ def _best(
     end = len(costs) - 1
     # Of fewer than four terms the last is taken again, which changes no maximum.
     d1, d2, d3 = min(1, end), min(2, end), min(3, end)
-    taps, four = (0, d1 * pitch, d2 * pitch, d3 * pitch), (costs[0], costs[d1], costs[d2], costs[d3])
+    taps, four = (
+        (0, d1 * pitch, d2 * pitch, d3 * pitch),
+        (costs[0], costs[d1], costs[d2], costs[d3]),
+    )
     for y in range(len(out)):
         base = start + y * line
         first = max(0, -(base // stride))

@@ -12,7 +12,7 @@ from partwise._evidence.pyramid import Pyramid, Window
 from partwise._inference.plan import Plan, make_plan
 from partwise._model.detector import Detector, Objects
 from partwise._model.hierarchy import Hierarchy
-from partwise._model.rungs import FINEST_RUNG, cell_size, nearest_rung, rung_for
+from partwise._model.rungs import FINEST_RUNG, Gauge, cell_size, nearest_rung
 from partwise._vectors import LANES
 
 # The longest side of a tile's core, in cells. Larger tiles repeat less work in their margins,
@@ -42,7 +42,7 @@ class Tile(NamedTuple):
 def searches_for(detector: Detector, scales: tuple[float, float] | None = None) -> list[Search]:
     """Searches from `scales[0]` times each class's smallest size to `scales[1]` its largest."""
     hierarchy, objects = detector.hierarchy, detector.objects
-    medians = np.array([each.median for each in detector.classes])
+    gauge = Gauge(*np.array([each.gauge for each in detector.classes]).T[:, objects.label, None])
     sizes = np.array([(each.smallest, each.largest) for each in detector.classes])
     sizes *= scales or detector.scales
     cells = np.sqrt(objects.sides.prod(axis=1))[:, None]
@@ -52,7 +52,7 @@ def searches_for(detector: Detector, scales: tuple[float, float] | None = None) 
     wanted = (least / SIZE_SLACK <= size) & (size <= most * SIZE_SLACK)
     # A small instance does not need the detail of a large example, which would cost a finer rung.
     # Detailed objects step in only for the sizes that no plainer one of their class covers.
-    plain = wanted & (rungs >= rung_for(size, medians[objects.label, None]))
+    plain = wanted & (rungs >= gauge.rung(size))
     covered = np.full(len(sizes), np.inf)
     np.minimum.at(covered, objects.label, np.where(plain, size, np.inf).min(axis=1))
     gap = covered[objects.label, None] / SIZE_SLACK > least

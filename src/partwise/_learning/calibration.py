@@ -1,9 +1,63 @@
-import os
+"""Moving and scaling a class's score, so that even odds are a good threshold.
+
+Held-out scores say where the known negatives end and the examples begin. They flatter both: real
+pages hold likelier mistakes than drawn clutter does, and real instances differ more from a lone
+example than its warps do. The allowances for that were fitted, for the best F1, to development
+splits of handwriting, printed symbols and photographs.
+"""
+
+from dataclasses import replace
+
 import numpy as np
-from partwise._learning.scoring import best_of_each
-from partwise._learning.harvest import Status
-def calibrated(shape, candidates, survey):
-    if os.environ.get("CAL"):
-        w = survey.scores[best_of_each(candidates, survey.scores, survey.wrong)]
-        print("     ", shape.label[:14].ljust(14), np.quantile(survey.specimens,[.1,.25,.5,.9]).round(1), len(survey.specimens), np.append(w,[-99]*100)[[0,2,9,29,99]].round(1), survey.instances)
-    return shape
+from numpy.typing import NDArray
+
+from partwise._learning.harvest import Candidates
+from partwise._learning.lesson import Lesson
+from partwise._learning.scenes import Kind
+from partwise._learning.scoring import Survey, best_of_each
+from partwise._model.detector import SCORE, ShapeClass
+
+# The threshold starts here, and rises by this share of the third strongest held-out mistake.
+BASE, OF_MISTAKES = 1.0, 0.25
+# Where no real page was seen it rises by this, and by a share of the examples' lower quartile.
+UNSEEN, OF_EXAMPLES = 4.5, 0.25
+# This many mistakes on real pages halve that rise.
+REAL_MISTAKES = 10
+# It falls by this for a lone example, with and without real pages; less by the count's square.
+LONE_SEEN, LONE_UNSEEN = 5.0, 7.0
+# A linear score counts overlapping leaves as independent, so its odds are this much too bold.
+TEMPERATURE = 2.0
+
+
+def calibrated(
+    shape: ShapeClass, lesson: Lesson, label: int, candidates: Candidates, survey: Survey
+) -> ShapeClass:
+    mistakes = best_of_each(candidates, survey.scores, survey.wrong)
+    real = [scene.kind in (Kind.COMPLETE, Kind.PARTLY_LABELLED) for scene in lesson.scenes]
+    threshold = _threshold(
+        mistakes=survey.scores[mistakes],
+        real_mistakes=int(np.count_nonzero(np.array(real)[candidates.scene[mistakes]])),
+        specimens=survey.specimens,
+        examples=sum(not each.mirrored for each in lesson.classes[label]),
+    )
+    verifier, proportions = shape.verifier, shape.proportions
+    weights, bias = verifier.weights.copy(), verifier.bias.copy()
+    weights[SCORE] /= TEMPERATURE
+    bias[SCORE] = (bias[SCORE] - threshold) / TEMPERATURE
+    return replace(
+        shape,
+        verifier=replace(verifier, weights=weights, bias=bias, trust=verifier.trust / TEMPERATURE),
+        proportions=replace(proportions, trust=proportions.trust / TEMPERATURE),
+    )
+
+
+def _threshold(
+    mistakes: NDArray[np.float64], real_mistakes: int, specimens: NDArray[np.float64], examples: int
+) -> float:
+    """`mistakes` are the held-out scores of wrong objects, falling."""
+    tail = mistakes[2] if len(mistakes) > 2 else 0.0
+    weak, usual = np.quantile(specimens, [0.25, 0.5]).clip(0) if len(specimens) else (0.0, 0.0)
+    unseen = REAL_MISTAKES / (REAL_MISTAKES + real_mistakes)
+    rise = unseen * min(UNSEEN + OF_EXAMPLES * weak, usual)
+    fall = (LONE_SEEN + unseen * (LONE_UNSEEN - LONE_SEEN)) / examples**2
+    return float(BASE + OF_MISTAKES * tail + rise - fall)

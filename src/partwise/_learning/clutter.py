@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from scipy.interpolate import CubicSpline
 
-from partwise._learning.examples import Example
+from partwise._learning.examples import Example, gauge_of
 from partwise._learning.views import Warp, degraded, on_paper, random_warp
 from partwise._model.examples import WHITE, Grey
-from partwise._model.rungs import cell_size, rung_for
+from partwise._model.rungs import cell_size
 
 RUNG = 4
 SIDE = 896
@@ -69,7 +69,7 @@ def as_seen(sheet: Grey, on_dark: bool, rng: np.random.Generator) -> Grey:
 
 
 def _specimen(example: Example, rng: np.random.Generator) -> Grey:
-    zoom = cell_size(RUNG) / cell_size(rung_for(example.size, example.size))
+    zoom = cell_size(RUNG) / cell_size(gauge_of([example]).rung(example.size))
     matrix, bend = random_warp(example, rng)
     warp = Warp(zoom * matrix, bend)
     height, width = np.ceil(warp.sides(example) + 2).astype(int).tolist()

@@ -14,6 +14,7 @@ from partwise._learning.examples import Example
 from partwise._learning.linear import ridge
 from partwise._learning.views import Studio
 from partwise._model.detector import CORRECTIONS, Verifier
+from partwise._model.rungs import Gauge
 
 # Bins in a verifier's grid. More see finer detail, tolerate less, and cost more.
 BINS = 40
@@ -53,13 +54,13 @@ def stage_views(
     filters: Filters,
     studio: Studio,
     examples: list[Example],
-    median: float,
+    gauge: Gauge,
     count: int,
     rng: np.random.Generator,
 ) -> list[Stage]:
     stages = []
     for i in np.resize(rng.permutation(len(examples)), count):
-        view = studio.view(examples[i], median, rng)
+        view = studio.view(examples[i], gauge, rng)
         leaves = leaf_evidence(filters, view.pyramid(), view.window).copy()
         stages.append(Stage(leaves, view.box[None], examples[i].fold))
     return stages

@@ -12,7 +12,7 @@ from partwise._errors import PartwiseError
 from partwise._evidence.cells import GRAIN
 from partwise._evidence.pyramid import Pyramid
 from partwise._model.examples import WHITE, Grey, Picture
-from partwise._model.rungs import nearest_rung
+from partwise._model.rungs import Gauge, nearest_rung
 
 # A longer example would need more leaves than an object may have.
 MAX_ASPECT = 64
@@ -46,6 +46,11 @@ class Example:
     @property
     def size(self) -> float:
         return math.sqrt(self.sides.prod())
+
+
+def gauge_of(examples: list[Example]) -> Gauge:
+    plain = np.mean([each.tones.plain for each in examples])
+    return Gauge(float(np.median([each.size for each in examples])), bool(plain < 0.5))
 
 
 def from_page(label: int, grey: Grey, xyxy: NDArray[np.float64]) -> Example:

@@ -78,24 +78,33 @@ def _learn_scores(
         if more := adopted[label]:
             rng = np.random.default_rng([lesson.options.seed, 3, label])
             count = VIEWS_OF_ADOPTED * len(more)
-            stages = drills.stage_views(filters, lesson.studio, more, shape.median, count, rng)
+            stages = drills.stage_views(filters, lesson.studio, more, shape.gauge, count, rng)
             drill = drills.joined([drill, drills.drill(shape.verifier, stages, rng)])
         wrong = candidates[label].features[surveys[label].wrong]
         verifier = scoring.with_score(shape.verifier, drill, wrong)
-        return calibrated(replace(shape, verifier=verifier), candidates[label], surveys[label])
+        shape = replace(shape, verifier=verifier)
+        return calibrated(shape, lesson, label, candidates[label], surveys[label])
 
     finished = tracked(in_parallel(finish, labels), len(labels), "Learning scores")
     return replace(detector, classes=tuple(finished))
 
 
 def _start_class(lesson: Lesson, filters: Filters, label: int) -> tuple[ShapeClass, drills.Drill]:
-    examples, median = lesson.classes[label], lesson.median(label)
+    examples, gauge = lesson.classes[label], lesson.gauge(label)
     rng = np.random.default_rng([lesson.options.seed, 2, label])
     count = max(VIEWS, len(examples))
-    stages = drills.stage_views(filters, lesson.studio, examples, median, count, rng)
+    stages = drills.stage_views(filters, lesson.studio, examples, gauge, count, rng)
     verifier = drills.learn_corrections(examples, stages, rng)
     sizes = [example.size for example in examples]
-    shape = ShapeClass(lesson.labels[label], min(sizes), median, max(sizes), proportions_of(examples), verifier)
+    shape = ShapeClass(
+        lesson.labels[label],
+        min(sizes),
+        gauge.median,
+        max(sizes),
+        gauge.textured,
+        proportions_of(examples),
+        verifier,
+    )
     return shape, drills.drill(verifier, stages, rng)
 
 

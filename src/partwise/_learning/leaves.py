@@ -36,7 +36,7 @@ def learn_leaves(lesson: Lesson, rng: np.random.Generator) -> Leaves:
     signed, inside, around = lesson.signed, [], []
     for label in np.resize(rng.permutation(len(lesson.classes)), VIEWS):
         examples = lesson.classes[label]
-        view = lesson.studio.view(examples[rng.integers(len(examples))], lesson.median(label), rng)
+        view = lesson.studio.view(examples[rng.integers(len(examples))], lesson.gauge(label), rng)
         corner, sides = view.box[:2] - view.box[2:] / 2 - 0.5, view.box[2:] + 1
         window = Window(view.window.rung, *np.rint([*corner, *sides]).astype(int).tolist())
         inside.append(patches(view.pyramid(), window, signed))

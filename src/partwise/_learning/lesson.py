@@ -8,11 +8,18 @@ import numpy as np
 from partwise._errors import PartwiseError
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._learning import clutter
-from partwise._learning.examples import Example, check_not_blank, check_sides, from_crop, from_page
+from partwise._learning.examples import (
+    Example,
+    check_not_blank,
+    check_sides,
+    from_crop,
+    from_page,
+    gauge_of,
+)
 from partwise._learning.scenes import Kind, Scene, background_scenes, held, specimen_scenes
 from partwise._learning.views import Studio
 from partwise._model.examples import Grey, Page
-from partwise._model.rungs import rung_for
+from partwise._model.rungs import Gauge
 from partwise._progress import tracked
 from partwise._threads import in_parallel
 
@@ -48,8 +55,8 @@ class Lesson:
     samples: list[tuple[Pyramid, Window]]  # of background, real and drawn
     signed: bool  # whether to tell dark on light from light on dark
 
-    def median(self, label: int) -> float:
-        return float(np.median([each.size for each in self.classes[label]]))
+    def gauge(self, label: int) -> Gauge:
+        return gauge_of(self.classes[label])
 
 
 def prepare_lesson(pages: list[Page], background: list[Page], options: Options) -> Lesson:
@@ -141,8 +148,8 @@ def _samples(
     chosen = _some(scenes, SAMPLES // 2, rng)
     for grey in in_parallel(lambda scene: scene.read(), chosen):
         for _ in range(2):
-            size = examples[rng.integers(len(examples))].size
-            samples.append(_sample(grey, int(rung_for(size, size)), rng))
+            example = examples[rng.integers(len(examples))]
+            samples.append(_sample(grey, int(gauge_of([example]).rung(example.size)), rng))
     return samples
 
 

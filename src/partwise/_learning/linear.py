@@ -19,7 +19,6 @@ def logistic(
     positive: NDArray[np.bool_],
     importance: NDArray[np.float64],
     decay: float,
-    start: Linear | None = None,
 ) -> Linear:
     """Minimise the weighted logistic loss plus `decay` / 2 times the squared weights.
 
@@ -42,8 +41,6 @@ def logistic(
         return loss, np.append(gradient / FULL_EVIDENCE + decay * packed[:-1], slopes.sum())
 
     first = np.zeros(features.shape[1] + 1)
-    if start is not None:
-        first = np.append(start[0] * FULL_EVIDENCE, start[1] + start[0] @ mean)
     options = {"maxiter": ITERATIONS, "ftol": 1e-4}
     return unpack(
         optimize.minimize(objective, first, jac=True, method="L-BFGS-B", options=options).x

@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from partwise._evidence.patches import Filters, leaf_evidence
 from partwise._evidence.pyramid import Pyramid, Window
-from partwise._learning.sharing import ABSENT, share
 from partwise._learning.examples import Example
 from partwise._learning.lesson import Lesson
+from partwise._learning.sharing import ABSENT, share
 from partwise._learning.views import fitted_view
 from partwise._model.detector import Objects
 from partwise._model.hierarchy import Hierarchy, Level
-from partwise._model.rungs import cell_size, rung_for
+from partwise._model.rungs import cell_size
 from partwise._progress import tracked
 from partwise._threads import in_parallel
 
@@ -50,7 +50,7 @@ def sketch_classes(filters: Filters, lesson: Lesson) -> list[Sketch]:
     def sketch(task: tuple[Example, list[Example]]) -> list[Sketch]:
         example, kin = task
         scales = 2 ** (np.array([0, -1, 1]) / 4)
-        zooms = scales / cell_size(rung_for(example.size * scales, lesson.median(example.label)))
+        zooms = scales / cell_size(lesson.gauge(example.label).rung(example.size * scales))
         _, distinct = np.unique(zooms.round(6), return_index=True)
         sketches = []
         for sides in zooms[distinct, None] * example.sides:

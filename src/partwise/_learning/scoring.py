@@ -1,8 +1,8 @@
 """Learning one class's score from matches, wrong proposals, and proposals without a label.
 
 The strongest unlabelled proposals are mostly instances that nobody marked. Two verifiers, each
-trained on one fold, score the other fold. If half of the held-out examples score above some level,
-and n unlabelled proposals do, the pages hold about 2n instances. That count says how many
+trained on one fold, score the other fold. If a share s of the held-out examples score above some
+level, and n unlabelled proposals do, the pages hold about n / s instances. That count says how many
 proposals to keep out of the negatives, how many to adopt as examples, and where the threshold is.
 """
 
@@ -24,8 +24,11 @@ from partwise._model.detector import SCORE, ShapeClass, Verifier
 DECAY = 1e-4
 # The weight of all matches, beside 1 for all else.
 MATCH_WEIGHT = 1.0
-# This many times the estimated count of instances are kept out of the negatives.
-SPARED = 3.0
+# This many times the estimated count of instances, and this many more for each page, are kept
+# out of the negatives. Fewer teach that true instances are wrong; more lose the hardest negatives.
+SPARED, SPARED_A_PAGE = 1.5, 8
+# The share s above. Higher counts more of the odd instances, and more false ones with them.
+COUNTED = 0.75
 # Clutter counts as the shape itself if it is as like the mean match as this quantile of matches.
 LIKENESS = 0.1
 ROUNDS = 2
@@ -89,11 +92,11 @@ def _surveyed(
     unlabelled = candidates.status == Status.UNLABELLED
     specimens = scores[best_of_each(candidates, scores, candidates.status == Status.SPECIMEN)]
     ranked = best_of_each(candidates, scores, unlabelled)
-    level = np.median(specimens) if len(specimens) else np.inf
-    instances = 2.0 * np.count_nonzero(scores[ranked] > level)
+    level = np.quantile(specimens, 1 - COUNTED) if len(specimens) else np.inf
+    instances = np.count_nonzero(scores[ranked] > level) / COUNTED
     boxes, spared = laid_apart(candidates), np.zeros(len(scores), bool)
     pages = len(np.unique(candidates.scene[unlabelled]))
-    top = ranked[: round(SPARED * instances) + pages]
+    top = ranked[: round(SPARED * instances) + SPARED_A_PAGE * pages]
     for scene in np.unique(candidates.scene[top]):
         here, there = candidates.scene == scene, top[candidates.scene[top] == scene]
         spared[here] = ious(boxes[here], boxes[there]).max(axis=1) > 0.3

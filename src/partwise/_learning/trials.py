@@ -31,7 +31,6 @@ PROPOSED = 0.012
 # Whatever the background, evidence this far from a blank page's to an example's is proposed.
 HIGHEST_FLOOR = 0.6
 LOWEST_FLOOR = 0.15
-OWN_GAIN = 0
 
 
 class Trial(NamedTuple):
@@ -119,9 +118,5 @@ def with_floors(
     usual = np.maximum(blank, np.median(background, axis=1))
     span = np.maximum(own - usual, 10)
     floor = floor.clip(usual + LOWEST_FLOOR * span, usual + HIGHEST_FLOOR * span)
-    gain = (
-        OWN_GAIN / (usual + span - floor)
-        if OWN_GAIN
-        else 1 / np.maximum(tail - floor, (usual + span - floor) / 4)
-    )
+    gain = 1 / np.maximum(tail - floor, (usual + span - floor) / 4)
     return replace(objects, floor=floor.astype(np.float32), gain=gain.astype(np.float32))

@@ -11,7 +11,7 @@ from scipy import ndimage
 from partwise._evidence.pyramid import Pyramid, Window, octave_of
 from partwise._learning.examples import Example
 from partwise._model.examples import WHITE, Grey
-from partwise._model.rungs import cell_size, nearest_rung, rung_for
+from partwise._model.rungs import Gauge, cell_size, nearest_rung
 
 # Deviations of the random warps: turn (radians), shear, log aspect, log scale, and bending (as a
 # share of the size). They stand for how instances differ; more trades precision for tolerance.
@@ -48,13 +48,11 @@ class Studio:
     drawings: list[Grey]  # clutter, black on white
     photographs: list[Grey]  # may be empty
 
-    def view(
-        self, example: Example, median: float, rng: np.random.Generator, amount: float = 1.0
-    ) -> View:
-        """A random view, at a rung where it would be found in a class of that `median` size."""
-        warp = random_warp(example, rng, amount)
+    def view(self, example: Example, gauge: Gauge, rng: np.random.Generator) -> View:
+        """A random view, at a rung where it would be found in a class with that gauge."""
+        warp = random_warp(example, rng)
         sides = warp.sides(example)
-        rung = int(rung_for(math.sqrt(sides.prod()) * 2 ** rng.uniform(-0.2, 0.2), median))
+        rung = int(gauge.rung(math.sqrt(sides.prod()) * 2 ** rng.uniform(-0.2, 0.2)))
         sides = sides / cell_size(rung)
         height, width = np.ceil(2 * sides + 6).astype(int).tolist()
         window, octave = _window(example, rung, (height, width))

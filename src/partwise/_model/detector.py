@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from partwise._model.checks import require, require_array
 from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
 from partwise._model.leaves import Leaves
+from partwise._model.rungs import Gauge
 
 # The range of sizes, in pixels, that a class may have or be searched at.
 MIN_SIZE, MAX_SIZE = 1.0, 1e5
@@ -67,6 +68,7 @@ class ShapeClass:
     smallest: float
     median: float
     largest: float
+    textured: bool  # whether its examples are photographs, and not drawings on plain paper
     proportions: Proportions
     verifier: Verifier
 
@@ -76,6 +78,10 @@ class ShapeClass:
             MIN_SIZE <= self.smallest <= self.median <= self.largest <= MAX_SIZE,
             f"the sizes of class {self.label!r} are out of order or range",
         )
+
+    @property
+    def gauge(self) -> Gauge:
+        return Gauge(self.median, self.textured)
 
 
 @dataclass(frozen=True, eq=False)

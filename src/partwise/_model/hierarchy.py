@@ -18,7 +18,7 @@ from partwise._model.checks import require, require_array
 # Evidence is kept in integers, this many to the nat: exact, and twice as many to a vector.
 UNITS_PER_NAT = 16
 # An object's evidence must fit 16 bits, when each of its leaves may give 8.
-MAX_LEAVES = 200
+MAX_LEAVES = 230
 # Bounds on what a model may ask of the kernels, far above what learning produces.
 MAX_STRIDE, MAX_REACH, MAX_OFFSET, MAX_COST = 8, 8, 512, 1024
 

@@ -1,6 +1,6 @@
 """The ladder of resolutions. At rung r a cell, the step of the leaves' lattice, is 2^(r/2) px."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,15 @@ def nearest_rung(cell: Any) -> Any:
     return np.maximum(FINEST_RUNG, np.rint(2 * np.log2(cell))).astype(int)
 
 
-def rung_for(size: Any, median: Any) -> Any:
-    """The rung for an instance of `size` pixels, in a class of that `median`. Takes arrays too."""
-    usual = np.minimum(nearest_rung(median / FEWEST_CELLS), USUAL_RUNG)
-    coarsest = nearest_rung(size / LEAST_CELLS / 2**0.25)
-    return np.maximum(nearest_rung(size / MOST_CELLS), np.minimum(usual, coarsest))
+class Gauge(NamedTuple):
+    """What sets a class's working resolution. The fields may be arrays."""
+
+    median: Any  # of its examples' sizes, in pixels
+    textured: Any  # a photograph's detail is worth one rung more than a drawing's
+
+    def rung(self, size: Any) -> Any:
+        """The rung for an instance of `size` pixels."""
+        usual = np.minimum(nearest_rung(self.median / FEWEST_CELLS), USUAL_RUNG)
+        coarsest = nearest_rung(size / LEAST_CELLS / 2**0.25)
+        rung = np.maximum(nearest_rung(size / MOST_CELLS), np.minimum(usual, coarsest))
+        return np.maximum(FINEST_RUNG, rung - self.textured)
