@@ -1,4 +1,4 @@
-"""Examples and backgrounds, from folders, COCO files and Python values."""
+"""Examples and backgrounds, from folders, IDX and COCO files, and Python values."""
 
 import os
 import re
@@ -11,8 +11,9 @@ from PIL import Image
 
 from partwise._errors import PartwiseError
 from partwise._io.coco import read_coco
+from partwise._io.idx import Split, idx_files, read_split
 from partwise._io.images import SUFFIXES, ImageLike, image_files, is_hidden, read_image
-from partwise._model.examples import Page
+from partwise._model.examples import Page, Picture
 
 Images = ImageLike | Iterable[ImageLike]
 Data = str | os.PathLike[str] | Mapping[str, Images]
@@ -26,13 +27,24 @@ def labelled_pages(data: Data) -> list[Page]:
         raise PartwiseError(f"examples are a path or a dictionary of labels, not a {kind}")
     path = Path(data)
     if path.is_dir():
-        return _crops(_class_folders(path))
+        return labelled_crops(path, "train")
     if path.suffix.lower() in SUFFIXES:
         raise PartwiseError(f"{path} is one image; give a folder of class folders or a COCO file")
     pages = [image.page() for image in read_coco(path).images]
     if not any(page.labels for page in pages):
         raise PartwiseError(f"{path} has no boxes to learn from")
     return pages
+
+
+def labelled_crops(folder: Path, split: Split) -> list[Page]:
+    """The crops in a folder's class folders, or those of one split if it holds IDX files."""
+    if not idx_files(folder):
+        return _crops(_class_folders(folder))
+    file, images, labels = read_split(folder, split)
+    return [
+        Page(f"image {number} of {file}", partial(Picture, image), (str(label),))
+        for number, (image, label) in enumerate(zip(images, labels, strict=True), start=1)
+    ]
 
 
 def pages_of(images: Images, what: str, labels: tuple[str, ...] = ()) -> list[Page]:
@@ -73,7 +85,7 @@ def _class_folders(folder: Path) -> dict[str, Images]:
             f"{folder} has images but no class folders; put each class's crops in a folder of "
             "its own, and give the folder that holds those"
         )
-    raise PartwiseError(f"the folder {folder} has no class folders and no images")
+    raise PartwiseError(f"the folder {folder} has no class folders, no IDX files and no images")
 
 
 def _crops(classes: Mapping[str, Images]) -> list[Page]:

@@ -1,0 +1,94 @@
+"""Folders of IDX files, the format of MNIST and its kin: images and labels, for two splits."""
+
+import gzip
+import math
+import re
+import struct
+import zlib
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._errors import PartwiseError
+from partwise._io.images import is_hidden
+
+Split = Literal["train", "test"]
+
+_NAME = re.compile(r"(train|test|t10k)[-_.](images|labels)[-_.]idx\d([-_.]ubyte)?(\.gz)?$", re.I)
+_GZIP, _UNSIGNED_BYTES = b"\x1f\x8b", 0x08
+
+
+def idx_files(folder: Path) -> list[Path]:
+    """The IDX files in a folder, by name; none if it is not a folder of those."""
+    named = (path for path in folder.iterdir() if _NAME.search(path.name))
+    return sorted(path for path in named if not (path.is_dir() or is_hidden(path.name)))
+
+
+def read_split(folder: Path, split: Split) -> tuple[Path, NDArray[np.uint8], NDArray[np.uint8]]:
+    """The file of a split's images, those as (count, height, width), and their labels."""
+    image_file, label_file = _find(folder, split, "images"), _find(folder, split, "labels")
+    images, labels = _read(image_file, "images", 3), _read(label_file, "labels", 1)
+    if len(images) != len(labels):
+        raise PartwiseError(
+            f"{image_file} has {len(images):,} images, but {label_file} has {len(labels):,} labels"
+        )
+    return image_file, images, labels
+
+
+def _find(folder: Path, split: Split, content: str) -> Path:
+    found: dict[str, Path] = {}
+    for path in idx_files(folder):
+        name = _NAME.search(path.name.lower())
+        if name and name[2] == content and (name[1] == "train") == (split == "train"):
+            # A file that was unpacked beside its archive is the same file.
+            found.setdefault(name.string[: name.start()], path)
+    if not found:
+        usual = f"{'train' if split == 'train' else 't10k'}-{content}-idx"
+        usual += "3-ubyte" if content == "images" else "1-ubyte"
+        raise PartwiseError(f"the folder {folder} has no {split} {content}, such as {usual}")
+    first, *others = found.values()
+    if others:
+        raise PartwiseError(
+            f"the folder {folder} has both {first.name} and {others[0].name}; "
+            "give each data set a folder of its own"
+        )
+    return first
+
+
+def _read(path: Path, content: str, dimensions: int) -> NDArray[np.uint8]:
+    data = _unpacked(path)
+    start = 4 + 4 * dimensions
+    if len(data) >= 4 and data[:2] != b"\0\0":
+        raise PartwiseError(f"{path} is not an IDX file")
+    if len(data) >= 4 and (data[2], data[3]) != (_UNSIGNED_BYTES, dimensions):
+        raise PartwiseError(
+            f"{path} does not hold {content}: its IDX header gives type {data[2]:#04x} and rank "
+            f"{data[3]}, not {_UNSIGNED_BYTES:#04x} (unsigned bytes) and rank {dimensions}"
+        )
+    if len(data) < start:
+        raise PartwiseError(f"{path} is truncated: its {len(data)} bytes are less than a header")
+    shape = struct.unpack_from(f">{dimensions}I", data, 4)
+    promised, held = math.prod(shape), len(data) - start
+    if promised != held:
+        raise PartwiseError(
+            f"{path} is {'truncated' if held < promised else 'too long'}: its header promises "
+            f"{promised:,} bytes of {content}, and it has {held:,}"
+        )
+    if not promised:
+        raise PartwiseError(f"{path} has no {content}")
+    return np.frombuffer(data, np.uint8, offset=start).reshape(shape)
+
+
+def _unpacked(path: Path) -> bytes:
+    # By content, since a browser may unpack a download and leave its name as it was.
+    try:
+        data = path.read_bytes()
+        return gzip.decompress(data) if data.startswith(_GZIP) else data
+    except EOFError:
+        raise PartwiseError(f"{path} is truncated: its gzip stream ends early") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise PartwiseError(f"{path} is damaged: {error}") from error
+    except OSError as error:
+        raise PartwiseError(f"cannot read {path}: {error.strerror}") from error
