@@ -53,9 +53,11 @@ class Detections:
         return len(self.labels)
 
     def __getitem__(self, index: int) -> Detection:
-        numbers = (float(column[index]) for column in (self.confidence, self.angle, self.scale))
+        confidence, angle, scale = (
+            float(column[index]) for column in (self.confidence, self.angle, self.scale)
+        )
         box = tuple(self.xyxy[index].tolist())
-        return Detection(self.labels[index], box, *numbers, _root=self._roots[index])
+        return Detection(self.labels[index], box, confidence, angle, scale, self._roots[index])
 
     def __iter__(self) -> Iterator[Detection]:
         return map(self.__getitem__, range(len(self)))

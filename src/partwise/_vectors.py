@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 # The block of a matrix product that stays in registers: 12 of AVX2's 16.
 BLOCK_ROWS = 6
 LANES = 16
-# The 16-bit values that a block of a spread writes.
+# The values that a block of a spread writes.
 RUN = 2 * LANES
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
@@ -156,16 +156,17 @@ def _spreading(stride: int) -> Any:
     def block(_: Any, source: Any, start: Any, taps: Any, costs: Any, out: Any, at: Any) -> Any:
         """out[y, x + i] = max_d source[start + i * stride + taps[d]] - costs[d], for RUN of i.
 
-        `at` is (y, x). `source` is int8 or int16, and `out` is int16.
+        `at` is (y, x). `source` is no wider than `out`, and `costs` are int16.
         """
 
         def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
             narrow = ir.VectorType(ir.IntType(source.dtype.bitwidth), stride * RUN)
-            wide, terms = ir.VectorType(_I16, stride * RUN), []
+            wide, terms = ir.VectorType(ir.IntType(out.dtype.bitwidth), stride * RUN), []
             pairs = (cgutils.unpack_tuple(builder, each) for each in values[2:4])
             for tap, cost in zip(*pairs, strict=True):
                 index = builder.add(values[1], tap)
                 read = _load(builder, _pointer(context, builder, source, values[0], index), narrow)
+                cost = builder.sext(cost, wide.element)
                 one = builder.insert_element(ir.Constant(wide, None), cost, _I32(0))
                 every = _shuffle(builder, one, one, [0] * wide.count)
                 terms.append(builder.sub(builder.sext(read, wide), every))

@@ -65,7 +65,7 @@ def top_down(device, plan, evidence, roots):
     from partwise._gpu.plan import stages_of
     from partwise._gpu.top_down import top_down
 
-    nodes = [[(*root, evidence[-1][root], 0, 0)] for root in roots]
+    nodes = [[(*root, evidence[-1][root], 0, 0, 1, 0)] for root in roots]
     maps = [torch.tensor(each, device=device) for each in evidence]
     return _arrays(top_down(stages_of(plan, device), maps, _nodes(device, nodes)))
 

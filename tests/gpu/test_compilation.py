@@ -28,7 +28,10 @@ def compiled(launch, *arguments):
 
 def plan_of(parts):
     level_of_pairs = [[(i % 4, 0, 0), ((i + 1) % 4, i % 3, 1)] for i in range(parts)]
-    levels = level(level_of_pairs, (2, 1)), level([[(i, 0, 0)] for i in range(parts)], (1, 2))
+    levels = (
+        level(level_of_pairs, (2, 1), spare=1),
+        level([[(i, 0, 0)] for i in range(parts)], (1, 2)),
+    )
     return make_plan(Hierarchy(4, levels), np.arange(parts))
 
 
@@ -53,7 +56,7 @@ def test_a_level_takes_the_same_launches_whatever_its_size(parts):
     assert [each.name for each in upward] == ["_spread", "_compose"] * 2
     maps = [leaves, np.zeros((parts, 6, 12), np.int16), np.zeros((parts, 6, 6), np.int16)]
     downward = compiled(launches.top_down, plan, maps, [(0, 3, 3)])
-    assert [each.name for each in downward] == ["_descend"] * 2
+    assert [each.name for each in downward] == ["_descend"] * 3
 
 
 def test_selection_and_verification_take_one_launch_each_for_all_classes():
@@ -62,5 +65,5 @@ def test_selection_and_verification_take_one_launch_each_for_all_classes():
     assert len(compiled(launches.select, evidence, objects, (1, 4, 1, 4), 9)) == 1
     verifiers = [random_verifier(rng, rows, 4, 128) for rows in (3, 9)]
     sight = np.zeros((5, 5, 128), np.int8), (0.0, 5.0, 0.0, 5.0), (1, 1), (2, 2)
-    forest = [np.zeros((2, 1, 6))] * 2
+    forest = [np.zeros((2, 1, 8))] * 2
     assert len(compiled(launches.verify, verifiers, objects, *sight, forest)) == 1

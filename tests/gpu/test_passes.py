@@ -23,7 +23,7 @@ LATTICES = [
 def case(lattices, seed):
     """Leaves with an odd number of roots each way, of which the outermost touch the margin."""
     rng = np.random.default_rng(seed)
-    hierarchy = random_hierarchy(rng, lattices, children=(1, 5), parts=3)
+    hierarchy = random_hierarchy(rng, lattices, children=(1, 5), parts=3, misses=seed > 0)
     plan = make_plan(hierarchy, np.arange(hierarchy.sizes[-1]))
     step = plan.steps[-1]
     shape = (2 * -(-plan.margin // step) + (5, 7)) * step
@@ -61,14 +61,14 @@ def test_top_down_gives_the_best_parse_and_settles_ties(run, lattices, seed):
     levels = run(launches.parses, plan, maps, roots)
 
     def tree(height, node):
-        index, place, score, _, _ = (field[node] for field in levels[height])
+        index, place, score, visible, _, _ = (field[node] for field in levels[height])
         if height == 0:
-            return Tree(index, tuple(place), score)
+            return Tree(index, tuple(place), score, (), visible)
         stage, below = plan.stages[height - 1], levels[height - 1]
         children = np.flatnonzero(below.parent == node)
         assert below.link[children].tolist() == list(range(*stage.first[index : index + 2]))
         grown = tuple(tree(height - 1, child) for child in children)
-        return Tree(stage.parts[index], tuple(place), score, grown)
+        return Tree(stage.parts[index], tuple(place), score, grown, visible)
 
     for number, (part, *place) in enumerate(roots):
         assert tree(len(lattices), number) == naive.top_down(hierarchy, evidence, part, (*place,))

@@ -13,7 +13,7 @@ from tests.naive.models import random_verifier
 STEP, MARGIN = (2, 3), (6, 6)
 # It ends inside the map, so some bins are unseen.
 IMAGE = (4.0, 17.3, -2.0, 19.6)
-ABSENT = (-1, 99, 99, 99, 99, 99)
+ABSENT, HIDDEN = (-1, 99, 99, 99, 99, 99, 99, 99), (1, 99, 99, 0, 0, 0, 0, 0)
 
 
 @pytest.mark.parametrize("count", [64, 192])
@@ -25,15 +25,20 @@ def test_equals_the_naive_verifier_at_the_limits_of_image_and_sight(run, count):
     # Bins of under one cell, of several, and beyond the margin.
     sides = [(3.3, 2.1), (2.7, 3.1), (9.2, 7.7), (25.1, 19.3)]
     objects = objects_of([0, 1, 1, 2], [5, 7, 9, 11], [1, 0.1, 0.2, 0.3], sides, (0.4, -0.9))
-    roots = [(o, y, x, 30 + o, 0, 0) for o in range(4) for y, x in [(3, 2), (7, 6)]]
+    roots = [(o, y, x, 30 + o, 0, 0, 1, 0) for o in range(4) for y, x in [(3, 2), (7, 6)]]
     tips = [
-        [(5, 2 * y + 3, 3 * x, 0, 2, -1), ABSENT, (0, 2 * y - 1, 3 * x + 4, 0, -1, 2)]
+        [
+            (5, 2 * y + 3, 3 * x, 0, 2, -1, 1, 0),
+            ABSENT,
+            HIDDEN,
+            (0, 2 * y - 1, 3 * x + 4, 0, -1, 2, 1, 0),
+        ]
         for _, y, x, *_ in roots
     ]
     forest = [tips, [[root] for root in roots]]
     found = run(launches.verify, verifiers, objects, leaves, IMAGE, STEP, MARGIN, forest)
 
-    for (o, y, x, evidence, _, _), verdict in zip(roots, found, strict=True):
+    for (o, y, x, evidence, *_), verdict in zip(roots, found, strict=True):
         verifier = verifiers[objects.label[o]]
         limit = (2 * y - 6, 2 * y + 2 + 6, 3 * x - 6, 3 * x + 3 + 6)
         # The two leaves put the root at (+1, +1) and (0, +2), and a cell's middle is half more.

@@ -2,20 +2,21 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from partwise._inference.bottom_up import bottom_up
 from partwise._inference.plan import make_plan
 from partwise._inference.proposals import locate
 from partwise._inference.top_down import top_down
-from partwise._model.hierarchy import MAX_LEAVES, Hierarchy
+from partwise._model.hierarchy import Hierarchy
 from partwise._vectors import RUN
 from tests.naive import dynamic_program, enumeration, proposals
 from tests.naive.models import generators, lattices, level, random_hierarchy, random_maps
 from tests.naive.relation import Tree
 
 MOST_PARSES = 20_000
+rules = st.fixed_dictionaries({"misses": st.booleans(), "mixed": st.booleans()})
 
 
 def plan_for_all(hierarchy):
@@ -48,19 +49,20 @@ def fast_parses(plan, leaves, places):
     forest, trees, parents = fast_forest(plan, leaves, places), [], []
     numbers = [range(len(leaves)), *(stage.parts.tolist() for stage in plan.stages)]
     for nodes, parts in zip(forest, numbers, strict=True):
-        children = [[] for _ in nodes.index]
+        children = [[] for _ in nodes.plane]
         for tree, parent in zip(trees, parents, strict=True):
             children[parent].append(tree)
         trees = [
-            Tree(parts[index], tuple(place.tolist()), int(evidence), tuple(below))
-            for index, place, evidence, below in zip(*nodes[:3], children, strict=True)
+            Tree(parts[index], tuple(place.tolist()), int(evidence), tuple(below), visible)
+            for index, place, evidence, visible, below in zip(*nodes[:4], children, strict=True)
         ]
         parents = nodes.parent
     return trees
 
 
-def assert_equals_the_dynamic_program(rng, hierarchy, roots):
+def assert_equals_the_dynamic_program(rng, hierarchy, roots, wide=False):
     leaves, places = maps_for(rng, hierarchy, roots)
+    leaves = leaves.astype(np.int32) * rng.choice([1, 1000]).astype(np.int32) if wide else leaves
     plan, (ys, xs) = plan_for_all(hierarchy), np.transpose(places)
     naive = dynamic_program.bottom_up(hierarchy, leaves)
     np.testing.assert_array_equal(bottom_up(plan, leaves)[-1][:, ys, xs], naive[-1][:, ys, xs])
@@ -87,10 +89,22 @@ def test_a_t_and_an_l_share_their_bars_and_are_parsed_as_worked_by_hand():
     assert [bar[:3] for bar in as_ell.children] == [(0, (7, 6), -30), (1, (5, 5), 60)]
 
 
-@given(generators, lattices(most_reach=1))
-def test_the_dynamic_program_and_the_fast_passes_equal_enumeration(rng, shapes):
+def test_two_of_three_children_suffice_as_worked_by_hand():
+    row = level([[(0, 0, -1), (0, 0, 0), (0, 0, 1)]], reach=0, spare=1, miss=1.0)
+    leaves = np.int8([[[30, -50, 20, -40, -10, 5]]])
+
+    parses = fast_parses(plan_for_all(Hierarchy(1, (row,))), leaves, [(0, 1), (0, 2), (0, 4)])
+
+    assert [each.evidence for each in parses] == [30 - 16 + 20, -16 + 20 - 40, -16 - 10 + 5]
+    shown = [[leaf.visible for leaf in each.children] for each in parses]
+    assert shown == [[True, False, True], [False, True, True], [False, True, True]]
+
+
+@settings(max_examples=80)
+@given(generators, lattices(most_reach=1), rules)
+def test_the_dynamic_program_and_the_fast_passes_equal_enumeration(rng, shapes, rules):
     for _ in range(20):
-        hierarchy = random_hierarchy(rng, shapes, children=(1, 2), offset=2)
+        hierarchy = random_hierarchy(rng, shapes, children=(1, 3), offset=2, **rules)
         if small := enumeration.count_parses(hierarchy.levels, 0) <= MOST_PARSES:
             break
     assume(small)
@@ -104,10 +118,19 @@ def test_the_dynamic_program_and_the_fast_passes_equal_enumeration(rng, shapes):
 
 
 @pytest.mark.parametrize("columns", [1, RUN + 7], ids=["narrow", "wide"])
-@given(rng=generators, shapes=lattices())
-def test_the_fast_passes_equal_the_dynamic_program(columns, rng, shapes):
-    hierarchy = random_hierarchy(rng, shapes, children=(1, 5))
-    assert_equals_the_dynamic_program(rng, hierarchy, (2, columns))
+@pytest.mark.parametrize("wide", [False, True], ids=["16 bits", "32 bits"])
+@given(rng=generators, shapes=lattices(), rules=rules)
+def test_the_fast_passes_equal_the_dynamic_program(columns, wide, rng, shapes, rules):
+    hierarchy = random_hierarchy(rng, shapes, children=(1, 5), **rules)
+    assert_equals_the_dynamic_program(rng, hierarchy, (2, columns), wide)
+
+
+@pytest.mark.parametrize("spare", range(4))
+def test_each_count_of_misses_among_four_children_is_exact(spare):
+    quad = [(0, 0, 0), (1, 0, 2), (1, 2, 0), (0, 2, 2)]
+    hierarchy = Hierarchy(2, (level([quad], (2, 2), spare=spare, miss=[0, 0.5, 0.5, 3]),))
+    for seed in range(4):
+        assert_equals_the_dynamic_program(np.random.default_rng(seed), hierarchy, (3, RUN + 3))
 
 
 @pytest.mark.parametrize("reach", [0, 1, 3])
@@ -120,9 +143,9 @@ def test_each_stride_is_exact_at_widths_around_those_of_whole_blocks(stride, rea
         assert_equals_the_dynamic_program(rng, hierarchy, (1, columns))
 
 
-@given(generators, lattices())
-def test_shared_inference_equals_running_each_object_alone(rng, shapes):
-    hierarchy = random_hierarchy(rng, shapes, children=(2, 4), parts=6)
+@given(generators, lattices(), rules)
+def test_shared_inference_equals_running_each_object_alone(rng, shapes, rules):
+    hierarchy = random_hierarchy(rng, shapes, children=(2, 4), parts=6, **rules)
     leaves, places = maps_for(rng, hierarchy, (2, 3))
 
     alone = [
@@ -161,18 +184,19 @@ def test_no_parse_of_an_object_reaches_beyond_its_own_margin(rng, shapes, offset
 
 @pytest.mark.parametrize("extreme", [-128, 127])
 def test_the_largest_object_does_not_overflow(extreme):
-    row = [(0, 0, x) for x in range(MAX_LEAVES // 10)]
+    row = [(0, 0, x) for x in range(23)]
     levels = (
         level([row]),
         level([[(0, y, 0) for y in range(10)]]),
         level([[(0, 0, 0)]], spread=0.01),
     )
     hierarchy = Hierarchy(1, levels)
+    assert hierarchy.fits(np.int16, 128) and not hierarchy.fits(np.int16, 140)
     leaves, places = maps_for(np.random.default_rng(0), hierarchy, (1, 1))
 
     [tree] = fast_parses(plan_for_all(hierarchy), np.full_like(leaves, extreme), places)
 
-    assert tree.evidence == extreme * MAX_LEAVES
+    assert tree.evidence == extreme * 230
 
 
 def test_a_plan_computes_only_the_parts_of_its_objects_and_each_spread_once():
@@ -187,15 +211,19 @@ def test_a_plan_computes_only_the_parts_of_its_objects_and_each_spread_once():
 
 
 @given(generators, lattices())
-def test_a_root_is_located_at_the_mean_of_where_its_leaves_put_it(rng, shapes):
-    hierarchy = random_hierarchy(rng, shapes, children=(1, 4))
+def test_a_root_is_located_at_the_mean_of_where_its_visible_leaves_put_it(rng, shapes):
+    hierarchy = random_hierarchy(rng, shapes, children=(1, 4), misses=True)
     leaves, places = maps_for(rng, hierarchy, (1, 2))
     plan, naive = plan_for_all(hierarchy), dynamic_program.bottom_up(hierarchy, leaves)
 
-    expected = [
-        proposals.locate(hierarchy.levels, dynamic_program.top_down(hierarchy, naive, part, place))
+    trees = [
+        dynamic_program.top_down(hierarchy, naive, part, place)
         for part in range(hierarchy.sizes[-1])
         for place in places
     ]
 
-    np.testing.assert_allclose(locate(plan, fast_forest(plan, leaves, places)), expected)
+    origins, shares = locate(plan, fast_forest(plan, leaves, places))
+
+    np.testing.assert_allclose(origins, [proposals.locate(hierarchy.levels, t) for t in trees])
+    shown = [np.mean([leaf.visible for leaf in proposals.leaves_of(tree)]) for tree in trees]
+    np.testing.assert_allclose(shares, shown)

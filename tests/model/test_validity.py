@@ -7,7 +7,7 @@ import pytest
 
 from partwise import PartwiseError
 from partwise._model.detector import Detector, Objects, Proportions, ShapeClass
-from partwise._model.hierarchy import MAX_LEAVES, MAX_OFFSET, MAX_REACH, MAX_STRIDE, Hierarchy
+from partwise._model.hierarchy import MAX_OFFSET, MAX_REACH, MAX_STRIDE, Hierarchy
 from tests.naive.models import level, random_leaves, random_verifier
 
 rng = np.random.default_rng(0)
@@ -39,7 +39,13 @@ FAULTS = [
     (LEVEL, {"offset": LEVEL.offset[:2]}, r"offset is int32 \(2, 2\)"),
     (LEVEL, {"offset": first_set_to(MAX_OFFSET + 1, LEVEL.offset)}, "offset is over"),
     (LEVEL, {"offset": first_set_to(-(2**31), LEVEL.offset)}, "offset is over"),
-    (LEVEL, {"spread": first_set_to(0, LEVEL.spread)}, "spread is not positive"),
+    (LEVEL, {"spread": first_set_to(-1, LEVEL.spread)}, "spread is negative"),
+    (LEVEL, {"least": np.int32([0, 1])}, "least is out of range"),
+    (LEVEL, {"least": np.int32([2, 2])}, "least is out of range"),
+    (LEVEL, {"miss": first_set_to(-1, LEVEL.miss)}, "miss is out of range"),
+    (LEVEL, {"prior": first_set_to(1e9, LEVEL.prior)}, "prior is out of range"),
+    (LEVEL, {"mixture": np.int32([0, 3])}, "do not add up"),
+    (LEVEL, {"mixture": np.int32([0, 0, 2])}, "no alternatives"),
     (LEVEL, {"spread": first_set_to(np.nan, LEVEL.spread)}, "spread is not finite"),
     (LEVEL, {"stride": (0, 1)}, r"stride \(0, 1\)"),
     (LEVEL, {"stride": (1, MAX_STRIDE + 1)}, "stride"),
@@ -56,7 +62,7 @@ FAULTS = [
     (HIERARCHY, {"leaves": 63}, "level 1 has an unknown child"),
     (HIERARCHY, {"levels": (LEVEL, level([[(2, 0, 0)]]))}, "level 2 has an unknown child"),
     (HIERARCHY, {"levels": (level([[(-1, 0, 0)]]),)}, "unknown child"),
-    (HIERARCHY, {"levels": (LEVEL, level([[(0, 0, 0)] * (MAX_LEAVES // 2 + 1)]))}, "more than"),
+    (DETECTOR, {"hierarchy": Hierarchy(64, (level([[(0, 0, 0)] * 250] * 2),))}, "many leaves"),
     (LEAVES, {"whitening": LEAVES.whitening[1:]}, "whitening is"),
     (LEAVES, {"centre": LEAVES.centre[1:]}, "centre is"),
     (LEAVES, {"filters": LEAVES.filters[1:]}, "filters is"),

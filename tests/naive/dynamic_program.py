@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from tests.naive.relation import Tree, choices, links
+from tests.naive.relation import Tree, choices, hidden_tree, links, units, variants
 
 
 def bottom_up(hierarchy, leaves):
@@ -18,14 +18,21 @@ def bottom_up(hierarchy, leaves):
         )
         maps = np.zeros((len(level), len(rows), len(columns)))
         for part in range(len(level)):
-            for link in links(level, part):
+            terms = {}
+            for link in np.flatnonzero(level.parent == part):
                 options = [
                     _read(below[level.child[link]], rows + y, columns + x) - cost
                     for cost, (y, x) in choices(level, link, (0, 0))
                 ]
-                maps[part] += np.max(options, axis=0)
+                terms[link] = np.max(options, axis=0)
+            maps[part] = np.max([_total(level, terms, *v) for v in variants(level, part)], axis=0)
         evidence.append(maps)
     return evidence
+
+
+def _total(level, terms, alternative, hidden):
+    each = (-units(level.miss[i]) if i in hidden else terms[i] for i in links(level, alternative))
+    return units(level.prior[alternative]) + sum(each)
 
 
 def _read(plane, rows, columns):
@@ -40,12 +47,18 @@ def top_down(hierarchy, evidence, part, place, height=None):
     children = []
     if height:
         level = hierarchy.levels[height - 1]
-        for link in links(level, part):
-            child = int(level.child[link])
+        terms, best = {}, {}
+        for link in np.flatnonzero(level.parent == part):
             options = choices(level, link, place)
-            scores = [evidence[height - 1][child][where] - cost for cost, where in options]
-            _, best = options[np.argmax(scores)]
-            children.append(top_down(hierarchy, evidence, child, best, height - 1))
+            scores = [evidence[height - 1][level.child[link]][at] - cost for cost, at in options]
+            terms[link], best[link] = max(scores), options[np.argmax(scores)][1]
+        alternative, hidden = max(variants(level, part), key=lambda v: _total(level, terms, *v))
+        children = [
+            hidden_tree(hierarchy.levels[:height], link, place)
+            if link in hidden
+            else top_down(hierarchy, evidence, int(level.child[link]), best[link], height - 1)
+            for link in links(level, alternative)
+        ]
     return Tree(part, place, int(evidence[height][part][place]), tuple(children))
 
 

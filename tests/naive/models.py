@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from partwise._model.detector import Verifier
-from partwise._model.hierarchy import Hierarchy, Level
+from partwise._model.hierarchy import Alternative, Hierarchy, level_of
 from partwise._model.leaves import PATCH_DEPTH, UNIT_LENGTH, Leaves
 
 # Few, so that links often share a spread. They run from rigid to free of cost.
@@ -13,31 +13,40 @@ SPREADS = (0.05, 0.6, 1.1, 2.3, 50.0)
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 
 
-def level(parts, stride=(1, 1), reach=1, spread=1.0):
-    """Each part is a list of (child, dy, dx)."""
-    links = np.array([link for part in parts for link in part], np.int32)
-    return Level(
-        stride=stride,
-        reach=reach,
-        first=np.cumsum([0, *map(len, parts)], dtype=np.int32),
-        child=links[:, 0].copy(),
-        offset=links[:, 1:].copy(),
-        spread=np.full((len(links), 2), spread, np.float32),
-    )
+def level(parts, stride=(1, 1), reach=1, spread=1.0, spare=0, miss=1.0):
+    """Each part is a list of (child, dy, dx), of which `spare` may be hidden."""
+    alternatives = [
+        [Alternative(links[:, 0], links[:, 1:], spread, 0, max(1, len(links) - spare), miss)]
+        for links in map(np.array, parts)
+    ]
+    return level_of(alternatives, stride, reach)
 
 
-def random_hierarchy(rng, lattices, children=(1, 6), parts=4, offset=3):
-    """`lattices` has a (stride, reach) for each level, and `children` is a range, ends included."""
+def random_hierarchy(rng, lattices, children=(1, 6), parts=4, offset=3, misses=False, mixed=False):
+    """`lattices` has a (stride, reach) for each level, and `children` is a range, ends included.
+
+    With `misses` some children may be hidden. With `mixed` there are alternatives and rigid links.
+    """
+
+    def alternative(below, spreads):
+        count = rng.integers(*children, endpoint=True)
+        return Alternative(
+            child=rng.integers(below, size=count),
+            offset=rng.integers(-offset, offset + 1, (count, 2)),
+            spread=rng.choice([*spreads, 0] if mixed else spreads, (count, 2)),
+            prior=rng.choice([0, -0.5, -1.3]) if mixed else 0,
+            least=rng.integers(count) + 1 if misses else count,
+            # Near the values of `random_maps`, so that ties abound.
+            miss=rng.choice([0, 7 / 16, 2], count),
+        )
+
     leaves = below = int(rng.integers(1, 5))
     levels = []
     for stride, reach in lattices:
-        counts = rng.integers(*children, size=rng.integers(1, parts + 1), endpoint=True)
-        made = [
-            [(rng.integers(below), *rng.integers(-offset, offset + 1, 2)) for _ in range(count)]
-            for count in counts
-        ]
-        spreads = rng.choice(rng.choice(SPREADS, 2), (counts.sum(), 2))
-        levels.append(level(made, stride, reach, spreads))
+        spreads = rng.choice(SPREADS, 2)
+        counts = rng.integers(1, 4 if mixed else 2, size=rng.integers(1, parts + 1))
+        made = [[alternative(below, spreads) for _ in range(count)] for count in counts]
+        levels.append(level_of(made, stride, reach))
         below = len(made)
     return Hierarchy(leaves, tuple(levels))
 
@@ -50,7 +59,7 @@ def lattices(most_levels=3, most_stride=3, most_reach=2):
 
 def random_maps(rng, count, shape):
     """Either of the full range, or of so few values that ties abound."""
-    values = np.arange(-128, 128) if rng.random() < 0.5 else np.array([0, 7, 7, 13])
+    values = np.arange(-128, 128) if rng.random() < 0.5 else np.array([-13, -13, -7, 0, 7])
     return rng.choice(values, (count, *shape)).astype(np.int8)
 
 

@@ -22,13 +22,17 @@ def select(evidence, label, floor, gain, core):
 
 
 def locate(levels, tree):
-    """The mean of where each leaf's middle would put the root, if no link were displaced."""
+    """The mean of where each visible leaf's middle puts the root, with no link displaced."""
     return np.mean(_origins(levels, tree), axis=0)
+
+
+def leaves_of(tree):
+    return [leaf for child in tree.children for leaf in leaves_of(child)] or [tree]
 
 
 def _origins(levels, tree):
     if not levels:
-        return [np.add(tree.place, 0.5)]
+        return [np.add(tree.place, 0.5)] * tree.visible
     *lower, level = levels
     step = np.prod([(1, 1), *(each.stride for each in lower)], axis=0)
     return [

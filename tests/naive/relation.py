@@ -1,7 +1,7 @@
-"""The anchored relation: where a child may stand, and what each place costs."""
+"""What a part may choose: its alternative, which children to hide, and where each one stands."""
 
 from functools import cache
-from itertools import product
+from itertools import combinations, product
 from typing import NamedTuple
 
 from scipy import stats
@@ -16,11 +16,14 @@ class Tree(NamedTuple):
     place: tuple[int, int]
     evidence: int
     children: tuple["Tree", ...] = ()
+    visible: bool = True
 
 
 @cache
 def costs(stride, reach, spread):
     """{d: cost} along one axis: a Gaussian about the middle of the parent's cell."""
+    if spread == 0:
+        return {0: 0}
     moves = range(-reach, stride + reach)
     nats = -stats.norm.logpdf(moves, loc=(stride - 1) / 2, scale=spread)
     return {
@@ -29,8 +32,37 @@ def costs(stride, reach, spread):
     }
 
 
-def links(level, part):
-    return range(level.first[part], level.first[part + 1])
+def units(nats):
+    return round(UNITS_PER_NAT * float(nats))
+
+
+def alternatives(level, part):
+    return range(level.mixture[part], level.mixture[part + 1])
+
+
+def links(level, alternative):
+    return range(level.first[alternative], level.first[alternative + 1])
+
+
+def variants(level, part):
+    """Every (alternative, its hidden links), in the order in which ties are settled."""
+    return [
+        (alternative, hidden)
+        for alternative in alternatives(level, part)
+        for count in range(len(links(level, alternative)) - level.least[alternative] + 1)
+        for hidden in combinations(links(level, alternative), count)
+    ]
+
+
+def hidden_tree(levels, link, parent_place, paid=True):
+    """A link of the last level, hidden: the likeliest of everything, and no evidence."""
+    *lower, level = levels
+    part, (_, place) = int(level.child[link]), choices(level, link, parent_place)[0]
+    children = ()
+    if lower:
+        likeliest = max(alternatives(lower[-1], part), key=lambda a: units(lower[-1].prior[a]))
+        children = tuple(hidden_tree(lower, i, place, False) for i in links(lower[-1], likeliest))
+    return Tree(part, place, -units(level.miss[link]) * paid, children, False)
 
 
 def choices(level, link, parent_place):

@@ -47,7 +47,7 @@ def prepare(leaves: Leaves) -> Filters:
 
 
 def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray[np.int8]:
-    """The evidence for each leaf, centred on each cell of the window, as (height, width, leaves)."""
+    """Each leaf's evidence, centred on each cell of the window, as (height, width, leaves)."""
     grid = cells(pyramid, window.grown(PATCH_CELLS // 2), filters.signed)
     out = scratch("leaves", (window.height * window.width, len(filters.filters) * LANES), np.int8)
     _match_all(grid.reshape(len(grid), -1), filters, out)

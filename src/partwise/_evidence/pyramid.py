@@ -41,7 +41,7 @@ class Pyramid:
     def __init__(self, image: Grey, coarsest: int) -> None:
         self.shape = image.shape
         # One array type, so that each kernel is compiled once.
-        self.octaves = [np.require(image, requirements="CW")]
+        self.octaves = [np.require(image, requirements=["C", "W"])]
         for _ in range(octave_of(coarsest)):
             self.octaves.append(_halve(self.octaves[-1]))
 

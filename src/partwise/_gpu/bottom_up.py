@@ -1,13 +1,13 @@
 """The bottom-up pass, in two launches a level (Yuille and Mottaghi, section 4.3).
 
     spread[child](x)  = max_d  evidence[child](x * stride + phase + d) - cost(d)
-    evidence[part](x) = sum_i  spread[child_i](x + shift_i)
+    evidence[part](x) = sum_i  spread[child_i](x + shift_i), plus the best gains from hiding some
 
 A program takes one map and one block of places. Maps are treated as one long row, as on the CPU.
 Values within `plan.margin` of a map's border are therefore meaningless; all others are exact.
 """
 
-# mypy: disable-error-code="no-untyped-def"
+# mypy: disable-error-code="no-untyped-def, assignment, misc"
 
 import torch
 import triton
@@ -44,8 +44,8 @@ def compose(stage: Stage, spreads: Tensor) -> Tensor:
     _, height, width = spreads.shape
     out = spreads.new_empty((stage.parts, height, width))
     _compose[stage.parts, triton.cdiv(height * width, COMPOSE_BLOCK)](
-        *(spreads, stage.first, stage.spread, stage.shift, out, height * width, width),
-        COMPOSE_BLOCK,
+        *(spreads, stage.first, stage.spare, stage.miss, stage.spread, stage.shift, out),
+        *(height * width, width, stage.most_spare, COMPOSE_BLOCK),
         num_warps=WARPS,
     )
     return out
@@ -87,12 +87,35 @@ def _spread(
 
 
 @triton.jit(do_not_specialize=["area", "width"])
-def _compose(spreads, first, spread, shift, out, area, width, BLOCK: tl.constexpr):
+def _compose(
+    spreads,
+    first,
+    spare,
+    miss,
+    spread,
+    shift,
+    out,
+    area,
+    width,
+    MOST_SPARE: tl.constexpr,
+    BLOCK: tl.constexpr,
+):
     part = tl.program_id(0)
     i = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     total = tl.zeros((BLOCK,), tl.int32)
+    greatest = ()  # gains, falling
+    for _ in tl.static_range(MOST_SPARE):
+        greatest += (tl.zeros((BLOCK,), tl.int32),)
     for link in range(tl.load(first + part), tl.load(first + part + 1)):
         child = spreads + tl.load(spread + link).to(tl.int64) * area
         at = i + tl.load(shift + 2 * link) * width + tl.load(shift + 2 * link + 1)
-        total += tl.load(child + at, (at >= 0) & (at < area), 0).to(tl.int32)
+        term = tl.load(child + at, (at >= 0) & (at < area), 0).to(tl.int32)
+        total += term
+        gain, merged = -tl.load(miss + link) - term, ()
+        for rank in tl.static_range(MOST_SPARE):
+            merged += (tl.maximum(greatest[rank], gain),)
+            gain = tl.minimum(greatest[rank], gain)
+        greatest = merged
+    for place in tl.static_range(MOST_SPARE):
+        total += tl.where(place < tl.load(spare + part), greatest[place], 0)
     tl.store(out + part.to(tl.int64) * area + i, total.to(tl.int16), i < area)

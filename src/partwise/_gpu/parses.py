@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._gpu.top_down import EVIDENCE, INDEX, X, Y
+from partwise._gpu.top_down import EVIDENCE, INDEX, VISIBLE, X, Y
 from partwise._inference.plan import Plan
 from partwise._inference.top_down import Nodes
 
@@ -33,7 +33,7 @@ class Levels(Sequence[Nodes]):
             slots = level.reshape(-1, np.diff(stage.first).max(), level.shape[2])
             live = slots[:, :, INDEX.value] >= 0
             parent, sibling = np.nonzero(live[filled])
-            link = stage.first[levels[-1].index[parent]] + sibling
+            link = stage.first[levels[-1].plane[parent]] + sibling
             levels.append(_nodes(slots[live], parent, link))
             filled = live.ravel()
         return levels[::-1]
@@ -41,5 +41,5 @@ class Levels(Sequence[Nodes]):
 
 def _nodes(nodes: NDArray[np.int32], parent: NDArray[np.intp], link: NDArray[np.intp]) -> Nodes:
     wide = nodes.astype(np.int64)
-    place = wide[:, [Y.value, X.value]]
-    return Nodes(wide[:, INDEX.value], place, wide[:, EVIDENCE.value], parent, link)
+    place, visible = wide[:, [Y.value, X.value]], wide[:, VISIBLE.value] != 0
+    return Nodes(wide[:, INDEX.value], place, wide[:, EVIDENCE.value], visible, parent, link)

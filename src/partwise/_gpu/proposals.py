@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from partwise._gpu.tensors import upload
-from partwise._gpu.top_down import EVIDENCE, FIELDS, INDEX, REST_X, REST_Y, X, Y
+from partwise._gpu.top_down import EVIDENCE, FIELDS, INDEX, REST_X, REST_Y, VISIBLE, X, Y
 from partwise._model.detector import Objects
 
 BLOCK = 512
@@ -111,6 +111,7 @@ def _select(
         tl.store(node + EVIDENCE, tl.load(here + which.to(tl.int64) * area, peak), peak)
         tl.store(node + REST_Y, 0, peak)
         tl.store(node + REST_X, 0, peak)
+        tl.store(node + VISIBLE, 1, peak)
 
 
 @triton.jit

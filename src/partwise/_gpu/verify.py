@@ -14,8 +14,9 @@ from torch import Tensor
 
 from partwise._gpu.proposals import Sought
 from partwise._gpu.tensors import upload
-from partwise._gpu.top_down import EVIDENCE, FIELDS, INDEX, REST_X, REST_Y, X, Y
-from partwise._inference.verify import MAX_CORRECTION, STEPS
+from partwise._gpu.top_down import EVIDENCE, FIELDS, INDEX, REST_X, REST_Y, VISIBLE, X, Y
+from partwise._inference.proposals import LEAST_VISIBLE
+from partwise._inference.verify import HALF, MAX_CORRECTION, STEPS
 from partwise._model.detector import CORRECTIONS, SCORE, Verifier
 
 # A program pools this many bins at a time.
@@ -23,6 +24,7 @@ BINS, WARPS = 16, 2
 _SCORE, _CORRECTIONS = tl.constexpr(SCORE.start), tl.constexpr(CORRECTIONS.start)
 _OUTPUTS = tl.constexpr(CORRECTIONS.stop)
 _SLOT_BLOCK = tl.constexpr(128)
+_HALF, _LEAST_VISIBLE = tl.constexpr(HALF), tl.constexpr(LEAST_VISIBLE)
 
 
 class Verifiers(NamedTuple):
@@ -63,7 +65,10 @@ def prepare(verifiers: Sequence[Verifier], device: torch.device) -> Verifiers:
 
 
 def verify(verifiers: Verifiers, objects: Sought, sight: Sight, forest: list[Tensor]) -> Tensor:
-    """For each tree, its corrected box as centre (y, x) and sides in cells, and its log odds."""
+    """For each tree, its corrected box as centre (y, x) and sides in cells, and its log odds.
+
+    Those are NaN if too few of its leaves are visible.
+    """
     tips, roots = forest[0], forest[-1]
     _, width, leaves = sight.leaves.shape
     out = roots.new_empty((len(roots), 5), dtype=torch.float64)
@@ -113,7 +118,7 @@ def _verify(
     limit = (top - above, top + down + above, left - beside, left + across + beside)
     sight = (leaves, width, image, limit)
 
-    y, x = _locate(tips + tree * slots * FIELDS, slots)
+    y, x, share = _locate(tips + tree * slots * FIELDS, slots)
     y, x = y + tl.load(centre + 2 * o), x + tl.load(centre + 2 * o + 1)
     tall, wide = tl.load(sides + 2 * o).to(tl.float64), tl.load(sides + 2 * o + 1).to(tl.float64)
     for _ in range(STEPS):
@@ -129,22 +134,25 @@ def _verify(
     strength = (tl.load(root + EVIDENCE).to(tl.float32) - tl.load(floor + o)) * tl.load(gain + o)
     for k in tl.static_range(4):
         tl.store(out + tree * 5 + k, box[k])
-    tl.store(out + tree * 5 + 4, score + tl.load(verifiers[2] + label) * strength)
+    odds = score + tl.load(verifiers[2] + label) * strength
+    tl.store(out + tree * 5 + 4, tl.where(share >= _LEAST_VISIBLE, odds, float("nan")))
 
 
 @triton.jit
 def _locate(tips, slots):
-    """Where a root lies between the points of its coarse lattice, as its leaves tell it."""
-    y, x, count = 0, 0, 0
+    """Where its visible leaves put a root between the points of its lattice, and their share."""
+    y, x, count, every = 0, 0, 0, 0
     for first in range(0, slots, _SLOT_BLOCK):
         slot = first + tl.arange(0, _SLOT_BLOCK)
         node = tips + slot * FIELDS
         live = tl.load(node + INDEX, slot < slots, -1) >= 0
+        every += tl.sum(live.to(tl.int32))
+        live &= tl.load(node + VISIBLE, live, 0) != 0
         y += tl.sum(tl.load(node + Y, live, 0) - tl.load(node + REST_Y, live, 0))
         x += tl.sum(tl.load(node + X, live, 0) - tl.load(node + REST_X, live, 0))
         count += tl.sum(live.to(tl.int32))
     leaves = tl.cast(count, tl.float64)
-    return (y + leaves / 2) / leaves, (x + leaves / 2) / leaves
+    return (y + leaves / 2) / leaves, (x + leaves / 2) / leaves, leaves / every
 
 
 @triton.jit
@@ -212,7 +220,7 @@ def _linear(
 def _cells_of_bin(centre, side, low, high):
     """The first cell whose centre lies in a bin, or else the nearest, and how many there are."""
     half = tl.maximum(side, 1.0) / 2
-    first, last = tl.floor(centre - half + 0.5), tl.floor(centre + half + 0.5)
+    first, last = tl.floor(centre - half + _HALF), tl.floor(centre + half + _HALF)
     some = (first < high) & (last > low)  # false for NaN, so that nothing is read
     first, last = tl.maximum(first, low).to(tl.int32), tl.minimum(last, high).to(tl.int32)
     return tl.where(some, first, low), tl.where(some, last - first, 0)

@@ -1,7 +1,11 @@
-"""The bottom-up pass: equation 8 of Yuille and Mottaghi, for the anchored relation.
+"""The bottom-up pass: equation 8 of Yuille and Mottaghi, with the rules of their section 6.3.
 
     spread[child](x)  = max_d  evidence[child](x * stride + phase + d) - cost(d)
-    evidence[part](x) = sum_i  spread[child_i](x + shift_i)
+    term_i(x)         = spread[child_i](x + shift_i)
+    evidence[part](x) = max over alternatives, and over sets of at most `spare` hidden children, of
+                        prior + sum_visible term_i(x) - sum_hidden miss_i
+
+The best set hides the children with the greatest gains, -miss_i - term_i(x), of those above zero.
 
 Maps are treated as one long row, which keeps every loop long and vectorised. Values within
 `plan.margin` of a map's border are therefore meaningless; all others are exact.
@@ -24,34 +28,38 @@ _u = np.uint64  # an unsigned index needs no test for wrapping round, and so vec
 
 
 def bottom_up(plan: Plan, leaves: Maps) -> list[Maps]:
-    """The evidence of each level, leaves first. The maps' sides are multiples of every step."""
-    evidence = [leaves]
+    """The evidence of each level, leaves first. The maps' sides are multiples of every step.
+
+    Leaves of 8 bits give parts of 16, and leaves of 32 bits give parts of 32.
+    """
+    evidence, dtype = [leaves], np.promote_types(leaves.dtype, np.int16).type
     for height, stage in enumerate(plan.stages):
         below = evidence[-1]
         shape = below.shape[1] // stage.stride[0], below.shape[2] // stage.stride[1]
-        spreads = scratch("spreads", (len(stage.source), shape[0] * shape[1]), np.int16)
+        spreads = scratch("spreads", (len(stage.source), shape[0] * shape[1]), dtype)
         _spread(below, stage, spreads)
-        parts = scratch(f"evidence {height}", (len(stage.parts), spreads.shape[1]), np.int16)
+        parts = scratch(f"evidence {height}", (len(stage.parts), spreads.shape[1]), dtype)
         _compose(spreads, shape[1], stage, parts)
         evidence.append(parts.reshape(-1, *shape))
     return evidence
 
 
 @kernel
-def _spread(below: Maps, stage: Stage, out: NDArray[np.int16]) -> None:
+def _spread(below: Maps, stage: Stage, out: Maps) -> None:
     _, height, width = below.shape
     down, across = stage.stride
-    rows = np.zeros(height // down * width, np.int16)
+    rows = np.zeros(height // down * width, out.dtype)
     for s in range(len(out)):
         source, top = below[stage.source[s]].reshape(-1), stage.start[s, 0] * width
         lines = rows.reshape(1 if down == 1 else height // down, -1)
-        _best(lines, source, top, (down * width, 1, width), stage.row_cost[s])
-        _best(out[s : s + 1], rows, stage.start[s, 1], (0, across, 1), stage.column_cost[s])
+        _best(lines, source, top, (down * width, 1, width), stage.row_cost[s, : stage.span[s, 0]])
+        costs = stage.column_cost[s, : stage.span[s, 1]]
+        _best(out[s : s + 1], rows, stage.start[s, 1], (0, across, 1), costs)
 
 
 @kernel
 def _best(
-    out: NDArray[np.int16],
+    out: Maps,
     source: Maps,
     start: int,
     steps: tuple[int, int, int],
@@ -87,21 +95,80 @@ def _best(
 
 
 @kernel
-def _compose(spreads: NDArray[np.int16], width: int, stage: Stage, out: NDArray[np.int16]) -> None:
+def _compose(spreads: Maps, width: int, stage: Stage, out: Maps) -> None:
     area, flat = out.shape[1], spreads.reshape(-1)
     shifts = stage.shift[:, 0] * width + stage.shift[:, 1]
+    taps = stage.spread * area + shifts
+    lows = (-stage.miss).astype(out.dtype)
+    other, gains = np.empty(area, out.dtype), np.empty((stage.spare.max() + 1, area), out.dtype)
     for part in range(len(out)):
-        link, end = stage.first[part], stage.first[part + 1]
-        first, last = max(0, -shifts[link:end].min()), area - max(0, shifts[link:end].max())
-        total = out[part, first : max(first, last)]
-        taps = stage.spread[link:end] * area + shifts[link:end] + first
-        if len(taps) >= TERMS:
-            a, b, c, d = _u(taps[0]), _u(taps[1]), _u(taps[2]), _u(taps[3])
-            for i in range(_u(len(total))):
-                total[i] = flat[a + i] + flat[b + i] + flat[c + i] + flat[d + i]
-            taps = taps[TERMS:]
-        else:
-            total[:] = 0
-        for tap in taps:
-            for i in range(_u(len(total))):
-                total[i] += flat[_u(tap) + i]
+        alternatives = stage.mixture[part], stage.mixture[part + 1]
+        used = shifts[stage.first[alternatives[0]] : stage.first[alternatives[1]]]
+        first = max(0, -used.min())
+        best = out[part, first : max(first, area - max(0, used.max()))]
+        for a in range(alternatives[0], alternatives[1]):
+            total = best if a == alternatives[0] else other[: len(best)]
+            links = slice(stage.first[a], stage.first[a + 1])
+            if stage.spare[a]:
+                hidden = gains[: stage.spare[a] + 1]
+                _sum_with_misses(total, flat, taps[links] + first, lows[links], hidden)
+            else:
+                _sum(total, flat, taps[links] + first)
+            if alternatives[1] - alternatives[0] > 1 or stage.prior[a]:
+                _keep_best(best, total, out.dtype.type(stage.prior[a]), a == alternatives[0])
+
+
+@kernel
+def _sum(total: Maps, flat: Maps, taps: NDArray[np.int64]) -> None:
+    if len(taps) >= TERMS:
+        a, b, c, d = _u(taps[0]), _u(taps[1]), _u(taps[2]), _u(taps[3])
+        for i in range(_u(len(total))):
+            total[i] = flat[a + i] + flat[b + i] + flat[c + i] + flat[d + i]
+        taps = taps[TERMS:]
+    else:
+        total[:] = 0
+    for tap in taps:
+        for i in range(_u(len(total))):
+            total[i] += flat[_u(tap) + i]
+
+
+@kernel
+def _sum_with_misses(
+    total: Maps, flat: Maps, taps: NDArray[np.int64], lows: Maps, gains: Maps
+) -> None:
+    """`gains` is room for the greatest gains in falling order, and one row more."""
+    narrow, count = total.dtype.type, _u(len(total))  # narrowing keeps more values to a vector
+    if len(taps) == TERMS and len(gains) == 2:
+        a, b, c, d = _u(taps[0]), _u(taps[1]), _u(taps[2]), _u(taps[3])
+        la, lb, lc, ld = lows[0], lows[1], lows[2], lows[3]
+        for i in range(count):
+            ta, tb, tc, td = flat[a + i], flat[b + i], flat[c + i], flat[d + i]
+            gain = max(narrow(max(ta, la) - ta), narrow(max(tb, lb) - tb))
+            gain = max(gain, narrow(max(tc, lc) - tc), narrow(max(td, ld) - td))
+            total[i] = ta + tb + tc + td + gain
+        return
+    total[:] = 0
+    gains[:] = 0
+    greatest, passed = gains[0], gains[-1]
+    for link, tap in enumerate(taps):
+        low = lows[link]
+        for i in range(count):
+            term = flat[_u(tap) + i]
+            gain = narrow(max(term, low) - term)
+            total[i] += term
+            greatest[i], passed[i] = max(greatest[i], gain), min(greatest[i], gain)
+        for rank in range(1, min(link + 1, len(gains) - 1)):
+            kept = gains[rank]
+            for i in range(count):
+                kept[i], passed[i] = max(kept[i], passed[i]), min(kept[i], passed[i])
+    for rank in range(len(gains) - 1):
+        kept = gains[rank]
+        for i in range(count):
+            total[i] += kept[i]
+
+
+@kernel
+def _keep_best(best: Maps, total: Maps, prior: int, first: bool) -> None:
+    for i in range(_u(len(best))):
+        value = best.dtype.type(total[i] + prior)
+        best[i] = value if first else max(best[i], value)

@@ -134,6 +134,6 @@ def _search(
         odds[rows] = verify.log_odds(verifier, features, proposals.strength[rows])
     kept = np.flatnonzero(odds >= least_odds)
     plan = tile.search.plan
-    levels = top_down(plan, proposals.evidence, proposals.index[kept], proposals.place[kept])
+    levels = top_down(plan, proposals.evidence, proposals.plane[kept], proposals.place[kept])
     forest = Forest(plan, tile.window, pyramid.shape, flipped, levels)
     return candidates_of(forest, xyxy[kept], proposals.label[kept], odds[kept])

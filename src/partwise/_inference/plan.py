@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._model.hierarchy import Hierarchy, Level
+from partwise._model.hierarchy import Hierarchy, Level, in_units
 
 
 class Stage(NamedTuple):
@@ -18,12 +18,17 @@ class Stage(NamedTuple):
 
     stride: tuple[int, int]
     parts: NDArray[np.int64]  # (parts,) their numbers in the dictionary
-    first: NDArray[np.int64]  # (parts + 1,) their links
+    mixture: NDArray[np.int64]  # (parts + 1,) their alternatives
+    first: NDArray[np.int64]  # (alternatives + 1,) their links
+    prior: NDArray[np.int32]  # (alternatives,)
+    spare: NDArray[np.int64]  # (alternatives,) how many children may be hidden
     spread: NDArray[np.int64]  # (links,)
     shift: NDArray[np.int64]  # (links, 2) in steps of the parent's lattice
     rest: NDArray[np.float64]  # (links, 2) from the parent's centre to the child's, in cells
+    miss: NDArray[np.int32]  # (links,)
     source: NDArray[np.int64]  # (spreads,) a map of the stage below
     start: NDArray[np.int64]  # (spreads, 2) the first displacement
+    span: NDArray[np.int64]  # (spreads, 2) how many there are
     row_cost: NDArray[np.int16]  # (spreads, displacements)
     column_cost: NDArray[np.int16]
 
@@ -55,20 +60,28 @@ def _stage(
     below: NDArray[np.integer],
     step: NDArray[np.intp],
 ) -> Stage:
+    alternatives = np.flatnonzero(np.isin(level.part, parts))
+    children = np.diff(level.first)[alternatives].astype(np.int64)
     shift, phase = np.divmod(level.offset[links].astype(np.int64), level.stride)
     source = np.searchsorted(below, level.child[links])
+    start, span = (each[links] for each in level.windows())
     row_cost, column_cost = level.costs(0)[links], level.costs(1)[links]
-    keys = np.column_stack([source, phase, row_cost, column_cost])
+    keys = np.column_stack([source, phase, span, row_cost, column_cost])
     _, distinct, spread = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     return Stage(
         stride=level.stride,
         parts=parts,
-        first=np.concatenate([[0], np.cumsum(np.diff(level.first)[parts])]),
+        mixture=np.concatenate([[0], np.cumsum(np.diff(level.mixture)[parts])]),
+        first=np.concatenate([[0], np.cumsum(children)]),
+        prior=in_units(level.prior[alternatives]),
+        spare=children - level.least[alternatives],
         spread=spread.ravel(),
         shift=shift,
         rest=level.offset[links] * step.astype(float),
+        miss=in_units(level.miss[links]),
         source=source[distinct],
-        start=phase[distinct] - level.reach,
+        start=(phase + start)[distinct],
+        span=span[distinct],
         row_cost=row_cost[distinct],
         column_cost=column_cost[distinct],
     )
@@ -79,9 +92,8 @@ def _margin(hierarchy: Hierarchy, objects: NDArray[np.intp]) -> NDArray[np.intp]
     reach = np.zeros((hierarchy.leaves, 2, 2), np.intp)
     for level, step in zip(hierarchy.levels, hierarchy.steps, strict=False):
         # A spread is read at the multiple of the stride that lies at or before the offset.
-        phase = level.offset % level.stride
-        before = np.maximum(level.reach - level.offset, phase - level.offset)
-        after = level.offset + level.reach
-        links = reach[level.child] + np.stack([before, after], axis=1) * step
-        reach = np.maximum(np.maximum.reduceat(links, level.first[:-1]), 0)
+        phase, slack = level.offset % level.stride, -level.windows()[0]
+        before = np.maximum(slack, phase) - level.offset
+        links = reach[level.child] + np.stack([before, level.offset + slack], axis=1) * step
+        reach = np.maximum(np.maximum.reduceat(links, level.first[level.mixture[:-1]]), 0)
     return reach[objects].max(axis=(0, 1))

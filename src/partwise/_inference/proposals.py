@@ -16,13 +16,17 @@ from partwise._model.detector import Objects
 from partwise._model.rungs import cell_size
 from partwise._vectors import kernel
 
+# A parse with a smaller share of its leaves visible is dropped. The rule for misses, applied level
+# upon level, would let less through.
+LEAST_VISIBLE = 0.5
+
 
 class Proposals(NamedTuple):
     """In the order of their classes. The maps are scratch: use them before the next tile."""
 
     leaves: NDArray[np.int8]  # (height, width, leaves)
     evidence: list[Maps]
-    index: NDArray[np.int64]  # of each object's map
+    plane: NDArray[np.int64]  # each object's, among the maps
     place: NDArray[np.int64]  # (n, 2) on the top lattice
     label: NDArray[np.int32]
     strength: NDArray[np.float32]
@@ -40,24 +44,27 @@ def propose(filters: Filters, objects: Objects, pyramid: Pyramid, tile: Tile) ->
     leaves = leaf_evidence(filters, pyramid, tile.window)
     evidence = bottom_up(plan, planes(leaves))
     chosen = plan.stages[-1].parts
-    index, place, strength = select(
+    plane, place, strength = select(
         evidence[-1], objects.label[chosen], objects.floor[chosen], objects.gain[chosen], tile.core
     )
-    found = chosen[index]
-    centre = locate(plan, top_down(plan, evidence, index, place)) + objects.centre[found]
-    box = np.column_stack([centre, objects.sides[found]])
+    origin, visible = locate(plan, top_down(plan, evidence, plane, place))
+    plane, place, strength, origin = (
+        each[visible >= LEAST_VISIBLE] for each in (plane, place, strength, origin)
+    )
+    found = chosen[plane]
+    box = np.column_stack([origin + objects.centre[found], objects.sides[found]])
     step, margin = plan.steps[-1], tile.search.margin
     limit = np.stack([place * step - margin, (place + 1) * step + margin], axis=2).reshape(-1, 4)
-    return Proposals(leaves, evidence, index, place, objects.label[found], strength, box, limit)
+    return Proposals(leaves, evidence, plane, place, objects.label[found], strength, box, limit)
 
 
-def locate(plan: Plan, forest: list[Nodes]) -> NDArray[np.float64]:
-    """Where each root lies between the points of its coarse lattice, as its leaves tell it."""
-    count = len(forest[-1].index)
+def locate(plan: Plan, forest: list[Nodes]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Where its visible leaves put each root between the points of its lattice, and their share."""
+    count = len(forest[-1].plane)
     root, rest = np.arange(count), np.zeros((count, 2))
     for stage, nodes in zip(plan.stages[::-1], forest[-2::-1], strict=True):
         root, rest = _inherit(root, rest, nodes.parent, nodes.link, stage.rest)
-    return _mean_origin(root, rest, forest[0].place, count)
+    return _mean_origin(root, rest, forest[0], count)
 
 
 def in_pixels(box: NDArray[np.float64], tile: Tile) -> NDArray[np.float64]:
@@ -84,17 +91,19 @@ def _inherit(
 
 @kernel
 def _mean_origin(
-    root: NDArray[np.int64], rest: NDArray[np.float64], place: NDArray[np.int64], count: int
-) -> NDArray[np.float64]:
-    total, leaves = np.zeros((count, 2)), np.zeros(count)
+    root: NDArray[np.int64], rest: NDArray[np.float64], leaves: Nodes, count: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    total, every, shown = np.zeros((count, 2)), np.zeros(count), np.zeros(count)
     for leaf in range(len(root)):
-        leaves[root[leaf]] += 1
-        for axis in range(2):
-            total[root[leaf], axis] += place[leaf, axis] + 0.5 - rest[leaf, axis]
+        every[root[leaf]] += 1
+        if leaves.visible[leaf]:
+            shown[root[leaf]] += 1
+            for axis in range(2):
+                total[root[leaf], axis] += leaves.place[leaf, axis] + 0.5 - rest[leaf, axis]
     for each in range(count):
         for axis in range(2):
-            total[each, axis] /= leaves[each]
-    return total
+            total[each, axis] /= shown[each]
+    return total, shown / every
 
 
 @kernel

@@ -15,6 +15,9 @@ from partwise._vectors import inlined_kernel, kernel, maximum_block, summing_ker
 MAX_CORRECTION = 0.3
 # A box is corrected this many times. Each costs as much as scoring it.
 STEPS = 2
+# Rounds to the nearest. A bin's edge often falls on a cell's centre, where the rounding error of
+# the tile's own coordinates must not decide.
+HALF = 0.5 + 2**-20
 
 Features = NDArray[np.int8]  # (boxes, rows * columns * leaves)
 CellBoxes = NDArray[np.float64]  # (boxes, 4) centre (y, x) and sides, in a window's cells
@@ -102,7 +105,7 @@ def _pool(
 def _cells_of_bin(centre: float, side: float, low: int, high: int) -> tuple[int, int]:
     """The cells whose centres lie in a bin, or else the nearest. The test fails safe on NaN."""
     half = max(side, 1.0) / 2
-    first, last = np.floor(centre - half + 0.5), np.floor(centre + half + 0.5)
+    first, last = np.floor(centre - half + HALF), np.floor(centre + half + HALF)
     if not (first < high and last > low):
         return low, low
     return int(max(first, low)), int(min(last, high))

@@ -27,7 +27,8 @@ def adopt(
         xyxy.append(each.xyxy[rows])
         scene.append(each.scene[rows])
     order = np.argsort(-np.concatenate(odds), kind="stable")
-    labels, ranks, boxes, scenes = (np.concatenate(c)[order] for c in (label, rank, xyxy, scene))
+    labels, ranks = np.concatenate(label)[order], np.concatenate(rank)[order]
+    boxes, scenes = np.concatenate(xyxy)[order], np.concatenate(scene)[order]
     claims = np.arange(len(order), 0, -1.0)
     sure = (after_rivalry(np.concatenate(apart)[order], labels, claims) > 0) & (ranks < ADOPTED)
     for number in range(len(surveys)):

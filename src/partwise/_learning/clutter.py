@@ -81,7 +81,7 @@ def _specimen(example: Example, rng: np.random.Generator) -> Grey:
 
 
 def _scrambled(first: Grey, second: Grey, rng: np.random.Generator) -> Grey:
-    second = np.rot90(second[:, :: rng.choice([1, -1])], rng.integers(1, 4))
+    second = np.rot90(second[:, :: rng.choice([1, -1])], int(rng.integers(1, 4)))
     kind = rng.integers(3)
     if kind == 0:
         return second
@@ -121,8 +121,8 @@ def _symbols(draw: Draw, extent: Points, pen: int, rng: np.random.Generator) -> 
             elif kind == 1:
                 draw.rectangle(box, fill, 0, pen)
             elif kind == 2:
-                start = 90 * rng.integers(4)
-                draw.arc(box, start, start + 90 * rng.integers(1, 4), 0, pen)
+                start = 90 * int(rng.integers(4))
+                draw.arc(box, start, start + 90 * int(rng.integers(1, 4)), 0, pen)
             elif kind == 3:
                 draw.polygon(points[:3].ravel().tolist(), fill)
                 _stroke(draw, points[[0, 1, 2, 0]], pen)

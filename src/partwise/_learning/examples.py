@@ -75,10 +75,11 @@ def from_crop(label: int, picture: Picture) -> Example:
     if opacity is None:
         rim = 0 if tones.plain else math.ceil(FEATHER * size)
         opacity = np.pad(np.full_like(grey, WHITE), rim, "linear_ramp")
-        grey = (WHITE - (WHITE - np.pad(grey, rim, "edge")) * (opacity / WHITE)).round()
+        darkness = (WHITE - np.pad(grey, rim, "edge")) * (opacity / WHITE)
+        grey = (WHITE - darkness).round().astype(np.uint8)
     return Example(
         label,
-        _pyramid(grey.astype(np.uint8), size),
+        _pyramid(grey, size),
         _pyramid(opacity, size),
         np.array(grey.shape) / 2,
         sides,

@@ -42,8 +42,8 @@ class Candidates(NamedTuple):
     fold: NDArray[np.intp]
     specimen: NDArray[np.intp]  # which box of its scene, for Status.SPECIMEN
 
-    def __getitem__(self, rows: NDArray[np.generic]) -> "Candidates":  # type: ignore[override]
-        return Candidates(*(column[rows] for column in self))
+    def only(self, rows: NDArray[np.intp | np.bool_]) -> "Candidates":
+        return self._make(column[rows] for column in self)
 
 
 def harvest_scene(
@@ -65,7 +65,7 @@ def harvest_scene(
             some = Candidates(
                 features, proposals.strength[rows], xyxy, where, status, fold, nearest
             )
-            found.setdefault(label, []).append(some[status != Status.IGNORED])
+            found.setdefault(label, []).append(some.only(status != Status.IGNORED))
     return {label: _strongest(each, MOST_KEPT) for label, each in found.items()}
 
 
@@ -92,7 +92,7 @@ def _strongest(pile: list[Candidates], most: int) -> Candidates:
     if len(every.scene) <= most:
         return every
     priority = np.where(every.status == Status.SPECIMEN, np.inf, every.strength)
-    return every[np.sort(np.argsort(-priority, kind="stable")[:most])]
+    return every.only(np.sort(np.argsort(-priority, kind="stable")[:most]))
 
 
 def _judged(scene: Scene, label: int, xyxy: Boxes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

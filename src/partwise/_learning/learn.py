@@ -14,6 +14,7 @@ from partwise._learning.calibration import calibrated
 from partwise._learning.harvest import Candidates, gather, harvest_scene
 from partwise._learning.leaves import learn_leaves
 from partwise._learning.lesson import Lesson, Options, prepare_lesson
+from partwise._learning.misses import with_misses
 from partwise._learning.objects import learn_objects, sketch_classes
 from partwise._learning.proportions import proportions_of
 from partwise._learning.scenes import Kind
@@ -44,7 +45,7 @@ def _learn_parts(lesson: Lesson) -> tuple[Leaves, Hierarchy, Objects]:
     sketches = sketch_classes(filters, lesson)
     hierarchy, objects = learn_objects(sketches)
     trials = try_objects(filters, hierarchy, sketches, seed, "Learning spreads")
-    hierarchy = with_spreads(hierarchy, trials)
+    hierarchy = with_misses(with_spreads(hierarchy, trials))
     trials = try_objects(filters, hierarchy, sketches, seed, "Learning floors")
     return leaves, hierarchy, with_floors(filters, hierarchy, objects, trials, lesson.samples)
 

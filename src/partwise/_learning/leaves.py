@@ -34,7 +34,7 @@ def patches(pyramid: Pyramid, window: Window, signed: bool) -> Patches:
 def learn_leaves(lesson: Lesson, rng: np.random.Generator) -> Leaves:
     """Leaves that describe the examples' patches, as seen against those of the background."""
     signed, inside, around = lesson.signed, [], []
-    for label in np.resize(rng.permutation(len(lesson.classes)), VIEWS):
+    for label in np.resize(rng.permutation(len(lesson.classes)), VIEWS).tolist():
         examples = lesson.classes[label]
         view = lesson.studio.view(examples[rng.integers(len(examples))], lesson.gauge(label), rng)
         corner, sides = view.box[:2] - view.box[2:] / 2 - 0.5, view.box[2:] + 1

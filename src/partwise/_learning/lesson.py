@@ -74,7 +74,7 @@ def prepare_lesson(pages: list[Page], background: list[Page], options: Options) 
     drawings = list(in_parallel(clutter.drawn_sheet, rng.spawn(DRAWN)))
     scrambled = in_parallel(partial(clutter.scrambled_sheet, examples), rng.spawn(SCRAMBLED))
     plain = np.mean([each.tones.plain for each in examples]) > 0.5
-    on_dark = np.mean([each.tones.paper < each.tones.ink for each in examples])
+    on_dark = float(np.mean([each.tones.paper < each.tones.ink for each in examples]))
     sheets = [clutter.as_seen(sheet, on_dark > 0.5, rng) for sheet in [*drawings, *scrambled]]
     window = Window(clutter.RUNG, 0, 0, SAMPLE_SIDE, SAMPLE_SIDE)
     drawn = sheets[: DRAWN // 4 if samples else DRAWN]

@@ -12,7 +12,7 @@ from partwise._learning.lesson import Lesson
 from partwise._learning.sharing import ABSENT, share
 from partwise._learning.views import fitted_view
 from partwise._model.detector import Objects
-from partwise._model.hierarchy import Hierarchy, Level
+from partwise._model.hierarchy import Alternative, Hierarchy, Level, level_of
 from partwise._model.rungs import cell_size
 from partwise._progress import tracked
 from partwise._threads import in_parallel
@@ -151,12 +151,5 @@ def _in_fours(grid: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[n
 
 
 def _level(height: int, parts: list[tuple[NDArray[np.intp], NDArray[np.intp]]]) -> Level:
-    child = np.concatenate([children for children, _ in parts])
-    return Level(
-        stride=STRIDES[height],
-        reach=REACH,
-        first=np.cumsum([0, *(len(children) for children, _ in parts)], dtype=np.int32),
-        child=child.astype(np.int32),
-        offset=np.concatenate([offsets for _, offsets in parts]).astype(np.int32),
-        spread=np.full((len(child), 2), FIRST_SPREAD, np.float32),
-    )
+    alternatives = [[Alternative(*part, FIRST_SPREAD)] for part in parts]
+    return level_of(alternatives, STRIDES[height], REACH)

@@ -82,9 +82,9 @@ def specimen_scenes(
     shown.sort(key=lambda each: len(each[0]))
     scenes, start = [], 0
     for sheet, centres in _packed(image for image, _, _ in shown):
-        _, examples, sides = map(list, zip(*shown[start : start + len(centres)], strict=True))
-        half = np.array(sides)[:, ::-1] / 2
-        labels, folds = np.array([(each.label, each.fold) for each in examples]).T
+        _, shapes, boxed = zip(*shown[start : start + len(centres)], strict=True)
+        half = np.array(boxed)[:, ::-1] / 2
+        labels, folds = np.array([(each.label, each.fold) for each in shapes]).T
         boxes = np.hstack([centres - half, centres + half])
         scenes.append(held(Kind.SPECIMENS, sheet, boxes, labels, folds))
         start += len(centres)

@@ -59,7 +59,7 @@ def survey(shape: ShapeClass, drill: Drill, candidates: Candidates) -> Survey:
         for fold in (0, 1):
             mine = candidates.fold == fold
             others = drill.fold != fold if len(set(drill.fold)) > 1 else drill.fold >= 0
-            taught = Drill(*(column[others] for column in drill))
+            taught = Drill._make(column[others] for column in drill)
             weights, bias = _fit(taught, candidates.features[found.wrong & ~mine])
             scores[mine] += project(candidates.features[mine], weights[None])[:, 0] + bias
         found = _surveyed(candidates, scores, known)

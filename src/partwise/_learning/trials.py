@@ -67,9 +67,9 @@ def _displacements(plan: Plan, forest: list[Nodes]) -> list[NDArray[np.int64]]:
     for height, stage in enumerate(plan.stages):
         nodes, parents = forest[height], forest[height + 1]
         anchor = (parents.place[nodes.parent] + stage.shift[nodes.link]) * stage.stride
-        child = plan.stages[height - 1].parts[nodes.index] if height else nodes.index
+        child = plan.stages[height - 1].parts[nodes.plane] if height else nodes.plane
         moved = nodes.place - anchor - stage.start[stage.spread[nodes.link]]
-        found.append(np.column_stack([child, moved]))
+        found.append(np.column_stack([child, moved])[nodes.visible])
     return found
 
 

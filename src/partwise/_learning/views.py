@@ -18,6 +18,9 @@ from partwise._model.rungs import Gauge, cell_size, nearest_rung
 TURN, SHEAR, ASPECT, SCALE, BEND = 0.07, 0.1, 0.1, 0.12, 0.035
 # The shares of views that have: another pen; a poorer camera; neighbours; a line through them.
 REPENNED, DEGRADED, CROWDED, CROSSED = 0.5, 0.3, 0.6, 0.25
+# The share of a photograph's views that are partly covered, and by how much. Drawings are spared:
+# one with a piece missing is too often another symbol.
+COVERED, COVER = 0.5, (0.2, 0.4)
 
 Levels = NDArray[np.float32]  # grey levels, not yet rounded
 
@@ -57,7 +60,20 @@ class Studio:
         height, width = np.ceil(2 * sides + 6).astype(int).tolist()
         window, octave = _window(example, rung, (height, width))
         image = self.staged(example, warp, _pixels(window), octave, rng)
+        if gauge.textured and rng.random() < COVERED:
+            self._cover(image, sides * cell_size(window.rung), rng)
         return View(image, window, np.array([height / 2, width / 2, *sides]))
+
+    def _cover(self, image: Grey, sides: NDArray[np.float64], rng: np.random.Generator) -> None:
+        """Put a piece of background over some of the box in the middle of `image`."""
+        across = rng.uniform(0.5, 1.3)
+        shares = np.array([rng.uniform(*COVER) / min(across, 1), across])
+        extent = np.maximum(sides * (shares if sides[0] > sides[1] else shares[::-1]), 1)
+        corner = (image.shape - sides) / 2 + rng.random(2) * (sides - extent)
+        (top, left), (bottom, right) = np.rint([corner, corner + extent]).astype(int).clip(0)
+        patch = image[top:bottom, left:right]
+        images, size = self.photographs or self.drawings, math.sqrt(sides.prod())
+        patch[:] = WHITE - self._piece(images, patch.shape, size, rng)
 
     def staged(
         self,
@@ -86,7 +102,7 @@ class Studio:
 
     @staticmethod
     def _piece(
-        images: list[Grey], shape: tuple[int, int], size: float, rng: np.random.Generator
+        images: list[Grey], shape: tuple[int, ...], size: float, rng: np.random.Generator
     ) -> Levels:
         """The darkness of a random piece of one of `images`, enlarged for a large example."""
         image, step = images[rng.integers(len(images))], min(1.0, 50 / size)
@@ -175,7 +191,7 @@ def _resampled(
 
     if example.opacity is None:
         return read(example.grey, "nearest"), None
-    hole = 1 - read(example.opacity, "grid-constant") / WHITE
+    hole = np.float32(1) - read(example.opacity, "grid-constant") / np.float32(WHITE)
     return read(example.grey, "grid-constant", WHITE), hole
 
 

@@ -125,6 +125,7 @@ class Detector:
             f"scales {self.scales} are out of order or range",
         )
         require(len(self.leaves) == self.hierarchy.leaves, "the counts of leaves differ")
+        require(self.hierarchy.fits(np.int16, 128), "an object has too many leaves")
         require(len(self.objects) == self.hierarchy.sizes[-1], "the counts of objects differ")
         require(
             np.array_equal(np.unique(self.objects.label), np.arange(len(self.classes))),

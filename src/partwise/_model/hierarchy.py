@@ -1,73 +1,154 @@
-"""Dictionaries of shared parts on lattices that coarsen (Yuille and Mottaghi, section 2).
+"""Dictionaries of shared parts on lattices that coarsen (Yuille and Mottaghi, sections 2 and 6.3).
 
-The relation is anchored. A parent at `x` on its own lattice puts child i at
+A part is a mixture of *alternatives*, and an alternative has a *link* to each of its children. A
+parent at `x` on its own lattice puts child i at
 
     x * stride + offset_i + d,      -reach <= d < stride + reach,
 
 on the lattice below, where d has a Gaussian of deviation `spread_i` about the middle of the
-parent's cell, for rows and columns independently. Pairs are (y, x) throughout.
+parent's cell, for rows and columns independently. That is the anchored relation. A spread of zero
+fixes d at 0, and the paper's joint relation is a mixture of such rigid alternatives (`joint.py`).
+
+At least `least` of an alternative's children are visible. Each of the others costs its `miss`.
+Pairs are (y, x) throughout.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from partwise._model.checks import require, require_array
 
 # Evidence is kept in integers, this many to the nat: exact, and twice as many to a vector.
 UNITS_PER_NAT = 16
-# An object's evidence must fit 16 bits, when each of its leaves may give 8.
-MAX_LEAVES = 230
 # Bounds on what a model may ask of the kernels, far above what learning produces.
-MAX_STRIDE, MAX_REACH, MAX_OFFSET, MAX_COST = 8, 8, 512, 1024
+MAX_STRIDE, MAX_REACH, MAX_OFFSET, MAX_COST, MAX_NATS = 8, 32, 512, 1024, 1e4
+
+# Of each level's parts, leaves first.
+Names = tuple[tuple[str, ...], ...]
+# The name of a part that only carries its one child up a level. Parses show the child instead.
+CARRIER = ""
+
+
+def in_units(nats: ArrayLike) -> NDArray[np.int32]:
+    return np.rint(np.multiply(nats, UNITS_PER_NAT, dtype=float)).astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """One dictionary. Part p is made of links `first[p]` to `first[p + 1]`."""
+    """One dictionary.
+
+    Part p has alternatives `mixture[p]` to `mixture[p + 1]`, and alternative a has links
+    `first[a]` to `first[a + 1]`.
+    """
 
     stride: tuple[int, int]
     reach: int
-    first: NDArray[np.int32]  # (parts + 1,)
+    mixture: NDArray[np.int32]  # (parts + 1,)
+    first: NDArray[np.int32]  # (alternatives + 1,)
+    prior: NDArray[np.float32]  # (alternatives,) nats, with every child visible and at its best
+    least: NDArray[np.int32]  # (alternatives,)
     child: NDArray[np.int32]  # (links,) a part of the level below
     offset: NDArray[np.int32]  # (links, 2) in steps of the lattice below
     spread: NDArray[np.float32]  # (links, 2) likewise
+    miss: NDArray[np.float32]  # (links,) nats
 
     def __post_init__(self) -> None:
-        require_array("first", self.first, np.int32, (None,))
-        require_array("child", self.child, np.int32, (None,))
-        require_array("offset", self.offset, np.int32, (len(self.child), 2))
-        require_array("spread", self.spread, np.float32, (len(self.child), 2))
+        for name in ("mixture", "first", "child"):
+            require_array(name, getattr(self, name), np.int32, (None,))
+        require(len(self.mixture) > 1 and len(self.first) > 1, "a dictionary is empty")
+        alternatives, links = len(self.first) - 1, len(self.child)
+        require_array("prior", self.prior, np.float32, (alternatives,))
+        require_array("least", self.least, np.int32, (alternatives,))
+        require_array("offset", self.offset, np.int32, (links, 2))
+        require_array("spread", self.spread, np.float32, (links, 2))
+        require_array("miss", self.miss, np.float32, (links,))
         require(
             len(self.stride) == 2 and all(s in range(1, MAX_STRIDE + 1) for s in self.stride),
             f"stride {self.stride} is not two numbers from 1 to {MAX_STRIDE}",
         )
         require(self.reach in range(MAX_REACH + 1), f"reach {self.reach} is not 0 to {MAX_REACH}")
-        require(len(self.first) > 1, "a dictionary is empty")
-        require(self.first[[0, -1]] == (0, len(self.child)), "parts and links do not add up")
+        require(self.mixture[[0, -1]] == (0, alternatives), "parts and alternatives do not add up")
+        require(self.mixture[1:] > self.mixture[:-1], "a part has no alternatives")
+        require(self.first[[0, -1]] == (0, links), "parts and links do not add up")
         require(self.first[1:] > self.first[:-1], "a part has no children")
+        require((self.least > 0) & (self.least <= np.diff(self.first)), "least is out of range")
         require(np.abs(self.offset.astype(int)) <= MAX_OFFSET, f"an offset is over {MAX_OFFSET}")
-        require(self.spread > 0, "a spread is not positive")
+        require(self.spread >= 0, "a spread is negative")
+        require((self.miss >= 0) & (self.miss <= MAX_NATS), "the cost of a miss is out of range")
+        require(np.abs(self.prior) <= MAX_NATS, "a prior is out of range")
 
     def __len__(self) -> int:
-        return len(self.first) - 1
+        return len(self.mixture) - 1
+
+    @property
+    def part(self) -> NDArray[np.intp]:
+        """The part that each alternative belongs to."""
+        return np.repeat(np.arange(len(self)), np.diff(self.mixture))
 
     @property
     def parent(self) -> NDArray[np.intp]:
         """The part that each link belongs to."""
-        return np.repeat(np.arange(len(self)), np.diff(self.first))
+        return np.repeat(self.part, np.diff(self.first))
+
+    def most(self, of_links: NDArray[np.number], of_alternatives: ArrayLike = 0) -> NDArray:
+        """For each part, the greatest sum that one of its alternatives has."""
+        sums = np.add.reduceat(of_links, self.first[:-1]) + of_alternatives
+        return np.maximum.reduceat(sums, self.mixture[:-1])
 
     def displacements(self, axis: int) -> NDArray[np.float64]:
         """Each d that a child may take, measured from the middle of the parent's cell."""
         stride = self.stride[axis]
-        return np.arange(-self.reach, stride + self.reach) - (stride - 1) / 2
+        return np.arange(-self.reach, stride + self.reach, dtype=np.float64) - (stride - 1) / 2
 
     def costs(self, axis: int) -> NDArray[np.int16]:
-        """-log P(d) in integer units, less its minimum, as (links, d + reach)."""
+        """-log P(d) in integer units, less its minimum, as (links, d + reach); 0 if rigid."""
         squared = self.displacements(axis) ** 2
-        nats = (squared - squared.min()) / (2 * self.spread[:, axis, None].astype(float) ** 2)
+        spread = np.where(self.spread[:, axis] > 0, self.spread[:, axis].astype(float), np.inf)
+        nats = (squared - squared.min()) / (2 * spread[:, None] ** 2)
         return np.minimum(np.rint(nats * UNITS_PER_NAT), MAX_COST).astype(np.int16)
+
+    def windows(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The first d of each link, and how many there are, each as (links, 2)."""
+        free = self.spread > 0
+        return free * -self.reach, np.where(free, np.add(self.stride, 2 * self.reach), 1)
+
+
+class Alternative(NamedTuple):
+    """One way to make a part. `spread` and `miss` may be one value for all its children."""
+
+    child: ArrayLike  # (children,)
+    offset: ArrayLike  # (children, 2)
+    spread: ArrayLike
+    prior: float = 0.0
+    least: int | None = None  # all
+    miss: ArrayLike = 0.0
+
+
+def level_of(parts: Sequence[Sequence[Alternative]], stride: tuple[int, int], reach: int) -> Level:
+    every = [each for part in parts for each in part]
+    counts = [np.size(each.child) for each in every]
+
+    def of_links(field: str, dtype: type, *shape: int) -> NDArray:
+        rows = zip(every, counts, strict=True)
+        each = [np.broadcast_to(getattr(one, field), (count, *shape)) for one, count in rows]
+        return np.concatenate(each).astype(dtype)
+
+    return Level(
+        stride=stride,
+        reach=reach,
+        mixture=np.cumsum([0, *map(len, parts)], dtype=np.int32),
+        first=np.cumsum([0, *counts], dtype=np.int32),
+        prior=np.array([each.prior for each in every], np.float32),
+        least=np.array([each.least or np.size(each.child) for each in every], np.int32),
+        child=of_links("child", np.int32),
+        offset=of_links("offset", np.int32, 2),
+        spread=of_links("spread", np.float32, 2),
+        miss=of_links("miss", np.float32),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +160,9 @@ class Hierarchy:
 
     def __post_init__(self) -> None:
         require(len(self.levels) > 0, "a hierarchy needs a level above its leaves")
-        counts = np.ones(self.leaves)
-        for height, level in enumerate(self.levels, start=1):
-            known = (level.child >= 0) & (level.child < len(counts))
+        for height, (level, below) in enumerate(zip(self.levels, self.sizes, strict=False), 1):
+            known = (level.child >= 0) & (level.child < below)
             require(known, f"a part of level {height} has an unknown child")
-            counts = np.bincount(level.parent, counts[level.child])
-        require(counts <= MAX_LEAVES, f"an object has more than {MAX_LEAVES} leaves")
 
     @property
     def sizes(self) -> list[int]:
@@ -95,3 +173,26 @@ class Hierarchy:
     def steps(self) -> NDArray[np.intp]:
         """The spacing of each lattice in steps of the leaves' one, as (levels + 1, 2)."""
         return np.cumprod([(1, 1), *(level.stride for level in self.levels)], axis=0)
+
+    @property
+    def leaf_counts(self) -> list[NDArray[np.float64]]:
+        """The most leaves that each part of each level has, leaves first."""
+        counts = [np.ones(self.leaves)]
+        for level in self.levels:
+            counts.append(level.most(counts[-1][level.child]))
+        return counts
+
+    def fits(self, dtype: type, of_leaves: float) -> bool:
+        """Whether no sum overflows `dtype`, if no leaf's evidence is beyond `of_leaves`."""
+        bounds = [np.full(self.leaves, float(of_leaves))]
+        for level in self.levels:
+            of_links = np.maximum(bounds[-1][level.child], in_units(level.miss))
+            bounds.append(level.most(of_links, np.abs(in_units(level.prior))))
+        return bool(max(map(np.max, bounds)) + 2 * MAX_COST <= np.iinfo(dtype).max)
+
+    def up_to(self, height: int) -> "Hierarchy":
+        """The hierarchy whose objects are the parts of a level. A leaf is its own only child."""
+        if height:
+            return Hierarchy(self.leaves, self.levels[:height])
+        leaves = [[Alternative([leaf], (0, 0), 0)] for leaf in range(self.leaves)]
+        return Hierarchy(self.leaves, (level_of(leaves, (1, 1), 0),))

@@ -1,0 +1,22 @@
+"""The rule for misses in a learned model: how many children may be hidden, and at what cost."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from partwise._model.hierarchy import Hierarchy
+
+# The share of its children that a part of each level needs. Lower finds objects that are more
+# covered, lets more clutter through to the verifier, and takes longer.
+NEEDED = (1.0, 0.75, 0.6)
+# Nats for each hidden leaf. It must be below what a wrong patch costs, or nothing is ever hidden.
+MISS = 0.5
+
+
+def with_misses(hierarchy: Hierarchy) -> Hierarchy:
+    levels = []
+    for level, needed, leaves in zip(hierarchy.levels, NEEDED, hierarchy.leaf_counts, strict=False):
+        least = np.ceil(needed * np.diff(level.first)).astype(np.int32)
+        miss = (MISS * leaves[level.child]).astype(np.float32)
+        levels.append(replace(level, least=least, miss=miss))
+    return replace(hierarchy, levels=tuple(levels))
