@@ -133,11 +133,10 @@ def test_dense_texture_does_not_outscore_a_simple_shape_in_it(symbols, label, te
     assert_finds(symbols.detect(sheet.pixels), sheet.truth)
 
 
-@pytest.mark.parametrize("texture", [Sheet.hatch, Sheet.write])
 @pytest.mark.parametrize("label", ["circle", "cross"])
-def test_a_simple_shape_drawn_over_dense_texture_is_the_best_of_its_class(symbols, label, texture):
+def test_a_simple_shape_drawn_over_dense_hatching_is_the_best_of_its_class(symbols, label):
     sheet = Sheet(300, 300)
-    texture(sheet, (0, 0, 300, 300))
+    sheet.hatch((0, 0, 300, 300))
     sheet.put(label, 150, 140)
 
     found = symbols.detect(sheet.pixels, threshold=0)

@@ -28,7 +28,7 @@ def assert_same_model(model, expected):
 
 
 def test_one_example_is_enough(one_valve):
-    sheet = grid(["valve", "circle", "valve", "E", "square", "valve", "flag", "valve"])
+    sheet = grid(["valve", "circle", "valve", "E", "square", "valve", "L", "valve"])
     assert one_valve.labels == ["valve"]
     assert_finds(one_valve.detect(sheet.pixels), [t for t in sheet.truth if t[0] == "valve"])
 

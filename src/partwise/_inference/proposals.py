@@ -48,9 +48,8 @@ def propose(filters: Filters, objects: Objects, pyramid: Pyramid, tile: Tile) ->
         evidence[-1], objects.label[chosen], objects.floor[chosen], objects.gain[chosen], tile.core
     )
     origin, visible = locate(plan, top_down(plan, evidence, plane, place))
-    plane, place, strength, origin = (
-        each[visible >= LEAST_VISIBLE] for each in (plane, place, strength, origin)
-    )
+    kept = visible >= LEAST_VISIBLE
+    plane, place, strength, origin = plane[kept], place[kept], strength[kept], origin[kept]
     found = chosen[plane]
     box = np.column_stack([origin + objects.centre[found], objects.sides[found]])
     step, margin = plan.steps[-1], tile.search.margin

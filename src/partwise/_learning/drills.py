@@ -30,7 +30,7 @@ CORRECTION_DECAY = 0.3
 # A corrected box is a match above the first IoU, and misplaced below the second.
 MATCH, MISPLACED = 0.6, 0.35
 # A bin outside the image counts as this share of a match, and the rest as a near miss.
-BENEFIT_OF_DOUBT = 0.6
+BENEFIT_OF_DOUBT = 0.8
 
 
 class Stage(NamedTuple):

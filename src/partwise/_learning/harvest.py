@@ -43,7 +43,7 @@ class Candidates(NamedTuple):
     specimen: NDArray[np.intp]  # which box of its scene, for Status.SPECIMEN
 
     def only(self, rows: NDArray[np.intp | np.bool_]) -> "Candidates":
-        return self._make(column[rows] for column in self)
+        return Candidates._make(column[rows] for column in self)
 
 
 def harvest_scene(

@@ -9,8 +9,9 @@ from partwise._model.hierarchy import Hierarchy
 # The share of its children that a part of each level needs. Lower finds objects that are more
 # covered, lets more clutter through to the verifier, and takes longer.
 NEEDED = (1.0, 0.75, 0.6)
-# Nats for each hidden leaf. It must be below what a wrong patch costs, or nothing is ever hidden.
-MISS = 0.5
+# Nats for each hidden leaf. A part that may move finds some patch that costs it about 0.4 a leaf,
+# so with a higher cost nothing would be hidden.
+MISS = 0.1
 
 
 def with_misses(hierarchy: Hierarchy) -> Hierarchy:
