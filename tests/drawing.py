@@ -88,14 +88,14 @@ def crop(label, size=40, seed=0, wobble=0.015):
     return Sheet(width, height, seed).put(label, width / 2, height / 2, size, wobble).pixels
 
 
-def grid(labels, size=40, columns=4, seed=100):
+def grid(labels, size=40, columns=4, seed=100, wobble=0.015):
     """The shapes in rows, well apart and off any lattice."""
     pitch = round(2.3 * size)
     sheet = Sheet(pitch * min(columns, len(labels)), pitch * -(-len(labels) // columns), seed)
     rng = np.random.default_rng(seed)
     for i, label in enumerate(labels):
         place = np.add(divmod(i, columns)[::-1], rng.uniform(0.42, 0.58, 2))
-        sheet.put(label, *(pitch * place), size)
+        sheet.put(label, *(pitch * place), size, wobble)
     return sheet
 
 

@@ -91,7 +91,9 @@ def test_an_object_cut_by_the_border_is_found_with_its_hidden_parts_marked(symbo
     assert found.xyxy.min() >= 0 and found.xyxy.max() <= 120
     leaves = by_level(found[0].parse)[0]
     outside = [leaf for leaf in leaves if min(leaf.xy) < 0 or max(leaf.xy) > 120]
-    assert outside and not any(leaf.visible for leaf in outside)
+    assert not any(leaf.visible for leaf in outside)
+    hidden = np.mean([leaf.xy for leaf in leaves if not leaf.visible], axis=0)
+    assert np.dot(hidden - centre, np.subtract(centre, 60)) > 0, "not on the side of the cut"
     assert sum(leaf.visible for leaf in leaves) > len(leaves) / 2
 
 

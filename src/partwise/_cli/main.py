@@ -3,6 +3,8 @@
 Every command's module is loaded for `--help`, so each imports what only it needs when it runs.
 """
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -27,6 +29,10 @@ COMMANDS: tuple[Callable[..., None], ...] = (demo, find, learn, detect, evaluate
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, by default the process's own, and raise `SystemExit` with its status."""
+    # Loading Numba makes many objects. Collecting among them, meanwhile and again at the
+    # exit, would take a quarter of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label that the terminal cannot show is no reason to fail.
         sys.stdout.reconfigure(errors="backslashreplace")

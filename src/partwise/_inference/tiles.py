@@ -17,7 +17,7 @@ from partwise._vectors import LANES
 
 # The longest side of a tile's core, in cells. Larger tiles repeat less work in their margins,
 # and leave the cache.
-TILE = 224
+TILE = 320
 # The verifier may look this many of an object's sides from its root.
 VERIFIER_REACH = 0.9
 # An example has objects a quarter of an octave apart, so each answers for half of that.

@@ -10,7 +10,7 @@ FINEST_RUNG = -1
 # Finer cells see more detail, and each rung down doubles the work.
 FEWEST_CELLS, MOST_CELLS, USUAL_RUNG = 8.0, 14.0, 4
 # An instance below the median makes do with this many cells before it takes a finer rung.
-LEAST_CELLS = 4.5
+LEAST_CELLS = 3.5
 
 
 def cell_size(rung: Any) -> Any:

@@ -1,0 +1,23 @@
+"""A file of each format version, saved when that version was current. None is ever rewritten."""
+
+from pathlib import Path
+
+import pytest
+
+import partwise
+from partwise._io.model_file import FORMAT_VERSION
+from tests.behaviour.expectations import assert_finds
+from tests.drawing import grid
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_learned_model_of_each_version_still_finds_its_shape(version):
+    model = partwise.load(SAVED / f"learned-{version}.partwise")
+    sheet = grid(["valve", "circle", "valve", "E"])
+
+    found = model.detect(sheet.pixels)
+
+    assert_finds(found, sheet.truth[::2])
+    assert found[0].parse.children
