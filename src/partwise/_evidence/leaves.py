@@ -1,0 +1,22 @@
+"""The leaves of a learned model, patches or edges, behind one pair of functions."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._evidence import edges, patches
+from partwise._evidence.pyramid import Pyramid, Window
+from partwise._model.edges import Edges
+from partwise._model.leaves import Leaves
+
+Filters = patches.Filters | NDArray[np.int8]
+
+
+def prepare(leaves: Leaves | Edges) -> Filters:
+    return edges.edge_table(leaves) if isinstance(leaves, Edges) else patches.prepare(leaves)
+
+
+def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray[np.int8]:
+    """Each leaf's evidence at each cell, as (height, width, leaves). It may be scratch."""
+    if isinstance(filters, patches.Filters):
+        return patches.leaf_evidence(filters, pyramid, window)
+    return edges.edge_evidence(filters, pyramid, window)

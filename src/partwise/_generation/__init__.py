@@ -1,0 +1,1 @@
+"""Drawing images from a model (Yuille and Mottaghi, section 3)."""

@@ -1,0 +1,54 @@
+"""Where sampled objects go: anywhere that they fit, with equal chances, and never on each other."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._boxes import Boxes, intersections
+from partwise._errors import PartwiseError
+from partwise._inference.parses import Forest
+from partwise._model.examples import Grey
+
+TRIES = 200
+# An image of no given size has this many times the area of its largest object, for each.
+ROOM = 5.0
+
+
+class Scene(NamedTuple):
+    image: Grey
+    xyxy: Boxes
+    trees: list[Forest]  # each with one root
+
+
+def roomy_shape(extents: Sequence[NDArray[np.floating]], least: float) -> tuple[int, int]:
+    """A square that holds objects of these (height, width) with ease."""
+    longest = max([least, *map(max, extents)])
+    side = math.ceil(longest * math.sqrt(ROOM * max(1, len(extents))))
+    return side, side
+
+
+def place(
+    bounds: Sequence[NDArray[np.floating]],
+    shape: Sequence[int],
+    step: NDArray[np.integer],
+    rng: np.random.Generator,
+) -> NDArray[np.intp]:
+    """Whole steps (y, x) that move each (top, left, bottom, right) into `shape`, clear of others."""
+    boxes = np.reshape(bounds, (-1, 4))
+    low, high = np.ceil(-boxes[:, :2] / step), np.floor((shape - boxes[:, 2:]) / step)
+    for _ in range(TRIES * (low <= high).all()):
+        moves, placed = [], np.empty((0, 4))
+        for box, first, last in zip(boxes, low, high, strict=True):
+            tried = rng.integers(first, last, (TRIES, 2), endpoint=True)
+            there = box + np.tile(tried * step, 2)
+            free = np.flatnonzero(~intersections(there, placed).any(axis=1))
+            if not len(free):
+                break
+            moves.append(tried[free[0]])
+            placed = np.vstack([placed, there[free[0]]])
+        else:
+            return np.array(moves, np.intp).reshape(-1, 2)
+    raise PartwiseError("the objects do not fit in an image of that size; give a larger one")

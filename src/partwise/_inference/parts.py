@@ -1,0 +1,135 @@
+"""Detection by the log-likelihood ratio alone (section 4): for parts, and for hand-built models.
+
+Both passes and selection are exact. The competition that follows is greedy: a parse is dropped if
+better ones have claimed too many of its leaves.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._evidence.fields import Field
+from partwise._evidence.pyramid import Window
+from partwise._inference.bottom_up import Maps, bottom_up
+from partwise._inference.detect import Found, joined
+from partwise._inference.parses import Forest, frame_of
+from partwise._inference.plan import Plan
+from partwise._inference.proposals import select
+from partwise._inference.tiles import whole_margin, windows
+from partwise._inference.top_down import Nodes, top_down
+from partwise._model.hierarchy import UNITS_PER_NAT, Names
+from partwise._threads import in_parallel
+from partwise._vectors import kernel
+
+# A parse is dropped if this share of its visible leaves is claimed.
+CLAIMED = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Hunt:
+    """What is sought. The arrays go by the parts of the top dictionary, in units of evidence."""
+
+    plan: Plan
+    names: Names
+    floor: NDArray[np.float32]  # more evidence than this is a candidate
+    even: NDArray[np.float32]  # and this much is even odds
+    least_visible: float
+    on_lattice: bool  # whether parses give a part's own place, and not its children's mean
+
+
+class _Claims(NamedTuple):
+    """The visible leaves of some parses, in the order of their roots."""
+
+    counts: NDArray[np.intp]
+    cells: NDArray[np.int64]  # (leaves, 2) in the whole field
+
+
+def find_parts(hunt: Hunt, field: Field) -> Found:
+    """Best first. Labels are numbers in the top dictionary."""
+    cuts = windows(field.extent, 0, hunt.plan.steps[-1], whole_margin(hunt.plan))
+    searched = list(in_parallel(lambda cut: _search(hunt, field, *cut), cuts))
+    found = joined(each for each, _ in searched)
+    if not len(found.odds):
+        return found
+    counts, cells = map(np.concatenate, zip(*(each for _, each in searched), strict=True))
+    order = np.lexsort((found.label, found.xyxy[:, 0], found.xyxy[:, 1], -found.odds))
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    cells -= cells.min(axis=0) - field.radius
+    claimed = np.zeros(cells.max(axis=0) + field.radius + 1, bool)
+    return found.only(order[_unclaimed(order, starts, cells, field.radius, claimed)])
+
+
+def _search(
+    hunt: Hunt, field: Field, window: Window, core: tuple[int, int, int, int]
+) -> tuple[Found, _Claims]:
+    plan, parts = hunt.plan, hunt.plan.stages[-1].parts
+    evidence = bottom_up(plan, field.maps(window))
+    plane, place = _roots(evidence[-1], hunt.floor[parts], core, peaks=field.radius > 0)
+    levels = top_down(plan, evidence, plane, place)
+    leaves, root = levels[0], _root_of_each_leaf(levels)
+    cells = leaves.place + np.array([window.top, window.left])
+    first = np.searchsorted(root, np.arange(len(plane)))
+    shown = np.bincount(root[leaves.visible], minlength=len(plane))
+
+    low, high = np.minimum.reduceat(cells, first), np.maximum.reduceat(cells, first) + 1
+    xyxy = np.hstack([(low - field.radius) * field.cell, (high + field.radius) * field.cell])
+    excess = levels[-1].evidence - _counted_twice(leaves, root, len(plane)) - hunt.even[parts[plane]]
+    frame, steps = frame_of(window, field.cell), plan.steps if hunt.on_lattice else None
+    forest = Forest(plan.parts, frame, field.shape, levels, hunt.names, steps)
+    roots = [(forest, each) for each in range(len(plane))]
+    found = Found(xyxy[:, [1, 0, 3, 2]] * 1.0, parts[plane], excess / UNITS_PER_NAT, roots)
+    kept = shown >= hunt.least_visible * np.bincount(root, minlength=len(plane))
+    return found.only(np.flatnonzero(kept)), _Claims(shown[kept], cells[leaves.visible & kept[root]])
+
+
+def _roots(
+    evidence: Maps, floor: NDArray[np.float32], core: tuple[int, int, int, int], peaks: bool
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The best part at each place, where it is above its floor (section 4.2).
+
+    Where leaves overlap, the places around a peak are the same thing again.
+    """
+    if peaks:
+        alike = np.zeros(len(floor), np.int32), floor, np.ones(len(floor), np.float32)
+        return select(evidence, *alike, core)[:2]
+    excess = evidence[:, core[0] : core[1], core[2] : core[3]] - floor[:, None, None]
+    above = excess.max(axis=0) > 0
+    return excess.argmax(axis=0)[above], np.argwhere(above) + core[::2]
+
+
+def _root_of_each_leaf(levels: list[Nodes]) -> NDArray[np.int64]:
+    root = np.arange(len(levels[-1].plane))
+    for nodes in levels[-2::-1]:
+        root = root[nodes.parent]
+    return root
+
+
+def _counted_twice(leaves: Nodes, root: NDArray[np.int64], count: int) -> NDArray[np.float64]:
+    """Equation 8 lets two leaves claim one cell, which equation 6 does not. Only the best counts."""
+    gain = leaves.evidence.clip(0)
+    order = np.lexsort((-gain, *leaves.place.T, root))
+    keys = np.column_stack([root, leaves.place])[order]
+    again = order[1:][(keys[1:] == keys[:-1]).all(axis=1)]
+    return np.bincount(root[again], gain[again], count).astype(float)
+
+
+@kernel
+def _unclaimed(
+    order: NDArray[np.intp],
+    starts: NDArray[np.intp],
+    cells: NDArray[np.int64],
+    radius: int,
+    claimed: NDArray[np.bool_],
+) -> NDArray[np.bool_]:
+    kept = np.zeros(len(order), np.bool_)
+    for rank, each in enumerate(order):
+        own, taken = cells[starts[each] : starts[each + 1]], 0
+        for y, x in own:
+            taken += claimed[y, x]
+        if taken < CLAIMED * len(own):
+            kept[rank] = True
+            for y, x in own:
+                claimed[y - radius : y + radius + 1, x - radius : x + radius + 1] = True
+    return kept

@@ -1,0 +1,77 @@
+"""Glyphs: objects cut to one size, by the moments of their edges."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage
+
+from partwise._model.examples import WHITE, Grey
+
+# A glyph's side, and the root mean square distance of its edges from its centre, in its pixels.
+SIDE, RADIUS = 48, 10.8
+# How far the ratio of height to width is evened out. It tells classes apart, and hands too.
+ASPECT = 0.5
+# Slopes below this share of the steepest are grain, and have no say in the moments.
+GRAIN = 0.15
+# Moments are measured in a copy of at most this side.
+MEASURED = 384
+BLUR = 0.9
+
+
+class Ground(NamedTuple):
+    """What the examples lie on."""
+
+    plain: bool
+    side: int  # 1 if the paper is lighter than the ink, -1 if darker, and 0 if either
+
+
+class Glyph(NamedTuple):
+    levels: NDArray[np.float32]  # (SIDE, SIDE) from -1 to 1; the ground is about 0
+    frame: NDArray[np.float64]  # (2, 3) from its (y, x, 1) to the image's (x, y)
+
+
+def glyph_of(image: Grey, ground: Ground) -> Glyph:
+    """A blank image gives a glyph of zeros."""
+    factor = math.ceil(max(image.shape) / MEASURED)
+    small = np.asarray(Image.fromarray(image).reduce(factor)) if factor > 1 else image
+    # Paper may be little of a tight crop.
+    rank = int((0.5 + 0.4 * ground.side) * small.size)
+    paper = int(np.searchsorted(np.bincount(small.ravel()).cumsum(), rank, "right"))
+
+    def cut(source: Grey, low: NDArray[np.intp], high: NDArray[np.intp]) -> Grey:
+        inside = source[max(low[0], 0) : high[0], max(low[1], 0) : high[1]]
+        pads = np.column_stack([-low, high - source.shape]).clip(0)
+        return np.pad(inside, pads, constant_values=paper) if ground.plain else np.pad(inside, pads, "edge")
+
+    centre, spreads = _moments(cut(small, np.full(2, -2), np.add(small.shape, 2)))
+    stretch = (spreads[0] / spreads[1]) ** (ASPECT / 2 * np.array([1, -1]))
+    zoom = factor * stretch * np.hypot(*spreads / stretch) / RADIUS
+    corner = (factor * (centre - 2)).clip(0, image.shape) - zoom * SIDE / 2
+    low, high = np.floor(corner).astype(int), np.ceil(corner + zoom * SIDE).astype(int) + 1
+    box = np.concatenate([corner - low, corner - low + zoom * SIDE])[[1, 0, 3, 2]]
+    piece = Image.fromarray(cut(image, low, high))
+    sized = np.asarray(piece.resize((SIDE, SIDE), Image.Resampling.BILINEAR, tuple(box)), np.float32)
+    levels = ndimage.gaussian_filter(sized - paper, BLUR, mode="nearest")
+    frame = np.array([[0, zoom[1], corner[1]], [zoom[0], 0, corner[0]]])
+    return Glyph(levels / max(1.0, float(np.abs(levels).max())), frame)
+
+
+def as_grey(glyph: Glyph, ground: Ground) -> Grey:
+    paper = WHITE / 2 * (1 + 0.9 * ground.side)
+    contrast = WHITE / 2 * (1 + 0.8 * abs(ground.side))
+    return np.rint(paper + contrast * glyph.levels).clip(0, WHITE).astype(np.uint8)
+
+
+def _moments(image: Grey) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The mean and the deviation of the edges' (y, x)."""
+    slopes = np.hypot(*np.gradient(ndimage.gaussian_filter(image.astype(np.float32), 0.7)))
+    weights = (slopes - GRAIN * slopes.max()).clip(0) + np.float32(1e-9)
+    means, variances = [], []
+    for profile in (weights.sum(axis=1, dtype=float), weights.sum(axis=0, dtype=float)):
+        places = np.arange(len(profile)) + 0.5
+        means.append(profile @ places / profile.sum())
+        variances.append(profile @ (places - means[-1]) ** 2 / profile.sum())
+    return np.array(means), np.sqrt(np.add(variances, 0.25))

@@ -1,0 +1,83 @@
+"""Model selection (equation 9) on glyphs: which class's objects have the most evidence.
+
+The objects are learned from the examples' glyphs as detection's are from their boxes, with the
+same leaves. A batch of glyphs is laid in a column, and one bottom-up pass serves for all.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._evidence.leaves import Filters, leaf_evidence
+from partwise._evidence.patches import planes
+from partwise._evidence.pyramid import Pyramid, Window
+from partwise._inference.bottom_up import bottom_up
+from partwise._inference.parses import Forest
+from partwise._inference.plan import make_plan
+from partwise._inference.top_down import top_down
+from partwise._learning.misses import with_misses
+from partwise._learning.objects import MOST_OBJECTS, OWN, SPACING, compose
+from partwise._model.examples import Grey
+from partwise._model.hierarchy import UNITS_PER_NAT
+from partwise._model.rungs import cell_size
+from partwise._recognition.glyphs import SIDE
+from partwise._vectors import LANES
+
+RUNG = 4
+CELL = round(cell_size(RUNG))
+# An object has this many leaves each way.
+SITES = 6
+# A leaf's evidence depends on pixels up to this many cells away.
+SEEN = 5
+
+
+class Selector:
+    def __init__(self, filters: Filters, classes: Sequence[Sequence[Grey]]) -> None:
+        """`classes` has the glyphs of each class."""
+        self._filters = filters
+        profiles, labels = [], []
+        for label, glyphs in enumerate(classes):
+            own = [self._profile(each) for each in glyphs[:: -(-len(glyphs) // MOST_OBJECTS)]]
+            profiles += [OWN * each + (1 - OWN) * np.mean(own, axis=0) for each in own]
+            labels += [label] * len(own)
+        hierarchy, centres = compose(profiles)
+        self._plan = make_plan(with_misses(hierarchy), range(len(labels)))
+        self._labels = np.array(labels)
+        step = self._plan.steps[-1]
+        # Each glyph has a square of its own, too large for any part to reach a neighbour's.
+        self._root = -(-(self._plan.margin + SEEN) // step)
+        self._pitch = LANES * -(-int(((2 * self._root + 1) * step).max()) // LANES)
+        middle = self._root * step + (step - 1) // 2 + centres[0] + 0.5
+        self._corner = np.rint(middle * CELL - SIDE / 2).astype(int)
+
+    def evidence(self, glyphs: Sequence[Grey]) -> NDArray[np.float64]:
+        """The nats of each class's best object, as (glyphs, classes)."""
+        maps = bottom_up(self._plan, self._leaves(glyphs))[-1]
+        at_roots = maps[:, self._root[0] :: self._pitch // self._plan.steps[-1, 0], self._root[1]]
+        firsts = np.flatnonzero(np.diff(self._labels, prepend=-1))
+        return np.maximum.reduceat(at_roots, firsts).T / UNITS_PER_NAT
+
+    def parse(
+        self, glyph: Grey, label: int, frame: NDArray[np.float64], shape: tuple[int, ...]
+    ) -> Forest:
+        """The best parse as one class, in the image that `frame` maps the glyph to."""
+        evidence = bottom_up(self._plan, self._leaves([glyph]))
+        objects = np.flatnonzero(self._labels == label)
+        best = objects[evidence[-1][objects, *self._root].argmax()]
+        levels = top_down(self._plan, evidence, np.array([best]), self._root[None])
+        to_glyph = np.vstack([np.column_stack([CELL * np.eye(2), -self._corner]), (0, 0, 1)])
+        return Forest(self._plan.parts, frame @ to_glyph, shape, levels)
+
+    def _profile(self, glyph: Grey) -> NDArray[np.float32]:
+        span = (SITES - 1) * SPACING + 1
+        rim = ((span + 2 * SEEN) * CELL - SIDE) // 2
+        pyramid = Pyramid(np.pad(glyph, rim, "edge"), RUNG)
+        leaves = leaf_evidence(self._filters, pyramid, Window(RUNG, SEEN, SEEN, span, span))
+        return leaves[::SPACING, ::SPACING].astype(np.float32)
+
+    def _leaves(self, glyphs: Sequence[Grey]) -> NDArray[np.int8]:
+        pads = np.column_stack([self._corner, self._pitch * CELL - SIDE - self._corner])
+        column = np.pad(np.array(glyphs), [(0, 0), *pads], "edge").reshape(-1, self._pitch * CELL)
+        window = Window(RUNG, 0, 0, len(glyphs) * self._pitch, self._pitch)
+        return planes(leaf_evidence(self._filters, Pyramid(column, RUNG), window))
