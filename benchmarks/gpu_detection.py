@@ -162,9 +162,9 @@ def cases(folder: Path | None) -> Iterator[Case]:
 
     few, image = learned(SHEET_SIZES, 1, folder), sheet(SHEET_SIZES, 1024, 1024)
     yield Case("1024 x 1024, 10 classes", few, image)
-    many = with_stand_ins(few._detector, MANY, image)
+    many = with_stand_ins(few._data, MANY, image)
     floor = many.objects.floor.copy()
-    floor[len(few._detector.objects) :] = np.iinfo(np.int16).max
+    floor[len(few._data.objects) :] = np.iinfo(np.int16).max
     quiet = replace(many, objects=replace(many.objects, floor=floor))
     yield Case(f"1024 x 1024, {MANY:,} classes, 10 proposing", Model(quiet), image, (0.5,))
     yield Case(f"1024 x 1024, {MANY:,} classes, all proposing", Model(many), image, (0.5,))

@@ -3,10 +3,11 @@
 from partwise._api import Model, learn, load
 from partwise._errors import PartwiseError
 from partwise._inference.parses import Parse
-from partwise._results import Detection, Detections
+from partwise._results import Classification, Detection, Detections
 from partwise._threads import set_num_threads
 
 __all__ = [
+    "Classification",
     "Detection",
     "Detections",
     "Model",

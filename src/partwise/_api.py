@@ -1,32 +1,52 @@
 """The model as users hold it, and the functions that make one."""
 
-import math
 import os
-from dataclasses import replace
+from collections.abc import Sequence
+from numbers import Integral
 from pathlib import Path
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
-from partwise._boxes import areas
-from partwise._evidence.patches import prepare
+from partwise._errors import PartwiseError
 from partwise._gpu.devices import detect_on
-from partwise._inference.detect import clipped
-from partwise._inference.tiles import searches_for
+from partwise._inference.detect import Found
 from partwise._io.datasets import Data, Images, labelled_pages, pages_of
 from partwise._io.images import ImageLike, read_image
 from partwise._io.model_file import read_model, write_model
+from partwise._kinds.built import Built
+from partwise._kinds.learned import Learned
+from partwise._kinds.protocol import Kind, Query
+from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
-from partwise._options import DEFAULT_SCALES, checked_count, checked_scales, checked_threshold
-from partwise._results import Detections
+from partwise._model.edges import Edges
+from partwise._model.examples import Grey
+from partwise._model.hierarchy import CARRIER
+from partwise._options import (
+    DEFAULT_SCALES,
+    checked_count,
+    checked_scales,
+    checked_size,
+    checked_threshold,
+)
+from partwise._results import Classification, Detections, detections
+from partwise._threads import in_parallel
+
+# Images that go through one bottom-up pass together. More leave the cache.
+CLASSIFIED_TOGETHER = 16
+MAX_SAMPLED_PIXELS, MAX_SAMPLED_OBJECTS = 50_000_000, 1000
 
 
 class Model:
-    """Learned classes, ready to detect. Get one from `learn` or `load`. Threads may share it."""
+    """Classes, ready to detect. Get one from `learn`, `load` or `partwise.compose.build`.
 
-    def __init__(self, detector: Detector) -> None:
-        self._detector = detector
-        self._filters = prepare(detector.leaves)
-        self._searches = searches_for(detector)
+    Threads may share it.
+    """
+
+    def __init__(self, data: Detector | HandBuilt) -> None:
+        self._data = data
+        self._kind: Kind = Learned(data) if isinstance(data, Detector) else Built(data)
 
     def __repr__(self) -> str:
         return f"<partwise.Model of {self.labels}>"
@@ -34,11 +54,16 @@ class Model:
     @property
     def labels(self) -> list[str]:
         """The names of the classes."""
-        return [each.label for each in self._detector.classes]
+        return list(self._kind.names[-1])
+
+    @property
+    def parts(self) -> list[list[str]]:
+        """The names in each level's dictionary: the leaves first, and last the classes."""
+        return [[name for name in level if name != CARRIER] for level in self._kind.names]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file. A failure leaves any earlier file as it was."""
-        write_model(self._detector, Path(path))
+        write_model(self._data, Path(path))
 
     def detect(
         self,
@@ -47,6 +72,7 @@ class Model:
         scales: tuple[float, float] | None = None,
         *,
         mirror: bool = False,
+        level: int | None = None,
         device: str = "cpu",
     ) -> Detections:
         """Find and parse every instance in an image.
@@ -59,34 +85,103 @@ class Model:
                 its largest. The default is the model's.
             mirror: Also find mirror images, in a second pass. A model that was learned with
                 `mirror` always does, in one.
+            level: Find the parts of this level instead, by their evidence alone. 0 is the leaves.
             device: "cpu", or "cuda" for PyTorch's current GPU, which needs the `gpu` extra.
 
         Raises:
             PartwiseError: If the image cannot be read, an option is out of range, or the device
                 is not there.
         """
-        threshold, detector = checked_threshold(threshold), self._detector
-        detect, searches = detect_on(device), self._searches
-        if scales is not None:
-            detector = replace(detector, scales=checked_scales(scales))
-            searches = searches_for(detector)
-        grey = read_image(image).grey
-        flip = mirror and not detector.objects.mirrored.any()
-        # A little lower, so that rounding cannot lose a confidence that equals the threshold.
-        least = math.log(min(threshold / (1 - threshold + 1e-15), 1e12)) if threshold else -math.inf
-        found = detect(detector, self._filters, searches, grey, least - 0.01, flip)
-
-        confidence = np.exp(-np.logaddexp(0, -found.odds))
-        count = np.count_nonzero(confidence >= threshold)
-        xyxy, classes = found.xyxy[:count], [detector.classes[i] for i in found.label[:count]]
-        return Detections(
-            labels=[each.label for each in classes],
-            xyxy=clipped(xyxy, grey.shape),
-            confidence=confidence[:count],
-            angle=np.zeros(count),
-            scale=np.sqrt(areas(xyxy)) / [each.median for each in classes],
-            _roots=found.roots[:count],
+        detect_on(device)
+        searched = None if scales is None else checked_scales(scales)
+        query = Query(
+            checked_threshold(threshold), searched, bool(mirror), self._level(level), device
         )
+        return self._kind.detect(read_image(image).grey, query)
+
+    @overload
+    def classify(self, image: ImageLike) -> Classification: ...
+
+    @overload
+    def classify(self, image: list[Any] | tuple[Any, ...]) -> list[Classification]: ...
+
+    def classify(self, image: Any) -> Classification | list[Classification]:
+        """Name the one object in an image, wherever it is and whatever its size.
+
+        A list of images gives a list of results, and is faster than one call for each.
+        """
+        if not isinstance(image, list | tuple):
+            return self._kind.classify([read_image(image).grey])[0]
+
+        def batch(start: int) -> list[Classification]:
+            some = enumerate(image[start : start + CLASSIFIED_TOGETHER], start + 1)
+            return self._kind.classify([read_image(each, f"image {n}").grey for n, each in some])
+
+        self._kind.classify([])  # what is built on first use is built once
+        starts = range(0, len(image), CLASSIFIED_TOGETHER)
+        return [result for results in in_parallel(batch, starts) for result in results]
+
+    def evidence(self, image: ImageLike, part: str) -> NDArray[np.float32]:
+        """The log-likelihood ratio, in nats, of a part or a class at each pixel of an image.
+
+        A learned model gives the best over the sizes that it searches.
+
+        Raises:
+            PartwiseError: If `part` is not in `parts`.
+        """
+        for height, names in reversed(list(enumerate(self._kind.names))):
+            if part != CARRIER and part in names:
+                return self._kind.evidence(read_image(image).grey, height, names.index(part))
+        raise PartwiseError(f"the model has no part or class {part!r}")
+
+    def sample(
+        self,
+        objects: int | Sequence[str] = 1,
+        *,
+        size: tuple[int, int] | None = None,
+        seed: int = 0,
+    ) -> tuple[Grey, Detections]:
+        """Draw an image from the model, and say what is in it.
+
+        Args:
+            objects: Their labels, or how many to choose at random. With none it is background.
+            size: Its width and height. By default it is as large as the objects need.
+            seed: The same seed gives the same image.
+
+        Returns:
+            The image as 8-bit grey, and each object's label, box and parse.
+
+        Raises:
+            PartwiseError: If a label is unknown, or the objects do not fit without overlapping.
+        """
+        rng, names = np.random.default_rng(checked_count("the seed", seed, 0)), self.labels
+        shape = None if size is None else checked_size(size)
+        if shape and shape[0] * shape[1] > MAX_SAMPLED_PIXELS:
+            raise PartwiseError(f"a sample may have {MAX_SAMPLED_PIXELS:,} pixels, not {size}")
+        labels = _sampled_labels(objects, names, rng)
+        image, xyxy, trees = self._kind.sample(labels, shape, rng)
+        sure, roots = np.full(len(labels), np.inf), [(tree, 0) for tree in trees]
+        truth = Found(xyxy, np.array(labels, np.int32), sure, roots)
+        return image, detections(truth, names, np.ones(len(labels)), image.shape, 0)
+
+    def _level(self, level: Any) -> int | None:
+        """None for the classes."""
+        top = len(self._kind.names) - 1
+        if level is not None and checked_count("the level", level, 0) > top:
+            raise PartwiseError(f"the model has levels 0 to {top}, and no level {level}")
+        return None if level in (None, top) else int(level)
+
+
+def _sampled_labels(objects: Any, names: list[str], rng: np.random.Generator) -> list[int]:
+    objects = [objects] if isinstance(objects, str) else objects
+    count = len(objects) if isinstance(objects, Sequence) else objects
+    if checked_count("the count of objects", count, 0) > MAX_SAMPLED_OBJECTS:
+        raise PartwiseError(f"a sample may have {MAX_SAMPLED_OBJECTS:,} objects, not {count:,}")
+    if isinstance(objects, Integral):
+        return rng.integers(len(names), size=count).tolist()
+    if unknown := [each for each in objects if each not in names]:
+        raise PartwiseError(f"the model has no class {unknown[0]!r}")
+    return [names.index(each) for each in objects]
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -108,11 +203,13 @@ def learn(
     scales: tuple[float, float] | None = None,
     mirror: bool = False,
     either_polarity: bool = False,
+    edges: Edges | None = None,
 ) -> Model:
     """Learn classes from examples. One of each is enough.
 
     Args:
-        data: A folder of class folders of crops, a COCO file, or `{label: [crop, ...]}`.
+        data: A folder of class folders of crops, a folder of IDX files, a COCO file, or
+            `{label: [crop, ...]}`.
         background: A folder or list of images that hold none of the objects.
         complete: Every instance on the COCO pages is labelled, so the rest is background.
         shots: Use only the first so many examples of each class.
@@ -120,6 +217,7 @@ def learn(
         scales: The default for `Model.detect`; without it, 0.8 to 1.25.
         mirror: The objects also occur flipped left to right.
         either_polarity: The objects occur both dark on light and light on dark.
+        edges: Leaves from `partwise.compose.learn_edges`, in place of learned patches.
 
     Raises:
         PartwiseError: Naming an unreadable image, a blank example, a box outside its image, an
@@ -129,6 +227,8 @@ def learn(
     from partwise._learning.learn import learn_detector
     from partwise._learning.lesson import Options
 
+    if not isinstance(edges, Edges | None):
+        raise PartwiseError(f"edges come from partwise.compose.learn_edges, and {edges!r} does not")
     options = Options(
         complete=bool(complete),
         shots=None if shots is None else checked_count("shots", shots, 1),
@@ -136,6 +236,7 @@ def learn(
         scales=DEFAULT_SCALES if scales is None else checked_scales(scales),
         mirror=bool(mirror),
         either_polarity=bool(either_polarity),
+        leaves=edges,
     )
     pages = labelled_pages(data)
     empty = [] if background is None else pages_of(background, "the background")

@@ -31,6 +31,15 @@ def checked_scales(scales: Any) -> tuple[float, float]:
     return least, most
 
 
+def checked_size(size: Any) -> tuple[int, int]:
+    """From (width, height), to an array's shape."""
+    try:
+        width, height = size
+    except (TypeError, ValueError):
+        raise PartwiseError(f"a size is a width and a height, not {size!r}") from None
+    return checked_count("a height", height, 1), checked_count("a width", width, 1)
+
+
 def checked_count(name: str, count: Any, least: int) -> int:
     if not isinstance(count, Integral) or int(count) < least:
         raise PartwiseError(f"{name} must be a whole number from {least} up, not {count!r}")

@@ -1,11 +1,12 @@
-"""What `Model.detect` returns."""
+"""What `Model.detect` and `Model.classify` return."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._inference.detect import Found, clipped
 from partwise._inference.parses import Forest, Parse
 
 
@@ -61,3 +62,42 @@ class Detections:
 
     def __iter__(self) -> Iterator[Detection]:
         return map(self.__getitem__, range(len(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    """The one object in an image.
+
+    Attributes:
+        label: Its class.
+        confidence: From 0 to 1, supposing that it is of one of the model's classes.
+    """
+
+    label: str
+    confidence: float
+    _forest: Callable[[], Forest] = field(repr=False)
+
+    @property
+    def parse(self) -> Parse:
+        """Which part is where."""
+        return self._forest().tree(0, self.label)
+
+
+def detections(
+    found: Found,
+    names: Sequence[str],
+    scale: NDArray[np.float64],
+    shape: tuple[int, ...],
+    threshold: float,
+) -> Detections:
+    """Those of `found`, which come best first, that reach the threshold."""
+    confidence = np.exp(-np.logaddexp(0, -found.odds))
+    count = np.count_nonzero(confidence >= threshold)
+    return Detections(
+        labels=[names[each] for each in found.label[:count]],
+        xyxy=clipped(found.xyxy[:count], shape),
+        confidence=confidence[:count],
+        angle=np.zeros(count),
+        scale=scale[:count],
+        _roots=found.roots[:count],
+    )

@@ -31,8 +31,8 @@ def test_the_table_has_the_same_figures(run, model_file, truth):
     assert "precision 0.500 and recall 0.500" in lines[-1]
 
 
-def test_data_without_boxes_is_refused(run, model_file, coco_file, demo):
-    for data in (coco_file({"lamp": 1}), demo / "examples", "a.png"):
+def test_data_without_boxes_is_refused(run, model_file, coco_file):
+    for data in (coco_file({"lamp": 1}), "a.png"):
         run("evaluate", model_file, data).assert_refused(data, "no boxes")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from partwise._model.detector import Detector, Objects, Proportions, ShapeClass
 from partwise._model.hierarchy import Hierarchy
-from tests.naive.models import level, random_leaves, random_verifier
+from tests.naive.models import PORTRAIT, level, random_leaves, random_verifier
 
 
 def scribble(rng, height, width):
@@ -23,6 +23,7 @@ def objects_of(label, floor, gain, sides=(4, 4), centre=(0, 0)):
     count = len(label)
     return Objects(
         label=np.array(label, np.int32),
+        portrait=np.zeros(count, np.int32),
         mirrored=np.zeros(count, bool),
         sides=np.full((count, 2), sides, np.float32),
         centre=np.full((count, 2), centre, np.float32),
@@ -52,6 +53,7 @@ def small_detector(floor=-165):
             False,
             proportions,
             replace(random_verifier(rng, *grid), trust=1.0),
+            (PORTRAIT,),
         )
         for name, grid in (("first", (3, 2)), ("second", (2, 4)))
     )

@@ -15,7 +15,7 @@ sides = st.integers(1, 40) | st.integers(TILE - 2, 4 * TILE)
 def test_cores_hold_each_root_once_and_keep_the_margin(rng, shapes, height, width, rung):
     hierarchy = random_hierarchy(rng, shapes, children=(1, 3), parts=1)
     one, pair = np.ones(1, np.float32), np.full((1, 2), 6, np.float32)
-    objects = Objects(np.zeros(1, np.int32), np.zeros(1, bool), pair, 0 * pair, one, one)
+    objects = Objects(*np.zeros((2, 1), np.int32), np.zeros(1, bool), pair, 0 * pair, one, one)
     search = make_search(hierarchy, objects, rung, np.arange(1))
     step = hierarchy.steps[-1]
     covered = np.zeros(np.ceil(np.divide((height, width), step * 2 ** (rung / 2))).astype(int))

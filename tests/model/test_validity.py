@@ -8,16 +8,17 @@ import pytest
 from partwise import PartwiseError
 from partwise._model.detector import Detector, Objects, Proportions, ShapeClass
 from partwise._model.hierarchy import MAX_OFFSET, MAX_REACH, MAX_STRIDE, Hierarchy
-from tests.naive.models import level, random_leaves, random_verifier
+from tests.naive.models import PORTRAIT, level, random_leaves, random_verifier
 
 rng = np.random.default_rng(0)
 LEVEL = level([[(0, 0, 0), (1, 0, 2)], [(63, 1, 0)]])
 HIERARCHY = Hierarchy(64, (LEVEL,))
 LEAVES, VERIFIER = random_leaves(rng), random_verifier(rng)
 PROPORTIONS = Proportions(np.zeros(2, np.float32), np.ones(2, np.float32), trust=1.0)
-SHAPE = ShapeClass("valve", 10.0, 20.0, 30.0, False, PROPORTIONS, VERIFIER)
+SHAPE = ShapeClass("valve", 10.0, 20.0, 30.0, False, PROPORTIONS, VERIFIER, (PORTRAIT,))
 OBJECTS = Objects(
     label=np.int32([0, 1]),
+    portrait=np.int32([0, 0]),
     mirrored=np.zeros(2, bool),
     sides=np.ones((2, 2), np.float32),
     centre=np.zeros((2, 2), np.float32),

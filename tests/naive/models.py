@@ -6,9 +6,14 @@ from hypothesis import strategies as st
 from partwise._model.detector import Verifier
 from partwise._model.hierarchy import Alternative, Hierarchy, level_of
 from partwise._model.leaves import PATCH_DEPTH, UNIT_LENGTH, Leaves
+from partwise._model.portraits import Portrait
 
 # Few, so that links often share a spread. They run from rigid to free of cost.
 SPREADS = (0.05, 0.6, 1.1, 2.3, 50.0)
+
+PORTRAIT = Portrait(
+    np.eye(8, dtype=np.uint8), None, 0, np.float32([4, 4]), np.float32([8, 8]), 0, 1, True, False
+)
 
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 

@@ -1,6 +1,9 @@
 """`partwise detect`."""
 
 from functools import partial
+from typing import Annotated
+
+from typer import Option
 
 import partwise
 from partwise._cli import options
@@ -15,6 +18,12 @@ def detect(
     threshold: options.Threshold = None,
     scales: options.Scales = None,
     mirror: options.Mirror = False,
+    level: Annotated[
+        int | None,
+        Option(
+            "--level", metavar="H", help="Find the parts of this level instead; 0 is the leaves."
+        ),
+    ] = None,
     threads: options.Threads = None,
     device: options.Device = "cpu",
 ) -> None:
@@ -23,5 +32,13 @@ def detect(
     options.use_threads(threads)
     options.check_device(device)
     model = partwise.load(model_file)
-    run = partial(model.detect, threshold=threshold, scales=searched, mirror=mirror, device=device)
-    Search(inputs, output, read=[model_file]).run(model.labels, run)
+    run = partial(
+        model.detect,
+        threshold=threshold,
+        scales=searched,
+        mirror=mirror,
+        level=level,
+        device=device,
+    )
+    labels = model.labels if model._level(level) is None else model.parts[level or 0]
+    Search(inputs, output, read=[model_file]).detect(labels, run)

@@ -8,31 +8,65 @@ from typer import Argument
 
 import partwise
 from partwise._cli import options, terminal
+from partwise._cli.search import HELD_IMAGES
 from partwise._errors import PartwiseError
-from partwise._io.coco import Coco, read_coco
+from partwise._io.coco import read_coco
+from partwise._io.datasets import labelled_crops
 from partwise._io.images import SUFFIXES
 from partwise._options import DEFAULT_THRESHOLD
 from partwise._progress import tracked
-
-MOST_LABELS_QUOTED = 8
 
 
 def evaluate(
     model_file: options.ModelFile,
     data: Annotated[
         Path,
-        Argument(metavar="DATA", readable=False, help="A COCO file with a box on every instance."),
+        Argument(
+            metavar="DATA",
+            readable=False,
+            help="A COCO file with a box on every instance, class folders, or a folder of IDX files.",
+        ),
     ],
     as_json: options.AsJson = False,
     threads: options.Threads = None,
 ) -> None:
-    """Score a model against true boxes: AP50, precision and recall."""
-    from partwise import _evaluation
-
+    """Score a model: by AP50 against true boxes, or by accuracy against class labels."""
     options.use_threads(threads)
     model = partwise.load(model_file)
-    coco = _read_truth(data)
-    labels = _common_labels(model.labels, coco, data)
+    if data.suffix.lower() in SUFFIXES and not data.is_dir():
+        raise PartwiseError(f"{data} has no boxes to score against; give a COCO file")
+    (_score_labels if data.is_dir() else _score_boxes)(model, data, as_json)
+
+
+def _score_labels(model: partwise.Model, data: Path, as_json: bool) -> None:
+    pages = labelled_crops(data, "test")
+    _check_labels(model.labels, {page.labels[0] for page in pages}, data, "images")
+    right: dict[str, list[bool]] = {label: [] for label in model.labels}
+    pages = [page for page in pages if page.labels[0] in right]
+    starts = range(0, len(pages), HELD_IMAGES)
+    for start in tracked(starts, len(starts), "Images"):
+        some = pages[start : start + HELD_IMAGES]
+        results = model.classify([page.read().grey for page in some])
+        for page, result in zip(some, results, strict=True):
+            right[page.labels[0]].append(result.label == page.labels[0])
+    per_class = {label: sum(each) / len(each) for label, each in right.items() if each}
+    accuracy = sum(map(sum, right.values())) / len(pages)
+
+    if as_json:
+        terminal.emit(json.dumps({"accuracy": accuracy, "per_class": per_class}) + "\n")
+        return
+    rows = [(label, f"{value:.3f}") for label, value in per_class.items()]
+    terminal.emit_table([("class", "accuracy"), *rows])
+    terminal.emit(f"\nAccuracy {accuracy:.4f} on {terminal.counted(len(pages), 'image')}.\n")
+
+
+def _score_boxes(model: partwise.Model, data: Path, as_json: bool) -> None:
+    from partwise import _evaluation
+
+    coco = read_coco(data)
+    boxed = {each.label for image in coco.images for each in image.annotations if not each.crowd}
+    _check_labels(model.labels, boxed, data, "boxes")
+    labels = [label for label in model.labels if label in coco.category_ids]
     ranked = []
     for image in tracked(coco.images, len(coco.images), "Images"):
         found = model.detect(image.path, threshold=0)
@@ -52,28 +86,13 @@ def evaluate(
     )
 
 
-def _read_truth(data: Path) -> Coco:
-    if data.is_dir() or data.suffix.lower() in SUFFIXES:
-        raise PartwiseError(f"{data} has no boxes to score against; give a COCO file")
-    return read_coco(data)
-
-
-def _common_labels(known: list[str], coco: Coco, data: Path) -> list[str]:
-    """The model's classes that the file lists. At least one of them has a box."""
-    boxed = {each.label for image in coco.images for each in image.annotations if not each.crowd}
-    if not boxed:
-        raise PartwiseError(f"{data} has no boxes to score against")
-    if boxed.isdisjoint(known):
+def _check_labels(known: list[str], true: set[str], data: Path, things: str) -> None:
+    if not true:
+        raise PartwiseError(f"{data} has no {things} to score against")
+    if true.isdisjoint(known):
         raise PartwiseError(
-            f"{data} and the model have no class in common: it has boxes of "
-            f"{_quoted(sorted(boxed))}, and the model knows {_quoted(known)}"
+            f"{data} and the model have no class in common: it has {things} of "
+            f"{terminal.quoted(sorted(true))}, and the model knows {terminal.quoted(known)}"
         )
-    if unknown := sorted(boxed.difference(known)):
-        terminal.note(f"not scored, since the model lacks them: {_quoted(unknown)}")
-    return [label for label in known if label in coco.category_ids]
-
-
-def _quoted(labels: list[str]) -> str:
-    more = len(labels) - MOST_LABELS_QUOTED
-    first = ", ".join(map(repr, labels[:MOST_LABELS_QUOTED]))
-    return f"{first} and {more:,} more" if more > 0 else first
+    if unknown := sorted(true.difference(known)):
+        terminal.note(f"not scored, since the model lacks them: {terminal.quoted(unknown)}")

@@ -42,4 +42,4 @@ def find(
     model = partwise.learn(
         {label: crops}, seed=seed, scales=searched, mirror=mirror, either_polarity=either_polarity
     )
-    search.run(model.labels, partial(model.detect, threshold=threshold, device=device))
+    search.detect(model.labels, partial(model.detect, threshold=threshold, device=device))

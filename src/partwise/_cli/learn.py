@@ -10,6 +10,7 @@ import partwise
 from partwise._cli import options, terminal
 from partwise._io.datasets import files_at, labelled_pages
 from partwise._io.files import check_writable
+from partwise.compose import learn_edges
 
 
 def learn(
@@ -18,7 +19,7 @@ def learn(
         Argument(
             metavar="DATA",
             readable=False,
-            help="A folder with a folder of crops for each class, or a COCO file of boxes.",
+            help="A folder with a folder of crops for each class, a COCO file, or a folder of IDX files.",
         ),
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
@@ -37,6 +38,14 @@ def learn(
     scales: options.Scales = None,
     mirror: options.Mirror = False,
     either_polarity: options.EitherPolarity = False,
+    edges: Annotated[
+        Path | None,
+        Option(
+            "--edges",
+            metavar="DIR",
+            help="Use edge leaves, learned from DIR/images and their marks in DIR/boundaries.",
+        ),
+    ] = None,
     threads: options.Threads = None,
 ) -> None:
     """Learn classes from examples, and save them as a model."""
@@ -52,6 +61,7 @@ def learn(
         scales=searched,
         mirror=mirror,
         either_polarity=either_polarity,
+        edges=None if edges is None else learn_edges(edges / "images", edges / "boundaries"),
     )
     model.save(output)
     classes = terminal.counted(len(model.labels), "class", "classes")

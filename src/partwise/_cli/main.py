@@ -16,15 +16,27 @@ from typing import Annotated, Any
 import typer
 
 from partwise._cli import terminal
+from partwise._cli.classify import classify
 from partwise._cli.demo import demo
 from partwise._cli.detect import detect
 from partwise._cli.evaluate import evaluate
 from partwise._cli.find import find
 from partwise._cli.learn import learn
+from partwise._cli.sample import sample
+from partwise._cli.show import show
 from partwise._cli.status import Status
 from partwise._errors import PartwiseError
 
-COMMANDS: tuple[Callable[..., None], ...] = (demo, find, learn, detect, evaluate)
+COMMANDS: tuple[Callable[..., None], ...] = (
+    demo,
+    find,
+    learn,
+    detect,
+    classify,
+    evaluate,
+    show,
+    sample,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

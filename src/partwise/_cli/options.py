@@ -70,6 +70,14 @@ def parsed_scales(text: str | None) -> tuple[float, float] | None:
     return checked_scales((least, most))
 
 
+def parsed_size(text: str) -> tuple[int, int]:
+    try:
+        width, height = map(int, text.lower().split("x"))
+    except ValueError:
+        raise PartwiseError(f"--size must be WxH, such as 640x480, not {text!r}") from None
+    return width, height
+
+
 def check_device(device: str) -> None:
     """Fail now, rather than after learning."""
     detect_on(device)

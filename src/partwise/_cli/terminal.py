@@ -29,6 +29,11 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def quoted(labels: Sequence[str], most: int = 8) -> str:
+    first, more = ", ".join(map(repr, labels[:most])), len(labels) - most
+    return f"{first} and {more:,} more" if more > 0 else first
+
+
 def note(message: str) -> None:
     """One line on standard error."""
     with _bars_hidden():

@@ -64,7 +64,12 @@ def built_field(leaves: Stamps | Edges, image: Grey) -> Field:
     def maps(window: Window) -> NDArray[np.int32]:
         _, y, x, height, width = window
         out = np.full((count, height, width), -MOST_EVIDENCE, np.int32)
-        top, bottom, left, right = max(y, 0), min(y + height, rows), max(x, 0), min(x + width, columns)
+        top, bottom, left, right = (
+            max(y, 0),
+            min(y + height, rows),
+            max(x, 0),
+            min(x + width, columns),
+        )
         if top < bottom and left < right:
             most = MOST_EVIDENCE / UNITS_PER_NAT
             nats = ratios(top, bottom, left, right).clip(-most, most)

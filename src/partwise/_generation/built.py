@@ -90,7 +90,9 @@ def _with_edges(
     fade = np.exp(-(y**2 + x**2) / (2 * EDGE_RADIUS**2))
     levels = rng.normal(WHITE / 2, EDGE_GRAIN, np.add(shape, 2 * reach))
     for nodes in leaves:
-        for leaf, (top, left) in zip(nodes.plane[nodes.visible], nodes.place[nodes.visible], strict=True):
+        for leaf, (top, left) in zip(
+            nodes.plane[nodes.visible], nodes.place[nodes.visible], strict=True
+        ):
             angle = np.pi * leaf / DIRECTIONS
             step = np.tanh(y * np.cos(angle) + x * np.sin(angle))
             levels[top : top + len(y), left : left + len(y)] += EDGE_CONTRAST * step * fade

@@ -88,7 +88,9 @@ def _figure(detector: Detector, number: int, tree: list[Nodes]) -> _Figure:
 
     def bend(points: NDArray[np.float64]) -> NDArray[np.float64]:
         """Points are (..., 2) from the box's centre."""
-        squares = ((points[..., None, :] - rest) ** 2).sum(axis=-1) / (SMOOTHING * portrait.size) ** 2
+        squares = ((points[..., None, :] - rest) ** 2).sum(axis=-1) / (
+            SMOOTHING * portrait.size
+        ) ** 2
         weights = np.exp((squares.min(axis=-1, keepdims=True) - squares) / 2)
         return weights @ moves / weights.sum(axis=-1, keepdims=True)
 

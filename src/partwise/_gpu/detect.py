@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from partwise._errors import PartwiseError
-from partwise._evidence.patches import Filters
+from partwise._evidence.leaves import Filters
 from partwise._evidence.pyramid import Grey
 from partwise._gpu.bottom_up import bottom_up
 from partwise._gpu.cells import cells
@@ -29,7 +29,6 @@ from partwise._inference.detect import (
     least_for_candidates,
     winners,
 )
-from partwise._inference.parses import Forest
 from partwise._inference.proposals import in_pixels
 from partwise._inference.tiles import Search, Tile
 from partwise._inference.verify import image_bounds
@@ -117,7 +116,7 @@ def _search(
 
 def _propose(detector: Detector, model: Resident, pyramid: Pyramid, tile: Tile) -> _Proposed:
     stages, objects = model.tables(detector.objects, tile.search)
-    grid = cells(pyramid, tile.window.grown(PATCH_CELLS // 2), detector.leaves.signed)
+    grid = cells(pyramid, tile.window.grown(PATCH_CELLS // 2), detector.signed)
     leaves, planes = match(model.filters, grid)
     evidence = bottom_up(stages, planes)
     room = min(ROOM, evidence[-1].numel())
@@ -140,5 +139,5 @@ def _candidates(
     order = order[fits_image(xyxy, shape)[order]]
     label = detector.objects.label[plan.stages[-1].parts[roots[order, INDEX.value]]]
     trees = Levels(plan, [level[order] for level in levels])
-    parses = Forest(plan, tile.window, shape, flipped, trees)  # type: ignore[arg-type]
-    return candidates_of(parses, xyxy[order], label, numbers[order, 4])
+    scored = Found(xyxy[order], label, numbers[order, 4], [])
+    return candidates_of(tile, shape, flipped, trees, scored)  # type: ignore[arg-type]

@@ -4,17 +4,21 @@ from weakref import WeakKeyDictionary
 
 import torch
 
+from partwise._errors import PartwiseError
 from partwise._gpu import patches, verify
 from partwise._gpu.plan import Stage, stages_of
 from partwise._gpu.proposals import Sought, sought
 from partwise._inference.tiles import Search
 from partwise._model.detector import Detector, Objects
+from partwise._model.edges import Edges
 
 
 class Resident:
     """It refers to neither the objects nor the searches that it is kept for, so they can die."""
 
     def __init__(self, detector: Detector, device: torch.device) -> None:
+        if isinstance(detector.leaves, Edges):
+            raise PartwiseError("the GPU runs no edge leaves; use the CPU")
         self.filters = patches.prepare(detector.leaves, device)
         self.verifiers = verify.prepare([each.verifier for each in detector.classes], device)
         self._leaves, self._classes, self._device = detector.leaves, detector.classes, device

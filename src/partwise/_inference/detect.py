@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._boxes import Boxes, areas
-from partwise._evidence.patches import Filters
+from partwise._evidence.leaves import Filters
 from partwise._evidence.pyramid import Grey, Pyramid
 from partwise._inference import verify
 from partwise._inference.competition import VOTING_RANGE, after_rivalry, one_for_each_object
-from partwise._inference.parses import Forest
+from partwise._inference.parses import Forest, frame_of
 from partwise._inference.proportions import oddness
 from partwise._inference.proposals import Proposals, in_pixels, propose
 from partwise._inference.tiles import Search, Tile, tiles
-from partwise._inference.top_down import top_down
+from partwise._inference.top_down import Nodes, top_down
 from partwise._model.detector import Detector
 from partwise._progress import tracked
 from partwise._threads import in_parallel
@@ -31,6 +31,10 @@ class Found(NamedTuple):
     label: NDArray[np.int32]
     odds: NDArray[np.float64]  # their logarithms
     roots: list[tuple[Forest, int]]
+
+    def only(self, rows: NDArray[np.intp]) -> "Found":
+        roots = [self.roots[row] for row in rows]
+        return Found(self.xyxy[rows], self.label[rows], self.odds[rows], roots)
 
 
 class Verified(NamedTuple):
@@ -64,6 +68,12 @@ def detect(
     return winners(detector, tracked(searched, len(work), "Searching"), least_odds)
 
 
+def joined(pieces: Iterable[Found]) -> Found:
+    every = [Found(np.empty((0, 4)), np.empty(0, np.int32), np.empty(0), []), *pieces]
+    xyxy, label, odds = (np.concatenate([each[field] for each in every]) for field in range(3))
+    return Found(xyxy, label, odds, [root for each in every for root in each.roots])
+
+
 def least_for_candidates(least_odds: float) -> float:
     """Weaker candidates can still vote on a box, and likely ones can still beat a rival."""
     return min(least_odds, 0) - VOTING_RANGE
@@ -71,10 +81,7 @@ def least_for_candidates(least_odds: float) -> float:
 
 def winners(detector: Detector, candidates: Iterable[Found], least_odds: float) -> Found:
     """The detections that competition leaves of every tile's candidates."""
-    nothing = Found(np.empty((0, 4)), np.empty(0, np.int32), np.empty(0), [])
-    parts = [nothing, *candidates]
-    xyxy, label, odds = (np.concatenate([part[field] for part in parts]) for field in range(3))
-    roots = [root for part in parts for root in part.roots]
+    xyxy, label, odds, roots = joined(candidates)
     for number in np.unique(label):
         proportions, rows = detector.classes[number].proportions, label == number
         odds[rows] -= oddness(proportions, xyxy[rows], detector.scales)
@@ -86,13 +93,15 @@ def winners(detector: Detector, candidates: Iterable[Found], least_odds: float) 
 
 
 def candidates_of(
-    forest: Forest, xyxy: Boxes, label: NDArray[np.int32], odds: NDArray[np.float64]
+    tile: Tile, shape: tuple[int, ...], flipped: bool, levels: list[Nodes], scored: Found
 ) -> Found:
-    """A candidate for each root. Boxes that were found in a mirror image are flipped back."""
-    if forest.flipped:
-        xyxy = xyxy.copy()
-        xyxy[:, ::2] = forest.image_shape[1] - xyxy[:, 2::-2]
-    return Found(xyxy, label, odds, [(forest, root) for root in range(len(label))])
+    """`scored` with a parse for each row. What was found in a mirror image is flipped back."""
+    xyxy, frame = scored.xyxy.copy(), frame_of(tile.window)
+    if flipped:
+        xyxy[:, ::2] = shape[1] - xyxy[:, 2::-2]
+        frame[0] = (0, 0, shape[1]) - frame[0]
+    forest = Forest(tile.search.plan.parts, frame, shape, levels)
+    return scored._replace(xyxy=xyxy, roots=[(forest, root) for root in range(len(xyxy))])
 
 
 def verified(
@@ -135,5 +144,5 @@ def _search(
     kept = np.flatnonzero(odds >= least_odds)
     plan = tile.search.plan
     levels = top_down(plan, proposals.evidence, proposals.plane[kept], proposals.place[kept])
-    forest = Forest(plan, tile.window, pyramid.shape, flipped, levels)
-    return candidates_of(forest, xyxy[kept], proposals.label[kept], odds[kept])
+    scored = Found(xyxy[kept], proposals.label[kept], odds[kept], [])
+    return candidates_of(tile, pyramid.shape, flipped, levels, scored)

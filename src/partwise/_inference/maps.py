@@ -23,7 +23,18 @@ def evidence_map(plan: Plan, field: Field, centres: NDArray[np.intp]) -> NDArray
         lattice[:, y : y + bottom - top, x : x + right - left] = maps / UNITS_PER_NAT
     best = np.full(extent, -np.inf, np.float32)
     for plane, centre in zip(lattice, centres, strict=True):
-        cells = ((np.arange(n) - c).clip(0, n - 1) // s for n, c, s in zip(extent, centre, step, strict=True))
+        cells = (
+            (np.arange(n) - c).clip(0, n - 1) // s
+            for n, c, s in zip(extent, centre, step, strict=True)
+        )
         np.maximum(best, plane[np.ix_(*cells)], out=best)
     pixels = zip(field.shape, field.cell, extent, strict=True)
-    return best[np.ix_(*(np.minimum((np.arange(n) + 0.5) // c, e - 1).astype(int) for n, c, e in pixels))]
+    return best[
+        np.ix_(*(np.minimum((np.arange(n) + 0.5) // c, e - 1).astype(int) for n, c, e in pixels))
+    ]
+
+
+def blank_evidence(plan: Plan, blank: Field) -> NDArray[np.integer]:
+    """That of each of the plan's objects, in a field that is the same everywhere."""
+    window, core = next(windows((1, 1), 0, plan.steps[-1], whole_margin(plan)))
+    return bottom_up(plan, blank.maps(window))[-1][:, core[0], core[2]].copy()

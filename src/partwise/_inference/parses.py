@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from partwise._evidence.pyramid import Window
-from partwise._inference.plan import Plan
 from partwise._inference.top_down import Nodes
 from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT, Names
 from partwise._model.rungs import cell_size
@@ -18,7 +18,8 @@ class Parse:
     Attributes:
         part: Its name. The root has the class's label; `"2:17"` is part 17 of level 2, and level 0
             holds the leaves. The same name in two trees is the same shared part.
-        xy: Its centre in the image's pixels, which is the mean of its children's.
+        xy: Its centre in the image's pixels, which is the mean of its children's. In a
+            hand-built model it is the part's place on its own lattice.
         evidence: The log-likelihood ratio of the part against background, in nats: the sum of its
             children's, less the cost of their displacements. A hidden child has minus the cost of
             its miss, and its own children have zero.
@@ -38,34 +39,37 @@ class Parse:
 class Forest:
     """The parses of one tile."""
 
-    plan: Plan
-    window: Window
+    parts: tuple[NDArray[np.int64], ...]  # the number of each plane's part, leaves first
+    frame: NDArray[np.float64]  # (2, 3) from the tile's cells (y, x, 1) to the image's (x, y)
     image_shape: tuple[int, ...]
-    flipped: bool  # whether the tile is of the image's mirror image
     levels: list[Nodes]
     names: Names = ()  # parts without them go by level and number
+    steps: NDArray[np.intp] | None = None  # with these, a part is at its own lattice's place
 
-    def tree(self, root: int, label: str | None) -> Parse:
-        return self._grow(len(self.levels) - 1, root, label)
+    def tree(self, root: int, label: str) -> Parse:
+        return self._grow(len(self.levels) - 1, root, None if self.names else label)
 
     def _grow(self, height: int, node: int, name: str | None = None) -> Parse:
         nodes = self.levels[height]
         evidence = float(nodes.evidence[node]) / UNITS_PER_NAT
+        if name is None:
+            part = self.parts[height][nodes.plane[node]]
+            name = self.names[height][part] if self.names else f"{height}:{part}"
+        step = 1 if self.steps is None else self.steps[height]
+        x, y = (self.frame @ [*(nodes.place[node] + 0.5) * step, 1]).tolist()
         if height == 0:
-            cell = nodes.place[node] + (self.window.top, self.window.left) + 0.5
-            y, x = (cell * cell_size(self.window.rung)).tolist()
             inside = 0 <= y <= self.image_shape[0] and 0 <= x <= self.image_shape[1]
-            x = self.image_shape[1] - x if self.flipped else x
-            visible = bool(inside and nodes.visible[node])
-            return Parse(self._name(0, nodes.plane[node]), (x, y), evidence, visible, ())
+            return Parse(name, (x, y), evidence, bool(inside and nodes.visible[node]), ())
         first, last = np.searchsorted(self.levels[height - 1].parent, [node, node + 1])
         children = tuple(self._grow(height - 1, child) for child in range(first, last))
-        x, y = np.mean([child.xy for child in children], axis=0).tolist()
-        if name is None:
-            name = self._name(height, self.plan.stages[height - 1].parts[nodes.plane[node]])
         if name == CARRIER:
             return replace(children[0], evidence=evidence)
+        if self.steps is None:
+            x, y = np.mean([child.xy for child in children], axis=0).tolist()
         return Parse(name, (x, y), evidence, any(child.visible for child in children), children)
 
-    def _name(self, height: int, part: int) -> str:
-        return self.names[height][part] if self.names else f"{height}:{part}"
+
+def frame_of(window: Window, cell: tuple[float, float] | None = None) -> NDArray[np.float64]:
+    """For a window whose cells are (height, width) pixels; by default, those of its rung."""
+    down, across = cell or (cell_size(window.rung),) * 2
+    return np.array([[0, across, across * window.left], [down, 0, down * window.top]], float)

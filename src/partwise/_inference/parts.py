@@ -19,7 +19,7 @@ from partwise._inference.plan import Plan
 from partwise._inference.proposals import select
 from partwise._inference.tiles import whole_margin, windows
 from partwise._inference.top_down import Nodes, top_down
-from partwise._model.hierarchy import UNITS_PER_NAT, Names
+from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT, Names
 from partwise._threads import in_parallel
 from partwise._vectors import kernel
 
@@ -46,6 +46,11 @@ class _Claims(NamedTuple):
     cells: NDArray[np.int64]  # (leaves, 2) in the whole field
 
 
+def names_up_to(names: Names, height: int) -> Names:
+    """Those of `Hierarchy.up_to`."""
+    return names[: height + 1] if height else (names[0], (CARRIER,) * len(names[0]))
+
+
 def find_parts(hunt: Hunt, field: Field) -> Found:
     """Best first. Labels are numbers in the top dictionary."""
     cuts = windows(field.extent, 0, hunt.plan.steps[-1], whole_margin(hunt.plan))
@@ -59,6 +64,23 @@ def find_parts(hunt: Hunt, field: Field) -> Found:
     cells -= cells.min(axis=0) - field.radius
     claimed = np.zeros(cells.max(axis=0) + field.radius + 1, bool)
     return found.only(order[_unclaimed(order, starts, cells, field.radius, claimed)])
+
+
+def select_model(plan: Plan, names: Names, field: Field) -> tuple[NDArray[np.float64], Forest]:
+    """Equation 9: each object's nats at its best place, and the parse of the best of all."""
+    best, winner = np.full(len(plan.parts[-1]), -np.inf), None
+    extent = max(1, field.extent[0]), max(1, field.extent[1])
+    for window, core in windows(extent, 0, plan.steps[-1], whole_margin(plan)):
+        evidence = bottom_up(plan, field.maps(window))
+        roots = evidence[-1][:, core[0] : core[1], core[2] : core[3]]
+        if roots.max() > best.max():
+            plane, *place = np.unravel_index(roots.argmax(), roots.shape)
+            levels = top_down(plan, evidence, np.array([plane]), np.add([place], core[::2]))
+            frame = frame_of(window, field.cell)
+            winner = Forest(plan.parts, frame, field.shape, levels, names, plan.steps)
+        best = np.maximum(best, roots.max(axis=(1, 2)))
+    assert winner is not None
+    return best / UNITS_PER_NAT, winner
 
 
 def _search(
@@ -75,13 +97,17 @@ def _search(
 
     low, high = np.minimum.reduceat(cells, first), np.maximum.reduceat(cells, first) + 1
     xyxy = np.hstack([(low - field.radius) * field.cell, (high + field.radius) * field.cell])
-    excess = levels[-1].evidence - _counted_twice(leaves, root, len(plane)) - hunt.even[parts[plane]]
+    excess = (
+        levels[-1].evidence - _counted_twice(leaves, root, len(plane)) - hunt.even[parts[plane]]
+    )
     frame, steps = frame_of(window, field.cell), plan.steps if hunt.on_lattice else None
     forest = Forest(plan.parts, frame, field.shape, levels, hunt.names, steps)
     roots = [(forest, each) for each in range(len(plane))]
     found = Found(xyxy[:, [1, 0, 3, 2]] * 1.0, parts[plane], excess / UNITS_PER_NAT, roots)
     kept = shown >= hunt.least_visible * np.bincount(root, minlength=len(plane))
-    return found.only(np.flatnonzero(kept)), _Claims(shown[kept], cells[leaves.visible & kept[root]])
+    return found.only(np.flatnonzero(kept)), _Claims(
+        shown[kept], cells[leaves.visible & kept[root]]
+    )
 
 
 def _roots(

@@ -37,6 +37,7 @@ class Stage(NamedTuple):
 class Plan:
     stages: tuple[Stage, ...]
     steps: NDArray[np.intp]  # (levels + 1, 2) each lattice's spacing, in cells
+    parts: tuple[NDArray[np.int64], ...]  # the number of each map's part, leaves first
     margin: NDArray[np.intp]  # (2,) no part of an object lies further from its root's cell
 
 
@@ -50,7 +51,8 @@ def make_plan(hierarchy: Hierarchy, objects: Sequence[int] | NDArray[np.intp]) -
         stages.append(_stage(level, parts, links, below, steps[height]))
         parts = below.astype(np.int64)
     stages.reverse()
-    return Plan(tuple(stages), steps, _margin(hierarchy, np.asarray(objects)))
+    numbers = parts, *(stage.parts for stage in stages)
+    return Plan(tuple(stages), steps, numbers, hierarchy.margins[np.asarray(objects)].max(axis=0))
 
 
 def _stage(
@@ -85,15 +87,3 @@ def _stage(
         row_cost=row_cost[distinct],
         column_cost=column_cost[distinct],
     )
-
-
-def _margin(hierarchy: Hierarchy, objects: NDArray[np.intp]) -> NDArray[np.intp]:
-    # For each part, how far its descendants reach before and after its own cell: (parts, 2, 2).
-    reach = np.zeros((hierarchy.leaves, 2, 2), np.intp)
-    for level, step in zip(hierarchy.levels, hierarchy.steps, strict=False):
-        # A spread is read at the multiple of the stride that lies at or before the offset.
-        phase, slack = level.offset % level.stride, -level.windows()[0]
-        before = np.maximum(slack, phase) - level.offset
-        links = reach[level.child] + np.stack([before, level.offset + slack], axis=1) * step
-        reach = np.maximum(np.maximum.reduceat(links, level.first[level.mixture[:-1]]), 0)
-    return reach[objects].max(axis=(0, 1))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._evidence.patches import Filters, leaf_evidence, planes
+from partwise._evidence.leaves import Filters, leaf_evidence
+from partwise._evidence.patches import planes
 from partwise._evidence.pyramid import Pyramid
 from partwise._inference.bottom_up import Maps, bottom_up
 from partwise._inference.plan import Plan

@@ -1,7 +1,7 @@
 """The log-likelihood ratio of a given configuration: equation 6 of Yuille and Mottaghi.
 
-    sum_leaves log P(I(x) | leaf) / P(I(x) | background)
-        + sum_parts log P(children | part) + log U(root)
+sum_leaves log P(I(x) | leaf) / P(I(x) | background)
+    + sum_parts log P(children | part) + log U(root)
 """
 
 import math

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._inference.plan import Plan, make_plan
@@ -68,19 +68,31 @@ def make_search(
     hierarchy: Hierarchy, objects: Objects, rung: int, chosen: NDArray[np.intp]
 ) -> Search:
     plan = make_plan(hierarchy, chosen)
-    step = plan.steps[-1]
-    seen = np.maximum(plan.margin, VERIFIER_REACH * objects.sides[chosen].max(axis=0))
-    # One more step, because selection compares each root with its neighbours.
-    return Search(rung, plan, (np.ceil(seen / step).astype(np.intp) + 1) * step)
+    return Search(
+        rung, plan, whole_margin(plan, VERIFIER_REACH * objects.sides[chosen].max(axis=0))
+    )
 
 
 def tiles(pyramid: Pyramid, search: Search) -> Iterator[Tile]:
     """Tiles whose cores cover the image, each root once."""
-    step, margin = search.plan.steps[-1], search.margin
-    height, width = pyramid.extent(search.rung)
-    for top, rows in _spans(height, int(step[0]), int(margin[0])):
-        for left, columns in _spans(width, int(step[1]), int(margin[1])):
-            yield Tile(search, *framed(Window(search.rung, top, left, rows, columns), step, margin))
+    extent, step = pyramid.extent(search.rung), search.plan.steps[-1]
+    return (Tile(search, *cut) for cut in windows(extent, search.rung, step, search.margin))
+
+
+def windows(
+    extent: tuple[int, int], rung: int, step: NDArray[np.intp], margin: NDArray[np.intp]
+) -> Iterator[tuple[Window, tuple[int, int, int, int]]]:
+    """Framed windows whose cores cover `extent` cells."""
+    for top, rows in _spans(extent[0], int(step[0]), int(margin[0])):
+        for left, columns in _spans(extent[1], int(step[1]), int(margin[1])):
+            yield framed(Window(rung, top, left, rows, columns), step, margin)
+
+
+def whole_margin(plan: Plan, seen: ArrayLike = 0) -> NDArray[np.intp]:
+    """A margin for the passes, and for whatever else reads `seen` cells from a root."""
+    step = plan.steps[-1]
+    # One more step, because selection compares each root with its neighbours.
+    return (np.ceil(np.maximum(plan.margin, seen) / step).astype(np.intp) + 1) * step
 
 
 def framed(

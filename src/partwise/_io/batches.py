@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from partwise._errors import PartwiseError
+from partwise._io import idx
 from partwise._io.coco import CocoImage, Id, read_coco
 from partwise._io.datasets import files_at
+from partwise._model.examples import Picture
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Batch:
         """Every file that the run reads."""
         if self.coco_file is not None:
             yield self.coco_file
-        yield from (image.path for image in self.images)
+        yield from dict.fromkeys(image.path for image in self.images)
 
     def category_ids(self, labels: Sequence[str]) -> dict[str, Id]:
         """The COCO file's ids, by name. Other labels are numbered on from its largest, or 0."""
@@ -32,14 +34,15 @@ class Batch:
 
 
 def read_batch(inputs: Sequence[Path]) -> Batch:
-    """Images and folders, numbered from 1 in order; or one COCO file, with its own ids.
+    """Images, folders and IDX files, numbered from 1 in order; or one COCO file, with its own ids.
 
-    No image is opened yet. One that is named twice is taken once.
+    No image file is opened yet. One that is named twice is taken once.
     """
     listings = [path for path in inputs if path.suffix.lower() == ".json" and not path.is_dir()]
     if not listings:
-        files = dict.fromkeys(file for path in inputs for file in files_at(path))
-        return Batch([CocoImage(i, str(file), file) for i, file in enumerate(files, start=1)])
+        named = dict(each for path in inputs for each in _images_at(path))
+        numbered = enumerate(named.items(), start=1)
+        return Batch([CocoImage(i, name, file, held=held) for i, (name, (file, held)) in numbered])
     listing = listings[0]
     if other := next((path for path in inputs if path != listing), None):
         raise PartwiseError(
@@ -48,3 +51,10 @@ def read_batch(inputs: Sequence[Path]) -> Batch:
         )
     coco = read_coco(listing)
     return Batch(coco.images, listing, coco.category_ids)
+
+
+def _images_at(path: Path) -> Iterator[tuple[str, tuple[Path, Picture | None]]]:
+    if (file := idx.image_file(path)) is None:
+        return ((str(each), (each, None)) for each in files_at(path))
+    images = enumerate(idx.read_images(file), start=1)
+    return ((f"{file}#{number}", (file, Picture(image))) for number, image in images)

@@ -3,7 +3,6 @@
 import json
 import math
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 from partwise._errors import PartwiseError
 from partwise._io.files import replacing
 from partwise._io.images import read_image
-from partwise._model.examples import Page
+from partwise._model.examples import Page, Picture
 
 Id = int | str
 
@@ -29,6 +28,10 @@ class CocoImage:
     file_name: str
     path: Path
     annotations: list[Annotation] = field(default_factory=list)
+    held: Picture | None = None  # one of the many in its file, already read
+
+    def read(self) -> Picture:
+        return self.held or read_image(self.path)
 
     def page(self) -> Page:
         single = [each for each in self.annotations if not each.crowd]
@@ -36,7 +39,7 @@ class CocoImage:
         boxes[:, 2:] += boxes[:, :2]
         labels = tuple(each.label for each in single)
         crowded = len(single) < len(self.annotations)
-        return Page(str(self.path), partial(read_image, self.path), labels, boxes, crowded)
+        return Page(str(self.path), self.read, labels, boxes, crowded)
 
 
 class Coco(NamedTuple):

@@ -28,13 +28,24 @@ def idx_files(folder: Path) -> list[Path]:
 
 def read_split(folder: Path, split: Split) -> tuple[Path, NDArray[np.uint8], NDArray[np.uint8]]:
     """The file of a split's images, those as (count, height, width), and their labels."""
-    image_file, label_file = _find(folder, split, "images"), _find(folder, split, "labels")
-    images, labels = _read(image_file, "images", 3), _read(label_file, "labels", 1)
+    file, label_file = _find(folder, split, "images"), _find(folder, split, "labels")
+    images, labels = read_images(file), _read(label_file, "labels", 1)
     if len(images) != len(labels):
         raise PartwiseError(
-            f"{image_file} has {len(images):,} images, but {label_file} has {len(labels):,} labels"
+            f"{file} has {len(images):,} images, but {label_file} has {len(labels):,} labels"
         )
-    return image_file, images, labels
+    return file, images, labels
+
+
+def image_file(path: Path) -> Path | None:
+    """`path` if it names an IDX file, or the test images if it is a folder of those."""
+    if path.is_dir():
+        return _find(path, "test", "images") if idx_files(path) else None
+    return path if re.search(r"[-_.]idx\d?([-_.]ubyte)?(\.gz)?$", path.name, re.I) else None
+
+
+def read_images(path: Path) -> NDArray[np.uint8]:
+    return _read(path, "images", 3)
 
 
 def _find(folder: Path, split: Split, content: str) -> Path:

@@ -1,12 +1,13 @@
 """The model file: safetensors, with everything that is not an array in one JSON metadata entry.
 
-The JSON mirrors the model's dataclasses field by field, with each array replaced by its tensor's
-name. So a change to those fields is a new format version, and needs a step in `_MIGRATIONS`.
+The JSON mirrors the model's dataclasses, by their names and field by field, with each array replaced
+by its tensor's name. So a change to those names is a new format version, and needs a step in `_MIGRATIONS`.
 """
 
 import dataclasses
 import hashlib
 import json
+import types
 import typing
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
 from partwise._io.files import replacing
+from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
 
 FORMAT_VERSION = 1
@@ -29,15 +31,15 @@ Tensors = dict[str, NDArray[Any]]
 _MIGRATIONS: dict[int, Callable[[dict[str, Any], Tensors], None]] = {}
 
 
-def write_model(detector: Detector, path: Path) -> None:
+def write_model(data: Detector | HandBuilt, path: Path) -> None:
     tensors: Tensors = {}
-    model = _described(detector, "model", tensors)
+    model = _described(data, "model", tensors)
     header = {"format_version": FORMAT_VERSION, "sha256": _digest(model, tensors), "model": model}
     with replacing(path) as file:
         file.write(safetensors.numpy.save(tensors, {_KEY: json.dumps(header)}))
 
 
-def read_model(path: Path) -> Detector:
+def read_model(path: Path) -> Detector | HandBuilt:
     if not path.is_file():
         cause = "it is a folder" if path.is_dir() else "there is no such file"
         raise PartwiseError(f"cannot read the model {path}: {cause}")
@@ -57,7 +59,7 @@ def read_model(path: Path) -> Detector:
             raise PartwiseError("it is damaged: its checksum does not match")
         for step in range(version, FORMAT_VERSION):
             _MIGRATIONS[step](header["model"], tensors)
-        return _built(Detector, header["model"], tensors)
+        return _built(Detector | HandBuilt, header["model"], tensors)
     except (PartwiseError, OSError) as error:
         raise PartwiseError(f"cannot read the model {path}: {error}") from error
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
@@ -76,7 +78,8 @@ def _digest(model: Any, tensors: Tensors) -> str:
 def _described(value: Any, name: str, tensors: Tensors) -> Any:
     if dataclasses.is_dataclass(value):
         fields = (field.name for field in dataclasses.fields(value))
-        return {f: _described(getattr(value, f), f"{name}.{f}", tensors) for f in fields}
+        described = {f: _described(getattr(value, f), f"{name}.{f}", tensors) for f in fields}
+        return {"kind": type(value).__name__, **described}
     if isinstance(value, tuple):
         return [_described(item, f"{name}.{i}", tensors) for i, item in enumerate(value)]
     if isinstance(value, np.ndarray):
@@ -86,6 +89,11 @@ def _described(value: Any, name: str, tensors: Tensors) -> Any:
 
 
 def _built(kind: Any, description: Any, tensors: Tensors) -> Any:
+    if typing.get_origin(kind) in (types.UnionType, typing.Union):
+        options = typing.get_args(kind)
+        if types.NoneType in options:
+            return None if description is None else _built(options[0], description, tensors)
+        kind = {each.__name__: each for each in options}[description["kind"]]
     if dataclasses.is_dataclass(kind):
         fields = typing.get_type_hints(kind).items()
         values = {name: _built(hint, description[name], tensors) for name, hint in fields}

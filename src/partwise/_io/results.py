@@ -3,40 +3,49 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 from partwise._errors import PartwiseError
 from partwise._io.coco import CocoImage, Id
 from partwise._io.files import replacing
-from partwise._results import Detections
+from partwise._results import Classification, Detections
 
 Record = dict[str, Any]
-Writer = Callable[[Iterable[Record], TextIO], None]
+Writer = Callable[[Iterable[Record], TextIO, Sequence[str]], None]
 
 FIELDS = ("image_id", "category_id", "bbox", "score", "file_name", "label", "angle", "scale")
+NAMING_FIELDS = ("image_id", "category_id", "score", "file_name", "label")
 
 
 def records(image: CocoImage, found: Detections, category_ids: Mapping[str, Id]) -> list[Record]:
     rows = []
     for each in found:
-        left, top, right, bottom = (round(value, 2) for value in each.xyxy)
-        box = [left, top, round(right - left, 2), round(bottom - top, 2)]
-        for_coco = image.id, category_ids[each.label], box, each.confidence
+        for_coco = image.id, category_ids[each.label], xywh_of(each.xyxy), each.confidence
         for_people = image.file_name, each.label, each.angle, round(each.scale, 3)
         rows.append(dict(zip(FIELDS, (*for_coco, *for_people), strict=True)))
     return rows
 
 
-def write_results(rows: Iterable[Record], path: Path) -> None:
+def naming(image: CocoImage, result: Classification, category_ids: Mapping[str, Id]) -> Record:
+    values = image.id, category_ids[result.label], result.confidence, image.file_name, result.label
+    return dict(zip(NAMING_FIELDS, values, strict=True))
+
+
+def xywh_of(xyxy: Sequence[float]) -> list[float]:
+    left, top, right, bottom = (round(value, 2) for value in xyxy)
+    return [left, top, round(right - left, 2), round(bottom - top, 2)]
+
+
+def write_results(rows: Iterable[Record], path: Path, fields: Sequence[str] = FIELDS) -> None:
     """Stream `rows` to a file in the format of its suffix, which appears only once it is whole."""
     write = writer_for(path)
     with replacing(path) as file:
         # A file name need not be valid Unicode.
         text = io.TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="")
         try:
-            write(rows, text)
+            write(rows, text, fields)
         finally:
             text.detach()
 
@@ -48,19 +57,19 @@ def writer_for(path: Path) -> Writer:
     return writers[path.suffix.lower()]
 
 
-def write_lines(rows: Iterable[Record], file: TextIO) -> None:
+def write_lines(rows: Iterable[Record], file: TextIO, _: Sequence[str]) -> None:
     file.writelines(json.dumps(row) + "\n" for row in rows)
 
 
-def _write_json(rows: Iterable[Record], file: TextIO) -> None:
+def _write_json(rows: Iterable[Record], file: TextIO, _: Sequence[str]) -> None:
     file.write("[")
     file.writelines(("," if i else "") + "\n" + json.dumps(row) for i, row in enumerate(rows))
     file.write("\n]\n")
 
 
-def _write_csv(rows: Iterable[Record], file: TextIO) -> None:
+def _write_csv(rows: Iterable[Record], file: TextIO, fields: Sequence[str]) -> None:
     table = csv.writer(file)
-    table.writerow(FIELDS)
+    table.writerow(fields)
     table.writerows([_as_text(value) for value in row.values()] for row in rows)
 
 

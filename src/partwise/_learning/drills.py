@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._boxes import ious
-from partwise._evidence.patches import Filters, leaf_evidence
+from partwise._evidence.leaves import Filters, leaf_evidence
 from partwise._inference.verify import CellBoxes, Features, Sight, corrected, pooled
 from partwise._learning.examples import Example
 from partwise._learning.linear import ridge

@@ -30,14 +30,18 @@ def edge_statistics(pairs: Sequence[tuple[Page, Page]]) -> Edges:
         raise PartwiseError(f"no boundary is marked in {pairs[0][1].name}, nor in any other image")
     # A boundary looks the same in a mirror.
     on = on + np.roll(on[:, ::-1], 1, axis=1)
-    return Edges(*(((1 - EVEN) * n / n.sum() + EVEN / n.size).astype(np.float32) for n in (on, off)))
+    return Edges(
+        *(((1 - EVEN) * n / n.sum() + EVEN / n.size).astype(np.float32) for n in (on, off))
+    )
 
 
 def _count(image: Page, boundaries: Page) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     grey, marks = image.read().grey, boundaries.read().grey.astype(float)
     if grey.shape != marks.shape:
         sizes = ("{1} x {0}".format(*each.shape) for each in (marks, grey))
-        raise PartwiseError("{} is {}, but {} is {}".format(boundaries.name, next(sizes), image.name, next(sizes)))
+        raise PartwiseError(
+            "{} is {}, but {} is {}".format(boundaries.name, next(sizes), image.name, next(sizes))
+        )
     away = ndimage.maximum_filter(marks, 2 * UNSURE + 1) == 0
     if (marks > 0).mean() > 0.5 or not away.any():
         raise PartwiseError(f"{boundaries.name} is nearly all boundary; marks are light on black")

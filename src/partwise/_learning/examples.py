@@ -12,6 +12,7 @@ from partwise._errors import PartwiseError
 from partwise._evidence.cells import GRAIN
 from partwise._evidence.pyramid import Pyramid
 from partwise._model.examples import WHITE, Grey, Picture
+from partwise._model.portraits import Portrait
 from partwise._model.rungs import Gauge, nearest_rung
 
 # A longer example would need more leaves than an object may have.
@@ -23,6 +24,9 @@ SURROUNDINGS = 1.0
 PLAIN = 0.05
 # A photograph's crop fades into its new surroundings over this share of its size.
 FEATHER = 0.1
+# A model keeps an example halved as often as leaves it this size, and this share of its size
+# around it.
+PORTRAIT_SIZE, PORTRAIT_RIM = 56, 0.3
 
 
 class Tones(NamedTuple):
@@ -41,11 +45,16 @@ class Example:
     tones: Tones
     cut_out: bool = False  # whether it came with transparent pixels
     mirrored: bool = False
-    fold: int = 0  # for cross-validation; its mirror image has the same
+    number: int = 0  # within its class; its mirror image has the same
 
     @property
     def size(self) -> float:
         return math.sqrt(self.sides.prod())
+
+    @property
+    def fold(self) -> int:
+        """For cross-validation."""
+        return self.number % 2
 
 
 def gauge_of(examples: list[Example]) -> Gauge:
@@ -85,6 +94,24 @@ def from_crop(label: int, picture: Picture) -> Example:
         sides,
         tones,
         cut_out=picture.opacity is not None,
+    )
+
+
+def portrait_of(example: Example) -> Portrait:
+    halvings = math.floor(math.log2(min(example.size / PORTRAIT_SIZE, example.sides.min() / 8)))
+    octave = min(max(0, halvings), len(example.grey.octaves) - 1)
+    centre, sides = example.centre / 2**octave, example.sides / 2**octave
+    reach = sides / 2 + PORTRAIT_RIM * example.size / 2**octave
+    corner, end = np.floor(centre - reach).clip(0).astype(int), np.ceil(centre + reach).astype(int)
+    kept = slice(corner[0], end[0]), slice(corner[1], end[1])
+    return Portrait(
+        example.grey.octaves[octave][kept].copy(),
+        None if example.opacity is None else example.opacity.octaves[octave][kept].copy(),
+        octave,
+        (centre - corner).astype(np.float32),
+        sides.astype(np.float32),
+        *example.tones,
+        example.cut_out,
     )
 
 

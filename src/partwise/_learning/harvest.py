@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._boxes import Boxes, areas, intersections, ious
-from partwise._evidence.patches import Filters
+from partwise._evidence.leaves import Filters
 from partwise._evidence.pyramid import Pyramid
 from partwise._inference.detect import verified
 from partwise._inference.proposals import propose

@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from partwise._evidence.patches import Filters, prepare
+from partwise._evidence.leaves import Filters, prepare
 from partwise._inference.tiles import make_search, searches_for
 from partwise._learning import clutter, drills, scoring
 from partwise._learning.adoption import adopt
 from partwise._learning.calibration import calibrated
+from partwise._learning.examples import portrait_of
 from partwise._learning.harvest import Candidates, gather, harvest_scene
 from partwise._learning.leaves import learn_leaves
 from partwise._learning.lesson import Lesson, Options, prepare_lesson
@@ -20,6 +21,7 @@ from partwise._learning.proportions import proportions_of
 from partwise._learning.scenes import Kind
 from partwise._learning.trials import try_objects, with_floors, with_spreads
 from partwise._model.detector import Detector, Objects, ShapeClass
+from partwise._model.edges import Edges
 from partwise._model.examples import Page
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import Leaves
@@ -38,9 +40,9 @@ def learn_detector(pages: list[Page], background: list[Page], options: Options) 
         return _learn_scores(lesson, detector, drilled, _harvest(lesson, detector))
 
 
-def _learn_parts(lesson: Lesson) -> tuple[Leaves, Hierarchy, Objects]:
+def _learn_parts(lesson: Lesson) -> tuple[Leaves | Edges, Hierarchy, Objects]:
     seed = lesson.options.seed
-    leaves = learn_leaves(lesson, np.random.default_rng([seed, 1]))
+    leaves = lesson.options.leaves or learn_leaves(lesson, np.random.default_rng([seed, 1]))
     filters = prepare(leaves)
     sketches = sketch_classes(filters, lesson)
     hierarchy, objects = learn_objects(sketches)
@@ -51,7 +53,7 @@ def _learn_parts(lesson: Lesson) -> tuple[Leaves, Hierarchy, Objects]:
 
 
 def _learn_boxes(
-    lesson: Lesson, leaves: Leaves, hierarchy: Hierarchy, objects: Objects
+    lesson: Lesson, leaves: Leaves | Edges, hierarchy: Hierarchy, objects: Objects
 ) -> tuple[Detector, tuple[drills.Drill, ...]]:
     labels = range(len(lesson.classes))
     started = in_parallel(partial(_start_class, lesson, prepare(leaves)), labels)
@@ -105,6 +107,7 @@ def _start_class(lesson: Lesson, filters: Filters, label: int) -> tuple[ShapeCla
         gauge.textured,
         proportions_of(examples),
         verifier,
+        tuple(portrait_of(each) for each in examples if not each.mirrored),
     )
     return shape, drills.drill(verifier, stages, rng)
 

@@ -18,6 +18,7 @@ from partwise._learning.examples import (
 )
 from partwise._learning.scenes import Kind, Scene, background_scenes, held, specimen_scenes
 from partwise._learning.views import Studio
+from partwise._model.edges import Edges
 from partwise._model.examples import Grey, Page
 from partwise._model.rungs import Gauge
 from partwise._progress import tracked
@@ -43,6 +44,7 @@ class Options:
     scales: tuple[float, float]
     mirror: bool
     either_polarity: bool
+    leaves: Edges | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +106,7 @@ def _examples(pages: list[Page], labels: list[str], shots: int | None) -> list[l
     for examples in tracked(cut, len(wanted), "Reading examples"):
         for example in examples:
             kin = classes[example.label]
-            kin.append(replace(example, fold=len(kin) % 2))
+            kin.append(replace(example, number=len(kin)))
     return classes
 
 

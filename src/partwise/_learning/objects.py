@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._evidence.patches import Filters, leaf_evidence
+from partwise._evidence.leaves import Filters, leaf_evidence
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._learning.examples import Example
 from partwise._learning.lesson import Lesson
@@ -97,9 +97,22 @@ def _profile(filters: Filters, example: Example, sides: NDArray[np.float64]) -> 
 
 def learn_objects(sketches: list[Sketch]) -> tuple[Hierarchy, Objects]:
     """The shared hierarchy, and its objects with their floors still at zero."""
+    hierarchy, centres = compose([sketch.profile for sketch in sketches])
+    return hierarchy, Objects(
+        label=np.array([sketch.example.label for sketch in sketches], np.int32),
+        portrait=np.array([sketch.example.number for sketch in sketches], np.int32),
+        mirrored=np.array([sketch.example.mirrored for sketch in sketches]),
+        sides=np.array([sketch.sides for sketch in sketches], np.float32),
+        centre=centres.astype(np.float32),
+        floor=np.zeros(len(sketches), np.float32),
+        gain=np.ones(len(sketches), np.float32),
+    )
+
+
+def compose(grids: list[NDArray[np.float32]]) -> tuple[Hierarchy, NDArray[np.float64]]:
+    """An object for each profile, and the middle of each from its root."""
     steps = np.cumprod([(1, 1), *STRIDES], axis=0)
-    grids = [sketch.profile for sketch in sketches]
-    leaves = grids[0].shape[2]
+    leaves, shapes = grids[0].shape[2], [grid.shape[:2] for grid in grids]
     levels, spacing = [], SPACING
     for height, loss in enumerate(LOSS):
         demands = [_in_fours(grid) for grid in grids]
@@ -118,23 +131,15 @@ def learn_objects(sketches: list[Sketch]) -> tuple[Hierarchy, Objects]:
         ]
         spacing *= 2
     parts, centres = [], []
-    for sketch, grid in zip(sketches, grids, strict=True):
-        middle = (np.array(sketch.profile.shape[:2]) - 1) * SPACING / 2
+    for shape, grid in zip(shapes, grids, strict=True):
+        middle = (np.array(shape) - 1) * SPACING / 2
         # Whole steps of the top lattice, so that all objects share the same spreads.
         root = np.rint(middle / steps[-1]).astype(int) * steps[-1]
         sites = np.indices(grid.shape[:2]).reshape(2, -1).T * spacing
         parts.append((grid.argmax(axis=2).ravel(), (sites - root) // steps[-2]))
         centres.append(middle - root)
     levels.append(_level(len(LOSS), parts))
-    objects = Objects(
-        label=np.array([sketch.example.label for sketch in sketches], np.int32),
-        mirrored=np.array([sketch.example.mirrored for sketch in sketches]),
-        sides=np.array([sketch.sides for sketch in sketches], np.float32),
-        centre=np.array(centres, np.float32),
-        floor=np.zeros(len(sketches), np.float32),
-        gain=np.ones(len(sketches), np.float32),
-    )
-    return Hierarchy(leaves, tuple(levels)), objects
+    return Hierarchy(leaves, tuple(levels)), np.array(centres)
 
 
 def _in_fours(grid: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from partwise._evidence.patches import Filters, leaf_evidence, planes
+from partwise._evidence.leaves import Filters, leaf_evidence
+from partwise._evidence.patches import planes
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._inference.bottom_up import bottom_up
 from partwise._inference.plan import Plan, make_plan

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.checks import require, require_array
+from partwise._model.edges import Edges
 from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
 from partwise._model.leaves import Leaves
+from partwise._model.portraits import Portrait
 from partwise._model.rungs import Gauge
 
 # The range of sizes, in pixels, that a class may have or be searched at.
@@ -71,9 +73,11 @@ class ShapeClass:
     textured: bool  # whether its examples are photographs, and not drawings on plain paper
     proportions: Proportions
     verifier: Verifier
+    portraits: tuple[Portrait, ...]
 
     def __post_init__(self) -> None:
         require(isinstance(self.label, str), f"label {self.label!r} is not text")
+        require(len(self.portraits) > 0, f"class {self.label!r} has no examples")
         require(
             MIN_SIZE <= self.smallest <= self.median <= self.largest <= MAX_SIZE,
             f"the sizes of class {self.label!r} are out of order or range",
@@ -89,6 +93,7 @@ class Objects:
     """What goes with each part of the top dictionary. Lengths are in cells, as (y, x)."""
 
     label: NDArray[np.int32]  # its class
+    portrait: NDArray[np.int32]  # the example that it was learned from, among its class's
     mirrored: NDArray[np.bool_]
     sides: NDArray[np.float32]  # of its box
     centre: NDArray[np.float32]  # of its box, from its root
@@ -97,6 +102,7 @@ class Objects:
 
     def __post_init__(self) -> None:
         require_array("label", self.label, np.int32, (None,))
+        require_array("portrait", self.portrait, np.int32, (len(self),))
         require_array("mirrored", self.mirrored, np.bool_, (len(self),))
         for name in ("sides", "centre"):
             require_array(name, getattr(self, name), np.float32, (len(self), 2))
@@ -112,7 +118,7 @@ class Objects:
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    leaves: Leaves
+    leaves: Leaves | Edges
     hierarchy: Hierarchy
     objects: Objects
     classes: tuple[ShapeClass, ...]
@@ -136,3 +142,11 @@ class Detector:
             [each.verifier.weights.shape[-1] == len(self.leaves) for each in self.classes],
             "a verifier is for other leaves",
         )
+        counts = np.array([len(each.portraits) for each in self.classes])[self.objects.label]
+        portrait = self.objects.portrait
+        require((portrait >= 0) & (portrait < counts), "an object is of an unknown example")
+
+    @property
+    def signed(self) -> bool:
+        """Whether dark on light differs from light on dark."""
+        return isinstance(self.leaves, Leaves) and self.leaves.signed

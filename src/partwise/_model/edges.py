@@ -25,7 +25,9 @@ class Edges:
         require_array("on", self.on, np.float32, (STRENGTHS, ANGLES))
         require_array("off", self.off, np.float32, (STRENGTHS,))
         for each in (self.on, self.off):
-            require((each > 0) & (abs(each.sum() - 1) < 1e-3), "edge statistics are no distribution")
+            require(
+                (each > 0) & (abs(each.sum() - 1) < 1e-3), "edge statistics are no distribution"
+            )
 
     def __len__(self) -> int:
         """The leaves of a learned model: an edge, or its absence, at four places in a cell."""

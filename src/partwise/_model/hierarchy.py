@@ -15,6 +15,7 @@ Pairs are (y, x) throughout.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from partwise._model.checks import require, require_array
 # Evidence is kept in integers, this many to the nat: exact, and twice as many to a vector.
 UNITS_PER_NAT = 16
 # Bounds on what a model may ask of the kernels, far above what learning produces.
-MAX_STRIDE, MAX_REACH, MAX_OFFSET, MAX_COST, MAX_NATS = 8, 32, 512, 1024, 1e4
+MAX_STRIDE, MAX_REACH, MAX_OFFSET, MAX_COST, MAX_NATS = 64, 32, 512, 1024, 1e4
 
 # Of each level's parts, leaves first.
 Names = tuple[tuple[str, ...], ...]
@@ -111,6 +112,15 @@ class Level:
         nats = (squared - squared.min()) / (2 * spread[:, None] ** 2)
         return np.minimum(np.rint(nats * UNITS_PER_NAT), MAX_COST).astype(np.int16)
 
+    @property
+    def freedom(self) -> NDArray[np.float64]:
+        """For each alternative, the nats by which all its placings together exceed its best."""
+        total, spans = np.zeros(len(self.child)), self.windows()[1]
+        for axis in (0, 1):
+            odds = np.exp(-self.costs(axis) / UNITS_PER_NAT)
+            total += np.log(np.where(spans[:, axis] > 1, odds.sum(axis=1), 1))
+        return np.add.reduceat(total, self.first[:-1])
+
     def windows(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The first d of each link, and how many there are, each as (links, 2)."""
         free = self.spread > 0
@@ -181,6 +191,30 @@ class Hierarchy:
         for level in self.levels:
             counts.append(level.most(counts[-1][level.child]))
         return counts
+
+    @cached_property
+    def margins(self) -> NDArray[np.intp]:
+        """How far the passes read from each object's root cell, in cells, as (objects, 2)."""
+        # For each part, how far its descendants reach before and after its own cell: (parts, 2, 2).
+        reach = np.zeros((self.leaves, 2, 2), np.intp)
+        for level, step in zip(self.levels, self.steps, strict=False):
+            # A spread is read at the multiple of the stride that lies at or before the offset.
+            phase, slack = level.offset % level.stride, -level.windows()[0]
+            before = np.maximum(slack, phase) - level.offset
+            links = reach[level.child] + np.stack([before, level.offset + slack], axis=1) * step
+            reach = np.maximum(np.maximum.reduceat(links, level.first[level.mixture[:-1]]), 0)
+        return reach.max(axis=1)
+
+    @property
+    def centres(self) -> NDArray[np.float64]:
+        """Where each object's children lie on average, in cells from the middle of its root's."""
+        centres = np.zeros((self.leaves, 2))
+        for level, step in zip(self.levels, self.steps, strict=False):
+            rigid = (level.spread == 0) * (np.array(level.stride) - 1) / 2
+            links = centres[level.child] + (level.offset - rigid) * step
+            sums = np.add.reduceat(links, level.first[level.mixture[:-1]])
+            centres = sums / np.bincount(level.parent)[:, None]
+        return centres
 
     def fits(self, dtype: type, of_leaves: float) -> bool:
         """Whether no sum overflows `dtype`, if no leaf's evidence is beyond `of_leaves`."""

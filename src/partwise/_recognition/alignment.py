@@ -128,7 +128,10 @@ def _binned(rig: Rig, levels: Floats) -> Floats:
     least, signed = _f(np.cos(1.2 * 2 * np.pi / DIRECTIONS)), rig.signed
     for y in range(SIDE):
         for x in range(SIDE):
-            dy, dx = levels[y + 2, x + 1] - levels[y, x + 1], levels[y + 1, x + 2] - levels[y + 1, x]
+            dy, dx = (
+                levels[y + 2, x + 1] - levels[y, x + 1],
+                levels[y + 1, x + 2] - levels[y + 1, x],
+            )
             length = np.sqrt(dy * dy + dx * dx + _f(1e-9))
             line[0, x] = dy if signed else _f(2) * dy * dx / length
             line[1, x] = dx if signed else (dx * dx - dy * dy) / length
@@ -136,7 +139,9 @@ def _binned(rig: Rig, levels: Floats) -> Floats:
         for each in range(DIRECTIONS):
             sine, cosine = rig.directions[each, 0], rig.directions[each, 1]
             for x in range(SIDE):
-                out[y, each * SIDE + x] = max(_f(0), sine * line[0, x] + cosine * line[1, x] - line[2, x])
+                out[y, each * SIDE + x] = max(
+                    _f(0), sine * line[0, x] + cosine * line[1, x] - line[2, x]
+                )
     return out
 
 
@@ -186,7 +191,9 @@ def _normal_equations(rig: Rig, sketch: Floats, target: Floats) -> tuple[Floats,
     for block, (top, left) in enumerate(((0, 0), (count, 0), (count, count))):
         mixed = _product(pairs, _product(sums[block], rig.pairs))
         for i, j, k, m in np.ndindex(COSINES, COSINES, COSINES, COSINES):
-            curvature[top + i * COSINES + k, left + j * COSINES + m] = mixed[i * COSINES + j, k * COSINES + m]
+            curvature[top + i * COSINES + k, left + j * COSINES + m] = mixed[
+                i * COSINES + j, k * COSINES + m
+            ]
     for axis in range(2):
         along = _product(coarse, _product(sums[3 + axis], rig.coarse))
         slope[axis * count : (axis + 1) * count] = along.reshape(-1)

@@ -44,7 +44,11 @@ def glyph_of(image: Grey, ground: Ground) -> Glyph:
     def cut(source: Grey, low: NDArray[np.intp], high: NDArray[np.intp]) -> Grey:
         inside = source[max(low[0], 0) : high[0], max(low[1], 0) : high[1]]
         pads = np.column_stack([-low, high - source.shape]).clip(0)
-        return np.pad(inside, pads, constant_values=paper) if ground.plain else np.pad(inside, pads, "edge")
+        return (
+            np.pad(inside, pads, constant_values=paper)
+            if ground.plain
+            else np.pad(inside, pads, "edge")
+        )
 
     centre, spreads = _moments(cut(small, np.full(2, -2), np.add(small.shape, 2)))
     stretch = (spreads[0] / spreads[1]) ** (ASPECT / 2 * np.array([1, -1]))
@@ -53,7 +57,9 @@ def glyph_of(image: Grey, ground: Ground) -> Glyph:
     low, high = np.floor(corner).astype(int), np.ceil(corner + zoom * SIDE).astype(int) + 1
     box = np.concatenate([corner - low, corner - low + zoom * SIDE])[[1, 0, 3, 2]]
     piece = Image.fromarray(cut(image, low, high))
-    sized = np.asarray(piece.resize((SIDE, SIDE), Image.Resampling.BILINEAR, tuple(box)), np.float32)
+    sized = np.asarray(
+        piece.resize((SIDE, SIDE), Image.Resampling.BILINEAR, tuple(box)), np.float32
+    )
     levels = ndimage.gaussian_filter(sized - paper, BLUR, mode="nearest")
     frame = np.array([[0, zoom[1], corner[1]], [zoom[0], 0, corner[0]]])
     return Glyph(levels / max(1.0, float(np.abs(levels).max())), frame)

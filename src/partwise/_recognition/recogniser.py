@@ -39,7 +39,11 @@ class Recogniser:
         self._rig, self._names = make_rig(detector.signed), [s.label for s in detector.classes]
         flips = (1, -1)[: 1 + detector.objects.mirrored.any()]
         classes = [
-            [glyph_of(each.crop()[:, ::flip], self._ground) for flip in flips for each in shape.portraits]
+            [
+                glyph_of(each.crop()[:, ::flip], self._ground)
+                for flip in flips
+                for each in shape.portraits
+            ]
             for shape in detector.classes
         ]
         self._labels = np.repeat(np.arange(len(classes)), list(map(len, classes)))
@@ -53,10 +57,14 @@ class Recogniser:
 
     def classify(self, images: Sequence[Grey]) -> list[Classification]:
         """No result depends on the others in its batch."""
+        if not images:
+            return []
         glyphs = [glyph_of(image, self._ground) for image in images]
         greys = [as_grey(each, self._ground) for each in glyphs]
         results = []
-        for image, glyph, grey, evidence in zip(images, glyphs, greys, self._selector.evidence(greys), strict=True):
+        for image, glyph, grey, evidence in zip(
+            images, glyphs, greys, self._selector.evidence(greys), strict=True
+        ):
             odds = EVIDENCE * evidence + SHARPNESS * self._likeness(glyph, evidence)
             label = int(odds.argmax())
             confidence = float(special.softmax(odds)[label]) * bool(glyph.levels.any())

@@ -1,0 +1,25 @@
+"""`partwise classify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import partwise
+from partwise._cli import options
+from partwise._cli.search import Search
+
+
+def classify(
+    model_file: options.ModelFile,
+    inputs: Annotated[
+        list[Path],
+        Argument(metavar="INPUT", readable=False, help="Images, folders, or IDX files of images."),
+    ],
+    output: options.ResultsFile = None,
+    threads: options.Threads = None,
+) -> None:
+    """Name the one object in each image."""
+    options.use_threads(threads)
+    model = partwise.load(model_file)
+    Search(inputs, output, read=[model_file]).classify(model)

@@ -1,0 +1,48 @@
+"""`partwise sample`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from PIL import Image
+from typer import Option
+
+import partwise
+from partwise._cli import options, terminal
+from partwise._io.coco import Annotation, Coco, CocoImage, write_coco
+from partwise._io.files import check_writable
+from partwise._io.images import write_png
+from partwise._io.results import xywh_of
+from partwise._options import checked_count
+from partwise._progress import tracked
+
+
+def sample(
+    model_file: options.ModelFile,
+    folder: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="For the images and truth.json.")
+    ],
+    count: Annotated[int, Option("--count", metavar="N", help="How many images.")] = 10,
+    objects: Annotated[
+        int, Option("--objects", metavar="N", help="How many in each image; 0 is background alone.")
+    ] = 3,
+    size: Annotated[
+        str | None,
+        Option("--size", metavar="WxH", help="In pixels. The default is what the objects need."),
+    ] = None,
+    seed: Annotated[int, Option("--seed", metavar="N", help="Each gives other images.")] = 0,
+) -> None:
+    """Draw images from a model, with their boxes in a COCO file."""
+    count, sides = checked_count("--count", count, 1), size and options.parsed_size(size)
+    seeds = np.random.SeedSequence(checked_count("--seed", seed, 0))
+    model, truth_file = partwise.load(model_file), folder / "truth.json"
+    check_writable(truth_file, [model_file])
+    images = []
+    for number, each in enumerate(tracked(seeds.generate_state(count), count, "Sampling"), 1):
+        grey, truth = model.sample(objects, size=sides or None, seed=int(each))
+        boxes = [Annotation(one.label, tuple(xywh_of(one.xyxy)), False) for one in truth]
+        name = f"{number:0{len(str(count))}}.png"
+        images.append(CocoImage(number, name, folder / name, boxes))
+        write_png(Image.fromarray(grey), folder / name)
+    write_coco(Coco(images, {label: i for i, label in enumerate(model.labels, 1)}), truth_file)
+    terminal.note(f"{terminal.counted(count, 'image')} and truth.json written to {folder}")

@@ -1,0 +1,81 @@
+"""A hand-built model at work. Its decisions are those of the likelihood ratio alone."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._errors import PartwiseError
+from partwise._evidence.fields import built_field
+from partwise._generation.built import sample_built
+from partwise._generation.placing import Scene
+from partwise._generation.trees import TreeSampler
+from partwise._inference.maps import evidence_map
+from partwise._inference.parses import Parse
+from partwise._inference.parts import Hunt, find_parts, names_up_to, select_model
+from partwise._inference.plan import Plan, make_plan
+from partwise._inference.ratio import configuration_ratio, log_uniform
+from partwise._kinds.protocol import Query
+from partwise._model.built import HandBuilt
+from partwise._model.examples import Grey
+from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT
+from partwise._model.stamps import Stamps
+from partwise._results import Classification, Detections, detections
+
+
+class Built:
+    def __init__(self, data: HandBuilt) -> None:
+        self.data, self.names = data, data.names
+        self.sizes = [sum(name != CARRIER for name in level) for level in data.names]
+        self._plans: dict[int, Plan] = {}
+
+    def detect(self, image: Grey, query: Query) -> Detections:
+        unused = {"scales": query.scales, "mirror": query.mirror, "a GPU": query.device != "cpu"}
+        if given := [name for name, value in unused.items() if value]:
+            raise PartwiseError(f"a hand-built model cannot be searched with {given[0]}")
+        height = len(self.names) - 1 if query.level is None else query.level
+        plan, field = self._plan(height), built_field(self.data.leaves, image)
+        floor = np.zeros(len(self.names[height]), np.float32)
+        even = floor - np.float32(UNITS_PER_NAT * log_uniform(field, plan.steps[-1]))
+        names = names_up_to(self.names, height)
+        found = find_parts(Hunt(plan, names, floor, even, self.data.least_visible, True), field)
+        scale = np.ones(len(found.odds))
+        return detections(found, self.names[height], scale, image.shape, query.threshold)
+
+    def classify(self, images: Sequence[Grey]) -> list[Classification]:
+        results, plan = [], self._plan(len(self.names) - 1)
+        for image in images:
+            nats, forest = select_model(plan, self.names, built_field(self.data.leaves, image))
+            label = forest.names[-1][forest.levels[-1].plane[0]]
+            confidence = float(1 / np.exp(nats - nats.max()).sum())
+            results.append(Classification(label, confidence, lambda forest=forest: forest))  # type: ignore[misc]
+        return results
+
+    def evidence(self, image: Grey, height: int, number: int) -> NDArray[np.float32]:
+        plan = make_plan(self.data.hierarchy.up_to(height), [number])
+        return evidence_map(plan, built_field(self.data.leaves, image), np.zeros((1, 2), np.intp))
+
+    def ratio(self, image: Grey, parse: Parse) -> float:
+        field = built_field(self.data.leaves, image)
+        return configuration_ratio(self.data.hierarchy, self.names, field, parse)
+
+    def sample(
+        self, labels: Sequence[int], shape: tuple[int, int] | None, rng: np.random.Generator
+    ) -> Scene:
+        return sample_built(self.data, self._sampler, labels, shape, rng)
+
+    def passes(self, shape: tuple[int, int]) -> list[tuple[Plan, float]]:
+        leaves = self.data.leaves
+        down, across = leaves.cell if isinstance(leaves, Stamps) else (1, 1)
+        return [(self._plan(len(self.names) - 1), (shape[0] // down) * (shape[1] // across))]
+
+    @cached_property
+    def _sampler(self) -> TreeSampler:
+        return TreeSampler(self.data.hierarchy, hiding=True)
+
+    def _plan(self, height: int) -> Plan:
+        if height not in self._plans:
+            named = np.flatnonzero([name != CARRIER for name in self.names[height]])
+            self._plans[height] = make_plan(self.data.hierarchy.up_to(height), named)
+        return self._plans[height]

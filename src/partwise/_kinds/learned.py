@@ -1,0 +1,132 @@
+"""A learned model at work. What only some calls need is imported and built when first asked for."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._boxes import areas
+from partwise._errors import PartwiseError
+from partwise._evidence.fields import learned_field
+from partwise._evidence.leaves import prepare
+from partwise._evidence.pyramid import Pyramid
+from partwise._generation.placing import Scene
+from partwise._generation.trees import TreeSampler
+from partwise._gpu.devices import detect_on
+from partwise._inference.detect import joined
+from partwise._inference.maps import blank_evidence, evidence_map
+from partwise._inference.parts import Hunt, find_parts, names_up_to
+from partwise._inference.plan import Plan, make_plan
+from partwise._inference.proposals import LEAST_VISIBLE
+from partwise._inference.tiles import Search, searches_for
+from partwise._kinds.protocol import Query
+from partwise._model.detector import Detector
+from partwise._model.examples import Grey
+from partwise._model.hierarchy import UNITS_PER_NAT
+from partwise._model.rungs import cell_size
+from partwise._results import Classification, Detections, detections
+
+if TYPE_CHECKING:
+    from partwise._recognition.recogniser import Recogniser
+
+# Nats a leaf, beyond what a blank page gives: a part with the first is listed, and one with the
+# second has even odds. A patch that matches perfectly has 4.5.
+PART_FLOOR, PART_EVEN = 0.5, 1.5
+
+
+class Learned:
+    def __init__(self, data: Detector) -> None:
+        self.data, self.sizes = data, data.hierarchy.sizes
+        below = (tuple(f"{h}:{n}" for n in range(size)) for h, size in enumerate(self.sizes[:-1]))
+        self.names = (*below, tuple(each.label for each in data.classes))
+        self._filters, self._searches = prepare(data.leaves), searches_for(data)
+
+    def detect(self, image: Grey, query: Query) -> Detections:
+        detector, searches, threshold = self.data, self._searches, query.threshold
+        if query.scales is not None:
+            detector = replace(detector, scales=query.scales)
+            searches = searches_for(detector)
+        if query.level is not None:
+            return self._parts(image, searches, query.level, query)
+        flip = query.mirror and not detector.objects.mirrored.any()
+        # A little lower, so that rounding cannot lose a confidence that equals the threshold.
+        least = math.log(min(threshold / (1 - threshold + 1e-15), 1e12)) if threshold else -math.inf
+        found = detect_on(query.device)(
+            detector, self._filters, searches, image, least - 0.01, flip
+        )
+        medians = np.array([each.median for each in detector.classes])[found.label]
+        scale = np.sqrt(areas(found.xyxy)) / medians
+        return detections(found, self.names[-1], scale, image.shape, threshold)
+
+    def classify(self, images: Sequence[Grey]) -> list[Classification]:
+        return self._recogniser.classify(images)
+
+    def evidence(self, image: Grey, height: int, number: int) -> NDArray[np.float32]:
+        hierarchy = self.data.hierarchy.up_to(height)
+        pyramid, best = self._pyramid(image, self._searches), np.float32(-np.inf)
+        for search in self._searches:
+            parts = np.array([number])
+            if height == len(self.sizes) - 1:
+                parts = search.plan.parts[-1]
+                parts = parts[self.data.objects.label[parts] == number]
+            if len(parts):
+                field = learned_field(self._filters, pyramid, search.rung)
+                centres = np.rint(hierarchy.centres[parts]).astype(np.intp)
+                best = np.maximum(best, evidence_map(make_plan(hierarchy, parts), field, centres))
+        return np.broadcast_to(best, image.shape).copy()
+
+    def sample(
+        self, labels: Sequence[int], shape: tuple[int, int] | None, rng: np.random.Generator
+    ) -> Scene:
+        from partwise._generation.learned import sample_learned
+
+        return sample_learned(self.data, self._sampler, labels, shape, rng)
+
+    def passes(self, shape: tuple[int, int]) -> list[tuple[Plan, float]]:
+        return [
+            (each.plan, math.prod(shape) / cell_size(each.rung) ** 2) for each in self._searches
+        ]
+
+    @cached_property
+    def _recogniser(self) -> "Recogniser":
+        from partwise._recognition.recogniser import Recogniser
+
+        return Recogniser(self.data, self._filters)
+
+    @cached_property
+    def _sampler(self) -> TreeSampler:
+        return TreeSampler(self.data.hierarchy, hiding=False)
+
+    def _parts(self, image: Grey, searches: list[Search], height: int, query: Query) -> Detections:
+        """A level's parts, at each resolution at which classes are sought."""
+        if query.mirror or query.device != "cpu":
+            raise PartwiseError("the parts of a level are not sought in mirror images or on a GPU")
+        hierarchy = self.data.hierarchy.up_to(height)
+        plan = make_plan(hierarchy, range(self.sizes[height]))
+        nothing = learned_field(self._filters, Pyramid(np.zeros((1, 1), np.uint8), 0), 0)
+        blank = blank_evidence(plan, nothing).clip(0)
+        leaves = UNITS_PER_NAT * hierarchy.leaf_counts[-1]
+        floor, even = (
+            (blank + each * leaves).astype(np.float32) for each in (PART_FLOOR, PART_EVEN)
+        )
+        hunt = Hunt(plan, names_up_to(self.names, height), floor, even, LEAST_VISIBLE, False)
+        pyramid = self._pyramid(image, searches)
+        by_rung = [
+            find_parts(hunt, learned_field(self._filters, pyramid, s.rung)) for s in searches
+        ]
+        usual = max(self._searches, key=lambda each: len(each.plan.parts[-1])).rung
+        rungs = np.repeat([each.rung for each in searches], [len(each.odds) for each in by_rung])
+        found = joined(by_rung)
+        order = np.argsort(-found.odds, kind="stable")
+        scale = cell_size(rungs[order] - usual)
+        return detections(
+            found.only(order), self.names[height], scale, image.shape, query.threshold
+        )
+
+    @staticmethod
+    def _pyramid(image: Grey, searches: list[Search]) -> Pyramid:
+        return Pyramid(image, max((each.rung for each in searches), default=0))

@@ -1,0 +1,46 @@
+"""What `Model` asks of either kind. Arguments are already checked."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._generation.placing import Scene
+from partwise._inference.plan import Plan
+from partwise._model.examples import Grey
+from partwise._model.hierarchy import Names
+from partwise._results import Classification, Detections
+
+
+class Query(NamedTuple):
+    """The options of `Model.detect`."""
+
+    threshold: float
+    scales: tuple[float, float] | None
+    mirror: bool
+    level: int | None  # None for the classes
+    device: str
+
+
+class Kind(Protocol):
+    @property
+    def names(self) -> Names:
+        """Of each level's parts. The last are the classes."""
+
+    @property
+    def sizes(self) -> list[int]:
+        """Of the dictionaries."""
+
+    def detect(self, image: Grey, query: Query) -> Detections: ...
+
+    def classify(self, images: Sequence[Grey]) -> list[Classification]: ...
+
+    def evidence(self, image: Grey, height: int, number: int) -> NDArray[np.float32]: ...
+
+    def sample(
+        self, labels: Sequence[int], shape: tuple[int, int] | None, rng: np.random.Generator
+    ) -> Scene: ...
+
+    def passes(self, shape: tuple[int, int]) -> list[tuple[Plan, float]]:
+        """The plans that a detection runs, and the cells that each runs on."""
