@@ -24,7 +24,7 @@ def evaluate(
         Argument(
             metavar="DATA",
             readable=False,
-            help="A COCO file with a box on every instance, class folders, or a folder of IDX files.",
+            help="A COCO file with every instance boxed, class folders, or a folder of IDX files.",
         ),
     ],
     as_json: options.AsJson = False,

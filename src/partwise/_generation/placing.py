@@ -36,7 +36,7 @@ def place(
     step: NDArray[np.integer],
     rng: np.random.Generator,
 ) -> NDArray[np.intp]:
-    """Whole steps (y, x) that move each (top, left, bottom, right) into `shape`, clear of others."""
+    """Whole steps (y, x) that move each (top, left, bottom, right) into `shape`, apart."""
     boxes = np.reshape(bounds, (-1, 4))
     low, high = np.ceil(-boxes[:, :2] / step), np.floor((shape - boxes[:, 2:]) / step)
     for _ in range(TRIES * (low <= high).all()):

@@ -46,7 +46,7 @@ class _LevelSampler:
         self._odds = np.exp(-level.miss.astype(float))
         self._costs, self._windows = (level.costs(0), level.costs(1)), level.windows()
         self._weights = level.prior + level.freedom
-        for each in np.flatnonzero(self._spare):
+        for each in np.flatnonzero(self._spare).tolist():
             self._weights[each] += np.log(self._ways(each)[0, -1])
 
     def children(

@@ -103,7 +103,9 @@ def _search(
     frame, steps = frame_of(window, field.cell), plan.steps if hunt.on_lattice else None
     forest = Forest(plan.parts, frame, field.shape, levels, hunt.names, steps)
     roots = [(forest, each) for each in range(len(plane))]
-    found = Found(xyxy[:, [1, 0, 3, 2]] * 1.0, parts[plane], excess / UNITS_PER_NAT, roots)
+    found = Found(
+        xyxy[:, [1, 0, 3, 2]] * 1.0, parts[plane].astype(np.int32), excess / UNITS_PER_NAT, roots
+    )
     kept = shown >= hunt.least_visible * np.bincount(root, minlength=len(plane))
     return found.only(np.flatnonzero(kept)), _Claims(
         shown[kept], cells[leaves.visible & kept[root]]
@@ -133,7 +135,7 @@ def _root_of_each_leaf(levels: list[Nodes]) -> NDArray[np.int64]:
 
 
 def _counted_twice(leaves: Nodes, root: NDArray[np.int64], count: int) -> NDArray[np.float64]:
-    """Equation 8 lets two leaves claim one cell, which equation 6 does not. Only the best counts."""
+    """Equation 8 lets two leaves claim one cell, and equation 6 does not. The best counts."""
     gain = leaves.evidence.clip(0)
     order = np.lexsort((-gain, *leaves.place.T, root))
     keys = np.column_stack([root, leaves.place])[order]

@@ -44,7 +44,8 @@ class _Scorer:
         if name not in (CARRIER, node.part):
             return -math.inf
         if not height:
-            return float(self._field.maps(Window(0, *place.tolist(), 1, 1))[part, 0, 0])
+            y, x = place.tolist()
+            return float(self._field.maps(Window(0, y, x, 1, 1))[part, 0, 0])
         # A parse leaves carriers out, so their child stands for them too.
         children, level = (node,) if name == CARRIER else node.children, self._levels[height - 1]
         alternatives = np.arange(*level.mixture[part : part + 2])

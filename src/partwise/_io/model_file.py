@@ -1,7 +1,8 @@
 """The model file: safetensors, with everything that is not an array in one JSON metadata entry.
 
-The JSON mirrors the model's dataclasses, by their names and field by field, with each array replaced
-by its tensor's name. So a change to those names is a new format version, and needs a step in `_MIGRATIONS`.
+The JSON mirrors the model's dataclasses, by their names and field by field, with each array
+replaced by its tensor's name. So a change to those names is a new format version, and needs a step
+in `_MIGRATIONS`.
 """
 
 import dataclasses

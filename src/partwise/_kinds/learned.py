@@ -67,7 +67,10 @@ class Learned:
 
     def evidence(self, image: Grey, height: int, number: int) -> NDArray[np.float32]:
         hierarchy = self.data.hierarchy.up_to(height)
-        pyramid, best = self._pyramid(image, self._searches), np.float32(-np.inf)
+        pyramid, best = (
+            self._pyramid(image, self._searches),
+            np.full(image.shape, -np.inf, np.float32),
+        )
         for search in self._searches:
             parts = np.array([number])
             if height == len(self.sizes) - 1:
@@ -77,7 +80,7 @@ class Learned:
                 field = learned_field(self._filters, pyramid, search.rung)
                 centres = np.rint(hierarchy.centres[parts]).astype(np.intp)
                 best = np.maximum(best, evidence_map(make_plan(hierarchy, parts), field, centres))
-        return np.broadcast_to(best, image.shape).copy()
+        return best
 
     def sample(
         self, labels: Sequence[int], shape: tuple[int, int] | None, rng: np.random.Generator

@@ -38,10 +38,8 @@ def edge_statistics(pairs: Sequence[tuple[Page, Page]]) -> Edges:
 def _count(image: Page, boundaries: Page) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     grey, marks = image.read().grey, boundaries.read().grey.astype(float)
     if grey.shape != marks.shape:
-        sizes = ("{1} x {0}".format(*each.shape) for each in (marks, grey))
-        raise PartwiseError(
-            "{} is {}, but {} is {}".format(boundaries.name, next(sizes), image.name, next(sizes))
-        )
+        marked, seen = (f"{each.shape[1]} x {len(each)}" for each in (marks, grey))
+        raise PartwiseError(f"{boundaries.name} is {marked}, but {image.name} is {seen}")
     away = ndimage.maximum_filter(marks, 2 * UNSURE + 1) == 0
     if (marks > 0).mean() > 0.5 or not away.any():
         raise PartwiseError(f"{boundaries.name} is nearly all boundary; marks are light on black")
@@ -52,4 +50,5 @@ def _count(image: Page, boundaries: Page) -> tuple[NDArray[np.float64], NDArray[
     direction = np.rint(np.angle(doubled) * ANGLES / (2 * np.pi)).astype(np.intp)
     bins = strength * ANGLES + (angle - direction) % ANGLES
     on = np.bincount(bins.ravel(), marks.ravel() / max(1, marks.max()), STRENGTHS * ANGLES)
-    return on.reshape(STRENGTHS, ANGLES), np.bincount(strength[away], minlength=STRENGTHS) * 1.0
+    off = np.bincount(strength[away], minlength=STRENGTHS)
+    return on.reshape(STRENGTHS, ANGLES).astype(float), off.astype(float)

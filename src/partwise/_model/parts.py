@@ -65,7 +65,7 @@ class Part:
 def assemble(
     leaves: Sequence[str], parts: Sequence[Part], strides: Sequence[tuple[int, int]]
 ) -> tuple[Hierarchy, Names]:
-    """`strides` are (y, x), of each level above the leaves; the last serves for any further ones."""
+    """`strides` are (y, x), of each level above the leaves; the last serves for the rest."""
     mixtures: dict[str, list[Part]] = {}
     for part in parts:
         require(isinstance(part, Part), f"{part!r} is not a Part")
@@ -81,7 +81,7 @@ def assemble(
 
     top = max(heights.values())
     require(len(strides) <= top, f"there are {len(strides)} strides for {top} levels")
-    builder = _Builder([*strides, *strides[-1:] * (top - len(strides))])
+    builder = _Builder([*strides] + [strides[-1]] * (top - len(strides)))
     for name, height in heights.items():
         builder.numbers[height][name] = len(builder.numbers[height])
     for height in range(1, top + 1):
