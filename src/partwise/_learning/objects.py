@@ -1,5 +1,6 @@
 """Learning the hierarchy: each example becomes objects, which are quadtrees of shared parts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -97,7 +98,7 @@ def _profile(filters: Filters, example: Example, sides: NDArray[np.float64]) -> 
 
 def learn_objects(sketches: list[Sketch]) -> tuple[Hierarchy, Objects]:
     """The shared hierarchy, and its objects with their floors still at zero."""
-    hierarchy, centres = compose([sketch.profile for sketch in sketches])
+    hierarchy, centres = compose([sketch.profile for sketch in sketches], STRIDES, LOSS)
     return hierarchy, Objects(
         label=np.array([sketch.example.label for sketch in sketches], np.int32),
         portrait=np.array([sketch.example.number for sketch in sketches], np.int32),
@@ -109,12 +110,14 @@ def learn_objects(sketches: list[Sketch]) -> tuple[Hierarchy, Objects]:
     )
 
 
-def compose(grids: list[NDArray[np.float32]]) -> tuple[Hierarchy, NDArray[np.float64]]:
+def compose(
+    grids: list[NDArray[np.float32]], strides: Sequence[tuple[int, int]], losses: Sequence[float]
+) -> tuple[Hierarchy, NDArray[np.float64]]:
     """An object for each profile, and the middle of each from its root."""
-    steps = np.cumprod([(1, 1), *STRIDES], axis=0)
+    steps = np.cumprod([(1, 1), *strides], axis=0)
     leaves, shapes = grids[0].shape[2], [grid.shape[:2] for grid in grids]
     levels, spacing = [], SPACING
-    for height, loss in enumerate(LOSS):
+    for height, loss in enumerate(losses):
         demands = [_in_fours(grid) for grid in grids]
         profiles = np.concatenate([p.reshape(-1, *p.shape[2:]) for p, _ in demands])
         filled = np.concatenate([f.reshape(-1, 4) for _, f in demands])
@@ -123,7 +126,7 @@ def compose(grids: list[NDArray[np.float32]]) -> tuple[Hierarchy, NDArray[np.flo
             (children[children != ABSENT], QUAD[children != ABSENT] * spacing // steps[height])
             for children in dictionary.children
         ]
-        levels.append(_level(height, parts))
+        levels.append(_level(strides[height], parts))
         ends = np.cumsum([f[..., 0].size for _, f in demands])[:-1]
         grids = [
             fits.reshape(*f.shape[:2], -1)
@@ -138,7 +141,7 @@ def compose(grids: list[NDArray[np.float32]]) -> tuple[Hierarchy, NDArray[np.flo
         sites = np.indices(grid.shape[:2]).reshape(2, -1).T * spacing
         parts.append((grid.argmax(axis=2).ravel(), (sites - root) // steps[-2]))
         centres.append(middle - root)
-    levels.append(_level(len(LOSS), parts))
+    levels.append(_level(strides[-1], parts))
     return Hierarchy(leaves, tuple(levels)), np.array(centres)
 
 
@@ -155,6 +158,8 @@ def _in_fours(grid: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[n
     )
 
 
-def _level(height: int, parts: list[tuple[NDArray[np.intp], NDArray[np.intp]]]) -> Level:
+def _level(
+    stride: tuple[int, int], parts: list[tuple[NDArray[np.intp], NDArray[np.intp]]]
+) -> Level:
     alternatives = [[Alternative(*part, FIRST_SPREAD)] for part in parts]
-    return level_of(alternatives, STRIDES[height], REACH)
+    return level_of(alternatives, stride, REACH)

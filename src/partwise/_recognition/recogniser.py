@@ -23,9 +23,8 @@ SHORTLIST, FARTHEST = 12, 2.2
 SHORTLIST_STEP, SKETCH_UNIT = 1, 64
 # A class's examples vote together if their unlikenesses are within about this share.
 VOTING = 0.15
-# The log odds between two classes: so much for the log ratio of their unlikenesses, and so much
-# for each nat of evidence.
-SHARPNESS, EVIDENCE = 11.0, 0.05
+# The log odds between two classes, for a factor of e in their unlikenesses.
+SHARPNESS = 6.5
 
 
 class Recogniser:
@@ -65,17 +64,17 @@ class Recogniser:
         for image, glyph, grey, evidence in zip(
             images, glyphs, greys, self._selector.evidence(greys), strict=True
         ):
-            odds = EVIDENCE * evidence + SHARPNESS * self._likeness(glyph, evidence)
+            odds = SHARPNESS * self._likeness(glyph, int(evidence.argmax()))
             label = int(odds.argmax())
             confidence = float(special.softmax(odds)[label]) * bool(glyph.levels.any())
             parse = partial(self._selector.parse, grey, label, glyph.frame, image.shape)
             results.append(Classification(self._names[label], confidence, parse))
         return results
 
-    def _likeness(self, glyph: Glyph, evidence: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _likeness(self, glyph: Glyph, selected: int) -> NDArray[np.float64]:
         """Each class's, as minus the logarithm of its unlikeness; -inf off the shortlist."""
         rig, own = self._rig, sketches(self._rig, glyph.levels)
-        listed = self._shortlist(own, int(evidence.argmax()))
+        listed = self._shortlist(own, selected)
         both_ways = [
             unlikeness(rig, glyph.levels, own, self._sketches[each])
             + unlikeness(rig, self._glyphs[each], self._sketches[each], own)

@@ -5,6 +5,7 @@ same leaves. A batch of glyphs is laid in a column, and one bottom-up pass serve
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +17,7 @@ from partwise._inference.bottom_up import bottom_up
 from partwise._inference.parses import Forest
 from partwise._inference.plan import make_plan
 from partwise._inference.top_down import top_down
-from partwise._learning.misses import with_misses
-from partwise._learning.objects import MOST_OBJECTS, OWN, SPACING, compose
+from partwise._learning.objects import MOST_OBJECTS, SPACING, compose
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import UNITS_PER_NAT
 from partwise._model.rungs import cell_size
@@ -27,9 +27,13 @@ from partwise._vectors import LANES
 RUNG = 4
 CELL = round(cell_size(RUNG))
 # An object has this many leaves each way.
-SITES = 6
+SITES = 5
 # A leaf's evidence depends on pixels up to this many cells away.
 SEEN = 5
+# A glyph's place is known, so its lattices need not coarsen, and its parts move little.
+STRIDES, SPREADS = ((1, 1),) * 3, (0.35, 0.3, 0.2)
+# The evidence that a place may lose by taking a shared part, at the first two levels.
+LOSS = (25.0, 50.0)
 
 
 class Selector:
@@ -38,23 +42,24 @@ class Selector:
         self._filters = filters
         profiles, labels = [], []
         for label, glyphs in enumerate(classes):
-            own = [self._profile(each) for each in glyphs[:: -(-len(glyphs) // MOST_OBJECTS)]]
-            profiles += [OWN * each + (1 - OWN) * np.mean(own, axis=0) for each in own]
-            labels += [label] * len(own)
-        hierarchy, centres = compose(profiles)
-        self._plan = make_plan(with_misses(hierarchy), range(len(labels)))
+            some = glyphs[:: -(-len(glyphs) // MOST_OBJECTS)]
+            profiles += map(self._profile, some)
+            labels += [label] * len(some)
+        hierarchy, centres = compose(profiles, STRIDES, LOSS)
+        levels = zip(hierarchy.levels, SPREADS, strict=True)
+        stiff = tuple(replace(level, spread=np.full_like(level.spread, s)) for level, s in levels)
+        self._plan = make_plan(replace(hierarchy, levels=stiff), range(len(labels)))
         self._labels = np.array(labels)
-        step = self._plan.steps[-1]
         # Each glyph has a square of its own, too large for any part to reach a neighbour's.
-        self._root = -(-(self._plan.margin + SEEN) // step)
-        self._pitch = LANES * -(-int(((2 * self._root + 1) * step).max()) // LANES)
-        middle = self._root * step + (step - 1) // 2 + centres[0] + 0.5
+        self._root = self._plan.margin + SEEN
+        self._pitch = LANES * -(-int(2 * self._root.max() + 1) // LANES)
+        middle = self._root + centres[0] + 0.5
         self._corner = np.rint(middle * CELL - SIDE / 2).astype(int)
 
     def evidence(self, glyphs: Sequence[Grey]) -> NDArray[np.float64]:
         """The nats of each class's best object, as (glyphs, classes)."""
         maps = bottom_up(self._plan, self._leaves(glyphs))[-1]
-        at_roots = maps[:, self._root[0] :: self._pitch // self._plan.steps[-1, 0], self._root[1]]
+        at_roots = maps[:, self._root[0] :: self._pitch, self._root[1]]
         firsts = np.flatnonzero(np.diff(self._labels, prepend=-1))
         return np.maximum.reduceat(at_roots, firsts).T / UNITS_PER_NAT
 
