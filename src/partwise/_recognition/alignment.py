@@ -20,7 +20,7 @@ Floats = NDArray[np.float32]
 
 DIRECTIONS, GRID, COSINES = 8, 16, 4
 # The pooling of each step and of the last comparison, as shares of the glyph's radius.
-POOLING = (0.45, 0.3, 0.3, 0.2, 0.17)
+POOLING = (0.45, 0.35, 0.25, 0.2, 0.17, 0.15)
 STIFFNESS = 7e-5
 # The weight of the bend's energy beside the share of the sketches that still differs.
 BENDING = 4.5

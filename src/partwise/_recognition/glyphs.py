@@ -18,7 +18,7 @@ ASPECT = 0.5
 GRAIN = 0.15
 # Moments are measured in a copy of at most this side.
 MEASURED = 384
-BLUR = 0.9
+BLUR = 0.7
 
 
 class Ground(NamedTuple):

@@ -18,7 +18,7 @@ from partwise._results import Classification
 
 # A glyph is aligned with up to this many examples: those whose sketches are nearest as they
 # stand, and no more than so many times as far as the nearest. More are slower, and find little.
-SHORTLIST, FARTHEST = 12, 2.2
+SHORTLIST, FARTHEST = 12, 2.6
 # The step of the alignment whose sketches make the shortlist, and their integer for 1.
 SHORTLIST_STEP, SKETCH_UNIT = 1, 64
 # A class's examples vote together if their unlikenesses are within about this share.
