@@ -31,12 +31,13 @@ class Task:
     complete: bool = False
     mirror: bool = False
 
-    def learn(self, data: Path) -> partwise.Model:
+    def learn(self, data: Path, **options: object) -> partwise.Model:
         return partwise.learn(
             data / self.name / self.examples,
             background=self.background and data / self.name / self.background,
             complete=self.complete,
             mirror=self.mirror,
+            **options,
         )
 
     def training(self, data: Path) -> Training:

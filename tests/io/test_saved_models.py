@@ -8,6 +8,7 @@ import partwise
 from partwise._io.model_file import FORMAT_VERSION
 from tests.behaviour.expectations import assert_finds
 from tests.drawing import grid
+from tests.letters import TEE, page, written
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -21,3 +22,9 @@ def test_a_learned_model_of_each_version_still_finds_its_shape(version):
 
     assert_finds(found, sheet.truth[::2])
     assert found[0].parse.children
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_hand_built_model_of_each_version_still_finds_its_shape(version):
+    model = partwise.load(SAVED / f"built-{version}.partwise")
+    assert_finds(model.detect(page(9, 9, *written(TEE, 2, 1))), [("T", (6, 3, 15, 9))])
