@@ -95,7 +95,7 @@ def detection_rate(levels: int, share: float, trials: int) -> float:
     parts = [
         Part(
             f"{h + 1}",
-            [(f"{h}", (x, 0)) for x in range(3)],
+            [(f"{h}", (x * 3**h, 0)) for x in range(3)],
             spread=0.01,
             joint=True,
             least=2,
@@ -103,10 +103,10 @@ def detection_rate(levels: int, share: float, trials: int) -> float:
         )
         for h in range(levels)
     ]
-    model = build({"0": [[1]]}, parts, stride=(3, 1), noise=0.02, clutter=0.3, least_visible=0)
+    model = build({"0": [[1]]}, parts, stride=1, noise=0.02, clutter=0.3, least_visible=0)
     shown = np.random.default_rng([levels, round(100 * share)]).random((trials, 3**levels)) < share
     evidence = model.evidence(np.where(shown, 40, 215).astype(np.uint8), model.labels[0])
-    return float(np.mean(evidence[:, 0] > -500))
+    return float(np.mean(evidence[:, 3**levels // 2] > -500))
 
 
 def equation_18(share: np.ndarray, levels: int) -> np.ndarray:
