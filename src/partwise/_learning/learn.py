@@ -49,7 +49,8 @@ def _learn_parts(lesson: Lesson) -> tuple[Leaves | Edges, Hierarchy, Objects]:
     trials = try_objects(filters, hierarchy, sketches, seed, "Learning spreads")
     hierarchy = with_misses(with_spreads(hierarchy, trials))
     trials = try_objects(filters, hierarchy, sketches, seed, "Learning floors")
-    return leaves, hierarchy, with_floors(filters, hierarchy, objects, trials, lesson.samples)
+    objects = with_floors(filters, hierarchy, objects, trials, lesson.samples, lesson.textured)
+    return leaves, hierarchy, objects
 
 
 def _learn_boxes(

@@ -57,6 +57,11 @@ class Lesson:
     samples: list[tuple[Pyramid, Window]]  # of background, real and drawn
     signed: bool  # whether to tell dark on light from light on dark
 
+    @property
+    def textured(self) -> bool:
+        """Whether most examples are photographs."""
+        return gauge_of([example for each in self.classes for example in each]).textured
+
     def gauge(self, label: int) -> Gauge:
         return gauge_of(self.classes[label])
 

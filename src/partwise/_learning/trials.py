@@ -28,7 +28,8 @@ SPREADS = np.array([0.6, 0.8, 1.0, 1.4, 2.0])
 # A part's own displacements are pooled with this many that are typical of its level.
 PRIOR_COUNT = 30
 # The share of background positions that an object proposes. More finds more, and takes longer.
-PROPOSED = 0.012
+# A photograph has no blank paper to make up most of its positions.
+PROPOSED, PROPOSED_IN_PHOTOGRAPHS = 0.012, 0.05
 # Whatever the background, evidence this far from a blank page's to an example's is proposed.
 HIGHEST_FLOOR = 0.6
 LOWEST_FLOOR = 0.15
@@ -103,6 +104,7 @@ def with_floors(
     objects: Objects,
     trials: list[list[Trial]],
     samples: list[tuple[Pyramid, Window]],
+    textured: bool,
 ) -> Objects:
     """Objects that propose the top of their evidence on `samples`, and nothing on a blank page."""
     search = make_search(hierarchy, objects, 0, np.arange(len(objects)))
@@ -114,7 +116,8 @@ def with_floors(
 
     blank = evidence((Pyramid(np.zeros((1, 1), np.uint8), 0), Window(0, 0, 0, 1, 1)))[:, 0]
     background = np.hstack(list(in_parallel(evidence, samples)))
-    floor, tail = np.quantile(background, [1 - PROPOSED, 1 - PROPOSED / 10], axis=1)
+    share = PROPOSED_IN_PHOTOGRAPHS if textured else PROPOSED
+    floor, tail = np.quantile(background, [1 - share, 1 - share / 10], axis=1)
     own = np.array([np.mean([trial.evidence for trial in each]) for each in trials])
     usual = np.maximum(blank, np.median(background, axis=1))
     span = np.maximum(own - usual, 10)
