@@ -1,6 +1,7 @@
 """Hierarchies whose cost the paper's formulas give, and the same objects with nothing shared."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +14,7 @@ def regular(sizes: Sequence[int], children: int, configurations: int, stride: in
     Every part has a parent, wherever there are parents enough.
     """
     rng, levels = np.random.default_rng(0), []
-    for below, count in zip(sizes, sizes[1:], strict=False):
+    for below, count in pairwise(sizes):
         made_of = np.resize(rng.permutation(below), (count, children))
         offsets = rng.integers(stride, size=(count, configurations, children, 2))
         parts = [

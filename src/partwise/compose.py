@@ -94,11 +94,12 @@ def log_likelihood_ratio(model: Model, image: ImageLike, parse: Parse) -> float:
     Args:
         model: A hand-built one.
         image: As for `Model.detect`.
-        parse: Of an object or of any part: from a detection or a sample, or made by hand. Only the
-            names, places and visibility of its nodes count.
+        parse: Of an object or of any part: from a detection or a sample, or made by hand. Children
+            come in their part's order. The nodes' evidence is not read.
 
     Returns:
-        Minus infinity if the model cannot make that configuration.
+        Minus infinity if the model cannot make that configuration, as when two leaves are in
+        one cell.
     """
     if not isinstance(model._kind, Built):
         raise PartwiseError("only a hand-built model scores a given parse; see Parse.evidence")

@@ -27,6 +27,12 @@ def test_it_names_each_shape_wherever_it_is_and_whatever_its_size(symbols):
         assert ((low < result.parse.xy) & (result.parse.xy < high)).all()
 
 
+def test_uneven_light_changes_no_name(symbols):
+    light = np.linspace(0.5, 1, 260)
+    images = [np.uint8(anywhere(label, 1).pixels * light) for label in symbols.labels]
+    assert [each.label for each in symbols.classify(images)] == symbols.labels
+
+
 def test_a_result_is_the_same_alone_and_in_any_batch(symbols, set_num_threads):
     images = [anywhere(label, seed).pixels for seed, label in enumerate(symbols.labels * 3)]
     together = symbols.classify(images)

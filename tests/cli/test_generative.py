@@ -60,6 +60,12 @@ def test_a_model_scores_well_on_its_samples(run, model, request, tmp_path):
     assert json.loads(ran.out)["ap50"] >= 0.9
 
 
+def test_sample_replaces_an_earlier_sample_and_no_other_truth(run, letters, tmp_path):
+    assert [run("sample", letters, "-o", tmp_path, "--count", 1).status for _ in "12"] == [0, 0]
+    (tmp_path / "sample-1.png").unlink()
+    run("sample", letters, "-o", tmp_path).assert_refused("truth.json", "another folder")
+
+
 def test_show_gives_the_dictionaries_and_the_cost_for_a_size(run, letters):
     facts = json.loads(run("show", letters, "--json", "--size", "90x27").out)
     assert (facts["labels"], facts["levels"]) == (["T", "L"], [3, 2])

@@ -108,6 +108,24 @@ def test_one_leaf_is_not_counted_for_two_children():
     assert len(model.detect(page(9, 9, ("H", 4, 4)))) == 0
 
 
+def test_a_rival_that_counts_a_leaf_twice_does_not_displace_the_true_object():
+    parts = [
+        Part("HH", [("H", (0, 0)), ("H", (1, 0))], spread=1),
+        Part("T", [("H", (0, 0)), ("V", (0, 1))], spread=1),
+    ]
+    model = build(LEAVES, parts, stride=1)
+    image = page(6, 6, ("H", 2, 2), ("V", 3, 4))
+    assert model.classify(image).label == "T"
+    assert model.detect(image, threshold=0).labels == ["T"]
+    (twice,) = model.detect(page(6, 6, ("H", 2, 2)), threshold=0)
+    assert log_likelihood_ratio(model, image, twice.parse) == -math.inf
+
+
+def test_an_object_is_found_though_its_root_is_outside_the_image():
+    model = build(LEAVES, [Part("X", [("H", (9, 9)), ("V", (9, 11))])], stride=1)
+    assert model.detect(page(5, 5, ("H", 1, 1), ("V", 1, 3))).labels == ["X"]
+
+
 def test_equation_6_for_a_configuration_made_by_hand():
     part = Part("T", [("H", (0, 0)), ("V", (0, 1))], spread=0.5, joint=True)
     model = build(LEAVES, [part], stride=3, noise=0.5, clutter=0.05)
@@ -140,7 +158,7 @@ def test_an_image_too_small_for_an_object_has_none(letters, shape):
     image = np.full(shape, 215, np.uint8)
     assert len(letters.detect(image, threshold=0)) == 0
     assert letters.evidence(image, "T").shape == shape
-    assert letters.classify(image).label in letters.labels
+    assert letters.classify(image).confidence == 0
 
 
 def test_seams_between_tiles_change_nothing(letters, monkeypatch):

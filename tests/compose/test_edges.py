@@ -47,6 +47,11 @@ def test_an_edge_is_evidence_for_its_own_direction_and_flat_grey_is_against_all(
     assert maps.max(axis=0).min() < -1
 
 
+def test_an_edge_steeper_than_any_that_was_marked_is_still_an_edge(edges):
+    model = build(edges, [Part("any", [("edge 0", (0, 0))])])
+    assert model.evidence(step_edge(0) > 128, "edge 0").max() > 2
+
+
 def test_a_learned_models_leaves_are_the_same_ratios_four_to_a_cell(edges):
     image = discs(20)[0]
     model = build(edges, [Part("any", [("edge 0", (0, 0))])])

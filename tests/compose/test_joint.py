@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from partwise._model.joint import configurations
 from partwise.compose import Part, build, log_likelihood_ratio
+from tests.behaviour.expectations import by_level
 from tests.letters import CELL, LEAVES
 from tests.naive import joint
 from tests.naive.models import generators
@@ -53,5 +54,7 @@ def test_the_passes_equal_equation_8_with_misses_and_mixtures(rng, stride):
     expected = [[exact("A", x, y) for x in range(2)] for y in range(2)]
     np.testing.assert_allclose(evidence, expected, atol=13 * ROUNDING)
     parse = model.classify(image).parse
-    assert parse.evidence == evidence.max()
-    assert log_likelihood_ratio(model, image, parse) == pytest.approx(parse.evidence - math.log(4))
+    assert parse.evidence >= evidence.max()
+    cells = [leaf.xy for leaf in by_level(parse)[0] if leaf.visible]
+    expected = parse.evidence - math.log(4) if len(set(cells)) == len(cells) else -math.inf
+    assert log_likelihood_ratio(model, image, parse) == pytest.approx(expected)

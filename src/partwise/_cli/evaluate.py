@@ -10,6 +10,7 @@ import partwise
 from partwise._cli import options, terminal
 from partwise._cli.search import HELD_IMAGES
 from partwise._errors import PartwiseError
+from partwise._io import idx
 from partwise._io.coco import read_coco
 from partwise._io.datasets import labelled_crops
 from partwise._io.images import SUFFIXES
@@ -35,6 +36,8 @@ def evaluate(
     model = partwise.load(model_file)
     if data.suffix.lower() in SUFFIXES and not data.is_dir():
         raise PartwiseError(f"{data} has no boxes to score against; give a COCO file")
+    if idx.image_file(data) == data:
+        raise PartwiseError(f"{data} needs its labels; give the folder that holds both")
     (_score_labels if data.is_dir() else _score_boxes)(model, data, as_json)
 
 

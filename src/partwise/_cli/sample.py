@@ -9,6 +9,7 @@ from typer import Option
 
 import partwise
 from partwise._cli import options, terminal
+from partwise._errors import PartwiseError
 from partwise._io.coco import Annotation, Coco, CocoImage, write_coco
 from partwise._io.files import check_writable
 from partwise._io.images import write_png
@@ -36,12 +37,15 @@ def sample(
     count, sides = checked_count("--count", count, 1), size and options.parsed_size(size)
     seeds = np.random.SeedSequence(checked_count("--seed", seed, 0))
     model, truth_file = partwise.load(model_file), folder / "truth.json"
+    names = [f"sample-{number}.png" for number in range(1, count + 1)]
     check_writable(truth_file, [model_file])
+    if truth_file.exists() and not (folder / names[0]).exists():
+        raise PartwiseError(f"{truth_file} is not from an earlier sample; give another folder")
     images = []
     for number, each in enumerate(tracked(seeds.generate_state(count), count, "Sampling"), 1):
         grey, truth = model.sample(objects, size=sides or None, seed=int(each))
         boxes = [Annotation(one.label, tuple(xywh_of(one.xyxy)), False) for one in truth]
-        name = f"{number:0{len(str(count))}}.png"
+        name = names[number - 1]
         images.append(CocoImage(number, name, folder / name, boxes))
         write_png(Image.fromarray(grey), folder / name)
     write_coco(Coco(images, {label: i for i, label in enumerate(model.labels, 1)}), truth_file)

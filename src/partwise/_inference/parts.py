@@ -4,6 +4,7 @@ Both passes and selection are exact. The competition that follows is greedy: a p
 better ones have claimed too many of its leaves.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class Hunt:
     floor: NDArray[np.float32]  # more evidence than this is a candidate
     even: NDArray[np.float32]  # and this much is even odds
     least_visible: float
+    beyond: NDArray[np.intp]  # (2,) roots may lie this many cells outside the image
     on_lattice: bool  # whether parses give a part's own place, and not its children's mean
 
 
@@ -53,7 +55,7 @@ def names_up_to(names: Names, height: int) -> Names:
 
 def find_parts(hunt: Hunt, field: Field) -> Found:
     """Best first. Labels are numbers in the top dictionary."""
-    cuts = windows(field.extent, 0, hunt.plan.steps[-1], whole_margin(hunt.plan))
+    cuts = _cuts(hunt.plan, field, hunt.beyond)
     searched = list(in_parallel(lambda cut: _search(hunt, field, *cut), cuts))
     found = joined(each for each, _ in searched)
     if not len(found.odds):
@@ -66,21 +68,38 @@ def find_parts(hunt: Hunt, field: Field) -> Found:
     return found.only(order[_unclaimed(order, starts, cells, field.radius, claimed)])
 
 
-def select_model(plan: Plan, names: Names, field: Field) -> tuple[NDArray[np.float64], Forest]:
+def select_model(hunt: Hunt, field: Field) -> tuple[NDArray[np.float64], Forest]:
     """Equation 9: each object's nats at its best place, and the parse of the best of all."""
-    best, winner = np.full(len(plan.parts[-1]), -np.inf), None
-    extent = max(1, field.extent[0]), max(1, field.extent[1])
-    for window, core in windows(extent, 0, plan.steps[-1], whole_margin(plan)):
+    plan, objects = hunt.plan, np.arange(len(hunt.plan.parts[-1]))
+    best, winner = np.full(len(objects), -np.inf), None
+    for window, core in _cuts(plan, field, hunt.beyond):
         evidence = bottom_up(plan, field.maps(window))
         roots = evidence[-1][:, core[0] : core[1], core[2] : core[3]]
-        if roots.max() > best.max():
-            plane, *place = np.unravel_index(roots.argmax(), roots.shape)
-            levels = top_down(plan, evidence, np.array([plane]), np.add([place], core[::2]))
-            frame = frame_of(window, field.cell)
-            winner = Forest(plan.parts, frame, field.shape, levels, names, plan.steps)
-        best = np.maximum(best, roots.max(axis=(1, 2)))
+        peaks = np.unravel_index(roots.reshape(len(roots), -1).argmax(axis=1), roots.shape[1:])
+        places = np.column_stack(peaks) + core[::2]
+        levels = top_down(plan, evidence, objects, places)
+        twice = _counted_twice(levels[0], _root_of_each_leaf(levels), len(objects))
+        units = levels[-1].evidence - twice
+        if units.max() > best.max():
+            first = units.argmax(keepdims=True)
+            levels, frame = (
+                top_down(plan, evidence, first, places[first]),
+                frame_of(window, field.cell),
+            )
+            winner = Forest(plan.parts, frame, field.shape, levels, hunt.names, plan.steps)
+        best = np.maximum(best, units)
     assert winner is not None
     return best / UNITS_PER_NAT, winner
+
+
+def _cuts(
+    plan: Plan, field: Field, beyond: NDArray[np.intp]
+) -> Iterator[tuple[Window, tuple[int, int, int, int]]]:
+    step = plan.steps[-1]
+    above, beside = (-(-beyond // step) * step).tolist()
+    extent = max(1, field.extent[0]) + 2 * above, max(1, field.extent[1]) + 2 * beside
+    for window, core in windows(extent, 0, step, whole_margin(plan)):
+        yield window._replace(top=window.top - above, left=window.left - beside), core
 
 
 def _search(
@@ -115,16 +134,16 @@ def _search(
 def _roots(
     evidence: Maps, floor: NDArray[np.float32], core: tuple[int, int, int, int], peaks: bool
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The best part at each place, where it is above its floor (section 4.2).
+    """Each part and place that is above its floor (section 4.2).
 
-    Where leaves overlap, the places around a peak are the same thing again.
+    Where leaves overlap, only the best part at a peak counts: the rest are the same thing again.
     """
     if peaks:
         alike = np.zeros(len(floor), np.int32), floor, np.ones(len(floor), np.float32)
         return select(evidence, *alike, core)[:2]
     excess = evidence[:, core[0] : core[1], core[2] : core[3]] - floor[:, None, None]
-    above = excess.max(axis=0) > 0
-    return excess.argmax(axis=0)[above], np.argwhere(above) + core[::2]
+    above = np.argwhere(excess > 0)
+    return above[:, 0], above[:, 1:] + core[::2]
 
 
 def _root_of_each_leaf(levels: list[Nodes]) -> NDArray[np.int64]:

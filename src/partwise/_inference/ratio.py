@@ -27,9 +27,17 @@ def configuration_ratio(hierarchy: Hierarchy, names: Names, field: Field, parse:
     if not heights or parse.part == CARRIER:
         raise PartwiseError(f"the model has no part {parse.part!r}")
     height = heights[0]
+    cells = [tuple(np.floor_divide(each.xy[::-1], field.cell)) for each in _shown_leaves(parse)]
+    if len(set(cells)) < len(cells):
+        return -math.inf
     scorer = _Scorer(hierarchy, names, field)
     units = scorer.evidence(parse, height, names[height].index(parse.part))
     return units / UNITS_PER_NAT + log_uniform(field, hierarchy.steps[height])
+
+
+def _shown_leaves(node: Parse) -> list[Parse]:
+    below = [leaf for child in node.children if child.visible for leaf in _shown_leaves(child)]
+    return below if node.children else [node]
 
 
 class _Scorer:

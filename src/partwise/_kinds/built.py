@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
-from partwise._evidence.fields import built_field
+from partwise._evidence.fields import Field, built_field
 from partwise._generation.built import sample_built
 from partwise._generation.placing import Scene
 from partwise._generation.trees import TreeSampler
@@ -35,20 +35,18 @@ class Built:
         if given := [name for name, value in unused.items() if value]:
             raise PartwiseError(f"a hand-built model cannot be searched with {given[0]}")
         height = len(self.names) - 1 if query.level is None else query.level
-        plan, field = self._plan(height), built_field(self.data.leaves, image)
-        floor = np.zeros(len(self.names[height]), np.float32)
-        even = floor - np.float32(UNITS_PER_NAT * log_uniform(field, plan.steps[-1]))
-        names = names_up_to(self.names, height)
-        found = find_parts(Hunt(plan, names, floor, even, self.data.least_visible, True), field)
+        field = built_field(self.data.leaves, image)
+        found = find_parts(self._hunt(height, field), field)
         scale = np.ones(len(found.odds))
         return detections(found, self.names[height], scale, image.shape, query.threshold)
 
     def classify(self, images: Sequence[Grey]) -> list[Classification]:
-        results, plan = [], self._plan(len(self.names) - 1)
+        results = []
         for image in images:
-            nats, forest = select_model(plan, self.names, built_field(self.data.leaves, image))
+            field = built_field(self.data.leaves, image)
+            nats, forest = select_model(self._hunt(len(self.names) - 1, field), field)
             label = forest.names[-1][forest.levels[-1].plane[0]]
-            confidence = float(1 / np.exp(nats - nats.max()).sum())
+            confidence = float(1 / np.exp(nats - nats.max()).sum()) * bool(np.ptp(image))
             results.append(Classification(label, confidence, lambda forest=forest: forest))  # type: ignore[misc]
         return results
 
@@ -73,6 +71,13 @@ class Built:
     @cached_property
     def _sampler(self) -> TreeSampler:
         return TreeSampler(self.data.hierarchy, hiding=True)
+
+    def _hunt(self, height: int, field: Field) -> Hunt:
+        plan, floor = self._plan(height), np.zeros(len(self.names[height]), np.float32)
+        even = floor - np.float32(UNITS_PER_NAT * log_uniform(field, plan.steps[-1]))
+        # An anchored part need not lie amid its children, and so may be outside when they are not.
+        names = names_up_to(self.names, height)
+        return Hunt(plan, names, floor, even, self.data.least_visible, plan.margin, True)
 
     def _plan(self, height: int) -> Plan:
         if height not in self._plans:

@@ -116,7 +116,15 @@ class Learned:
         floor, even = (
             (blank + each * leaves).astype(np.float32) for each in (PART_FLOOR, PART_EVEN)
         )
-        hunt = Hunt(plan, names_up_to(self.names, height), floor, even, LEAST_VISIBLE, False)
+        hunt = Hunt(
+            plan,
+            names_up_to(self.names, height),
+            floor,
+            even,
+            LEAST_VISIBLE,
+            np.zeros(2, np.intp),
+            False,
+        )
         pyramid = self._pyramid(image, searches)
         by_rung = [
             find_parts(hunt, learned_field(self._filters, pyramid, s.rung)) for s in searches

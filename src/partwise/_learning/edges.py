@@ -20,6 +20,9 @@ UNSURE = 2
 SMOOTHING = 2.0
 # This share of each distribution is spread evenly, which bounds the ratio in bins that are rare.
 EVEN = 0.01
+# Photographs lack the steepest slopes, which drawings are made of. So this share of the marks, the
+# steepest, stand for all that are steeper.
+STEEPEST = 0.02
 
 
 def edge_statistics(pairs: Sequence[tuple[Page, Page]]) -> Edges:
@@ -28,6 +31,8 @@ def edge_statistics(pairs: Sequence[tuple[Page, Page]]) -> Edges:
     on, off = (np.sum(each, axis=0) for each in zip(*counted, strict=True))
     if not on.any():
         raise PartwiseError(f"no boundary is marked in {pairs[0][1].name}, nor in any other image")
+    first = np.flatnonzero(on.sum(axis=1)[::-1].cumsum()[::-1] >= STEEPEST * on.sum())[-1]
+    on[first:], off[first:] = on[first:].mean(axis=0), off[first:].mean()
     # A boundary looks the same in a mirror.
     on = on + np.roll(on[:, ::-1], 1, axis=1)
     return Edges(

@@ -19,6 +19,8 @@ GRAIN = 0.15
 # Moments are measured in a copy of at most this side.
 MEASURED = 384
 BLUR = 0.7
+# Paper is evened out if half of the image is within this share of its contrast from one plane.
+EVEN = 0.03
 
 
 class Ground(NamedTuple):
@@ -37,6 +39,9 @@ def glyph_of(image: Grey, ground: Ground) -> Glyph:
     """A blank image gives a glyph of zeros."""
     factor = math.ceil(max(image.shape) / MEASURED)
     small = np.asarray(Image.fromarray(image).reduce(factor)) if factor > 1 else image
+    if ground.plain and ground.side:
+        image = _evenly_lit(image, small)
+        small = np.asarray(Image.fromarray(image).reduce(factor))
     # Paper may be little of a tight crop.
     rank = int((0.5 + 0.4 * ground.side) * small.size)
     paper = int(np.searchsorted(np.bincount(small.ravel()).cumsum(), rank, "right"))
@@ -69,6 +74,26 @@ def as_grey(glyph: Glyph, ground: Ground) -> Grey:
     paper = WHITE / 2 * (1 + 0.9 * ground.side)
     contrast = WHITE / 2 * (1 + 0.8 * abs(ground.side))
     return np.rint(paper + contrast * glyph.levels).clip(0, WHITE).astype(np.uint8)
+
+
+def _evenly_lit(image: Grey, small: Grey) -> Grey:
+    """The image less the plane that fits its paper, taken as the places that are most like it."""
+    sparse = small[:: 1 + len(small) // 24, :: 1 + small.shape[1] // 24].astype(float)
+    y, x = (np.indices(sparse.shape).reshape(2, -1) + 0.5) / np.reshape(sparse.shape, (2, 1)) - 0.5
+    terms, levels = np.column_stack([np.ones(len(y)), y, x]), sparse.ravel()
+    plane, paper = np.array([np.median(levels), 0, 0]), np.ones(len(y), bool)
+    for _ in range(4):
+        misfit = np.abs(levels - terms @ plane)
+        paper = misfit <= np.median(misfit)
+        plane = np.linalg.lstsq(terms[paper], levels[paper])[0]
+    # A bold shape in a tight crop has no such plane.
+    if np.abs(plane[1:]).max() < 1 or np.median(misfit) > EVEN * np.ptp(levels):
+        return image
+    down, across = (
+        np.linspace(-0.5, 0.5, n, dtype=np.float32) * s
+        for n, s in zip(image.shape, plane[1:].tolist(), strict=True)
+    )
+    return np.rint(image - down[:, None] - across).clip(0, WHITE).astype(np.uint8)
 
 
 def _moments(image: Grey) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -43,7 +43,7 @@ class Selector:
         profiles, labels = [], []
         for label, glyphs in enumerate(classes):
             some = glyphs[:: -(-len(glyphs) // MOST_OBJECTS)]
-            profiles += map(self._profile, some)
+            profiles += [self._profile(each) for each in some]
             labels += [label] * len(some)
         hierarchy, centres = compose(profiles, STRIDES, LOSS)
         levels = zip(hierarchy.levels, SPREADS, strict=True)
