@@ -15,11 +15,12 @@ from benchmarks.peers import PEERS
 from benchmarks.tasks import CARS, MUSIC, Finder, Scene, covered, finder, score
 from partwise._io.coco import Annotation
 from partwise._io.results import xywh_of
-from partwise._learning import misses, views
+from partwise._learning import learn, misses, views
 from partwise.compose import learn_edges
 
 SAMPLES = 100
 NO_RULE = mock.patch.object(misses, "NEEDED", (1, 1, 1))
+NO_FORGIVENESS = mock.patch.object(learn, "FORGIVENESS", 0)
 NO_COVERED_VIEWS = mock.patch.object(views, "COVERED", 0)
 
 
@@ -32,9 +33,10 @@ def on_cars(data: Path) -> Iterator[tuple[str, ...]]:
 
     for name, changes in {
         "partwise": (),
-        "without the rule for misses": (NO_RULE,),
+        "without the passes' rule for misses": (NO_RULE,),
+        "without the verifier's forgiveness": (NO_FORGIVENESS,),
         "without covered views in learning": (NO_COVERED_VIEWS,),
-        "without either": (NO_RULE, NO_COVERED_VIEWS),
+        "without all three": (NO_RULE, NO_FORGIVENESS, NO_COVERED_VIEWS),
     }.items():
         with ExitStack() as stack:
             for change in changes:

@@ -87,4 +87,5 @@ def random_verifier(rng, rows=3, columns=4, leaves=64):
         weights=rng.normal(0, 1e-4, (5, rows, columns, leaves)).astype(np.float32),
         bias=rng.normal(0, 0.1, 5).astype(np.float32),
         unseen=rng.integers(0, 128, (rows, columns, leaves), np.int8),
+        forgiveness=0.8 * (columns > 2),
     )

@@ -1,5 +1,6 @@
 """The verifier's pooling and its corrections, a box at a time."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -35,7 +36,16 @@ def _bins(centre, length, count, low, high):
 
 def outputs(verifier, features):
     """The score, and then the four corrections."""
-    return (verifier.weights.astype(float) * features).sum(axis=(1, 2, 3)) + verifier.bias
+    rows, columns, _ = features.shape
+    line, length = np.indices((rows, columns, 1))[int(rows <= columns)], max(rows, columns)
+    width, scores = math.ceil(length / 3), []
+    for start in range(length - width + 1):
+        share = verifier.forgiveness * ((start <= line) & (line < start + width))
+        scores.append(
+            (verifier.weights[0] * ((1 - share) * features + share * verifier.unseen)).sum()
+        )
+    linear = (verifier.weights.astype(float) * features).sum(axis=(1, 2, 3))
+    return np.array([max(linear[0], *scores), *linear[1:]]) + verifier.bias
 
 
 def corrected(verifier, leaves, image, limit, box):

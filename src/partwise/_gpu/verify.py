@@ -17,25 +17,26 @@ from partwise._gpu.tensors import upload
 from partwise._gpu.top_down import EVIDENCE, FIELDS, INDEX, REST_X, REST_Y, VISIBLE, X, Y
 from partwise._inference.proposals import LEAST_VISIBLE
 from partwise._inference.verify import HALF, MAX_CORRECTION, STEPS
-from partwise._model.detector import CORRECTIONS, SCORE, Verifier
+from partwise._model.detector import CORRECTIONS, MAX_BINS, SCORE, Verifier
 
 # A program pools this many bins at a time.
 BINS, WARPS = 16, 2
 _SCORE, _CORRECTIONS = tl.constexpr(SCORE.start), tl.constexpr(CORRECTIONS.start)
 _OUTPUTS = tl.constexpr(CORRECTIONS.stop)
-_SLOT_BLOCK = tl.constexpr(128)
+_SLOT_BLOCK, _MAX_BINS = tl.constexpr(128), tl.constexpr(MAX_BINS)
 _HALF, _LEAST_VISIBLE = tl.constexpr(HALF), tl.constexpr(LEAST_VISIBLE)
 
 
 class Verifiers(NamedTuple):
     """Every class's `Verifier`, with their bins one after another."""
 
-    grid: Tensor  # (classes, 3) the first bin, rows and columns
+    grid: Tensor  # (classes, 4) the first bin, rows, columns, and a strip's width
     context: Tensor  # (classes,)
     trust: Tensor  # (classes,)
     bias: Tensor  # (classes, 5)
     weights: Tensor  # (bins, 5, leaves)
     unseen: Tensor  # (bins, leaves)
+    forgiveness: Tensor  # (classes,)
 
 
 class Sight(NamedTuple):
@@ -55,12 +56,17 @@ def prepare(verifiers: Sequence[Verifier], device: torch.device) -> Verifiers:
     ]
     unseen = [each.unseen.reshape(-1, leaves) for each in verifiers]
     return Verifiers(
-        upload(np.column_stack([np.cumsum(bins) - bins, shapes]), np.int32, device),
+        upload(
+            np.column_stack([np.cumsum(bins) - bins, shapes, [each.strip for each in verifiers]]),
+            np.int32,
+            device,
+        ),
         upload([each.context for each in verifiers], np.float64, device),
         upload([each.trust for each in verifiers], np.float32, device),
         upload([each.bias for each in verifiers], np.float32, device),
         upload(np.concatenate(weights), np.float32, device),
         upload(np.concatenate(unseen), np.int8, device),
+        upload([each.forgiveness for each in verifiers], np.float32, device),
     )
 
 
@@ -174,8 +180,10 @@ def _linear(
 ):
     """COUNT of a verifier's linear functions of the evidence, pooled in its grid over a box."""
     leaves, width, image, limit = sight
-    grid, context, _, bias, weights, unseen = verifiers
-    rows, columns = tl.load(grid + 3 * label + 1), tl.load(grid + 3 * label + 2)
+    grid, context, _, bias, weights, unseen, forgiveness = verifiers
+    rows, columns = tl.load(grid + 4 * label + 1), tl.load(grid + 4 * label + 2)
+    strip, start = tl.load(grid + 4 * label + 3), tl.arange(0, _MAX_BINS)[None, :]
+    shortfalls = tl.zeros((_MAX_BINS,), tl.float32)
     reach = 1 + 2 * tl.load(context + label)
     tall, wide = box[2] * reach / rows, box[3] * reach / columns
     leaf = tl.arange(0, LEAVES_UP)[None, :]
@@ -201,7 +209,7 @@ def _linear(
                 inside = seen & (dy < height) & (dx < breadth)
                 values = tl.load(corner + (dy * width + dx) * LEAVES, live & inside, 0)
                 features = tl.maximum(features, values.to(tl.int32))
-        number = tl.load(grid + 3 * label).to(tl.int64) + bin
+        number = tl.load(grid + 4 * label).to(tl.int64) + bin
         features += tl.load(unseen + number * LEAVES + leaf, live & ~seen, 0).to(tl.int32)
 
         added = ()
@@ -209,10 +217,17 @@ def _linear(
             row = tl.load(weights + (number * _OUTPUTS + FIRST + k) * LEAVES + leaf, live, 0.0)
             added += (totals[k] + tl.sum(features.to(tl.float32) * row, axis=1),)
         totals = added
+        if FIRST == _SCORE:
+            lack = tl.load(unseen + number * LEAVES + leaf, live, 0).to(tl.int32) - features
+            line = tl.where(rows > columns, bin // columns, bin % columns)
+            within = (start <= line) & (line < start + strip)
+            within &= start + strip <= tl.maximum(rows, columns)
+            by_bin = tl.sum(lack.to(tl.float32) * row, axis=1)[:, None]
+            shortfalls += tl.sum(tl.where(within, by_bin, 0.0), axis=0)
 
-    sums = ()
+    sums, forgiven = (), tl.load(forgiveness + label) * tl.maximum(tl.max(shortfalls), 0.0)
     for k in tl.static_range(COUNT):
-        sums += (tl.sum(totals[k]) + tl.load(bias + label * _OUTPUTS + FIRST + k),)
+        sums += (tl.sum(totals[k]) + tl.load(bias + label * _OUTPUTS + FIRST + k) + forgiven,)
     return sums
 
 

@@ -54,7 +54,16 @@ def corrected(verifier: Verifier, sight: Sight, boxes: CellBoxes) -> CellBoxes:
 def log_odds(
     verifier: Verifier, features: Features, strength: NDArray[np.float32]
 ) -> NDArray[np.float32]:
-    return _linear(verifier, SCORE, features)[:, 0] + np.float32(verifier.trust) * strength
+    return score(verifier, features) + np.float32(verifier.trust) * strength
+
+
+def score(verifier: Verifier, features: Features) -> NDArray[np.float32]:
+    linear = _linear(verifier, SCORE, features)[:, 0]
+    if not verifier.forgiveness:
+        return linear
+    weights, unseen = verifier.weights[SCORE][0], verifier.unseen
+    shortfall = _worst_strip(features, weights, unseen, verifier.strip)
+    return linear + np.float32(verifier.forgiveness) * shortfall
 
 
 def _linear(verifier: Verifier, rows: slice, features: Features) -> NDArray[np.float32]:
@@ -72,6 +81,25 @@ def project(features: Features, weights: NDArray[np.float32]) -> NDArray[np.floa
             for i in range(features.shape[1]):
                 total += np.float32(features[n, i]) * weights[k, i]
             out[n, k] = total
+    return out
+
+
+@summing_kernel
+def _worst_strip(
+    features: Features, weights: NDArray[np.float32], unseen: NDArray[np.int8], width: int
+) -> NDArray[np.float32]:
+    rows, columns, depth = unseen.shape
+    out, lines = np.zeros(len(features), np.float32), np.empty(max(rows, columns), np.float32)
+    for n in range(len(features)):
+        lines[:] = 0
+        for row, column in np.ndindex(rows, columns):
+            total, start = np.float32(0), np.uint64((row * columns + column) * depth)
+            for i in range(np.uint64(depth)):
+                lack = np.float32(unseen[row, column, i]) - np.float32(features[n, start + i])
+                total += weights[row, column, i] * lack
+            lines[row if rows > columns else column] += total
+        for first in range(len(lines) - width + 1):
+            out[n] = max(out[n], lines[first : first + width].sum())
     return out
 
 

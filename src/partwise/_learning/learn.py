@@ -30,6 +30,9 @@ from partwise._threads import in_parallel
 
 # Warped views that each class's verifier learns from, and more for each adopted instance.
 VIEWS, VIEWS_OF_ADOPTED = 300, 5
+# In a photograph, of what its worst third lacks. A drawing with a third missing is too often
+# another symbol.
+FORGIVENESS = 0.8
 
 
 def learn_detector(pages: list[Page], background: list[Page], options: Options) -> Detector:
@@ -47,7 +50,7 @@ def _learn_parts(lesson: Lesson) -> tuple[Leaves | Edges, Hierarchy, Objects]:
     sketches = sketch_classes(filters, lesson)
     hierarchy, objects = learn_objects(sketches)
     trials = try_objects(filters, hierarchy, sketches, seed, "Learning spreads")
-    hierarchy = with_misses(with_spreads(hierarchy, trials))
+    hierarchy = with_misses(with_spreads(hierarchy, trials), lesson.textured)
     trials = try_objects(filters, hierarchy, sketches, seed, "Learning floors")
     objects = with_floors(filters, hierarchy, objects, trials, lesson.samples, lesson.textured)
     return leaves, hierarchy, objects
@@ -99,6 +102,7 @@ def _start_class(lesson: Lesson, filters: Filters, label: int) -> tuple[ShapeCla
     count = max(VIEWS, len(examples))
     stages = drills.stage_views(filters, lesson.studio, examples, gauge, count, rng)
     verifier = drills.learn_corrections(examples, stages, rng)
+    verifier = replace(verifier, forgiveness=FORGIVENESS * gauge.textured)
     sizes = [example.size for example in examples]
     shape = ShapeClass(
         lesson.labels[label],

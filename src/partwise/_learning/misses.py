@@ -10,14 +10,15 @@ from partwise._model.hierarchy import Hierarchy
 # covered, lets more clutter through to the verifier, and takes longer.
 NEEDED = (1.0, 0.75, 0.6)
 # Nats for each hidden leaf. A part that may move finds some patch that costs it about 0.4 a leaf,
-# so with a higher cost nothing would be hidden.
-MISS = 0.1
+# so with a higher cost nothing would be hidden. In a photograph, clutter gains more from a cheap
+# miss than a covered object does.
+MISS, MISS_IN_PHOTOGRAPHS = 0.1, 0.35
 
 
-def with_misses(hierarchy: Hierarchy) -> Hierarchy:
-    levels = []
+def with_misses(hierarchy: Hierarchy, textured: bool) -> Hierarchy:
+    levels, cost = [], MISS_IN_PHOTOGRAPHS if textured else MISS
     for level, needed, leaves in zip(hierarchy.levels, NEEDED, hierarchy.leaf_counts, strict=False):
         least = np.ceil(needed * np.diff(level.first)).astype(np.int32)
-        miss = (MISS * leaves[level.child]).astype(np.float32)
+        miss = (cost * leaves[level.child]).astype(np.float32)
         levels.append(replace(level, least=least, miss=miss))
     return replace(hierarchy, levels=tuple(levels))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from partwise._boxes import Boxes, ious
 from partwise._inference.competition import one_for_each_object
 from partwise._inference.proportions import oddness
-from partwise._inference.verify import Features, project
+from partwise._inference.verify import Features, project, score
 from partwise._learning.drills import Drill
 from partwise._learning.harvest import Candidates, Status
 from partwise._learning.linear import Linear, logistic
@@ -31,7 +31,7 @@ SPARED, SPARED_A_PAGE = 1.5, 8
 COUNTED = 0.75
 # Clutter counts as the shape itself if it is as like the mean match as this quantile of matches.
 LIKENESS = 0.1
-ROUNDS = 2
+ROUNDS, LIKELIEST = 2, 30
 # Scenes are laid side by side, this many pixels apart, so that one competition serves for all.
 _APART = 1e7
 
@@ -60,8 +60,8 @@ def survey(shape: ShapeClass, drill: Drill, candidates: Candidates) -> Survey:
             mine = candidates.fold == fold
             others = drill.fold != fold if len(set(drill.fold)) > 1 else drill.fold >= 0
             taught = Drill._make(column[others] for column in drill)
-            weights, bias = _fit(taught, candidates.features[found.wrong & ~mine])
-            scores[mine] += project(candidates.features[mine], weights[None])[:, 0] + bias
+            verifier = with_score(shape.verifier, taught, candidates.features[found.wrong & ~mine])
+            scores[mine] += score(verifier, candidates.features[mine])
         found = _surveyed(candidates, scores, known)
     return found
 
@@ -70,7 +70,13 @@ def with_score(verifier: Verifier, drill: Drill, wrong: Features) -> Verifier:
     weights, bias = verifier.weights.copy(), verifier.bias.copy()
     fitted, bias[SCORE] = _fit(drill, wrong)
     weights[SCORE] = fitted.reshape(verifier.unseen.shape)
-    return replace(verifier, weights=weights, bias=bias)
+    verifier = replace(verifier, weights=weights, bias=bias)
+    if verifier.forgiveness and len(wrong):
+        # Mistakes are forgiven too. The likeliest are put back where the fit had them.
+        forgiven = score(verifier, wrong)
+        gained = forgiven - score(replace(verifier, forgiveness=0), wrong)
+        bias[SCORE] -= gained[np.argsort(-forgiven, kind="stable")[:LIKELIEST]].mean()
+    return verifier
 
 
 def laid_apart(candidates: Candidates) -> Boxes:

@@ -18,6 +18,7 @@ MIN_SIZE, MAX_SIZE = 1.0, 1e5
 MAX_SCALE = 10.0
 # Rows of `Verifier.weights`: the score, then the corrections to a box.
 SCORE, CORRECTIONS = slice(0, 1), slice(1, 5)
+MAX_BINS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,9 @@ class Verifier:
     The score, plus `trust` times the proposal's strength, is the log odds of a match. The
     corrections move the box's centre (y, x) in units of its sides, and scale its (height, width)
     by their exponentials.
+
+    An object may be partly covered. So of all the *strips* across the grid's longer side, the one
+    that falls furthest short of `unseen` has the share `forgiveness` of its shortfall given back.
     """
 
     context: float  # the grid reaches this share of the box's sides beyond it
@@ -34,14 +38,22 @@ class Verifier:
     weights: NDArray[np.float32]  # (5, rows, columns, leaves)
     bias: NDArray[np.float32]  # (5,)
     unseen: NDArray[np.int8]  # (rows, columns, leaves) stands in for bins outside the image
+    forgiveness: float = 0.0
 
     def __post_init__(self) -> None:
         require_array("weights", self.weights, np.float32, (5, None, None, None))
         require_array("bias", self.bias, np.float32, (5,))
         require_array("unseen", self.unseen, np.int8, self.weights.shape[1:])
         require(self.weights.size > 0, "a verifier has no weights")
+        require(max(self.unseen.shape[:2]) <= MAX_BINS, f"a grid is over {MAX_BINS} bins long")
+        require(0 <= self.forgiveness <= 1, f"forgiveness {self.forgiveness} is not from 0 to 1")
         require(0 <= self.context <= 1, f"context {self.context} is not from 0 to 1")
         require(0 <= self.trust < np.inf, f"trust {self.trust} is out of range")
+
+    @property
+    def strip(self) -> int:
+        """The width of a strip, in bins: about a third of the longer side."""
+        return (max(self.unseen.shape[:2]) + 2) // 3
 
 
 @dataclass(frozen=True, eq=False)
