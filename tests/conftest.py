@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 # The same few examples on every run. The first call of a kernel may have to compile it.
@@ -10,3 +11,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("partwise")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A folder's tests stay in one process, since they share models that are slow to learn."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))

@@ -214,7 +214,7 @@ def test_a_sheet_of_many_tiles_loses_and_doubles_nothing_in_bounded_memory(
     ]
     image = np.tile(cell, (copies, copies))
     set_num_threads(1)
-    symbols.detect(image[:1500, :1500])  # loads the kernels and sizes the buffers
+    symbols.detect(image[:2560, :2560])  # loads the kernels and sizes the buffers
 
     tracemalloc.start()
     try:

@@ -30,7 +30,7 @@ SHARED_KEYWORDS = {"seed": 5, "scales": (0.5, 2), "mirror": True, "either_polari
 
 def test_learn_passes_on_every_option(run, lessons):
     run("learn", "crops", "-o", "m", "--background", "empty", "--complete", "--shots", 2, *SHARED)
-    own = {"background": Path("empty"), "complete": True, "shots": 2}
+    own = {"background": Path("empty"), "complete": True, "shots": 2, "edges": None}
     assert lessons == [(Path("crops"), own | SHARED_KEYWORDS)]
 
 

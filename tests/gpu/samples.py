@@ -39,7 +39,7 @@ def small_detector(floor=-165):
     second = [[(0, -1, -2), (1, 0, 1)], [(1, -1, 0), (2, 0, -2), (0, 0, 0)], [(2, 0, 0), (0, 0, 1)]]
     levels = (
         level(first, (2, 1), spread=0.7, spare=1, miss=2.0),
-        level(second, (1, 2), spread=1.3, spare=1, miss=5.0),
+        level(second, (1, 2), spread=1.3, spare=1, miss=7.0),
     )
     sides = [(5.2, 4.9), (4.3, 6.1), (7.3, 6.9)]
     objects = objects_of([0, 0, 1], floor, [0.03, 0.02, 0.04], sides, (0.5, -0.5))

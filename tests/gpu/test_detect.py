@@ -34,12 +34,12 @@ def assert_as_on_the_cpu(run, image, least_odds, mirror=False, limits=None):
 def test_gives_the_cpus_detections_and_parses(run):
     found = assert_as_on_the_cpu(run, IMAGE, -math.inf)
     assert set(found.label) == {0, 1}
-    assert len({forest.window.rung for forest, _ in found.roots}) > 1
+    assert len({forest.frame[1, 0] for forest, _ in found.roots}) > 1
 
 
 def test_mirror_images_and_a_threshold_are_the_cpus_too(run):
     found = assert_as_on_the_cpu(run, IMAGE[:27], 0.0, mirror=True)
-    assert {forest.flipped for forest, _ in found.roots} == {False, True}
+    assert {forest.frame[0, 1] < 0 for forest, _ in found.roots} == {False, True}
 
 
 def test_little_memory_changes_nothing(run):
