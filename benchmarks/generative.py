@@ -20,7 +20,7 @@ from partwise.compose import learn_edges
 
 SAMPLES = 100
 NO_RULE = mock.patch.object(misses, "NEEDED", (1, 1, 1))
-NO_FORGIVENESS = mock.patch.object(learn, "FORGIVENESS", 0)
+NO_FORGIVENESS = mock.patch.object(learn, "FORGIVENESS", (0, 0))
 NO_COVERED_VIEWS = mock.patch.object(views, "COVERED", 0)
 
 

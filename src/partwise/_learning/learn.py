@@ -30,9 +30,9 @@ from partwise._threads import in_parallel
 
 # Warped views that each class's verifier learns from, and more for each adopted instance.
 VIEWS, VIEWS_OF_ADOPTED = 300, 5
-# In a photograph, of what its worst third lacks. A drawing with a third missing is too often
-# another symbol.
-FORGIVENESS = 0.8
+# Of what its worst third lacks, in a drawing and in a photograph. A drawing with a third missing is
+# often another symbol.
+FORGIVENESS = (0.0, 0.8)
 
 
 def learn_detector(pages: list[Page], background: list[Page], options: Options) -> Detector:
@@ -102,7 +102,7 @@ def _start_class(lesson: Lesson, filters: Filters, label: int) -> tuple[ShapeCla
     count = max(VIEWS, len(examples))
     stages = drills.stage_views(filters, lesson.studio, examples, gauge, count, rng)
     verifier = drills.learn_corrections(examples, stages, rng)
-    verifier = replace(verifier, forgiveness=FORGIVENESS * gauge.textured)
+    verifier = replace(verifier, forgiveness=FORGIVENESS[gauge.textured])
     sizes = [example.size for example in examples]
     shape = ShapeClass(
         lesson.labels[label],
