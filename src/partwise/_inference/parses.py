@@ -24,7 +24,8 @@ class Parse:
             children's, less the cost of their displacements. A hidden child has minus the cost of
             its miss, and its own children have zero.
         visible: False if it is hidden: covered, missing, or all outside the image. Its place is
-            then where the model expects it.
+            then where the model expects it. In a learned model, a leaf with evidence below zero
+            counts as missing too.
         children: Its parts; none for a leaf.
     """
 
@@ -59,7 +60,9 @@ class Forest:
         x, y = (self.frame @ [*(nodes.place[node] + 0.5) * step, 1]).tolist()
         if height == 0:
             inside = 0 <= y <= self.image_shape[0] and 0 <= x <= self.image_shape[1]
-            return Parse(name, (x, y), evidence, bool(inside and nodes.visible[node]), ())
+            # Learned parts hide no single leaf, so a small cover shows only in the evidence.
+            shown = nodes.visible[node] and (self.steps is not None or evidence >= 0)
+            return Parse(name, (x, y), evidence, bool(inside and shown), ())
         first, last = np.searchsorted(self.levels[height - 1].parent, [node, node + 1])
         children = tuple(self._grow(height - 1, child) for child in range(first, last))
         if name == CARRIER:

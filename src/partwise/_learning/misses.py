@@ -8,7 +8,7 @@ from partwise._model.hierarchy import Hierarchy
 
 # The share of its children that a part of each level needs. Lower finds objects that are more
 # covered, lets more clutter through to the verifier, and takes longer.
-NEEDED = (0.75, 0.75, 0.6)
+NEEDED = (1.0, 0.75, 0.6)
 # Nats for each hidden leaf. A part that may move finds some patch that costs it about 0.4 a leaf,
 # so with a higher cost nothing would be hidden. In a photograph, clutter gains more from a cheap
 # miss than a covered object does.

@@ -18,7 +18,8 @@ from partwise._model.rungs import Gauge, cell_size, nearest_rung
 TURN, SHEAR, ASPECT, SCALE, BEND = 0.07, 0.1, 0.1, 0.12, 0.035
 # The shares of views that have: another pen; a poorer camera; neighbours; a line through them.
 REPENNED, DEGRADED, CROWDED, CROSSED = 0.5, 0.3, 0.6, 0.25
-# The share of a drawing's views that are scanned in black and white.
+# The share of a cropped drawing's views that are scanned in black and white. A page shows for
+# itself how it is scanned.
 ONE_BIT = 0.15
 # The share of a photograph's views that are partly covered, and by how much. Drawings are spared:
 # one with a piece missing is too often another symbol.
@@ -100,7 +101,7 @@ class Studio:
             levels -= hole * self._piece(self.photographs or self.drawings, shape, size, rng)
         if plain and rng.random() < REPENNED:
             levels = _repenned(levels, size, paper > ink, rng)
-        if plain and rng.random() < ONE_BIT:
+        if plain and hole is not None and rng.random() < ONE_BIT:
             levels = np.where(
                 (levels - paper) / (ink - paper) > rng.uniform(0.35, 0.55), ink, paper
             )
