@@ -10,6 +10,9 @@ from partwise._inference.top_down import Nodes
 from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT, Names
 from partwise._model.rungs import cell_size
 
+# In nats: a learned leaf with less is no likelier than a patch at random.
+MISSING = -1.0
+
 
 @dataclass(frozen=True)
 class Parse:
@@ -24,7 +27,7 @@ class Parse:
             children's, less the cost of their displacements. A hidden child has minus the cost of
             its miss, and its own children have zero.
         visible: False if it is hidden: covered, missing, or all outside the image. Its place is
-            then where the model expects it. In a learned model, a leaf with evidence below zero
+            then where the model expects it. In a learned model, a leaf with evidence under -1
             counts as missing too.
         children: Its parts; none for a leaf.
     """
@@ -61,7 +64,7 @@ class Forest:
         if height == 0:
             inside = 0 <= y <= self.image_shape[0] and 0 <= x <= self.image_shape[1]
             # Learned parts hide no single leaf, so a small cover shows only in the evidence.
-            shown = nodes.visible[node] and (self.steps is not None or evidence >= 0)
+            shown = nodes.visible[node] and (self.steps is not None or evidence > MISSING)
             return Parse(name, (x, y), evidence, bool(inside and shown), ())
         first, last = np.searchsorted(self.levels[height - 1].parent, [node, node + 1])
         children = tuple(self._grow(height - 1, child) for child in range(first, last))

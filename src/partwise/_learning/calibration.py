@@ -23,7 +23,8 @@ BASE, OF_MISTAKES = 1.0, 0.25
 UNSEEN, OF_EXAMPLES = 4.5, 0.25
 # This many mistakes on real pages halve that rise.
 REAL_MISTAKES = 10
-# It falls by this for a lone example, and for more by this over the square of their count.
+# It falls by this for a lone example, and for more by this over the square of their count. Down
+# to half as far, as mistakes on real pages show what else a lower threshold would let in.
 LONE = 5.0
 # A linear score counts overlapping leaves as independent, so its odds are this much too bold.
 TEMPERATURE = 2.0
@@ -59,4 +60,4 @@ def _threshold(
     weak, usual = np.quantile(specimens, [0.25, 0.5]).clip(0) if len(specimens) else (0.0, 0.0)
     unseen = REAL_MISTAKES / (REAL_MISTAKES + real_mistakes)
     rise = unseen * min(UNSEEN + OF_EXAMPLES * weak, usual)
-    return float(BASE + OF_MISTAKES * tail + rise - LONE / examples**2)
+    return float(BASE + OF_MISTAKES * tail + rise - LONE * (1 + unseen) / 2 / examples**2)

@@ -29,8 +29,6 @@ JITTERS, SCORED = 12, 3
 CORRECTION_DECAY = 0.3
 # A corrected box is a match above the first IoU, and misplaced below the second.
 MATCH, MISPLACED = 0.6, 0.35
-# A bin outside the image counts as this share of a match, and the rest as a near miss.
-BENEFIT_OF_DOUBT = 0.8
 
 
 class Stage(NamedTuple):
@@ -89,8 +87,8 @@ def learn_corrections(
     bias[CORRECTIONS] = [constant for _, constant in fits]
 
     features, match, _ = drill(verifier, stages[:60], rng)
-    doubt = features.mean(axis=0) if match.all() else features[~match].mean(axis=0)
-    unseen = doubt + BENEFIT_OF_DOUBT * (features[match].mean(axis=0) - doubt)
+    # A bin outside the image counts as a usual match. The proposal's strength has paid for it.
+    unseen = features[match].mean(axis=0)
     return replace(verifier, unseen=np.rint(unseen).astype(np.int8).reshape(shape))
 
 

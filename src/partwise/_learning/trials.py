@@ -23,8 +23,9 @@ from partwise._threads import in_parallel
 
 # Each object is tried on this many warped examples of its class.
 TRIALS = 3
-# The spreads that a part may have, in steps of its lattice.
-SPREADS = np.array([0.6, 0.8, 1.0, 1.4, 2.0])
+# The spreads that a part may have, in steps of its lattice. Trials overstate them, since a parse
+# also moves parts to fit noise; wider ones let clutter match.
+SPREADS = np.array([0.35, 0.5, 0.7])
 # A part's own displacements are pooled with this many that are typical of its level.
 PRIOR_COUNT = 30
 # The share of background positions that an object proposes. More finds more, and takes longer.
