@@ -42,22 +42,22 @@ def hog(image: np.ndarray) -> np.ndarray:
 
 
 def trial(train: dict, test: dict) -> np.ndarray:
-    """Our accuracy and HOG's; our seconds to learn; and each one's seconds an image."""
+    """Our accuracy and HOG's; and each one's seconds an image."""
     (examples, labels), (images, truth) = flat(train), flat(test)
-    model, learning = timed(lambda: partwise.learn(train))
+    model = partwise.learn(train)
     model.classify(images[0])
     results, ours = timed(lambda: model.classify(images))
     svm = LinearSVC(C=0.1).fit(list(map(hog, examples)), labels)
     guesses, theirs = timed(lambda: svm.predict(list(map(hog, images))))
     right = [np.mean(each == truth) for each in (np.array([r.label for r in results]), guesses)]
-    return np.array([*right, learning, ours / len(images), theirs / len(images)])
+    return np.array([*right, ours / len(images), theirs / len(images)])
 
 
 def rows(data: Path) -> Iterator[tuple[str, ...]]:
     def row(name: str, figures: np.ndarray) -> tuple[str, ...]:
-        ours, theirs, learning, *seconds = figures
+        ours, theirs, *seconds = figures
         times = (f"{1e3 * each:.1f}" for each in seconds)
-        return name, f"{100 * ours:.1f}", f"{100 * theirs:.1f}", f"{learning:.0f}", *times
+        return name, f"{100 * ours:.1f}", f"{100 * theirs:.1f}", *times
 
     test = split(data / "mnist", "test")
     for shots in SHOTS:
@@ -73,7 +73,7 @@ def main() -> None:
     data = parser.parse_args().data
     print(f"{machine()}; one thread")
     use_threads(1)
-    header = "Task", "partwise, %", "HOG + SVM, %", "Learning, s", "An image, ms", "HOG's, ms"
+    header = "Task", "partwise, %", "HOG + SVM, %", "An image, ms", "HOG's, ms"
     table(header, rows(data))
 
 

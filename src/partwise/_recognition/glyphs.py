@@ -41,7 +41,7 @@ def glyph_of(image: Grey, ground: Ground) -> Glyph:
     small = np.asarray(Image.fromarray(image).reduce(factor)) if factor > 1 else image
     if ground.plain and ground.side:
         image = _evenly_lit(image, small)
-        small = np.asarray(Image.fromarray(image).reduce(factor))
+        small = np.asarray(Image.fromarray(image).reduce(factor)) if factor > 1 else image
     # Paper may be little of a tight crop.
     rank = int((0.5 + 0.4 * ground.side) * small.size)
     paper = int(np.searchsorted(np.bincount(small.ravel()).cumsum(), rank, "right"))
@@ -79,6 +79,8 @@ def as_grey(glyph: Glyph, ground: Ground) -> Grey:
 def _evenly_lit(image: Grey, small: Grey) -> Grey:
     """The image less the plane that fits its paper, taken as the places that are most like it."""
     sparse = small[:: 1 + len(small) // 24, :: 1 + small.shape[1] // 24].astype(float)
+    if np.bincount(small.ravel()).max() > small.size / 2:
+        return image
     y, x = (np.indices(sparse.shape).reshape(2, -1) + 0.5) / np.reshape(sparse.shape, (2, 1)) - 0.5
     terms, levels = np.column_stack([np.ones(len(y)), y, x]), sparse.ravel()
     plane, paper = np.array([np.median(levels), 0, 0]), np.ones(len(y), bool)

@@ -21,6 +21,8 @@ from partwise._results import Classification
 SHORTLIST, FARTHEST = 12, 2.6
 # The step of the alignment whose sketches make the shortlist, and their integer for 1.
 SHORTLIST_STEP, SKETCH_UNIT = 1, 64
+# An example is bent to fit the glyph too, if the glyph fits it within this factor of its best fit.
+CONTENDING = 1.5
 # A class's examples vote together if their unlikenesses are within about this share.
 VOTING = 0.15
 # The log odds between two classes, for a factor of e in their unlikenesses.
@@ -75,10 +77,12 @@ class Recogniser:
         """Each class's, as minus the logarithm of its unlikeness; -inf off the shortlist."""
         rig, own = self._rig, sketches(self._rig, glyph.levels)
         listed = self._shortlist(own, selected)
+        forth = np.array([unlikeness(rig, glyph.levels, own, self._sketches[i]) for i in listed])
         both_ways = [
-            unlikeness(rig, glyph.levels, own, self._sketches[each])
-            + unlikeness(rig, self._glyphs[each], self._sketches[each], own)
-            for each in listed
+            one + unlikeness(rig, self._glyphs[i], self._sketches[i], own)
+            if one <= CONTENDING * forth.min()
+            else 2 * one
+            for i, one in zip(listed, forth, strict=True)
         ]
         votes = np.full(len(self._names), -np.inf)
         np.logaddexp.at(votes, self._labels[listed], -np.log(np.add(both_ways, 1e-3)) / VOTING)
