@@ -119,7 +119,11 @@ def with_stand_ins(few: Detector, classes: int, image: np.ndarray) -> Detector:
     drawn[:links] = np.arange(links)
     top = replace(
         top,
+        mixture=np.arange(copies * len(top) + 1, dtype=np.int32),
         first=np.cumsum([0, *np.tile(np.diff(top.first), copies)], dtype=np.int32),
+        prior=np.tile(top.prior, copies),
+        least=np.tile(top.least, copies),
+        miss=top.miss[drawn],
         child=top.child[drawn],
         spread=top.spread[drawn],
         offset=np.tile(top.offset, (copies, 1)),
