@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
 from partwise._gpu.devices import detect_on
-from partwise._inference.detect import Found
+from partwise._inference.found import unturned
 from partwise._io.datasets import Data, Images, labelled_pages, pages_of
 from partwise._io.images import ImageLike, read_image
 from partwise._io.model_file import read_model, write_model
@@ -23,9 +23,11 @@ from partwise._model.detector import Detector
 from partwise._model.edges import Edges
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import CARRIER
+from partwise._model.poses import Ranges
 from partwise._options import (
     DEFAULT_SCALES,
     checked_count,
+    checked_rotation,
     checked_scales,
     checked_size,
     checked_threshold,
@@ -70,8 +72,10 @@ class Model:
         image: ImageLike,
         threshold: float | None = None,
         scales: tuple[float, float] | None = None,
+        rotate: float | None = None,
         *,
         mirror: bool = False,
+        exact: bool = False,
         level: int | None = None,
         device: str = "cpu",
     ) -> Detections:
@@ -83,8 +87,10 @@ class Model:
             threshold: The least confidence; 0.5 by default. 0 gives a long ranked list.
             scales: Search from the first times each class's smallest example to the second times
                 its largest. The default is the model's.
-            mirror: Also find mirror images, in a second pass. A model that was learned with
-                `mirror` always does, in one.
+            rotate: Search this many degrees each way; 180 is any angle. The default is the
+                model's. The first call with ranges beyond the model's may take seconds.
+            mirror: Also find mirror images. A model that was learned with `mirror` always does.
+            exact: Rank turned and outlined objects by their evidence, and not by its bound.
             level: Find the parts of this level instead, by their evidence alone. 0 is the leaves.
             device: "cpu", or "cuda" for PyTorch's current GPU, which needs the `gpu` extra.
 
@@ -93,9 +99,14 @@ class Model:
                 is not there.
         """
         detect_on(device)
-        searched = None if scales is None else checked_scales(scales)
         query = Query(
-            checked_threshold(threshold), searched, bool(mirror), self._level(level), device
+            threshold=checked_threshold(threshold),
+            scales=None if scales is None else checked_scales(scales),
+            rotate=None if rotate is None else checked_rotation(rotate),
+            mirror=bool(mirror),
+            exact=bool(exact),
+            level=self._level(level),
+            device=device,
         )
         return self._kind.detect(read_image(image).grey, query)
 
@@ -161,7 +172,7 @@ class Model:
         labels = _sampled_labels(objects, names, rng)
         image, xyxy, trees = self._kind.sample(labels, shape, rng)
         sure, roots = np.full(len(labels), np.inf), [(tree, 0) for tree in trees]
-        truth = Found(xyxy, np.array(labels, np.int32), sure, roots)
+        truth = unturned(xyxy, np.array(labels, np.int32), sure, roots)
         return image, detections(truth, names, np.ones(len(labels)), image.shape, 0)
 
     def _level(self, level: Any) -> int | None:
@@ -201,9 +212,11 @@ def learn(
     shots: int | None = None,
     seed: int = 0,
     scales: tuple[float, float] | None = None,
+    rotate: float | None = None,
     mirror: bool = False,
     either_polarity: bool = False,
     edges: Edges | None = None,
+    add_to: Model | str | os.PathLike[str] | None = None,
 ) -> Model:
     """Learn classes from examples. One of each is enough.
 
@@ -215,9 +228,12 @@ def learn(
         shots: Use only the first so many examples of each class.
         seed: The same data, options and seed give the same model.
         scales: The default for `Model.detect`; without it, 0.8 to 1.25.
+        rotate: Likewise; without it, 0.
         mirror: The objects also occur flipped left to right.
         either_polarity: The objects occur both dark on light and light on dark.
         edges: Leaves from `partwise.compose.learn_edges`, in place of learned patches.
+        add_to: A learned model, or its file. The result has its classes, as they are, and then
+            these. It also has its leaves, its parts, and its ranges unless others are given.
 
     Raises:
         PartwiseError: Naming an unreadable image, a blank example, a box outside its image, an
@@ -229,15 +245,34 @@ def learn(
 
     if not isinstance(edges, Edges | None):
         raise PartwiseError(f"edges come from partwise.compose.learn_edges, and {edges!r} does not")
+    base = None if add_to is None else _base(add_to, bool(either_polarity), edges)
+    usual = base.ranges if base else Ranges(DEFAULT_SCALES)
+    ranges = Ranges(
+        usual.scales if scales is None else checked_scales(scales),
+        usual.rotate if rotate is None else checked_rotation(rotate),
+        usual.mirror or bool(mirror),
+    )
     options = Options(
         complete=bool(complete),
         shots=None if shots is None else checked_count("shots", shots, 1),
         seed=checked_count("the seed", seed, 0),
-        scales=DEFAULT_SCALES if scales is None else checked_scales(scales),
-        mirror=bool(mirror),
+        ranges=ranges,
         either_polarity=bool(either_polarity),
         leaves=edges,
+        base=base,
     )
     pages = labelled_pages(data)
     empty = [] if background is None else pages_of(background, "the background")
     return Model(learn_detector(pages, empty, options))
+
+
+def _base(model: Any, either_polarity: bool, edges: Edges | None) -> Detector:
+    if not isinstance(model, Model | str | os.PathLike):
+        raise PartwiseError(f"classes are added to a model or its file, not to {model!r}")
+    data = model._data if isinstance(model, Model) else read_model(Path(model))
+    if not isinstance(data, Detector):
+        raise PartwiseError("learned classes cannot be added to a hand-built model")
+    if edges is not None or (either_polarity and data.signed):
+        change = "to edges" if edges else "to either polarity"
+        raise PartwiseError(f"added classes use the model's leaves, which cannot change {change}")
+    return data

@@ -1,4 +1,4 @@
-"""Overlap of xyxy boxes."""
+"""Boxes as xyxy: their overlap, and their corners once turned."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,3 +20,26 @@ def ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     """Intersection over union, as (len(first), len(second))."""
     shared = intersections(first, second)
     return shared / (areas(first)[:, None] + areas(second) - shared)
+
+
+def centres_of(boxes: Boxes) -> NDArray[np.complex128]:
+    """As x + iy."""
+    return boxes @ np.array([0.5, 0.5j, 0.5, 0.5j])
+
+
+def boxes_about(centres: NDArray[np.complex128], sides: NDArray[np.float64]) -> Boxes:
+    """From each x + iy, and (height, width)."""
+    middle, half = np.column_stack([centres.real, centres.imag]), sides[:, ::-1] / 2
+    return np.hstack([middle - half, middle + half])
+
+
+def corners_of(boxes: Boxes, angle: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of boxes turned about their centres, as (n, 4, 2): clockwise, from what was the top left."""
+    upright = (boxes[:, [0, 2, 2, 0]] + 1j * boxes[:, [1, 1, 3, 3]]).T
+    # Written as a change, so that an angle of zero changes no bit.
+    corners = (upright + (upright - centres_of(boxes)) * np.expm1(-1j * np.radians(angle))).T
+    return np.stack([corners.real, corners.imag], axis=2)
+
+
+def enclosing(corners: NDArray[np.float64]) -> Boxes:
+    return np.hstack([corners.min(axis=1), corners.max(axis=1)])

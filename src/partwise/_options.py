@@ -4,7 +4,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from partwise._errors import PartwiseError
-from partwise._model.detector import MAX_SCALE
+from partwise._model.poses import HALF_TURN, MAX_SCALE
 
 DEFAULT_THRESHOLD = 0.5
 # The margin on the examples' range of sizes. Wider finds more, and takes longer.
@@ -29,6 +29,16 @@ def checked_scales(scales: Any) -> tuple[float, float]:
             f"scales {least:g}:{most:g} must rise, and lie from {1 / MAX_SCALE:g} to {MAX_SCALE:g}"
         )
     return least, most
+
+
+def checked_rotation(degrees: Any) -> float:
+    if isinstance(degrees, bool) or not (
+        isinstance(degrees, Real) and 0 <= float(degrees) <= HALF_TURN
+    ):
+        raise PartwiseError(
+            f"rotate must be from 0 to 180 degrees each way (180 is any angle), not {degrees!r}"
+        )
+    return float(degrees)
 
 
 def checked_size(size: Any) -> tuple[int, int]:

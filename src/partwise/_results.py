@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._inference.detect import Found, clipped
+from partwise._boxes import corners_of, enclosing
+from partwise._inference.found import Found, clipped
 from partwise._inference.parses import Forest, Parse
 
 
@@ -16,10 +17,13 @@ class Detection:
 
     Attributes:
         label: Its class.
-        xyxy: Its box in the image's pixels, as left, top, right, bottom.
+        xyxy: Its upright box in the image's pixels, as left, top, right, bottom: the least that
+            holds `corners`, clipped to the image.
         confidence: From 0 to 1.
         angle: Degrees counter-clockwise from the examples.
         scale: Its size over that of its class's median example.
+        mirrored: Whether it is a mirror image of the examples, flipped before it was turned.
+        corners: Its rotated box, as four (x, y), clockwise from what is the top left when upright.
     """
 
     label: str
@@ -27,6 +31,8 @@ class Detection:
     confidence: float
     angle: float
     scale: float
+    mirrored: bool
+    corners: tuple[tuple[float, float], ...]
     _root: tuple[Forest, int] = field(repr=False)
 
     @property
@@ -48,17 +54,24 @@ class Detections:
     confidence: NDArray[np.float64]
     angle: NDArray[np.float64]
     scale: NDArray[np.float64]
+    mirrored: NDArray[np.bool_]
+    corners: NDArray[np.float64]
     _roots: list[tuple[Forest, int]] = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, index: int) -> Detection:
-        confidence, angle, scale = (
-            float(column[index]) for column in (self.confidence, self.angle, self.scale)
+        return Detection(
+            label=self.labels[index],
+            xyxy=tuple(self.xyxy[index].tolist()),
+            confidence=float(self.confidence[index]),
+            angle=float(self.angle[index]),
+            scale=float(self.scale[index]),
+            mirrored=bool(self.mirrored[index]),
+            corners=tuple(map(tuple, self.corners[index].tolist())),
+            _root=self._roots[index],
         )
-        box = tuple(self.xyxy[index].tolist())
-        return Detection(self.labels[index], box, confidence, angle, scale, self._roots[index])
 
     def __iter__(self) -> Iterator[Detection]:
         return map(self.__getitem__, range(len(self)))
@@ -93,11 +106,14 @@ def detections(
     """Those of `found`, which come best first, that reach the threshold."""
     confidence = np.exp(-np.logaddexp(0, -found.odds))
     count = np.count_nonzero(confidence >= threshold)
+    corners = corners_of(found.xyxy[:count], found.angle[:count])
     return Detections(
         labels=[names[each] for each in found.label[:count]],
-        xyxy=clipped(found.xyxy[:count], shape),
+        xyxy=clipped(enclosing(corners), shape),
         confidence=confidence[:count],
-        angle=np.zeros(count),
+        angle=found.angle[:count],
         scale=scale[:count],
+        mirrored=found.mirrored[:count],
+        corners=corners,
         _roots=found.roots[:count],
     )

@@ -5,7 +5,10 @@ import threading
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+# Bytes after each array, which a vector may read.
+SPARE = 256
 
 
 class _Buffers(threading.local):
@@ -16,10 +19,10 @@ class _Buffers(threading.local):
 _buffers = _Buffers()
 
 
-def scratch(name: str, shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
+def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An uninitialised array, valid until this thread next asks for the same name."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = _buffers.by_name.get(name)
-    if buffer is None or len(buffer) < size:
-        buffer = _buffers.by_name[name] = np.zeros(size, np.uint8)
+    if buffer is None or len(buffer) < size + SPARE:
+        buffer = _buffers.by_name[name] = np.zeros(size + SPARE, np.uint8)
     return np.ndarray(shape, dtype, buffer)

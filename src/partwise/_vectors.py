@@ -22,6 +22,8 @@ BLOCK_ROWS = 6
 LANES = 16
 # The values that a block of a spread writes.
 RUN = 2 * LANES
+# The sums that a block of the index compares, which is the bits of its result.
+WIDE_RUN = 64
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 
@@ -92,8 +94,7 @@ def multiply_block(_: Any, left: Any, row: Any, packed: Any, block: Any, out: An
             weights = _load(builder, at(2, values[3], loop.index, _I64(0)), pairs)
             for r, total in zip(rows, totals, strict=True):
                 pair = _load(builder, at(0, r, builder.shl(loop.index, _I64(1))), _I32)
-                single = builder.insert_element(ir.Constant(sums, None), pair, _I32(0))
-                repeated = builder.bitcast(_shuffle(builder, single, single, [0] * LANES), pairs)
+                repeated = builder.bitcast(_repeated(builder, pair, sums), pairs)
                 step = _multiply_pairs(builder, repeated, weights)
                 builder.store(builder.add(builder.load(total), step), total)
         for r, total in zip(rows, totals, strict=True):
@@ -151,6 +152,53 @@ def maximum_block(_: Any, maps: Any, window: Any, channel: Any, out: Any, start:
     return types.void(maps, types.UniTuple(types.int64, 4), types.int64, out, types.int64), build
 
 
+def _repeated(builder: Any, value: Any, line: Any) -> Any:
+    one = builder.insert_element(ir.Constant(line, None), value, _I32(0))
+    return _shuffle(builder, one, one, [0] * line.count)
+
+
+@intrinsic
+def exceeding_block(
+    _: Any, source: Any, taps: Any, links: Any, start: Any, floor: Any, bar: Any, out: Any
+) -> Any:
+    """out[i] = sum_j source[taps[j] + start + i] - floor, for WIDE_RUN of i, all in int16.
+
+    j runs over the range `links`. Bit i of the result says whether out[i] > bar[start + i].
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def at(argument: int, index: Any) -> Any:
+            return _pointer(context, builder, signature.args[argument], values[argument], index)
+
+        line, (first, last) = (
+            ir.VectorType(_I16, WIDE_RUN),
+            cgutils.unpack_tuple(builder, values[2]),
+        )
+        total = cgutils.alloca_once_value(builder, _repeated(builder, builder.neg(values[4]), line))
+        with cgutils.for_range(builder, last, start=first) as link:
+            index = builder.add(builder.load(at(1, link.index)), values[3])
+            term = _load(builder, at(0, index), line)
+            builder.store(builder.add(builder.load(total), term), total)
+        _store(builder, builder.load(total), at(6, _I64(0)))
+        above = builder.icmp_signed(
+            ">", builder.load(total), _load(builder, at(5, values[3]), line)
+        )
+        return builder.bitcast(above, _I64)
+
+    pair = types.UniTuple(types.int64, 2)
+    return types.uint64(source, taps, pair, types.int64, types.int16, bar, out), build
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(0))
+
+    return types.int64(types.uint64), build
+
+
 def _spreading(stride: int) -> Any:
     @intrinsic
     def block(_: Any, source: Any, start: Any, taps: Any, costs: Any, out: Any, at: Any) -> Any:
@@ -166,9 +214,7 @@ def _spreading(stride: int) -> Any:
             for tap, cost in zip(*pairs, strict=True):
                 index = builder.add(values[1], tap)
                 read = _load(builder, _pointer(context, builder, source, values[0], index), narrow)
-                cost = builder.sext(cost, wide.element)
-                one = builder.insert_element(ir.Constant(wide, None), cost, _I32(0))
-                every = _shuffle(builder, one, one, [0] * wide.count)
+                every = _repeated(builder, builder.sext(cost, wide.element), wide)
                 terms.append(builder.sub(builder.sext(read, wide), every))
             best = reduce(partial(_maximum, builder), terms)
             place = cgutils.unpack_tuple(builder, values[5])

@@ -17,7 +17,9 @@ def detect(
     output: options.ResultsFile = None,
     threshold: options.Threshold = None,
     scales: options.Scales = None,
+    rotate: options.Rotate = None,
     mirror: options.Mirror = False,
+    exact: options.Exact = False,
     level: Annotated[
         int | None,
         Option(
@@ -36,7 +38,9 @@ def detect(
         model.detect,
         threshold=threshold,
         scales=searched,
+        rotate=options.parsed_rotation(rotate),
         mirror=mirror,
+        exact=exact,
         level=level,
         device=device,
     )

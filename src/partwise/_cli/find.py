@@ -26,7 +26,9 @@ def find(
     output: options.ResultsFile = None,
     threshold: options.Threshold = None,
     scales: options.Scales = None,
+    rotate: options.Rotate = None,
     mirror: options.Mirror = False,
+    exact: options.Exact = False,
     either_polarity: options.EitherPolarity = False,
     seed: options.Seed = 0,
     threads: options.Threads = None,
@@ -40,6 +42,13 @@ def find(
     search = Search(inputs, output, read=crops)
     label = example.resolve().name if example.is_dir() else example.stem
     model = partwise.learn(
-        {label: crops}, seed=seed, scales=searched, mirror=mirror, either_polarity=either_polarity
+        {label: crops},
+        seed=seed,
+        scales=searched,
+        rotate=rotate,
+        mirror=mirror,
+        either_polarity=either_polarity,
     )
-    search.detect(model.labels, partial(model.detect, threshold=threshold, device=device))
+    search.detect(
+        model.labels, partial(model.detect, threshold=threshold, exact=exact, device=device)
+    )

@@ -36,6 +36,7 @@ def learn(
     ] = None,
     seed: options.Seed = 0,
     scales: options.Scales = None,
+    rotate: options.Rotate = None,
     mirror: options.Mirror = False,
     either_polarity: options.EitherPolarity = False,
     edges: Annotated[
@@ -44,6 +45,12 @@ def learn(
             "--edges",
             metavar="DIR",
             help="Use edge leaves, learned from DIR/images and their marks in DIR/boundaries.",
+        ),
+    ] = None,
+    add_to: Annotated[
+        Path | None,
+        Option(
+            "--add-to", metavar="MODEL", readable=False, help="Keep its classes, and add these."
         ),
     ] = None,
     threads: options.Threads = None,
@@ -59,13 +66,15 @@ def learn(
         shots=shots,
         seed=seed,
         scales=searched,
+        rotate=rotate,
         mirror=mirror,
         either_polarity=either_polarity,
         edges=None if edges is None else learn_edges(edges / "images", edges / "boundaries"),
+        add_to=add_to,
     )
     model.save(output)
     classes = terminal.counted(len(model.labels), "class", "classes")
-    terminal.note(f"{classes} learned, written to {output}")
+    terminal.note(f"{classes} {'in all' if add_to else 'learned'}, written to {output}")
 
 
 def _files_read(data: Path, background: Path | None) -> Iterator[Path]:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import partwise
 from partwise._errors import PartwiseError
 from partwise._gpu.devices import detect_on
-from partwise._options import checked_scales
+from partwise._options import checked_rotation, checked_scales
 
 # Paths are `readable=False` to turn off Typer's check, which would stop a batch at one bad file.
 ModelFile = Annotated[
@@ -43,6 +43,14 @@ Scales = Annotated[
         help="Search from MIN times the smallest example's size to MAX times the largest's.",
     ),
 ]
+Rotate = Annotated[
+    float | None,
+    Option("--rotate", metavar="DEG", help="Search this many degrees each way; 180 is any angle."),
+]
+Exact = Annotated[
+    bool,
+    Option("--exact", help="Rank turned and outlined objects by their evidence, not its bound."),
+]
 Mirror = Annotated[bool, Option("--mirror", help="The shapes also occur flipped left to right.")]
 EitherPolarity = Annotated[
     bool, Option("--either-polarity", help="The shapes occur dark on light and light on dark.")
@@ -68,6 +76,10 @@ def parsed_scales(text: str | None) -> tuple[float, float] | None:
     except ValueError:
         raise PartwiseError(f"--scales must be MIN:MAX, such as 0.5:2, not {text!r}") from None
     return checked_scales((least, most))
+
+
+def parsed_rotation(degrees: float | None) -> float | None:
+    return None if degrees is None else checked_rotation(degrees)
 
 
 def parsed_size(text: str) -> tuple[int, int]:

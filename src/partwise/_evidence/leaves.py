@@ -20,3 +20,8 @@ def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray
     if isinstance(filters, patches.Filters):
         return patches.leaf_evidence(filters, pyramid, window)
     return edges.edge_evidence(filters, pyramid, window)
+
+
+def on_blank_paper(filters: Filters) -> NDArray[np.int8]:
+    paper = Pyramid(np.zeros((1, 1), np.uint8), 0)
+    return leaf_evidence(filters, paper, Window(0, 0, 0, 1, 1))[0, 0].copy()

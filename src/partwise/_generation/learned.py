@@ -16,7 +16,7 @@ from partwise._generation.placing import Scene, place, roomy_shape
 from partwise._generation.trees import TreeSampler
 from partwise._inference.parses import Forest
 from partwise._inference.top_down import Nodes
-from partwise._model.detector import Detector
+from partwise._model.detector import Detector, Objects
 from partwise._model.examples import WHITE
 from partwise._model.portraits import Portrait
 
@@ -46,7 +46,7 @@ def sample_learned(
     shape: tuple[int, int] | None,
     rng: np.random.Generator,
 ) -> Scene:
-    objects = [rng.choice(np.flatnonzero(detector.objects.label == each)) for each in labels]
+    objects = [rng.choice(_unturned(detector.objects, each)) for each in labels]
     figures = [_figure(detector, each, sampler.tree(each, rng)) for each in objects]
     extents = [np.array(figure.cover.shape, float) for figure in figures]
     shape = shape or roomy_shape(extents, min(each.median for each in detector.classes))
@@ -60,6 +60,12 @@ def sample_learned(
         boxes.append(box[[1, 0, 3, 2]] + (left, top) * 2)
         trees.append(Forest(parts, np.array([[0.0, 1, left], [1, 0, top]]), shape, tree))
     return Scene(np.rint(image).clip(0, WHITE).astype(np.uint8), np.reshape(boxes, (-1, 4)), trees)
+
+
+def _unturned(objects: Objects, label: int) -> NDArray[np.intp]:
+    """A class's trained objects, or else its upright variants."""
+    own = (objects.label == label) & (objects.turn == 0)
+    return np.flatnonzero(own & (objects.posed == objects.posed[own].all()))
 
 
 def _ground(

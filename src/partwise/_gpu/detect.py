@@ -22,15 +22,12 @@ from partwise._gpu.tensors import upload
 from partwise._gpu.tiles import batches, tiles
 from partwise._gpu.top_down import INDEX, top_down
 from partwise._gpu.verify import Sight, verify
-from partwise._inference.detect import (
-    Found,
-    candidates_of,
-    fits_image,
-    least_for_candidates,
-    winners,
-)
+from partwise._inference.detect import least_for_candidates, winners
+from partwise._inference.found import Found, fits_image
+from partwise._inference.posed import PosedSearch
 from partwise._inference.proposals import in_pixels
 from partwise._inference.tiles import Search, Tile
+from partwise._inference.upright import candidates_of
 from partwise._inference.verify import image_bounds
 from partwise._model.detector import Detector
 from partwise._model.leaves import PATCH_CELLS
@@ -57,12 +54,11 @@ def detect_on_cuda(
     searches: list[Search],
     image: Grey,
     least_odds: float,
-    mirror: bool = False,
 ) -> Found:
     """`detect` on PyTorch's current GPU. It takes the CPU's arguments, but lays out its filters."""
     device = torch.device("cuda", torch.cuda.current_device())
     try:
-        return detect(detector, device, searches, image, least_odds, mirror)
+        return detect(detector, device, searches, image, least_odds)
     except torch.OutOfMemoryError:
         raise PartwiseError(
             f"{torch.cuda.get_device_name()} has too little free memory for this model and image"
@@ -75,23 +71,25 @@ def detect(
     searches: list[Search],
     image: Grey,
     least_odds: float,
-    mirror: bool = False,
 ) -> Found:
     """Detections with log odds of `least_odds` or more, which do not depend on that bound."""
+    if any(isinstance(search, PosedSearch) for search in searches):
+        raise PartwiseError("the GPU searches neither rotations nor outlined classes; use the CPU")
     coarsest = max((search.rung for search in searches), default=0)
     pixels, leaves = upload(image, np.uint8, device), len(detector.leaves)
     least = least_for_candidates(least_odds)
     candidates: list[Found] = []
-    for flipped in (False, True)[: 1 + mirror]:
+    for flipped in sorted({search.flipped for search in searches}):
         pyramid = Pyramid(pixels.flip(1) if flipped else pixels, coarsest)
-        work = (tile for search in searches for tile in tiles(pyramid, search, leaves))
+        own = (search for search in searches if search.flipped == flipped)
+        work = (tile for search in own for tile in tiles(pyramid, search, leaves))
         for batch in batches(work, leaves):
-            candidates += _search(detector, least, pyramid, flipped, batch)
+            candidates += _search(detector, least, pyramid, batch)
     return winners(detector, candidates, least_odds)
 
 
 def _search(
-    detector: Detector, least_odds: float, pyramid: Pyramid, flipped: bool, batch: list[Tile]
+    detector: Detector, least_odds: float, pyramid: Pyramid, batch: list[Tile]
 ) -> Iterator[Found]:
     model = resident(detector, pyramid.octaves[0].device)
     # Nothing is read back until the whole batch is launched, so the host runs ahead of the device.
@@ -111,7 +109,7 @@ def _search(
             kept = (verdicts[:, 4] >= least_odds).nonzero()[:, 0]
             if len(kept):
                 fetched = [each.index_select(0, kept) for each in (verdicts, *forest)]
-                yield _candidates(detector, pyramid.shape, flipped, tile, *fetched)
+                yield _candidates(detector, pyramid.shape, tile, *fetched)
 
 
 def _propose(detector: Detector, model: Resident, pyramid: Pyramid, tile: Tile) -> _Proposed:
@@ -126,7 +124,6 @@ def _propose(detector: Detector, model: Resident, pyramid: Pyramid, tile: Tile) 
 def _candidates(
     detector: Detector,
     shape: tuple[int, ...],
-    flipped: bool,
     tile: Tile,
     verdicts: Tensor,
     *forest: Tensor,
@@ -137,7 +134,6 @@ def _candidates(
     # Selection's order varies from run to run, and competition breaks exact ties by order.
     order = np.lexsort(roots.T[::-1])
     order = order[fits_image(xyxy, shape)[order]]
-    label = detector.objects.label[plan.stages[-1].parts[roots[order, INDEX.value]]]
     trees = Levels(plan, [level[order] for level in levels])
-    scored = Found(xyxy[order], label, numbers[order, 4], [])
-    return candidates_of(tile, shape, flipped, trees, scored)  # type: ignore[arg-type]
+    scored = roots[order, INDEX.value], xyxy[order], numbers[order, 4]
+    return candidates_of(detector.objects, tile, shape, trees, *scored)  # type: ignore[arg-type]

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from partwise._errors import PartwiseError
-from partwise._inference.detect import Found, detect
+from partwise._inference.detect import detect
+from partwise._inference.found import Found
 
 # The oldest GPUs that Triton supports.
 LEAST_CAPABILITY = (8, 0)

@@ -20,7 +20,7 @@ class Resident:
         if isinstance(detector.leaves, Edges):
             raise PartwiseError("the GPU runs no edge leaves; use the CPU")
         self.filters = patches.prepare(detector.leaves, device)
-        self.verifiers = verify.prepare([each.verifier for each in detector.classes], device)
+        self.verifiers = verify.prepare([each.trained for each in detector.classes], device)
         self._leaves, self._classes, self._device = detector.leaves, detector.classes, device
         self._searches: WeakKeyDictionary[Search, tuple[list[Stage], Sought]] = WeakKeyDictionary()
 

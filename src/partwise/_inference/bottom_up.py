@@ -27,21 +27,30 @@ TERMS = 4
 _u = np.uint64  # an unsigned index needs no test for wrapping round, and so vectorises
 
 
-def bottom_up(plan: Plan, leaves: Maps) -> list[Maps]:
+def bottom_up(plan: Plan, leaves: Maps, levels: int | None = None) -> list[Maps]:
     """The evidence of each level, leaves first. The maps' sides are multiples of every step.
 
-    Leaves of 8 bits give parts of 16, and leaves of 32 bits give parts of 32.
+    It stops after `levels` levels. Leaves of 8 bits give parts of 16, and those of 32 of 32.
     """
-    evidence, dtype = [leaves], np.promote_types(leaves.dtype, np.int16).type
-    for height, stage in enumerate(plan.stages):
-        below = evidence[-1]
-        shape = below.shape[1] // stage.stride[0], below.shape[2] // stage.stride[1]
-        spreads = scratch("spreads", (len(stage.source), shape[0] * shape[1]), dtype)
-        _spread(below, stage, spreads)
-        parts = scratch(f"evidence {height}", (len(stage.parts), spreads.shape[1]), dtype)
-        _compose(spreads, shape[1], stage, parts)
-        evidence.append(parts.reshape(-1, *shape))
+    evidence = [leaves]
+    for height, stage in enumerate(plan.stages[:levels]):
+        spreads = spread(stage, evidence[-1])
+        parts = scratch(f"evidence {height}", (len(stage.parts), *spreads.shape[1:]), spreads.dtype)
+        _compose(_flat(spreads), spreads.shape[2], stage, _flat(parts))
+        evidence.append(parts)
     return evidence
+
+
+def spread(stage: Stage, below: Maps, name: str = "spreads") -> Maps:
+    """A stage's spreads, in the scratch of that name."""
+    shape = len(stage.source), below.shape[1] // stage.stride[0], below.shape[2] // stage.stride[1]
+    out = scratch(name, shape, np.promote_types(below.dtype, np.int16))
+    _spread(below, stage, _flat(out))
+    return out
+
+
+def _flat(maps: Maps) -> Maps:
+    return maps.reshape(len(maps), -1)
 
 
 @kernel

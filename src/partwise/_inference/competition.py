@@ -1,9 +1,12 @@
-"""Competition between overlapping detections. It is greedy, and so not exact."""
+"""Competition between overlapping detections. It is greedy, and so not exact.
+
+Boxes are turned about their centres by `angle` degrees.
+"""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from partwise._boxes import Boxes
+from partwise._boxes import Boxes, areas, corners_of, enclosing
 from partwise._vectors import inlined_kernel, kernel
 
 # Two boxes of one class are one object above this intersection over union, and two boxes of
@@ -11,24 +14,27 @@ from partwise._vectors import inlined_kernel, kernel
 SAME_OBJECT, RIVALS = 0.3, 0.45
 # A box is inside another when this share of its area is.
 INSIDE = 0.75
-# Candidates within this many nats of an object's best vote on its box.
-VOTING_RANGE = 2.0
+# Candidates within this many nats of an object's best vote on its box, if they are within this
+# many degrees of it.
+VOTING_RANGE, VOTING_ANGLE = 2.0, 10.0
 
 
 def one_for_each_object(
-    xyxy: Boxes, label: NDArray[np.int32], odds: NDArray[np.float64]
+    xyxy: Boxes, label: NDArray[np.int32], odds: NDArray[np.float64], angle: ArrayLike = 0.0
 ) -> tuple[NDArray[np.intp], Boxes]:
     """The best candidate of each object, best first, and the box that its candidates vote for."""
     order = np.lexsort((label, xyxy[:, 0], xyxy[:, 1], -odds))
     xyxy, label, odds = xyxy[order], label[order], odds[order]
-    better, worse, iou, _, _ = pairs = _overlaps(xyxy)
+    angle = np.broadcast_to(angle, len(odds))[order]
+    better, worse, iou, _, _ = pairs = _overlaps(xyxy, angle)
     same = (label[better] == label[worse]) & (
         (iou > SAME_OBJECT) | (np.maximum(pairs[3], pairs[4]) > INSIDE)
     )
     owner = _owners(len(xyxy), better[same], worse[same])
     behind = odds[owner] - odds
     near = np.arange(len(xyxy)) == owner
-    near[worse[(owner[worse] == better) & (iou > 0.5)]] = True
+    aligned = np.abs((angle[better] - angle[worse] + 180) % 360 - 180) <= VOTING_ANGLE
+    near[worse[(owner[worse] == better) & (iou > 0.5) & aligned]] = True
     votes = np.where(near, (1 - behind / VOTING_RANGE).clip(0), 0)
     sums = np.zeros((len(xyxy), 5))
     np.add.at(sums, owner, votes[:, None] * np.column_stack([xyxy, np.ones(len(xyxy))]))
@@ -37,13 +43,13 @@ def one_for_each_object(
 
 
 def after_rivalry(
-    xyxy: Boxes, label: NDArray[np.int32], odds: NDArray[np.float64]
+    xyxy: Boxes, label: NDArray[np.int32], odds: NDArray[np.float64], angle: ArrayLike = 0.0
 ) -> NDArray[np.float64]:
     """Log odds, once each detection has yielded to likely ones that explain the same ink.
 
     The detections come best first. One that yields ends below even odds, and stays in the list.
     """
-    better, worse, iou, better_inside, worse_inside = _overlaps(xyxy)
+    better, worse, iou, better_inside, worse_inside = _overlaps(xyxy, angle)
     rivals = iou > RIVALS
     other = label[better] != label[worse]
     # A whole explains more ink than its piece, so it wins even if it is the less certain.
@@ -56,12 +62,18 @@ def after_rivalry(
     return np.where(against > 0, np.minimum(odds, 0) - against, odds)
 
 
-def _overlaps(xyxy: Boxes) -> tuple[NDArray[np.intp], NDArray[np.intp], Boxes, Boxes, Boxes]:
+def _overlaps(
+    xyxy: Boxes, angle: ArrayLike
+) -> tuple[NDArray[np.intp], NDArray[np.intp], Boxes, Boxes, Boxes]:
     """Pairs that intersect, in rising order; their IoU; and the share of each in the other."""
-    first, second, shared = _sweep(xyxy, np.argsort(xyxy[:, 1], kind="stable"))
+    corners = corners_of(xyxy, np.broadcast_to(angle, len(xyxy))) if np.any(angle) else None
+    outer = xyxy if corners is None else enclosing(corners)
+    first, second, shared = _sweep(outer, np.argsort(outer[:, 1], kind="stable"))
+    if corners is not None:
+        shared = _shared_areas(corners, first, second)
     order = np.lexsort((second, first))
     first, second, shared = first[order], second[order], shared[order]
-    area = (xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1)
+    area = areas(xyxy)
     iou = shared / (area[first] + area[second] - shared)
     return first, second, iou, shared / area[first], shared / area[second]
 
@@ -92,6 +104,36 @@ def _sweep(
 @inlined_kernel
 def _shared_length(xyxy: Boxes, i: int, j: int, axis: int) -> float:
     return max(0.0, min(xyxy[i, axis + 2], xyxy[j, axis + 2]) - max(xyxy[i, axis], xyxy[j, axis]))
+
+
+@kernel
+def _shared_areas(
+    corners: NDArray[np.float64], first: NDArray[np.intp], second: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    """Of pairs of turned boxes, by cutting the one along each side of the other."""
+    shared, points = np.zeros(len(first)), corners[:, :, 0] + 1j * corners[:, :, 1]
+    # Each cut adds a corner at most, but for rounding.
+    old, new = np.empty(64, np.complex128), np.empty(64, np.complex128)
+    for pair in range(len(first)):
+        knife, count = points[second[pair]], 4
+        for i in range(count):
+            old[i] = points[first[pair], i] - knife[0]
+        for side in range(4):
+            start, along, kept = knife[side - 1] - knife[0], knife[side] - knife[side - 1], 0
+            for i in range(count):
+                a, b = old[i - 1 if i else count - 1], old[i]
+                before = ((a - start) * along.conjugate()).imag
+                here = ((b - start) * along.conjugate()).imag
+                if (before < 0) != (here < 0):
+                    new[kept] = a + (b - a) * before / (before - here)
+                    kept += 1
+                if here >= 0:
+                    new[kept] = b
+                    kept += 1
+            old, new, count = new, old, kept
+        for i in range(count):
+            shared[pair] += (old[i - 1 if i else count - 1].conjugate() * old[i]).imag / 2
+    return shared
 
 
 @kernel

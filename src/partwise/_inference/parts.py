@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from partwise._evidence.fields import Field
 from partwise._evidence.pyramid import Window
 from partwise._inference.bottom_up import Maps, bottom_up
-from partwise._inference.detect import Found, joined
+from partwise._inference.found import Found, joined, unturned
 from partwise._inference.parses import Forest, frame_of
 from partwise._inference.plan import Plan
 from partwise._inference.proposals import select
@@ -122,7 +122,7 @@ def _search(
     frame, steps = frame_of(window, field.cell), plan.steps if hunt.on_lattice else None
     forest = Forest(plan.parts, frame, field.shape, levels, hunt.names, steps)
     roots = [(forest, each) for each in range(len(plane))]
-    found = Found(
+    found = unturned(
         xyxy[:, [1, 0, 3, 2]] * 1.0, parts[plane].astype(np.int32), excess / UNITS_PER_NAT, roots
     )
     kept = shown >= hunt.least_visible * np.bincount(root, minlength=len(plane))

@@ -60,11 +60,18 @@ def propose(filters: Filters, objects: Objects, pyramid: Pyramid, tile: Tile) ->
 
 def locate(plan: Plan, forest: list[Nodes]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Where its visible leaves put each root between the points of its lattice, and their share."""
+    return _mean_origin(*resting_places(plan, forest), forest[0], len(forest[-1].plane))
+
+
+def resting_places(
+    plan: Plan, forest: list[Nodes]
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Each leaf's root, and where the leaf lies from it when no part is displaced, in cells."""
     count = len(forest[-1].plane)
     root, rest = np.arange(count), np.zeros((count, 2))
     for stage, nodes in zip(plan.stages[::-1], forest[-2::-1], strict=True):
         root, rest = _inherit(root, rest, nodes.parent, nodes.link, stage.rest)
-    return _mean_origin(root, rest, forest[0], count)
+    return root, rest
 
 
 def in_pixels(box: NDArray[np.float64], tile: Tile) -> NDArray[np.float64]:

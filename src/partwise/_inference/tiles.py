@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,7 @@ class Search:
     rung: int
     plan: Plan
     margin: NDArray[np.intp]  # (2,) cells around a tile's core, in whole steps of the top lattice
+    flipped: bool = field(default=False, kw_only=True)  # whether in the image's mirror image
 
 
 class Tile(NamedTuple):
@@ -39,17 +40,21 @@ class Tile(NamedTuple):
     core: tuple[int, int, int, int]  # top, bottom, left, right on the window's top lattice
 
 
-def searches_for(detector: Detector, scales: tuple[float, float] | None = None) -> list[Search]:
-    """Searches from `scales[0]` times each class's smallest size to `scales[1]` its largest."""
+def searches_for(
+    detector: Detector, scales: tuple[float, float] | None = None, among: ArrayLike = True
+) -> list[Search]:
+    """For trained objects, from `scales[0]` times a class's least size to `scales[1]` its most."""
     hierarchy, objects = detector.hierarchy, detector.objects
+    if not (among := np.logical_and(among, ~objects.posed)).any():
+        return []
     gauge = Gauge(*np.array([each.gauge for each in detector.classes]).T[:, objects.label, None])
     sizes = np.array([(each.smallest, each.largest) for each in detector.classes])
-    sizes *= scales or detector.scales
+    sizes *= scales or detector.ranges.scales
     cells = np.sqrt(objects.sides.prod(axis=1))[:, None]
-    rungs = np.arange(FINEST_RUNG, nearest_rung(sizes.max() / cells.min()) + 2)
+    rungs = np.arange(FINEST_RUNG, nearest_rung(sizes.max() / cells[among].min()) + 2)
     size = cells * cell_size(rungs)
     least, most = sizes[objects.label].T[:, :, None]
-    wanted = (least / SIZE_SLACK <= size) & (size <= most * SIZE_SLACK)
+    wanted = among[:, None] & (least / SIZE_SLACK <= size) & (size <= most * SIZE_SLACK)
     # A small instance does not need the detail of a large example, which would cost a finer rung.
     # Detailed objects step in only for the sizes that no plainer one of their class covers.
     plain = wanted & (rungs >= gauge.rung(size))

@@ -7,6 +7,7 @@ first alternative; to showing a child, or else to hiding the first; and to the l
 the first place in reading order. A hidden part lies where it is likeliest, as does all below it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,12 +39,19 @@ def top_down(plan: Plan, evidence: list[Maps], objects: Whole, places: Whole) ->
     nobody, shown = np.full(len(objects), -1), np.ones(len(objects), bool)
     scores = evidence[-1][objects, places[:, 0], places[:, 1]].astype(np.int64)
     objects, places = np.ascontiguousarray(objects), np.ascontiguousarray(places)
-    forest = [Nodes(objects, places, scores, shown, nobody, nobody)]
-    for stage, below in zip(plan.stages[::-1], evidence[-2::-1], strict=True):
+    return descended(
+        plan.stages, evidence[:-1], Nodes(objects, places, scores, shown, nobody, nobody)
+    )
+
+
+def descended(stages: Sequence[Stage], evidence: list[Maps], tops: Nodes) -> list[Nodes]:
+    """`tops` and all below them, leaves first. `evidence` has the maps below each stage."""
+    forest = [tops]
+    for stage, below in zip(stages[::-1], evidence[::-1], strict=True):
         parents = forest[-1]
         mixed = len(stage.prior) > len(stage.parts)
         alternatives = _choose(stage, below, parents) if mixed else parents.plane
-        forest.append(_descend(stage, below, parents, alternatives))
+        forest.append(descend(stage, below, parents, alternatives))
     return forest[::-1]
 
 
@@ -58,7 +66,7 @@ def _choose(stage: Stage, below: Maps, parents: Nodes) -> Whole:
             copies = np.full(len(options), n)
             place, shown = parents.place[copies], parents.visible[copies]
             tried = Nodes(options, place, totals, shown, copies, copies)
-            children = _descend(stage, below, tried, options)
+            children = descend(stage, below, tried, options)
             for node, option in enumerate(children.parent):
                 totals[option] += children.evidence[node]
                 if children.visible[node]:
@@ -70,13 +78,13 @@ def _choose(stage: Stage, below: Maps, parents: Nodes) -> Whole:
 @inlined_kernel
 def _cost(stage: Stage, children: Nodes, node: int, parent: Whole) -> int:
     link = children.link[node]
-    top, left = _corner(stage, link, parent[0], parent[1])
+    top, left = corner(stage, link, parent[0], parent[1])
     s, (y, x) = stage.spread[link], children.place[node]
     return stage.row_cost[s, y - top] + stage.column_cost[s, x - left]
 
 
 @inlined_kernel
-def _corner(stage: Stage, link: int, y: int, x: int) -> tuple[int, int]:
+def corner(stage: Stage, link: int, y: int, x: int) -> tuple[int, int]:
     """The first place that a link's child may take, if its parent is at (y, x)."""
     s = stage.spread[link]
     top = (y + stage.shift[link, 0]) * stage.stride[0] + stage.start[s, 0]
@@ -84,7 +92,7 @@ def _corner(stage: Stage, link: int, y: int, x: int) -> tuple[int, int]:
 
 
 @kernel
-def _descend(stage: Stage, below: Maps, parents: Nodes, alternatives: Whole) -> Nodes:
+def descend(stage: Stage, below: Maps, parents: Nodes, alternatives: Whole) -> Nodes:
     count = (stage.first[alternatives + 1] - stage.first[alternatives]).sum()
     plane, place = np.empty(count, np.int64), np.empty((count, 2), np.int64)
     evidence, visible = np.empty(count, np.int64), np.empty(count, np.bool_)
@@ -104,7 +112,7 @@ def _descend(stage: Stage, below: Maps, parents: Nodes, alternatives: Whole) -> 
         eldest = node
         for link in range(first[alternative], first[alternative + 1]):
             s = spread[link]
-            top, left = _corner(stage, link, y, x)
+            top, left = corner(stage, link, y, x)
             child, best = np.uint64(source[s]), -(1 << 62)
             # One key holds the score and both tie-breaks, so the loop has no branch.
             for dy in range(span[s, 0]):
@@ -124,7 +132,7 @@ def _descend(stage: Stage, below: Maps, parents: Nodes, alternatives: Whole) -> 
             if gains[worst] <= 0:
                 break
             link = links[worst]
-            s, (top, left) = spread[link], _corner(stage, link, y, x)
+            s, (top, left) = spread[link], corner(stage, link, y, x)
             place[worst, 0] = top + row_cost[s].argmin()
             place[worst, 1] = left + column_cost[s].argmin()
             evidence[worst], visible[worst], gains[worst] = -miss[link], False, 0

@@ -15,7 +15,18 @@ from partwise._results import Classification, Detections
 Record = dict[str, Any]
 Writer = Callable[[Iterable[Record], TextIO, Sequence[str]], None]
 
-FIELDS = ("image_id", "category_id", "bbox", "score", "file_name", "label", "angle", "scale")
+FIELDS = (
+    "image_id",
+    "category_id",
+    "bbox",
+    "score",
+    "file_name",
+    "label",
+    "angle",
+    "scale",
+    "mirrored",
+    "corners",
+)
 NAMING_FIELDS = ("image_id", "category_id", "score", "file_name", "label")
 
 
@@ -23,14 +34,20 @@ def records(image: CocoImage, found: Detections, category_ids: Mapping[str, Id])
     rows = []
     for each in found:
         for_coco = image.id, category_ids[each.label], xywh_of(each.xyxy), each.confidence
-        for_people = image.file_name, each.label, each.angle, round(each.scale, 3)
-        rows.append(dict(zip(FIELDS, (*for_coco, *for_people), strict=True)))
+        for_people = image.file_name, each.label, _rounded(each.angle), round(each.scale, 3)
+        pose = each.mirrored, [round(value, 2) for corner in each.corners for value in corner]
+        rows.append(dict(zip(FIELDS, (*for_coco, *for_people, *pose), strict=True)))
     return rows
 
 
 def naming(image: CocoImage, result: Classification, category_ids: Mapping[str, Id]) -> Record:
     values = image.id, category_ids[result.label], result.confidence, image.file_name, result.label
     return dict(zip(NAMING_FIELDS, values, strict=True))
+
+
+def _rounded(angle: float) -> float:
+    """Still in (-180, 180], and never minus zero."""
+    return 180.0 if round(angle, 2) == -180 else round(angle, 2) + 0.0
 
 
 def xywh_of(xyxy: Sequence[float]) -> list[float]:

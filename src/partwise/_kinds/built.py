@@ -31,7 +31,8 @@ class Built:
         self._plans: dict[int, Plan] = {}
 
     def detect(self, image: Grey, query: Query) -> Detections:
-        unused = {"scales": query.scales, "mirror": query.mirror, "a GPU": query.device != "cpu"}
+        unused = {"scales": query.scales, "rotate": query.rotate, "mirror": query.mirror}
+        unused["a GPU"] = query.device != "cpu"
         if given := [name for name, value in unused.items() if value]:
             raise PartwiseError(f"a hand-built model cannot be searched with {given[0]}")
         height = len(self.names) - 1 if query.level is None else query.level

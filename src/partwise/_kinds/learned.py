@@ -1,6 +1,7 @@
 """A learned model at work. What only some calls need is imported and built when first asked for."""
 
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -17,16 +18,20 @@ from partwise._evidence.pyramid import Pyramid
 from partwise._generation.placing import Scene
 from partwise._generation.trees import TreeSampler
 from partwise._gpu.devices import detect_on
-from partwise._inference.detect import joined
+from partwise._inference.found import joined
 from partwise._inference.maps import blank_evidence, evidence_map
 from partwise._inference.parts import Hunt, find_parts, names_up_to
 from partwise._inference.plan import Plan, make_plan
+from partwise._inference.posed import PosedSearch
 from partwise._inference.proposals import LEAST_VISIBLE
-from partwise._inference.tiles import Search, searches_for
+from partwise._inference.searches import all_searches
+from partwise._inference.tiles import Search
+from partwise._inference.variants import has_variants
 from partwise._kinds.protocol import Query
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import UNITS_PER_NAT
+from partwise._model.poses import Ranges
 from partwise._model.rungs import cell_size
 from partwise._results import Classification, Detections, detections
 
@@ -36,6 +41,8 @@ if TYPE_CHECKING:
 # Nats a leaf, beyond what a blank page gives: a part with the first is listed, and one with the
 # second has even odds. A patch that matches perfectly has 4.5.
 PART_FLOOR, PART_EVEN = 0.5, 1.5
+# The searches are kept for this many ranges.
+REMEMBERED = 4
 
 
 class Learned:
@@ -43,22 +50,24 @@ class Learned:
         self.data, self.sizes = data, data.hierarchy.sizes
         below = (tuple(f"{h}:{n}" for n in range(size)) for h, size in enumerate(self.sizes[:-1]))
         self.names = (*below, tuple(each.label for each in data.classes))
-        self._filters, self._searches = prepare(data.leaves), searches_for(data)
+        self._filters, self._lock = prepare(data.leaves), threading.Lock()
+        self._prepared: dict[Ranges, tuple[Detector, list[Search]]] = {}
 
     def detect(self, image: Grey, query: Query) -> Detections:
-        detector, searches, threshold = self.data, self._searches, query.threshold
-        if query.scales is not None:
-            detector = replace(detector, scales=query.scales)
-            searches = searches_for(detector)
+        usual, threshold = self.data.ranges, query.threshold
+        rotate = usual.rotate if query.rotate is None else query.rotate
+        ranges = Ranges(query.scales or usual.scales, rotate, usual.mirror or query.mirror)
         if query.level is not None:
-            return self._parts(image, searches, query.level, query)
-        flip = query.mirror and not detector.objects.mirrored.any()
+            return self._parts(image, ranges, query.level, query)
+        detector, searches = self._searches_within(ranges)
+        if query.exact:
+            searches = [
+                replace(s, exact=True) if isinstance(s, PosedSearch) else s for s in searches
+            ]
         # A little lower, so that rounding cannot lose a confidence that equals the threshold.
         least = math.log(min(threshold / (1 - threshold + 1e-15), 1e12)) if threshold else -math.inf
-        found = detect_on(query.device)(
-            detector, self._filters, searches, image, least - 0.01, flip
-        )
-        medians = np.array([each.median for each in detector.classes])[found.label]
+        found = detect_on(query.device)(detector, self._filters, searches, image, least - 0.01)
+        medians = np.array([detector.classes[label].median for label in found.label.tolist()])
         scale = np.sqrt(areas(found.xyxy)) / medians
         return detections(found, self.names[-1], scale, image.shape, threshold)
 
@@ -71,7 +80,7 @@ class Learned:
             self._pyramid(image, self._searches),
             np.full(image.shape, -np.inf, np.float32),
         )
-        for search in self._searches:
+        for search in (each for each in self._searches if not each.flipped):
             parts = np.array([number])
             if height == len(self.sizes) - 1:
                 parts = search.plan.parts[-1]
@@ -94,6 +103,24 @@ class Learned:
             (each.plan, math.prod(shape) / cell_size(each.rung) ** 2) for each in self._searches
         ]
 
+    @property
+    def _searches(self) -> list[Search]:
+        return self._searches_within(self.data.ranges)[1]
+
+    def _searches_within(self, ranges: Ranges) -> tuple[Detector, list[Search]]:
+        """The detector with these ranges, and with any variants that they add."""
+        with self._lock:
+            if ranges not in self._prepared:
+                detector = replace(self.data, ranges=ranges)
+                if not has_variants(detector):
+                    from partwise._learning.variants import with_variants
+
+                    detector = with_variants(detector)
+                if len(self._prepared) == REMEMBERED:
+                    del self._prepared[next(iter(self._prepared))]
+                self._prepared[ranges] = detector, all_searches(detector, self._filters)
+            return self._prepared[ranges]
+
     @cached_property
     def _recogniser(self) -> "Recogniser":
         from partwise._recognition.recogniser import Recogniser
@@ -104,10 +131,11 @@ class Learned:
     def _sampler(self) -> TreeSampler:
         return TreeSampler(self.data.hierarchy, hiding=False)
 
-    def _parts(self, image: Grey, searches: list[Search], height: int, query: Query) -> Detections:
+    def _parts(self, image: Grey, ranges: Ranges, height: int, query: Query) -> Detections:
         """A level's parts, at each resolution at which classes are sought."""
-        if query.mirror or query.device != "cpu":
-            raise PartwiseError("the parts of a level are not sought in mirror images or on a GPU")
+        if query.mirror or query.rotate or query.device != "cpu":
+            raise PartwiseError("the parts of a level are not sought mirrored, turned or on a GPU")
+        searches = list({each.rung: each for each in self._searches_within(ranges)[1]}.values())
         hierarchy = self.data.hierarchy.up_to(height)
         plan = make_plan(hierarchy, range(self.sizes[height]))
         nothing = learned_field(self._filters, Pyramid(np.zeros((1, 1), np.uint8), 0), 0)

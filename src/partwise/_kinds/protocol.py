@@ -18,7 +18,9 @@ class Query(NamedTuple):
 
     threshold: float
     scales: tuple[float, float] | None
+    rotate: float | None
     mirror: bool
+    exact: bool
     level: int | None  # None for the classes
     device: str
 

@@ -41,7 +41,7 @@ def calibrated(
         specimens=survey.specimens,
         examples=sum(not each.mirrored for each in lesson.classes[label]),
     )
-    verifier, proportions = shape.verifier, shape.proportions
+    verifier, proportions = shape.trained, shape.proportions
     weights, bias = verifier.weights.copy(), verifier.bias.copy()
     weights[SCORE] /= TEMPERATURE
     bias[SCORE] = (bias[SCORE] - threshold) / TEMPERATURE

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from partwise._boxes import Boxes, areas, intersections, ious
 from partwise._evidence.leaves import Filters
 from partwise._evidence.pyramid import Pyramid
-from partwise._inference.detect import verified
 from partwise._inference.proposals import propose
 from partwise._inference.tiles import Search, tiles
+from partwise._inference.upright import verified
 from partwise._inference.verify import Features
 from partwise._learning.scenes import Kind, Scene
 from partwise._model.detector import Detector
@@ -72,7 +72,7 @@ def harvest_scene(
 def gather(harvests: Iterable[dict[int, Candidates]], detector: Detector) -> list[Candidates]:
     """Each class's candidates from all scenes, in bounded memory."""
     most = int(np.clip(KEPT // len(detector.classes), FEWEST_KEPT, MOST_KEPT))
-    piles = [[_none(each.verifier.unseen.size)] for each in detector.classes]
+    piles = [[_none(each.trained.unseen.size)] for each in detector.classes]
     for harvest in harvests:
         for label, candidates in harvest.items():
             piles[label].append(candidates)

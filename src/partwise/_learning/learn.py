@@ -1,133 +1,76 @@
-"""Learning from examples, stage by stage: leaves, shared parts, spreads, floors, verifiers."""
+"""Learning from examples: leaves, then trained objects and verifiers, then variants."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from partwise._evidence.leaves import Filters, prepare
-from partwise._inference.tiles import make_search, searches_for
-from partwise._learning import clutter, drills, scoring
-from partwise._learning.adoption import adopt
-from partwise._learning.calibration import calibrated
-from partwise._learning.examples import portrait_of
-from partwise._learning.harvest import Candidates, gather, harvest_scene
+from partwise._errors import PartwiseError
+from partwise._inference.variants import wanted_variants
+from partwise._learning.examples import Example, gauge_of, portrait_of
+from partwise._learning.growth import Stock, merged
 from partwise._learning.leaves import learn_leaves
-from partwise._learning.lesson import Lesson, Options, prepare_lesson
-from partwise._learning.misses import with_misses
-from partwise._learning.objects import learn_objects, sketch_classes
+from partwise._learning.lesson import Options, prepare_lesson, read_examples, with_trials
 from partwise._learning.proportions import proportions_of
-from partwise._learning.scenes import Kind
-from partwise._learning.trials import try_objects, with_floors, with_spreads
-from partwise._model.detector import Detector, Objects, ShapeClass
-from partwise._model.edges import Edges
+from partwise._learning.training import train
+from partwise._learning.variants import variants_for
+from partwise._model.detector import Detector, ShapeClass, length_of
 from partwise._model.examples import Page
-from partwise._model.hierarchy import Hierarchy
-from partwise._model.leaves import Leaves
-from partwise._progress import tracked
-from partwise._threads import in_parallel
+from partwise._model.rungs import shared_rungs
 
-# Warped views that each class's verifier learns from, and more for each adopted instance.
-VIEWS, VIEWS_OF_ADOPTED = 300, 5
-# Of what its worst third lacks, in a drawing and in a photograph. A drawing with a third missing is
-# often another symbol.
-FORGIVENESS = (0.0, 0.8)
+# Training takes seconds for each class. It is left out for more classes than the first at once, and
+# for lone drawings in a model of more than the second.
+MOST_TRAINED, MOST_TRAINED_ALONE = 100, 16
 
 
 def learn_detector(pages: list[Page], background: list[Page], options: Options) -> Detector:
+    base, labels = options.base, sorted({label for page in pages for label in page.labels})
+    old = base.classes if base else ()
+    if known := sorted(set(labels) & {each.label for each in old}):
+        raise PartwiseError(f"the model already has a class {known[0]!r}; give it another name")
+    examples = read_examples(pages, labels, options)
+    new = _untrained(labels, examples, old)
+    wanted_variants((*old, *new), options.ranges)  # refuses ranges that are too wide, early
+
     # A BLAS that shares a sum between threads would make the model depend on their number.
     with threadpool_limits(1):
-        lesson = prepare_lesson(pages, background, options)
-        detector, drilled = _learn_boxes(lesson, *_learn_parts(lesson))
-        return _learn_scores(lesson, detector, drilled, _harvest(lesson, detector))
+        lesson = prepare_lesson(pages, background, options, labels, examples)
+        rng = np.random.default_rng([options.seed, 1])
+        leaves = base.leaves if base else options.leaves or learn_leaves(lesson, rng)
+        stocks = [Stock(base.hierarchy, base.objects)] if base else []
+        if _worth_training(new, len(old), options):
+            trained = train(with_trials(lesson), leaves, new)
+            objects = replace(trained.objects, label=trained.objects.label + len(old))
+            new, stocks = trained.classes, [*stocks, Stock(trained.hierarchy, objects)]
+        classes = (*old, *new)
+        stock = variants_for(leaves, classes, options.ranges, merged(stocks) if stocks else None)
+    return Detector(leaves, *stock, classes, options.ranges)
 
 
-def _learn_parts(lesson: Lesson) -> tuple[Leaves | Edges, Hierarchy, Objects]:
-    seed = lesson.options.seed
-    leaves = lesson.options.leaves or learn_leaves(lesson, np.random.default_rng([seed, 1]))
-    filters = prepare(leaves)
-    sketches = sketch_classes(filters, lesson)
-    hierarchy, objects = learn_objects(sketches)
-    trials = try_objects(filters, hierarchy, sketches, seed, "Learning spreads")
-    hierarchy = with_misses(with_spreads(hierarchy, trials), lesson.textured)
-    trials = try_objects(filters, hierarchy, sketches, seed, "Learning floors")
-    objects = with_floors(filters, hierarchy, objects, trials, lesson.samples, lesson.textured)
-    return leaves, hierarchy, objects
+def _worth_training(new: tuple[ShapeClass, ...], old: int, options: Options) -> bool:
+    if all(each.is_lone_drawing for each in new):
+        return not options.ranges.rotate and len(new) + old <= MOST_TRAINED_ALONE
+    return len(new) <= MOST_TRAINED
 
 
-def _learn_boxes(
-    lesson: Lesson, leaves: Leaves | Edges, hierarchy: Hierarchy, objects: Objects
-) -> tuple[Detector, tuple[drills.Drill, ...]]:
-    labels = range(len(lesson.classes))
-    started = in_parallel(partial(_start_class, lesson, prepare(leaves)), labels)
-    classes, drilled = zip(*tracked(started, len(labels), "Learning boxes"), strict=True)
-    return Detector(leaves, hierarchy, objects, classes, lesson.options.scales), drilled
-
-
-def _learn_scores(
-    lesson: Lesson,
-    detector: Detector,
-    drilled: tuple[drills.Drill, ...],
-    candidates: list[Candidates],
-) -> Detector:
-    classes, filters = detector.classes, prepare(detector.leaves)
-    labels = range(len(classes))
-    surveying = in_parallel(
-        lambda label: scoring.survey(classes[label], drilled[label], candidates[label]),
-        labels,
-    )
-    surveys = list(tracked(surveying, len(labels), "Cross-validating"))
-    adopted = adopt(lesson, candidates, surveys)
-
-    def finish(label: int) -> ShapeClass:
-        shape, drill = classes[label], drilled[label]
-        if more := adopted[label]:
-            rng = np.random.default_rng([lesson.options.seed, 3, label])
-            count = VIEWS_OF_ADOPTED * len(more)
-            stages = drills.stage_views(filters, lesson.studio, more, shape.gauge, count, rng)
-            drill = drills.joined([drill, drills.drill(shape.verifier, stages, rng)])
-        wrong = candidates[label].features[surveys[label].wrong]
-        verifier = scoring.with_score(shape.verifier, drill, wrong)
-        shape = replace(shape, verifier=verifier)
-        return calibrated(shape, lesson, label, candidates[label], surveys[label])
-
-    finished = tracked(in_parallel(finish, labels), len(labels), "Learning scores")
-    return replace(detector, classes=tuple(finished))
-
-
-def _start_class(lesson: Lesson, filters: Filters, label: int) -> tuple[ShapeClass, drills.Drill]:
-    examples, gauge = lesson.classes[label], lesson.gauge(label)
-    rng = np.random.default_rng([lesson.options.seed, 2, label])
-    count = max(VIEWS, len(examples))
-    stages = drills.stage_views(filters, lesson.studio, examples, gauge, count, rng)
-    verifier = drills.learn_corrections(examples, stages, rng)
-    verifier = replace(verifier, forgiveness=FORGIVENESS[gauge.textured])
-    sizes = [example.size for example in examples]
-    shape = ShapeClass(
-        lesson.labels[label],
-        min(sizes),
-        gauge.median,
-        max(sizes),
-        gauge.textured,
-        proportions_of(examples),
-        verifier,
-        tuple(portrait_of(each) for each in examples if not each.mirrored),
-    )
-    return shape, drills.drill(verifier, stages, rng)
-
-
-def _harvest(lesson: Lesson, detector: Detector) -> list[Candidates]:
-    filters = prepare(detector.leaves)
-    every = np.arange(len(detector.objects))
-    on_clutter = [make_search(detector.hierarchy, detector.objects, clutter.RUNG, every)]
-    # Specimens are of the examples' sizes, which the range to be searched need not include.
-    on_specimens, on_pages = searches_for(detector, (0.85, 1.18)), searches_for(detector)
-    searches = {Kind.CLUTTER: on_clutter, Kind.SPECIMENS: on_specimens}
-
-    def run(number: int) -> dict[int, Candidates]:
-        scene = lesson.scenes[number]
-        return harvest_scene(detector, filters, searches.get(scene.kind, on_pages), scene, number)
-
-    count = len(lesson.scenes)
-    return gather(tracked(in_parallel(run, range(count)), count, "Finding rivals"), detector)
+def _untrained(
+    labels: list[str], classes: list[list[Example]], old: tuple[ShapeClass, ...]
+) -> tuple[ShapeClass, ...]:
+    portraits = [tuple(portrait_of(one) for one in each if not one.mirrored) for each in classes]
+    rungs = shared_rungs(np.array(list(map(length_of, portraits))), (each.rung for each in old))
+    shapes = []
+    for label, examples, kept, rung in zip(labels, classes, portraits, rungs.tolist(), strict=True):
+        sizes, gauge = [each.size for each in examples], gauge_of(examples)
+        shape = ShapeClass(
+            label=label,
+            smallest=min(sizes),
+            median=gauge.median,
+            largest=max(sizes),
+            textured=gauge.textured,
+            proportions=proportions_of(examples),
+            verifier=None,
+            portraits=kept,
+            rung=rung,
+        )
+        shapes.append(shape)
+    return tuple(shapes)

@@ -34,9 +34,11 @@ def patches(pyramid: Pyramid, window: Window, signed: bool) -> Patches:
 def learn_leaves(lesson: Lesson, rng: np.random.Generator) -> Leaves:
     """Leaves that describe the examples' patches, as seen against those of the background."""
     signed, inside, around = lesson.signed, [], []
-    for label in np.resize(rng.permutation(len(lesson.classes)), VIEWS).tolist():
-        examples = lesson.classes[label]
-        view = lesson.studio.view(examples[rng.integers(len(examples))], lesson.gauge(label), rng)
+    labels = np.resize(rng.permutation(len(lesson.classes)), VIEWS).tolist()
+    turns = np.radians(lesson.options.ranges.rotate) * np.linspace(-1, 1, VIEWS)
+    for label, turn in zip(labels, turns.tolist(), strict=True):
+        example = lesson.classes[label][rng.integers(len(lesson.classes[label]))]
+        view = lesson.studio.view(example, lesson.gauge(label), rng, turn)
         corner, sides = view.box[:2] - view.box[2:] / 2 - 0.5, view.box[2:] + 1
         window = Window(view.window.rung, *np.rint([*corner, *sides]).astype(int).tolist())
         inside.append(patches(view.pyramid(), window, signed))

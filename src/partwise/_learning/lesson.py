@@ -16,10 +16,19 @@ from partwise._learning.examples import (
     from_page,
     gauge_of,
 )
-from partwise._learning.scenes import Kind, Scene, background_scenes, held, specimen_scenes
+from partwise._learning.scenes import (
+    Kind,
+    Scene,
+    background_scenes,
+    held,
+    rival_scenes,
+    specimen_scenes,
+)
 from partwise._learning.views import Studio
+from partwise._model.detector import Detector
 from partwise._model.edges import Edges
 from partwise._model.examples import Grey, Page
+from partwise._model.poses import Ranges
 from partwise._model.rungs import Gauge
 from partwise._progress import tracked
 from partwise._threads import in_parallel
@@ -41,10 +50,10 @@ class Options:
     complete: bool
     shots: int | None
     seed: int
-    scales: tuple[float, float]
-    mirror: bool
+    ranges: Ranges
     either_polarity: bool
     leaves: Edges | None
+    base: Detector | None  # the model that the classes are added to
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +65,7 @@ class Lesson:
     studio: Studio
     samples: list[tuple[Pyramid, Window]]  # of background, real and drawn
     signed: bool  # whether to tell dark on light from light on dark
+    on_dark: bool  # whether most examples are light on dark
 
     @property
     def textured(self) -> bool:
@@ -66,12 +76,21 @@ class Lesson:
         return gauge_of(self.classes[label])
 
 
-def prepare_lesson(pages: list[Page], background: list[Page], options: Options) -> Lesson:
-    rng = np.random.default_rng([options.seed, 0])
-    labels = sorted({label for page in pages for label in page.labels})
+def read_examples(pages: list[Page], labels: list[str], options: Options) -> list[list[Example]]:
     classes = _examples(pages, labels, options.shots)
-    if options.mirror:
-        classes = [[*each, *(replace(one, mirrored=True) for one in each)] for each in classes]
+    if options.ranges.mirror:
+        return [[*each, *(replace(one, mirrored=True) for one in each)] for each in classes]
+    return classes
+
+
+def prepare_lesson(
+    pages: list[Page],
+    background: list[Page],
+    options: Options,
+    labels: list[str],
+    classes: list[list[Example]],
+) -> Lesson:
+    rng = np.random.default_rng([options.seed, 0])
     examples = [example for each in classes for example in each]
 
     real = [_scene(page, options.complete, labels) for page in pages if page.boxes is not None]
@@ -79,20 +98,29 @@ def prepare_lesson(pages: list[Page], background: list[Page], options: Options) 
     samples = _samples(real, examples, rng)
 
     drawings = list(in_parallel(clutter.drawn_sheet, rng.spawn(DRAWN)))
-    scrambled = in_parallel(partial(clutter.scrambled_sheet, examples), rng.spawn(SCRAMBLED))
     plain = np.mean([each.tones.plain for each in examples]) > 0.5
     on_dark = float(np.mean([each.tones.paper < each.tones.ink for each in examples]))
-    sheets = [clutter.as_seen(sheet, on_dark > 0.5, rng) for sheet in [*drawings, *scrambled]]
+    sheets = [clutter.as_seen(sheet, on_dark > 0.5, rng) for sheet in drawings]
     window = Window(clutter.RUNG, 0, 0, SAMPLE_SIDE, SAMPLE_SIDE)
     drawn = sheets[: DRAWN // 4 if samples else DRAWN]
     samples += [(Pyramid(sheet, clutter.RUNG), window) for sheet in drawn]
 
     studio = Studio(drawings, [scene.read() for scene in real[-2:] if background])
     scenes = [*real, *(held(Kind.CLUTTER, sheet) for sheet in sheets)]
-    scenes += specimen_scenes(classes, studio, rng)
     # In a photograph an object is as often darker than its surroundings as lighter.
     signed = bool(plain and not options.either_polarity and not 0.25 < on_dark < 0.75)
-    return Lesson(options, labels, classes, scenes, studio, samples, signed)
+    return Lesson(options, labels, classes, scenes, studio, samples, signed, on_dark > 0.5)
+
+
+def with_trials(lesson: Lesson) -> Lesson:
+    """With the scenes that only training needs: scrambled strokes, specimens and older classes."""
+    rng, base = np.random.default_rng([lesson.options.seed, 4]), lesson.options.base
+    examples = [example for each in lesson.classes for example in each]
+    sheets = in_parallel(partial(clutter.scrambled_sheet, examples), rng.spawn(SCRAMBLED))
+    scenes = [held(Kind.CLUTTER, clutter.as_seen(each, lesson.on_dark, rng)) for each in sheets]
+    scenes += specimen_scenes(lesson.classes, lesson.studio, rng)
+    scenes += rival_scenes(base.classes if base else ())
+    return replace(lesson, scenes=[*lesson.scenes, *scenes])
 
 
 def _examples(pages: list[Page], labels: list[str], shots: int | None) -> list[list[Example]]:
@@ -103,7 +131,7 @@ def _examples(pages: list[Page], labels: list[str], shots: int | None) -> list[l
     wanted: dict[int, list[tuple[int, int]]] = {}
     for index, each in enumerate(places.values()):
         each = each[:shots]
-        for i in np.unique(np.linspace(0, len(each) - 1, MOST_EXAMPLES).round().astype(int)):
+        for i in np.linspace(0, len(each) - 1, min(len(each), MOST_EXAMPLES)).round().astype(int):
             wanted.setdefault(each[i][0], []).append((each[i][1], index))
 
     classes: list[list[Example]] = [[] for _ in labels]

@@ -1,15 +1,17 @@
 """The images that a model is tried on while it learns, and what is known about each."""
 
 import enum
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from partwise._boxes import Boxes
+from partwise._boxes import Boxes, boxes_about
 from partwise._learning.examples import Example
 from partwise._learning.views import Studio, random_warp
+from partwise._model.detector import ShapeClass
 from partwise._model.examples import Grey, Page
 
 # Small images are packed into sheets of about this side, where more windows fit than in each.
@@ -20,6 +22,8 @@ BACKGROUND_AREA = 4e6
 SHOWINGS, SHOWN, SPECIMEN_AREA = 16, 60, 12e6
 # A specimen has this share of its sides around it.
 SPECIMEN_RIM = 0.4
+# The examples that are shown of each class of an older model.
+RIVALS = 10
 
 
 class Kind(enum.IntEnum):
@@ -88,6 +92,23 @@ def specimen_scenes(
         boxes = np.hstack([centres - half, centres + half])
         scenes.append(held(Kind.SPECIMENS, sheet, boxes, labels, folds))
         start += len(centres)
+    return scenes
+
+
+def rival_scenes(classes: Sequence[ShapeClass]) -> list[Scene]:
+    """The examples of an older model's classes, which are none of the new ones."""
+    shown = []
+    for portrait in (each for shape in classes for each in shape.portraits[:RIVALS]):
+        crop = Image.fromarray(portrait.crop())
+        crop = crop.resize((crop.width << portrait.octave, crop.height << portrait.octave))
+        rim, paper = round(SPECIMEN_RIM * portrait.size), round(portrait.paper)
+        shown.append((np.pad(crop, rim, constant_values=paper), (crop.height, crop.width)))
+    shown.sort(key=lambda each: len(each[0]))
+    scenes, sides = [], np.array([each for _, each in shown], float)
+    for sheet, centres in _packed(image for image, _ in shown):
+        boxes, sides = boxes_about(centres @ (1, 1j), sides[: len(centres)]), sides[len(centres) :]
+        nobody = np.full(len(boxes), -1)
+        scenes.append(held(Kind.SPECIMENS, sheet, boxes, nobody, nobody))
     return scenes
 
 

@@ -47,7 +47,7 @@ class Survey(NamedTuple):
 
 
 def survey(shape: ShapeClass, drill: Drill, candidates: Candidates) -> Survey:
-    prior = shape.verifier.trust * candidates.strength - oddness(shape.proportions, candidates.xyxy)
+    prior = shape.trained.trust * candidates.strength - oddness(shape.proportions, candidates.xyxy)
     likeness, alike = _likeness(drill, candidates.features)
     unlabelled = candidates.status == Status.UNLABELLED
     doubtful = candidates.status == Status.DOUBTFUL
@@ -60,7 +60,7 @@ def survey(shape: ShapeClass, drill: Drill, candidates: Candidates) -> Survey:
             mine = candidates.fold == fold
             others = drill.fold != fold if len(set(drill.fold)) > 1 else drill.fold >= 0
             taught = Drill._make(column[others] for column in drill)
-            verifier = with_score(shape.verifier, taught, candidates.features[found.wrong & ~mine])
+            verifier = with_score(shape.trained, taught, candidates.features[found.wrong & ~mine])
             scores[mine] += score(verifier, candidates.features[mine])
         found = _surveyed(candidates, scores, known)
     return found

@@ -54,9 +54,12 @@ class Studio:
     drawings: list[Grey]  # clutter, black on white
     photographs: list[Grey]  # may be empty
 
-    def view(self, example: Example, gauge: Gauge, rng: np.random.Generator) -> View:
+    def view(
+        self, example: Example, gauge: Gauge, rng: np.random.Generator, turn: float = 0
+    ) -> View:
         """A random view, at a rung where it would be found in a class with that gauge."""
         warp = random_warp(example, rng)
+        warp = warp._replace(matrix=_turning(turn) @ warp.matrix)
         sides = warp.sides(example)
         rung = int(gauge.rung(math.sqrt(sides.prod()) * 2 ** rng.uniform(-0.2, 0.2)))
         sides = sides / cell_size(rung)
@@ -144,7 +147,7 @@ def random_warp(example: Example, rng: np.random.Generator, amount: float = 1.0)
     deviations = np.array([TURN, SHEAR, ASPECT, SCALE]) * amount
     turn, shear, aspect, scale = rng.normal(size=4).clip(-2.5, 2.5) * deviations
     matrix = (
-        np.array([[math.cos(turn), -math.sin(turn)], [math.sin(turn), math.cos(turn)]])
+        _turning(turn)
         @ np.array([[1, 0], [shear, 1]])
         @ np.diag(np.exp([scale + aspect, scale - aspect]))
     )
@@ -159,6 +162,11 @@ def degraded(levels: NDArray[np.number], rng: np.random.Generator) -> Grey:
     blurred = ndimage.gaussian_filter(levels.astype(np.float32), rng.uniform(0, 1.2))
     faded = 160 + (blurred - 160) * rng.uniform(0.25, 0.8)
     return _rounded(faded + rng.uniform(0, 8) * rng.standard_normal(levels.shape, np.float32))
+
+
+def _turning(radians: float) -> NDArray[np.float64]:
+    cosine, sine = math.cos(radians), math.sin(radians)
+    return np.array([[cosine, -sine], [sine, cosine]])
 
 
 def _rounded(levels: NDArray[np.floating]) -> Grey:

@@ -1,6 +1,8 @@
 """Everything that learning produces: leaves, shared parts, objects and their classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +12,12 @@ from partwise._model.edges import Edges
 from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
 from partwise._model.leaves import Leaves
 from partwise._model.portraits import Portrait
-from partwise._model.rungs import Gauge
+from partwise._model.poses import TURNS, Ranges
+from partwise._model.rungs import FINEST_RUNG, Gauge
 
 # The range of sizes, in pixels, that a class may have or be searched at.
 MIN_SIZE, MAX_SIZE = 1.0, 1e5
-# No search goes further than this factor from the examples' sizes.
-MAX_SCALE = 10.0
+COARSEST_RUNG, MAX_ZOOM = 40, 128
 # Rows of `Verifier.weights`: the score, then the corrections to a box.
 SCORE, CORRECTIONS = slice(0, 1), slice(1, 5)
 MAX_BINS = 16
@@ -84,12 +86,14 @@ class ShapeClass:
     largest: float
     textured: bool  # whether its examples are photographs, and not drawings on plain paper
     proportions: Proportions
-    verifier: Verifier
+    verifier: Verifier | None  # None if it has variants and no trained objects
     portraits: tuple[Portrait, ...]
+    rung: int  # of its variants, at its examples' usual size
 
     def __post_init__(self) -> None:
         require(isinstance(self.label, str), f"label {self.label!r} is not text")
         require(len(self.portraits) > 0, f"class {self.label!r} has no examples")
+        require(FINEST_RUNG <= self.rung <= COARSEST_RUNG, f"rung {self.rung} is out of range")
         require(
             MIN_SIZE <= self.smallest <= self.median <= self.largest <= MAX_SIZE,
             f"the sizes of class {self.label!r} are out of order or range",
@@ -99,23 +103,59 @@ class ShapeClass:
     def gauge(self) -> Gauge:
         return Gauge(self.median, self.textured)
 
+    @cached_property
+    def length(self) -> float:
+        return length_of(self.portraits)
+
+    @property
+    def trained(self) -> Verifier:
+        assert self.verifier is not None
+        return self.verifier
+
+    @property
+    def is_lone_drawing(self) -> bool:
+        return len(self.portraits) == 1 and not self.textured
+
+    def is_outlined(self, ranges: Ranges) -> bool:
+        """Whether its examples' outlines verify it, and not its verifier."""
+        return self.verifier is None or (self.is_lone_drawing and ranges.rotate > 0)
+
+
+def length_of(portraits: Sequence[Portrait]) -> float:
+    """The usual longer side, in pixels."""
+    lengths = sorted(float(each.sides.max()) * 2**each.octave for each in portraits)
+    return lengths[len(lengths) // 2]
+
 
 @dataclass(frozen=True, eq=False)
 class Objects:
-    """What goes with each part of the top dictionary. Lengths are in cells, as (y, x)."""
+    """What goes with each part of the top dictionary. Lengths are in cells, as (y, x).
+
+    A *trained* object blends an example with its class, and is upright. A *variant* is one example
+    at one pose.
+    """
 
     label: NDArray[np.int32]  # its class
     portrait: NDArray[np.int32]  # the example that it was learned from, among its class's
     mirrored: NDArray[np.bool_]
-    sides: NDArray[np.float32]  # of its box
+    posed: NDArray[np.bool_]  # whether it is a variant
+    turn: NDArray[np.int32]  # a variant's angle, in steps
+    zoom: NDArray[
+        np.int32
+    ]  # the logarithm of a variant's cells to a pixel of its example, in steps
+    sides: NDArray[np.float32]  # of its box, before it is turned
     centre: NDArray[np.float32]  # of its box, from its root
     floor: NDArray[np.float32]  # evidence above this is proposed
     gain: NDArray[np.float32]  # turns evidence above the floor into a comparable strength
 
     def __post_init__(self) -> None:
         require_array("label", self.label, np.int32, (None,))
-        require_array("portrait", self.portrait, np.int32, (len(self),))
-        require_array("mirrored", self.mirrored, np.bool_, (len(self),))
+        for name in ("portrait", "turn", "zoom"):
+            require_array(name, getattr(self, name), np.int32, (len(self),))
+        for name in ("mirrored", "posed"):
+            require_array(name, getattr(self, name), np.bool_, (len(self),))
+        require((self.turn > -TURNS) & (self.turn < TURNS), "a variant's angle is out of range")
+        require((self.zoom > -MAX_ZOOM) & (self.zoom < MAX_ZOOM), "a zoom is out of range")
         for name in ("sides", "centre"):
             require_array(name, getattr(self, name), np.float32, (len(self), 2))
             require(np.abs(getattr(self, name)) <= MAX_OFFSET, f"{name} is over {MAX_OFFSET}")
@@ -127,6 +167,13 @@ class Objects:
     def __len__(self) -> int:
         return len(self.label)
 
+    def numbers_of(self, keys: NDArray[np.int32]) -> NDArray[np.intp]:
+        """The variant with each label, portrait, mirrored, turn and zoom; -1 if there is none."""
+        own = np.column_stack([self.label, self.portrait, self.mirrored, self.turn, self.zoom])
+        rows = np.flatnonzero(self.posed)
+        known = dict(zip(map(tuple, own[rows].tolist()), rows.tolist(), strict=True))
+        return np.array([known.get(key, -1) for key in map(tuple, keys.tolist())], np.intp)
+
 
 @dataclass(frozen=True, eq=False)
 class Detector:
@@ -134,14 +181,9 @@ class Detector:
     hierarchy: Hierarchy
     objects: Objects
     classes: tuple[ShapeClass, ...]
-    scales: tuple[float, float]  # searched by default: times a class's smallest and largest size
+    ranges: Ranges  # searched by default
 
     def __post_init__(self) -> None:
-        require(
-            len(self.scales) == 2
-            and 1 / MAX_SCALE <= self.scales[0] <= self.scales[1] <= MAX_SCALE,
-            f"scales {self.scales} are out of order or range",
-        )
         require(len(self.leaves) == self.hierarchy.leaves, "the counts of leaves differ")
         require(self.hierarchy.fits(np.int16, 128), "an object has too many leaves")
         require(len(self.objects) == self.hierarchy.sizes[-1], "the counts of objects differ")
@@ -150,10 +192,15 @@ class Detector:
             "objects and classes do not match",
         )
         require(np.diff(self.objects.label) >= 0, "objects are not in the order of their classes")
+        verifiers = {n: each.verifier for n, each in enumerate(self.classes) if each.verifier}
         require(
-            [each.verifier.weights.shape[-1] == len(self.leaves) for each in self.classes],
+            [each.weights.shape[-1] == len(self.leaves) for each in verifiers.values()],
             "a verifier is for other leaves",
         )
+        objects = self.objects
+        for trained in (~objects.posed, ~objects.posed & ~objects.mirrored):
+            labels = set(objects.label[trained].tolist())
+            require(labels == set(verifiers), "trained objects and verifiers do not match")
         counts = np.array([len(each.portraits) for each in self.classes])[self.objects.label]
         portrait = self.objects.portrait
         require((portrait >= 0) & (portrait < counts), "an object is of an unknown example")

@@ -14,7 +14,7 @@ Pairs are (y, x) throughout.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ MAX_STRIDE, MAX_REACH, MAX_OFFSET, MAX_COST, MAX_NATS = 64, 32, 512, 1024, 1e4
 Names = tuple[tuple[str, ...], ...]
 # The name of a part that only carries its one child up a level. Parses show the child instead.
 CARRIER = ""
+_OF_ALTERNATIVES, _OF_LINKS = ("prior", "least"), ("child", "offset", "spread", "miss")
 
 
 def in_units(nats: ArrayLike) -> NDArray[np.int32]:
@@ -95,6 +96,13 @@ class Level:
         """The part that each link belongs to."""
         return np.repeat(self.part, np.diff(self.first))
 
+    def only(self, parts: NDArray[np.intp]) -> "Level":
+        alternatives, mixture = _runs(self.mixture, parts)
+        links, first = _runs(self.first, alternatives)
+        picked = {name: getattr(self, name)[alternatives] for name in _OF_ALTERNATIVES}
+        picked |= {name: getattr(self, name)[links] for name in _OF_LINKS}
+        return replace(self, mixture=mixture, first=first, **picked)
+
     def most(self, of_links: NDArray[np.number], of_alternatives: ArrayLike = 0) -> NDArray:
         """For each part, the greatest sum that one of its alternatives has."""
         sums = np.add.reduceat(of_links, self.first[:-1]) + of_alternatives
@@ -125,6 +133,25 @@ class Level:
         """The first d of each link, and how many there are, each as (links, 2)."""
         free = self.spread > 0
         return free * -self.reach, np.where(free, np.add(self.stride, 2 * self.reach), 1)
+
+
+def chained(levels: Sequence[Level]) -> Level:
+    """One dictionary with the parts of several, which have the same stride, reach and children."""
+    columns = {
+        name: np.concatenate([getattr(each, name) for each in levels])
+        for name in (*_OF_ALTERNATIVES, *_OF_LINKS)
+    }
+    for name in ("mixture", "first"):
+        counts = [np.diff(getattr(each, name)) for each in levels]
+        columns[name] = np.concatenate([[0], *counts]).cumsum(dtype=np.int32)
+    return replace(levels[0], **columns)
+
+
+def _runs(starts: NDArray[np.int32], chosen: NDArray[np.intp]) -> tuple[NDArray, NDArray[np.int32]]:
+    """The members of the chosen runs, and where each run starts among them."""
+    counts = np.diff(starts)[chosen]
+    first = np.concatenate([[0], counts]).cumsum(dtype=np.int32)
+    return np.arange(first[-1]) + np.repeat(starts[chosen] - first[:-1], counts), first
 
 
 class Alternative(NamedTuple):

@@ -54,6 +54,14 @@ class Portrait:
             levels += (1 - self.opacity / np.float32(WHITE)) * np.float32(ground - WHITE)
         return levels.clip(0, WHITE)
 
+    def framed(self) -> tuple[Grey, complex]:
+        """An image whose border's levels may go on outside it, and its box's centre as x + iy."""
+        grey, rim = np.rint(self.on_paper()).astype(np.uint8), 0
+        if self.plain and self.opacity is not None:
+            rim = math.ceil(self.sides.max() / 8)  # so that halvings end in paper too
+            grey = np.pad(grey, rim, constant_values=round(self.paper))
+        return grey, complex(*(self.centre[::-1] + rim))
+
     def crop(self) -> Grey:
         """What its box holds."""
         last = np.subtract(self.grey.shape, 1)

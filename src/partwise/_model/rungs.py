@@ -1,8 +1,10 @@
 """The ladder of resolutions. At rung r a cell, the step of the leaves' lattice, is 2^(r/2) px."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 # Finer cells than these hold nothing that the pixels do not.
 FINEST_RUNG = -1
@@ -11,6 +13,9 @@ FINEST_RUNG = -1
 FEWEST_CELLS, MOST_CELLS, USUAL_RUNG = 8.0, 14.0, 4
 # An instance below the median makes do with this many cells before it takes a finer rung.
 LEAST_CELLS = 3.5
+# A variant's longer side spans about POSED_CELLS. It makes do with anything in POSED_RANGE to share
+# a rung with other classes, since each rung has leaves of its own to compute.
+POSED_CELLS, POSED_RANGE = 11.0, (3.5, 20.0)
 
 
 def cell_size(rung: Any) -> Any:
@@ -19,6 +24,20 @@ def cell_size(rung: Any) -> Any:
 
 def nearest_rung(cell: Any) -> Any:
     return np.maximum(FINEST_RUNG, np.rint(2 * np.log2(cell))).astype(int)
+
+
+def shared_rungs(lengths: NDArray[np.float64], taken: Iterable[int] = ()) -> NDArray[np.intp]:
+    """Few rungs for the variants of shapes of these lengths, starting with those `taken`."""
+    rungs, waiting = np.zeros(len(lengths), np.intp), np.ones(len(lengths), bool)
+    offered = sorted(set(taken))
+    while waiting.any():
+        usual = np.quantile(lengths[waiting], 0.5, method="lower")
+        rung = offered.pop() if offered else int(nearest_rung(usual / POSED_CELLS))
+        cells = lengths / cell_size(rung)
+        served = (cells <= POSED_RANGE[1]) & ((cells >= POSED_RANGE[0]) | (rung == FINEST_RUNG))
+        rungs[waiting & served] = rung
+        waiting &= ~served
+    return rungs
 
 
 class Gauge(NamedTuple):

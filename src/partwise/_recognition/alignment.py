@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._algebra import solved
 from partwise._recognition.glyphs import RADIUS, SIDE
 from partwise._vectors import summing_kernel
 
@@ -77,7 +78,7 @@ def unlikeness(rig: Rig, glyph: Floats, own: Floats, other: Floats) -> float:
         for k in range(len(bend)):
             curvature[k, k] += rig.stiffness[k]
             slope[k] -= rig.stiffness[k] * bend[k]
-        bend += _solved(curvature, slope)
+        bend += solved(curvature, slope)
         sketch = _pooled(_binned(rig, _bent(glyph, rig.fine, bend)), rig.pools[step + 1])
     mine, theirs = sketch.reshape(-1), other[-1].reshape(-1)
     differing, whole = _f(0), _f(1e-6)
@@ -198,22 +199,3 @@ def _normal_equations(rig: Rig, sketch: Floats, target: Floats) -> tuple[Floats,
         along = _product(coarse, _product(sums[3 + axis], rig.coarse))
         slope[axis * count : (axis + 1) * count] = along.reshape(-1)
     return curvature, slope
-
-
-@summing_kernel
-def _solved(lower: Floats, right: Floats) -> Floats:
-    """By Cholesky's method, in place, from the lower triangle of a positive definite matrix."""
-    for i in range(len(right)):
-        for j in range(i + 1):
-            rest = lower[i, j]
-            for k in range(j):
-                rest -= lower[i, k] * lower[j, k]
-            lower[i, j] = rest / lower[j, j] if j < i else np.sqrt(max(rest, _f(1e-12)))
-            if j < i:
-                right[i] -= lower[i, j] * right[j]
-        right[i] /= lower[i, i]
-    for i in range(len(right) - 1, -1, -1):
-        right[i] /= lower[i, i]
-        for j in range(i):
-            right[j] -= lower[i, j] * right[i]
-    return right

@@ -38,7 +38,7 @@ class Recogniser:
         plain = bool(np.mean([each.plain for each in portraits]) > 0.5)
         self._ground = Ground(plain, (1 if lighter else -1) * detector.signed)
         self._rig, self._names = make_rig(detector.signed), [s.label for s in detector.classes]
-        flips = (1, -1)[: 1 + detector.objects.mirrored.any()]
+        flips = (1, -1)[: 1 + detector.ranges.mirror]
         classes = [
             [
                 glyph_of(each.crop()[:, ::flip], self._ground)

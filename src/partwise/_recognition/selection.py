@@ -17,7 +17,8 @@ from partwise._inference.bottom_up import bottom_up
 from partwise._inference.parses import Forest
 from partwise._inference.plan import make_plan
 from partwise._inference.top_down import top_down
-from partwise._learning.objects import MOST_OBJECTS, SPACING, compose
+from partwise._learning.composition import SPACING, compose
+from partwise._learning.objects import MOST_OBJECTS
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import UNITS_PER_NAT
 from partwise._model.rungs import cell_size
@@ -45,7 +46,7 @@ class Selector:
             some = glyphs[:: -(-len(glyphs) // MOST_OBJECTS)]
             profiles += [self._profile(each) for each in some]
             labels += [label] * len(some)
-        hierarchy, centres = compose(profiles, STRIDES, LOSS)
+        hierarchy, centres, _ = compose(profiles, STRIDES, LOSS)
         levels = zip(hierarchy.levels, SPREADS, strict=True)
         stiff = tuple(replace(level, spread=np.full_like(level.spread, s)) for level, s in levels)
         self._plan = make_plan(replace(hierarchy, levels=stiff), range(len(labels)))

@@ -1,0 +1,27 @@
+"""Small linear systems, inside kernels."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._vectors import summing_kernel
+
+Floats = NDArray[np.float32]
+
+
+@summing_kernel
+def solved(lower: Floats, right: Floats) -> Floats:
+    """By Cholesky's method, in place, from the lower triangle of a positive definite matrix."""
+    for i in range(len(right)):
+        for j in range(i + 1):
+            rest = lower[i, j]
+            for k in range(j):
+                rest -= lower[i, k] * lower[j, k]
+            lower[i, j] = rest / lower[j, j] if j < i else np.sqrt(max(rest, np.float32(1e-12)))
+            if j < i:
+                right[i] -= lower[i, j] * right[j]
+        right[i] /= lower[i, i]
+    for i in range(len(right) - 1, -1, -1):
+        right[i] /= lower[i, i]
+        for j in range(i):
+            right[j] -= lower[i, j] * right[i]
+    return right

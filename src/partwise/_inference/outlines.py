@@ -1,0 +1,106 @@
+"""Examples as outlines: points on their edges, and where they have none.
+
+Lengths are in an outline's own *units*, from the centre of its example's box.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._evidence.warps import pyramid_for, warped
+from partwise._model.portraits import Portrait
+from partwise._vectors import kernel
+
+# The most units along an example's longer side, and the units around its box that are looked at.
+LENGTH, RIM = 64, 3
+# More points fit more surely, and take longer.
+POINTS = 80
+# An edge has this share of the example's steepest slope, and a flat place has less than the second.
+EDGE, FLAT = 0.3, 0.15
+# Flat places are kept on a grid of this many points along the longer side.
+GRID = 40
+_PAD = RIM + 5
+_f = np.float32
+
+
+class Outlines(NamedTuple):
+    count: NDArray[np.int64]  # (outlines,) of points
+    points: NDArray[np.float32]  # (outlines, POINTS, 5) x, y, the normal's x, y, and the slope
+    flat: NDArray[np.bool_]  # (outlines, GRID, GRID)
+    sides: NDArray[np.float64]  # (outlines, 2) height and width
+    length: NDArray[np.float64]  # (outlines,) of all edges
+    unit: NDArray[np.float64]  # (outlines,) in the example's pixels
+
+
+def outlines_of(portraits: Sequence[Portrait]) -> Outlines:
+    count = len(portraits)
+    made = Outlines(
+        np.zeros(count, np.int64),
+        np.zeros((count, POINTS, 5), _f),
+        np.zeros((count, GRID, GRID), bool),
+        np.empty((count, 2)),
+        np.empty(count),
+        np.empty(count),
+    )
+    for n, portrait in enumerate(portraits):
+        step = max(1.0, float(portrait.sides.max()) / LENGTH)
+        made.sides[n], made.unit[n] = portrait.sides / step, step * 2**portrait.octave
+        height, width = (np.ceil(made.sides[n]).astype(int) + 2 * _PAD).tolist()
+        grey, centre = portrait.framed()
+        levels = warped(pyramid_for(grey, step), centre, step, (height, width))
+        made.count[n], made.length[n] = _trace(levels, made.sides[n], made.points[n], made.flat[n])
+        # What shows through a cut-out is no part of it.
+        made.flat[n] &= not portrait.cut_out
+    return made
+
+
+@kernel
+def _trace(
+    levels: NDArray[np.float32],
+    sides: NDArray[np.float64],
+    points: NDArray[np.float32],
+    flat: NDArray[np.bool_],
+) -> tuple[int, float]:
+    height, width = levels.shape
+    dx, dy = _slopes(levels)
+    slope = np.sqrt(dx * dx + dy * dy)
+    steepest = slope[_PAD - 1 : 1 - _PAD, _PAD - 1 : 1 - _PAD].max() + _f(1e-6)
+    edges, length = [], 0.0
+    for y in range(_PAD - 1, height + 1 - _PAD):
+        for x in range(_PAD - 1, width + 1 - _PAD):
+            here = slope[y, x]
+            if here < EDGE * steepest:
+                continue
+            i, j = (1, 0) if abs(dy[y, x]) > abs(dx[y, x]) else (0, 1)
+            before, after = slope[y - i, x - j], slope[y + i, x + j]
+            if before < here >= after:
+                nudge = (after - before) / (2 * (2 * here - before - after))
+                at = x + j * nudge + 0.5 - width / 2, y + i * nudge + 0.5 - height / 2
+                edges.append((*at, dx[y, x] / here, dy[y, x] / here, here / steepest))
+                length += here / max(abs(dx[y, x]), abs(dy[y, x]))
+    # Multiples of the golden ratio thin a list evenly, whatever period it has.
+    order = np.argsort(np.arange(len(edges)) * 0.6180339887 % 1)[:POINTS]
+    for n, edge in enumerate(np.sort(order)):
+        points[n, 0], points[n, 1], points[n, 2], points[n, 3], points[n, 4] = edges[edge]
+
+    pitch = (sides.max() + 2 * RIM) / GRID
+    for row, column in np.ndindex(GRID, GRID):
+        v, u = (row + 0.5 - GRID / 2) * pitch, (column + 0.5 - GRID / 2) * pitch
+        if abs(v) <= sides[0] / 2 + RIM and abs(u) <= sides[1] / 2 + RIM:
+            y, x = int(v + height / 2), int(u + width / 2)
+            flat[row, column] = slope[y - 1 : y + 2, x - 1 : x + 2].max() < FLAT * steepest
+    return len(order), length
+
+
+@kernel
+def _slopes(levels: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Central differences, smoothed along the edge so that the steps of pixels do not turn them."""
+    dx, dy = np.zeros_like(levels), np.zeros_like(levels)
+    for d, weight in enumerate((_f(1), _f(4), _f(6), _f(4), _f(1))):
+        for y in range(2, levels.shape[0] - 2):
+            for x in range(2, levels.shape[1] - 2):
+                dx[y, x] += weight * (levels[y + d - 2, x + 1] - levels[y + d - 2, x - 1])
+                dy[y, x] += weight * (levels[y + 1, x + d - 2] - levels[y - 1, x + d - 2])
+    return dx, dy

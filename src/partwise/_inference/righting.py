@@ -1,0 +1,110 @@
+"""Verifying turned instances of a trained class: each is set upright, and searched as usual.
+
+The pieces of the image are laid side by side in a mosaic, at the class's usual size.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._boxes import boxes_about, centres_of
+from partwise._evidence.leaves import Filters
+from partwise._evidence.pyramid import Pyramid, octave_of
+from partwise._evidence.warps import as_grey, degrees_of, warped
+from partwise._inference.fitting import Poses
+from partwise._inference.found import Found, joined
+from partwise._inference.tiles import Search, make_search, tiles
+from partwise._inference.upright import search_upright
+from partwise._model.detector import Detector
+from partwise._model.rungs import cell_size
+
+# A piece has this many times the sides of the class's largest object, and this many cells more.
+SURROUNDINGS, RIM = 1.5, 4
+# The objects that are tried differ from the usual size by up to this factor, or else are nearest.
+SIZES = 1.3
+# A result counts if its centre is within this share of a piece's sides from the piece's.
+CENTRAL = 0.2
+PIECES = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Righting:
+    search: Search
+    piece: tuple[int, int]  # in the mosaic's pixels
+    size: float  # of a usual instance, likewise
+
+
+def make_righting(detector: Detector, label: int) -> Righting:
+    objects, shape = detector.objects, detector.classes[label]
+    rung = int(shape.gauge.rung(shape.median))
+    own = np.flatnonzero((objects.label == label) & ~objects.posed & ~objects.mirrored)
+    cells = shape.median / cell_size(rung)
+    off = np.abs(np.log(objects.sides[own].prod(axis=1) / cells**2)) / 2
+    chosen = own[off <= max(math.log(SIZES), off.min())]
+    # A mosaic is drawn already halved, as often as the rung would halve it.
+    rung -= 2 * octave_of(rung)
+    sides = (SURROUNDINGS * objects.sides[chosen].max(axis=0) + RIM) * cell_size(rung)
+    height, width = np.ceil(sides).astype(int).tolist()
+    search = make_search(detector.hierarchy, objects, rung, chosen)
+    return Righting(search, (height, width), cells * cell_size(rung))
+
+
+def righted(
+    detector: Detector,
+    filters: Filters,
+    least_odds: float,
+    pyramid: Pyramid,
+    righting: Righting,
+    poses: Poses,
+    sizes: NDArray[np.float64],
+) -> Found:
+    """What the trained objects find at `poses` of examples whose sizes, in pixels, are `sizes`."""
+    steps = poses._replace(turn=poses.turn * sizes / righting.size)
+    lots = (
+        Poses._make(each[first : first + PIECES] for each in steps)
+        for first in range(0, len(sizes), PIECES)
+    )
+    return joined(_search(detector, filters, least_odds, pyramid, righting, each) for each in lots)
+
+
+def _search(
+    detector: Detector,
+    filters: Filters,
+    least_odds: float,
+    pyramid: Pyramid,
+    righting: Righting,
+    steps: Poses,
+) -> Found:
+    (height, width), count = righting.piece, len(steps.turn)
+    across = math.ceil(math.sqrt(count * height / width))
+    pieces = np.zeros((math.ceil(count / across) * across, height, width), np.uint8)
+    for n, (centre, step, mirrored) in enumerate(zip(*steps, strict=True)):
+        pieces[n] = as_grey(warped(pyramid, centre, step, righting.piece, mirrored))
+    rows = pieces.reshape(-1, across, height, width).swapaxes(1, 2)
+    mosaic = Pyramid(rows.reshape(-1, across * width), righting.search.rung)
+    found = joined(
+        search_upright(detector, filters, least_odds, mosaic, tile)
+        for tile in tiles(mosaic, righting.search)
+    )
+
+    centre = centres_of(found.xyxy)
+    row, column = (centre.imag // height).astype(int), (centre.real // width).astype(int)
+    middle, piece = (column + 0.5) * width + 1j * (row + 0.5) * height, row * across + column
+    moved = centre - middle
+    kept = (abs(moved.real) <= CENTRAL * width) & (abs(moved.imag) <= CENTRAL * height)
+    kept = np.flatnonzero(kept & (piece >= 0) & (piece < count))
+    found, middle, moved = found.only(kept), middle[kept], moved[kept]
+    origin, step, mirrored = (each[piece[kept]] for each in steps)
+    right, down = np.where(mirrored, -step, step), 1j * step
+    sides = (found.xyxy[:, :1:-1] - found.xyxy[:, 1::-1]) * abs(step)[:, None]
+    xyxy = boxes_about(origin + moved.real * right + moved.imag * down, sides)
+
+    roots = []
+    for n, (forest, root) in enumerate(found.roots):
+        xs, ys = forest.frame - np.outer((middle[n].real, middle[n].imag), (0, 0, 1))
+        frame = xs * right[n] + ys * down[n] + (0, 0, origin[n])
+        frame = np.array([frame.real, frame.imag])
+        roots.append((replace(forest, frame=frame, image_shape=pyramid.shape), root))
+    return Found(xyxy, found.label, found.odds, degrees_of(step), mirrored, roots)

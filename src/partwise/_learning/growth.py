@@ -1,0 +1,27 @@
+"""Joining objects that were learned one lot after another, each on the parts of those before."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise._model.detector import Objects
+from partwise._model.hierarchy import Hierarchy, chained
+
+
+class Stock(NamedTuple):
+    hierarchy: Hierarchy
+    objects: Objects
+
+
+def merged(stocks: Sequence[Stock]) -> Stock:
+    """All the objects, in the order of their classes, over the last one's dictionaries."""
+    columns = {
+        field.name: np.concatenate([getattr(each.objects, field.name) for each in stocks])
+        for field in fields(Objects)
+    }
+    order, last = np.argsort(columns["label"], kind="stable"), stocks[-1].hierarchy
+    top = chained([each.hierarchy.levels[-1] for each in stocks]).only(order)
+    objects = Objects(**{name: column[order] for name, column in columns.items()})
+    return Stock(replace(last, levels=(*last.levels[:-1], top)), objects)

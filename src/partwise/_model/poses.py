@@ -1,0 +1,37 @@
+"""The poses that are searched: ranges, and the steps that cover them.
+
+An example is mirrored first, and then scaled and turned about the centre of its box.
+"""
+
+import math
+from dataclasses import dataclass
+
+from partwise._model.checks import require
+
+# No search goes further than this factor from the examples' sizes.
+MAX_SCALE = 10.0
+# Steps to a whole turn, and to an octave. A tree of parts absorbs the half step that is left; fewer
+# steps make fewer objects, and propose the right one less surely.
+TURNS, ZOOMS = 24, 4
+HALF_TURN = 180.0
+
+
+@dataclass(frozen=True)
+class Ranges:
+    scales: tuple[float, float]  # times a class's smallest size, and times its largest
+    rotate: float = 0.0  # degrees each way
+    mirror: bool = False
+
+    def __post_init__(self) -> None:
+        require(
+            len(self.scales) == 2
+            and 1 / MAX_SCALE <= self.scales[0] <= self.scales[1] <= MAX_SCALE,
+            f"scales {self.scales} are out of order or range",
+        )
+        require(0 <= self.rotate <= HALF_TURN, f"rotation {self.rotate} is out of range")
+
+    @property
+    def turns(self) -> range:
+        """The steps that leave no angle of the range more than half a step away."""
+        most = math.ceil(self.rotate * TURNS / 360 - 0.5)
+        return range(max(-most, 1 - TURNS // 2), most + 1)
