@@ -190,6 +190,37 @@ def exceeding_block(
 
 
 @intrinsic
+def best_product_block(_: Any, maps: Any, site: Any, place: Any, weights: Any, terms: Any) -> Any:
+    """max_i LANES * sum_j weights[j] . maps[site + place[j, :2], place[j, 2], i] + i.
+
+    `maps` is (height, width, pairs, LANES, 2) and `weights` is (terms, 2), both int16; `place` is
+    int8, and j runs over the range `terms`.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def at(argument: int, *index: Any) -> Any:
+            return _pointer(context, builder, signature.args[argument], values[argument], *index)
+
+        sums, pairs, zero = ir.VectorType(_I32, LANES), ir.VectorType(_I16, 2 * LANES), _I64(0)
+        (top, left), (first, last) = (cgutils.unpack_tuple(builder, values[n]) for n in (1, 4))
+        total = cgutils.alloca_once_value(builder, ir.Constant(sums, None))
+        with cgutils.for_range(builder, last, start=first) as term:
+            y, x, pair = (builder.sext(builder.load(at(2, term.index, _I64(n))), _I64) for n in range(3))
+            read = _load(builder, at(0, builder.add(top, y), builder.add(left, x), pair, zero, zero), pairs)
+            both = _repeated(builder, _load(builder, at(3, term.index, zero), _I32), sums)
+            step = _multiply_pairs(builder, builder.bitcast(both, pairs), read)
+            builder.store(builder.add(builder.load(total), step), total)
+        keys = builder.mul(builder.load(total), ir.Constant(sums, [LANES] * LANES))
+        keys = builder.add(keys, ir.Constant(sums, list(range(LANES))))
+        for half in (8, 4, 2, 1):
+            keys = _maximum(builder, keys, _shuffle(builder, keys, keys, [i ^ half for i in range(LANES)]))
+        return builder.sext(builder.extract_element(keys, _I32(0)), _I64)
+
+    pair = types.UniTuple(types.int64, 2)
+    return types.int64(maps, pair, place, weights, pair), build
+
+
+@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The place of the lowest bit that is set."""
 

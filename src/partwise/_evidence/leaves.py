@@ -1,9 +1,10 @@
-"""The leaves of a learned model, patches or edges, behind one pair of functions."""
+"""The leaves of a learned model, patches or edges, behind one set of functions."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise._evidence import edges, patches
+from partwise._evidence.cells import cells
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._model.edges import Edges
 from partwise._model.leaves import Leaves
@@ -20,6 +21,16 @@ def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray
     if isinstance(filters, patches.Filters):
         return patches.leaf_evidence(filters, pyramid, window)
     return edges.edge_evidence(filters, pyramid, window)
+
+
+def cells_and_leaves(
+    filters: Filters, pyramid: Pyramid, window: Window
+) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
+    """The window's cells too, as (height, width, ORIENTATIONS)."""
+    if isinstance(filters, patches.Filters):
+        return patches.cells_and_leaves(filters, pyramid, window)
+    leaves = edges.edge_evidence(filters, pyramid, window)
+    return cells(pyramid, window, signed=False), leaves
 
 
 def on_blank_paper(filters: Filters) -> NDArray[np.int8]:

@@ -48,10 +48,17 @@ def prepare(leaves: Leaves) -> Filters:
 
 def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray[np.int8]:
     """Each leaf's evidence, centred on each cell of the window, as (height, width, leaves)."""
-    grid = cells(pyramid, window.grown(PATCH_CELLS // 2), filters.signed)
+    return cells_and_leaves(filters, pyramid, window)[1]
+
+
+def cells_and_leaves(
+    filters: Filters, pyramid: Pyramid, window: Window
+) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
+    rim = PATCH_CELLS // 2
+    grid = cells(pyramid, window.grown(rim), filters.signed)
     out = scratch("leaves", (window.height * window.width, len(filters.filters) * LANES), np.int8)
     _match_all(grid.reshape(len(grid), -1), filters, out)
-    return out.reshape(window.height, window.width, -1)
+    return grid[rim:-rim, rim:-rim], out.reshape(window.height, window.width, -1)
 
 
 def planes(evidence: NDArray[np.int8]) -> NDArray[np.int8]:

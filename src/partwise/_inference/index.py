@@ -23,6 +23,7 @@ from partwise._scratch import scratch
 from partwise._vectors import WIDE_RUN, exceeding_block, kernel, lowest_bit
 
 NOBODY = -1
+_NEVER = np.iinfo(np.int16).max
 
 
 class Index(NamedTuple):
@@ -57,8 +58,8 @@ def make_index(plan: Plan, floor: NDArray[np.float32]) -> Index:
         np.ravel_multi_index((middle.spread[below], *phase.T), shape), return_inverse=True
     )
     source, *phases = np.unravel_index(keys, shape)
-    miss = np.full(len(keys), np.iinfo(np.int16).max)
-    np.minimum.at(miss, pooled, np.minimum(middle.miss[below], top.miss[above] // counts[above]))
+    miss = np.full(len(keys), _NEVER)
+    np.minimum.at(miss, pooled, np.minimum(_misses(middle)[below], (_misses(top) // counts)[above]))
     pooling = top._replace(
         first=first[top.first],
         spread=pooled,
@@ -92,13 +93,18 @@ def leaders(
     taps = index.pooling.spread * (height * width) + index.pooling.shift @ (width, 1)
     # The strength to beat. Outside `roots` nothing does.
     bar = scratch("bar", (height * width + WIDE_RUN,), np.int16)
-    bar[:] = np.iinfo(np.int16).max
+    bar[:] = _NEVER
     bar[:-WIDE_RUN].reshape(height, width)[roots[0] : roots[1], roots[2] : roots[3]] = 0
     shape = height, width, most
     found = Leaders(np.full(shape, NOBODY, np.int32), np.zeros(shape, np.int16))
     span = roots[0] * width + roots[2], (roots[1] - 1) * width + roots[3]
     _lead(index, upper, pooled.reshape(-1), taps, bar, span, exact, found)
     return found
+
+
+def _misses(stage: Stage) -> NDArray[np.int32]:
+    """What hiding each link's child costs; out of reach where it may not be hidden."""
+    return np.where(np.repeat(stage.spare, np.diff(stage.first)) > 0, stage.miss, _NEVER)
 
 
 def _least_costs(top: Stage, axis: int, start: int, end: int) -> NDArray[np.int16]:
@@ -145,44 +151,3 @@ def _lead(
                     rank -= 1
                 planes[y, x, rank], strengths[y, x, rank] = o, strength
                 bar[root] = strengths[y, x, most - 1]
-
-
-@kernel
-def contenders(
-    found: Leaders,
-    label: NDArray[np.int32],
-    core: tuple[int, int, int, int],
-    most: int,
-    most_of_a_class: int,
-) -> tuple[Whole, Whole]:
-    """The leaders in `core` that few others beat, at their own root and the eight around it."""
-    planes, strengths = found
-    near = np.empty((9 * planes.shape[2], 3), np.int64)
-    seen, chosen = np.empty(len(near), np.int64), []
-    for y in range(core[0], core[1]):
-        for x in range(core[2], core[3]):
-            if planes[y, x, 0] == NOBODY:
-                continue
-            count = 0
-            for dy, dx, rank in np.ndindex(3, 3, planes.shape[2]):
-                plane = planes[y + dy - 1, x + dx - 1, rank]
-                if plane != NOBODY:
-                    near[count, 0] = -strengths[y + dy - 1, x + dx - 1, rank]
-                    near[count, 1], near[count, 2] = plane, dy == 1 and dx == 1
-                    count += 1
-            taken = 0
-            for i in np.argsort(near[:count, 0], kind="mergesort"):
-                plane, kin = near[i, 1], 0
-                for other in seen[:taken]:
-                    kin += most_of_a_class if other == plane else label[other] == label[plane]
-                if kin < most_of_a_class:
-                    if near[i, 2]:
-                        chosen.append((plane, y, x))
-                    seen[taken] = plane
-                    taken += 1
-                    if taken == most:
-                        break
-    plane, place = np.empty(len(chosen), np.int64), np.empty((len(chosen), 2), np.int64)
-    for n in range(len(chosen)):
-        plane[n], place[n, 0], place[n, 1] = chosen[n]
-    return plane, place

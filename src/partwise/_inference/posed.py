@@ -7,17 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._boxes import boxes_about, corners_of, enclosing
-from partwise._evidence.leaves import Filters, leaf_evidence
+from partwise._evidence.leaves import Filters, cells_and_leaves
 from partwise._evidence.patches import planes
 from partwise._evidence.pyramid import Pyramid
 from partwise._evidence.warps import degrees_of, octave_for
 from partwise._inference.fitting import Agreement, Poses, fit
 from partwise._inference.found import Found, fits_image, joined
-from partwise._inference.index import Index, contenders, leaders, lower_levels
+from partwise._inference.index import Index, leaders, lower_levels
 from partwise._inference.outlines import Outlines
 from partwise._inference.parses import Forest, frame_of
 from partwise._inference.proposals import resting_places
 from partwise._inference.righting import Righting, righted
+from partwise._inference.shortlist import STEP, Shortlist, Weights, shortlist
 from partwise._inference.sparse import sparse_top_down
 from partwise._inference.tiles import Search, Tile
 from partwise._inference.top_down import Nodes
@@ -27,9 +28,9 @@ from partwise._model.rungs import cell_size
 
 # The objects that a root keeps, those that a neighbourhood of roots has verified, and those of one
 # class among them. More miss less, and take longer.
-LEADERS, CONTENDERS, OF_A_CLASS = 8, 6, 3
+LEADERS, CONTENDERS, OF_A_CLASS = 32, 3, 2
 # How firmly a parse keeps its variant's angle and scale, as a leaf's squared distance in cells.
-INERTIA = 4.0
+INERTIA, PARSE = 4.0, 0.5
 # The log odds of a perfect fit, and what each kind of disagreement takes off.
 PERFECT, UNFOUND, STRAY, BENT = 8.0, 25.0, 10.0, 2.0
 # An outline with less contrast than this, in grey levels, may be the paper's grain.
@@ -46,6 +47,7 @@ TURNING = 0.5
 @dataclass(frozen=True, eq=False)
 class PosedSearch(Search):
     index: Index
+    weights: Weights
     outlines: Outlines
     outline: NDArray[np.int64]  # of each object sought
     blank: NDArray[np.int8]  # each leaf's evidence on blank paper
@@ -103,15 +105,16 @@ def propose_poses(detector: Detector, filters: Filters, pyramid: Pyramid, tile: 
     search = tile.search
     assert isinstance(search, PosedSearch)
     plan, (top, bottom, left, right) = search.plan, tile.core
-    lower, upper = lower_levels(plan, planes(leaf_evidence(filters, pyramid, tile.window)))
+    cells, leaves = cells_and_leaves(filters, pyramid, tile.window)
+    lower, upper = lower_levels(plan, planes(leaves))
     most = CONTENDERS + min(len(search.rightings), CONTENDERS)
     around = top - 1, bottom + 1, left - 1, right + 1
-    best = leaders(search.index, upper, around, max(most, LEADERS), search.exact)
+    best = leaders(search.index, upper, around, LEADERS, search.exact)
     labels = detector.objects.label[plan.parts[-1]]
-    plane, place = contenders(best, labels, tile.core, most, OF_A_CLASS)
+    plane, place, shift = shortlist(search.weights, cells, best, labels, tile.core, (most, OF_A_CLASS))
     levels = sparse_top_down(plan, lower, upper, plane, place)
 
-    parsed = _poses_of(detector, tile, levels)
+    parsed = _poses_of(detector, tile, levels, shift)
     fitted, agreement = _fitted(search, pyramid, search.outline[plane], parsed, detector.signed)
     forest = Forest(plan.parts, frame_of(tile.window), pyramid.shape, levels)
     return Posed(plan.parts[-1][plane], parsed, fitted, log_odds(agreement), forest)
@@ -123,7 +126,7 @@ def log_odds(agreement: Agreement) -> NDArray[np.float64]:
     return PERFECT - UNFOUND * (1 - found) - STRAY * stray - BENT * bent - faint
 
 
-def _poses_of(detector: Detector, tile: Tile, levels: list[Nodes]) -> Poses:
+def _poses_of(detector: Detector, tile: Tile, levels: list[Nodes], shift) -> Poses:
     """The similarity that best takes each variant's leaves from rest to where they were found."""
     search, objects, leaves = tile.search, detector.objects, levels[0]
     assert isinstance(search, PosedSearch)
@@ -143,7 +146,8 @@ def _poses_of(detector: Detector, tile: Tile, levels: list[Nodes]) -> Poses:
     turn = (mean(rest.conj() * found) + INERTIA) / (mean(rest.conj() * rest) + INERTIA)
     cell = cell_size(search.rung)
     steps = 2 ** (objects.zoom[number] / ZOOMS) * np.exp(-2j * np.pi * objects.turn[number] / TURNS)
-    return Poses(cell * (seen - turn * middle), cell * turn * steps, objects.mirrored[number])
+    rigid = (levels[-1].place * STEP + shift + 0.5 + objects.centre[number]) @ (1j, 1) + complex(tile.window.left, tile.window.top)
+    return Poses(cell * (rigid + PARSE * (seen - turn * middle - rigid)), cell * turn * steps, objects.mirrored[number])
 
 
 def _fitted(

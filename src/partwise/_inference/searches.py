@@ -10,6 +10,7 @@ from partwise._inference.outlines import outlines_of
 from partwise._inference.plan import make_plan
 from partwise._inference.posed import PosedSearch
 from partwise._inference.righting import make_righting
+from partwise._inference.shortlist import make_weights
 from partwise._inference.tiles import Search, searches_for, whole_margin
 from partwise._inference.variants import wanted_variants
 from partwise._model.detector import Detector
@@ -54,6 +55,7 @@ def _posed(detector: Detector, filters: Filters) -> list[PosedSearch]:
             plan,
             whole_margin(plan),
             index=make_index(plan, objects.floor[chosen]),
+            weights=make_weights(objects.patterns.only(chosen)),
             outlines=outlines,
             outline=outline_of[chosen],
             blank=on_blank_paper(filters),

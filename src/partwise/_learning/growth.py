@@ -8,6 +8,7 @@ import numpy as np
 
 from partwise._model.detector import Objects
 from partwise._model.hierarchy import Hierarchy, chained
+from partwise._model.patterns import in_a_row
 
 
 class Stock(NamedTuple):
@@ -20,8 +21,10 @@ def merged(stocks: Sequence[Stock]) -> Stock:
     columns = {
         field.name: np.concatenate([getattr(each.objects, field.name) for each in stocks])
         for field in fields(Objects)
+        if field.name != "patterns"
     }
     order, last = np.argsort(columns["label"], kind="stable"), stocks[-1].hierarchy
     top = chained([each.hierarchy.levels[-1] for each in stocks]).only(order)
-    objects = Objects(**{name: column[order] for name, column in columns.items()})
+    patterns = in_a_row([each.objects.patterns for each in stocks]).only(order)
+    objects = Objects(**{name: each[order] for name, each in columns.items()}, patterns=patterns)
     return Stock(replace(last, levels=(*last.levels[:-1], top)), objects)

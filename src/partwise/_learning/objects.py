@@ -15,6 +15,7 @@ from partwise._learning.lesson import Lesson
 from partwise._learning.views import fitted_view
 from partwise._model.detector import Objects
 from partwise._model.hierarchy import Hierarchy, Level
+from partwise._model.patterns import no_patterns
 from partwise._model.rungs import cell_size
 from partwise._progress import tracked
 from partwise._threads import in_parallel
@@ -91,4 +92,5 @@ def learn_objects(sketches: list[Sketch], given: Sequence[Level]) -> tuple[Hiera
         centre=centres.astype(np.float32),
         floor=np.zeros(len(sketches), np.float32),
         gain=np.ones(len(sketches), np.float32),
+        patterns=no_patterns(len(sketches)),
     )

@@ -12,7 +12,7 @@ from partwise._learning.calibration import calibrated
 from partwise._learning.composition import keeping
 from partwise._learning.harvest import Candidates, gather, harvest_scene
 from partwise._learning.lesson import Lesson
-from partwise._learning.misses import with_misses
+from partwise._learning.misses import with_trained_misses
 from partwise._learning.objects import learn_objects, sketch_classes
 from partwise._learning.scenes import Kind
 from partwise._learning.trials import try_objects, with_floors, with_spreads
@@ -46,7 +46,7 @@ def _learn_parts(lesson: Lesson, filters: Filters) -> tuple[Hierarchy, Objects]:
     sketches = sketch_classes(filters, lesson)
     hierarchy, objects = learn_objects(sketches, given)
     trials = try_objects(filters, hierarchy, sketches, seed, "Learning spreads")
-    hierarchy = keeping(with_misses(with_spreads(hierarchy, trials), lesson.textured), given)
+    hierarchy = keeping(with_trained_misses(with_spreads(hierarchy, trials), lesson.textured), given)
     trials = try_objects(filters, hierarchy, sketches, seed, "Learning floors")
     objects = with_floors(filters, hierarchy, objects, trials, lesson.samples, lesson.textured)
     return hierarchy, objects

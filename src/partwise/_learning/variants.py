@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._evidence.leaves import Filters, leaf_evidence, on_blank_paper, prepare
+from partwise._evidence.leaves import Filters, cells_and_leaves, on_blank_paper, prepare
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._evidence.warps import as_grey, pyramid_for, warped
 from partwise._inference.variants import wanted_variants
@@ -19,6 +19,7 @@ from partwise._model.detector import Detector, Objects, ShapeClass
 from partwise._model.edges import Edges
 from partwise._model.hierarchy import Hierarchy, Level
 from partwise._model.leaves import Leaves
+from partwise._model.patterns import PITCH, Patterns
 from partwise._model.portraits import Portrait
 from partwise._model.poses import TURNS, ZOOMS, Ranges
 from partwise._model.rungs import cell_size
@@ -32,8 +33,10 @@ LOSS, LOSS_A_DOUBLING = (45.0, 60.0), (6.0, 10.0)
 FOUNDERS, BATCH = 2500, 1000
 NO_NEW_PARTS = (1e9, 1e9)
 SPREAD = 0.5
+# The rule for misses. Cheaper ones loosen the index's bound.
+NEEDED, MISS = (1.0, 1.0, 0.6), 1.0
 # A variant proposes from this share of the way between blank paper's evidence and its example's.
-FLOOR = 0.35
+FLOOR, OWN, LOW = 0.2, 0.3, -64
 # A variant is drawn at this rung, with this many cells around its leaves.
 RUNG, SEEN = 4, 4
 
@@ -57,7 +60,6 @@ def variants_for(
     filters, stocks = prepare(leaves), [stock] if stock else []
     doublings = math.log2(min(len(keys) + (len(stock.objects) if stock else 0), FOUNDERS))
     losses = tuple(np.add(LOSS, np.multiply(LOSS_A_DOUBLING, doublings)))
-    textured = bool(np.mean([each.textured for each in classes]) > 0.5)
 
     @lru_cache(maxsize=256)
     def source(label: int, number: int) -> tuple[Pyramid, complex]:
@@ -65,23 +67,24 @@ def variants_for(
         grey, centre = portrait.framed()
         return pyramid_for(grey, float(portrait.sides.max()) / 8), centre
 
-    def grid(key: list[int]) -> Grid:
-        return _grid(filters, classes[key[0]].portraits[key[1]], *source(*key[:2]), *key[2:])
+    def drawn(key: list[int]) -> tuple[Grid, NDArray[np.int16]]:
+        return _drawn(filters, classes[key[0]].portraits[key[1]], *source(*key[:2]), *key[2:])
 
     keys = keys[np.random.default_rng(0).permutation(len(keys))]
     batches = np.split(keys, range(FOUNDERS, len(keys), BATCH))
     for n, batch in enumerate(tracked(batches, len(batches), "Learning poses")):
         batch = np.unique(batch, axis=0)
         given = stocks[-1].hierarchy.levels[:-1] if stocks else ()
-        grids = list(in_parallel(grid, batch.tolist()))
-        made = compose(grids, STRIDES, NO_NEW_PARTS if n else losses, given)
-        hierarchy = keeping(with_misses(_stiffened(made.hierarchy), textured), given)
-        objects = _objects(classes, batch, made._replace(hierarchy=hierarchy), filters)
+        grids, cells = zip(*in_parallel(drawn, batch.tolist()), strict=True)
+        made = compose(list(grids), STRIDES, NO_NEW_PARTS if n else losses, given)
+        hierarchy = keeping(with_misses(_stiffened(made.hierarchy), NEEDED, MISS), given)
+        made, patterns = made._replace(hierarchy=hierarchy), _patterns(grids, cells, made.centres)
+        objects = _objects(classes, batch, made, patterns, filters)
         stocks.append(Stock(hierarchy, objects))
     return merged(stocks)
 
 
-def _grid(
+def _drawn(
     filters: Filters,
     portrait: Portrait,
     pyramid: Pyramid,
@@ -89,7 +92,8 @@ def _grid(
     mirrored: int,
     turn: int,
     zoom: int,
-) -> Grid:
+) -> tuple[Grid, NDArray[np.int16]]:
+    """The leaves' evidence at a variant's sites, and the cells there."""
     cells = 2 ** (zoom / ZOOMS + portrait.octave)  # to a pixel of the portrait
     back = np.exp(2j * np.pi * turn / TURNS)  # from the variant to the example
     half = (cells * portrait.sides + 1) / 2
@@ -105,8 +109,23 @@ def _grid(
     height, width = ((n + 2 * SEEN) * cell for n in span)
     step = (back.conjugate() if mirrored else back) / (cells * cell)
     image = as_grey(warped(pyramid, centre, step, (height, width), bool(mirrored)))
-    evidence = leaf_evidence(filters, Pyramid(image, RUNG), Window(RUNG, SEEN, SEEN, *span))
-    return np.where(inside[..., None], evidence[::SPACING, ::SPACING], np.float32(np.nan))
+    both = cells_and_leaves(filters, Pyramid(image, RUNG), Window(RUNG, SEEN, SEEN, *span))
+    gradients, evidence = (each[::SPACING, ::SPACING] for each in both)
+    return np.where(inside[..., None], evidence, np.float32(np.nan)), gradients[inside]
+
+
+def _patterns(
+    grids: Sequence[Grid], cells: Sequence[NDArray[np.int16]], centres: NDArray[np.float64]
+) -> Patterns:
+    sites = [
+        np.argwhere(~np.isnan(grid[..., 0])) - np.subtract(grid.shape[:2], 1) / 2 + centre / PITCH
+        for grid, centre in zip(grids, centres, strict=True)
+    ]
+    return Patterns(
+        np.cumsum([0, *map(len, sites)], dtype=np.int32),
+        np.rint(np.concatenate(sites)).astype(np.int8),
+        np.concatenate(cells).clip(0, 255).astype(np.uint8),
+    )
 
 
 def _stiffened(hierarchy: Hierarchy) -> Hierarchy:
@@ -115,16 +134,15 @@ def _stiffened(hierarchy: Hierarchy) -> Hierarchy:
 
 
 def _objects(
-    classes: Sequence[ShapeClass], keys: NDArray[np.int32], made: Composition, filters: Filters
+    classes: Sequence[ShapeClass], keys: NDArray[np.int32], made: Composition, patterns: Patterns, filters: Filters
 ) -> Objects:
     label, portrait, mirrored, turn, zoom = np.ascontiguousarray(keys.T)
     portraits = [classes[c].portraits[n] for c, n in zip(label, portrait, strict=True)]
     pixels = np.array([each.sides * 2**each.octave for each in portraits])
-    first, *upper = made.hierarchy.levels
+    first, middle, top = made.hierarchy.levels
     # As much as the index's bound gives, in which any part of level 1 may be hidden.
-    blank = _summed(first, on_blank_paper(filters)).clip(0)
-    for level in upper:
-        blank = _summed(level, blank)
+    blank = _summed(first, on_blank_paper(filters)).clip(LOW)
+    blank = _summed(top, _summed(middle, blank))
     span = np.maximum(made.evidence - blank, 10)
     return Objects(
         label=label,
@@ -135,8 +153,9 @@ def _objects(
         zoom=zoom,
         sides=(pixels * 2 ** (zoom[:, None] / ZOOMS)).astype(np.float32),
         centre=made.centres.astype(np.float32),
-        floor=(blank + FLOOR * span).astype(np.float32),
+        floor=np.maximum(blank + FLOOR * span, OWN * made.evidence).astype(np.float32),
         gain=(1 / span).astype(np.float32),
+        patterns=patterns,
     )
 
 

@@ -11,6 +11,7 @@ from partwise._model.checks import require, require_array
 from partwise._model.edges import Edges
 from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
 from partwise._model.leaves import Leaves
+from partwise._model.patterns import PITCH, Patterns
 from partwise._model.portraits import Portrait
 from partwise._model.poses import TURNS, Ranges
 from partwise._model.rungs import FINEST_RUNG, Gauge
@@ -147,6 +148,7 @@ class Objects:
     centre: NDArray[np.float32]  # of its box, from its root
     floor: NDArray[np.float32]  # evidence above this is proposed
     gain: NDArray[np.float32]  # turns evidence above the floor into a comparable strength
+    patterns: Patterns
 
     def __post_init__(self) -> None:
         require_array("label", self.label, np.int32, (None,))
@@ -163,6 +165,8 @@ class Objects:
             require_array(name, getattr(self, name), np.float32, (len(self),))
         require(self.sides > 0, "an object's side is not positive")
         require(self.gain > 0, "an object's gain is not positive")
+        require(len(self.patterns) == len(self), "the counts of objects and patterns differ")
+        require((np.diff(self.patterns.first) > 0) == self.posed, "a variant has no pattern")
 
     def __len__(self) -> int:
         return len(self.label)
@@ -191,6 +195,9 @@ class Detector:
             np.array_equal(np.unique(self.objects.label), np.arange(len(self.classes))),
             "objects and classes do not match",
         )
+        patterns = self.objects.patterns
+        margins = self.hierarchy.margins.repeat(np.diff(patterns.first), axis=0)
+        require(PITCH * np.abs(patterns.site.astype(int)) <= margins, "a pattern leaves its object")
         require(np.diff(self.objects.label) >= 0, "objects are not in the order of their classes")
         verifiers = {n: each.verifier for n, each in enumerate(self.classes) if each.verifier}
         require(

@@ -97,8 +97,8 @@ class Level:
         return np.repeat(self.part, np.diff(self.first))
 
     def only(self, parts: NDArray[np.intp]) -> "Level":
-        alternatives, mixture = _runs(self.mixture, parts)
-        links, first = _runs(self.first, alternatives)
+        alternatives, mixture = runs(self.mixture, parts)
+        links, first = runs(self.first, alternatives)
         picked = {name: getattr(self, name)[alternatives] for name in _OF_ALTERNATIVES}
         picked |= {name: getattr(self, name)[links] for name in _OF_LINKS}
         return replace(self, mixture=mixture, first=first, **picked)
@@ -147,7 +147,7 @@ def chained(levels: Sequence[Level]) -> Level:
     return replace(levels[0], **columns)
 
 
-def _runs(starts: NDArray[np.int32], chosen: NDArray[np.intp]) -> tuple[NDArray, NDArray[np.int32]]:
+def runs(starts: NDArray[np.int32], chosen: NDArray[np.intp]) -> tuple[NDArray, NDArray[np.int32]]:
     """The members of the chosen runs, and where each run starts among them."""
     counts = np.diff(starts)[chosen]
     first = np.concatenate([[0], counts]).cumsum(dtype=np.int32)

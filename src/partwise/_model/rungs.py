@@ -16,6 +16,8 @@ LEAST_CELLS = 3.5
 # A variant's longer side spans about POSED_CELLS. It makes do with anything in POSED_RANGE to share
 # a rung with other classes, since each rung has leaves of its own to compute.
 POSED_CELLS, POSED_RANGE = 11.0, (3.5, 20.0)
+# Specks that are no more than this share of the classes make do with this many cells.
+SPECKS, SPECK_CELLS = 0.02, 0.5
 
 
 def cell_size(rung: Any) -> Any:
@@ -35,6 +37,8 @@ def shared_rungs(lengths: NDArray[np.float64], taken: Iterable[int] = ()) -> NDA
         rung = offered.pop() if offered else int(nearest_rung(usual / POSED_CELLS))
         cells = lengths / cell_size(rung)
         served = (cells <= POSED_RANGE[1]) & ((cells >= POSED_RANGE[0]) | (rung == FINEST_RUNG))
+        specks = waiting & (cells >= SPECK_CELLS) & (cells < POSED_RANGE[0])
+        served |= specks & (specks.mean() <= SPECKS)
         rungs[waiting & served] = rung
         waiting &= ~served
     return rungs

@@ -1,0 +1,160 @@
+"""From each root's leaders to the few that are verified, by the direct evidence of their patterns.
+
+    direct[object](x) = max_d  (pattern - its mean) . cells(x * step + d) / |pattern - its mean|
+
+over the 4 x 4 cells d of a root. That is the length of the image's projection on the pattern, so an
+object that explains more of the ink has more.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._inference.index import NOBODY, Leaders
+from partwise._inference.top_down import Whole
+from partwise._model.leaves import ORIENTATIONS
+from partwise._model.patterns import PITCH, Patterns
+from partwise._scratch import scratch
+from partwise._vectors import LANES, best_product_block, kernel
+
+STEP = 4
+# Cells are taken two orientations at a time. One more pair holds the sum of all, for the mean.
+PAIRS = ORIENTATIONS // 2 + 1
+# The length of a pattern's weights, in their integers.
+UNIT = 4096
+# An object is dropped below this share of the direct evidence that its own example has.
+LEAST_DIRECT = 0.4
+# Cells under this are left out of a pattern, which saves time.
+SLIGHT = 16
+
+
+class Weights(NamedTuple):
+    """`Patterns`, laid out for the kernel. Object o has the terms `first[o]` to `first[o + 1]`."""
+
+    first: Whole
+    place: NDArray[np.int8]  # (terms, 3) the site and the pair
+    weights: NDArray[np.int16]  # (terms, 2)
+    least: NDArray[np.int32]  # (objects,)
+
+
+class Shortlist(NamedTuple):
+    plane: Whole
+    place: Whole  # (n, 2) on the top lattice
+    shift: Whole  # (n, 2) the best d
+
+
+def make_weights(patterns: Patterns) -> Weights:
+    return Weights(*_weights(patterns.first, patterns.site, patterns.cells))
+
+
+def shortlist(
+    weights: Weights,
+    cells: NDArray[np.int16],
+    found: Leaders,
+    label: NDArray[np.int32],
+    core: tuple[int, int, int, int],
+    most: tuple[int, int],
+) -> Shortlist:
+    """The leaders in `core` that few others beat, at their own root and the eight around it.
+
+    `most` is how many may be chosen there, and how many of one class.
+    """
+    height, width = cells.shape[0] // PITCH, cells.shape[1] // PITCH
+    gathered = scratch("gathered", (height, width, PAIRS, LANES, 2), np.int16)
+    _gather(cells, gathered)
+    keys = _direct(weights, gathered, found.plane)
+    return Shortlist(*_contenders(found.plane, keys, label, core, most))
+
+
+@kernel
+def _weights(
+    first: NDArray[np.int32], site: NDArray[np.int8], cells: NDArray[np.uint8]
+) -> tuple[Whole, NDArray[np.int8], NDArray[np.int16], NDArray[np.int32]]:
+    starts, least = np.zeros(len(first), np.int64), np.empty(len(first) - 1, np.int32)
+    place, weights = np.empty((len(site) * PAIRS, 3), np.int8), np.empty((len(site) * PAIRS, 2), np.int16)
+    count = 0
+    for o in range(len(least)):
+        own = cells[first[o] : first[o + 1]]
+        own = np.where(own < SLIGHT, 0.0, own)
+        mean = own.mean()
+        length = np.sqrt(((own - mean) ** 2).sum()) + 1
+        least[o] = LEAST_DIRECT * length * UNIT
+        for n, pair in np.ndindex(len(own), PAIRS):
+            a, b = (own[n, 2 * pair], own[n, 2 * pair + 1]) if pair < PAIRS - 1 else (-mean, 0.0)
+            if a or b:
+                place[count, :2], place[count, 2] = site[first[o] + n], pair
+                weights[count, 0] = round(a * UNIT / length)
+                weights[count, 1] = round(b * UNIT / length)
+                count += 1
+        starts[o + 1] = count
+    return starts, place[:count].copy(), weights[:count].copy(), least
+
+
+@kernel
+def _gather(cells: NDArray[np.int16], out: NDArray[np.int16]) -> None:
+    """For each site and pair, the 4 x 4 cells from that site on. The last sites have none."""
+    height, width, _ = cells.shape
+    pairs = np.empty((height, PAIRS, width), np.uint32)
+    for y in range(height):
+        for x in range(width):
+            total = 0
+            for pair in range(PAIRS - 1):
+                a, b = np.uint32(cells[y, x, 2 * pair]), np.uint32(cells[y, x, 2 * pair + 1])
+                pairs[y, pair, x] = a | b << 16
+                total += a + b
+            pairs[y, PAIRS - 1, x] = total
+    wide, lanes = pairs.view(np.uint64), out.reshape(*out.shape[:3], -1).view(np.uint64)
+    for y in range(len(out) - 1):
+        for x in range(out.shape[1] - 1):
+            for pair in range(PAIRS):
+                for dy in range(STEP):
+                    lanes[y, x, pair, 2 * dy] = wide[PITCH * y + dy, pair, x]
+                    lanes[y, x, pair, 2 * dy + 1] = wide[PITCH * y + dy, pair, x + 1]
+
+
+@kernel
+def _direct(weights: Weights, gathered: NDArray[np.int16], planes: NDArray[np.int32]) -> Whole:
+    """Each leader's direct evidence times LANES, plus its d; 0 where it has too little."""
+    keys, (first, place, terms, least) = np.zeros(planes.shape, np.int64), weights
+    for y, x, rank in np.ndindex(planes.shape):
+        o = planes[y, x, rank]
+        if o != NOBODY:
+            site = y * STEP // PITCH, x * STEP // PITCH
+            key = best_product_block(gathered, site, place, terms, (first[o], first[o + 1]))
+            keys[y, x, rank] = key if key // LANES >= least[o] else 0
+    return keys
+
+
+@kernel
+def _contenders(
+    planes: NDArray[np.int32],
+    keys: Whole,
+    label: NDArray[np.int32],
+    core: tuple[int, int, int, int],
+    most: tuple[int, int],
+) -> tuple[Whole, Whole, Whole]:
+    left, seen, chosen = np.empty((3, 3, keys.shape[2]), np.int64), np.empty(most[0], np.int64), []
+    for y in range(core[0], core[1]):
+        for x in range(core[2], core[3]):
+            if planes[y, x, 0] == NOBODY:
+                continue
+            left[:], taken = keys[y - 1 : y + 2, x - 1 : x + 2], 0
+            while taken < most[0] and left[1, 1].max() > 0:
+                at, rank = divmod(left.argmax(), keys.shape[2])
+                dy, dx = divmod(at, 3)
+                plane, key, kin = planes[y + dy - 1, x + dx - 1, rank], left[dy, dx, rank], 0
+                left[dy, dx, rank] = 0
+                for other in seen[:taken]:
+                    kin += most[1] if other == plane else label[other] == label[plane]
+                if kin < most[1]:
+                    if dy == dx == 1:
+                        chosen.append((np.int64(plane), y, x, key % LANES))
+                    seen[taken] = plane
+                    taken += 1
+    plane_of, place = np.empty(len(chosen), np.int64), np.empty((len(chosen), 2), np.int64)
+    shift = np.empty_like(place)
+    for n in range(len(chosen)):
+        plane_of[n], place[n, 0], place[n, 1], lane = chosen[n]
+        shift[n, 0], shift[n, 1] = divmod(lane, STEP)
+    return plane_of, place, shift

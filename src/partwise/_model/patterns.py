@@ -1,0 +1,54 @@
+"""Direct evidence for variants (Yuille and Mottaghi, section 6.3): the cells under their leaves.
+
+Shared leaves are too coarse to tell a thousand shapes apart, and these are not.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._model.checks import require, require_array
+from partwise._model.hierarchy import runs
+from partwise._model.leaves import ORIENTATIONS
+
+# Sites are this many cells apart, as leaves are.
+PITCH = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Patterns:
+    """Object o has the sites `first[o]` to `first[o + 1]`. A trained object has none."""
+
+    first: NDArray[np.int32]  # (objects + 1,)
+    site: NDArray[np.int8]  # (sites, 2) from the root, in steps of PITCH
+    cells: NDArray[np.uint8]  # (sites, ORIENTATIONS)
+
+    def __post_init__(self) -> None:
+        require_array("first", self.first, np.int32, (None,))
+        require_array("site", self.site, np.int8, (None, 2))
+        require_array("cells", self.cells, np.uint8, (len(self.site), ORIENTATIONS))
+        require(len(self.first) > 1, "there are no patterns")
+        require(self.first[[0, -1]] == (0, len(self.site)), "patterns and sites do not add up")
+        require(self.first[1:] >= self.first[:-1], "patterns are out of order")
+
+    def __len__(self) -> int:
+        return len(self.first) - 1
+
+    def only(self, objects: NDArray[np.intp]) -> "Patterns":
+        sites, first = runs(self.first, objects)
+        return Patterns(first, self.site[sites], self.cells[sites])
+
+
+def no_patterns(objects: int) -> Patterns:
+    nothing = np.empty((0, 2), np.int8), np.empty((0, ORIENTATIONS), np.uint8)
+    return Patterns(np.zeros(objects + 1, np.int32), *nothing)
+
+
+def in_a_row(lots: Sequence[Patterns]) -> Patterns:
+    return Patterns(
+        np.concatenate([[0], *(np.diff(each.first) for each in lots)]).cumsum(dtype=np.int32),
+        np.concatenate([each.site for each in lots]),
+        np.concatenate([each.cells for each in lots]),
+    )
