@@ -9,6 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 
 # Bytes after each array, which a vector may read.
 SPARE = 256
+# Arrays start on a cache line.
+LINE = 64
 
 
 class _Buffers(threading.local):
@@ -24,5 +26,6 @@ def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]
     size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = _buffers.by_name.get(name)
     if buffer is None or len(buffer) < size + SPARE:
-        buffer = _buffers.by_name[name] = np.zeros(size + SPARE, np.uint8)
+        buffer = np.zeros(size + SPARE + LINE, np.uint8)
+        buffer = _buffers.by_name[name] = buffer[-buffer.ctypes.data % LINE :]
     return np.ndarray(shape, dtype, buffer)

@@ -159,11 +159,12 @@ def _repeated(builder: Any, value: Any, line: Any) -> Any:
 
 @intrinsic
 def exceeding_block(
-    _: Any, source: Any, taps: Any, links: Any, start: Any, floor: Any, bar: Any, out: Any
+    _: Any, source: Any, taps: Any, links: Any, start: Any, least: Any, bar: Any, out: Any
 ) -> Any:
-    """out[i] = sum_j source[taps[j] + start + i] - floor, for WIDE_RUN of i, all in int16.
+    """out[i] = sum_j source[taps[j] + start + i] - least[1], for WIDE_RUN of i, all in int16.
 
-    j runs over the range `links`. Bit i of the result says whether out[i] > bar[start + i].
+    j runs over the range `links`. Bit i of the result says whether the sum is above least[0], and
+    out[i] above bar[start + i].
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -174,27 +175,27 @@ def exceeding_block(
             ir.VectorType(_I16, WIDE_RUN),
             cgutils.unpack_tuple(builder, values[2]),
         )
-        total = cgutils.alloca_once_value(builder, _repeated(builder, builder.neg(values[4]), line))
+        total = cgutils.alloca_once_value(builder, ir.Constant(line, None))
         with cgutils.for_range(builder, last, start=first) as link:
             index = builder.add(builder.load(at(1, link.index)), values[3])
             term = _load(builder, at(0, index), line)
             builder.store(builder.add(builder.load(total), term), total)
-        _store(builder, builder.load(total), at(6, _I64(0)))
-        above = builder.icmp_signed(
-            ">", builder.load(total), _load(builder, at(5, values[3]), line)
-        )
-        return builder.bitcast(above, _I64)
+        floor, tail = (_repeated(builder, v, line) for v in cgutils.unpack_tuple(builder, values[4]))
+        strength = builder.sub(builder.load(total), tail)
+        _store(builder, strength, at(6, _I64(0)))
+        stronger = builder.icmp_signed(">", strength, _load(builder, at(5, values[3]), line))
+        above = builder.icmp_signed(">", builder.load(total), floor)
+        return builder.bitcast(builder.and_(above, stronger), _I64)
 
     pair = types.UniTuple(types.int64, 2)
-    return types.uint64(source, taps, pair, types.int64, types.int16, bar, out), build
+    return types.uint64(source, taps, pair, types.int64, least, bar, out), build
 
 
 @intrinsic
-def best_product_block(_: Any, maps: Any, site: Any, place: Any, weights: Any, terms: Any) -> Any:
-    """max_i LANES * sum_j weights[j] . maps[site + place[j, :2], place[j, 2], i] + i.
+def best_product_block(_: Any, source: Any, start: Any, taps: Any, weights: Any, terms: Any) -> Any:
+    """max_i LANES * sum_j weights[j] . source[start + taps[j], i] + i, for j in the range `terms`.
 
-    `maps` is (height, width, pairs, LANES, 2) and `weights` is (terms, 2), both int16; `place` is
-    int8, and j runs over the range `terms`.
+    `source` is (any, LANES, 2) and `weights` is (any, 2), both int16. `taps` are int32.
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -202,11 +203,11 @@ def best_product_block(_: Any, maps: Any, site: Any, place: Any, weights: Any, t
             return _pointer(context, builder, signature.args[argument], values[argument], *index)
 
         sums, pairs, zero = ir.VectorType(_I32, LANES), ir.VectorType(_I16, 2 * LANES), _I64(0)
-        (top, left), (first, last) = (cgutils.unpack_tuple(builder, values[n]) for n in (1, 4))
+        first, last = cgutils.unpack_tuple(builder, values[4])
+        origin = builder.bitcast(at(0, values[1], zero, zero), pairs.as_pointer())
         total = cgutils.alloca_once_value(builder, ir.Constant(sums, None))
         with cgutils.for_range(builder, last, start=first) as term:
-            y, x, pair = (builder.sext(builder.load(at(2, term.index, _I64(n))), _I64) for n in range(3))
-            read = _load(builder, at(0, builder.add(top, y), builder.add(left, x), pair, zero, zero), pairs)
+            read = _load(builder, builder.gep(origin, [builder.load(at(2, term.index))]), pairs)
             both = _repeated(builder, _load(builder, at(3, term.index, zero), _I32), sums)
             step = _multiply_pairs(builder, builder.bitcast(both, pairs), read)
             builder.store(builder.add(builder.load(total), step), total)
@@ -217,7 +218,7 @@ def best_product_block(_: Any, maps: Any, site: Any, place: Any, weights: Any, t
         return builder.sext(builder.extract_element(keys, _I32(0)), _I64)
 
     pair = types.UniTuple(types.int64, 2)
-    return types.int64(maps, pair, place, weights, pair), build
+    return types.int64(source, types.int64, taps, weights, pair), build
 
 
 @intrinsic

@@ -40,6 +40,17 @@ def cells(pyramid: Pyramid, window: Window, signed: bool) -> NDArray[np.int16]:
 
 
 @kernel
+def hush(grid: NDArray[np.int16], least: int) -> None:
+    """Blank the cells in which no orientation reaches `least`."""
+    for y, x in np.ndindex(grid.shape[:2]):
+        most = np.int16(0)
+        for o in range(ORIENTATIONS):
+            most = max(most, grid[y, x, o])
+        for o in range(ORIENTATIONS):
+            grid[y, x, o] *= most >= least
+
+
+@kernel
 def _gradients(
     samples: NDArray[np.float32],
     y: int,

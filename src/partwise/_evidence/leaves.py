@@ -11,6 +11,9 @@ from partwise._model.leaves import Leaves
 
 Filters = patches.Filters | NDArray[np.int8]
 
+# Variants take cells under this for blank paper. That makes grain free, and loses very faint ink.
+QUIET = 48
+
 
 def prepare(leaves: Leaves | Edges) -> Filters:
     return edges.edge_table(leaves) if isinstance(leaves, Edges) else patches.prepare(leaves)
@@ -26,9 +29,9 @@ def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray
 def cells_and_leaves(
     filters: Filters, pyramid: Pyramid, window: Window
 ) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
-    """The window's cells too, as (height, width, ORIENTATIONS)."""
+    """What variants are matched on. The cells are as (height, width, ORIENTATIONS)."""
     if isinstance(filters, patches.Filters):
-        return patches.cells_and_leaves(filters, pyramid, window)
+        return patches.cells_and_leaves(filters, pyramid, window, QUIET)
     leaves = edges.edge_evidence(filters, pyramid, window)
     return cells(pyramid, window, signed=False), leaves
 

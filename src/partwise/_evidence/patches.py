@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._evidence.cells import cells
+from partwise._evidence.cells import cells, hush
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._model.leaves import (
     FULL_EVIDENCE,
@@ -52,10 +52,12 @@ def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray
 
 
 def cells_and_leaves(
-    filters: Filters, pyramid: Pyramid, window: Window
+    filters: Filters, pyramid: Pyramid, window: Window, quiet: int = 0
 ) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
     rim = PATCH_CELLS // 2
     grid = cells(pyramid, window.grown(rim), filters.signed)
+    if quiet:
+        hush(grid, quiet)
     out = scratch("leaves", (window.height * window.width, len(filters.filters) * LANES), np.int8)
     _match_all(grid.reshape(len(grid), -1), filters, out)
     return grid[rim:-rim, rim:-rim], out.reshape(window.height, window.width, -1)

@@ -70,7 +70,7 @@ def fit(
 ) -> Agreement:
     """Move `poses`, each up to about its `reach` in units, to where its outline fits best."""
     figures = np.zeros((4, len(which)), _f)
-    terms, seen = np.zeros((POINTS, UNKNOWNS), _f), np.empty((POINTS, 3), _f)
+    terms, seen = np.zeros((UNKNOWNS, POINTS), _f), np.empty((POINTS, 3), _f)
     waves = np.empty((POINTS, len(WAVES)), _f)
     for n, o in enumerate(which):
         points, half = outlines.points[o, : outlines.count[o]], outlines.sides[o].max() / 2 + RIM
@@ -83,7 +83,7 @@ def fit(
             if step == RIGID - 1 and seen[: len(points), 1].sum() < HOPELESS * len(points):
                 hopeful = False
                 break
-            change = _step(terms[: len(points)], seen, shape, POSE if step < RIGID else UNKNOWNS)
+            change = _step(terms, seen[: len(points)], shape, POSE if step < RIGID else UNKNOWNS)
             centre += turn * complex(change[0], change[1])
             turn *= 1 + complex(change[2], change[3]) / half
             shape[POSE : len(change)] += change[POSE:]
@@ -115,12 +115,12 @@ def _design(points: Floats, half: float, flip: int, terms: Floats, waves: Floats
     """How far each unknown moves each point along its normal."""
     for i in range(len(points)):
         x, y, nx, ny = flip * points[i, 0], points[i, 1], flip * points[i, 2], points[i, 3]
-        terms[i, 0], terms[i, 1], terms[i, SWELL] = nx, ny, 1
-        terms[i, 2], terms[i, 3] = (x * nx + y * ny) / half, (x * ny - y * nx) / half
+        terms[0, i], terms[1, i], terms[SWELL, i] = nx, ny, 1
+        terms[2, i], terms[3, i] = (x * nx + y * ny) / half, (x * ny - y * nx) / half
         down, across = _cosines(y, half), _cosines(x, half)
         for k in range(len(WAVES)):
             wave = waves[i, k] = down[WAVES[k, 0]] * across[WAVES[k, 1]]
-            terms[i, BEND + k], terms[i, BEND + len(WAVES) + k] = wave * nx, wave * ny
+            terms[BEND + k, i], terms[BEND + len(WAVES) + k, i] = wave * nx, wave * ny
 
 
 @summing_kernel
@@ -181,17 +181,20 @@ def _look(
 @summing_kernel
 def _step(terms: Floats, seen: Floats, shape: Floats, count: int) -> Floats:
     """The least-squares change in the first `count` unknowns."""
-    curvature, slope = np.zeros((count, count), _f), np.zeros(count, _f)
-    for i in range(len(terms)):
-        if seen[i, 1] > 0:
-            for j in range(count):
-                term = seen[i, 1] * terms[i, j]
-                slope[j] += term * seen[i, 0]
-                for k in range(count):
-                    curvature[j, k] += term * terms[i, k]
+    curvature, slope = np.empty((count, count), _f), np.empty(count, _f)
+    weighted = np.zeros(POINTS, _f)
     for j in range(count):
+        total = -_STIFFNESS[j] * shape[j]
+        for i in range(len(seen)):
+            weighted[i] = seen[i, 1] * terms[j, i]
+            total += weighted[i] * seen[i, 0]
+        slope[j] = total
+        for k in range(j + 1):
+            total = _f(0)
+            for i in range(POINTS):
+                total += weighted[i] * terms[k, i]
+            curvature[j, k] = total
         curvature[j, j] += _STIFFNESS[j]
-        slope[j] -= _STIFFNESS[j] * shape[j]
     return solved(curvature, slope)
 
 

@@ -6,8 +6,8 @@ it serves, and the sum of an object's pooled maps is an upper bound on its evide
 
     bound[object](x) = sum_j max(pooled[grandchild_j](x + shift_j), -miss_j)
 
-An object is looked at only where its bound is above its floor, by more than the weakest object that
-the root already keeps.
+An object's *strength* is its evidence less the tail of what clutter gives it. It is looked at only
+where its bound is above its floor, and would make it stronger than one that the root keeps so far.
 """
 
 from typing import NamedTuple
@@ -19,27 +19,22 @@ from partwise._inference.bottom_up import Maps, bottom_up, spread
 from partwise._inference.plan import Plan, Stage
 from partwise._inference.sparse import Upper, room_for_gains, root_evidence
 from partwise._inference.top_down import Whole
-from partwise._scratch import scratch
 from partwise._vectors import WIDE_RUN, exceeding_block, kernel, lowest_bit
 
 NOBODY = -1
-_NEVER = np.iinfo(np.int16).max
+_NEVER, _LAST = np.iinfo(np.int16).max, np.iinfo(np.int32).max
+
+Leaders = NDArray[np.int32]  # (height, width, most) objects in no order, and then NOBODY
 
 
 class Index(NamedTuple):
     pooling: Stage  # whose links go from the objects to their grandchildren
     low: NDArray[np.int16]  # (pooled maps,) what hiding gives
     floor: NDArray[np.int16]  # (objects,)
+    tail: NDArray[np.int16]
 
 
-class Leaders(NamedTuple):
-    """Each root's strongest objects, strongest first, as (height, width, most)."""
-
-    plane: NDArray[np.int32]  # or NOBODY
-    strength: NDArray[np.int16]  # evidence above the floor
-
-
-def make_index(plan: Plan, floor: NDArray[np.float32]) -> Index:
+def make_index(plan: Plan, floor: NDArray[np.float32], tail: NDArray[np.float32]) -> Index:
     """For objects whose top two levels have one alternative a part, with no prior above zero."""
     middle, top = plan.stages[-2:]
     part = top.source[top.spread]
@@ -70,7 +65,7 @@ def make_index(plan: Plan, floor: NDArray[np.float32]) -> Index:
         row_cost=np.tile(costs[0], (len(keys), 1)),
         column_cost=np.tile(costs[1], (len(keys), 1)),
     )
-    return Index(pooling, (-miss).astype(np.int16), np.floor(floor).astype(np.int16))
+    return Index(pooling, *(np.floor(each).astype(np.int16) for each in (-miss, floor, tail)))
 
 
 def lower_levels(plan: Plan, leaves: Maps) -> tuple[list[Maps], Upper]:
@@ -80,26 +75,38 @@ def lower_levels(plan: Plan, leaves: Maps) -> tuple[list[Maps], Upper]:
     return lower, Upper(middle, top, spread(middle, lower[-1], "middle spreads"))
 
 
+def bounds(index: Index, upper: Upper, places: Whole) -> NDArray[np.int64]:
+    """Of every object at a few roots, as (places, objects)."""
+    pooled, taps = _pooled(index, upper)
+    terms = pooled.reshape(-1)[(places @ (pooled.shape[2], 1))[:, None] + taps]
+    return np.add.reduceat(terms, index.pooling.first[:-1], axis=1, dtype=np.int64)
+
+
 def leaders(
     index: Index, upper: Upper, roots: tuple[int, int, int, int], most: int, exact: bool
 ) -> Leaders:
-    """Of the roots within (top, bottom, left, right). Ties go to the first object.
+    """The strongest objects of each root within (top, bottom, left, right). Ties go to the first.
 
     If `exact`, they are those of the dense pass. If not, the bound stands for the evidence.
     """
-    pooled = spread(index.pooling, upper.spreads, "pooled")
-    np.maximum(pooled, index.low[:, None, None], out=pooled)
+    pooled, taps = _pooled(index, upper)
     _, height, width = pooled.shape
-    taps = index.pooling.spread * (height * width) + index.pooling.shift @ (width, 1)
     # The strength to beat. Outside `roots` nothing does.
-    bar = scratch("bar", (height * width + WIDE_RUN,), np.int16)
-    bar[:] = _NEVER
-    bar[:-WIDE_RUN].reshape(height, width)[roots[0] : roots[1], roots[2] : roots[3]] = 0
-    shape = height, width, most
-    found = Leaders(np.full(shape, NOBODY, np.int32), np.zeros(shape, np.int16))
+    bar = np.full(height * width + WIDE_RUN, _NEVER, np.int16)
+    bar[:-WIDE_RUN].reshape(height, width)[roots[0] : roots[1], roots[2] : roots[3]] = -_NEVER
+    found = np.full((height, width, most), NOBODY, np.int32)
     span = roots[0] * width + roots[2], (roots[1] - 1) * width + roots[3]
     _lead(index, upper, pooled.reshape(-1), taps, bar, span, exact, found)
     return found
+
+
+def _pooled(index: Index, upper: Upper) -> tuple[Maps, Whole]:
+    """The pooled maps, and where among them each link reads for the first root."""
+    pooled = spread(index.pooling, upper.spreads, "pooled")
+    np.maximum(pooled, index.low[:, None, None], out=pooled)
+    _, height, width = pooled.shape
+    shift = index.pooling.shift
+    return pooled, (index.pooling.spread * height + shift[:, 0]) * width + shift[:, 1]
 
 
 def _misses(stage: Stage) -> NDArray[np.int32]:
@@ -127,27 +134,38 @@ def _lead(
     exact: bool,
     found: Leaders,
 ) -> None:
-    first, floor, (planes, strengths) = index.pooling.first, index.floor, found
-    _, width, most = planes.shape
-    excess, gains = np.empty(WIDE_RUN, np.int16), room_for_gains(upper)
+    first, floor, tail = index.pooling.first, index.floor, index.tail
+    _, width, most = found.shape
+    strengths, gains = np.empty(WIDE_RUN, np.int16), room_for_gains(upper)
+    # A heap for each root, weakest on top. A key holds a strength, and below it the object.
+    heaps, kept = np.empty((WIDE_RUN, most + 1), np.int64), found.reshape(-1, most)
     # All objects pass over one run of roots, whose share of the pooled maps stays in the cache.
     for start in range(span[0], span[1], WIDE_RUN):
+        heaps[:, :most], heaps[:, most] = -_NEVER << 32, _NEVER << 32
         for o in range(len(floor)):
-            links = first[o], first[o + 1]
-            lanes = exceeding_block(pooled, taps, links, start, floor[o], bar, excess)
+            links, least = (first[o], first[o + 1]), (floor[o], tail[o])
+            lanes = exceeding_block(pooled, taps, links, start, least, bar, strengths)
             while lanes:
                 lane = lowest_bit(lanes)
                 lanes &= lanes - np.uint64(1)
-                root, strength = start + lane, np.int64(excess[lane])
-                y, x = divmod(root, width)
+                root, strength = start + lane, np.int64(strengths[lane])
                 if exact:
-                    strength = root_evidence(upper, o, y, x, gains) - floor[o]
-                    if strength <= bar[root]:
+                    evidence = root_evidence(upper, o, root // width, root % width, gains)
+                    strength = evidence - tail[o]
+                    if evidence <= floor[o] or strength <= bar[root]:
                         continue
-                rank = most - 1
-                while rank > 0 and strengths[y, x, rank - 1] < strength:
-                    planes[y, x, rank] = planes[y, x, rank - 1]
-                    strengths[y, x, rank] = strengths[y, x, rank - 1]
-                    rank -= 1
-                planes[y, x, rank], strengths[y, x, rank] = o, strength
-                bar[root] = strengths[y, x, most - 1]
+                key, at = (strength << 32) + _LAST - o, 0
+                while 2 * at + 1 < most:
+                    child = 2 * at + 1
+                    child += heaps[lane, np.uint64(child + 1)] < heaps[lane, np.uint64(child)]
+                    if heaps[lane, np.uint64(child)] > key:
+                        break
+                    heaps[lane, np.uint64(at)], at = heaps[lane, np.uint64(child)], child
+                heaps[lane, np.uint64(at)] = key
+                bar[root] = heaps[lane, 0] >> 32
+        for lane in range(min(WIDE_RUN, span[1] - start)):
+            count = 0
+            for rank in range(most):
+                if heaps[lane, rank] & _LAST:
+                    kept[start + lane, count] = _LAST - (heaps[lane, rank] & _LAST)
+                    count += 1

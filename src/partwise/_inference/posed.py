@@ -21,18 +21,19 @@ from partwise._inference.righting import Righting, righted
 from partwise._inference.shortlist import STEP, Shortlist, Weights, shortlist
 from partwise._inference.sparse import sparse_top_down
 from partwise._inference.tiles import Search, Tile
-from partwise._inference.top_down import Nodes
+from partwise._inference.top_down import Nodes, Whole
 from partwise._model.detector import Detector
 from partwise._model.poses import TURNS, ZOOMS
 from partwise._model.rungs import cell_size
 
 # The objects that a root keeps, those that a neighbourhood of roots has verified, and those of one
 # class among them. More miss less, and take longer.
-LEADERS, CONTENDERS, OF_A_CLASS = 32, 3, 2
+LEADERS, CONTENDERS, OF_A_CLASS = 48, 3, 2
 # How firmly a parse keeps its variant's angle and scale, as a leaf's squared distance in cells.
-INERTIA, PARSE = 4.0, 0.5
+INERTIA = 4.0
+REACH, CLOSE, EXPLAINS, INDIRECT = 0.08, 0.95, 0.0, 0.0
 # The log odds of a perfect fit, and what each kind of disagreement takes off.
-PERFECT, UNFOUND, STRAY, BENT = 8.0, 25.0, 10.0, 2.0
+PERFECT, UNFOUND, STRAY, BENT = 8.0, 18.0, 10.0, 2.0
 # An outline with less contrast than this, in grey levels, may be the paper's grain.
 FAINT = 12.0
 # A trained class is set upright by its outline's pose from these log odds, and else by its parse's.
@@ -56,112 +57,144 @@ class PosedSearch(Search):
 
 
 class Posed(NamedTuple):
-    """A tile's proposals. Poses are in the image's pixels, and turn those of the examples."""
+    """Proposals. Poses are in the image's pixels, and turn those of the examples."""
 
-    number: NDArray[np.int64]  # of each one's object
-    parsed: Poses
-    fitted: Poses
-    odds: NDArray[np.float64]  # that the outline gives
-    forest: Forest
+    root: Whole  # in the tile's forest
+    label: NDArray[np.int32]
+    outline: Whole
+    sides: NDArray[np.float64]  # of the example, in its pixels
+    direct: NDArray[np.float64]
+    own: NDArray[np.float64]  # the direct evidence that the example has
+    centre: NDArray[np.complex128]
+    turn: NDArray[np.complex128]
+    mirrored: NDArray[np.bool_]
+
+    def only(self, rows: NDArray[np.bool_]) -> "Posed":
+        return Posed._make(each[rows] for each in self)
+
+    @property
+    def poses(self) -> Poses:
+        return Poses(self.centre, self.turn, self.mirrored)
 
 
 def search_poses(
     detector: Detector, filters: Filters, least_odds: float, pyramid: Pyramid, tile: Tile
 ) -> Found:
-    assert isinstance(tile.search, PosedSearch)
-    posed, rightings = propose_poses(detector, filters, pyramid, tile), tile.search.rightings
-    label, objects = detector.objects.label[posed.number], detector.objects
-    sides = objects.sides[posed.number] / 2 ** (objects.zoom[posed.number, None] / ZOOMS)
-    outlined = _by_outline(detector, posed, sides)
-    pieces = [outlined.only(np.flatnonzero(~np.isin(label, list(rightings))))]
-    pairs = zip(posed.fitted, posed.parsed, strict=True)
-    poses = [np.where(posed.odds > FITS, *pair) for pair in pairs]
-    for trained in sorted(set(label.tolist()) & set(rightings)):
-        own, righting = label == trained, rightings[trained]
-        some, sizes = Poses._make(each[own] for each in poses), np.sqrt(sides[own].prod(axis=1))
-        pieces.append(righted(detector, filters, least_odds, pyramid, righting, some, sizes))
+    search = tile.search
+    assert isinstance(search, PosedSearch)
+    posed, forest = propose_poses(detector, filters, pyramid, tile)
+    trained = np.isin(posed.label, list(search.rightings))
+    outlined, odds = _in_turn(search, pyramid, posed.only(~trained), detector.signed)
+    pieces = [_as_found(detector, outlined, odds, forest)]
+    for label in np.unique(posed.label[trained]).tolist():
+        parsed = posed.only(posed.label == label)
+        fitted, odds = _fitted(search, pyramid, parsed, detector.signed)
+        poses = Poses._make(np.where(odds > FITS, *each) for each in zip(fitted.poses, parsed.poses, strict=True))
+        righting, sizes = search.rightings[label], np.sqrt(parsed.sides.prod(axis=1))
+        pieces.append(righted(detector, filters, least_odds, pyramid, righting, poses, sizes))
     found = joined(pieces)
     found.odds[:] -= TURNING * (np.abs(found.angle) / 180 + found.mirrored / 2)
     inside = fits_image(enclosing(corners_of(found.xyxy, found.angle)), pyramid.shape)
     return found.only(np.flatnonzero(inside & (found.odds >= least_odds)))
 
 
-def _by_outline(detector: Detector, posed: Posed, sides: NDArray[np.float64]) -> Found:
-    """`sides` are those of each proposal's example."""
-    (centre, turn, mirrored), ranges = posed.fitted, detector.ranges
-    label, angle = detector.objects.label[posed.number], degrees_of(turn)
-    sides = sides * np.abs(turn)[:, None]
-    shapes = [detector.classes[each] for each in label.tolist()]
-    ends = np.reshape([(each.smallest, each.largest) for each in shapes], (-1, 2)) * ranges.scales
-    size = np.log(sides.prod(axis=1)) / 2
-    beyond = np.abs(size - size.clip(*np.log(ends).T)), np.radians(np.abs(angle) - ranges.rotate)
-    odds = posed.odds - ((np.array(beyond) / LEEWAY - 1).clip(0) ** 2).sum(axis=0)
-    roots = [(posed.forest, root) for root in range(len(label))]
-    angle = angle if ranges.rotate else np.zeros(len(label))
-    return Found(boxes_about(centre, sides), label, odds, angle, mirrored, roots)
-
-
-def propose_poses(detector: Detector, filters: Filters, pyramid: Pyramid, tile: Tile) -> Posed:
-    search = tile.search
+def propose_poses(
+    detector: Detector, filters: Filters, pyramid: Pyramid, tile: Tile
+) -> tuple[Posed, Forest]:
+    search, objects = tile.search, detector.objects
     assert isinstance(search, PosedSearch)
     plan, (top, bottom, left, right) = search.plan, tile.core
     cells, leaves = cells_and_leaves(filters, pyramid, tile.window)
     lower, upper = lower_levels(plan, planes(leaves))
-    most = CONTENDERS + min(len(search.rightings), CONTENDERS)
     around = top - 1, bottom + 1, left - 1, right + 1
     best = leaders(search.index, upper, around, LEADERS, search.exact)
-    labels = detector.objects.label[plan.parts[-1]]
-    plane, place, shift = shortlist(search.weights, cells, best, labels, tile.core, (most, OF_A_CLASS))
-    levels = sparse_top_down(plan, lower, upper, plane, place)
+    most = CONTENDERS + min(len(search.rightings), CONTENDERS), OF_A_CLASS
+    labels = objects.label[plan.parts[-1]]
+    plane, place, shift, direct = shortlist(search.weights, cells, best, labels, tile.core, most)
+    levels, number = sparse_top_down(plan, lower, upper, plane, place), plan.parts[-1][plane]
 
-    parsed = _poses_of(detector, tile, levels, shift)
-    fitted, agreement = _fitted(search, pyramid, search.outline[plane], parsed, detector.signed)
-    forest = Forest(plan.parts, frame_of(tile.window), pyramid.shape, levels)
-    return Posed(plan.parts[-1][plane], parsed, fitted, log_odds(agreement), forest)
+    rigid = place * STEP + shift + 0.5 + objects.centre[number] + tile.window[1:3]
+    zoom, cell = 2 ** (objects.zoom[number] / ZOOMS), cell_size(search.rung)
+    turn = zoom * np.exp(-2j * np.pi * objects.turn[number] / TURNS) * _similarity(search, levels)
+    posed = Posed(
+        root=np.arange(len(plane)),
+        label=labels[plane],
+        outline=search.outline[plane],
+        sides=objects.sides[number] / zoom[:, None],
+        direct=direct,
+        own=search.weights.own[plane],
+        centre=cell * rigid @ (1j, 1),
+        turn=cell * turn,
+        mirrored=objects.mirrored[number],
+    )
+    return posed, Forest(plan.parts, frame_of(tile.window), pyramid.shape, levels)
 
 
-def log_odds(agreement: Agreement) -> NDArray[np.float64]:
+def log_odds(agreement: Agreement, direct: NDArray[np.float64]) -> NDArray[np.float64]:
+    """`direct` is the share of its own example's direct evidence that each has."""
     found, stray, bent, contrast = np.array(agreement, float)
     faint = PERFECT * (2 - 2 * contrast / FAINT).clip(0)
-    return PERFECT - UNFOUND * (1 - found) - STRAY * stray - BENT * bent - faint
+    return PERFECT - UNFOUND * (1 - found) - STRAY * stray - BENT * bent - faint - INDIRECT * (1 - direct).clip(0)
 
 
-def _poses_of(detector: Detector, tile: Tile, levels: list[Nodes], shift) -> Poses:
-    """The similarity that best takes each variant's leaves from rest to where they were found."""
-    search, objects, leaves = tile.search, detector.objects, levels[0]
-    assert isinstance(search, PosedSearch)
-    number = search.plan.parts[-1][levels[-1].plane]
-    root, rest = resting_places(search.plan, levels)
-    rest = (rest - objects.centre[number][root]) @ (1j, 1)
-    found = (leaves.place + 0.5) @ (1j, 1) + complex(tile.window.left, tile.window.top)
+def _similarity(search: PosedSearch, levels: list[Nodes]) -> NDArray[np.complex128]:
+    """The turn and scale that best take each variant's leaves from rest to where they were found."""
+    leaves, (root, rest) = levels[0], resting_places(search.plan, levels)
+    starts = np.searchsorted(root, np.arange(len(levels[-1].plane)))
     # Blank paper has no place of its own.
     weight = (leaves.visible * (leaves.evidence - search.blank[leaves.plane])).clip(1e-3)
 
     def mean(values: NDArray[np.complex128]) -> NDArray[np.complex128]:
-        starts = np.searchsorted(root, np.arange(len(number)))
         return np.add.reduceat(weight * values, starts) / np.add.reduceat(weight, starts)
 
-    middle, seen = mean(rest), mean(found)
-    rest, found = rest - middle[root], found - seen[root]
-    turn = (mean(rest.conj() * found) + INERTIA) / (mean(rest.conj() * rest) + INERTIA)
-    cell = cell_size(search.rung)
-    steps = 2 ** (objects.zoom[number] / ZOOMS) * np.exp(-2j * np.pi * objects.turn[number] / TURNS)
-    rigid = (levels[-1].place * STEP + shift + 0.5 + objects.centre[number]) @ (1j, 1) + complex(tile.window.left, tile.window.top)
-    return Poses(cell * (rigid + PARSE * (seen - turn * middle - rigid)), cell * turn * steps, objects.mirrored[number])
+    rest, found = (each - mean(each)[root] for each in (rest @ (1j, 1), leaves.place @ (1j, 1)))
+    return (mean(rest.conj() * found) + INERTIA) / (mean(rest.conj() * rest) + INERTIA)
+
+
+def _in_turn(
+    search: PosedSearch, pyramid: Pyramid, posed: Posed, signed: bool
+) -> tuple[Posed, NDArray[np.float64]]:
+    """Fit the proposals that explain most first. Those that a good fit explains away are dropped."""
+    # (i, j): whether j lies within i's box, and explains clearly less.
+    seen = (posed.centre - posed.centre[:, None]) / posed.turn[:, None]
+    reach = posed.sides / 2 + REACH * posed.sides.max(axis=1, keepdims=True)
+    within = (abs(seen.imag) <= reach[:, :1]) & (abs(seen.real) <= reach[:, 1:])
+    above = within & (posed.direct < CLOSE * posed.direct[:, None])
+    waiting, lots = np.ones(len(seen), bool), []
+    while waiting.any() or not lots:
+        now = waiting & ~above[waiting].any(axis=0)
+        lots.append(_fitted(search, pyramid, posed.only(now), signed))
+        waiting &= ~now & ~above[now][lots[-1][1] > EXPLAINS].any(axis=0)
+    fitted, odds = zip(*lots, strict=True)
+    return Posed._make(map(np.concatenate, zip(*fitted, strict=True))), np.concatenate(odds)
 
 
 def _fitted(
-    search: PosedSearch, pyramid: Pyramid, which: NDArray[np.int64], poses: Poses, signed: bool
-) -> tuple[Poses, Agreement]:
-    unit = search.outlines.unit[which]
-    centre, turn = poses.centre.copy(), poses.turn * unit
+    search: PosedSearch, pyramid: Pyramid, posed: Posed, signed: bool
+) -> tuple[Posed, NDArray[np.float64]]:
+    which, unit = posed.outline, search.outlines.unit[posed.outline]
+    centre, turn = posed.centre.copy(), posed.turn * unit
     step, figures = np.abs(turn), np.empty((4, len(which)), np.float32)
     octaves = np.minimum(octave_for(step), len(pyramid.octaves) - 1)
-    for octave in np.unique(octaves).tolist():
+    for octave in set(octaves.tolist()):
         rows, factor = np.flatnonzero(octaves == octave), 2**octave
-        some = Poses(centre[rows] / factor, turn[rows] / factor, poses.mirrored[rows])
+        some = Poses(centre[rows] / factor, turn[rows] / factor, posed.mirrored[rows])
         reach = cell_size(search.rung) / step[rows]
         image = pyramid.octaves[octave]
         figures[:, rows] = fit(image, search.outlines, which[rows], some, reach, signed)
         centre[rows], turn[rows] = factor * some.centre, factor * some.turn
-    return Poses(centre, turn / unit, poses.mirrored), Agreement(*figures)
+    odds = log_odds(Agreement(*figures), posed.direct / posed.own)
+    return posed._replace(centre=centre, turn=turn / unit), odds
+
+
+def _as_found(detector: Detector, posed: Posed, odds: NDArray[np.float64], forest: Forest) -> Found:
+    ranges, angle = detector.ranges, degrees_of(posed.turn)
+    sides = posed.sides * np.abs(posed.turn)[:, None]
+    shapes = [detector.classes[each] for each in posed.label.tolist()]
+    ends = np.reshape([(each.smallest, each.largest) for each in shapes], (-1, 2)) * ranges.scales
+    size = np.log(sides.prod(axis=1)) / 2
+    beyond = np.abs(size - size.clip(*np.log(ends).T)), np.radians(np.abs(angle) - ranges.rotate)
+    odds = odds - ((np.array(beyond) / LEEWAY - 1).clip(0) ** 2).sum(axis=0)
+    roots = [(forest, root) for root in posed.root.tolist()]
+    angle = angle if ranges.rotate else np.zeros(len(odds))
+    return Found(boxes_about(posed.centre, sides), posed.label, odds, angle, posed.mirrored, roots)

@@ -54,7 +54,7 @@ def _posed(detector: Detector, filters: Filters) -> list[PosedSearch]:
             rung,
             plan,
             whole_margin(plan),
-            index=make_index(plan, objects.floor[chosen]),
+            index=make_index(plan, objects.floor[chosen], objects.tail[chosen]),
             weights=make_weights(objects.patterns.only(chosen)),
             outlines=outlines,
             outline=outline_of[chosen],

@@ -35,13 +35,14 @@ class Weights(NamedTuple):
     first: Whole
     place: NDArray[np.int8]  # (terms, 3) the site and the pair
     weights: NDArray[np.int16]  # (terms, 2)
-    least: NDArray[np.int32]  # (objects,)
+    own: NDArray[np.float64]  # (objects,) the direct evidence of each one's example
 
 
 class Shortlist(NamedTuple):
     plane: Whole
     place: Whole  # (n, 2) on the top lattice
     shift: Whole  # (n, 2) the best d
+    direct: NDArray[np.float64]
 
 
 def make_weights(patterns: Patterns) -> Weights:
@@ -63,23 +64,24 @@ def shortlist(
     height, width = cells.shape[0] // PITCH, cells.shape[1] // PITCH
     gathered = scratch("gathered", (height, width, PAIRS, LANES, 2), np.int16)
     _gather(cells, gathered)
-    keys = _direct(weights, gathered, found.plane)
-    return Shortlist(*_contenders(found.plane, keys, label, core, most))
+    keys = _direct(weights, gathered, found)
+    plane, place, key = _contenders(found, keys, label, core, most)
+    direct, lane = np.divmod(key, LANES)
+    return Shortlist(plane, place, np.column_stack(np.divmod(lane, STEP)), direct / UNIT)
 
 
 @kernel
 def _weights(
     first: NDArray[np.int32], site: NDArray[np.int8], cells: NDArray[np.uint8]
-) -> tuple[Whole, NDArray[np.int8], NDArray[np.int16], NDArray[np.int32]]:
-    starts, least = np.zeros(len(first), np.int64), np.empty(len(first) - 1, np.int32)
+) -> tuple[Whole, NDArray[np.int8], NDArray[np.int16], NDArray[np.float64]]:
+    starts, lengths = np.zeros(len(first), np.int64), np.empty(len(first) - 1)
     place, weights = np.empty((len(site) * PAIRS, 3), np.int8), np.empty((len(site) * PAIRS, 2), np.int16)
     count = 0
-    for o in range(len(least)):
+    for o in range(len(lengths)):
         own = cells[first[o] : first[o + 1]]
         own = np.where(own < SLIGHT, 0.0, own)
         mean = own.mean()
-        length = np.sqrt(((own - mean) ** 2).sum()) + 1
-        least[o] = LEAST_DIRECT * length * UNIT
+        length = lengths[o] = np.sqrt(((own - mean) ** 2).sum()) + 1
         for n, pair in np.ndindex(len(own), PAIRS):
             a, b = (own[n, 2 * pair], own[n, 2 * pair + 1]) if pair < PAIRS - 1 else (-mean, 0.0)
             if a or b:
@@ -88,7 +90,7 @@ def _weights(
                 weights[count, 1] = round(b * UNIT / length)
                 count += 1
         starts[o + 1] = count
-    return starts, place[:count].copy(), weights[:count].copy(), least
+    return starts, place[:count].copy(), weights[:count].copy(), lengths
 
 
 @kernel
@@ -116,13 +118,19 @@ def _gather(cells: NDArray[np.int16], out: NDArray[np.int16]) -> None:
 @kernel
 def _direct(weights: Weights, gathered: NDArray[np.int16], planes: NDArray[np.int32]) -> Whole:
     """Each leader's direct evidence times LANES, plus its d; 0 where it has too little."""
-    keys, (first, place, terms, least) = np.zeros(planes.shape, np.int64), weights
-    for y, x, rank in np.ndindex(planes.shape):
-        o = planes[y, x, rank]
-        if o != NOBODY:
-            site = y * STEP // PITCH, x * STEP // PITCH
-            key = best_product_block(gathered, site, place, terms, (first[o], first[o + 1]))
-            keys[y, x, rank] = key if key // LANES >= least[o] else 0
+    keys, (first, place, terms, own) = np.zeros(planes.shape, np.int64), weights
+    width, source = gathered.shape[1], gathered.reshape(-1, LANES, 2)
+    taps = np.empty(len(place), np.int32)
+    for j in range(len(taps)):
+        taps[j] = (place[j, 0] * width + place[j, 1]) * PAIRS + place[j, 2]
+    for y, x in np.ndindex(planes.shape[:2]):
+        start = (y * width + x) * (STEP // PITCH * PAIRS)
+        for rank in range(planes.shape[2]):
+            o = planes[y, x, rank]
+            if o == NOBODY:
+                break
+            key = best_product_block(source, start, taps, terms, (first[o], first[o + 1]))
+            keys[y, x, rank] = key if key >= LEAST_DIRECT * UNIT * LANES * own[o] else 0
     return keys
 
 
@@ -134,27 +142,46 @@ def _contenders(
     core: tuple[int, int, int, int],
     most: tuple[int, int],
 ) -> tuple[Whole, Whole, Whole]:
-    left, seen, chosen = np.empty((3, 3, keys.shape[2]), np.int64), np.empty(most[0], np.int64), []
+    # Some of a root's best are passed over for their kin, so it offers more than may be chosen.
+    order = _strongest_first(keys, 3 * most[0])
+    heads, seen, chosen = np.empty((3, 3), np.int64), np.empty(most[0], np.int64), []
     for y in range(core[0], core[1]):
         for x in range(core[2], core[3]):
-            if planes[y, x, 0] == NOBODY:
-                continue
-            left[:], taken = keys[y - 1 : y + 2, x - 1 : x + 2], 0
-            while taken < most[0] and left[1, 1].max() > 0:
-                at, rank = divmod(left.argmax(), keys.shape[2])
-                dy, dx = divmod(at, 3)
-                plane, key, kin = planes[y + dy - 1, x + dx - 1, rank], left[dy, dx, rank], 0
-                left[dy, dx, rank] = 0
+            heads[:], taken = 0, 0
+            while taken < most[0] and order[y, x, heads[1, 1]] != NOBODY:
+                key, row, column = 0, 0, 0
+                for dy, dx in np.ndindex(3, 3):
+                    rank = order[y + dy - 1, x + dx - 1, heads[dy, dx]]
+                    if rank != NOBODY and keys[y + dy - 1, x + dx - 1, rank] > key:
+                        key, row, column = keys[y + dy - 1, x + dx - 1, rank], dy, dx
+                rank = order[y + row - 1, x + column - 1, heads[row, column]]
+                plane, kin = np.int64(planes[y + row - 1, x + column - 1, rank]), 0
+                heads[row, column] += 1
                 for other in seen[:taken]:
                     kin += most[1] if other == plane else label[other] == label[plane]
                 if kin < most[1]:
-                    if dy == dx == 1:
-                        chosen.append((np.int64(plane), y, x, key % LANES))
+                    if row == column == 1:
+                        chosen.append((plane, y, x, key))
                     seen[taken] = plane
                     taken += 1
-    plane_of, place = np.empty(len(chosen), np.int64), np.empty((len(chosen), 2), np.int64)
-    shift = np.empty_like(place)
+    table = np.empty((len(chosen), 4), np.int64)
     for n in range(len(chosen)):
-        plane_of[n], place[n, 0], place[n, 1], lane = chosen[n]
-        shift[n, 0], shift[n, 1] = divmod(lane, STEP)
-    return plane_of, place, shift
+        table[n, 0], table[n, 1], table[n, 2], table[n, 3] = chosen[n]
+    return table[:, 0].copy(), table[:, 1:3].copy(), table[:, 3].copy()
+
+
+@kernel
+def _strongest_first(keys: Whole, most: int) -> Whole:
+    """For each root, the ranks of its greatest keys above zero, and then NOBODY."""
+    order = np.full((*keys.shape[:2], most + 1), NOBODY)
+    for y, x in np.ndindex(keys.shape[:2]):
+        count = 0
+        for rank in range(keys.shape[2]):
+            if keys[y, x, rank]:
+                at, count = count, min(count + 1, most)
+                while at and keys[y, x, order[y, x, at - 1]] < keys[y, x, rank]:
+                    order[y, x, at] = order[y, x, at - 1]
+                    at -= 1
+                order[y, x, at] = rank
+                order[y, x, most] = NOBODY
+    return order

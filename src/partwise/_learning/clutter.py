@@ -28,21 +28,24 @@ BANDS = 4
 
 Draw = ImageDraw.ImageDraw
 Points = NDArray[np.float64]  # (n, 2) as (x, y)
+Drawer = Callable[[Draw, Points, int, np.random.Generator], None]
 
 
 def drawn_sheet(rng: np.random.Generator) -> Grey:
     """Symbols, handwriting, print and hatching."""
-    kinds: list[Callable[[Draw, Points, int, np.random.Generator], None]]
+    kinds: list[Drawer]
     kinds = [_symbols, _symbols, _symbols, _handwriting, _handwriting, _text, _text, _hatching]
-    bands, extent = [], np.array([FINE * SIDE, FINE * SIDE // BANDS])
+    bands = []
     for _ in range(BANDS):
-        band = Image.new("L", tuple(extent.tolist()), WHITE)
-        draw, pen = ImageDraw.Draw(band), round(CELL * 2 ** rng.uniform(-2, 0.6))
-        kinds[rng.integers(len(kinds))](draw, extent, pen, rng)
-        for _ in range(rng.choice([0, 4, 16])):
-            _long_line(draw, extent, max(2, pen // 2), rng)
-        bands.append(np.asarray(band.reduce(FINE)))
+        pen, lines = round(CELL * 2 ** rng.uniform(-2, 0.6)), rng.choice([0, 4, 16])
+        bands.append(_band(kinds[rng.integers(len(kinds))], pen, lines, rng))
     return np.vstack(bands)
+
+
+def reference_sheet() -> Grey:
+    """Always the same drawing, which objects that were learned apart are compared on."""
+    rng, kinds = np.random.default_rng(0), (_symbols, _handwriting, _handwriting, _text)
+    return np.vstack([_band(kind, round(CELL * 0.6), 0, rng) for kind in kinds])
 
 
 def scrambled_sheet(examples: list[Example], rng: np.random.Generator) -> Grey:
@@ -66,6 +69,16 @@ def as_seen(sheet: Grey, on_dark: bool, rng: np.random.Generator) -> Grey:
     sheet = WHITE - sheet if on_dark else sheet.copy()
     sheet[:, : SIDE // 4] = degraded(sheet[:, : SIDE // 4], rng)
     return sheet
+
+
+def _band(kind: Drawer, pen: int, lines: int, rng: np.random.Generator) -> Grey:
+    extent = np.array([FINE * SIDE, FINE * SIDE // BANDS])
+    band = Image.new("L", tuple(extent.tolist()), WHITE)
+    draw = ImageDraw.Draw(band)
+    kind(draw, extent, pen, rng)
+    for _ in range(lines):
+        _long_line(draw, extent, max(2, pen // 2), rng)
+    return np.asarray(band.reduce(FINE))
 
 
 def _specimen(example: Example, rng: np.random.Generator) -> Grey:

@@ -92,5 +92,6 @@ def learn_objects(sketches: list[Sketch], given: Sequence[Level]) -> tuple[Hiera
         centre=centres.astype(np.float32),
         floor=np.zeros(len(sketches), np.float32),
         gain=np.ones(len(sketches), np.float32),
+        tail=np.zeros(len(sketches), np.float32),
         patterns=no_patterns(len(sketches)),
     )

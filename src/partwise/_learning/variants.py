@@ -12,12 +12,13 @@ from partwise._evidence.leaves import Filters, cells_and_leaves, on_blank_paper,
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._evidence.warps import as_grey, pyramid_for, warped
 from partwise._inference.variants import wanted_variants
-from partwise._learning.composition import SPACING, STRIDES, Composition, Grid, compose, keeping
+from partwise._learning.composition import QUAD, SPACING, STRIDES, Composition, Grid, compose, keeping
 from partwise._learning.growth import Stock, merged
 from partwise._learning.misses import with_misses
+from partwise._learning.tails import tails
 from partwise._model.detector import Detector, Objects, ShapeClass
 from partwise._model.edges import Edges
-from partwise._model.hierarchy import Hierarchy, Level
+from partwise._model.hierarchy import UNITS_PER_NAT, Hierarchy, Level
 from partwise._model.leaves import Leaves
 from partwise._model.patterns import PITCH, Patterns
 from partwise._model.portraits import Portrait
@@ -28,7 +29,7 @@ from partwise._threads import in_parallel
 
 # The evidence that a place may lose by taking a shared part, at the first two levels, for a single
 # variant. It rises by the second for each doubling of their count, so the dictionaries grow slowly.
-LOSS, LOSS_A_DOUBLING = (45.0, 60.0), (6.0, 10.0)
+LOSS, LOSS_A_DOUBLING = (45.0, 60.0), (6.0, 4.0)
 # New parts are made for this many variants, spread over all. The rest take the parts that exist.
 FOUNDERS, BATCH = 2500, 1000
 NO_NEW_PARTS = (1e9, 1e9)
@@ -36,7 +37,7 @@ SPREAD = 0.5
 # The rule for misses. Cheaper ones loosen the index's bound.
 NEEDED, MISS = (1.0, 1.0, 0.6), 1.0
 # A variant proposes from this share of the way between blank paper's evidence and its example's.
-FLOOR, OWN, LOW = 0.2, 0.3, -64
+FLOOR = 0.5
 # A variant is drawn at this rung, with this many cells around its leaves.
 RUNG, SEEN = 4, 4
 
@@ -60,6 +61,7 @@ def variants_for(
     filters, stocks = prepare(leaves), [stock] if stock else []
     doublings = math.log2(min(len(keys) + (len(stock.objects) if stock else 0), FOUNDERS))
     losses = tuple(np.add(LOSS, np.multiply(LOSS_A_DOUBLING, doublings)))
+    on_dark = bool(np.mean([c.portraits[0].paper < c.portraits[0].ink for c in classes]) > 0.5)
 
     @lru_cache(maxsize=256)
     def source(label: int, number: int) -> tuple[Pyramid, complex]:
@@ -80,7 +82,7 @@ def variants_for(
         hierarchy = keeping(with_misses(_stiffened(made.hierarchy), NEEDED, MISS), given)
         made, patterns = made._replace(hierarchy=hierarchy), _patterns(grids, cells, made.centres)
         objects = _objects(classes, batch, made, patterns, filters)
-        stocks.append(Stock(hierarchy, objects))
+        stocks.append(Stock(hierarchy, replace(objects, tail=tails(filters, hierarchy, on_dark))))
     return merged(stocks)
 
 
@@ -141,7 +143,7 @@ def _objects(
     pixels = np.array([each.sides * 2**each.octave for each in portraits])
     first, middle, top = made.hierarchy.levels
     # As much as the index's bound gives, in which any part of level 1 may be hidden.
-    blank = _summed(first, on_blank_paper(filters)).clip(LOW)
+    blank = _summed(first, on_blank_paper(filters)).clip(-len(QUAD) * MISS * UNITS_PER_NAT)
     blank = _summed(top, _summed(middle, blank))
     span = np.maximum(made.evidence - blank, 10)
     return Objects(
@@ -153,8 +155,9 @@ def _objects(
         zoom=zoom,
         sides=(pixels * 2 ** (zoom[:, None] / ZOOMS)).astype(np.float32),
         centre=made.centres.astype(np.float32),
-        floor=np.maximum(blank + FLOOR * span, OWN * made.evidence).astype(np.float32),
+        floor=(blank + FLOOR * span).astype(np.float32),
         gain=(1 / span).astype(np.float32),
+        tail=np.zeros(len(keys), np.float32),
         patterns=patterns,
     )
 

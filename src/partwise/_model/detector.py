@@ -148,6 +148,7 @@ class Objects:
     centre: NDArray[np.float32]  # of its box, from its root
     floor: NDArray[np.float32]  # evidence above this is proposed
     gain: NDArray[np.float32]  # turns evidence above the floor into a comparable strength
+    tail: NDArray[np.float32]  # a variant's evidence where clutter is most like it
     patterns: Patterns
 
     def __post_init__(self) -> None:
@@ -161,7 +162,7 @@ class Objects:
         for name in ("sides", "centre"):
             require_array(name, getattr(self, name), np.float32, (len(self), 2))
             require(np.abs(getattr(self, name)) <= MAX_OFFSET, f"{name} is over {MAX_OFFSET}")
-        for name in ("floor", "gain"):
+        for name in ("floor", "gain", "tail"):
             require_array(name, getattr(self, name), np.float32, (len(self),))
         require(self.sides > 0, "an object's side is not positive")
         require(self.gain > 0, "an object's gain is not positive")
