@@ -12,7 +12,7 @@ from partwise._model.leaves import Leaves
 Filters = patches.Filters | NDArray[np.int8]
 
 # Variants take cells under this for blank paper. That makes grain free, and loses very faint ink.
-QUIET = 48
+QUIET = 72
 
 
 def prepare(leaves: Leaves | Edges) -> Filters:

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from partwise._algebra import solved
 from partwise._evidence.pyramid import Grey
-from partwise._evidence.warps import level_at
+from partwise._evidence.warps import read_levels
 from partwise._inference.outlines import GRID, POINTS, RIM, Outlines
-from partwise._vectors import summing_kernel
+from partwise._vectors import inlined_kernel, summing_kernel
 
 Floats = NDArray[np.float32]
 _f = np.float32
@@ -34,10 +34,13 @@ POSE, SWELL, BEND = 4, 4, 5
 UNKNOWNS = 32
 # The deviations expected of the longest waves and of the swell, beside that of a point's place.
 BENDING, SWELLING = 1.0, 0.3
-# A point counts for 0.6 at this many units from its edge.
-TOLERANCE = 1.0
-# A slope in a flat place is stray from this share of the outline's own.
-STRAY = 0.35
+# A point counts half at this many units from its edge.
+TOLERANCE = 1.5
+# The share of an edge's steepness that it loses at the end of a round's look.
+NEARNESS = 0.6
+# An edge counts from nothing to in full over these: the squared cosine of its direction's error, and
+# its share of the slope expected. Likewise a slope in a flat place, as a share of the contrast.
+ALIGNED, STEEP, STRAY = (0.5, 0.8), (0.2, 0.5), (0.35, 0.7)
 # The share that a point outside the image counts for.
 UNSEEN = 0.8
 
@@ -70,124 +73,162 @@ def fit(
 ) -> Agreement:
     """Move `poses`, each up to about its `reach` in units, to where its outline fits best."""
     figures = np.zeros((4, len(which)), _f)
-    terms, seen = np.zeros((UNKNOWNS, POINTS), _f), np.empty((POINTS, 3), _f)
-    waves = np.empty((POINTS, len(WAVES)), _f)
+    terms, waves = np.zeros((UNKNOWNS, POINTS), _f), np.empty((len(WAVES), POINTS), _f)
     for n, o in enumerate(which):
-        points, half = outlines.points[o, : outlines.count[o]], outlines.sides[o].max() / 2 + RIM
-        centre, turn, flip = poses.centre[n], poses.turn[n], -1 if poses.mirrored[n] else 1
-        _design(points, half, flip, terms, waves)
-        shape, hopeful = np.zeros(UNKNOWNS, _f), len(points) > 0
-        for step, share in enumerate(ROUNDS):
+        count, half = outlines.count[o], outlines.sides[o].max() / 2 + RIM
+        points, flat = outlines.points[o].copy(), outlines.flat[o]
+        if poses.mirrored[n]:
+            points[0], points[2], flat = -points[0], -points[2], flat[:, ::-1].copy()
+        _design(points, half, terms, waves)
+        centre, turn, shape = poses.centre[n], poses.turn[n], np.zeros(UNKNOWNS, _f)
+        for step in range(len(ROUNDS) + 1):
+            share = ROUNDS[step] if step < len(ROUNDS) else 0.0
             far = min(max(round(share * reach[n]), NEAREST), FARTHEST)
-            _look(image, points, waves, shape, (centre, turn, flip), far, signed, seen)
-            if step == RIGID - 1 and seen[: len(points), 1].sum() < HOPELESS * len(points):
-                hopeful = False
+            placed = _placed(points, waves, shape, centre, turn)
+            offset, good, inside, contrast = _look(image, placed, points[4], far, signed)
+            if step == len(ROUNDS) or (step == RIGID - 1 and good.sum() < HOPELESS * count):
                 break
-            change = _step(terms, seen[: len(points)], shape, POSE if step < RIGID else UNKNOWNS)
+            change = _step(terms, offset, good, shape, POSE if step < RIGID else UNKNOWNS)
             centre += turn * complex(change[0], change[1])
             turn *= 1 + complex(change[2], change[3]) / half
-            shape[POSE : len(change)] += change[POSE:]
-        pose = centre, turn, flip
-        contrast = _look(image, points, waves, shape, pose, NEAREST, signed, seen)
-        for i in range(len(points)):
-            near = seen[i, 1] * np.exp(-((seen[i, 0] / TOLERANCE) ** 2) / 2)
-            figures[0, n] += (UNSEEN if seen[i, 2] < 0 else near) / len(points)
-        if hopeful:
-            stray = _stray(image, outlines.flat[o], half, shape, pose, contrast)
-            figures[1, n] = stray / outlines.length[o]
-        else:
-            figures[1, n] = 1
-        figures[2, n] = (_STIFFNESS * shape * shape)[BEND:].sum() / max(1, len(points))
+            for k in range(POSE, len(change)):
+                shape[k] += change[k]
+        for i in range(count):
+            near = good[i] / (_f(1) + (offset[i] / _f(TOLERANCE)) ** 2)
+            figures[0, n] += (near if inside[i] else _f(UNSEEN)) / _f(count)
+        stray = _stray(image, flat, half, shape, centre, turn, contrast)
+        figures[1, n] = stray / max(1, outlines.length[o])
+        figures[2, n] = (_STIFFNESS * shape * shape)[BEND:].sum() / max(1, count)
         figures[3, n] = contrast
         poses.centre[n], poses.turn[n] = centre, turn
     return Agreement(figures[0], figures[1], figures[2], figures[3])
 
 
 @summing_kernel
-def _cosines(place: float, half: float) -> tuple[float, float, float, float]:
+def _cosines(places: Floats, half: float) -> Floats:
     """Of 0 to 3 half waves across the outline."""
-    first = np.cos(_f(np.pi / 2 * (place / half + 1)))
-    return _f(1), first, _f(2) * first * first - _f(1), first * (_f(4) * first * first - _f(3))
+    out = np.ones((4, len(places)), _f)
+    for i in range(len(places)):
+        t = places[i] / _f(half)
+        first = t * (_f(0.5) * t * t - _f(1.5))  # within 0.02 of the cosine, and vectorised
+        out[1, i], out[2, i] = first, _f(2) * first * first - _f(1)
+        out[3, i] = first * (_f(4) * first * first - _f(3))
+    return out
 
 
 @summing_kernel
-def _design(points: Floats, half: float, flip: int, terms: Floats, waves: Floats) -> None:
+def _design(points: Floats, half: float, terms: Floats, waves: Floats) -> None:
     """How far each unknown moves each point along its normal."""
-    for i in range(len(points)):
-        x, y, nx, ny = flip * points[i, 0], points[i, 1], flip * points[i, 2], points[i, 3]
-        terms[0, i], terms[1, i], terms[SWELL, i] = nx, ny, 1
-        terms[2, i], terms[3, i] = (x * nx + y * ny) / half, (x * ny - y * nx) / half
-        down, across = _cosines(y, half), _cosines(x, half)
-        for k in range(len(WAVES)):
-            wave = waves[i, k] = down[WAVES[k, 0]] * across[WAVES[k, 1]]
-            terms[BEND + k, i], terms[BEND + len(WAVES) + k, i] = wave * nx, wave * ny
+    x, y, nx, ny = points[0], points[1], points[2], points[3]
+    for i in range(POINTS):
+        terms[0, i], terms[1, i], terms[SWELL, i] = nx[i], ny[i], 1
+        terms[2, i] = (x[i] * nx[i] + y[i] * ny[i]) / _f(half)
+        terms[3, i] = (x[i] * ny[i] - y[i] * nx[i]) / _f(half)
+    down, across = _cosines(y, half), _cosines(x, half)
+    for k in range(len(WAVES)):
+        rows, columns = down[WAVES[k, 0]], across[WAVES[k, 1]]
+        wave, right, lower = waves[k], terms[BEND + k], terms[BEND + len(WAVES) + k]
+        for i in range(len(wave)):
+            wave[i] = rows[i] * columns[i]
+            right[i], lower[i] = wave[i] * nx[i], wave[i] * ny[i]
+
+
+@summing_kernel
+def _placed(points: Floats, waves: Floats, shape: Floats, centre: complex, turn: complex) -> Floats:
+    """Each point's x and y in the image, and those of a unit along its normal."""
+    out, cosine, sine = points[:4].copy(), _f(turn.real), _f(turn.imag)
+    x, y, nx, ny = out[0], out[1], out[2], out[3]
+    for k in range(len(WAVES)):
+        wave, right, lower = waves[k], shape[BEND + k], shape[BEND + len(WAVES) + k]
+        for i in range(len(wave)):
+            x[i] += right * wave[i]
+            y[i] += lower * wave[i]
+    for i in range(len(x)):
+        u, v = x[i] + shape[SWELL] * nx[i], y[i] + shape[SWELL] * ny[i]
+        x[i], y[i] = _f(centre.real) + cosine * u - sine * v, _f(centre.imag) + sine * u + cosine * v
+        nx[i], ny[i] = cosine * nx[i] - sine * ny[i], sine * nx[i] + cosine * ny[i]
+    return out
 
 
 @summing_kernel
 def _look(
-    image: Grey,
-    points: Floats,
-    waves: Floats,
-    shape: Floats,
-    pose: tuple[complex, complex, int],
-    far: int,
-    signed: bool,
-    seen: Floats,
-) -> float:
-    """The contrast; and in `seen`, how far along each normal the edge is, how good, and how steep.
-
-    The steepness is negative outside the image.
-    """
-    centre, turn, flip = pose
-    line, squares, products = np.empty(2 * FARTHEST + 5, _f), _f(1e-3), _f(1e-3)
-    for i in range(len(points)):
-        normal = complex(flip * points[i, 2], points[i, 3])
-        x, y = flip * points[i, 0], points[i, 1]
-        for k in range(len(WAVES)):
-            x += waves[i, k] * shape[BEND + k]
-            y += waves[i, k] * shape[BEND + len(WAVES) + k]
-        at, along = centre + turn * (complex(x, y) + shape[SWELL] * normal), turn * normal
-        x, y, dx, dy = _f(at.real), _f(at.imag), _f(along.real), _f(along.imag)
-        if not (0 <= x <= image.shape[1] and 0 <= y <= image.shape[0]):
-            seen[i, 0], seen[i, 1], seen[i, 2] = 0, 0, -1
-            continue
-        for k in range(2 * far + 3):
-            line[k] = level_at(image, x + _f(k - far - 1) * dx, y + _f(k - far - 1) * dy)
-        best, where = _f(0), far
-        for k in range(2 * far + 1):
-            line[k] = line[k + 2] - line[k] if signed else abs(line[k + 2] - line[k])
-            merit = line[k] * (_f(1) - _f(0.6) * (_f(k - far) / _f(far + 1)) ** 2)
-            where, best = (k, merit) if merit > best else (where, best)
-        offset, steep = _f(where - far), max(line[where], _f(0))
-        if 0 < where < 2 * far:
-            before, after = line[where - 1], line[where + 1]
-            curve = max(_f(2) * steep - before - after, abs(after - before) + _f(1e-3))
-            offset += (after - before) / (_f(2) * curve)
-        # The slope along the edge, over a longer base, says how far its direction is out.
-        x, y, dx, dy = x + offset * dx, y + offset * dy, _f(1.5) * dx, _f(1.5) * dy
-        askew = (level_at(image, x - dy, y + dx) - level_at(image, x + dy, y - dx)) / _f(1.5)
-        square = steep * steep / (steep * steep + askew * askew + _f(1e-3))
-        good = min(max((square - _f(0.6)) / _f(0.25), _f(0)), _f(1))
-        seen[i, 0], seen[i, 1], seen[i, 2] = offset, good, steep
-        squares += good * steep * steep
-        products += good * steep * points[i, 4]
+    image: Grey, placed: Floats, slopes: Floats, far: int, signed: bool
+) -> tuple[Floats, Floats, NDArray[np.bool_], float]:
+    """How far along each normal its edge is, how good, and whether in the image; and the contrast."""
+    x, y, dx, dy = placed[0], placed[1], placed[2], placed[3]
+    offset, steep = _steepest(_along(image, x, y, dx, dy, 2 * far + 3), signed)
+    # The slope along the edge, over a longer base, says how far its direction is out.
+    beside = _along(image, x + offset * dx, y + offset * dy, _f(-3) * dy, _f(3) * dx, 2)
+    good, inside = np.empty(len(x), _f), np.empty(len(x), np.bool_)
+    (height, width), squares, products = image.shape, _f(1e-3), _f(1e-3)
+    for i in range(len(x)):
+        inside[i] = (x[i] >= 0) & (x[i] <= width) & (y[i] >= 0) & (y[i] <= height)
+        askew = (beside[1, i] - beside[0, i]) / _f(1.5)
+        square = steep[i] ** 2 / (steep[i] ** 2 + askew**2 + _f(1e-3))
+        good[i] = _ramp(square, ALIGNED) * _f(inside[i])
+        squares += good[i] * steep[i] ** 2
+        products += good[i] * steep[i] * slopes[i]
     contrast = squares / products
-    for i in range(len(points)):
-        share = seen[i, 2] / (contrast * points[i, 4])
-        seen[i, 1] *= min(max((share - _f(0.2)) / _f(0.3), _f(0)), _f(1))
-    return contrast
+    for i in range(len(x)):
+        good[i] *= _ramp(steep[i] / (contrast * slopes[i] + _f(1e-3)), STEEP)
+    return offset, good, inside, contrast
 
 
 @summing_kernel
-def _step(terms: Floats, seen: Floats, shape: Floats, count: int) -> Floats:
+def _along(image: Grey, x: Floats, y: Floats, dx: Floats, dy: Floats, count: int) -> Floats:
+    """The levels at `count` steps about each point, as (count, points)."""
+    xs, ys = np.empty((count, len(x)), _f), np.empty((count, len(x)), _f)
+    for k in range(count):
+        steps = _f(k - (count - 1) / 2)
+        for i in range(len(x)):
+            xs[k, i], ys[k, i] = x[i] + steps * dx[i], y[i] + steps * dy[i]
+    levels = np.empty((count, len(x)), _f)
+    read_levels(image, xs.reshape(-1), ys.reshape(-1), levels.reshape(-1))
+    return levels
+
+
+@summing_kernel
+def _steepest(levels: Floats, signed: bool) -> tuple[Floats, Floats]:
+    """Where each line rises most steeply, from its middle, and by how much. Near ones are favoured."""
+    far, count = (len(levels) - 3) // 2, levels.shape[1]
+    for k in range(2 * far + 1):
+        line, later = levels[k], levels[k + 2]
+        for i in range(count):
+            line[i] = later[i] - line[i] if signed else abs(later[i] - line[i])
+    best, where = np.zeros(count, _f), np.full(count, far, np.int32)
+    for k in range(2 * far + 1):
+        favour, line = _f(1 - NEARNESS * ((k - far) / (far + 1)) ** 2), levels[k]
+        for i in range(count):
+            better = favour * line[i] > best[i]
+            where[i], best[i] = np.int32(k) if better else where[i], favour * line[i] if better else best[i]
+    offset, steep = np.empty(count, _f), np.empty(count, _f)
+    for i in range(count):
+        k = np.uint32(where[i])
+        offset[i], steep[i] = where[i] - far, max(levels[k, i], _f(0))
+        if 0 < k < 2 * far:
+            before, after = levels[np.uint32(k - 1), i], levels[np.uint32(k + 1), i]
+            curve = max(_f(2) * steep[i] - before - after, abs(after - before) + _f(1e-3))
+            offset[i] += (after - before) / (_f(2) * curve)
+    return offset, steep
+
+
+@inlined_kernel
+def _ramp(value: np.float32, ends: tuple[float, float]) -> np.float32:
+    share = (value - _f(ends[0])) * _f(1 / (ends[1] - ends[0]))
+    share = share if share > 0 else _f(0)
+    return share if share < 1 else _f(1)
+
+
+@summing_kernel
+def _step(terms: Floats, offset: Floats, good: Floats, shape: Floats, count: int) -> Floats:
     """The least-squares change in the first `count` unknowns."""
     curvature, slope = np.empty((count, count), _f), np.empty(count, _f)
-    weighted = np.zeros(POINTS, _f)
+    weighted = np.empty(POINTS, _f)
     for j in range(count):
         total = -_STIFFNESS[j] * shape[j]
-        for i in range(len(seen)):
-            weighted[i] = seen[i, 1] * terms[j, i]
-            total += weighted[i] * seen[i, 0]
+        for i in range(POINTS):
+            weighted[i] = good[i] * terms[j, i]
+            total += weighted[i] * offset[i]
         slope[j] = total
         for k in range(j + 1):
             total = _f(0)
@@ -204,38 +245,30 @@ def _stray(
     flat: NDArray[np.bool_],
     half: float,
     shape: Floats,
-    pose: tuple[complex, complex, int],
+    centre: complex,
+    turn: complex,
     contrast: float,
 ) -> float:
     """The length of the image's edges where the outline's example is flat."""
-    (centre, turn, flip), pitch = pose, 2 * half / GRID
+    pitch, cosine, sine = 2 * half / GRID, _f(turn.real), _f(turn.imag)
     places = ((np.arange(GRID) + 0.5) * pitch - half).astype(_f)
-    cosines, levels = np.empty((4, GRID), _f), np.empty((GRID, GRID), _f)
-    for i in range(GRID):
-        cosines[0, i], cosines[1, i], cosines[2, i], cosines[3, i] = _cosines(places[i], half)
-    rows = np.flatnonzero(flat.sum(axis=1))
-    if not len(rows):
-        return 0.0
-    x, y = np.empty(GRID, _f), np.empty(GRID, _f)
-    across, down = _f(turn.real), _f(turn.imag)
-    for row in range(max(0, rows[0] - 1), min(GRID, rows[-1] + 2)):
-        x[:], y[:] = places, places[row]
-        for k in range(len(WAVES)):
-            wave = cosines[WAVES[k, 0], row]
-            right, lower = wave * shape[BEND + k], wave * shape[BEND + len(WAVES) + k]
-            for i in range(GRID):
-                x[i] += right * cosines[WAVES[k, 1], i]
-                y[i] += lower * cosines[WAVES[k, 1], i]
+    cosines, bends = _cosines(places, half), np.zeros((2, 4, GRID), _f)
+    for k in range(len(WAVES)):
         for i in range(GRID):
-            u = _f(centre.real) + across * x[i] - down * y[i]
-            levels[row, i] = level_at(image, u, _f(centre.imag) + down * x[i] + across * y[i])
-    total = _f(0)
-    for row in range(max(1, rows[0]), min(GRID - 1, rows[-1] + 1)):
-        for i in range(1, GRID - 1):
-            if flat[row, i if flip > 0 else GRID - 1 - i]:
-                dx = levels[row, i + 1] - levels[row, i - 1]
-                dy = levels[row + 1, i] - levels[row - 1, i]
-                share = np.sqrt(dx * dx + dy * dy) / _f(contrast)
-                total += min(max((share - _f(STRAY)) / _f(STRAY), _f(0)), _f(1))
+            bends[0, WAVES[k, 0], i] += shape[BEND + k] * cosines[WAVES[k, 1], i]
+            bends[1, WAVES[k, 0], i] += shape[BEND + len(WAVES) + k] * cosines[WAVES[k, 1], i]
+    xs, ys, levels = np.empty((GRID, GRID), _f), np.empty((GRID, GRID), _f), np.empty((GRID, GRID), _f)
+    for row in range(GRID):
+        a, b, c = cosines[1, row], cosines[2, row], cosines[3, row]
+        for i in range(GRID):
+            u = places[i] + bends[0, 0, i] + a * bends[0, 1, i] + b * bends[0, 2, i] + c * bends[0, 3, i]
+            v = places[row] + bends[1, 0, i] + a * bends[1, 1, i] + b * bends[1, 2, i] + c * bends[1, 3, i]
+            xs[row, i] = _f(centre.real) + cosine * u - sine * v
+            ys[row, i] = _f(centre.imag) + sine * u + cosine * v
+    read_levels(image, xs.reshape(-1), ys.reshape(-1), levels.reshape(-1))
+    total, every, wanted = _f(0), levels.reshape(-1), flat.reshape(-1)
+    for i in range(GRID * (GRID - 2)):
+        dx, dy = every[i + GRID + 1] - every[i + GRID - 1], every[i + 2 * GRID] - every[i]
+        total += _f(wanted[i + GRID]) * _ramp(np.sqrt(dx * dx + dy * dy) / _f(contrast), STRAY)
     # An edge shows in about two points of each row that crosses it.
     return total * pitch / 2

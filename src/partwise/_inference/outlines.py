@@ -14,7 +14,7 @@ from partwise._model.portraits import Portrait
 from partwise._vectors import kernel
 
 # The most units along an example's longer side, and the units around its box that are looked at.
-LENGTH, RIM = 64, 3
+LENGTH, RIM = 64, 5
 # More points fit more surely, and take longer.
 POINTS = 80
 # An edge has this share of the example's steepest slope, and a flat place has less than the second.
@@ -27,7 +27,7 @@ _f = np.float32
 
 class Outlines(NamedTuple):
     count: NDArray[np.int64]  # (outlines,) of points
-    points: NDArray[np.float32]  # (outlines, POINTS, 5) x, y, the normal's x, y, and the slope
+    points: NDArray[np.float32]  # (outlines, 5, POINTS) x, y, the normal's x, y, and the slope
     flat: NDArray[np.bool_]  # (outlines, GRID, GRID)
     sides: NDArray[np.float64]  # (outlines, 2) height and width
     length: NDArray[np.float64]  # (outlines,) of all edges
@@ -38,7 +38,7 @@ def outlines_of(portraits: Sequence[Portrait]) -> Outlines:
     count = len(portraits)
     made = Outlines(
         np.zeros(count, np.int64),
-        np.zeros((count, POINTS, 5), _f),
+        np.zeros((count, 5, POINTS), _f),
         np.zeros((count, GRID, GRID), bool),
         np.empty((count, 2)),
         np.empty(count),
@@ -83,12 +83,12 @@ def _trace(
     # Multiples of the golden ratio thin a list evenly, whatever period it has.
     order = np.argsort(np.arange(len(edges)) * 0.6180339887 % 1)[:POINTS]
     for n, edge in enumerate(np.sort(order)):
-        points[n, 0], points[n, 1], points[n, 2], points[n, 3], points[n, 4] = edges[edge]
+        points[0, n], points[1, n], points[2, n], points[3, n], points[4, n] = edges[edge]
 
     pitch = (sides.max() + 2 * RIM) / GRID
-    for row, column in np.ndindex(GRID, GRID):
+    for row, column in np.ndindex(GRID - 1, GRID - 1):
         v, u = (row + 0.5 - GRID / 2) * pitch, (column + 0.5 - GRID / 2) * pitch
-        if abs(v) <= sides[0] / 2 + RIM and abs(u) <= sides[1] / 2 + RIM:
+        if row and column and abs(v) <= sides[0] / 2 + RIM and abs(u) <= sides[1] / 2 + RIM:
             y, x = int(v + height / 2), int(u + width / 2)
             flat[row, column] = slope[y - 1 : y + 2, x - 1 : x + 2].max() < FLAT * steepest
     return len(order), length

@@ -37,7 +37,7 @@ SPREAD = 0.5
 # The rule for misses. Cheaper ones loosen the index's bound.
 NEEDED, MISS = (1.0, 1.0, 0.6), 1.0
 # A variant proposes from this share of the way between blank paper's evidence and its example's.
-FLOOR = 0.5
+FLOOR = 0.65
 # A variant is drawn at this rung, with this many cells around its leaves.
 RUNG, SEEN = 4, 4
 
