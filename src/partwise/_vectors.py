@@ -24,6 +24,8 @@ LANES = 16
 RUN = 2 * LANES
 # The sums that a block of the index compares, which is the bits of its result.
 WIDE_RUN = 64
+# A long sum is kept in this many parts, so that no addition waits for the last.
+CHAINS = 4
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 
@@ -195,7 +197,8 @@ def exceeding_block(
 def best_product_block(_: Any, source: Any, start: Any, taps: Any, weights: Any, terms: Any) -> Any:
     """max_i LANES * sum_j weights[j] . source[start + taps[j], i] + i, for j in the range `terms`.
 
-    `source` is (any, LANES, 2) and `weights` is (any, 2), both int16. `taps` are int32.
+    `source` is (any, LANES, 2) and `weights` is (any, 2), both int16. `taps` are int32, and the
+    count of terms is a multiple of CHAINS.
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -205,13 +208,16 @@ def best_product_block(_: Any, source: Any, start: Any, taps: Any, weights: Any,
         sums, pairs, zero = ir.VectorType(_I32, LANES), ir.VectorType(_I16, 2 * LANES), _I64(0)
         first, last = cgutils.unpack_tuple(builder, values[4])
         origin = builder.bitcast(at(0, values[1], zero, zero), pairs.as_pointer())
-        total = cgutils.alloca_once_value(builder, ir.Constant(sums, None))
-        with cgutils.for_range(builder, last, start=first) as term:
-            read = _load(builder, builder.gep(origin, [builder.load(at(2, term.index))]), pairs)
-            both = _repeated(builder, _load(builder, at(3, term.index, zero), _I32), sums)
-            step = _multiply_pairs(builder, builder.bitcast(both, pairs), read)
-            builder.store(builder.add(builder.load(total), step), total)
-        keys = builder.mul(builder.load(total), ir.Constant(sums, [LANES] * LANES))
+        totals = [cgutils.alloca_once_value(builder, ir.Constant(sums, None)) for _ in range(CHAINS)]
+        with cgutils.for_range_slice(builder, first, last, _I64(CHAINS)) as (index, _):
+            for n, total in enumerate(totals):
+                term = builder.add(index, _I64(n))
+                read = _load(builder, builder.gep(origin, [builder.load(at(2, term))]), pairs)
+                both = _repeated(builder, _load(builder, at(3, term, zero), _I32), sums)
+                step = _multiply_pairs(builder, builder.bitcast(both, pairs), read)
+                builder.store(builder.add(builder.load(total), step), total)
+        total = reduce(builder.add, map(builder.load, totals))
+        keys = builder.mul(total, ir.Constant(sums, [LANES] * LANES))
         keys = builder.add(keys, ir.Constant(sums, list(range(LANES))))
         for half in (8, 4, 2, 1):
             keys = _maximum(builder, keys, _shuffle(builder, keys, keys, [i ^ half for i in range(LANES)]))
@@ -219,6 +225,52 @@ def best_product_block(_: Any, source: Any, start: Any, taps: Any, weights: Any,
 
     pair = types.UniTuple(types.int64, 2)
     return types.int64(source, types.int64, taps, weights, pair), build
+
+
+@intrinsic
+def bilinear_block(_: Any, image: Any, xs: Any, ys: Any, start: Any, out: Any) -> Any:
+    """LANES float32 levels from `start` on, of a uint8 image of at least 2 x 2.
+
+    A place outside the image reads its border, and NaN its first pixel.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def at(argument: int, *index: Any) -> Any:
+            return _pointer(context, builder, signature.args[argument], values[argument], *index)
+
+        reals, wholes = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I64, LANES)
+        zero, half, one = (ir.Constant(reals, [value] * LANES) for value in (0.0, 0.5, 1.0))
+        shape = context.make_array(signature.args[0])(context, builder, values[0]).shape
+        height, width = cgutils.unpack_tuple(builder, shape)
+
+        def split(argument: int, length: Any) -> tuple[Any, Any]:
+            place = builder.fsub(_load(builder, at(argument, values[3]), reals), half)
+            place = builder.select(builder.fcmp_ordered(">", place, zero), place, zero)
+            last = builder.fsub(_repeated(builder, builder.sitofp(length, reals.element), reals), one)
+            place = builder.select(builder.fcmp_ordered("<", place, last), place, last)
+            whole = builder.sext(builder.fptosi(place, ir.VectorType(_I32, LANES)), wholes)
+            most = _repeated(builder, builder.sub(length, _I64(2)), wholes)
+            whole = builder.select(builder.icmp_signed("<", whole, most), whole, most)
+            narrow = builder.trunc(whole, ir.VectorType(_I32, LANES))
+            return whole, builder.fsub(place, builder.sitofp(narrow, reals))
+
+        def between(first: Any, second: Any, share: Any) -> Any:
+            return builder.fadd(first, builder.fmul(share, builder.fsub(second, first)))
+
+        (column, across), (row, down), lines = split(1, width), split(2, height), []
+        index = builder.add(builder.mul(row, _repeated(builder, width, wholes)), column)
+        for origin in (at(0, _I64(0), _I64(0)), at(0, _I64(1), _I64(0))):
+            pairs = ir.Constant(ir.VectorType(_I16, LANES), None)
+            for lane in map(_I32, range(LANES)):
+                pixel = builder.gep(origin, [builder.extract_element(index, lane)])
+                pairs = builder.insert_element(pairs, _load(builder, pixel, _I16), lane)
+            both = builder.bitcast(pairs, ir.VectorType(_I8, 2 * LANES))
+            sides = (_shuffle(builder, both, both, range(n, 2 * LANES, 2)) for n in (0, 1))
+            left, right = (builder.uitofp(each, reals) for each in sides)
+            lines.append(between(left, right, across))
+        _store(builder, between(lines[0], lines[1], down), at(4, values[3]))
+
+    return types.void(image, xs, ys, types.int64, out), build
 
 
 @intrinsic

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._evidence.pyramid import Grey, Pyramid
-from partwise._vectors import inlined_kernel, kernel
+from partwise._vectors import LANES, bilinear_block, kernel
 
 # An image is read from the halving where samples are up to this many pixels apart. Further apart
 # they would miss thin lines.
 WIDEST_STEP = 1.7
 
 Floats = NDArray[np.float32]
-_f = np.float32
 
 
 def octave_for(step: Any) -> Any:
@@ -51,43 +50,24 @@ def as_grey(levels: NDArray[np.float32]) -> Grey:
 
 
 @kernel
-def read_levels(image: Grey, xs: Floats, ys: Floats, out: Floats) -> None:
-    """Bilinear. The centre of the first pixel is (0.5, 0.5). `xs` and `ys` are spoilt."""
-    height, width = image.shape
-    flat, index = image.reshape(-1), np.empty(len(out), np.uint64)
-    right, below = np.uint64(width > 1), np.uint64(width * (height > 1))
-    for i in range(len(out)):
-        j, xs[i] = _split(xs[i], width)
-        k, ys[i] = _split(ys[i], height)
-        index[i] = np.int64(k) * width + j
-    # Only the reading is left to a loop that cannot be vectorised.
-    fours = np.empty((len(out), 4), np.uint8)
-    for i in range(len(out)):
-        at = index[i]
-        fours[i, 0], fours[i, 1] = flat[at], flat[at + right]
-        fours[i, 2], fours[i, 3] = flat[at + below], flat[at + below + right]
-    four = fours.reshape(-1)
-    for i in range(len(out)):
-        a, b, c, d = _f(four[4 * i]), _f(four[4 * i + 1]), _f(four[4 * i + 2]), _f(four[4 * i + 3])
-        upper, lower = a + xs[i] * (b - a), c + xs[i] * (d - c)
-        out[i] = upper + ys[i] * (lower - upper)
-
-
-@inlined_kernel
-def _split(place: np.float32, length: int) -> tuple[np.int32, np.float32]:
-    """The pixel before a place, and the share of the next. NaN gives the first pixel."""
-    place = place - _f(0.5) if place > _f(0.5) else _f(0)
-    place = place if place < _f(length - 1) else _f(length - 1)
-    whole = np.int32(min(np.int32(place), np.int32(max(length - 2, 0))))
-    return whole, place - _f(whole)
+def read_levels(image: Grey, xs: Floats, ys: Floats) -> Floats:
+    """Bilinear, for a multiple of LANES of points. The first pixel's centre is (0.5, 0.5)."""
+    out = np.full(len(xs), image[0, 0], np.float32)
+    # An image of one row or column holds no shape, and reads as flat.
+    if min(image.shape) > 1:
+        for start in range(0, len(out), LANES):
+            bilinear_block(image, xs, ys, start, out)
+    return out
 
 
 @kernel
 def _warp(image: Grey, centre: complex, step: complex, out: Floats) -> None:
     height, width = out.shape
-    xs, ys = np.empty(width, _f), np.empty(width, _f)
+    xs, ys = np.empty(width + -width % LANES, np.float32), np.empty(width + -width % LANES, np.float32)
     for row in range(height):
         start = centre + step * complex(0.5 - width / 2, row + 0.5 - height / 2)
-        for i in range(width):
+        for i in range(len(xs)):
             xs[i], ys[i] = start.real + step.real * i, start.imag + step.imag * i
-        read_levels(image, xs, ys, out[row])
+        levels = read_levels(image, xs, ys)
+        for i in range(width):
+            out[row, i] = levels[i]

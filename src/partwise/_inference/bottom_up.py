@@ -24,6 +24,8 @@ Maps = NDArray[np.signedinteger[Any]]  # (parts, height, width)
 
 # Each sweep over a map takes this many terms, so that the running result is seldom stored.
 TERMS = 4
+# All parts are composed for this many places at a time, whose spreads then stay in the cache.
+BAND = 4096
 _u = np.uint64  # an unsigned index needs no test for wrapping round, and so vectorises
 
 
@@ -109,12 +111,12 @@ def _compose(spreads: Maps, width: int, stage: Stage, out: Maps) -> None:
     shifts = stage.shift[:, 0] * width + stage.shift[:, 1]
     taps = stage.spread * area + shifts
     lows = (-stage.miss).astype(out.dtype)
-    other, gains = np.empty(area, out.dtype), np.empty((stage.spare.max() + 1, area), out.dtype)
-    for part in range(len(out)):
+    other, gains = np.empty(BAND, out.dtype), np.empty((stage.spare.max() + 1, BAND), out.dtype)
+    for band, part in np.ndindex(-(-area // BAND), len(out)):
         alternatives = stage.mixture[part], stage.mixture[part + 1]
         used = shifts[stage.first[alternatives[0]] : stage.first[alternatives[1]]]
-        first = max(0, -used.min())
-        best = out[part, first : max(first, area - max(0, used.max()))]
+        first, last = max(band * BAND, -used.min()), min((band + 1) * BAND, area - max(0, used.max()))
+        best = out[part, first : max(first, last)]
         for a in range(alternatives[0], alternatives[1]):
             total = best if a == alternatives[0] else other[: len(best)]
             links = slice(stage.first[a], stage.first[a + 1])

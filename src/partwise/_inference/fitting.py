@@ -24,9 +24,9 @@ Floats = NDArray[np.float32]
 _f = np.float32
 
 # How far each round looks, as a share of a fit's reach, and how many are rigid.
-ROUNDS, RIGID = (1.0, 0.7, 0.7, 0.45), 2
+ROUNDS, RIGID = (1.0, 0.7, 0.5), 1
 NEAREST, FARTHEST = 2, 6
-# A fit is given up if a smaller share of the points finds an edge in the last rigid round.
+# A fit is given up if a smaller share of the points finds an edge after the rigid rounds.
 HOPELESS = 0.6
 # Each cosine's waves along (y, x). Unknowns are the pose, the swell, and the bend in x and in y.
 WAVES = np.array([(i, j) for i in range(4) for j in range(4) if 0 < i + j <= 4] + [(2, 3)])
@@ -86,7 +86,7 @@ def fit(
             far = min(max(round(share * reach[n]), NEAREST), FARTHEST)
             placed = _placed(points, waves, shape, centre, turn)
             offset, good, inside, contrast = _look(image, placed, points[4], far, signed)
-            if step == len(ROUNDS) or (step == RIGID - 1 and good.sum() < HOPELESS * count):
+            if step == len(ROUNDS) or (step == RIGID and good.sum() < HOPELESS * count):
                 break
             change = _step(terms, offset, good, shape, POSE if step < RIGID else UNKNOWNS)
             centre += turn * complex(change[0], change[1])
@@ -182,9 +182,7 @@ def _along(image: Grey, x: Floats, y: Floats, dx: Floats, dy: Floats, count: int
         steps = _f(k - (count - 1) / 2)
         for i in range(len(x)):
             xs[k, i], ys[k, i] = x[i] + steps * dx[i], y[i] + steps * dy[i]
-    levels = np.empty((count, len(x)), _f)
-    read_levels(image, xs.reshape(-1), ys.reshape(-1), levels.reshape(-1))
-    return levels
+    return read_levels(image, xs.reshape(-1), ys.reshape(-1)).reshape(xs.shape)
 
 
 @summing_kernel
@@ -257,7 +255,7 @@ def _stray(
         for i in range(GRID):
             bends[0, WAVES[k, 0], i] += shape[BEND + k] * cosines[WAVES[k, 1], i]
             bends[1, WAVES[k, 0], i] += shape[BEND + len(WAVES) + k] * cosines[WAVES[k, 1], i]
-    xs, ys, levels = np.empty((GRID, GRID), _f), np.empty((GRID, GRID), _f), np.empty((GRID, GRID), _f)
+    xs, ys = np.empty((GRID, GRID), _f), np.empty((GRID, GRID), _f)
     for row in range(GRID):
         a, b, c = cosines[1, row], cosines[2, row], cosines[3, row]
         for i in range(GRID):
@@ -265,8 +263,8 @@ def _stray(
             v = places[row] + bends[1, 0, i] + a * bends[1, 1, i] + b * bends[1, 2, i] + c * bends[1, 3, i]
             xs[row, i] = _f(centre.real) + cosine * u - sine * v
             ys[row, i] = _f(centre.imag) + sine * u + cosine * v
-    read_levels(image, xs.reshape(-1), ys.reshape(-1), levels.reshape(-1))
-    total, every, wanted = _f(0), levels.reshape(-1), flat.reshape(-1)
+    every = read_levels(image, xs.reshape(-1), ys.reshape(-1))
+    total, wanted = _f(0), flat.reshape(-1)
     for i in range(GRID * (GRID - 2)):
         dx, dy = every[i + GRID + 1] - every[i + GRID - 1], every[i + 2 * GRID] - every[i]
         total += _f(wanted[i + GRID]) * _ramp(np.sqrt(dx * dx + dy * dy) / _f(contrast), STRAY)

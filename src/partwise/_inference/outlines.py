@@ -15,7 +15,7 @@ from partwise._vectors import kernel
 
 # The most units along an example's longer side, and the units around its box that are looked at.
 LENGTH, RIM = 64, 5
-# More points fit more surely, and take longer.
+# More points fit more surely, and take longer. A multiple of LANES, as is GRID squared.
 POINTS = 80
 # An edge has this share of the example's steepest slope, and a flat place has less than the second.
 EDGE, FLAT = 0.3, 0.15

@@ -25,6 +25,7 @@ from partwise._inference.top_down import Nodes, Whole
 from partwise._model.detector import Detector
 from partwise._model.poses import TURNS, ZOOMS
 from partwise._model.rungs import cell_size
+from partwise._vectors import kernel
 
 # The objects that a root keeps, those that a neighbourhood of roots has verified, and those of one
 # class among them. More miss less, and take longer.
@@ -155,18 +156,36 @@ def _in_turn(
     search: PosedSearch, pyramid: Pyramid, posed: Posed, signed: bool
 ) -> tuple[Posed, NDArray[np.float64]]:
     """Fit the proposals that explain most first. Those that a good fit explains away are dropped."""
-    # (i, j): whether j lies within i's box, and explains clearly less.
-    seen = (posed.centre - posed.centre[:, None]) / posed.turn[:, None]
-    reach = posed.sides / 2 + REACH * posed.sides.max(axis=1, keepdims=True)
-    within = (abs(seen.imag) <= reach[:, :1]) & (abs(seen.real) <= reach[:, 1:])
-    above = within & (posed.direct < CLOSE * posed.direct[:, None])
-    waiting, lots = np.ones(len(seen), bool), []
+    better, worse = _explaining(posed.centre, posed.turn, posed.sides, posed.direct)
+    waiting, odds, lots = np.ones(len(posed.root), bool), np.zeros(len(posed.root)), []
     while waiting.any() or not lots:
-        now = waiting & ~above[waiting].any(axis=0)
+        now = waiting.copy()
+        now[worse[waiting[better]]] = False
         lots.append(_fitted(search, pyramid, posed.only(now), signed))
-        waiting &= ~now & ~above[now][lots[-1][1] > EXPLAINS].any(axis=0)
-    fitted, odds = zip(*lots, strict=True)
-    return Posed._make(map(np.concatenate, zip(*fitted, strict=True))), np.concatenate(odds)
+        odds[now], waiting[now] = lots[-1][1], False
+        waiting[worse[now[better] & (odds[better] > EXPLAINS)]] = False
+    fitted, scores = zip(*lots, strict=True)
+    return Posed._make(map(np.concatenate, zip(*fitted, strict=True))), np.concatenate(scores)
+
+
+@kernel
+def _explaining(
+    centre: NDArray[np.complex128],
+    turn: NDArray[np.complex128],
+    sides: NDArray[np.float64],
+    direct: NDArray[np.float64],
+) -> tuple[Whole, Whole]:
+    """Pairs in which the second's centre is in the first's box, and it explains clearly less."""
+    better, worse = [], []
+    for i in range(len(centre)):
+        back, rim = 1 / turn[i], REACH * max(sides[i, 0], sides[i, 1])
+        down, across = sides[i, 0] / 2 + rim, sides[i, 1] / 2 + rim
+        for j in range(len(centre)):
+            seen = (centre[j] - centre[i]) * back
+            if (abs(seen.imag) <= down) & (abs(seen.real) <= across) & (direct[j] < CLOSE * direct[i]):
+                better.append(i)
+                worse.append(j)
+    return np.array(better, np.int64), np.array(worse, np.int64)
 
 
 def _fitted(

@@ -16,7 +16,7 @@ from partwise._inference.top_down import Whole
 from partwise._model.leaves import ORIENTATIONS
 from partwise._model.patterns import PITCH, Patterns
 from partwise._scratch import scratch
-from partwise._vectors import LANES, best_product_block, kernel
+from partwise._vectors import CHAINS, LANES, best_product_block, kernel
 
 STEP = 4
 # Cells are taken two orientations at a time. One more pair holds the sum of all, for the mean.
@@ -26,7 +26,7 @@ UNIT = 4096
 # An object is dropped below this share of the direct evidence that its own example has.
 LEAST_DIRECT = 0.4
 # Cells under this are left out of a pattern, which saves time.
-SLIGHT = 16
+SLIGHT = 32
 
 
 class Weights(NamedTuple):
@@ -75,7 +75,8 @@ def _weights(
     first: NDArray[np.int32], site: NDArray[np.int8], cells: NDArray[np.uint8]
 ) -> tuple[Whole, NDArray[np.int8], NDArray[np.int16], NDArray[np.float64]]:
     starts, lengths = np.zeros(len(first), np.int64), np.empty(len(first) - 1)
-    place, weights = np.empty((len(site) * PAIRS, 3), np.int8), np.empty((len(site) * PAIRS, 2), np.int16)
+    room = len(site) * PAIRS + len(lengths) * CHAINS
+    place, weights = np.zeros((room, 3), np.int8), np.zeros((room, 2), np.int16)
     count = 0
     for o in range(len(lengths)):
         own = cells[first[o] : first[o + 1]]
@@ -89,6 +90,7 @@ def _weights(
                 weights[count, 0] = round(a * UNIT / length)
                 weights[count, 1] = round(b * UNIT / length)
                 count += 1
+        count += -count % CHAINS
         starts[o + 1] = count
     return starts, place[:count].copy(), weights[:count].copy(), lengths
 

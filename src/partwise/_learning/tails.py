@@ -14,7 +14,7 @@ from partwise._model.examples import WHITE
 from partwise._model.hierarchy import Hierarchy
 
 # The tail is the mean of this share of the places on a sheet of clutter.
-TAIL = 0.01
+TAIL = 0.03
 
 
 def tails(filters: Filters, hierarchy: Hierarchy, on_dark: bool) -> NDArray[np.float32]:
