@@ -62,10 +62,17 @@ def _spread(below: Maps, stage: Stage, out: Maps) -> None:
     rows = np.zeros(height // down * width, out.dtype)
     for s in range(len(out)):
         source, top = below[stage.source[s]].reshape(-1), stage.start[s, 0] * width
-        lines = rows.reshape(1 if down == 1 else height // down, -1)
-        _best(lines, source, top, (down * width, 1, width), stage.row_cost[s, : stage.span[s, 0]])
-        costs = stage.column_cost[s, : stage.span[s, 1]]
-        _best(out[s : s + 1], rows, stage.start[s, 1], (0, across, 1), costs)
+        row_costs = stage.row_cost[s, : stage.span[s, 0]]
+        column_costs = stage.column_cost[s, : stage.span[s, 1]]
+        # An axis along which nothing moves or shrinks needs no sweep.
+        if down == 1 and len(row_costs) == 1:
+            _best(out[s : s + 1], source, top + stage.start[s, 1], (0, across, 1), column_costs)
+            continue
+        finished = across == 1 and len(column_costs) == 1
+        lines = (out[s] if finished else rows).reshape(1 if down == 1 else height // down, -1)
+        _best(lines, source, top, (down * width, 1, width), row_costs)
+        if not finished:
+            _best(out[s : s + 1], rows, stage.start[s, 1], (0, across, 1), column_costs)
 
 
 @kernel

@@ -39,7 +39,8 @@ def level_costs(plan: Plan, cells: float) -> list[Cost]:
     uses = [Counter({each: 1}) for each in range(objects)]
     costs, searches = [], []
     for height, stage in reversed(list(enumerate(plan.stages, 1))):
-        tried = stage.span[:, 0] * stage.stride[1] + stage.span[:, 1]
+        swept = stage.span * (stage.span * stage.stride > 1)
+        tried = swept[:, 0] * stage.stride[1] + swept[:, 1]
         tried = np.where(stage.span.max(axis=1) > 1, tried, 0)
         alternatives, made_of = np.diff(stage.mixture), list(_children(stage))
         alone = alternatives + _by_part(stage, tried[stage.spread])

@@ -33,7 +33,8 @@ LOSS, LOSS_A_DOUBLING = (45.0, 60.0), (6.0, 4.0)
 # New parts are made for this many variants, spread over all. The rest take the parts that exist.
 FOUNDERS, BATCH = 2500, 1000
 NO_NEW_PARTS = (1e9, 1e9)
-SPREAD = 0.3
+# Of new parts, for samples and for any trained object that comes to share them.
+SPREAD = 0.5
 # The rule for misses. Cheaper ones loosen the index's bound.
 NEEDED, MISS = (1.0, 1.0, 0.6), 1.0
 # A variant proposes from this share of the way between blank paper's evidence and its example's.

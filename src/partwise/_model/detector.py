@@ -133,7 +133,7 @@ class Objects:
     """What goes with each part of the top dictionary. Lengths are in cells, as (y, x).
 
     A *trained* object blends an example with its class, and is upright. A *variant* is one example
-    at one pose.
+    at one pose, and is searched in the confined hierarchy.
     """
 
     label: NDArray[np.int32]  # its class
@@ -197,7 +197,7 @@ class Detector:
             "objects and classes do not match",
         )
         patterns = self.objects.patterns
-        margins = self.hierarchy.margins.repeat(np.diff(patterns.first), axis=0)
+        margins = self.hierarchy.confined.margins.repeat(np.diff(patterns.first), axis=0)
         require(PITCH * np.abs(patterns.site.astype(int)) <= margins, "a pattern leaves its object")
         require(np.diff(self.objects.label) >= 0, "objects are not in the order of their classes")
         verifiers = {n: each.verifier for n, each in enumerate(self.classes) if each.verifier}

@@ -243,6 +243,11 @@ class Hierarchy:
             centres = sums / np.bincount(level.parent)[:, None]
         return centres
 
+    @cached_property
+    def confined(self) -> "Hierarchy":
+        """The same parts, with every child kept within its parent's cell."""
+        return replace(self, levels=tuple(replace(each, reach=0) for each in self.levels))
+
     def fits(self, dtype: type, of_leaves: float) -> bool:
         """Whether no sum overflows `dtype`, if no leaf's evidence is beyond `of_leaves`."""
         bounds = [np.full(self.leaves, float(of_leaves))]
