@@ -182,7 +182,9 @@ def exceeding_block(
             index = builder.add(builder.load(at(1, link.index)), values[3])
             term = _load(builder, at(0, index), line)
             builder.store(builder.add(builder.load(total), term), total)
-        floor, tail = (_repeated(builder, v, line) for v in cgutils.unpack_tuple(builder, values[4]))
+        floor, tail = (
+            _repeated(builder, v, line) for v in cgutils.unpack_tuple(builder, values[4])
+        )
         strength = builder.sub(builder.load(total), tail)
         _store(builder, strength, at(6, _I64(0)))
         stronger = builder.icmp_signed(">", strength, _load(builder, at(5, values[3]), line))
@@ -208,7 +210,9 @@ def best_product_block(_: Any, source: Any, start: Any, taps: Any, weights: Any,
         sums, pairs, zero = ir.VectorType(_I32, LANES), ir.VectorType(_I16, 2 * LANES), _I64(0)
         first, last = cgutils.unpack_tuple(builder, values[4])
         origin = builder.bitcast(at(0, values[1], zero, zero), pairs.as_pointer())
-        totals = [cgutils.alloca_once_value(builder, ir.Constant(sums, None)) for _ in range(CHAINS)]
+        totals = [
+            cgutils.alloca_once_value(builder, ir.Constant(sums, None)) for _ in range(CHAINS)
+        ]
         with cgutils.for_range_slice(builder, first, last, _I64(CHAINS)) as (index, _):
             for n, total in enumerate(totals):
                 term = builder.add(index, _I64(n))
@@ -220,7 +224,9 @@ def best_product_block(_: Any, source: Any, start: Any, taps: Any, weights: Any,
         keys = builder.mul(total, ir.Constant(sums, [LANES] * LANES))
         keys = builder.add(keys, ir.Constant(sums, list(range(LANES))))
         for half in (8, 4, 2, 1):
-            keys = _maximum(builder, keys, _shuffle(builder, keys, keys, [i ^ half for i in range(LANES)]))
+            keys = _maximum(
+                builder, keys, _shuffle(builder, keys, keys, [i ^ half for i in range(LANES)])
+            )
         return builder.sext(builder.extract_element(keys, _I32(0)), _I64)
 
     pair = types.UniTuple(types.int64, 2)
@@ -246,7 +252,9 @@ def bilinear_block(_: Any, image: Any, xs: Any, ys: Any, start: Any, out: Any) -
         def split(argument: int, length: Any) -> tuple[Any, Any]:
             place = builder.fsub(_load(builder, at(argument, values[3]), reals), half)
             place = builder.select(builder.fcmp_ordered(">", place, zero), place, zero)
-            last = builder.fsub(_repeated(builder, builder.sitofp(length, reals.element), reals), one)
+            last = builder.fsub(
+                _repeated(builder, builder.sitofp(length, reals.element), reals), one
+            )
             place = builder.select(builder.fcmp_ordered("<", place, last), place, last)
             whole = builder.sext(builder.fptosi(place, ir.VectorType(_I32, LANES)), wholes)
             most = _repeated(builder, builder.sub(length, _I64(2)), wholes)

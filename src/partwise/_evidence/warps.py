@@ -63,7 +63,10 @@ def read_levels(image: Grey, xs: Floats, ys: Floats) -> Floats:
 @kernel
 def _warp(image: Grey, centre: complex, step: complex, out: Floats) -> None:
     height, width = out.shape
-    xs, ys = np.empty(width + -width % LANES, np.float32), np.empty(width + -width % LANES, np.float32)
+    xs, ys = (
+        np.empty(width + -width % LANES, np.float32),
+        np.empty(width + -width % LANES, np.float32),
+    )
     for row in range(height):
         start = centre + step * complex(0.5 - width / 2, row + 0.5 - height / 2)
         for i in range(len(xs)):

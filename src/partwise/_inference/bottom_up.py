@@ -122,7 +122,10 @@ def _compose(spreads: Maps, width: int, stage: Stage, out: Maps) -> None:
     for band, part in np.ndindex(-(-area // BAND), len(out)):
         alternatives = stage.mixture[part], stage.mixture[part + 1]
         used = shifts[stage.first[alternatives[0]] : stage.first[alternatives[1]]]
-        first, last = max(band * BAND, -used.min()), min((band + 1) * BAND, area - max(0, used.max()))
+        first, last = (
+            max(band * BAND, -used.min()),
+            min((band + 1) * BAND, area - max(0, used.max())),
+        )
         best = out[part, first : max(first, last)]
         for a in range(alternatives[0], alternatives[1]):
             total = best if a == alternatives[0] else other[: len(best)]

@@ -145,7 +145,10 @@ def _placed(points: Floats, waves: Floats, shape: Floats, centre: complex, turn:
             y[i] += lower * wave[i]
     for i in range(len(x)):
         u, v = x[i] + shape[SWELL] * nx[i], y[i] + shape[SWELL] * ny[i]
-        x[i], y[i] = _f(centre.real) + cosine * u - sine * v, _f(centre.imag) + sine * u + cosine * v
+        x[i], y[i] = (
+            _f(centre.real) + cosine * u - sine * v,
+            _f(centre.imag) + sine * u + cosine * v,
+        )
         nx[i], ny[i] = cosine * nx[i] - sine * ny[i], sine * nx[i] + cosine * ny[i]
     return out
 
@@ -198,7 +201,10 @@ def _steepest(levels: Floats, signed: bool) -> tuple[Floats, Floats]:
         favour, line = _f(1 - NEARNESS * ((k - far) / (far + 1)) ** 2), levels[k]
         for i in range(count):
             better = favour * line[i] > best[i]
-            where[i], best[i] = np.int32(k) if better else where[i], favour * line[i] if better else best[i]
+            where[i], best[i] = (
+                np.int32(k) if better else where[i],
+                favour * line[i] if better else best[i],
+            )
     offset, steep = np.empty(count, _f), np.empty(count, _f)
     for i in range(count):
         k = np.uint32(where[i])
@@ -259,8 +265,20 @@ def _stray(
     for row in range(GRID):
         a, b, c = cosines[1, row], cosines[2, row], cosines[3, row]
         for i in range(GRID):
-            u = places[i] + bends[0, 0, i] + a * bends[0, 1, i] + b * bends[0, 2, i] + c * bends[0, 3, i]
-            v = places[row] + bends[1, 0, i] + a * bends[1, 1, i] + b * bends[1, 2, i] + c * bends[1, 3, i]
+            u = (
+                places[i]
+                + bends[0, 0, i]
+                + a * bends[0, 1, i]
+                + b * bends[0, 2, i]
+                + c * bends[0, 3, i]
+            )
+            v = (
+                places[row]
+                + bends[1, 0, i]
+                + a * bends[1, 1, i]
+                + b * bends[1, 2, i]
+                + c * bends[1, 3, i]
+            )
             xs[row, i] = _f(centre.real) + cosine * u - sine * v
             ys[row, i] = _f(centre.imag) + sine * u + cosine * v
     every = read_levels(image, xs.reshape(-1), ys.reshape(-1))

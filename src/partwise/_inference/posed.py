@@ -18,7 +18,7 @@ from partwise._inference.outlines import Outlines
 from partwise._inference.parses import Forest, frame_of
 from partwise._inference.proposals import resting_places
 from partwise._inference.righting import Righting, righted
-from partwise._inference.shortlist import STEP, Shortlist, Weights, shortlist
+from partwise._inference.shortlist import STEP, Weights, shortlist
 from partwise._inference.sparse import sparse_top_down
 from partwise._inference.tiles import Search, Tile
 from partwise._inference.top_down import Nodes, Whole
@@ -90,7 +90,9 @@ def search_poses(
     for label in np.unique(posed.label[trained]).tolist():
         parsed = posed.only(posed.label == label)
         fitted, odds = _fitted(search, pyramid, parsed, detector.signed)
-        poses = Poses._make(np.where(odds > FITS, *each) for each in zip(fitted.poses, parsed.poses, strict=True))
+        poses = Poses._make(
+            np.where(odds > FITS, *each) for each in zip(fitted.poses, parsed.poses, strict=True)
+        )
         righting, sizes = search.rightings[label], np.sqrt(parsed.sides.prod(axis=1))
         pieces.append(righted(detector, filters, least_odds, pyramid, righting, poses, sizes))
     found = joined(pieces)
@@ -135,7 +137,14 @@ def log_odds(agreement: Agreement, direct: NDArray[np.float64]) -> NDArray[np.fl
     """`direct` is the share of its own example's direct evidence that each has."""
     found, stray, bent, contrast = np.array(agreement, float)
     faint = PERFECT * (2 - 2 * contrast / FAINT).clip(0)
-    return PERFECT - UNFOUND * (1 - found) - STRAY * stray - BENT * bent - faint - INDIRECT * (1 - direct).clip(0)
+    return (
+        PERFECT
+        - UNFOUND * (1 - found)
+        - STRAY * stray
+        - BENT * bent
+        - faint
+        - INDIRECT * (1 - direct).clip(0)
+    )
 
 
 def _similarity(search: PosedSearch, levels: list[Nodes]) -> NDArray[np.complex128]:
@@ -182,7 +191,11 @@ def _explaining(
         down, across = sides[i, 0] / 2 + rim, sides[i, 1] / 2 + rim
         for j in range(len(centre)):
             seen = (centre[j] - centre[i]) * back
-            if (abs(seen.imag) <= down) & (abs(seen.real) <= across) & (direct[j] < CLOSE * direct[i]):
+            if (
+                (abs(seen.imag) <= down)
+                & (abs(seen.real) <= across)
+                & (direct[j] < CLOSE * direct[i])
+            ):
                 better.append(i)
                 worse.append(j)
     return np.array(better, np.int64), np.array(worse, np.int64)

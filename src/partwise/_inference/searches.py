@@ -49,7 +49,10 @@ def _posed(detector: Detector, filters: Filters) -> list[PosedSearch]:
     searches = []
     for rung in np.unique(rungs).tolist():
         chosen = np.unique(numbers[rungs == rung])
-        plan, labels = make_plan(detector.hierarchy.confined, chosen), set(objects.label[chosen].tolist())
+        plan, labels = (
+            make_plan(detector.hierarchy.confined, chosen),
+            set(objects.label[chosen].tolist()),
+        )
         search = PosedSearch(
             rung,
             plan,

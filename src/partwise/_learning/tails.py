@@ -20,7 +20,10 @@ TAIL = 0.03
 def tails(filters: Filters, hierarchy: Hierarchy, on_dark: bool) -> NDArray[np.float32]:
     sheet, count = clutter.reference_sheet(), hierarchy.sizes[-1]
     pyramid = Pyramid(WHITE - sheet if on_dark else sheet, clutter.RUNG)
-    plan, whole = make_plan(hierarchy.confined, range(count)), Window(clutter.RUNG, 0, 0, *pyramid.extent(clutter.RUNG))
+    plan, whole = (
+        make_plan(hierarchy.confined, range(count)),
+        Window(clutter.RUNG, 0, 0, *pyramid.extent(clutter.RUNG)),
+    )
     window, (top, bottom, left, right) = framed(whole, plan.steps[-1], whole_margin(plan))
     _, upper = lower_levels(plan, planes(cells_and_leaves(filters, pyramid, window)[1]))
     index = make_index(plan, *np.zeros((2, count), np.float32))

@@ -46,7 +46,9 @@ def _learn_parts(lesson: Lesson, filters: Filters) -> tuple[Hierarchy, Objects]:
     sketches = sketch_classes(filters, lesson)
     hierarchy, objects = learn_objects(sketches, given)
     trials = try_objects(filters, hierarchy, sketches, seed, "Learning spreads")
-    hierarchy = keeping(with_trained_misses(with_spreads(hierarchy, trials), lesson.textured), given)
+    hierarchy = keeping(
+        with_trained_misses(with_spreads(hierarchy, trials), lesson.textured), given
+    )
     trials = try_objects(filters, hierarchy, sketches, seed, "Learning floors")
     objects = with_floors(filters, hierarchy, objects, trials, lesson.samples, lesson.textured)
     return hierarchy, objects

@@ -12,7 +12,15 @@ from partwise._evidence.leaves import Filters, cells_and_leaves, on_blank_paper,
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._evidence.warps import as_grey, pyramid_for, warped
 from partwise._inference.variants import wanted_variants
-from partwise._learning.composition import QUAD, SPACING, STRIDES, Composition, Grid, compose, keeping
+from partwise._learning.composition import (
+    QUAD,
+    SPACING,
+    STRIDES,
+    Composition,
+    Grid,
+    compose,
+    keeping,
+)
 from partwise._learning.growth import Stock, merged
 from partwise._learning.misses import with_misses
 from partwise._learning.tails import tails
@@ -38,7 +46,7 @@ SPREAD = 0.5
 # The rule for misses. Cheaper ones loosen the index's bound.
 NEEDED, MISS = (1.0, 1.0, 0.6), 1.0
 # A variant proposes from this share of the way between blank paper's evidence and its example's.
-FLOOR = 0.7
+FLOOR = 0.5
 # A variant is drawn at this rung, with this many cells around its leaves.
 RUNG, SEEN = 4, 4
 
@@ -137,7 +145,11 @@ def _stiffened(hierarchy: Hierarchy) -> Hierarchy:
 
 
 def _objects(
-    classes: Sequence[ShapeClass], keys: NDArray[np.int32], made: Composition, patterns: Patterns, filters: Filters
+    classes: Sequence[ShapeClass],
+    keys: NDArray[np.int32],
+    made: Composition,
+    patterns: Patterns,
+    filters: Filters,
 ) -> Objects:
     label, portrait, mirrored, turn, zoom = np.ascontiguousarray(keys.T)
     portraits = [classes[c].portraits[n] for c, n in zip(label, portrait, strict=True)]
