@@ -24,7 +24,7 @@ PAIRS = ORIENTATIONS // 2 + 1
 # The length of a pattern's weights, in their integers.
 UNIT = 4096
 # An object is dropped below this share of the direct evidence that its own example has.
-LEAST_DIRECT = 0.4
+LEAST_DIRECT = 0.15
 # Cells under this are left out of a pattern, which saves time.
 SLIGHT = 32
 

@@ -23,8 +23,9 @@ from partwise._model.leaves import Leaves
 from partwise._progress import tracked
 from partwise._threads import in_parallel
 
-# Warped views that each class's verifier learns from, and more for each adopted instance.
-VIEWS, VIEWS_OF_ADOPTED = 300, 5
+# Warped views that a verifier learns from: of drawings, and of photographs, most of which are partly
+# covered. And more for each adopted instance.
+VIEWS, VIEWS_OF_ADOPTED = (300, 900), 5
 # Of what its worst third lacks, in a drawing and in a photograph. A drawing with a third missing is
 # often another symbol.
 FORGIVENESS = (0.0, 0.8)
@@ -90,7 +91,7 @@ def _start(
 ) -> tuple[ShapeClass, drills.Drill]:
     examples, gauge = lesson.classes[label], lesson.gauge(label)
     rng = np.random.default_rng([lesson.options.seed, 2, label])
-    count = max(VIEWS, len(examples))
+    count = max(VIEWS[gauge.textured], len(examples))
     stages = drills.stage_views(filters, lesson.studio, examples, gauge, count, rng)
     verifier = drills.learn_corrections(examples, stages, rng)
     verifier = replace(verifier, forgiveness=FORGIVENESS[gauge.textured])

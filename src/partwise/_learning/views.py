@@ -23,7 +23,7 @@ REPENNED, DEGRADED, CROWDED, CROSSED = 0.5, 0.3, 0.6, 0.25
 ONE_BIT = 0.15
 # The share of a photograph's views that are partly covered, and by how much. Drawings are spared:
 # one with a piece missing is too often another symbol.
-COVERED, COVER = 0.5, (0.2, 0.4)
+COVERED, COVER = 0.65, (0.27, 0.42)
 
 Levels = NDArray[np.float32]  # grey levels, not yet rounded
 
