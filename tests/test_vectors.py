@@ -6,17 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
 
-from partwise._vectors import (
-    BLOCK_ROWS,
-    LANES,
+from partwise._vectors.emitting import LANES
+from partwise._vectors.maps import (
     RUN,
     halving_spread_block,
     maximum_block,
-    multiply_block,
-    pack_pairs,
     spread_block,
     transpose_block,
 )
+from partwise._vectors.products import BLOCK_ROWS, multiply_block, pack_pairs
 from tests.naive.models import generators
 
 UNTOUCHED = 99

@@ -9,7 +9,7 @@ from partwise._evidence.cells import cells
 from partwise._evidence.patches import leaf_evidence, planes, prepare
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._model.leaves import FULL_EVIDENCE, UNIT_LENGTH, WHITENED_SHIFT
-from partwise._vectors import LANES
+from partwise._vectors.emitting import LANES
 from tests.naive import leaves as naive
 from tests.naive.models import generators, random_leaves
 

@@ -10,7 +10,7 @@ from partwise._inference.plan import make_plan
 from partwise._inference.proposals import locate
 from partwise._inference.top_down import top_down
 from partwise._model.hierarchy import Hierarchy
-from partwise._vectors import RUN
+from partwise._vectors.maps import RUN
 from tests.naive import dynamic_program, enumeration, proposals
 from tests.naive.models import generators, lattices, level, random_hierarchy, random_maps
 from tests.naive.relation import Tree

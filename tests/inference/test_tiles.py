@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from partwise._evidence.pyramid import Pyramid
 from partwise._inference.tiles import TILE, make_search, tiles
 from partwise._model.detector import Objects
-from partwise._vectors import LANES
+from partwise._vectors.emitting import LANES
 from tests.naive.models import generators, lattices, random_hierarchy
 
 sides = st.integers(1, 40) | st.integers(TILE - 2, 4 * TILE)

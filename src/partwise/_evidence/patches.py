@@ -17,7 +17,10 @@ from partwise._model.leaves import (
     Leaves,
 )
 from partwise._scratch import scratch
-from partwise._vectors import BLOCK_ROWS, LANES, kernel, multiply_block, pack_pairs, transpose_block
+from partwise._vectors import kernel
+from partwise._vectors.emitting import LANES
+from partwise._vectors.maps import transpose_block
+from partwise._vectors.products import BLOCK_ROWS, multiply_block, pack_pairs
 
 # Patches go through both products this many at a time, which keeps them in the first cache.
 BATCH = 6 * BLOCK_ROWS

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._evidence.pyramid import Grey, Pyramid
-from partwise._vectors import LANES, bilinear_block, kernel
+from partwise._vectors import kernel
+from partwise._vectors.emitting import LANES
+from partwise._vectors.levels import bilinear_block
 
 # An image is read from the halving where samples are up to this many pixels apart. Further apart
 # they would miss thin lines.

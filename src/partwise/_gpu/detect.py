@@ -24,7 +24,7 @@ from partwise._gpu.top_down import INDEX, top_down
 from partwise._gpu.verify import Sight, verify
 from partwise._inference.detect import least_for_candidates, winners
 from partwise._inference.found import Found, fits_image
-from partwise._inference.posed import PosedSearch
+from partwise._inference.poses import PosedSearch
 from partwise._inference.proposals import in_pixels
 from partwise._inference.tiles import Search, Tile
 from partwise._inference.upright import candidates_of
@@ -85,7 +85,7 @@ def detect(
         work = (tile for search in own for tile in tiles(pyramid, search, leaves))
         for batch in batches(work, leaves):
             candidates += _search(detector, least, pyramid, batch)
-    return winners(detector, candidates, least_odds)
+    return winners(detector, candidates, image.shape, least_odds)
 
 
 def _search(

@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 
 from partwise._inference.plan import Plan, Stage
 from partwise._scratch import scratch
-from partwise._vectors import RUN, halving_spread_block, kernel, spread_block
+from partwise._vectors import kernel
+from partwise._vectors.maps import RUN, halving_spread_block, spread_block
 
 Maps = NDArray[np.signedinteger[Any]]  # (parts, height, width)
 

@@ -4,17 +4,23 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from partwise._boxes import corners_of, enclosing
 from partwise._evidence.leaves import Filters
 from partwise._evidence.pyramid import Grey, Pyramid
 from partwise._inference.competition import VOTING_RANGE, after_rivalry, one_for_each_object
-from partwise._inference.found import Found, joined
-from partwise._inference.posed import PosedSearch, search_poses
+from partwise._inference.found import Found, joined, share_inside
+from partwise._inference.posed import search_poses
+from partwise._inference.poses import PosedSearch
 from partwise._inference.proportions import oddness
 from partwise._inference.tiles import Search, Tile, tiles
 from partwise._inference.upright import search_upright
 from partwise._model.detector import Detector
 from partwise._progress import tracked
 from partwise._threads import in_parallel
+
+# Nats for the share of a box that is outside the image, where a verifier also forgives a cover. With
+# both for nothing, a scrap at the border would pass.
+OUTSIDE = 15.0
 
 
 def detect(
@@ -34,7 +40,7 @@ def detect(
         return search(detector, filters, least, pyramids[tile.search.flipped], tile)
 
     searched = tracked(in_parallel(candidates, work), len(work), "Searching")
-    return winners(detector, searched, least_odds)
+    return winners(detector, searched, image.shape, least_odds)
 
 
 def least_for_candidates(least_odds: float) -> float:
@@ -42,13 +48,17 @@ def least_for_candidates(least_odds: float) -> float:
     return min(least_odds, 0) - VOTING_RANGE
 
 
-def winners(detector: Detector, candidates: Iterable[Found], least_odds: float) -> Found:
+def winners(
+    detector: Detector, candidates: Iterable[Found], shape: tuple[int, ...], least_odds: float
+) -> Found:
     """The detections that competition leaves of every tile's candidates."""
     found, ranges = joined(candidates), detector.ranges
+    outside = 1 - share_inside(enclosing(corners_of(found.xyxy, found.angle)), shape)
     for label in np.unique(found.label):
-        if not (shape := detector.classes[label]).is_outlined(ranges):
+        if not (own := detector.classes[label]).is_outlined(ranges):
             rows = found.label == label
-            found.odds[rows] -= oddness(shape.proportions, found.xyxy[rows], ranges.scales)
+            found.odds[rows] -= oddness(own.proportions, found.xyxy[rows], ranges.scales)
+            found.odds[rows] -= OUTSIDE * own.trained.forgiveness * outside[rows]
 
     best, xyxy = one_for_each_object(found.xyxy, found.label, found.odds, found.angle)
     found = found.only(best)

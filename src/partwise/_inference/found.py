@@ -45,6 +45,10 @@ def clipped(xyxy: Boxes, shape: tuple[int, ...]) -> Boxes:
     return xyxy.clip(0, (shape[1], shape[0]) * 2)
 
 
+def share_inside(xyxy: Boxes, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    return areas(clipped(xyxy, shape)) / areas(xyxy)
+
+
 def fits_image(xyxy: Boxes, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     small = (xyxy[:, 2:] - xyxy[:, :2] <= MOST_OVERHANG * np.array(shape[::-1])).all(axis=1)
-    return small & (areas(clipped(xyxy, shape)) >= LEAST_INSIDE * areas(xyxy))
+    return small & (share_inside(xyxy, shape) >= LEAST_INSIDE)

@@ -19,7 +19,8 @@ from partwise._inference.bottom_up import Maps, bottom_up, spread
 from partwise._inference.plan import Plan, Stage
 from partwise._inference.sparse import Upper, room_for_gains, root_evidence
 from partwise._inference.top_down import Whole
-from partwise._vectors import WIDE_RUN, exceeding_block, kernel, lowest_bit
+from partwise._vectors import kernel
+from partwise._vectors.maps import WIDE_RUN, exceeding_block, lowest_bit
 
 NOBODY = -1
 _NEVER, _LAST = np.iinfo(np.int16).max, np.iinfo(np.int32).max

@@ -8,12 +8,19 @@ from partwise._evidence.leaves import Filters, on_blank_paper
 from partwise._inference.index import make_index
 from partwise._inference.outlines import outlines_of
 from partwise._inference.plan import make_plan
-from partwise._inference.posed import PosedSearch
+from partwise._inference.poses import PosedSearch
 from partwise._inference.righting import make_righting
 from partwise._inference.shortlist import make_weights
 from partwise._inference.tiles import Search, searches_for, whole_margin
 from partwise._inference.variants import wanted_variants
 from partwise._model.detector import Detector
+
+# The objects that a root keeps: this many, times the fourth root of the count sought. More miss
+# less, and take longer.
+LEADERS = 9
+# The objects that a neighbourhood of roots has verified, and those of one class among them. One
+# example says less about where a trained class is, and in a photograph little.
+CONTENDERS, IF_TRAINED, IN_PHOTOGRAPHS = (3, 2), (6, 2), (16, 16)
 
 
 def all_searches(detector: Detector, filters: Filters) -> list[Search]:
@@ -53,16 +60,20 @@ def _posed(detector: Detector, filters: Filters) -> list[PosedSearch]:
             make_plan(detector.hierarchy.confined, chosen),
             set(objects.label[chosen].tolist()),
         )
+        own = {label: each for label, each in rightings.items() if label in labels}
+        textured = any(classes[label].textured for label in own)
         search = PosedSearch(
             rung,
             plan,
             whole_margin(plan),
             index=make_index(plan, objects.floor[chosen], objects.tail[chosen]),
+            leaders=round(LEADERS * len(chosen) ** 0.25),
+            contenders=IN_PHOTOGRAPHS if textured else IF_TRAINED if own else CONTENDERS,
             weights=make_weights(objects.patterns.only(chosen)),
             outlines=outlines,
             outline=outline_of[chosen],
             blank=on_blank_paper(filters),
-            rightings={label: each for label, each in rightings.items() if label in labels},
+            rightings=own,
         )
         searches.append(search)
     return searches

@@ -16,7 +16,9 @@ from partwise._inference.top_down import Whole
 from partwise._model.leaves import ORIENTATIONS
 from partwise._model.patterns import PITCH, Patterns
 from partwise._scratch import scratch
-from partwise._vectors import CHAINS, LANES, best_product_block, kernel
+from partwise._vectors import kernel
+from partwise._vectors.emitting import LANES
+from partwise._vectors.products import CHAINS, best_product_block
 
 STEP = 4
 # Cells are taken two orientations at a time. One more pair holds the sum of all, for the mean.
@@ -24,7 +26,7 @@ PAIRS = ORIENTATIONS // 2 + 1
 # The length of a pattern's weights, in their integers.
 UNIT = 4096
 # An object is dropped below this share of the direct evidence that its own example has.
-LEAST_DIRECT = 0.15
+LEAST_DIRECT = 0.25
 # Cells under this are left out of a pattern, which saves time.
 SLIGHT = 32
 

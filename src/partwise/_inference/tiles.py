@@ -13,7 +13,7 @@ from partwise._inference.plan import Plan, make_plan
 from partwise._model.detector import Detector, Objects
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.rungs import FINEST_RUNG, Gauge, cell_size, nearest_rung
-from partwise._vectors import LANES
+from partwise._vectors.emitting import LANES
 
 # The longest side of a tile's core, in cells. Larger tiles repeat less work in their margins,
 # and leave the cache.

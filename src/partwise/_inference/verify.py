@@ -9,7 +9,8 @@ from partwise._evidence.pyramid import Pyramid, Window
 from partwise._model.detector import CORRECTIONS, SCORE, Verifier
 from partwise._model.leaves import LEAF_BLOCK
 from partwise._model.rungs import cell_size
-from partwise._vectors import inlined_kernel, kernel, maximum_block, summing_kernel
+from partwise._vectors import inlined_kernel, kernel, summing_kernel
+from partwise._vectors.maps import maximum_block
 
 # The most that one correction may do: in sides for the centre, and in logarithms for the sides.
 MAX_CORRECTION = 0.3

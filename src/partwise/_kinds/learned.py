@@ -22,7 +22,7 @@ from partwise._inference.found import joined
 from partwise._inference.maps import blank_evidence, evidence_map
 from partwise._inference.parts import Hunt, find_parts, names_up_to
 from partwise._inference.plan import Plan, make_plan
-from partwise._inference.posed import PosedSearch
+from partwise._inference.poses import PosedSearch
 from partwise._inference.proposals import LEAST_VISIBLE
 from partwise._inference.searches import all_searches
 from partwise._inference.tiles import Search

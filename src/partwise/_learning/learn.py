@@ -16,7 +16,7 @@ from partwise._learning.training import train
 from partwise._learning.variants import variants_for
 from partwise._model.detector import Detector, ShapeClass, length_of
 from partwise._model.examples import Page
-from partwise._model.rungs import shared_rungs
+from partwise._model.rungs import cell_size, shared_rungs
 
 # Training takes seconds for each class. It is left out for more classes than the first at once, and
 # for lone drawings in a model of more than the second.
@@ -57,20 +57,25 @@ def _untrained(
     labels: list[str], classes: list[list[Example]], old: tuple[ShapeClass, ...]
 ) -> tuple[ShapeClass, ...]:
     portraits = [tuple(portrait_of(one) for one in each if not one.mirrored) for each in classes]
-    rungs = shared_rungs(np.array(list(map(length_of, portraits))), (each.rung for each in old))
+    gauges = list(map(gauge_of, classes))
+    # A photograph's detail is worth one rung more than a drawing's.
+    lengths = [
+        length_of(own) / cell_size(g.textured) for own, g in zip(portraits, gauges, strict=True)
+    ]
+    rungs = shared_rungs(np.array(lengths), (each.rung for each in old)).tolist()
     shapes = []
-    for label, examples, kept, rung in zip(labels, classes, portraits, rungs.tolist(), strict=True):
-        sizes, gauge = [each.size for each in examples], gauge_of(examples)
+    for n, (examples, gauge) in enumerate(zip(classes, gauges, strict=True)):
+        sizes = [each.size for each in examples]
         shape = ShapeClass(
-            label=label,
+            label=labels[n],
             smallest=min(sizes),
             median=gauge.median,
             largest=max(sizes),
             textured=gauge.textured,
             proportions=proportions_of(examples),
             verifier=None,
-            portraits=kept,
-            rung=rung,
+            portraits=portraits[n],
+            rung=rungs[n],
         )
         shapes.append(shape)
     return tuple(shapes)

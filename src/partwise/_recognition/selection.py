@@ -23,7 +23,7 @@ from partwise._model.examples import Grey
 from partwise._model.hierarchy import UNITS_PER_NAT
 from partwise._model.rungs import cell_size
 from partwise._recognition.glyphs import SIDE
-from partwise._vectors import LANES
+from partwise._vectors.emitting import LANES
 
 RUNG = 4
 CELL = round(cell_size(RUNG))

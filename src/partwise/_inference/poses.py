@@ -1,0 +1,105 @@
+"""One tile, from pixels to proposals among variants: index, shortlist, parse and pose."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._evidence.leaves import Filters, cells_and_leaves
+from partwise._evidence.patches import planes
+from partwise._evidence.pyramid import Pyramid
+from partwise._inference.fitting import Poses
+from partwise._inference.index import Index, leaders, lower_levels
+from partwise._inference.outlines import Outlines
+from partwise._inference.parses import Forest, frame_of
+from partwise._inference.proposals import resting_places
+from partwise._inference.righting import Righting
+from partwise._inference.shortlist import STEP, Weights, shortlist
+from partwise._inference.sparse import sparse_top_down
+from partwise._inference.tiles import Search, Tile
+from partwise._inference.top_down import Nodes, Whole
+from partwise._model.detector import Objects
+from partwise._model.poses import TURNS, ZOOMS
+from partwise._model.rungs import cell_size
+
+# How firmly a parse keeps its variant's angle and scale, as a leaf's squared distance in cells.
+INERTIA = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class PosedSearch(Search):
+    index: Index
+    leaders: int  # the objects that each root keeps
+    weights: Weights
+    contenders: tuple[int, int]  # those that a neighbourhood of roots has verified; of one class
+    blank: NDArray[np.int8]  # each leaf's evidence on blank paper
+    outlines: Outlines
+    outline: Whole  # of each object sought
+    rightings: dict[int, Righting]  # for the classes that are not outlined
+    exact: bool = False
+
+
+class Posed(NamedTuple):
+    """Proposals. Their poses are in the image's pixels, and turn those of the examples."""
+
+    root: Whole  # in the tile's forest
+    label: NDArray[np.int32]
+    outline: Whole
+    sides: NDArray[np.float64]  # of the example, in its pixels
+    direct: NDArray[np.float64]
+    centre: NDArray[np.complex128]
+    turn: NDArray[np.complex128]
+    mirrored: NDArray[np.bool_]
+
+    def only(self, rows: NDArray[np.bool_]) -> "Posed":
+        return Posed._make(each[rows] for each in self)
+
+    @property
+    def poses(self) -> Poses:
+        return Poses(self.centre, self.turn, self.mirrored)
+
+
+def propose_poses(
+    filters: Filters, objects: Objects, pyramid: Pyramid, tile: Tile
+) -> tuple[Posed, Forest]:
+    search = tile.search
+    assert isinstance(search, PosedSearch)
+    plan, (top, bottom, left, right) = search.plan, tile.core
+    cells, leaves = cells_and_leaves(filters, pyramid, tile.window)
+    lower, upper = lower_levels(plan, planes(leaves))
+    around = top - 1, bottom + 1, left - 1, right + 1
+    best = leaders(search.index, upper, around, search.leaders, search.exact)
+    labels = objects.label[plan.parts[-1]]
+    listed = shortlist(search.weights, cells, best, labels, tile.core, search.contenders)
+    levels = sparse_top_down(plan, lower, upper, listed.plane, listed.place)
+
+    number, cell = plan.parts[-1][listed.plane], cell_size(search.rung)
+    centre = listed.place * STEP + listed.shift + 0.5 + objects.centre[number] + tile.window[1:3]
+    zoom = 2 ** (objects.zoom[number] / ZOOMS)
+    turn = zoom * np.exp(-2j * np.pi * objects.turn[number] / TURNS) * _similarity(search, levels)
+    posed = Posed(
+        root=np.arange(len(number)),
+        label=objects.label[number],
+        outline=search.outline[listed.plane],
+        sides=objects.sides[number] / zoom[:, None],
+        direct=listed.direct,
+        centre=cell * centre @ (1j, 1),
+        turn=cell * turn,
+        mirrored=objects.mirrored[number],
+    )
+    return posed, Forest(plan.parts, frame_of(tile.window), pyramid.shape, levels)
+
+
+def _similarity(search: PosedSearch, levels: list[Nodes]) -> NDArray[np.complex128]:
+    """The turn and scale that best take each variant's leaves from rest to where they are."""
+    leaves, (root, rest) = levels[0], resting_places(search.plan, levels)
+    starts = np.searchsorted(root, np.arange(len(levels[-1].plane)))
+    # Blank paper has no place of its own.
+    weight = (leaves.visible * (leaves.evidence - search.blank[leaves.plane])).clip(1e-3)
+
+    def mean(values: NDArray[np.complex128]) -> NDArray[np.complex128]:
+        return np.add.reduceat(weight * values, starts) / np.add.reduceat(weight, starts)
+
+    at_rest, found = (each - mean(each)[root] for each in (rest @ (1j, 1), leaves.place @ (1j, 1)))
+    return (mean(at_rest.conj() * found) + INERTIA) / (mean(at_rest.conj() * at_rest) + INERTIA)

@@ -1,0 +1,47 @@
+"""What the intrinsics are written in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+LANES = 16
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+
+
+def pointer(context: Any, builder: Any, array_type: Any, value: Any, *index: Any) -> Any:
+    array = context.make_array(array_type)(context, builder, value)
+    return cgutils.get_item_pointer(context, builder, array_type, array, list(index))
+
+
+def load(builder: Any, address: Any, value_type: Any) -> Any:
+    return builder.load(builder.bitcast(address, value_type.as_pointer()), align=1)
+
+
+def store(builder: Any, value: Any, address: Any) -> None:
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
+
+
+def shuffle(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(I32, len(order)), list(order))
+    return builder.shuffle_vector(first, second, mask)
+
+
+def repeated(builder: Any, value: Any, line: Any) -> Any:
+    one = builder.insert_element(ir.Constant(line, None), value, I32(0))
+    return shuffle(builder, one, one, [0] * line.count)
+
+
+def maximum(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.icmp_signed(">", first, second), first, second)
+
+
+def multiply_pairs(builder: Any, first: Any, second: Any) -> Any:
+    """Products of 16-bit lanes, added in pairs: one instruction on x86, and two on Arm."""
+    wide = ir.VectorType(I32, 2 * LANES)
+    product = builder.mul(builder.sext(first, wide), builder.sext(second, wide))
+    even = shuffle(builder, product, product, range(0, 2 * LANES, 2))
+    odd = shuffle(builder, product, product, range(1, 2 * LANES, 2))
+    return builder.add(even, odd)
