@@ -15,12 +15,12 @@ from benchmarks.peers import PEERS
 from benchmarks.tasks import CARS, MUSIC, Finder, Scene, covered, finder, score
 from partwise._io.coco import Annotation
 from partwise._io.results import xywh_of
-from partwise._learning import learn, misses, views
+from partwise._learning import misses, training, views
 from partwise.compose import learn_edges
 
 SAMPLES = 100
 NO_RULE = mock.patch.object(misses, "NEEDED", (1, 1, 1))
-NO_FORGIVENESS = mock.patch.object(learn, "FORGIVENESS", (0, 0))
+NO_FORGIVENESS = mock.patch.object(training, "FORGIVENESS", (0, 0))
 NO_COVERED_VIEWS = mock.patch.object(views, "COVERED", 0)
 
 

@@ -21,12 +21,13 @@ from partwise import Detections, Model, PartwiseError
 from partwise._evidence.patches import leaf_evidence, planes, prepare
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._gpu.devices import detect_on
-from partwise._inference import detect as on_cpu
+from partwise._inference import upright as on_cpu
 from partwise._inference.bottom_up import bottom_up
 from partwise._inference.tiles import framed, make_search
 from partwise._io.images import read_image
 from partwise._model.detector import SCORE, Detector, Objects
 from partwise._model.hierarchy import Hierarchy
+from partwise._model.patterns import no_patterns
 from partwise._model.rungs import USUAL_RUNG
 
 # Pixels across each class's symbol, and between the places where a sheet has one.
@@ -130,7 +131,9 @@ def with_stand_ins(few: Detector, classes: int, image: np.ndarray) -> Detector:
     )
     hierarchy = replace(few.hierarchy, levels=(*few.hierarchy.levels[:-1], top))
 
-    fields = {name: np.concatenate([each] * copies) for name, each in vars(few.objects).items()}
+    arrays = {name: each for name, each in vars(few.objects).items() if name != "patterns"}
+    fields = {name: np.concatenate([each] * copies) for name, each in arrays.items()}
+    fields["patterns"] = no_patterns(len(top))
     fields["label"] += np.repeat(np.arange(copies) * len(few.classes), len(few.objects))
     evidence = _evidence(few, hierarchy, Objects(**fields), image)
     share = np.mean(evidence[: len(few.objects)] > few.objects.floor[:, None])

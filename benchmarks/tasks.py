@@ -61,6 +61,7 @@ class Task:
 
 MUSIC = Task("music", "train.json")
 CARS = Task("cars", "train", background="background", mirror=True)
+SHAPES = Task("shapes", "train.json", complete=True, mirror=True)
 
 
 def finder(model: partwise.Model) -> Finder:

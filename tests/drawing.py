@@ -3,7 +3,8 @@
 import json
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
+from scipy import ndimage
 
 FINE = 4  # strokes are drawn this much larger, and averaged down
 
@@ -86,6 +87,24 @@ def crop(label, size=40, seed=0, wobble=0.015):
     aspect, _ = SHAPES[label]
     width, height = round(size * aspect**0.5), round(size / aspect**0.5)
     return Sheet(width, height, seed).put(label, width / 2, height / 2, size, wobble).pixels
+
+
+def scribble(number, shake=0):
+    """One of an endless alphabet, about 56 px long and cropped to its ink. `shake` picks a hand."""
+    points = 6 + 56 * np.random.default_rng(number).random((7, 2))
+    sheet = Sheet(68, 68)
+    sheet.stroke(points + np.random.default_rng(shake).normal(0, bool(shake) / 2, (7, 2)), 2.5)
+    image = Image.fromarray(sheet.pixels)
+    return np.array(image.crop(ImageOps.invert(image).getbbox()))
+
+
+def posed(pixels, shape, centre, angle=0, scale=1, mirrored=False):
+    """On white, flipped, scaled and turned counter-clockwise about its middle, at x + iy."""
+    y, x = np.indices(shape) + 0.5
+    source = (x + 1j * y - centre) * np.exp(1j * np.radians(angle)) / scale
+    places = source.imag + (len(pixels) - 1) / 2, source.real + (pixels.shape[1] - 1) / 2
+    pixels = pixels[:, ::-1] if mirrored else pixels
+    return ndimage.map_coordinates(pixels, places, order=1, mode="grid-constant", cval=255)
 
 
 def grid(labels, size=40, columns=4, seed=100, wobble=0.015):

@@ -10,6 +10,7 @@ and never on a test set:
 
 from ._hog import HogSvm
 from ._line2d import Line2D
+from ._line2d_library import Line2DLibrary
 from ._match_template import MatchTemplate, bare_match_template
 from ._protocol import Detections, Peer, Training
 
@@ -18,6 +19,7 @@ __all__ = [
     "Detections",
     "HogSvm",
     "Line2D",
+    "Line2DLibrary",
     "MatchTemplate",
     "Peer",
     "Training",

@@ -32,7 +32,7 @@ def assert_same(found, expected, count=None):
     """Equal in every bit, to all of `expected` or to its first `count`."""
     assert len(expected) > 0, "nothing to compare"
     assert found.labels == expected.labels[:count]
-    for field in ("xyxy", "confidence", "angle", "scale"):
+    for field in ("xyxy", "confidence", "angle", "scale", "mirrored", "corners"):
         np.testing.assert_array_equal(getattr(found, field), getattr(expected, field)[:count])
     for i in range(min(len(found), 10)):
         assert found[i].parse == expected[i].parse

@@ -135,3 +135,13 @@ def test_ctrl_c_is_quiet_and_leaves_no_file(run, model_file, pages, monkeypatch)
     monkeypatch.setattr(partwise.Model, "detect", interrupt)
     assert run("detect", model_file, "a.png", "-o", "found.json") == (130, "", "")
     assert sorted(path.name for path in pages.iterdir()) == ["a.png", "b.png"]
+
+
+def test_rotate_finds_a_turned_shape_and_gives_both_boxes(run, model_file):
+    with Image.open("b.png") as page:
+        page.rotate(40, Image.Resampling.BILINEAR, True, fillcolor=250).save("turned.png")
+    [record] = run("detect", model_file, "turned.png", "--rotate", 45, "--exact").records()
+    assert (record["label"], record["angle"]) == ("diode", pytest.approx(40, abs=8))
+    corners = record["corners"]
+    assert record["bbox"][:2] == pytest.approx([min(corners[::2]), min(corners[1::2])], abs=0.02)
+    run("detect", model_file, "turned.png", "--rotate", 360).assert_refused("rotate", "360")

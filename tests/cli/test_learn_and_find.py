@@ -24,13 +24,38 @@ def test_find_learns_from_one_crop_and_takes_its_name(run, demo):
     assert record["bbox"][:2] == pytest.approx([30, 20], abs=6)
 
 
-SHARED = ["--seed", 5, "--scales", "0.5:2", "--mirror", "--either-polarity"]
-SHARED_KEYWORDS = {"seed": 5, "scales": (0.5, 2), "mirror": True, "either_polarity": True}
+SHARED = ["--seed", 5, "--scales", "0.5:2", "--rotate", 30, "--mirror", "--either-polarity"]
+SHARED_KEYWORDS = {
+    "seed": 5,
+    "scales": (0.5, 2),
+    "rotate": 30,
+    "mirror": True,
+    "either_polarity": True,
+}
 
 
 def test_learn_passes_on_every_option(run, lessons):
-    run("learn", "crops", "-o", "m", "--background", "empty", "--complete", "--shots", 2, *SHARED)
-    own = {"background": Path("empty"), "complete": True, "shots": 2, "edges": None}
+    run(
+        "learn",
+        "crops",
+        "-o",
+        "m",
+        "--background",
+        "empty",
+        "--complete",
+        "--shots",
+        2,
+        "--add-to",
+        "old",
+        *SHARED,
+    )
+    own = {
+        "background": Path("empty"),
+        "complete": True,
+        "shots": 2,
+        "edges": None,
+        "add_to": Path("old"),
+    }
     assert lessons == [(Path("crops"), own | SHARED_KEYWORDS)]
 
 

@@ -174,7 +174,7 @@ def test_a_saved_model_is_the_same(letters, tmp_path):
     assert_same(partwise.load(tmp_path / "letters").detect(SHEET), letters.detect(SHEET))
 
 
-@pytest.mark.parametrize("option", [{"scales": (1, 2)}, {"mirror": True}], ids=str)
+@pytest.mark.parametrize("option", [{"scales": (1, 2)}, {"rotate": 9}, {"mirror": True}], ids=str)
 def test_a_search_that_it_cannot_make_is_refused(letters, option):
     with pytest.raises(PartwiseError, match=f"hand-built.*{next(iter(option))}"):
         letters.detect(SHEET, **option)

@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import torch
 
-from partwise._inference.tiles import searches_for
+from partwise._inference.searches import all_searches
 
 # The interpreter's time goes by the number of programs. The kernels' own tests keep their blocks.
 LARGE_BLOCKS = {
@@ -86,7 +86,7 @@ def verify(device, verifiers, objects, leaves, image, step, margin, forest):
     return verify(prepare(verifiers, device), chosen, sight, levels).cpu().numpy()
 
 
-def detect(device, detector, image, least_odds, mirror=False, limits=None):
+def detect(device, detector, image, least_odds, limits=None):
     """Boxes, labels, log odds and parses. `limits` sets constants, as {"module.NAME": value}."""
     from partwise._gpu.detect import detect
 
@@ -94,7 +94,7 @@ def detect(device, detector, image, least_odds, mirror=False, limits=None):
     with ExitStack() as stack:
         for name, value in limits.items():
             stack.enter_context(mock.patch(f"partwise._gpu.{name}", value))
-        found = detect(detector, device, searches_for(detector), image, least_odds, mirror)
+        found = detect(detector, device, all_searches(detector, None), image, least_odds)
     return *found[:3], [forest.tree(root, "root") for forest, root in found.roots]
 
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from partwise._model.detector import Detector, Objects, Proportions, ShapeClass
+from partwise._model.detector import Detector, Proportions, ShapeClass
 from partwise._model.hierarchy import Hierarchy
-from tests.naive.models import PORTRAIT, level, random_leaves, random_verifier
+from partwise._model.poses import Ranges
+from tests.naive.models import PORTRAIT, level, objects_of, random_leaves, random_verifier
 
 
 def scribble(rng, height, width):
@@ -19,20 +20,7 @@ def scribble(rng, height, width):
     return image.astype(np.uint8)
 
 
-def objects_of(label, floor, gain, sides=(4, 4), centre=(0, 0)):
-    count = len(label)
-    return Objects(
-        label=np.array(label, np.int32),
-        portrait=np.zeros(count, np.int32),
-        mirrored=np.zeros(count, bool),
-        sides=np.full((count, 2), sides, np.float32),
-        centre=np.full((count, 2), centre, np.float32),
-        floor=np.full(count, floor, np.float32),
-        gain=np.full(count, gain, np.float32),
-    )
-
-
-def small_detector(floor=-165):
+def small_detector(floor=-165, mirror=False):
     """Two classes of about 20 pixels, with two objects and one, over shared parts."""
     rng = np.random.default_rng(5)
     first = [[(3, 0, 0), (40, 0, 2), (9, 2, 1)], [(40, 0, 0), (63, 2, 0)], [(9, 1, 1)]]
@@ -54,7 +42,14 @@ def small_detector(floor=-165):
             proportions,
             replace(random_verifier(rng, *grid), trust=1.0),
             (PORTRAIT,),
+            2,
         )
         for name, grid in (("first", (3, 2)), ("second", (2, 4)))
     )
-    return Detector(random_leaves(rng), Hierarchy(64, levels), objects, classes, (0.9, 1.1))
+    return Detector(
+        random_leaves(rng),
+        Hierarchy(64, levels),
+        objects,
+        classes,
+        Ranges((0.9, 1.1), mirror=mirror),
+    )

@@ -11,8 +11,7 @@ from partwise._inference.plan import make_plan
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import ORIENTATIONS
 from tests.gpu import launches
-from tests.gpu.samples import objects_of
-from tests.naive.models import level, random_leaves, random_verifier
+from tests.naive.models import level, objects_of, random_leaves, random_verifier
 from tests.triton_support import compiled_for_hopper, needs_triton
 
 pytestmark = [pytest.mark.triton, needs_triton]

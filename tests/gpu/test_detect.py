@@ -11,7 +11,8 @@ import torch
 from partwise import Model
 from partwise._evidence.patches import prepare
 from partwise._inference.detect import detect
-from partwise._inference.tiles import searches_for
+from partwise._inference.searches import all_searches
+from partwise._model.poses import Ranges
 from tests.gpu import launches
 from tests.gpu.samples import scribble, small_detector
 from tests.triton_support import needs_cuda, needs_triton
@@ -20,10 +21,10 @@ IMAGE = scribble(np.random.default_rng(2), 45, 67)
 
 
 def assert_as_on_the_cpu(run, image, least_odds, mirror=False, limits=None):
-    detector = small_detector()
-    filters, searches = prepare(detector.leaves), searches_for(detector)
-    expected = detect(detector, filters, searches, image, least_odds, mirror)
-    xyxy, label, odds, parses = run(launches.detect, detector, image, least_odds, mirror, limits)
+    detector = small_detector(mirror=mirror)
+    filters = prepare(detector.leaves)
+    expected = detect(detector, filters, all_searches(detector, filters), image, least_odds)
+    xyxy, label, odds, parses = run(launches.detect, detector, image, least_odds, limits)
     np.testing.assert_array_equal(label, expected.label)
     np.testing.assert_allclose(xyxy, expected.xyxy, atol=1e-3)
     np.testing.assert_allclose(odds, expected.odds, atol=1e-4)
@@ -68,7 +69,7 @@ def test_a_models_tables_are_uploaded_once_and_die_with_it():
 
     detector, device = small_detector(), torch.device("cpu")
     tables = weakref.ref(resident(detector, device))
-    assert resident(replace(detector, scales=(1, 2)), device) is tables()
+    assert resident(replace(detector, ranges=Ranges((1, 2))), device) is tables()
     assert resident(replace(detector, classes=detector.classes[::-1]), device) is not tables()
     tables = weakref.ref(resident(detector, device))
     del detector

@@ -5,10 +5,9 @@ import pytest
 
 from partwise._inference.plan import make_plan
 from tests.gpu import launches
-from tests.gpu.samples import objects_of
 from tests.naive import dynamic_program as naive
 from tests.naive import proposals as naive_proposals
-from tests.naive.models import random_hierarchy, random_maps
+from tests.naive.models import objects_of, random_hierarchy, random_maps
 from tests.naive.relation import Tree
 
 # The (stride, reach) of each level.

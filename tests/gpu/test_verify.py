@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from tests.gpu import launches
-from tests.gpu.samples import objects_of
 from tests.naive import verify as naive
-from tests.naive.models import random_verifier
+from tests.naive.models import objects_of, random_verifier
 
 STEP, MARGIN = (2, 3), (6, 6)
 # It ends inside the map, so some bins are unseen.

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._boxes import ious
-from partwise._inference.competition import after_rivalry, one_for_each_object
+from partwise._boxes import boxes_about, centres_of, ious
+from partwise._inference.competition import _overlaps, after_rivalry, one_for_each_object
 from tests.naive import competition as naive
 from tests.naive.models import generators
 
@@ -60,3 +60,27 @@ def test_a_likely_whole_beats_a_more_certain_piece():
 
 def test_an_unlikely_whole_beats_nothing():
     assert rivalry(((0, 0, 4, 4), 5), ((0, 0, 10, 10), -1)) == [5, -1]
+
+
+@given(generators, counts, st.floats(-180, 180))
+def test_turning_the_whole_page_changes_no_winner(rng, count, angle):
+    xyxy, label, odds = crowd(rng, count)
+    xyxy, odds = xyxy + rng.random(xyxy.shape) / 2, np.sort(odds + rng.random(count))[::-1]
+    centres = centres_of(xyxy) * np.exp(-1j * np.radians(angle))
+    turned = boxes_about(centres, xyxy[:, :1:-1] - xyxy[:, 1::-1]), label, odds, angle
+
+    assert one_for_each_object(*turned)[0].tolist() == list(
+        naive.one_for_each_object(xyxy, label, odds)
+    )
+    assert after_rivalry(*turned).tolist() == naive.after_rivalry(xyxy, label, odds)
+
+
+def test_a_square_shares_an_octagon_with_itself_turned_by_45_degrees():
+    iou = _overlaps(np.array([(0.0, 0, 2, 2)] * 2), np.array([0, 45.0]))[2]
+    np.testing.assert_allclose(iou, [2**-0.5])
+
+
+def test_bars_that_cross_or_lie_side_by_side_are_distinct():
+    bars = np.array([(0.0, 0, 100, 8), (0, 0, 100, 8), (7, 7, 107, 15)])
+    angle = np.array([45.0, -45, 45])
+    assert len(one_for_each_object(bars, np.zeros(3, np.int32), np.arange(3.0), angle)[0]) == 3

@@ -4,9 +4,8 @@ from hypothesis import strategies as st
 
 from partwise._evidence.pyramid import Pyramid
 from partwise._inference.tiles import TILE, make_search, tiles
-from partwise._model.detector import Objects
 from partwise._vectors.emitting import LANES
-from tests.naive.models import generators, lattices, random_hierarchy
+from tests.naive.models import generators, lattices, objects_of, random_hierarchy
 
 sides = st.integers(1, 40) | st.integers(TILE - 2, 4 * TILE)
 
@@ -14,8 +13,7 @@ sides = st.integers(1, 40) | st.integers(TILE - 2, 4 * TILE)
 @given(generators, lattices(), sides, sides, st.integers(-1, 3))
 def test_cores_hold_each_root_once_and_keep_the_margin(rng, shapes, height, width, rung):
     hierarchy = random_hierarchy(rng, shapes, children=(1, 3), parts=1)
-    one, pair = np.ones(1, np.float32), np.full((1, 2), 6, np.float32)
-    objects = Objects(*np.zeros((2, 1), np.int32), np.zeros(1, bool), pair, 0 * pair, one, one)
+    objects = objects_of([0], 1, 1, sides=(6, 6))
     search = make_search(hierarchy, objects, rung, np.arange(1))
     step = hierarchy.steps[-1]
     covered = np.zeros(np.ceil(np.divide((height, width), step * 2 ** (rung / 2))).astype(int))

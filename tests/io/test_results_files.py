@@ -22,6 +22,8 @@ RECORD = {
     "label": "valve",
     "angle": -30.0,
     "scale": 1.235,
+    "mirrored": True,
+    "corners": [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.12],
 }
 
 
@@ -31,7 +33,8 @@ def read_csv(path):
 
 
 def test_a_record_has_every_field_and_a_box_as_corner_and_size():
-    columns = [[10.001, 20.5, 40, 60.123]], [0.75], [-30.0], [1.23456]
+    columns = [[10.001, 20.5, 40, 60.123]], [0.75], [-30.001], [1.23456], [True]
+    columns += ([[(1, 2), (3, 4), (5, 6), (7, 8.123)]],)
     found = Detections(["valve"], *map(np.array, columns), _roots=[None])
     assert records(IMAGE, found, {"valve": 4}) == [RECORD]
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import partwise
@@ -22,6 +23,14 @@ def test_a_learned_model_of_each_version_still_finds_its_shape(version):
 
     assert_finds(found, sheet.truth[::2])
     assert found[0].parse.children
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_model_of_variants_of_each_version_still_finds_its_shape_turned(version):
+    model = partwise.load(SAVED / f"posed-{version}.partwise")
+    found = model.detect(np.rot90(grid(["flag", "circle"]).pixels))
+    assert found.labels == ["flag"]
+    assert found.angle == pytest.approx([90], abs=3)
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

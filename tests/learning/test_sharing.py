@@ -59,3 +59,16 @@ def test_two_demands_share_the_child_that_is_second_best_for_each():
     profiles = np.array([[(10, 9, 5), (0, 0, 0)], [(5, 9, 10), (0, 0, 0)]], np.float32)
     children, fits = share(profiles, np.array([(True, False)] * 2), loss=6.0)
     assert (children.tolist(), fits.tolist()) == ([[1, ABSENT]], [[9], [9]])
+
+
+@given(generators, counts, counts, losses)
+def test_given_parts_stay_first_and_serve_their_own_demands_again(rng, old, new, loss):
+    earlier = demands(rng, old)
+    given = share(*earlier, 0.0).children
+    profiles, filled = demands(rng, new)
+
+    grown = share(profiles, filled, loss, given)
+
+    assert grown.children[: len(given)].tolist() == given.tolist()
+    assert np.mean(shortfalls(profiles, filled, grown)) <= loss
+    assert share(*earlier, loss, given).children.tolist() == given.tolist()

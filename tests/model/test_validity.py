@@ -6,26 +6,28 @@ import numpy as np
 import pytest
 
 from partwise import PartwiseError
-from partwise._model.detector import Detector, Objects, Proportions, ShapeClass
+from partwise._model.detector import Detector, Proportions, ShapeClass
 from partwise._model.hierarchy import MAX_OFFSET, MAX_REACH, MAX_STRIDE, Hierarchy
-from tests.naive.models import PORTRAIT, level, random_leaves, random_verifier
+from partwise._model.patterns import Patterns, no_patterns
+from partwise._model.poses import Ranges
+from tests.naive.models import PORTRAIT, level, objects_of, random_leaves, random_verifier
 
 rng = np.random.default_rng(0)
 LEVEL = level([[(0, 0, 0), (1, 0, 2)], [(63, 1, 0)]])
 HIERARCHY = Hierarchy(64, (LEVEL,))
 LEAVES, VERIFIER = random_leaves(rng), random_verifier(rng)
 PROPORTIONS = Proportions(np.zeros(2, np.float32), np.ones(2, np.float32), trust=1.0)
-SHAPE = ShapeClass("valve", 10.0, 20.0, 30.0, False, PROPORTIONS, VERIFIER, (PORTRAIT,))
-OBJECTS = Objects(
-    label=np.int32([0, 1]),
-    portrait=np.int32([0, 0]),
-    mirrored=np.zeros(2, bool),
-    sides=np.ones((2, 2), np.float32),
-    centre=np.zeros((2, 2), np.float32),
-    floor=np.zeros(2, np.float32),
-    gain=np.ones(2, np.float32),
+SHAPE = ShapeClass("valve", 10.0, 20.0, 30.0, False, PROPORTIONS, VERIFIER, (PORTRAIT,), 2)
+OBJECTS, RANGES = objects_of([0, 1], 0, 1), Ranges((0.8, 1.25))
+DETECTOR = Detector(LEAVES, HIERARCHY, OBJECTS, (SHAPE, replace(SHAPE, label="pump")), RANGES)
+PATTERNS = Patterns(np.int32([0, 0, 1]), np.int8([(0, 0)]), np.ones((1, 12), np.uint8))
+VARIANTS = replace(OBJECTS, posed=np.array([False, True]), patterns=PATTERNS)
+OUTLINED = replace(
+    DETECTOR,
+    hierarchy=Hierarchy(64, (LEVEL, level([[(0, 0, 0)], [(1, 0, 0)]], (4, 4)))),
+    objects=VARIANTS,
+    classes=(SHAPE, replace(SHAPE, label="pump", verifier=None)),
 )
-DETECTOR = Detector(LEAVES, HIERARCHY, OBJECTS, (SHAPE, replace(SHAPE, label="pump")), (0.8, 1.25))
 
 
 def first_set_to(value, array):
@@ -91,8 +93,24 @@ FAULTS = [
     (OBJECTS, {"centre": first_set_to(MAX_OFFSET + 1, OBJECTS.centre)}, "centre is over"),
     (OBJECTS, {"floor": first_set_to(np.nan, OBJECTS.floor)}, "floor is not finite"),
     (OBJECTS, {"gain": first_set_to(-1, OBJECTS.gain)}, "gain is not positive"),
-    (DETECTOR, {"scales": (2.0, 1.0)}, r"scales \(2.0, 1.0\)"),
-    (DETECTOR, {"scales": (0.0, 1.0)}, "scales"),
+    (RANGES, {"scales": (2.0, 1.0)}, r"scales \(2.0, 1.0\)"),
+    (RANGES, {"scales": (0.0, 1.0)}, "scales"),
+    (RANGES, {"rotate": 181.0}, "rotation 181"),
+    (SHAPE, {"rung": -2}, "rung -2"),
+    (OBJECTS, {"turn": np.int32([0, 24])}, "angle is out of range"),
+    (OBJECTS, {"zoom": np.int32([0, -(2**31)])}, "zoom is out of range"),
+    (OBJECTS, {"patterns": no_patterns(3)}, "objects and patterns"),
+    (OBJECTS, {"posed": np.ones(2, bool)}, "no pattern"),
+    (PATTERNS, {"first": np.int32([0, 0, 2])}, "do not add up"),
+    (PATTERNS, {"first": np.int32([0, 2, 1])}, "out of order"),
+    (OUTLINED, {"classes": (SHAPE, SHAPE)}, "trained objects and verifiers"),
+    (OUTLINED, {"hierarchy": HIERARCHY}, "variants need"),
+    (OUTLINED, {"hierarchy": Hierarchy(64, (LEVEL, level([[(0, 0, 0)]] * 2)))}, "4 cells apart"),
+    (
+        OUTLINED,
+        {"objects": replace(VARIANTS, patterns=replace(PATTERNS, site=np.int8([(-128, 0)])))},
+        "pattern leaves its object",
+    ),
     (DETECTOR, {"leaves": random_leaves(rng, count=128)}, "counts of leaves"),
     (DETECTOR, {"hierarchy": Hierarchy(64, (level([[(0, 0, 0)]]),))}, "counts of objects"),
     (DETECTOR, {"classes": (SHAPE,)}, "objects and classes"),

@@ -3,9 +3,10 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from partwise._model.detector import Verifier
+from partwise._model.detector import Objects, Verifier
 from partwise._model.hierarchy import Alternative, Hierarchy, level_of
 from partwise._model.leaves import PATCH_DEPTH, UNIT_LENGTH, Leaves
+from partwise._model.patterns import no_patterns
 from partwise._model.portraits import Portrait
 
 # Few, so that links often share a spread. They run from rigid to free of cost.
@@ -54,6 +55,22 @@ def random_hierarchy(rng, lattices, children=(1, 6), parts=4, offset=3, misses=F
         levels.append(level_of(made, stride, reach))
         below = len(made)
     return Hierarchy(leaves, tuple(levels))
+
+
+def objects_of(label, floor, gain, sides=(4, 4), centre=(0, 0)):
+    """Trained ones."""
+    count = len(label)
+    return Objects(
+        label=np.array(label, np.int32),
+        **dict.fromkeys(("portrait", "turn", "zoom"), np.zeros(count, np.int32)),
+        **dict.fromkeys(("mirrored", "posed"), np.zeros(count, bool)),
+        sides=np.full((count, 2), sides, np.float32),
+        centre=np.full((count, 2), centre, np.float32),
+        floor=np.full(count, floor, np.float32),
+        gain=np.full(count, gain, np.float32),
+        tail=np.zeros(count, np.float32),
+        patterns=no_patterns(count),
+    )
 
 
 def lattices(most_levels=3, most_stride=3, most_reach=2):

@@ -18,8 +18,8 @@ from partwise._model.detector import Detector
 from partwise._progress import tracked
 from partwise._threads import in_parallel
 
-# Nats for the share of a box that is outside the image, where a verifier also forgives a cover. With
-# both for nothing, a scrap at the border would pass.
+# Nats for the share of a box that is outside the image, where a verifier also forgives a cover.
+# With both for nothing, a scrap at the border would pass.
 OUTSIDE = 15.0
 
 

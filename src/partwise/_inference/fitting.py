@@ -17,10 +17,9 @@ from numpy.typing import NDArray
 from partwise._algebra import solved
 from partwise._evidence.pyramid import Grey
 from partwise._evidence.warps import read_levels
-from partwise._inference.outlines import GRID, POINTS, RIM, Outlines
+from partwise._inference.outlines import GRID, POINTS, RIM, Floats, Outlines
 from partwise._vectors import inlined_kernel, summing_kernel
 
-Floats = NDArray[np.float32]
 _f = np.float32
 
 # How far each round looks, as a share of a fit's reach, and how many are rigid.
@@ -38,8 +37,8 @@ BENDING, SWELLING = 1.0, 0.3
 TOLERANCE = 1.5
 # The share of an edge's steepness that it loses at the end of a round's look.
 NEARNESS = 0.6
-# An edge counts from nothing to in full over these: the squared cosine of its direction's error, and
-# its share of the slope expected. Likewise a slope in a flat place, as a share of the contrast.
+# An edge counts from nothing to in full over these: the squared cosine of its direction's error,
+# and its share of the slope expected. Likewise a slope in a flat place, as a share of the contrast.
 ALIGNED, STEEP, STRAY = (0.5, 0.8), (0.2, 0.5), (0.35, 0.7)
 # The share that a point outside the image counts for.
 UNSEEN = 0.8
@@ -75,10 +74,10 @@ def fit(
     figures = np.zeros((4, len(which)), _f)
     terms, waves = np.zeros((UNKNOWNS, POINTS), _f), np.empty((len(WAVES), POINTS), _f)
     for n, o in enumerate(which):
-        count, half = outlines.count[o], outlines.sides[o].max() / 2 + RIM
-        points, flat = outlines.points[o].copy(), outlines.flat[o]
+        count, half = outlines.used[o], max(outlines.sides[o, 0], outlines.sides[o, 1]) / 2 + RIM
+        points, flat = outlines.points[o], outlines.flat[o]
         if poses.mirrored[n]:
-            points[0], points[2], flat = -points[0], -points[2], flat[:, ::-1].copy()
+            points, flat = _mirrored(points, flat)
         _design(points, half, terms, waves)
         centre, turn, shape = poses.centre[n], poses.turn[n], np.zeros(UNKNOWNS, _f)
         for step in range(len(ROUNDS) + 1):
@@ -98,10 +97,21 @@ def fit(
             figures[0, n] += (near if inside[i] else _f(UNSEEN)) / _f(count)
         stray = _stray(image, flat, half, shape, centre, turn, contrast)
         figures[1, n] = stray / max(1, outlines.length[o])
-        figures[2, n] = (_STIFFNESS * shape * shape)[BEND:].sum() / max(1, count)
+        for k in range(BEND, UNKNOWNS):
+            figures[2, n] += _STIFFNESS[k] * shape[k] * shape[k] / max(1, count)
         figures[3, n] = contrast
         poses.centre[n], poses.turn[n] = centre, turn
     return Agreement(figures[0], figures[1], figures[2], figures[3])
+
+
+@summing_kernel
+def _mirrored(points: Floats, flat: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.bool_]]:
+    points, flipped = points.copy(), np.empty_like(flat)
+    for i in range(POINTS):
+        points[0, i], points[2, i] = -points[0, i], -points[2, i]
+    for row, column in np.ndindex(GRID, GRID):
+        flipped[row, column] = flat[row, GRID - 1 - column]
+    return points, flipped
 
 
 @summing_kernel
@@ -157,7 +167,7 @@ def _placed(points: Floats, waves: Floats, shape: Floats, centre: complex, turn:
 def _look(
     image: Grey, placed: Floats, slopes: Floats, far: int, signed: bool
 ) -> tuple[Floats, Floats, NDArray[np.bool_], float]:
-    """How far along each normal its edge is, how good, and whether in the image; and the contrast."""
+    """How far along each normal its edge is, how good, whether in the image; and the contrast."""
     x, y, dx, dy = placed[0], placed[1], placed[2], placed[3]
     offset, steep = _steepest(_along(image, x, y, dx, dy, 2 * far + 3), signed)
     # The slope along the edge, over a longer base, says how far its direction is out.
@@ -174,7 +184,7 @@ def _look(
     contrast = squares / products
     for i in range(len(x)):
         good[i] *= _ramp(steep[i] / (contrast * slopes[i] + _f(1e-3)), STEEP)
-    return offset, good, inside, contrast
+    return offset, good, inside, float(contrast)
 
 
 @summing_kernel
@@ -190,7 +200,7 @@ def _along(image: Grey, x: Floats, y: Floats, dx: Floats, dy: Floats, count: int
 
 @summing_kernel
 def _steepest(levels: Floats, signed: bool) -> tuple[Floats, Floats]:
-    """Where each line rises most steeply, from its middle, and by how much. Near ones are favoured."""
+    """Where from its middle each line rises most steeply, near ones favoured; and by how much."""
     far, count = (len(levels) - 3) // 2, levels.shape[1]
     for k in range(2 * far + 1):
         line, later = levels[k], levels[k + 2]
@@ -207,10 +217,10 @@ def _steepest(levels: Floats, signed: bool) -> tuple[Floats, Floats]:
             )
     offset, steep = np.empty(count, _f), np.empty(count, _f)
     for i in range(count):
-        k = np.uint32(where[i])
+        k = int(where[i])
         offset[i], steep[i] = where[i] - far, max(levels[k, i], _f(0))
         if 0 < k < 2 * far:
-            before, after = levels[np.uint32(k - 1), i], levels[np.uint32(k + 1), i]
+            before, after = levels[k - 1, i], levels[k + 1, i]
             curve = max(_f(2) * steep[i] - before - after, abs(after - before) + _f(1e-3))
             offset[i] += (after - before) / (_f(2) * curve)
     return offset, steep
@@ -287,4 +297,4 @@ def _stray(
         dx, dy = every[i + GRID + 1] - every[i + GRID - 1], every[i + 2 * GRID] - every[i]
         total += _f(wanted[i + GRID]) * _ramp(np.sqrt(dx * dx + dy * dy) / _f(contrast), STRAY)
     # An edge shows in about two points of each row that crosses it.
-    return total * pitch / 2
+    return float(total) * pitch / 2

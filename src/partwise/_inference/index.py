@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from partwise._inference.bottom_up import Maps, bottom_up, spread
 from partwise._inference.plan import Plan, Stage
-from partwise._inference.sparse import Upper, room_for_gains, root_evidence
+from partwise._inference.sparse import Upper, root_evidence
 from partwise._inference.top_down import Whole
 from partwise._vectors import kernel
 from partwise._vectors.maps import WIDE_RUN, exceeding_block, lowest_bit
@@ -73,7 +73,8 @@ def lower_levels(plan: Plan, leaves: Maps) -> tuple[list[Maps], Upper]:
     """The dense share of the bottom-up pass."""
     lower = bottom_up(plan, leaves, len(plan.stages) - 2)
     middle, top = plan.stages[-2:]
-    return lower, Upper(middle, top, spread(middle, lower[-1], "middle spreads"))
+    gains = np.empty((2, max(np.diff(each.first).max() for each in (middle, top))), np.int64)
+    return lower, Upper(middle, top, spread(middle, lower[-1], "middle spreads"), gains)
 
 
 def bounds(index: Index, upper: Upper, places: Whole) -> NDArray[np.int64]:
@@ -137,7 +138,7 @@ def _lead(
 ) -> None:
     first, floor, tail = index.pooling.first, index.floor, index.tail
     _, width, most = found.shape
-    strengths, gains = np.empty(WIDE_RUN, np.int16), room_for_gains(upper)
+    strengths = np.empty(WIDE_RUN, np.int16)
     # A heap for each root, weakest on top. A key holds a strength, and below it the object.
     heaps, kept = np.empty((WIDE_RUN, most + 1), np.int64), found.reshape(-1, most)
     # All objects pass over one run of roots, whose share of the pooled maps stays in the cache.
@@ -151,7 +152,7 @@ def _lead(
                 lanes &= lanes - np.uint64(1)
                 root, strength = start + lane, np.int64(strengths[lane])
                 if exact:
-                    evidence = root_evidence(upper, o, root // width, root % width, gains)
+                    evidence = root_evidence(upper, o, root // width, root % width)
                     strength = evidence - tail[o]
                     if evidence <= floor[o] or strength <= bar[root]:
                         continue

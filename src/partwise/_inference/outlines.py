@@ -22,11 +22,13 @@ EDGE, FLAT = 0.3, 0.15
 # Flat places are kept on a grid of this many points along the longer side.
 GRID = 40
 _PAD = RIM + 5
+
+Floats = NDArray[np.float32]
 _f = np.float32
 
 
 class Outlines(NamedTuple):
-    count: NDArray[np.int64]  # (outlines,) of points
+    used: NDArray[np.int64]  # (outlines,) how many of its points
     points: NDArray[np.float32]  # (outlines, 5, POINTS) x, y, the normal's x, y, and the slope
     flat: NDArray[np.bool_]  # (outlines, GRID, GRID)
     sides: NDArray[np.float64]  # (outlines, 2) height and width
@@ -50,48 +52,50 @@ def outlines_of(portraits: Sequence[Portrait]) -> Outlines:
         height, width = (np.ceil(made.sides[n]).astype(int) + 2 * _PAD).tolist()
         grey, centre = portrait.framed()
         levels = warped(pyramid_for(grey, step), centre, step, (height, width))
-        made.count[n], made.length[n] = _trace(levels, made.sides[n], made.points[n], made.flat[n])
+        dx, dy = _slopes(levels)
+        slope = np.hypot(dx, dy)
+        slope /= slope[_PAD - 1 : 1 - _PAD, _PAD - 1 : 1 - _PAD].max() + _f(1e-6)
+        edges = _edges(dx, dy, slope)
+        made.length[n] = np.sum(1 / np.abs(edges[2:4]).max(axis=0))
+        # Multiples of the golden ratio thin a list evenly, whatever period it has.
+        kept = np.argsort(np.arange(edges.shape[1]) * 0.6180339887 % 1)[:POINTS]
+        made.used[n], made.points[n, :, : len(kept)] = len(kept), edges[:, kept]
+        _mark_flat(slope, made.sides[n], made.flat[n])
         # What shows through a cut-out is no part of it.
         made.flat[n] &= not portrait.cut_out
     return made
 
 
 @kernel
-def _trace(
-    levels: NDArray[np.float32],
-    sides: NDArray[np.float64],
-    points: NDArray[np.float32],
-    flat: NDArray[np.bool_],
-) -> tuple[int, float]:
-    height, width = levels.shape
-    dx, dy = _slopes(levels)
-    slope = np.sqrt(dx * dx + dy * dy)
-    steepest = slope[_PAD - 1 : 1 - _PAD, _PAD - 1 : 1 - _PAD].max() + _f(1e-6)
-    edges, length = [], 0.0
+def _edges(dx: Floats, dy: Floats, slope: Floats) -> Floats:
+    """Every crest of the slope in the box, as `Outlines.points` has them."""
+    (height, width), edges, count = slope.shape, np.empty((5, slope.size), _f), 0
     for y in range(_PAD - 1, height + 1 - _PAD):
         for x in range(_PAD - 1, width + 1 - _PAD):
-            here = slope[y, x]
-            if here < EDGE * steepest:
-                continue
             i, j = (1, 0) if abs(dy[y, x]) > abs(dx[y, x]) else (0, 1)
-            before, after = slope[y - i, x - j], slope[y + i, x + j]
-            if before < here >= after:
+            before, here, after = slope[y - i, x - j], slope[y, x], slope[y + i, x + j]
+            if here >= EDGE and before < here >= after:
                 nudge = (after - before) / (2 * (2 * here - before - after))
-                at = x + j * nudge + 0.5 - width / 2, y + i * nudge + 0.5 - height / 2
-                edges.append((*at, dx[y, x] / here, dy[y, x] / here, here / steepest))
-                length += here / max(abs(dx[y, x]), abs(dy[y, x]))
-    # Multiples of the golden ratio thin a list evenly, whatever period it has.
-    order = np.argsort(np.arange(len(edges)) * 0.6180339887 % 1)[:POINTS]
-    for n, edge in enumerate(np.sort(order)):
-        points[0, n], points[1, n], points[2, n], points[3, n], points[4, n] = edges[edge]
+                length = np.hypot(dx[y, x], dy[y, x])
+                edges[0, count] = x + j * nudge + 0.5 - width / 2
+                edges[1, count] = y + i * nudge + 0.5 - height / 2
+                edges[2, count], edges[3, count] = dx[y, x] / length, dy[y, x] / length
+                edges[4, count] = here
+                count += 1
+    return edges[:, :count]
 
-    pitch = (sides.max() + 2 * RIM) / GRID
-    for row, column in np.ndindex(GRID - 1, GRID - 1):
-        v, u = (row + 0.5 - GRID / 2) * pitch, (column + 0.5 - GRID / 2) * pitch
-        if row and column and abs(v) <= sides[0] / 2 + RIM and abs(u) <= sides[1] / 2 + RIM:
-            y, x = int(v + height / 2), int(u + width / 2)
-            flat[row, column] = slope[y - 1 : y + 2, x - 1 : x + 2].max() < FLAT * steepest
-    return len(order), length
+
+@kernel
+def _mark_flat(slope: Floats, sides: NDArray[np.float64], flat: NDArray[np.bool_]) -> None:
+    pitch = (max(sides[0], sides[1]) + 2 * RIM) / GRID
+    for row in range(1, GRID - 1):
+        for column in range(1, GRID - 1):
+            v, u = (row + 0.5 - GRID / 2) * pitch, (column + 0.5 - GRID / 2) * pitch
+            if abs(v) <= sides[0] / 2 + RIM and abs(u) <= sides[1] / 2 + RIM:
+                y, x, most = int(v + slope.shape[0] / 2), int(u + slope.shape[1] / 2), _f(0)
+                for i in range(y - 1, y + 2):
+                    most = max(most, slope[i, x - 1], slope[i, x], slope[i, x + 1])
+                flat[row, column] = most < FLAT
 
 
 @kernel

@@ -81,7 +81,7 @@ def select_model(hunt: Hunt, field: Field) -> tuple[NDArray[np.float64], Forest]
         twice = _counted_twice(levels[0], _root_of_each_leaf(levels), len(objects))
         units = levels[-1].evidence - twice
         if units.max() > best.max():
-            first = units.argmax(keepdims=True)
+            first = np.array([units.argmax()])
             levels, frame = (
                 top_down(plan, evidence, first, places[first]),
                 frame_of(window, field.cell),

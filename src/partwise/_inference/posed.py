@@ -70,9 +70,10 @@ def log_odds(agreement: Agreement) -> NDArray[np.float64]:
 def _in_turn(
     search: PosedSearch, pyramid: Pyramid, posed: Posed, signed: bool
 ) -> tuple[Posed, NDArray[np.float64]]:
-    """Fit the proposals that explain most first. Those that a good fit explains away are dropped."""
+    """Fit those that explain most first, and drop those that a likely fit explains away."""
     better, worse = _explaining(posed.centre, posed.turn, posed.sides, posed.direct)
-    waiting, odds, lots = np.ones(len(posed.root), bool), np.zeros(len(posed.root)), []
+    waiting, odds = np.ones(len(posed.root), bool), np.zeros(len(posed.root))
+    lots: list[tuple[Posed, NDArray[np.float64]]] = []
     while waiting.any() or not lots:
         now = waiting.copy()
         now[worse[waiting[better]]] = False

@@ -1,7 +1,7 @@
 """One tile, from pixels to proposals among variants: index, shortlist, parse and pose."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,12 @@ from partwise._inference.outlines import Outlines
 from partwise._inference.parses import Forest, frame_of
 from partwise._inference.proposals import resting_places
 from partwise._inference.righting import Righting
-from partwise._inference.shortlist import STEP, Weights, shortlist
+from partwise._inference.shortlist import Weights, shortlist
 from partwise._inference.sparse import sparse_top_down
 from partwise._inference.tiles import Search, Tile
 from partwise._inference.top_down import Nodes, Whole
 from partwise._model.detector import Objects
+from partwise._model.patterns import STEP
 from partwise._model.poses import TURNS, ZOOMS
 from partwise._model.rungs import cell_size
 
@@ -98,7 +99,7 @@ def _similarity(search: PosedSearch, levels: list[Nodes]) -> NDArray[np.complex1
     # Blank paper has no place of its own.
     weight = (leaves.visible * (leaves.evidence - search.blank[leaves.plane])).clip(1e-3)
 
-    def mean(values: NDArray[np.complex128]) -> NDArray[np.complex128]:
+    def mean(values: NDArray[Any]) -> NDArray[Any]:
         return np.add.reduceat(weight * values, starts) / np.add.reduceat(weight, starts)
 
     at_rest, found = (each - mean(each)[root] for each in (rest @ (1j, 1), leaves.place @ (1j, 1)))

@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 from partwise._inference.index import NOBODY, Leaders
 from partwise._inference.top_down import Whole
 from partwise._model.leaves import ORIENTATIONS
-from partwise._model.patterns import PITCH, Patterns
+from partwise._model.patterns import PITCH, STEP, Patterns
 from partwise._scratch import scratch
 from partwise._vectors import kernel
 from partwise._vectors.emitting import LANES
 from partwise._vectors.products import CHAINS, best_product_block
 
-STEP = 4
 # Cells are taken two orientations at a time. One more pair holds the sum of all, for the mean.
 PAIRS = ORIENTATIONS // 2 + 1
 # The length of a pattern's weights, in their integers.
@@ -48,7 +47,21 @@ class Shortlist(NamedTuple):
 
 
 def make_weights(patterns: Patterns) -> Weights:
-    return Weights(*_weights(patterns.first, patterns.site, patterns.cells))
+    owner = np.repeat(np.arange(len(patterns)), np.diff(patterns.first))
+    cells = np.where(patterns.cells < SLIGHT, 0, patterns.cells).astype(np.float32)
+    mean = np.bincount(owner, cells.mean(axis=1)) / np.diff(patterns.first)
+    own = np.sqrt(np.bincount(owner, np.square(cells - mean[owner, None]).sum(axis=1))) + 1
+    pairs = np.column_stack([cells, -mean[owner], 0 * owner]) * (UNIT / own[owner, None])
+    pairs = np.rint(pairs).astype(np.int16).reshape(-1, PAIRS, 2)
+    site, pair = np.nonzero(pairs.any(axis=2))
+    counts = np.bincount(owner[site], minlength=len(patterns))
+    # Each object's terms are padded with zeros to a multiple of CHAINS.
+    padding = -counts % CHAINS
+    first = np.concatenate([[0], np.cumsum(counts + padding)])
+    term = np.arange(len(site)) + (np.cumsum(padding) - padding)[owner[site]]
+    place, weights = np.zeros((first[-1], 3), np.int8), np.zeros((first[-1], 2), np.int16)
+    place[term], weights[term] = np.column_stack([patterns.site[site], pair]), pairs[site, pair]
+    return Weights(first, place, weights, own)
 
 
 def shortlist(
@@ -73,42 +86,17 @@ def shortlist(
 
 
 @kernel
-def _weights(
-    first: NDArray[np.int32], site: NDArray[np.int8], cells: NDArray[np.uint8]
-) -> tuple[Whole, NDArray[np.int8], NDArray[np.int16], NDArray[np.float64]]:
-    starts, lengths = np.zeros(len(first), np.int64), np.empty(len(first) - 1)
-    room = len(site) * PAIRS + len(lengths) * CHAINS
-    place, weights = np.zeros((room, 3), np.int8), np.zeros((room, 2), np.int16)
-    count = 0
-    for o in range(len(lengths)):
-        own = cells[first[o] : first[o + 1]]
-        own = np.where(own < SLIGHT, 0.0, own)
-        mean = own.mean()
-        length = lengths[o] = np.sqrt(((own - mean) ** 2).sum()) + 1
-        for n, pair in np.ndindex(len(own), PAIRS):
-            a, b = (own[n, 2 * pair], own[n, 2 * pair + 1]) if pair < PAIRS - 1 else (-mean, 0.0)
-            if a or b:
-                place[count, :2], place[count, 2] = site[first[o] + n], pair
-                weights[count, 0] = round(a * UNIT / length)
-                weights[count, 1] = round(b * UNIT / length)
-                count += 1
-        count += -count % CHAINS
-        starts[o + 1] = count
-    return starts, place[:count].copy(), weights[:count].copy(), lengths
-
-
-@kernel
 def _gather(cells: NDArray[np.int16], out: NDArray[np.int16]) -> None:
     """For each site and pair, the 4 x 4 cells from that site on. The last sites have none."""
     height, width, _ = cells.shape
     pairs = np.empty((height, PAIRS, width), np.uint32)
     for y in range(height):
         for x in range(width):
-            total = 0
+            total = np.uint32(0)
             for pair in range(PAIRS - 1):
                 a, b = np.uint32(cells[y, x, 2 * pair]), np.uint32(cells[y, x, 2 * pair + 1])
                 pairs[y, pair, x] = a | b << 16
-                total += a + b
+                total = np.uint32(total + a + b)
             pairs[y, PAIRS - 1, x] = total
     wide, lanes = pairs.view(np.uint64), out.reshape(*out.shape[:3], -1).view(np.uint64)
     for y in range(len(out) - 1):

@@ -21,6 +21,7 @@ class Upper(NamedTuple):
     middle: Stage
     top: Stage
     spreads: Maps  # (spreads, height, width) those of the middle stage
+    gains: Whole  # (2, most links of a part) room for what hiding each child would gain
 
 
 def sparse_top_down(
@@ -28,12 +29,14 @@ def sparse_top_down(
 ) -> list[Nodes]:
     """The best parse of each object at each place. `lower` has the maps below the middle level."""
     top, nobody, shown = upper.top, np.full(len(objects), -1), np.ones(len(objects), bool)
-    scores, links, corners, windows = _windows(upper, objects, places)
+    first = np.concatenate([[0], np.cumsum(np.diff(top.first)[objects])])
+    windows = np.empty((first[-1], *top.span.max(axis=0)), upper.spreads.dtype)
+    scores, links, corners = _fill(upper, objects, places, windows)
     # Each link's window is a small map of its own, and its root lies at that map's origin.
     spread, own = top.spread[links], np.arange(len(links))
     origins = np.zeros_like(corners)
     apart = top._replace(
-        first=np.concatenate([[0], np.cumsum(np.diff(top.first)[objects])]),
+        first=first,
         spare=top.spare[objects],
         spread=own,
         shift=origins,
@@ -52,37 +55,28 @@ def sparse_top_down(
 
 
 @kernel
-def _windows(upper: Upper, objects: Whole, places: Whole) -> tuple[Whole, Whole, Whole, Maps]:
-    """Each root's evidence; and for each of its links, where its child may be, and with what."""
-    top, gains = upper.top, room_for_gains(upper)
-    count = (top.first[objects + 1] - top.first[objects]).sum()
+def _fill(upper: Upper, objects: Whole, places: Whole, windows: Maps) -> tuple[Whole, Whole, Whole]:
+    """Each root's evidence, its links, and where each one's window starts."""
+    top, count = upper.top, len(windows)
     scores, links = np.empty(len(objects), np.int64), np.empty(count, np.int64)
-    corners = np.empty((count, 2), np.int64)
-    windows = np.empty((count, top.span[:, 0].max(), top.span[:, 1].max()), upper.spreads.dtype)
-    node = 0
+    corners, node = np.empty((count, 2), np.int64), 0
     for n, number in enumerate(objects):
-        y, x = places[n]
-        scores[n] = root_evidence(upper, number, y, x, gains)
+        y, x = places[n, 0], places[n, 1]
+        scores[n] = root_evidence(upper, number, y, x)
         for link in range(top.first[number], top.first[number + 1]):
             s, (row, column) = top.spread[link], corner(top, link, y, x)
             links[node], corners[node, 0], corners[node, 1] = link, row, column
             for dy in range(top.span[s, 0]):
                 for dx in range(top.span[s, 1]):
-                    value = _part(upper, top.source[s], row + dy, column + dx, gains[1])
+                    value = _part(upper, top.source[s], row + dy, column + dx, upper.gains[1])
                     windows[node, dy, dx] = value
             node += 1
-    return scores, links, corners, windows
+    return scores, links, corners
 
 
 @kernel
-def room_for_gains(upper: Upper) -> NDArray[np.int64]:
-    most = max(np.diff(upper.top.first).max(), np.diff(upper.middle.first).max())
-    return np.empty((2, most), np.int64)
-
-
-@kernel
-def root_evidence(upper: Upper, number: int, y: int, x: int, gains: NDArray[np.int64]) -> int:
-    top, own, theirs = upper.top, gains[0], gains[1]
+def root_evidence(upper: Upper, number: int, y: int, x: int) -> int:
+    top, own, theirs = upper.top, upper.gains[0], upper.gains[1]
     total, first, last = np.int64(top.prior[number]), top.first[number], top.first[number + 1]
     for link in range(first, last):
         s, (row, column), term = top.spread[link], corner(top, link, y, x), -(1 << 62)

@@ -102,11 +102,16 @@ def rival_scenes(classes: Sequence[ShapeClass]) -> list[Scene]:
         crop = Image.fromarray(portrait.crop())
         crop = crop.resize((crop.width << portrait.octave, crop.height << portrait.octave))
         rim, paper = round(SPECIMEN_RIM * portrait.size), round(portrait.paper)
-        shown.append((np.pad(crop, rim, constant_values=paper), (crop.height, crop.width)))
+        shown.append(
+            (np.pad(np.asarray(crop), rim, constant_values=paper), (crop.height, crop.width))
+        )
     shown.sort(key=lambda each: len(each[0]))
     scenes, sides = [], np.array([each for _, each in shown], float)
     for sheet, centres in _packed(image for image, _ in shown):
-        boxes, sides = boxes_about(centres @ (1, 1j), sides[: len(centres)]), sides[len(centres) :]
+        boxes, sides = (
+            boxes_about(centres[:, 0] + 1j * centres[:, 1], sides[: len(centres)]),
+            sides[len(centres) :],
+        )
         nobody = np.full(len(boxes), -1)
         scenes.append(held(Kind.SPECIMENS, sheet, boxes, nobody, nobody))
     return scenes

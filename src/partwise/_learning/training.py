@@ -23,8 +23,8 @@ from partwise._model.leaves import Leaves
 from partwise._progress import tracked
 from partwise._threads import in_parallel
 
-# Warped views that a verifier learns from: of drawings, and of photographs, most of which are partly
-# covered. And more for each adopted instance.
+# Warped views that a verifier learns from: of drawings, and of photographs, most of which are
+# partly covered. And more for each adopted instance.
 VIEWS, VIEWS_OF_ADOPTED = (300, 900), 5
 # Of what its worst third lacks, in a drawing and in a photograph. A drawing with a third missing is
 # often another symbol.

@@ -11,7 +11,7 @@ from partwise._model.checks import require, require_array
 from partwise._model.edges import Edges
 from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
 from partwise._model.leaves import Leaves
-from partwise._model.patterns import PITCH, Patterns
+from partwise._model.patterns import PITCH, STEP, Patterns
 from partwise._model.portraits import Portrait
 from partwise._model.poses import TURNS, Ranges
 from partwise._model.rungs import FINEST_RUNG, Gauge
@@ -196,9 +196,8 @@ class Detector:
             np.array_equal(np.unique(self.objects.label), np.arange(len(self.classes))),
             "objects and classes do not match",
         )
-        patterns = self.objects.patterns
-        margins = self.hierarchy.confined.margins.repeat(np.diff(patterns.first), axis=0)
-        require(PITCH * np.abs(patterns.site.astype(int)) <= margins, "a pattern leaves its object")
+        if self.objects.posed.any():
+            self._check_variants()
         require(np.diff(self.objects.label) >= 0, "objects are not in the order of their classes")
         verifiers = {n: each.verifier for n, each in enumerate(self.classes) if each.verifier}
         require(
@@ -212,6 +211,14 @@ class Detector:
         counts = np.array([len(each.portraits) for each in self.classes])[self.objects.label]
         portrait = self.objects.portrait
         require((portrait >= 0) & (portrait < counts), "an object is of an unknown example")
+
+    def _check_variants(self) -> None:
+        hierarchy, patterns = self.hierarchy, self.objects.patterns
+        plain = [len(each.prior) == len(each) and not each.prior.any() for each in hierarchy.levels]
+        require(len(plain) > 1 and all(plain), "variants need parts of one alternative")
+        require(hierarchy.steps[-1] == STEP, f"variants need roots {STEP} cells apart")
+        margins = hierarchy.confined.margins.repeat(np.diff(patterns.first), axis=0)
+        require(PITCH * np.abs(patterns.site.astype(int)) <= margins, "a pattern leaves its object")
 
     @property
     def signed(self) -> bool:

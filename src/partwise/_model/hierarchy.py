@@ -16,7 +16,7 @@ Pairs are (y, x) throughout.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -137,7 +137,7 @@ class Level:
 
 def chained(levels: Sequence[Level]) -> Level:
     """One dictionary with the parts of several, which have the same stride, reach and children."""
-    columns = {
+    columns: dict[str, Any] = {
         name: np.concatenate([getattr(each, name) for each in levels])
         for name in (*_OF_ALTERNATIVES, *_OF_LINKS)
     }

@@ -13,8 +13,8 @@ from partwise._model.checks import require, require_array
 from partwise._model.hierarchy import runs
 from partwise._model.leaves import ORIENTATIONS
 
-# Sites are this many cells apart, as leaves are.
-PITCH = 2
+# Sites are this many cells apart, as leaves are, and roots this many.
+PITCH, STEP = 2, 4
 
 
 @dataclass(frozen=True, eq=False)

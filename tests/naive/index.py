@@ -1,0 +1,16 @@
+"""What indexing spares: every object's evidence at every root, and then the strongest."""
+
+import numpy as np
+
+from partwise._inference.index import NOBODY
+
+
+def leaders(evidence, floor, tail, roots, most):
+    """From (objects, height, width), strongest first."""
+    found = np.full((*evidence.shape[1:], most), NOBODY, np.int32)
+    for y in range(*roots[:2]):
+        for x in range(*roots[2:]):
+            here = evidence[:, y, x].astype(int)
+            above = sorted(np.flatnonzero(here > floor), key=lambda o: (tail[o] - here[o], o))
+            found[y, x, : min(most, len(above))] = above[:most]
+    return found

@@ -1,0 +1,38 @@
+"""Direct evidence in floating point, and the shortlist by sorting each neighbourhood."""
+
+from itertools import product
+
+import numpy as np
+
+from partwise._inference.index import NOBODY
+from partwise._inference.shortlist import LEAST_DIRECT, SLIGHT
+from partwise._model.patterns import PITCH, STEP
+
+
+def direct(patterns, number, cells, root):
+    """The evidence and its shift, or None if there is too little."""
+    own = slice(*patterns.first[number : number + 2])
+    pattern = np.where(patterns.cells[own] < SLIGHT, 0.0, patterns.cells[own])
+    pattern -= pattern.mean()
+    length, sites = np.linalg.norm(pattern) + 1, PITCH * patterns.site[own] + STEP * np.array(root)
+    shifts = product(range(STEP), repeat=2)
+    best = max(((pattern * cells[*(sites + d).T]).sum() / length, d) for d in shifts)
+    return best if best[0] >= LEAST_DIRECT * length else None
+
+
+def shortlist(patterns, cells, leaders, label, core, most):
+    """{(object, y, x): (evidence, shift)}"""
+    scored = {
+        (int(number), y, x): found
+        for (y, x, _), number in np.ndenumerate(leaders)
+        if number != NOBODY and (found := direct(patterns, number, cells, (y, x)))
+    }
+    chosen = {}
+    for y, x in product(range(*core[:2]), range(*core[2:])):
+        near, taken = [k for k in scored if max(abs(k[1] - y), abs(k[2] - x)) <= 1], []
+        for key in sorted(near, key=scored.get, reverse=True):
+            kin = [each for each in taken if label[each] == label[key[0]]]
+            if len(taken) < most[0] and len(kin) < most[1] and key[0] not in taken:
+                taken.append(key[0])
+                chosen |= {key: scored[key]} if key[1:] == (y, x) else {}
+    return chosen

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+import partwise
+from partwise import PartwiseError
+from partwise.compose import build
+from tests.behaviour.expectations import assert_finds, assert_same
+from tests.drawing import scribble
+from tests.letters import LEAVES, TEE
+from tests.poses.sheets import Instance, assert_posed, sheet
+
+SOME = [Instance(n, 0, 0.85 + n / 400) for n in range(0, 120, 4)]
+IMAGE, CENTRES = sheet(SOME)
+
+
+def crops(numbers):
+    return {str(n): [scribble(n)] for n in numbers}
+
+
+def below_the_objects(model):
+    return np.array([len(level) for level in model.parts[1:-1]])
+
+
+def test_a_library_tells_its_classes_apart(library):
+    assert_posed(library.detect(IMAGE), SOME, CENTRES)
+
+
+def test_shapes_that_it_lacks_are_not_found(library):
+    assert len(library.detect(sheet([Instance(n) for n in range(200, 230)])[0])) <= 1
+
+
+def test_a_library_classifies_samples_and_shows_its_parts(library):
+    assert library.classify(scribble(77, shake=1)).label == "77"
+    image, truth = library.sample(["3", "99"])
+    assert_finds(library.detect(image), [(each.label, each.xyxy) for each in truth])
+    peak = np.unravel_index(library.evidence(IMAGE, "4").argmax(), IMAGE.shape)
+    assert abs(complex(*peak[::-1]) - CENTRES[1]) < 20
+    assert set(library.detect(IMAGE[:110], level=2).labels) <= set(library.parts[2])
+
+
+def test_added_classes_reuse_the_parts_and_cost_the_old_ones_nothing(library, tmp_path):
+    library.save(tmp_path / "old")
+
+    grown = partwise.learn(crops(range(120, 240)), add_to=tmp_path / "old")
+
+    assert grown.labels[:120] == library.labels and len(grown.labels) == 240
+    assert (below_the_objects(grown) < (1.3, 1.8) * below_the_objects(library)).all()
+    mixed = [*SOME, *(Instance(n) for n in range(120, 240, 10))]
+    image, centres = sheet(mixed)
+    assert_posed(grown.detect(image), mixed, centres)
+
+
+def test_a_trained_class_is_unchanged_by_additions_of_either_kind(trained):
+    image, _ = sheet([Instance(0), Instance(0, 4, 1.1)])
+    pair = {"1": [scribble(1, shake=n) for n in (1, 2)]}
+
+    grown = partwise.learn(crops(range(2, 22)), add_to=partwise.learn(pair, add_to=trained))
+
+    assert_same(grown.detect(image), trained.detect(image))
+    mixed = [Instance(n) for n in range(6)]
+    image, centres = sheet(mixed)
+    assert_posed(grown.detect(image), mixed, centres, 0, 0.1, 4)
+
+
+def test_additions_take_the_models_ranges(turning):
+    instances = [Instance(9, 120, 1.3, True), Instance(0, -60, 0.8)]
+    image, centres = sheet(instances)
+    assert_posed(partwise.learn(crops([9]), add_to=turning).detect(image), instances, centres)
+
+
+def test_additions_that_cannot_be_made_are_refused(turning, tmp_path):
+    for numbers, options, cause in [
+        ([3, 9], {"add_to": turning}, "already has a class '3'"),
+        ([9], {"add_to": turning, "either_polarity": True}, "either polarity"),
+        ([9], {"add_to": build(LEAVES, [TEE], stride=3)}, "hand-built"),
+        ([9], {"add_to": tmp_path / "absent"}, "absent.*no such file"),
+        ([9], {"add_to": 5}, "not to 5"),
+    ]:
+        with pytest.raises(PartwiseError, match=cause):
+            partwise.learn(crops(numbers), **options)
