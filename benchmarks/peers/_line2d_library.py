@@ -1,7 +1,7 @@
 """LINE-2D for sheets of drawings: a template for each drawing and pose, on two levels.
 
-Tried on sheets of a second drawer's characters: spreads (8), (4, 8) and (2, 4); weak 10 to 60; and
-floors 70 to 90; the weight of size 0 to 20.
+Tried on sheets of a second drawer's characters: spreads (8), (8, 8), (4, 8) and (2, 4); weak 10 to 60; and
+floors 70 to 90; the weight of size 0 to 35, which matters most.
 """
 
 import math
@@ -15,9 +15,9 @@ from benchmarks.sheets import INK, PAPER, Placed, cover
 
 from ._line2d import FEATURES
 
-SPREADS, WEAK, STRONG, FLOOR = (4, 8), 30, 55, 80
+SPREADS, WEAK, STRONG, FLOOR = (4, 8), 20, 55, 80
 # Percent of similarity for a factor of e in size, so that a whole beats its piece.
-SIZE = 10
+SIZE = 25
 
 
 class Line2DLibrary:

@@ -81,10 +81,6 @@ def test_the_shortlist_is_that_of_sorting_each_neighbourhood(rng, most, of_a_cla
 
     listed = shortlist(make_weights(patterns), *arguments)
 
-    keys = list(map(tuple, np.column_stack([listed.plane, listed.place]).tolist()))
-    assert sorted(keys) == sorted(expected)
-    # The weights are rounded to integers.
-    np.testing.assert_allclose(listed.direct, [expected[key][0] for key in keys], atol=4)
-    assert (
-        np.mean([expected[k][1] == tuple(d) for k, d in zip(keys, listed.shift, strict=True)]) > 0.7
-    )
+    keys = map(tuple, np.column_stack([listed.plane, listed.place]).tolist())
+    values = zip(listed.direct.tolist(), map(tuple, listed.shift.tolist()), strict=True)
+    assert dict(zip(keys, values, strict=True)) == expected

@@ -1,11 +1,11 @@
-"""Direct evidence in floating point, and the shortlist by sorting each neighbourhood."""
+"""Direct evidence a shift at a time, and the shortlist by sorting each neighbourhood."""
 
 from itertools import product
 
 import numpy as np
 
 from partwise._inference.index import NOBODY
-from partwise._inference.shortlist import LEAST_DIRECT, SLIGHT
+from partwise._inference.shortlist import LEAST_DIRECT, SLIGHT, UNIT
 from partwise._model.patterns import PITCH, STEP
 
 
@@ -13,10 +13,13 @@ def direct(patterns, number, cells, root):
     """The evidence and its shift, or None if there is too little."""
     own = slice(*patterns.first[number : number + 2])
     pattern = np.where(patterns.cells[own] < SLIGHT, 0.0, patterns.cells[own])
-    pattern -= pattern.mean()
-    length, sites = np.linalg.norm(pattern) + 1, PITCH * patterns.site[own] + STEP * np.array(root)
-    shifts = product(range(STEP), repeat=2)
-    best = max(((pattern * cells[*(sites + d).T]).sum() / length, d) for d in shifts)
+    length = np.linalg.norm(pattern - pattern.mean()) + 1
+    weights = (np.rint(pattern * UNIT / length) - np.rint(pattern.mean() * UNIT / length)) / UNIT
+    sites, shifts = (
+        PITCH * patterns.site[own] + STEP * np.array(root),
+        product(range(STEP), repeat=2),
+    )
+    best = max(((weights * cells[*(sites + d).T]).sum(), d) for d in shifts)
     return best if best[0] >= LEAST_DIRECT * length else None
 
 

@@ -20,8 +20,9 @@ from partwise._model.detector import Detector
 from partwise._model.rungs import cell_size
 from partwise._vectors import kernel
 
-# The log odds of a perfect fit, and what each kind of disagreement takes off.
-PERFECT, UNFOUND, STRAY, BENT = 8.0, 18.0, 10.0, 2.0
+# The log odds of a perfect fit, and what each kind of disagreement takes off. A higher start finds
+# more of another hand, and more look-alikes.
+PERFECT, UNFOUND, STRAY, BENT = 7.0, 20.0, 10.0, 1.0
 # An outline with less contrast than this, in grey levels, may be the paper's grain.
 FAINT = 12.0
 # A likely fit explains away the proposals with less than this share of its direct evidence, within
