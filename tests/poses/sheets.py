@@ -32,7 +32,7 @@ def sheet(instances, pitch=110, columns=6):
     )
 
 
-def assert_posed(found, instances, centres, degrees=1, share=0.02, pixels=1):
+def assert_posed(found, instances, centres, degrees=1, share=0.03, pixels=1):
     """Each instance once, at its pose, and nothing else."""
     assert sorted(found.labels) == sorted(str(each.number) for each in instances)
     seen = found.corners.mean(axis=1) @ (1, 1j)

@@ -33,8 +33,8 @@ FITS = -2.0
 # Its verifier is calibrated for one angle, and pays this many nats for each factor of e in theirs.
 MORE_ANGLES = 0.5
 # A pose may leave its range by this much, in the logarithm of its scale and in radians. Beyond
-# that it costs the square of how many times as much, in nats.
-LEEWAY = 0.1
+# that each costs these nats times the square of how many times as much.
+LEEWAY, BEYOND = 0.1, np.array([4.0, 1.0])
 # The nats that half a turn costs, and half that a mirror image. A symmetric shape stays unturned.
 TURNING = 0.5
 
@@ -134,7 +134,7 @@ def _as_found(detector: Detector, posed: Posed, odds: NDArray[np.float64], fores
     ends = np.reshape([(each.smallest, each.largest) for each in shapes], (-1, 2)) * ranges.scales
     size = np.log(sides.prod(axis=1)) / 2
     beyond = np.abs(size - size.clip(*np.log(ends).T)), np.radians(np.abs(angle) - ranges.rotate)
-    odds = odds - ((np.array(beyond) / LEEWAY - 1).clip(0) ** 2).sum(axis=0)
+    odds = odds - BEYOND @ (np.array(beyond) / LEEWAY - 1).clip(0) ** 2
     roots = [(forest, root) for root in posed.root.tolist()]
     angle = angle if ranges.rotate else np.zeros(len(odds))
     return Found(boxes_about(posed.centre, sides), posed.label, odds, angle, posed.mirrored, roots)
