@@ -41,7 +41,9 @@ def drawings(data: Path, count: int, drawer: int = 0) -> list[np.ndarray]:
     for n in range(count):
         with Image.open(files[n % len(files)][drawer + n // len(files)]) as image:
             grey = image.convert("L")
-        crops.append(np.array(grey.crop(ImageOps.invert(grey).getbbox())))
+        crop = np.array(grey.crop(ImageOps.invert(grey).getbbox()))
+        # A square dot is all ink, which would be refused as blank.
+        crops.append(crop if crop.any() else np.pad(crop, 1, constant_values=255))
     return crops
 
 

@@ -17,10 +17,10 @@ from partwise._model.detector import Detector
 
 # The objects that a root keeps: this many, times the fourth root of the count sought. More miss
 # less, and take longer.
-LEADERS = 9
+LEADERS = 14
 # The objects that a neighbourhood of roots has verified, and those of one class among them. One
 # example says less about where a trained class is, and in a photograph little.
-CONTENDERS, IF_TRAINED, IN_PHOTOGRAPHS = (3, 2), (6, 2), (16, 16)
+CONTENDERS, IF_TRAINED, IN_PHOTOGRAPHS = (5, 2), (8, 2), (16, 16)
 
 
 def all_searches(detector: Detector, filters: Filters) -> list[Search]:

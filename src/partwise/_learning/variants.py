@@ -37,7 +37,7 @@ from partwise._threads import in_parallel
 
 # The evidence that a place may lose by taking a shared part, at the first two levels, for a single
 # variant. It rises by the second for each doubling of their count, so the dictionaries grow slowly.
-LOSS, LOSS_A_DOUBLING = (45.0, 10.0), (6.0, 14.0)
+LOSS, LOSS_A_DOUBLING = (45.0, 10.0), (6.0, 10.0)
 # New parts are made for this many variants, spread over all. The rest take the parts that exist.
 FOUNDERS, BATCH = 2500, 1000
 NO_NEW_PARTS = (1e9, 1e9)
