@@ -1,7 +1,7 @@
 """LINE-2D for sheets of drawings: a template for each drawing and pose, on two levels.
 
-Tried on sheets of a second drawer's characters: spreads (8), (8, 8), (4, 8) and (2, 4); weak 10 to 60; and
-floors 70 to 90; the weight of size 0 to 35, which matters most.
+Tried on sheets of a second drawer's characters: spreads (8), (8, 8), (4, 8) and (2, 4); weak 10
+to 60; floors 70 to 90; and the weight of size 0 to 35, which matters most.
 """
 
 import math
