@@ -14,7 +14,7 @@ def crowd(rng, count):
     """Whole numbers on a small field, so that boxes nest, touch and coincide, and odds tie."""
     corners = rng.integers(14, size=(count, 2))
     xyxy = np.hstack([corners, corners + rng.integers(2, 12, (count, 2))]).astype(float)
-    return xyxy, rng.integers(3, size=count, dtype=np.int32), rng.integers(-6, 7, count) / 2
+    return xyxy, rng.integers(3, size=count, dtype=np.int32), rng.integers(-6, 16, count) / 2
 
 
 def rivalry(*detections):
@@ -56,6 +56,10 @@ def test_a_suppressed_candidate_suppresses_no_other():
 
 def test_a_likely_whole_beats_a_more_certain_piece():
     assert rivalry(((0, 0, 4, 4), 5), ((0, 0, 10, 10), 1)) == [-1, 1]
+
+
+def test_a_doubtful_whole_loses_to_a_sure_piece():
+    assert rivalry(((0, 0, 4, 4), 7), ((0, 0, 10, 10), 1)) == [7, -7]
 
 
 def test_an_unlikely_whole_beats_nothing():

@@ -4,7 +4,14 @@ from itertools import combinations
 
 import numpy as np
 
-from partwise._inference.competition import INSIDE, RIVALS, SAME_OBJECT, VOTING_RANGE
+from partwise._inference.competition import (
+    DOUBTFUL,
+    INSIDE,
+    RIVALS,
+    SAME_OBJECT,
+    SURE,
+    VOTING_RANGE,
+)
 
 # A candidate votes on its object's box only above this intersection over union with the best.
 VOTER = 0.5
@@ -55,7 +62,8 @@ def after_rivalry(xyxy, label, odds):
         if rivals or is_inside(xyxy[worse], xyxy[better]):
             outcomes.append((better, worse))
         if not rivals and is_inside(xyxy[better], xyxy[worse]):
-            outcomes.append((worse, better))
+            outdone = odds[worse] < DOUBTFUL and odds[better] > SURE
+            outcomes.append((better, worse) if outdone else (worse, better))
         for winner, loser in outcomes:
             if odds[winner] > 0:
                 result[loser] = min(result[loser], min(odds[loser], 0) - odds[winner])

@@ -7,7 +7,7 @@ from partwise._inference import poses, tiles
 from partwise._inference.bottom_up import bottom_up
 from partwise._inference.top_down import top_down
 from tests.behaviour.expectations import assert_same, by_level
-from tests.drawing import posed, scribble
+from tests.drawing import crop, posed, scribble
 from tests.naive import index as naive
 from tests.poses.sheets import Instance, assert_posed, sheet
 
@@ -120,6 +120,21 @@ def test_a_senseless_rotation_is_refused(turning, rotate):
         turning.detect(IMAGE, rotate=rotate)
     with pytest.raises(PartwiseError, match="rotate must be from 0 to 180"):
         partwise.learn({"a": [scribble(0)]}, rotate=rotate)
+
+
+def test_scales_that_leave_nothing_of_a_class_are_refused():
+    with pytest.raises(PartwiseError, match="class 'a' under 5 px"):
+        partwise.learn({"a": [crop("flag", 20)]}, scales=(0.1, 0.12), rotate=180)
+
+
+def test_shapes_that_hold_one_another_keep_their_class_and_a_circle_stays_unturned(turning):
+    crops = {label: [crop(label, 48, wobble=0)] for label in ("E", "F", "L", "square", "circle")}
+    model = partwise.learn(crops, add_to=turning, scales=(1, 1))
+    for label, [pixels] in crops.items():
+        for angle in (23, 100, -140):
+            [found] = model.detect(posed(pixels, (110, 110), 53 + 57j, angle))
+            assert found.label == label
+            assert label != "circle" or abs(found.angle) < 6
 
 
 def test_ranges_too_wide_to_search_are_refused():

@@ -14,6 +14,8 @@ from partwise._vectors import inlined_kernel, kernel
 SAME_OBJECT, RIVALS = 0.3, 0.45
 # A box is inside another when this share of its area is.
 INSIDE = 0.75
+# A whole with log odds under the first loses to a piece with over the second.
+DOUBTFUL, SURE = 1.5, 6.0
 # Candidates within this many nats of an object's best vote on its box, if they are within this
 # many degrees of it.
 VOTING_RANGE, VOTING_ANGLE = 2.0, 10.0
@@ -54,7 +56,8 @@ def after_rivalry(
     other = label[better] != label[worse]
     # A whole explains more ink than its piece, so it wins even if it is the less certain.
     piece = other & ~rivals & (better_inside > INSIDE)
-    beaten = other & (rivals | (worse_inside > INSIDE))
+    outdone = piece & (odds[worse] < DOUBTFUL) & (odds[better] > SURE)
+    piece, beaten = piece & ~outdone, outdone | (other & (rivals | (worse_inside > INSIDE)))
     winner = np.concatenate([better[beaten], worse[piece]])
     loser = np.concatenate([worse[beaten], better[piece]])
     against = np.zeros(len(odds))

@@ -9,6 +9,7 @@ from partwise._boxes import boxes_about, corners_of, enclosing
 from partwise._evidence.leaves import Filters
 from partwise._evidence.pyramid import Pyramid
 from partwise._evidence.warps import degrees_of, octave_for
+from partwise._inference.competition import DOUBTFUL
 from partwise._inference.fitting import Agreement, Poses, fit
 from partwise._inference.found import Found, fits_image, joined
 from partwise._inference.parses import Forest
@@ -27,16 +28,18 @@ PERFECT, UNFOUND, STRAY, BENT = 7.0, 20.0, 10.0, 1.0
 FAINT = 12.0
 # A likely fit explains away the proposals with less than this share of its direct evidence, within
 # its box grown by this share of its length.
-CLOSE, REACH = 0.95, 0.08
+CLOSE, REACH = 0.75, 0.08
 # A trained class is set upright by its outline's pose from these log odds, and else by its parse's.
 FITS = -2.0
 # Its verifier is calibrated for one angle, and pays this many nats for each factor of e in theirs.
 MORE_ANGLES = 0.5
 # A pose may leave its range by this much, in the logarithm of its scale and in radians. Beyond
 # that each costs these nats times the square of how many times as much.
-LEEWAY, BEYOND = 0.1, np.array([4.0, 1.0])
-# The nats that half a turn costs, and half that a mirror image. A symmetric shape stays unturned.
+LEEWAY, BEYOND = 0.1, np.array([4.0, 2.0])
+# The nats that half a turn costs, and half that a mirror image.
 TURNING = 0.5
+# A shape that fits within this many nats as well unturned, as a circle does, is reported so.
+AS_WELL = 0.5
 
 
 def search_poses(
@@ -47,6 +50,8 @@ def search_poses(
     posed, forest = propose_poses(filters, detector.objects, pyramid, tile)
     trained = np.isin(posed.label, list(search.rightings))
     outlined, odds = _in_turn(search, pyramid, posed.only(~trained), detector.signed)
+    if detector.ranges.rotate:
+        _unturn_symmetric(search, pyramid, outlined, odds, detector.signed)
     pieces = [_as_found(detector, outlined, odds, forest)]
     for label in np.unique(posed.label[trained]).tolist():
         parsed = posed.only(posed.label == label)
@@ -80,9 +85,20 @@ def _in_turn(
         now[worse[waiting[better]]] = False
         lots.append(_fitted(search, pyramid, posed.only(now), signed))
         odds[now], waiting[now] = lots[-1][1], False
-        waiting[worse[now[better] & (odds[better] > 0)]] = False
+        waiting[worse[now[better] & (odds[better] > DOUBTFUL)]] = False
     fitted, scores = zip(*lots, strict=True)
     return Posed._make(map(np.concatenate, zip(*fitted, strict=True))), np.concatenate(scores)
+
+
+def _unturn_symmetric(
+    search: PosedSearch, pyramid: Pyramid, posed: Posed, odds: NDArray[np.float64], signed: bool
+) -> None:
+    tried = (odds > 0) & (np.abs(np.angle(posed.turn)) > LEEWAY)
+    some = posed.only(tried)
+    level, again = _fitted(search, pyramid, some._replace(turn=abs(some.turn) + 0j), signed)
+    good = again > odds[tried] - AS_WELL
+    rows = np.flatnonzero(tried)[good]
+    posed.centre[rows], posed.turn[rows] = level.centre[good], level.turn[good]
 
 
 @kernel

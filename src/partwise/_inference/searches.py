@@ -20,7 +20,7 @@ from partwise._model.detector import Detector
 LEADERS = 14
 # The objects that a neighbourhood of roots has verified, and those of one class among them. One
 # example says less about where a trained class is, and in a photograph little.
-CONTENDERS, IF_TRAINED, IN_PHOTOGRAPHS = (5, 2), (8, 2), (16, 16)
+CONTENDERS, IF_TRAINED, IN_PHOTOGRAPHS = (5, 2), (12, 4), (16, 16)
 
 
 def all_searches(detector: Detector, filters: Filters) -> list[Search]:

@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from partwise._errors import PartwiseError
-from partwise._inference.variants import wanted_variants
+from partwise._inference.variants import SHORTEST, wanted_variants
 from partwise._learning.examples import Example, gauge_of, portrait_of
 from partwise._learning.growth import Stock, merged
 from partwise._learning.leaves import learn_leaves
@@ -30,7 +30,10 @@ def learn_detector(pages: list[Page], background: list[Page], options: Options) 
         raise PartwiseError(f"the model already has a class {known[0]!r}; give it another name")
     examples = read_examples(pages, labels, options)
     new = _untrained(labels, examples, old)
-    wanted_variants((*old, *new), options.ranges)  # refuses ranges that are too wide, early
+    # This also refuses ranges that are too wide, before any long work.
+    sought = set(wanted_variants((*old, *new), options.ranges).key[:, 0].tolist())
+    if lost := [each.label for n, each in enumerate(new, len(old)) if n not in sought]:
+        raise PartwiseError(f"these scales leave class {lost[0]!r} under {SHORTEST} px long")
 
     # A BLAS that shares a sum between threads would make the model depend on their number.
     with threadpool_limits(1):
