@@ -96,7 +96,9 @@ def _unturn_symmetric(
     tried = (odds > 0) & (np.abs(np.angle(posed.turn)) > LEEWAY)
     some = posed.only(tried)
     level, again = _fitted(search, pyramid, some._replace(turn=abs(some.turn) + 0j), signed)
-    good = again > odds[tried] - AS_WELL
+    # One that only found its way back towards the first fit shows no symmetry.
+    stayed = np.abs(np.angle(level.turn)) < np.minimum(LEEWAY, np.abs(np.angle(some.turn)) / 2)
+    good = stayed & (again > odds[tried] - AS_WELL)
     rows = np.flatnonzero(tried)[good]
     posed.centre[rows], posed.turn[rows] = level.centre[good], level.turn[good]
 
