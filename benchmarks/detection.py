@@ -73,7 +73,7 @@ def speed(data: Path, folder: Path) -> Iterator[tuple[str, str]]:
         "`partwise detect`, peak memory",
         f"{command('detect', folder / MUSIC.name, whole)[1]:.0f} MB",
     )
-    seconds, _ = command("detect", folder / MUSIC.name, small)
+    seconds = race({"": lambda: command("detect", folder / MUSIC.name, small)})[""]
     yield "`partwise detect` on 400 x 400 px of it, with start-up", f"{seconds:.1f} s"
 
 

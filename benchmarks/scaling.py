@@ -78,7 +78,7 @@ def by_area(crops: list[np.ndarray]) -> Iterator[tuple[int, Costs]]:
         across = max(n for n in range(1, area + 1) if area % n == 0 and n * n <= area)
         grey = np.tile(one, (area // across, across))
         calls = {OURS: partial(model.detect, grey), PEER: partial(peer.match, peer.prepared(grey))}
-        yield area, measured(calls, max(3, 21 // area))
+        yield area, measured(calls, max(1, 30 // area))
 
 
 def draw(classes: list[tuple], areas: list[tuple], path: Path) -> None:

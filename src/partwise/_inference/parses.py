@@ -53,6 +53,15 @@ class Forest:
     def tree(self, root: int, label: str) -> Parse:
         return self._grow(len(self.levels) - 1, root, None if self.names else label)
 
+    def only(self, roots: NDArray[np.intp]) -> "Forest":
+        """Those trees, which must be in rising order, numbered afresh."""
+        levels, kept = [Nodes._make(each[roots] for each in self.levels[-1])], roots
+        for nodes in self.levels[-2::-1]:
+            parents, kept = kept, np.flatnonzero(np.isin(nodes.parent, kept))
+            some = Nodes._make(each[kept] for each in nodes)
+            levels.insert(0, some._replace(parent=np.searchsorted(parents, some.parent)))
+        return replace(self, levels=levels)
+
     def _grow(self, height: int, node: int, name: str | None = None) -> Parse:
         nodes = self.levels[height]
         evidence = float(nodes.evidence[node]) / UNITS_PER_NAT

@@ -52,7 +52,9 @@ def search_poses(
     outlined, odds = _in_turn(search, pyramid, posed.only(~trained), detector.signed)
     if detector.ranges.rotate:
         _unturn_symmetric(search, pyramid, outlined, odds, detector.signed)
-    pieces = [_as_found(detector, outlined, odds, forest)]
+    # The other parses go, or they would fill the memory on a large image.
+    likely = odds >= least_odds
+    pieces = [_as_found(detector, outlined.only(likely), odds[likely], forest)]
     for label in np.unique(posed.label[trained]).tolist():
         parsed = posed.only(posed.label == label)
         fitted, odds = _fitted(search, pyramid, parsed, detector.signed)
@@ -153,6 +155,8 @@ def _as_found(detector: Detector, posed: Posed, odds: NDArray[np.float64], fores
     size = np.log(sides.prod(axis=1)) / 2
     beyond = np.abs(size - size.clip(*np.log(ends).T)), np.radians(np.abs(angle) - ranges.rotate)
     odds = odds - BEYOND @ (np.array(beyond) / LEEWAY - 1).clip(0) ** 2
-    roots = [(forest, root) for root in posed.root.tolist()]
+    kept, numbers = np.unique(posed.root, return_inverse=True)
+    forest = forest.only(kept)
+    roots = [(forest, root) for root in numbers.tolist()]
     angle = angle if ranges.rotate else np.zeros(len(odds))
     return Found(boxes_about(posed.centre, sides), posed.label, odds, angle, posed.mirrored, roots)

@@ -21,6 +21,8 @@ LEADERS = 14
 # The objects that a neighbourhood of roots has verified, and those of one class among them. One
 # example says less about where a trained class is, and in a photograph little.
 CONTENDERS, IF_TRAINED, IN_PHOTOGRAPHS = (5, 2), (12, 4), (16, 16)
+# Of the usual tile's side, since variants have many more parts of level 1 to hold.
+TILE_SHARE = 0.6
 
 
 def all_searches(detector: Detector, filters: Filters) -> list[Search]:
@@ -66,6 +68,7 @@ def _posed(detector: Detector, filters: Filters) -> list[PosedSearch]:
             rung,
             plan,
             whole_margin(plan),
+            share=TILE_SHARE,
             index=make_index(plan, objects.floor[chosen], objects.tail[chosen]),
             leaders=round(LEADERS * len(chosen) ** 0.25),
             contenders=IN_PHOTOGRAPHS if textured else IF_TRAINED if own else CONTENDERS,

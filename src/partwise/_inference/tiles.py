@@ -32,6 +32,7 @@ class Search:
     plan: Plan
     margin: NDArray[np.intp]  # (2,) cells around a tile's core, in whole steps of the top lattice
     flipped: bool = field(default=False, kw_only=True)  # whether in the image's mirror image
+    share: float = field(default=1.0, kw_only=True)  # of the usual tile's side
 
 
 class Tile(NamedTuple):
@@ -81,15 +82,20 @@ def make_search(
 def tiles(pyramid: Pyramid, search: Search) -> Iterator[Tile]:
     """Tiles whose cores cover the image, each root once."""
     extent, step = pyramid.extent(search.rung), search.plan.steps[-1]
-    return (Tile(search, *cut) for cut in windows(extent, search.rung, step, search.margin))
+    cuts = windows(extent, search.rung, step, search.margin, search.share)
+    return (Tile(search, *cut) for cut in cuts)
 
 
 def windows(
-    extent: tuple[int, int], rung: int, step: NDArray[np.intp], margin: NDArray[np.intp]
+    extent: tuple[int, int],
+    rung: int,
+    step: NDArray[np.intp],
+    margin: NDArray[np.intp],
+    share: float = 1,
 ) -> Iterator[tuple[Window, tuple[int, int, int, int]]]:
     """Framed windows whose cores cover `extent` cells."""
-    for top, rows in _spans(extent[0], int(step[0]), int(margin[0])):
-        for left, columns in _spans(extent[1], int(step[1]), int(margin[1])):
+    for top, rows in _spans(extent[0], int(step[0]), int(margin[0]), share):
+        for left, columns in _spans(extent[1], int(step[1]), int(margin[1]), share):
             yield framed(Window(rung, top, left, rows, columns), step, margin)
 
 
@@ -113,9 +119,9 @@ def framed(
     return window, (y, y + rows, x, x + columns)
 
 
-def _spans(length: int, step: int, margin: int) -> Iterator[tuple[int, int]]:
+def _spans(length: int, step: int, margin: int, share: float) -> Iterator[tuple[int, int]]:
     roots = math.ceil(length / step)
-    count = min(roots, math.ceil(length / max(TILE, 4 * margin)))
+    count = min(roots, math.ceil(length / max(share * TILE, 4 * margin)))
     for i in range(count):
         first, last = roots * i // count, roots * (i + 1) // count
         yield first * step, (last - first) * step
