@@ -97,7 +97,9 @@ def _unturn_symmetric(
 ) -> None:
     tried = (odds > 0) & (np.abs(np.angle(posed.turn)) > LEEWAY)
     some = posed.only(tried)
-    level, again = _fitted(search, pyramid, some._replace(turn=abs(some.turn) + 0j), signed)
+    level, again = _fitted(
+        search, pyramid, some._replace(turn=np.abs(some.turn).astype(complex)), signed
+    )
     # One that only found its way back towards the first fit shows no symmetry.
     stayed = np.abs(np.angle(level.turn)) < np.minimum(LEEWAY, np.abs(np.angle(some.turn)) / 2)
     good = stayed & (again > odds[tried] - AS_WELL)
