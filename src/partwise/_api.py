@@ -247,10 +247,10 @@ def learn(
         raise PartwiseError(f"edges come from partwise.compose.learn_edges, and {edges!r} does not")
     base = None if add_to is None else _base(add_to, bool(either_polarity), edges)
     usual = base.ranges if base else Ranges(DEFAULT_SCALES)
-    ranges = Ranges(
-        usual.scales if scales is None else checked_scales(scales),
-        usual.rotate if rotate is None else checked_rotation(rotate),
-        usual.mirror or bool(mirror),
+    ranges = usual.changed(
+        None if scales is None else checked_scales(scales),
+        None if rotate is None else checked_rotation(rotate),
+        bool(mirror),
     )
     options = Options(
         complete=bool(complete),

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from partwise._algebra import solved
 from partwise._evidence.pyramid import Grey
-from partwise._evidence.warps import read_levels
-from partwise._inference.outlines import GRID, POINTS, RIM, Floats, Outlines
+from partwise._evidence.warps import Floats, read_levels
+from partwise._inference.outlines import GRID, POINTS, RIM, Outlines
 from partwise._vectors import inlined_kernel, summing_kernel
 
 _f = np.float32

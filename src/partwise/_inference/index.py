@@ -19,6 +19,7 @@ from partwise._inference.bottom_up import Maps, bottom_up, spread
 from partwise._inference.plan import Plan, Stage
 from partwise._inference.sparse import Upper, root_evidence
 from partwise._inference.top_down import Whole
+from partwise._model.hierarchy import runs
 from partwise._vectors import kernel
 from partwise._vectors.maps import WIDE_RUN, exceeding_block, lowest_bit
 
@@ -39,10 +40,9 @@ def make_index(plan: Plan, floor: NDArray[np.float32], tail: NDArray[np.float32]
     """For objects whose top two levels have one alternative a part, with no prior above zero."""
     middle, top = plan.stages[-2:]
     part = top.source[top.spread]
-    counts = np.diff(middle.first)[part]
+    below, first = runs(middle.first, part)
+    counts = np.diff(first)
     above = np.repeat(np.arange(len(part)), counts)
-    first = np.concatenate([[0], np.cumsum(counts)])
-    below = middle.first[part[above]] + np.arange(len(above)) - first[above]
 
     # One window and one cost for all, the most lenient, so that more links share a pooled map.
     start, end = top.start.min(axis=0), (top.start + top.span).max(axis=0)
@@ -57,7 +57,7 @@ def make_index(plan: Plan, floor: NDArray[np.float32], tail: NDArray[np.float32]
     miss = np.full(len(keys), _NEVER)
     np.minimum.at(miss, pooled, np.minimum(_misses(middle)[below], (_misses(top) // counts)[above]))
     pooling = top._replace(
-        first=first[top.first],
+        first=first[top.first].astype(np.int64),
         spread=pooled,
         shift=top.shift[above] + shift,
         source=np.ascontiguousarray(source),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._evidence.warps import pyramid_for, warped
+from partwise._evidence.warps import Floats, pyramid_for, warped
 from partwise._model.portraits import Portrait
 from partwise._vectors import kernel
 
@@ -23,7 +23,6 @@ EDGE, FLAT = 0.3, 0.15
 GRID = 40
 _PAD = RIM + 5
 
-Floats = NDArray[np.float32]
 _f = np.float32
 
 

@@ -76,7 +76,7 @@ def most_varied(sides: NDArray[np.floating], count: int) -> list[int]:
 
 def _sizes(shape: ShapeClass, ranges: Ranges) -> Iterator[tuple[int, int, int]]:
     """Example, zoom and rung. Sizes an octave apart are one variant, two rungs apart."""
-    sides = np.array([each.sides * 2**each.octave for each in shape.portraits])
+    sides = np.array([each.full_sides for each in shape.portraits])
     for number in most_varied(sides, MOST_POSED):
         size, length = shape.portraits[number].size, float(sides[number].max())
         ends = shape.smallest * ranges.scales[0], shape.largest * ranges.scales[1]

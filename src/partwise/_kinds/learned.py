@@ -54,9 +54,8 @@ class Learned:
         self._prepared: dict[Ranges, tuple[Detector, list[Search]]] = {}
 
     def detect(self, image: Grey, query: Query) -> Detections:
-        usual, threshold = self.data.ranges, query.threshold
-        rotate = usual.rotate if query.rotate is None else query.rotate
-        ranges = Ranges(query.scales or usual.scales, rotate, usual.mirror or query.mirror)
+        threshold = query.threshold
+        ranges = self.data.ranges.changed(query.scales, query.rotate, query.mirror)
         if query.level is not None:
             return self._parts(image, ranges, query.level, query)
         detector, searches = self._searches_within(ranges)

@@ -7,6 +7,7 @@ tried on them at `RUNG`.
 import math
 import string
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,7 @@ def drawn_sheet(rng: np.random.Generator) -> Grey:
     return np.vstack(bands)
 
 
+@cache
 def reference_sheet() -> Grey:
     """Always the same drawing, which objects that were learned apart are compared on."""
     rng, kinds = np.random.default_rng(0), (_symbols, _handwriting, _handwriting, _text)

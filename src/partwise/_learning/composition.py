@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from partwise._learning.sharing import ABSENT, share
 from partwise._model.hierarchy import Hierarchy, Level, chained
+from partwise._model.patterns import PITCH
 
-# Leaves stand this many cells apart, so neighbouring patches overlap by one cell.
-SPACING = 2
 # Each lattice has half the points of the one below.
 STRIDES = ((2, 1), (1, 2), (2, 2))
 REACH = 1
@@ -37,7 +36,7 @@ def compose(
     """An object for each grid. The dictionaries below the objects start with those `given`."""
     steps = np.cumprod([(1, 1), *strides], axis=0)
     leaves, shapes = grids[0].shape[2], [grid.shape[:2] for grid in grids]
-    levels, spacing = [], SPACING
+    levels, spacing = [], PITCH
     for height, loss in enumerate(losses):
         offsets = QUAD * spacing // steps[height]
         known = _slots(given[height]) if given else np.empty((0, len(QUAD)), np.intp)
@@ -50,7 +49,7 @@ def compose(
         levels.append(chained(pieces))
         spacing *= 2
 
-    middles = (np.array(shapes) - 1) * SPACING / 2
+    middles = (np.array(shapes) - 1) * PITCH / 2
     # Whole steps of the top lattice, so that all objects share the same spreads.
     roots = np.rint(middles / steps[-1]).astype(int) * steps[-1]
     sites = [np.argwhere(~np.isnan(grid[..., 0])) for grid in grids]

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from partwise._evidence.leaves import Filters, leaf_evidence
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._inference.variants import most_varied
-from partwise._learning.composition import SPACING, STRIDES, compose
+from partwise._learning.composition import STRIDES, compose
 from partwise._learning.examples import Example
 from partwise._learning.lesson import Lesson
 from partwise._learning.views import fitted_view
 from partwise._model.detector import Objects
 from partwise._model.hierarchy import Hierarchy, Level
-from partwise._model.patterns import no_patterns
+from partwise._model.patterns import PITCH, no_patterns
 from partwise._model.rungs import cell_size
 from partwise._progress import tracked
 from partwise._threads import in_parallel
@@ -70,12 +70,12 @@ def _mean_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArra
 
 
 def _profile(filters: Filters, example: Example, sides: NDArray[np.float64]) -> NDArray[np.float32]:
-    rows, columns = np.maximum(np.rint((sides + 1) / SPACING), 2).astype(int).tolist()
+    rows, columns = np.maximum(np.rint((sides + 1) / PITCH), 2).astype(int).tolist()
     pad = 4
-    shape = ((rows - 1) * SPACING + 1 + 2 * pad, (columns - 1) * SPACING + 1 + 2 * pad)
+    shape = ((rows - 1) * PITCH + 1 + 2 * pad, (columns - 1) * PITCH + 1 + 2 * pad)
     view = fitted_view(example, sides, shape)
     evidence = leaf_evidence(filters, view.pyramid(), view.window).astype(np.float32)
-    return evidence[pad:-pad:SPACING, pad:-pad:SPACING]
+    return evidence[pad:-pad:PITCH, pad:-pad:PITCH]
 
 
 def learn_objects(sketches: list[Sketch], given: Sequence[Level]) -> tuple[Hierarchy, Objects]:

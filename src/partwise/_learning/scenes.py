@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,13 @@ class Scene:
     folds: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # of specimens
 
 
+class _Specimen(NamedTuple):
+    image: Grey
+    sides: NDArray[np.float64]  # of the box in its middle
+    label: int
+    fold: int
+
+
 def held(kind: Kind, image: Grey, *labelled: NDArray[np.generic]) -> Scene:
     return Scene(kind, lambda: image, *labelled)  # type: ignore[arg-type]
 
@@ -69,7 +77,7 @@ def specimen_scenes(
     classes: list[list[Example]], studio: Studio, rng: np.random.Generator
 ) -> list[Scene]:
     """Every class at its own size, to show how each scores on itself and on the others."""
-    shown: list[tuple[Grey, Example, NDArray[np.float64]]] = []
+    shown = []
     for examples in classes:
         area, order = 0, rng.permutation(len(examples))
         for count, i in enumerate(np.tile(order, SHOWINGS)[:SHOWN]):
@@ -81,18 +89,9 @@ def specimen_scenes(
             sides = warp.sides(examples[i])
             height, width = np.ceil(sides + 2 * SPECIMEN_RIM * np.maximum(sides, sides.mean()))
             image = studio.staged(examples[i], warp, (int(height), int(width)), 0, rng)
-            shown.append((image, examples[i], sides))
+            shown.append(_Specimen(image, sides, examples[i].label, examples[i].fold))
             area += image.size
-    shown.sort(key=lambda each: len(each[0]))
-    scenes, start = [], 0
-    for sheet, centres in _packed(image for image, _, _ in shown):
-        _, shapes, boxed = zip(*shown[start : start + len(centres)], strict=True)
-        half = np.array(boxed)[:, ::-1] / 2
-        labels, folds = np.array([(each.label, each.fold) for each in shapes]).T
-        boxes = np.hstack([centres - half, centres + half])
-        scenes.append(held(Kind.SPECIMENS, sheet, boxes, labels, folds))
-        start += len(centres)
-    return scenes
+    return _side_by_side(shown)
 
 
 def rival_scenes(classes: Sequence[ShapeClass]) -> list[Scene]:
@@ -102,18 +101,19 @@ def rival_scenes(classes: Sequence[ShapeClass]) -> list[Scene]:
         crop = Image.fromarray(portrait.crop())
         crop = crop.resize((crop.width << portrait.octave, crop.height << portrait.octave))
         rim, paper = round(SPECIMEN_RIM * portrait.size), round(portrait.paper)
-        shown.append(
-            (np.pad(np.asarray(crop), rim, constant_values=paper), (crop.height, crop.width))
-        )
-    shown.sort(key=lambda each: len(each[0]))
-    scenes, sides = [], np.array([each for _, each in shown], float)
-    for sheet, centres in _packed(image for image, _ in shown):
-        boxes, sides = (
-            boxes_about(centres[:, 0] + 1j * centres[:, 1], sides[: len(centres)]),
-            sides[len(centres) :],
-        )
-        nobody = np.full(len(boxes), -1)
-        scenes.append(held(Kind.SPECIMENS, sheet, boxes, nobody, nobody))
+        image = np.pad(np.asarray(crop), rim, constant_values=paper)
+        shown.append(_Specimen(image, np.array([crop.height, crop.width], float), -1, -1))
+    return _side_by_side(shown)
+
+
+def _side_by_side(shown: list[_Specimen]) -> list[Scene]:
+    shown = sorted(shown, key=lambda each: len(each.image))
+    scenes, start = [], 0
+    for sheet, centres in _packed(each.image for each in shown):
+        _, sides, labels, folds = zip(*shown[start : start + len(centres)], strict=True)
+        boxes = boxes_about(centres[:, 0] + 1j * centres[:, 1], np.array(sides))
+        scenes.append(held(Kind.SPECIMENS, sheet, boxes, np.array(labels), np.array(folds)))
+        start += len(centres)
     return scenes
 
 

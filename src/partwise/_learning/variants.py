@@ -14,7 +14,6 @@ from partwise._evidence.warps import as_grey, pyramid_for, warped
 from partwise._inference.variants import wanted_variants
 from partwise._learning.composition import (
     QUAD,
-    SPACING,
     STRIDES,
     Composition,
     Grid,
@@ -110,18 +109,18 @@ def _drawn(
     half = (cells * portrait.sides + 1) / 2
     extent = np.abs([[back.real, back.imag], [back.imag, back.real]]) @ half
     # Whole parts of level 1, of which those outside the turned box are left out.
-    rows, columns = (2 * np.maximum(np.rint(extent / SPACING), 1).astype(int)).tolist()
-    y, x = ((np.arange(n) // 2 * 2 + 1 - n / 2) * SPACING for n in (rows, columns))
+    rows, columns = (2 * np.maximum(np.rint(extent / PITCH), 1).astype(int)).tolist()
+    y, x = ((np.arange(n) // 2 * 2 + 1 - n / 2) * PITCH for n in (rows, columns))
     middles = (x + 1j * y[:, None]) * back
     inside = (abs(middles.imag) <= half[0] + 1) & (abs(middles.real) <= half[1] + 1)
     inside[rows // 2 - 1 : rows // 2 + 1, columns // 2 - 1 : columns // 2 + 1] |= not inside.any()
 
-    span, cell = [(n - 1) * SPACING + 1 for n in (rows, columns)], round(cell_size(RUNG))
+    span, cell = [(n - 1) * PITCH + 1 for n in (rows, columns)], round(cell_size(RUNG))
     height, width = ((n + 2 * SEEN) * cell for n in span)
     step = (back.conjugate() if mirrored else back) / (cells * cell)
     image = as_grey(warped(pyramid, centre, step, (height, width), bool(mirrored)))
     both = cells_and_leaves(filters, Pyramid(image, RUNG), Window(RUNG, SEEN, SEEN, *span))
-    gradients, evidence = (each[::SPACING, ::SPACING] for each in both)
+    gradients, evidence = (each[::PITCH, ::PITCH] for each in both)
     return np.where(inside[..., None], evidence, np.float32(np.nan)), gradients[inside]
 
 
@@ -153,7 +152,7 @@ def _objects(
 ) -> Objects:
     label, portrait, mirrored, turn, zoom = np.ascontiguousarray(keys.T)
     portraits = [classes[c].portraits[n] for c, n in zip(label, portrait, strict=True)]
-    pixels = np.array([each.sides * 2**each.octave for each in portraits])
+    pixels = np.array([each.full_sides for each in portraits])
     first, middle, top = made.hierarchy.levels
     # As much as the index's bound gives, in which any part of level 1 may be hidden.
     blank = _summed(first, on_blank_paper(filters)).clip(-len(QUAD) * MISS * UNITS_PER_NAT)

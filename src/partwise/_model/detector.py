@@ -124,7 +124,7 @@ class ShapeClass:
 
 def length_of(portraits: Sequence[Portrait]) -> float:
     """The usual longer side, in pixels."""
-    lengths = sorted(float(each.sides.max()) * 2**each.octave for each in portraits)
+    lengths = sorted(float(each.full_sides.max()) for each in portraits)
     return lengths[len(lengths) // 2]
 
 
@@ -141,9 +141,7 @@ class Objects:
     mirrored: NDArray[np.bool_]
     posed: NDArray[np.bool_]  # whether it is a variant
     turn: NDArray[np.int32]  # a variant's angle, in steps
-    zoom: NDArray[
-        np.int32
-    ]  # the logarithm of a variant's cells to a pixel of its example, in steps
+    zoom: NDArray[np.int32]  # the log of a variant's cells to a pixel of its example, in steps
     sides: NDArray[np.float32]  # of its box, before it is turned
     centre: NDArray[np.float32]  # of its box, from its root
     floor: NDArray[np.float32]  # evidence above this is proposed

@@ -147,7 +147,9 @@ def chained(levels: Sequence[Level]) -> Level:
     return replace(levels[0], **columns)
 
 
-def runs(starts: NDArray[np.int32], chosen: NDArray[np.intp]) -> tuple[NDArray, NDArray[np.int32]]:
+def runs(
+    starts: NDArray[np.integer], chosen: NDArray[np.intp]
+) -> tuple[NDArray, NDArray[np.int32]]:
     """The members of the chosen runs, and where each run starts among them."""
     counts = np.diff(starts)[chosen]
     first = np.concatenate([[0], counts]).cumsum(dtype=np.int32)

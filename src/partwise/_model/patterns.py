@@ -13,8 +13,10 @@ from partwise._model.checks import require, require_array
 from partwise._model.hierarchy import runs
 from partwise._model.leaves import ORIENTATIONS
 
-# Sites are this many cells apart, as leaves are, and roots this many.
-PITCH, STEP = 2, 4
+# Leaves stand at sites this many cells apart, so neighbouring patches overlap by one cell.
+PITCH = 2
+# Roots are this many cells apart.
+STEP = 4
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,6 +46,11 @@ class Portrait:
         """In the example's pixels."""
         return math.sqrt(self.sides.prod()) * 2**self.octave
 
+    @property
+    def full_sides(self) -> NDArray[np.float32]:
+        """In the example's pixels."""
+        return self.sides * 2**self.octave
+
     def on_paper(self) -> NDArray[np.float32]:
         """Its grey levels, with its own paper wherever it is transparent."""
         levels = self.grey.astype(np.float32)

@@ -30,6 +30,13 @@ class Ranges:
         )
         require(0 <= self.rotate <= HALF_TURN, f"rotation {self.rotate} is out of range")
 
+    def changed(
+        self, scales: tuple[float, float] | None, rotate: float | None, mirror: bool
+    ) -> "Ranges":
+        """With the options that were given. Mirror images, once searched, always are."""
+        rotate = self.rotate if rotate is None else rotate
+        return Ranges(scales or self.scales, rotate, self.mirror or mirror)
+
     @property
     def turns(self) -> range:
         """The steps that leave no angle of the range more than half a step away."""

@@ -17,10 +17,11 @@ from partwise._inference.bottom_up import bottom_up
 from partwise._inference.parses import Forest
 from partwise._inference.plan import make_plan
 from partwise._inference.top_down import top_down
-from partwise._learning.composition import SPACING, compose
+from partwise._learning.composition import compose
 from partwise._learning.objects import MOST_OBJECTS
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import UNITS_PER_NAT
+from partwise._model.patterns import PITCH
 from partwise._model.rungs import cell_size
 from partwise._recognition.glyphs import SIDE
 from partwise._vectors.emitting import LANES
@@ -76,11 +77,11 @@ class Selector:
         return Forest(self._plan.parts, frame @ to_glyph, shape, levels)
 
     def _profile(self, glyph: Grey) -> NDArray[np.float32]:
-        span = (SITES - 1) * SPACING + 1
+        span = (SITES - 1) * PITCH + 1
         rim = ((span + 2 * SEEN) * CELL - SIDE) // 2
         pyramid = Pyramid(np.pad(glyph, rim, "edge"), RUNG)
         leaves = leaf_evidence(self._filters, pyramid, Window(RUNG, SEEN, SEEN, span, span))
-        return leaves[::SPACING, ::SPACING].astype(np.float32)
+        return leaves[::PITCH, ::PITCH].astype(np.float32)
 
     def _leaves(self, glyphs: Sequence[Grey]) -> NDArray[np.int8]:
         pads = np.column_stack([self._corner, self._pitch * CELL - SIDE - self._corner])
