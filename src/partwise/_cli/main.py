@@ -15,10 +15,12 @@ from typing import Annotated, Any
 
 import typer
 
-from partwise._cli import terminal
+from partwise._cli import net, terminal
 from partwise._cli.classify import classify
 from partwise._cli.demo import demo
 from partwise._cli.detect import detect
+from partwise._cli.discover import discover
+from partwise._cli.edit import edit
 from partwise._cli.evaluate import evaluate
 from partwise._cli.find import find
 from partwise._cli.learn import learn
@@ -31,6 +33,8 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     demo,
     find,
     learn,
+    discover,
+    edit,
     detect,
     classify,
     evaluate,
@@ -58,6 +62,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app.callback()(_partwise)
     for command in COMMANDS:
         app.command()(_guarded(command))
+    networks = typer.Typer(no_args_is_help=True, help=net.HELP)
+    for command in net.COMMANDS:
+        networks.command()(_guarded(command))
+    app.add_typer(networks, name="net")
     # Unwinding, unlike the default of dying at once, removes half-written files.
     earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(Status.TERMINATED))
     try:

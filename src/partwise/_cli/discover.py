@@ -1,0 +1,5 @@
+"""`partwise discover`."""
+
+
+def discover() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`partwise edit`."""
+
+
+def edit() -> None:
+    raise NotImplementedError
