@@ -1,7 +1,7 @@
 """One image at one resolution, as the two passes see it, whatever its leaves are."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,11 @@ def learned_field(filters: Filters, pyramid: Pyramid, rung: int) -> Field:
 
     cell = cell_size(rung)
     return Field(pyramid.shape, pyramid.extent(rung), (cell, cell), PATCH_CELLS // 2, maps)
+
+
+def widened(field: Field) -> Field:
+    """With leaves of 32 bits, for parts whose sums would overflow 16."""
+    return replace(field, maps=lambda window: field.maps(window).astype(np.int32))
 
 
 def built_field(leaves: Stamps | Edges, image: Grey) -> Field:

@@ -45,7 +45,7 @@ def compose(
         pieces = list(given[height : height + 1])
         if len(part):
             child = children[len(known) + part, slot]
-            pieces.append(_level(strides[height], np.bincount(part), child, offsets[slot]))
+            pieces.append(plain_level(strides[height], np.bincount(part), child, offsets[slot]))
         levels.append(chained(pieces))
         spacing *= 2
 
@@ -57,7 +57,7 @@ def compose(
     counts = np.array([len(each) for each in sites])
     child = np.concatenate([each.argmax(axis=1) for each in fits])
     offset = (np.concatenate(sites) * spacing - roots.repeat(counts, axis=0)) // steps[-2]
-    levels.append(_level(strides[-1], counts, child, offset))
+    levels.append(plain_level(strides[-1], counts, child, offset))
     evidence = np.array([each.max(axis=1).sum() for each in fits], float)
     return Composition(Hierarchy(leaves, tuple(levels)), middles - roots, evidence)
 
@@ -75,7 +75,7 @@ def _shared(
     grids: list[Grid], loss: float, known: NDArray[np.intp]
 ) -> tuple[NDArray[np.intp], list[Grid]]:
     """A dictionary for the grids' sites in fours, and the grids of the level above."""
-    fours = [_in_fours(grid) for grid in grids]
+    fours = [in_fours(grid) for grid in grids]
     profiles = np.concatenate([each.reshape(-1, *each.shape[2:]) for each in fours])
     filled = ~np.isnan(profiles[..., 0])
     used = filled.any(axis=1)
@@ -87,7 +87,7 @@ def _shared(
     return dictionary.children, [fit.reshape(*each.shape[:2], -1) for fit, each in pairs]
 
 
-def _in_fours(grid: Grid) -> NDArray[np.float32]:
+def in_fours(grid: Grid) -> NDArray[np.float32]:
     """Sites grouped two by two, as (rows, columns, 4, children)."""
     rows, columns, children = grid.shape
     fours = np.full(((rows + 1) // 2, (columns + 1) // 2, len(QUAD), children), np.nan, np.float32)
@@ -103,7 +103,7 @@ def _slots(level: Level) -> NDArray[np.intp]:
     return children
 
 
-def _level(
+def plain_level(
     stride: tuple[int, int],
     counts: NDArray[np.intp],
     child: NDArray[np.intp],

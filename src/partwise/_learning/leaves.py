@@ -45,10 +45,12 @@ def learn_leaves(lesson: Lesson, rng: np.random.Generator) -> Leaves:
     for pyramid, window in lesson.samples:
         seen = patches(pyramid, window, signed)
         around.append(seen[rng.permutation(np.flatnonzero(seen.any(axis=1)))[:PATCHES_A_SAMPLE]])
-    return _leaves(np.concatenate(inside), np.concatenate(around), signed, rng)
+    return clustered(np.concatenate(inside), np.concatenate(around), signed, rng)
 
 
-def _leaves(shapes: Patches, background: Patches, signed: bool, rng: np.random.Generator) -> Leaves:
+def clustered(
+    shapes: Patches, background: Patches, signed: bool, rng: np.random.Generator
+) -> Leaves:
     mean = background.mean(axis=0)
     variances, axes = np.linalg.eigh(np.cov(background, rowvar=False))
     gains = 1 / np.sqrt(variances[-DEPTH:] + SHRINKAGE * variances.mean() + 1)

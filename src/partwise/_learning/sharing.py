@@ -35,7 +35,7 @@ def share(
     """
     profiles = np.where(filled[:, :, None], profiles, np.float32(0))
     given = np.empty((0, filled.shape[1]), np.intp) if given is None else given
-    old = Dictionary(given, _fits(profiles, filled, given))
+    old = Dictionary(given, fits_of(profiles, filled, given))
     owner = _founded(profiles, filled, loss, old.fits.max(axis=1, initial=-np.inf))
     if owner.max() < 0:
         return old
@@ -45,7 +45,7 @@ def share(
         parts = parts.reshape(-1, filled.shape[1])
         parts[~filled[[group[0] for group in groups]]] = ABSENT
         children = np.vstack([given, parts])
-        fits = np.hstack([old.fits, _fits(profiles, filled, parts)])
+        fits = np.hstack([old.fits, fits_of(profiles, filled, parts)])
         owner = fits.argmax(axis=1) - len(given)
     used = np.union1d(np.arange(len(given)), owner + len(given))
     return Dictionary(children[used], fits[:, used])
@@ -75,7 +75,7 @@ def _founded(
 
 
 @kernel
-def _fits(
+def fits_of(
     profiles: NDArray[np.float32], filled: NDArray[np.bool_], parts: NDArray[np.intp]
 ) -> NDArray[np.float32]:
     fits = np.zeros((len(profiles), len(parts)), np.float32)

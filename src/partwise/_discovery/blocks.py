@@ -1,0 +1,119 @@
+"""The leaves, and the first two levels: blocks of 2 x 2 neighbours, as in any learned model.
+
+Neighbours can stand in one relation only, so what is clustered is which of them stand together.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from partwise._discovery.mosaic import Mosaic
+from partwise._evidence.leaves import Filters, leaf_evidence
+from partwise._evidence.pyramid import Window
+from partwise._learning.composition import QUAD, STRIDES, plain_level
+from partwise._learning.leaves import clustered, patches
+from partwise._learning.misses import with_trained_misses
+from partwise._learning.sharing import fits_of
+from partwise._model.hierarchy import Hierarchy
+from partwise._model.leaves import Leaves
+from partwise._model.patterns import PITCH
+from partwise._threads import in_parallel
+
+# The landmarks that are clustered, and the most parts of each of the two levels.
+SAMPLED, MOST_PARTS = 24_000, (256, 400)
+ROUNDS = 6
+# A block is seen where it has this share of the evidence that is usual in its cluster.
+SEEN = 0.85
+# It must be seen this often, and this many times as often as among children that are shuffled.
+FEWEST, OVER_CHANCE = 4, 3.0
+# It is redundant if its cluster would lose under this share of its evidence without it.
+REDUNDANT = 0.03
+# In steps of the children's lattice.
+SPREAD = 0.5
+# From the first leaf of a block of level 2 to its middle, in cells.
+MIDDLE = 3 * PITCH // 2
+
+
+class Blocks(NamedTuple):
+    hierarchy: Hierarchy
+    thresholds: list[NDArray[np.float32]]  # the evidence at which each level's parts are seen
+
+
+def cluster_leaves(mosaic: Mosaic, marks: NDArray[np.intp], rng: np.random.Generator) -> Leaves:
+    """From the patches about the landmarks, as seen against all that are not blank."""
+    near = marks[rng.integers(len(marks), size=SAMPLED)] + rng.integers(-4, 5, (SAMPLED, 2))
+    near, strips = near.clip(0, np.subtract(mosaic.owner.shape, 1)), list(mosaic.strips(64))
+    shapes, background = [], []
+    for strip in strips:
+        seen = patches(mosaic.pyramid, strip, mosaic.signed)
+        y, x = near[(near[:, 0] - strip.top) // strip.height == 0].T
+        shapes.append(seen[(y - strip.top) * strip.width + x])
+        inked = rng.permutation(np.flatnonzero(seen.any(axis=1)))
+        background.append(seen[inked[: SAMPLED // len(strips) + 1]])
+    return clustered(np.concatenate(shapes), np.concatenate(background), mosaic.signed, rng)
+
+
+def cluster_blocks(
+    mosaic: Mosaic, filters: Filters, marks: NDArray[np.intp], rng: np.random.Generator
+) -> Blocks | None:
+    """None if at either level nothing is more frequent than chance."""
+    profiles = _profiles(mosaic, filters, marks[rng.permutation(len(marks))[:SAMPLED]])
+    leaves, levels, thresholds = profiles.shape[-1], [], []
+    for height, most in enumerate(MOST_PARTS):
+        profiles = profiles.reshape(-1, len(QUAD), profiles.shape[-1])
+        some = profiles[rng.permutation(len(profiles))[:SAMPLED]].astype(np.float32)
+        children, threshold = _frequent(some, most, rng)
+        if not len(children):
+            return None
+        offsets = QUAD * PITCH * 2**height // np.prod([(1, 1), *STRIDES[:height]], axis=0)
+        counts, links = np.full(len(children), len(QUAD)), np.tile(offsets, (len(children), 1))
+        level = plain_level(STRIDES[height], counts, children.ravel(), links)
+        levels.append(replace(level, spread=np.full_like(level.spread, SPREAD)))
+        thresholds.append(threshold)
+        if not height:
+            profiles = sum(profiles[:, n, each].astype(np.int16) for n, each in enumerate(children.T))
+    hierarchy = with_trained_misses(Hierarchy(leaves, tuple(levels)), not mosaic.plain)
+    return Blocks(hierarchy, thresholds)
+
+
+def _profiles(mosaic: Mosaic, filters: Filters, marks: NDArray[np.intp]) -> NDArray[np.int8]:
+    """The leaves' evidence about each landmark, as (landmarks, 4 blocks, 4 sites, leaves)."""
+    sites = PITCH * (2 * QUAD[:, None] + QUAD)
+
+    def read(strip: Window) -> NDArray[np.int8]:
+        here = marks[(marks[:, 0] - strip.top) // strip.height == 0] - (strip.top, 0)
+        evidence = leaf_evidence(filters, mosaic.pyramid, strip.grown(MIDDLE))
+        return evidence[*np.moveaxis(here[:, None, None] + sites, -1, 0)]
+
+    return np.concatenate(list(in_parallel(read, mosaic.strips(64))))
+
+
+def _frequent(
+    profiles: NDArray[np.float32], most: int, rng: np.random.Generator
+) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """The children of each block that is kept, and its threshold. The profiles are shuffled."""
+    filled, rows = np.ones(profiles.shape[:2], bool), np.arange(len(profiles))
+    children = profiles[: min(most, len(profiles) // FEWEST + 1)].argmax(axis=2)
+    for _ in range(ROUNDS):
+        owner = fits_of(profiles, filled, children).argmax(axis=1)
+        members = sparse.csr_array((np.ones(len(rows), np.float32), (owner, rows)))
+        sums = (members @ profiles.reshape(len(rows), -1))[np.unique(owner)]
+        children = np.unique(sums.reshape(-1, *profiles.shape[1:]).argmax(axis=2), axis=0)
+
+    fits = fits_of(profiles, filled, children)
+    owner, threshold = fits.argmax(axis=1), np.full(len(children), np.inf, np.float32)
+    for part in np.unique(owner):
+        threshold[part] = max(1, SEEN * np.median(fits[owner == part, part]))
+    shuffled = np.stack([rng.permutation(profiles[:, n]) for n in range(len(QUAD))], axis=1)
+    chance = (fits_of(shuffled, filled, children) >= threshold).sum(axis=0)
+    count = (fits >= threshold).sum(axis=0)
+    kept = count >= np.maximum(FEWEST, OVER_CHANCE * chance)
+    for part in np.argsort(count, kind="stable"):
+        if kept[part] and kept.sum() > 1:
+            own, kept[part] = fits[fits[:, part] >= threshold[part]], False
+            gain = (own[:, part] - own[:, kept].max(axis=1)).clip(0).sum()
+            kept[part] = gain >= REDUNDANT * threshold[part] * np.count_nonzero(owner == part)
+    return children[kept], threshold[kept]

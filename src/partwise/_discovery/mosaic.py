@@ -1,0 +1,179 @@
+"""The sample that discovery works on: pieces of the pile, side by side in one image.
+
+Each piece is resized so that a cell has CELL pixels, and *levelled*: its usual grey becomes PAPER,
+and its contrast is lowered until its grain is too faint to count as an edge.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from partwise._evidence.cells import GRAIN
+from partwise._evidence.pyramid import Pyramid, Window
+from partwise._model.examples import WHITE, Grey, Page
+from partwise._model.rungs import cell_size, nearest_rung
+from partwise._progress import tracked
+
+RUNG, CELL, PAPER = 4, 4, 128
+# The most cells and pieces that are sampled. More find rarer shapes, and take longer.
+MOST_CELLS, MOST_PIECES = 12_000_000, 3000
+# In cells: the longest side of a piece, and the gap on each side, in which it fades to paper.
+LONGEST, GAP = 1024, 6
+# The images that decide the resolution and the polarity.
+GLANCED = 24
+# Grain is this many times the lower quartile of an image's slopes: all but 1% of pure noise.
+OVER_QUARTILE = 4.0
+# An image is a drawing if most of it is within this share of its contrast from one grey.
+PLAIN = 0.12
+# A shape of a given size spans about this many cells; a photograph, this many; and any image at
+# least this many. No cell of a photograph is over this many pixels.
+SHAPE_CELLS, PHOTOGRAPH_CELLS, FEWEST_CELLS, COARSEST = 14, 32, 12, 11
+
+
+class Piece(NamedTuple):
+    page: Page
+    source: tuple[int, int, int, int]  # left, top, right, bottom in the page's pixels
+    corner: tuple[int, int]  # (y, x) in the mosaic's cells
+    paper: float
+    gain: float
+
+    def read(self) -> Grey:
+        left, top, right, bottom = self.source
+        return self.page.read().grey[top:bottom, left:right]
+
+
+@dataclass(frozen=True, eq=False)
+class Mosaic:
+    grey: Grey
+    owner: NDArray[np.int16]  # (rows, columns) each cell's piece; -1 in the gaps
+    pieces: tuple[Piece, ...]
+    rung: int  # at which a page has the mosaic's cells
+    plain: bool  # whether most images are drawings
+    signed: bool  # whether dark on light is told from light on dark
+
+    @cached_property
+    def pyramid(self) -> Pyramid:
+        return Pyramid(self.grey, RUNG)
+
+    def owner_at(self, places: NDArray[np.integer]) -> NDArray[np.int16]:
+        """Of cells (y, x). The mosaic's rim is a gap, and so stands for all beyond it."""
+        return self.owner[*places.clip(0, np.subtract(self.owner.shape, 1)).T]
+
+    def strips(self, rows: int = 256) -> Iterator[Window]:
+        height, width = self.owner.shape
+        return (Window(RUNG, y, 0, min(rows, height - y), width) for y in range(0, height, rows))
+
+
+class _Glance(NamedTuple):
+    plain: bool
+    on_dark: bool
+    cell: float
+
+
+def sample_mosaic(
+    pages: Sequence[Page], size: float | None, either_polarity: bool, rng: np.random.Generator
+) -> Mosaic:
+    """Pages are read one at a time, in a random order, until the sample is full."""
+    pages = [pages[i] for i in rng.permutation(len(pages))]
+    glances = [each for page in pages[:GLANCED] if (each := _glance(page.read().grey))]
+    plain, on_dark, cell = np.mean(glances or [(1, 0, CELL)], axis=0)
+    cell = np.median([each.cell for each in glances if each.plain == (plain >= 0.5)] or [CELL])
+    rung = int(nearest_rung(cell if size is None else size / SHAPE_CELLS))
+
+    pieces, images, cells = [], [], 0
+    for page in tracked(pages[:MOST_PIECES], min(len(pages), MOST_PIECES), "Sampling"):
+        if cells >= MOST_CELLS:
+            break
+        grey, quota = page.read().grey, cells + MOST_CELLS / len(pages)
+        for source in _cuts(grey.shape, cell_size(rung), rng):
+            image, paper, gain = _levelled(_resized(grey, source, cell_size(rung)))
+            pieces.append(Piece(page, source, (0, 0), paper, gain))
+            images.append(image)
+            cells += math.prod(side / CELL + 2 * GAP for side in image.shape)
+            if cells >= quota:
+                break
+    grey, owner, corners = _laid_out(images)
+    placed = (each._replace(corner=corner) for each, corner in zip(pieces, corners, strict=True))
+    signed = plain >= 0.5 and not either_polarity and not 0.25 < on_dark < 0.75
+    return Mosaic(grey, owner, tuple(placed), rung, bool(plain >= 0.5), bool(signed))
+
+
+def _glance(grey: Grey) -> _Glance | None:
+    """None for a blank image."""
+    top, left = (max(0, side - 2048) // 2 for side in grey.shape)
+    middle = grey[top : top + 2048, left : left + 2048]
+    smooth = np.asarray(Image.fromarray(middle).reduce(2), np.float32)
+    away = smooth - np.median(smooth)
+    usual, contrast = np.quantile(np.abs(away), [0.6, 0.9995])
+    if contrast <= 2 * GRAIN:
+        return None
+    on_dark, most = bool((away**3).sum() > 0), min(grey.shape) / FEWEST_CELLS
+    if usual > PLAIN * contrast:
+        return _Glance(False, on_dark, min(math.sqrt(grey.size) / PHOTOGRAPH_CELLS, COARSEST))
+    ink = np.abs(middle - np.median(smooth)) > contrast / 2
+    outline = np.count_nonzero(np.diff(ink, axis=0)) + np.count_nonzero(np.diff(ink, axis=1))
+    pen = 2 * np.count_nonzero(ink) / max(1, outline)
+    # Shapes grow more slowly than the pens that draw them, and filled ones have no pen.
+    return _Glance(True, on_dark, min(2.8 * max(1, pen) ** 0.3, most))
+
+
+def _cuts(
+    shape: tuple[int, ...], cell: float, rng: np.random.Generator
+) -> list[tuple[int, int, int, int]]:
+    rows, columns = (
+        np.linspace(0, side, 1 + math.ceil(side / cell / LONGEST)).astype(int).tolist()
+        for side in shape
+    )
+    cuts = [
+        (columns[x], rows[y], columns[x + 1], rows[y + 1])
+        for y, x in np.ndindex(len(rows) - 1, len(columns) - 1)
+    ]
+    return [cuts[i] for i in rng.permutation(len(cuts))]
+
+
+def _resized(grey: Grey, source: tuple[int, int, int, int], cell: float) -> Grey:
+    left, top, right, bottom = source
+    width, height = (max(1, round(side * CELL / cell)) for side in (right - left, bottom - top))
+    piece = Image.fromarray(grey[top:bottom, left:right])
+    return np.asarray(piece.resize((width, height), Image.Resampling.BICUBIC))
+
+
+def _levelled(grey: Grey) -> tuple[Grey, float, float]:
+    """With the grey that became PAPER, and the factor on the contrast."""
+    pyramid = Pyramid(grey, RUNG)
+    samples = pyramid.samples(Window(RUNG, 0, 0, *pyramid.extent(RUNG)))
+    falling, rising = samples[1:, 1:] - samples[:-1, :-1], samples[:-1, 1:] - samples[1:, :-1]
+    grain = OVER_QUARTILE * math.sqrt(2 * np.quantile(falling**2 + rising**2, 0.25))
+    paper = float(np.median(samples))
+    gain = min(0.5, GRAIN / max(grain, GRAIN))
+    table = np.rint(PAPER + gain * (np.arange(WHITE + 1) - paper)).clip(0, WHITE).astype(np.uint8)
+    return table[grey], paper, gain
+
+
+def _laid_out(images: list[Grey]) -> tuple[Grey, NDArray[np.int16], list[tuple[int, int]]]:
+    """In rows, the tallest first. It empties `images`."""
+    sides = np.array([np.ceil(np.divide(each.shape, CELL)) for each in images], int)
+    rooms = sides + 2 * GAP
+    widest, square = rooms[:, 1].max(), min(LONGEST, math.sqrt(rooms.prod(axis=1).sum()))
+    width = widest * max(1, int(square / widest))
+    corners, top, left, bottom = [(0, 0)] * len(images), 0, 0, 0
+    for number in np.argsort(-rooms[:, 0], kind="stable").tolist():
+        if left + rooms[number, 1] > width:
+            top, left = bottom, 0
+        corners[number] = top + GAP, left + GAP
+        left, bottom = left + int(rooms[number, 1]), max(bottom, top + int(rooms[number, 0]))
+
+    grey = np.full((bottom * CELL, width * CELL), PAPER, np.uint8)
+    owner = np.full((bottom, width), -1, np.int16)
+    for number in reversed(range(len(images))):
+        (y, x), (rows, columns) = corners[number], sides[number]
+        faded = np.pad(images.pop(), GAP * CELL, "linear_ramp", end_values=PAPER)
+        grey[(y - GAP) * CELL :, (x - GAP) * CELL :][: len(faded), : faded.shape[1]] = faded
+        owner[y : y + rows, x : x + columns] = number
+    return grey, owner, corners

@@ -1,0 +1,168 @@
+"""The next level: pairs of parts that are seen together, in one relation, far more than by chance.
+
+By chance, the neighbours of a part would be of any kind, and anywhere around it. So each offset
+would have the same share of them, and each kind its share of all sightings.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, spatial, special
+
+from partwise._discovery.sightings import Sightings
+from partwise._learning.composition import plain_level
+from partwise._model.hierarchy import Level
+from partwise._vectors import kernel
+
+Sites = NDArray[np.float64]  # (n, 2) a part's inked leaves, in cells from its place
+
+# A pair must occur this often, this many times as often as by chance, and with this share of the
+# sightings of its rarer child. Neighbours on a grid, or in a text, mostly fall short of that.
+FEWEST, OVER_CHANCE, SHARE = 4, 6.0, 0.15
+# It must have this many times the ink of its larger child. Its children's ink may be this many
+# cells apart, or this share of their length; and it may be this many cells long.
+GROWTH, GAP, GAP_SHARE, LONGEST = 1.3, 6.0, 0.35, 72
+# The partners that are tried for each part, and the most parts of a level.
+PARTNERS, MOST_PARTS = 24, 200
+# A pair is redundant if this share of its occurrences lie where better ones do: within this share
+# of their length.
+REDUNDANT, SAME_PLACE = 0.6, 0.15
+# A pair is seen where it has this share of the evidence that this quantile of its cluster has.
+SEEN, OF_CLUSTER = 0.93, 0.25
+# The spreads that a child may have, in steps of its lattice. Few, so that parents share them.
+SPREADS, REACH = np.array([0.5, 0.8, 1.2]), 2
+
+
+class Pairs(NamedTuple):
+    level: Level
+    thresholds: NDArray[np.float32]
+    explained: NDArray[np.float64]  # the share of each child's sightings that are in a pair
+
+
+class _Cluster(NamedTuple):
+    merit: float
+    first: int
+    second: int
+    offset: NDArray[np.intp]
+
+
+def cluster_pairs(
+    seen: Sightings,
+    piece: NDArray[np.int16],
+    sites: list[Sites],
+    step: NDArray[np.intp],
+    stride: tuple[int, int],
+) -> Pairs | None:
+    """None if there is no new cluster. `piece` has each sighting's image; `step` is in cells."""
+    lengths = np.array([np.ptp(each, axis=0).max() + 3 for each in sites])
+    if not len(seen.part):
+        return None
+    reach = np.ceil(min(LONGEST, (1 + GAP_SHARE) * lengths.max() + GAP) / step).astype(np.intp)
+    # Rows of keys are so long that no neighbourhood runs into the next.
+    width = int(np.ptp(seen.place[:, 1]) + 2 * reach[1] + 3)
+    keys = seen.place @ (width, 1)
+    order = np.argsort(keys, kind="stable")
+    index = keys[order], seen.part[order], piece[order]
+
+    clusters = []
+    for first in range(len(sites)):
+        rows = seen.of(first)
+        around = _neighbours(keys[rows], piece[rows], *index, width, reach, len(sites))
+        clusters += _clusters(first, around, seen, sites, step)
+
+    rows_of = [np.arange(len(keys))[seen.of(n)] for n in range(len(sites))]
+    trees = [spatial.KDTree(seen.place[each]) for each in rows_of]
+    claimed: set[tuple[int, int]] = set()
+    used, links, thresholds = np.zeros(len(keys), bool), [], []
+    square = max(2.0, SAME_PLACE * 1.5 * float(np.median(lengths)))
+    for _, first, second, offset in sorted(clusters, key=lambda each: -each.merit):
+        wanted = seen.place[rows_of[first]] + offset
+        apart, nearest = trees[second].query(wanted, p=np.inf, distance_upper_bound=1.5)
+        one, other = rows_of[first][apart < 2], rows_of[second][nearest[apart < 2]]
+        middle = np.vstack([sites[first], sites[second] + offset * step]).mean(axis=0)
+        centres = (seen.place[one] * step + middle) / square
+        taken = [each in claimed for each in map(tuple, np.rint(centres).astype(int).tolist())]
+        if np.mean(taken) > REDUNDANT:
+            continue
+        for corner in np.ndindex(2, 2):
+            claimed.update(map(tuple, (np.floor(centres) + corner).astype(int).tolist()))
+        used[one] = used[other] = True
+        moves = seen.place[other] - seen.place[one]
+        mean = np.rint(moves.mean(axis=0)).astype(np.intp)
+        spread = SPREADS[np.abs(moves.std(axis=0)[:, None] - SPREADS).argmin(axis=1)]
+        links += [(first, -(mean // 2), spread), (second, mean - mean // 2, spread)]
+        together = seen.evidence[one] + seen.evidence[other]
+        thresholds.append(SEEN * np.quantile(together, OF_CLUSTER))
+        if len(thresholds) == MOST_PARTS:
+            break
+    if not links:
+        return None
+    child, offset, spread = map(np.array, zip(*links, strict=True))
+    level = plain_level(stride, np.full(len(thresholds), 2), child, offset)
+    level = replace(level, spread=spread.astype(np.float32), reach=REACH)
+    explained = np.array([used[each].sum() / max(1, len(each)) for each in rows_of])
+    return Pairs(level, np.array(thresholds, np.float32), explained)
+
+
+def _clusters(
+    first: int, around: NDArray[np.float32], seen: Sightings, sites: list[Sites], step: NDArray[np.intp]
+) -> list[_Cluster]:
+    """The best relations of one part. `around` counts each kind of neighbour at each offset."""
+    kept = np.bincount(seen.part, minlength=len(sites))
+    count = np.rint(9 * ndimage.uniform_filter(around, (1, 3, 3), mode="constant"))
+    chance = (kept / kept.sum() * count.sum() / count[0].size)[:, None, None] + 1e-3
+    least = np.maximum(FEWEST, SHARE * np.minimum(kept, kept[first]))[:, None, None]
+    smooth = count + ndimage.gaussian_filter(around, (0, 0.7, 0.7), mode="constant")
+    peak = smooth == ndimage.maximum_filter(smooth, (1, 3, 3))
+    found = np.argwhere(peak & (count >= np.maximum(least, OVER_CHANCE * chance)))
+    count, chance = count[*found.T], chance[found[:, 0], 0, 0]
+    # So rare by chance that hardly one of all the relations that are tried would be.
+    sure = special.pdtrc(count - 1, chance) * around.size * len(sites) < 1
+    merit, clusters = np.sqrt(count) * np.log(count / chance), []
+    for n in np.flatnonzero(sure)[np.argsort(-merit[sure], kind="stable")]:
+        second, offset = int(found[n, 0]), found[n, 1:] - np.array(around.shape[1:]) // 2
+        if _adds_ink(sites[first], sites[second] + offset * step):
+            clusters.append(_Cluster(float(merit[n]), first, second, offset))
+        if len(clusters) == PARTNERS:
+            break
+    return clusters
+
+
+@kernel
+def _adds_ink(first: Sites, second: Sites) -> bool:
+    """Whether two parts make one that is larger than either, in one piece, and not too long."""
+    if len(first) < len(second):
+        first, second = second, first
+    new, gap, length, whole = 0, np.inf, 0.0, 0.0
+    for y, x in second:
+        apart = np.maximum(np.abs(first[:, 0] - y), np.abs(first[:, 1] - x))
+        new, gap, whole = new + (apart.min() > 1.5), min(gap, apart.min()), max(whole, apart.max())
+    for axis in range(2):
+        length = max(length, np.ptp(first[:, axis]))
+    grown = len(first) + new >= GROWTH * len(first)
+    return grown and gap <= max(GAP, GAP_SHARE * length) and whole <= LONGEST
+
+
+@kernel
+def _neighbours(
+    keys: NDArray[np.intp],
+    pieces: NDArray[np.int16],
+    all_keys: NDArray[np.intp],
+    all_parts: NDArray[np.intp],
+    all_pieces: NDArray[np.int16],
+    width: int,
+    reach: NDArray[np.intp],
+    parts: int,
+) -> NDArray[np.float32]:
+    """How often each part is at each offset from some sightings, in the same image."""
+    around = np.zeros((parts, 2 * reach[0] + 1, 2 * reach[1] + 1), np.float32)
+    for n, key in enumerate(keys):
+        for dy in range(around.shape[1]):
+            start = key + (dy - reach[0]) * width - reach[1]
+            other = np.searchsorted(all_keys, start)
+            while other < len(all_keys) and all_keys[other] - start < around.shape[2]:
+                around[all_parts[other], dy, all_keys[other] - start] += all_pieces[other] == pieces[n]
+                other += 1
+    return around

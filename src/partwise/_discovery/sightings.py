@@ -1,0 +1,104 @@
+"""Detecting a level's parts above their thresholds, by the bottom-up pass over the mosaic."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._discovery.mosaic import RUNG, Mosaic
+from partwise._evidence.fields import learned_field, widened
+from partwise._evidence.leaves import Filters
+from partwise._evidence.pyramid import Window
+from partwise._inference.bottom_up import Maps, bottom_up
+from partwise._inference.plan import make_plan
+from partwise._inference.tiles import whole_margin, windows
+from partwise._model.hierarchy import Hierarchy
+from partwise._progress import tracked
+from partwise._threads import in_parallel
+from partwise._vectors import kernel
+
+# The best sightings of a part that are kept. The rest are only counted.
+KEPT = 1500
+# Two steps away, in every direction, a part has lost this share of its threshold. That rules out
+# paper and straight lines, which are anywhere.
+PROMINENCE = 0.08
+# Of the usual tile's side, since all of a level's maps are held at once.
+TILE_SHARE = 0.7
+
+
+class Sightings(NamedTuple):
+    """Part by part, best first."""
+
+    part: NDArray[np.intp]
+    place: NDArray[np.intp]  # (n, 2) on the level's lattice
+    evidence: NDArray[np.intp]
+    counts: NDArray[np.intp]  # of each part, before the weakest were left out
+
+    def of(self, part: int) -> slice:
+        return slice(*np.searchsorted(self.part, [part, part + 1]))
+
+    def only(self, parts: NDArray[np.intp]) -> "Sightings":
+        """Those parts, which must be in rising order, numbered afresh."""
+        rows = np.isin(self.part, parts)
+        part = np.searchsorted(parts, self.part[rows])
+        return Sightings(part, self.place[rows], self.evidence[rows], self.counts[parts])
+
+
+def sight(
+    mosaic: Mosaic,
+    filters: Filters,
+    hierarchy: Hierarchy,
+    thresholds: NDArray[np.float32],
+    title: str,
+) -> Sightings:
+    """The parts of the top dictionary."""
+    plan, field = make_plan(hierarchy, range(len(thresholds))), learned_field(filters, mosaic.pyramid, RUNG)
+    field, step = field if hierarchy.fits(np.int16, 128) else widened(field), plan.steps[-1]
+    cuts = list(windows(field.extent, RUNG, step, whole_margin(plan) + step, TILE_SHARE))
+
+    def search(cut: tuple[Window, tuple[int, int, int, int]]) -> NDArray[np.int64]:
+        window, core = cut
+        rows = _peaks(bottom_up(plan, field.maps(window))[-1], thresholds, core)
+        rows[:, 1:3] += np.array([window.top, window.left]) // step
+        return rows
+
+    counts, pile = np.zeros(len(thresholds), np.intp), [np.empty((0, 4), np.int64)]
+    for rows in tracked(in_parallel(search, cuts), len(cuts), title):
+        counts += np.bincount(rows[:, 0], minlength=len(counts))
+        pile.append(rows)
+        if sum(map(len, pile)) > 3 * KEPT * len(counts):
+            pile = [_best(pile)]
+    rows = _best(pile)
+    return Sightings(rows[:, 0], rows[:, 1:3], rows[:, 3], counts)
+
+
+def _best(pile: list[NDArray[np.int64]]) -> NDArray[np.int64]:
+    rows = np.concatenate(pile)
+    rows = rows[np.lexsort((-rows[:, 3], rows[:, 0]))]
+    return rows[np.arange(len(rows)) - np.searchsorted(rows[:, 0], rows[:, 0]) < KEPT]
+
+
+@kernel
+def _peaks(
+    evidence: Maps, thresholds: NDArray[np.float32], core: tuple[int, int, int, int]
+) -> NDArray[np.int64]:
+    """Rows of part, y, x and evidence. Of equal neighbours, the first counts."""
+    found = []
+    for part, plane in enumerate(evidence):
+        for y in range(core[0], core[1]):
+            for x in range(core[2], core[3]):
+                here = plane[y, x]
+                if here < thresholds[part]:
+                    continue
+                alone = True
+                for dy in range(-1, 2):
+                    for dx in range(-1, 2):
+                        if dy or dx:
+                            alone &= plane[y + dy, x + dx] + (3 * dy + dx < 0) <= here
+                            alone &= plane[y + 2 * dy, x + 2 * dx] < here - PROMINENCE * thresholds[part]
+                if alone:
+                    found.append((part, y, x, np.int64(here)))
+    rows = np.empty((len(found), 4), np.int64)
+    for n in range(len(found)):
+        rows[n, 0], rows[n, 1], rows[n, 2], rows[n, 3] = found[n]
+    return rows
