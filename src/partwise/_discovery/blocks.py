@@ -23,7 +23,7 @@ from partwise._model.patterns import PITCH
 from partwise._threads import in_parallel
 
 # The landmarks that are clustered, and the most parts of each of the two levels.
-SAMPLED, MOST_PARTS = 24_000, (256, 400)
+SAMPLED, MOST_PARTS = 16_000, (256, 400)
 ROUNDS = 6
 # A block is seen where it has this share of the evidence that is usual in its cluster.
 SEEN = 0.85
@@ -44,7 +44,7 @@ class Blocks(NamedTuple):
 
 def cluster_leaves(mosaic: Mosaic, marks: NDArray[np.intp], rng: np.random.Generator) -> Leaves:
     """From the patches about the landmarks, as seen against all that are not blank."""
-    near = marks[rng.integers(len(marks), size=SAMPLED)] + rng.integers(-4, 5, (SAMPLED, 2))
+    near = np.resize(marks, (SAMPLED, 2)) + rng.integers(-4, 5, (SAMPLED, 2))
     near, strips = near.clip(0, np.subtract(mosaic.owner.shape, 1)), list(mosaic.strips(64))
     shapes, background = [], []
     for strip in strips:
@@ -60,7 +60,7 @@ def cluster_blocks(
     mosaic: Mosaic, filters: Filters, marks: NDArray[np.intp], rng: np.random.Generator
 ) -> Blocks | None:
     """None if at either level nothing is more frequent than chance."""
-    profiles = _profiles(mosaic, filters, marks[rng.permutation(len(marks))[:SAMPLED]])
+    profiles = _profiles(mosaic, filters, marks[:SAMPLED])
     leaves, levels, thresholds = profiles.shape[-1], [], []
     for height, most in enumerate(MOST_PARTS):
         profiles = profiles.reshape(-1, len(QUAD), profiles.shape[-1])

@@ -25,14 +25,14 @@ FEWEST, OVER_CHANCE, SHARE = 4, 6.0, 0.15
 # cells apart, or this share of their length; and it may be this many cells long.
 GROWTH, GAP, GAP_SHARE, LONGEST = 1.3, 6.0, 0.35, 72
 # The partners that are tried for each part, and the most parts of a level.
-PARTNERS, MOST_PARTS = 24, 200
+PARTNERS, MOST_PARTS = 16, 200
 # A pair is redundant if this share of its occurrences lie where better ones do: within this share
 # of their length.
 REDUNDANT, SAME_PLACE = 0.6, 0.15
 # A pair is seen where it has this share of the evidence that this quantile of its cluster has.
 SEEN, OF_CLUSTER = 0.93, 0.25
 # The spreads that a child may have, in steps of its lattice. Few, so that parents share them.
-SPREADS, REACH = np.array([0.5, 0.8, 1.2]), 2
+SPREADS, REACH = np.array([0.5, 0.8]), 1
 
 
 class Pairs(NamedTuple):
@@ -120,7 +120,10 @@ def _clusters(
     count, chance = count[*found.T], chance[found[:, 0], 0, 0]
     # So rare by chance that hardly one of all the relations that are tried would be.
     sure = special.pdtrc(count - 1, chance) * around.size * len(sites) < 1
-    merit, clusters = np.sqrt(count) * np.log(count / chance), []
+    # Busy pairs come first: a common one of little ink would take the place of many that are rarer.
+    ink = np.array(list(map(len, sites)))
+    merit = np.log(count) * np.log(count / chance) ** 2 * (ink[first] + ink[found[:, 0]])
+    clusters = []
     for n in np.flatnonzero(sure)[np.argsort(-merit[sure], kind="stable")]:
         second, offset = int(found[n, 0]), found[n, 1:] - np.array(around.shape[1:]) // 2
         if _adds_ink(sites[first], sites[second] + offset * step):

@@ -15,13 +15,16 @@ from partwise._inference.tiles import whole_margin, windows
 from partwise._model.hierarchy import Hierarchy
 from partwise._progress import tracked
 from partwise._threads import in_parallel
-from partwise._vectors import kernel
+from partwise._vectors import inlined_kernel, kernel
 
 # The best sightings of a part that are kept. The rest are only counted.
-KEPT = 1500
+KEPT = 1000
 # Two steps away, in every direction, a part has lost this share of its threshold. That rules out
 # paper and straight lines, which are anywhere.
 PROMINENCE = 0.08
+# Leaves and blocks all have one extent, so they compete: each needs this share of the best's
+# evidence at its place.
+BLOCK_LEVELS, NEAR_BEST = 2, 0.95
 # Of the usual tile's side, since all of a level's maps are held at once.
 TILE_SHARE = 0.7
 
@@ -58,7 +61,7 @@ def sight(
 
     def search(cut: tuple[Window, tuple[int, int, int, int]]) -> NDArray[np.int64]:
         window, core = cut
-        rows = _peaks(bottom_up(plan, field.maps(window))[-1], thresholds, core)
+        rows = _peaks(bottom_up(plan, field.maps(window))[-1], thresholds, core, len(plan.stages) <= BLOCK_LEVELS)
         rows[:, 1:3] += np.array([window.top, window.left]) // step
         return rows
 
@@ -78,26 +81,40 @@ def _best(pile: list[NDArray[np.int64]]) -> NDArray[np.int64]:
     return rows[np.arange(len(rows)) - np.searchsorted(rows[:, 0], rows[:, 0]) < KEPT]
 
 
+@inlined_kernel
+def _stands_out(evidence: Maps, part: int, y: int, x: int, by: float) -> bool:
+    """Of equal neighbours, the first does."""
+    here, alone = evidence[part, y, x], True
+    for dy in range(-1, 2):
+        for dx in range(-1, 2):
+            if alone and (dy or dx):
+                near, far = evidence[part, y + dy, x + dx], evidence[part, y + 2 * dy, x + 2 * dx]
+                alone = near + (3 * dy + dx < 0) <= here and far < here - by
+    return alone
+
+
 @kernel
 def _peaks(
-    evidence: Maps, thresholds: NDArray[np.float32], core: tuple[int, int, int, int]
+    evidence: Maps, thresholds: NDArray[np.float32], core: tuple[int, int, int, int], rivalry: bool
 ) -> NDArray[np.int64]:
-    """Rows of part, y, x and evidence. Of equal neighbours, the first counts."""
-    found = []
-    for part, plane in enumerate(evidence):
-        for y in range(core[0], core[1]):
-            for x in range(core[2], core[3]):
-                here = plane[y, x]
-                if here < thresholds[part]:
-                    continue
-                alone = True
-                for dy in range(-1, 2):
-                    for dx in range(-1, 2):
-                        if dy or dx:
-                            alone &= plane[y + dy, x + dx] + (3 * dy + dx < 0) <= here
-                            alone &= plane[y + 2 * dy, x + 2 * dx] < here - PROMINENCE * thresholds[part]
-                if alone:
-                    found.append((part, y, x, np.int64(here)))
+    """Rows of part, y, x and evidence."""
+    found, (top, bottom, left, right) = [], core
+    least = np.empty(right - left, np.float32)
+    for y in range(top, bottom):
+        least[:] = 0
+        for part in range(len(evidence) * rivalry):
+            row = evidence[part, y, left:right]
+            for x in range(len(least)):
+                least[x] = max(least[x], np.float32(NEAR_BEST) * row[x])
+        for part, threshold in enumerate(thresholds):
+            row, count = evidence[part, y, left:right], 0
+            for x in range(len(least)):
+                count += row[x] >= max(least[x], threshold)
+            for x in range(len(least) * (count > 0)):
+                if row[x] >= max(least[x], threshold) and _stands_out(
+                    evidence, part, y, left + x, PROMINENCE * threshold
+                ):
+                    found.append((part, y, left + x, np.int64(row[x])))
     rows = np.empty((len(found), 4), np.int64)
     for n in range(len(found)):
         rows[n, 0], rows[n, 1], rows[n, 2], rows[n, 3] = found[n]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from partwise._discovery.mosaic import Mosaic
-from partwise._evidence.cells import cells
+from partwise._evidence.cells import cells, hush
 from partwise._evidence.pyramid import Window
 from partwise._model.leaves import ORIENTATIONS
 from partwise._threads import in_parallel
@@ -22,10 +22,14 @@ RADIUS = 2
 SHRINKAGE = 1.5
 # A cell with no orientation above this is paper.
 QUIET = 40
+# What a row or column has on average over this many cells is taken off, this many times.
+RULE, RULE_GAIN = 65, 1.5
 # The patches that the covariance comes from, and the length that an inked cell has on average.
 PATCHES, LENGTH = 30_000, 60
 # A landmark is a peak of change over this many cells, of at least this share of an inked cell's.
 LANDMARK_BLUR, FAINTEST = 1.5, 0.1
+# A landmark's odds of coming first are this power of its change. Busy shapes are the rarer.
+BUSY = 4
 
 
 def whitened(mosaic: Mosaic, rng: np.random.Generator) -> Whitened:
@@ -55,11 +59,14 @@ def whitened(mosaic: Mosaic, rng: np.random.Generator) -> Whitened:
     return field
 
 
-def landmarks(mosaic: Mosaic, field: Whitened) -> NDArray[np.intp]:
-    """Cells (y, x) around which the field changes whichever way one moves: not lines, nor paper."""
+def landmarks(mosaic: Mosaic, field: Whitened, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Cells (y, x) around which the field changes whichever way one moves: not lines, nor paper.
+
+    They come in a random order, in which those with more change tend to be first.
+    """
     rim = 12
 
-    def search(strip: Window) -> NDArray[np.intp]:
+    def search(strip: Window) -> NDArray[np.float64]:
         top = max(0, strip.top - rim)
         near = field[top : strip.top + strip.height + rim].astype(np.float32)
         change = np.full(near.shape[:2], np.inf, np.float32)
@@ -69,15 +76,28 @@ def landmarks(mosaic: Mosaic, field: Whitened) -> NDArray[np.intp]:
             squares = np.einsum("yxo,yxo->yx", moved, moved)
             np.minimum(change, ndimage.gaussian_filter(squares, LANDMARK_BLUR), out=change)
         peak = (change == ndimage.maximum_filter(change, 3)) & (change > FAINTEST * LENGTH**2)
-        return np.argwhere(peak[strip.top - top :][: strip.height]) + np.array([strip.top, 0])
+        y, x = np.nonzero(peak[strip.top - top :][: strip.height])
+        return np.column_stack([y + strip.top, x, change[y + strip.top - top, x]])
 
-    places = np.concatenate(list(in_parallel(search, mosaic.strips())))
+    rows = np.concatenate(list(in_parallel(search, mosaic.strips())))
+    places = rows[np.argsort(rng.exponential(size=len(rows)) / rows[:, 2] ** BUSY), :2].astype(np.intp)
     return places[mosaic.owner_at(places) >= 0]
 
 
 def _inked(mosaic: Mosaic, window: Window) -> NDArray[np.float32]:
-    grid = cells(mosaic.pyramid, window, mosaic.signed)
-    return grid * (grid.max(axis=2, keepdims=True) >= QUIET).astype(np.float32)
+    """Cells without specks, and without rules: the lines of a table, a grid or a stave."""
+    rim = RULE // 2
+    tall = window._replace(top=window.top - rim, height=window.height + 2 * rim)
+    grid = cells(mosaic.pyramid, tall, mosaic.signed)
+    hush(grid, QUIET)
+    inked = grid[rim:-rim].astype(np.float32)
+    # Gradients across a horizontal rule, and across a vertical one.
+    quarter = ORIENTATIONS // (4 if mosaic.signed else 2)
+    for axis, first in ((1, quarter), (0, 0)):
+        across = slice(first, None, 2 * quarter)
+        usual = ndimage.uniform_filter1d(grid[..., across], RULE, axis, np.float32)[rim:-rim]
+        inked[..., across] = (inked[..., across] - RULE_GAIN * usual).clip(0)
+    return inked
 
 
 def _patches(
