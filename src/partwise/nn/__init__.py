@@ -10,8 +10,12 @@ except ModuleNotFoundError as error:
         name="torch",
     ) from None
 
+from partwise.nn._convert import convert
 from partwise.nn._freeze import freeze
 from partwise.nn._layer import GaussianConv2d
+from partwise.nn._network_file import load
 from partwise.nn._parameter_groups import parameter_groups
+from partwise.nn._prune import prune
+from partwise.nn._reconstruct import reconstruct
 
-__all__ = ["GaussianConv2d", "freeze", "parameter_groups"]
+__all__ = ["GaussianConv2d", "convert", "freeze", "load", "parameter_groups", "prune", "reconstruct"]

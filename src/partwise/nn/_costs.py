@@ -8,10 +8,14 @@ import math
 
 import torch
 
+from partwise._vectors.reals import WIDTH
 from partwise.nn._geometry import Geometry
 from partwise.nn._terms import Terms
 
-__all__ = ["dense_cost", "fourier_cost", "triton_cost"]
+__all__ = ["LARGEST_SPECTRUM_BYTES", "dense_cost", "fourier_cost", "separable_cost", "spectral_cost", "triton_cost"]
+
+# A spectrum is as large as the input for every pair of channels. This trades memory for speed.
+LARGEST_SPECTRUM_BYTES = 2**28
 
 _PICOSECOND = 1e-6
 _NANOSECOND = 1e-3
@@ -52,6 +56,26 @@ def fourier_cost(geometry: Geometry, batch: int, period: int, device: torch.devi
     if geometry.groups == geometry.in_channels:
         return max(120, 15 * transformed * _PICOSECOND)
     return max(170, (20 * transformed + 4.5 * spectrum * max(batch / 32, 1)) * _PICOSECOND)
+
+
+def spectral_cost(geometry: Geometry, batch: int, height: int, width: int) -> float:
+    """A third of a training step through waves, on the high side, to set against `dense_cost`."""
+    left, right, top, bottom = geometry.margins
+    rows, columns = height + max(top, bottom), width + max(left, right)
+    inputs, outputs, period = geometry.in_channels, geometry.out_channels, rows * columns
+    if 2 * inputs * outputs * period * 4 > LARGEST_SPECTRUM_BYTES:
+        return math.inf
+    lanes = max(inputs, WIDTH) + max(outputs, WIDTH)
+    transforms = batch * lanes * period * (rows + columns + 100)
+    products = 2 * inputs * max(outputs, WIDTH) * period * (batch + 60)
+    return 2000 + (transforms + products) * 32 * _PICOSECOND
+
+
+def separable_cost(lengths: torch.Tensor, strips: int, rows: int, moved: int) -> float:
+    """For terms of these lengths, on `strips` vectors of `rows` rows, and `moved` elements."""
+    # Two passes a row, and the horizontal one also on the rows that only the window reaches.
+    steps = float((rows * (2 * lengths + 1) + lengths * lengths + 30).sum())
+    return 40 + (strips * steps * 0.025 * WIDTH + moved * 0.5) * _NANOSECOND
 
 
 def triton_cost(terms: Terms, tiles: int, moved: int, rescales: bool) -> float:

@@ -6,14 +6,13 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-from partwise.nn._costs import fourier_cost
+from partwise.nn._costs import LARGEST_SPECTRUM_BYTES, fourier_cost
 from partwise.nn._filters import Filters
 from partwise.nn._geometry import Pair
 
 __all__ = ["Fourier"]
 
-# A spectrum is as large as the input for every pair of channels. These trade memory for speed.
-_LARGEST_SPECTRUM_BYTES = 2**28
+# For as many sizes of input. It trades memory for speed.
 _SPECTRA_KEPT = 2
 
 
@@ -31,7 +30,7 @@ class Fourier:
         vertical = self._filters.vertical
         rows, columns = self._period(height, width)
         pairs = vertical.shape[0] * vertical.shape[1]
-        if pairs * rows * columns * self._real.itemsize > _LARGEST_SPECTRUM_BYTES:
+        if pairs * rows * columns * self._real.itemsize > LARGEST_SPECTRUM_BYTES:
             return math.inf
         return fourier_cost(self._filters.geometry, batch, rows * columns, vertical.device)
 

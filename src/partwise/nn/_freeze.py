@@ -14,6 +14,7 @@ from partwise.nn._filters import Filters, Path
 from partwise.nn._fourier import Fourier
 from partwise.nn._gaussian import dense_kernel, factors
 from partwise.nn._layer import Convolution, GaussianConv2d
+from partwise.nn._separable import Separable
 
 __all__ = ["FrozenConv2d", "candidate_paths", "freeze"]
 
@@ -24,7 +25,7 @@ _CHOICES_KEPT = 1024
 def freeze(network: nn.Module) -> nn.Module:
     """A copy of a layer or network for inference, in evaluation mode and with fixed parameters.
 
-    Each `GaussianConv2d` becomes a layer that picks dense, FFT or (on CUDA) separable convolution
+    Each `GaussianConv2d` becomes a layer that picks separable, dense or FFT convolution
     from its input's shape, dtype and device. The pick rests on estimates and not on timings, so it
     is repeatable. Outputs differ from the original's by about 1e-3 of the largest one at most.
     """
@@ -53,6 +54,8 @@ def candidate_paths(filters: Filters, dtype: torch.dtype) -> list[Path]:
     paths: list[Path] = [Dense(filters, dtype)]
     if device.type in ("cpu", "cuda"):
         paths.append(Fourier(filters, dtype))
+    if dtype != torch.float64 and device.type == "cpu":
+        paths.append(Separable(filters, dtype))
     if dtype != torch.float64 and _runs_triton(device):
         from partwise.nn._triton_separable import TritonSeparable
 

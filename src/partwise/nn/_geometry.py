@@ -1,9 +1,9 @@
 """The arguments of a 2-D convolution, checked once, and the sizes that follow from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 from torch import Tensor
 from torch.nn import functional
@@ -82,6 +82,15 @@ class Geometry:
             int(groups),
             padding_mode,
         )
+
+    @classmethod
+    def of(cls, layer: Any) -> Self:
+        """That of an `nn.Conv2d`, or of anything with its attributes."""
+        return cls.checked(*(getattr(layer, field.name) for field in fields(cls)))
+
+    def arguments(self) -> dict[str, Any]:
+        """The keywords that give an `nn.Conv2d` this geometry."""
+        return asdict(self)
 
     def __str__(self) -> str:
         defaults = {

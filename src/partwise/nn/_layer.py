@@ -18,8 +18,9 @@ from partwise.nn._gaussian import (
     mean_limit,
 )
 from partwise.nn._geometry import Geometry, Pair, as_pair
+from partwise.nn._spectral import convolve
 
-__all__ = ["Convolution", "GaussianConv2d"]
+__all__ = ["Convolution", "GaussianConv2d", "with_components"]
 
 _FIRST_SIGMA = 0.8
 # Forgives the rounding of components that were computed to lie on a bound.
@@ -196,11 +197,31 @@ class GaussianConv2d(Convolution):
 
     def forward(self, input: Tensor) -> Tensor:
         self._geometry.check_input(input.shape)
-        return self._geometry.convolve(input, self.kernel(), self.bias)
+        return convolve(self._geometry, input, self.kernel(), self.bias)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """Also take a pruned layer's state, which may have fewer components a pair."""
+        weight = state.get(prefix + "weight")
+        if isinstance(weight, Tensor) and weight.shape[:-1] == self.weight.shape[:-1]:
+            missing = max(self.weight.shape[2] - weight.shape[2], 0)
+            for name, filler in (("weight", 0), ("raw_mean", 0), ("raw_sigma", _FIRST_SIGMA)):
+                if missing and (values := state.get(prefix + name)) is not None:
+                    more = values.new_full((*values.shape[:2], missing, *values.shape[3:]), filler)
+                    state[prefix + name] = torch.cat([values, more], dim=2)
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def extra_repr(self) -> str:
         bias = ", bias=False" if self.bias is None else ""
         return f"{self._geometry}, components={self.components}{bias}"
+
+
+def with_components(
+    geometry: Geometry, weight: Tensor, mean: Tensor, sigma: Tensor, bias: Tensor | None
+) -> GaussianConv2d:
+    """`GaussianConv2d.from_components`, with the other arguments from a geometry."""
+    arguments = geometry.arguments()
+    del arguments["in_channels"], arguments["out_channels"]
+    return GaussianConv2d.from_components(weight, mean, sigma, bias=bias, **arguments)
 
 
 def _check_room(components: Pair, kernel_size: Pair) -> None:

@@ -1,13 +1,13 @@
 """The work that is left of some filters without their pruned components and negligible tails."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from partwise.nn._filters import Filters
 
-__all__ = ["Terms", "split_into_terms"]
+__all__ = ["Terms", "split_into_terms", "trimmed"]
 
 # The share of a component's mass that may be lost at each of its four sides. This is 3.7 sigma,
 # and keeps the loss under that of rounding to half precision.
@@ -71,12 +71,31 @@ def split_into_terms(filters: Filters, span: int, alignment: int) -> Terms:
     )
 
 
-def _cover(taps: Tensor, pair: Tensor, span: int, alignment: int) -> tuple[Tensor, Tensor]:
-    """Where each row's taps start to matter, and how many spans reach to where they stop."""
+def trimmed(terms: Terms) -> tuple[Terms, Tensor]:
+    """The terms moved up to where their taps start to matter, and how many taps each then needs."""
+    (top, bottom), (left, right) = _support(terms.vertical), _support(terms.horizontal)
+    span = terms.vertical.shape[1]
+    moved = replace(
+        terms,
+        top=terms.top + top,
+        left=terms.left + left,
+        vertical=_cut(terms.vertical, top, span),
+        horizontal=_cut(terms.horizontal, left, span),
+    )
+    return moved, torch.maximum(bottom - top, right - left) + 1
+
+
+def _support(taps: Tensor) -> tuple[Tensor, Tensor]:
+    """The first and the last tap of each row that matter."""
     mass = taps.abs().cumsum(dim=-1)
     share = mass / mass[:, -1:]
-    start = (share <= _TAIL).sum(dim=-1) // alignment * alignment
-    last = (share < 1 - _TAIL).sum(dim=-1)
+    return (share <= _TAIL).sum(dim=-1), (share < 1 - _TAIL).sum(dim=-1)
+
+
+def _cover(taps: Tensor, pair: Tensor, span: int, alignment: int) -> tuple[Tensor, Tensor]:
+    """Where each row's taps start to matter, and how many spans reach to where they stop."""
+    first, last = _support(taps)
+    start = first // alignment * alignment
     shared = _least_in_pair(start, pair)
     start = torch.where(-_least_in_pair(-last, pair) < shared + span, shared, start)
     return start, (last - start) // span + 1

@@ -1,0 +1,140 @@
+"""Labelled images of one size, in memory, from CIFAR files, IDX files or class folders."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from partwise._errors import PartwiseError
+from partwise._io import cifar, idx
+from partwise._io.datasets import files_at
+from partwise._io.idx import Split
+from partwise._io.images import is_hidden, read_image
+from partwise._progress import tracked
+
+__all__ = ["Examples", "Shape", "read_examples", "read_training_examples"]
+
+Shape = tuple[int, int, int]  # channels, height, width
+_Pixels = NDArray[np.uint8]  # (height, width), or (height, width, 3)
+
+# The least side that survives two 3 x 3 poolings with room to spare.
+_LEAST_SIDE = 8
+# A data set's size and colour are judged from this many of its images, spread through it.
+_SURVEYED = 64
+_COLOUR_MODES = ("RGB", "RGBA", "RGBX", "P", "PA", "CMYK", "YCbCr")
+
+
+@dataclass(frozen=True)
+class Examples:
+    """uint8 (count, channels, height, width) images, and the index in `labels` of each one's."""
+
+    images: Tensor
+    targets: Tensor
+    labels: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def part(self, chosen: Tensor) -> Self:
+        return type(self)(self.images[chosen], self.targets[chosen], self.labels)
+
+    def split(self, share: float) -> tuple[Self, Self]:
+        """All but the last `share` of each class, and those.
+
+        Neighbours are often views of one object, which a random split would put on both sides.
+        """
+        held = torch.zeros(len(self), dtype=torch.bool)
+        for target in range(len(self.labels)):
+            members = (self.targets == target).nonzero()[:, 0]
+            held[members[len(members) - min(round(share * len(members)), len(members) - 1) :]] = True
+        return self.part(~held), self.part(held)
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(ascii((self.labels, tuple(self.images.shape))).encode())
+        for values in (self.images.permute(0, 2, 3, 1), self.targets):
+            digest.update(values.contiguous().numpy().data)
+        return digest.hexdigest()
+
+
+def read_training_examples(data: Path, side: int, colour: bool) -> Examples:
+    """The training split at its usual size, shrunk to at most `side`, and grey unless `colour`."""
+    sources, names = _list(data, "train")
+    if len(set(names)) < 2:
+        raise PartwiseError(f"{data} has only the class {names[0]!r}; a network needs two or more")
+    step = -(-len(sources) // _SURVEYED)
+    surveyed = [_pixels(source, colour) for source in sources[::step]]
+    size = np.median([each.shape[:2] for each in surveyed], axis=0)
+    height, width = (max(round(n * min(1, side / size.max())), _LEAST_SIDE) for n in size)
+    coloured = colour and any(each.ndim == 3 and np.ptp(each, axis=2).any() for each in surveyed)
+    return _loaded(sources, names, (3 if coloured else 1, height, width))
+
+
+def read_examples(data: Path, split: Split, shape: Shape) -> Examples:
+    """A split, with each image stretched to `shape`."""
+    return _loaded(*_list(data, split), shape)
+
+
+def _list(data: Path, split: Split) -> tuple[Sequence[Path | _Pixels], list[str]]:
+    if not data.is_dir():
+        cause = "it is not a folder" if data.exists() else "there is no such folder"
+        raise PartwiseError(
+            f"cannot read {data}: {cause}; give a folder of class folders, IDX or CIFAR files"
+        )
+    if cifar.cifar_files(data):
+        (_, images, numbers), names = cifar.read_split(data, split), cifar.label_names(data)
+        return list(images), [names[number] for number in numbers]
+    if idx.idx_files(data):
+        _, images, numbers = idx.read_split(data, split)
+        return list(images), [str(number) for number in numbers]
+    inside = {path.name.lower(): path for path in _folders(data)}
+    # A folder called "train" with images of its own is a class, and no split.
+    if any(name in inside and _folders(inside[name]) for name in ("train", "test")):
+        if split not in inside:
+            raise PartwiseError(f"the folder {data} has no {split} folder; give the one to use")
+        data = inside[split]
+    if not (classes := _folders(data)):
+        raise PartwiseError(f"the folder {data} has no class folders, IDX files or CIFAR files")
+    files = [(file, folder.name) for folder in classes for file in files_at(folder)]
+    return [file for file, _ in files], [name for _, name in files]
+
+
+def _folders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name))
+
+
+def _loaded(sources: Sequence[Path | _Pixels], names: list[str], shape: Shape) -> Examples:
+    channels, height, width = shape
+    images = np.empty((len(sources), height, width, channels), np.uint8)
+    for image, source in zip(images, tracked(sources, len(sources), "Reading"), strict=True):
+        pixels = _pixels(source, channels == 3)
+        if pixels.ndim == 3 and channels == 1:
+            pixels = read_image(pixels).grey
+        if pixels.shape[:2] != (height, width):
+            resized = Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR)
+            pixels = np.asarray(resized)
+        image[...] = pixels.reshape(height, width, -1)
+    index = {label: number for number, label in enumerate(sorted(set(names)))}
+    targets = torch.tensor([index[name] for name in names])
+    return Examples(torch.from_numpy(images).permute(0, 3, 1, 2), targets, tuple(index))
+
+
+def _pixels(source: Path | _Pixels, colour: bool) -> _Pixels:
+    if not isinstance(source, Path):
+        return source
+    # This also refuses, by name, whatever file the lines below could not read.
+    grey = read_image(source).grey
+    if not colour:
+        return grey
+    with source.open("rb") as file, Image.open(file) as opened:
+        if opened.mode not in _COLOUR_MODES:
+            return grey
+        upright = ImageOps.exif_transpose(opened).convert("RGBA")
+    laid = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
+    return np.asarray(laid.convert("RGB"))

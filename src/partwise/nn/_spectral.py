@@ -1,0 +1,145 @@
+"""A differentiable convolution for training on a CPU, whose time hardly depends on the window.
+
+With X, K and E the waves of the input, the filters and the output's error:
+
+    output = X conj(K)        input's gradient = E K^T        filters' gradient = X^T conj(E)
+
+Padding, strides and dilation are all in the positions at which the bases are sampled.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from partwise._scratch import scratch
+from partwise._vectors.reals import Reals
+from partwise.nn._arrays import as_maps, as_tensor, fresh, is_plain
+from partwise.nn._costs import dense_cost, spectral_cost
+from partwise.nn._geometry import Geometry, Pair
+from partwise.nn._waves import Bases, basis, correlate, from_waves, mix, to_waves
+
+__all__ = ["convolve", "spectral_convolution", "suits"]
+
+
+def convolve(geometry: Geometry, input: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
+    """What an `nn.Conv2d` computes, through waves where that is clearly faster."""
+    if suits(geometry, input, kernel, bias):
+        size = len(input), input.shape[2], input.shape[3]
+        if spectral_cost(geometry, *size) < dense_cost(geometry, *size, input.device, input.dtype):
+            return spectral_convolution(geometry, input, kernel, bias)
+    return geometry.convolve(input, kernel, bias)
+
+
+def suits(geometry: Geometry, input: Tensor, kernel: Tensor, bias: Tensor | None) -> bool:
+    """Whether `spectral_convolution` can run: one group, a batch, and plain float32 on a CPU."""
+    return (
+        not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+        and all(is_plain(each) for each in (input, kernel, bias) if each is not None)
+        and not torch.is_autocast_enabled("cpu")
+        and geometry.groups == 1
+        and input.ndim == 4
+        and len(input) > 0
+    )
+
+
+def spectral_convolution(
+    geometry: Geometry, input: Tensor, kernel: Tensor, bias: Tensor | None
+) -> Tensor:
+    """`geometry.convolve`, for arguments that `suits` accepts."""
+    extended, zeros = geometry.extend(input)
+    size = geometry.output_size(*input.shape[2:])
+    return _Convolution.apply(extended, kernel, bias, _Sampling(geometry, zeros, size))
+
+
+class _Sampling(NamedTuple):
+    """A convolution of an input that lacks only its zeros, of which `zeros` are above and left."""
+
+    geometry: Geometry
+    zeros: Pair
+    output_size: Pair
+
+    def bases(self, input_size: tuple[int, ...]) -> tuple[Bases, Bases, Bases]:
+        """Those of the input, the filters and the output."""
+        geometry, axes = self.geometry, []
+        for axis, (size, zeros) in enumerate(zip(input_size, self.zeros, strict=True)):
+            count, stride = self.output_size[axis], geometry.stride[axis]
+            reach = (count - 1) * stride + geometry.extent[axis]
+            # Neither end of the padded input may wrap round onto a pixel of the other.
+            period = 2 * math.ceil(max(size + zeros, reach - zeros) / 2)
+            taps = basis(period, 0, geometry.dilation[axis], geometry.kernel_size[axis])
+            axes.append((basis(period, zeros, 1, size), taps, basis(period, 0, stride, count)))
+        inputs, filters, outputs = zip(*axes, strict=True)
+        return inputs, filters, outputs
+
+    def directly(self, input: Tensor, kernel: Tensor) -> Tensor:
+        geometry = self.geometry
+        if geometry.padding_mode == "zeros":
+            return geometry.convolve(input, kernel, None)
+        return functional.conv2d(input, kernel, None, geometry.stride, 0, geometry.dilation)
+
+
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, input: Tensor, kernel: Tensor, bias: Tensor | None, sampling: _Sampling
+    ) -> Tensor:
+        inputs, filters, outputs = ctx.bases = sampling.bases(input.shape[2:])
+        batch, channels = len(input), len(kernel)
+        waves = _transformed(input, inputs, None if ctx.needs_input_grad[1] else "given")
+        spectrum = _transformed(kernel.transpose(0, 1), filters, "filters")
+        mixed = mix(waves, spectrum, True, _room("mixed", inputs, batch, channels))
+        kept = torch.from_numpy(waves) if ctx.needs_input_grad[1] else None
+        ctx.sampling, ctx.channels_last = sampling, input.stride(1) == 1 < input.stride(3)
+        ctx.save_for_backward(input, kernel, kept)
+        ctx.save_for_forward(input, kernel)
+        offsets = None if bias is None else bias.detach().numpy()
+        return as_tensor(_restored(mixed, outputs, offsets), ctx.channels_last)
+
+    @staticmethod
+    def backward(ctx: Any, *errors: Tensor) -> tuple[Tensor | None, ...]:
+        (error,), (input, kernel, waves) = errors, ctx.saved_tensors
+        wants_input, wants_kernel, wants_bias, _ = ctx.needs_input_grad
+        input_gradient = kernel_gradient = None
+        bias_gradient = error.sum((0, 2, 3)) if wants_bias else None
+        if torch.is_grad_enabled() or not is_plain(error):
+            # Higher derivatives and batches of errors need operations that PyTorch can follow.
+            pull_back = torch.func.vjp(ctx.sampling.directly, input, kernel)[1]
+            return *pull_back(error), bias_gradient, None
+        inputs, filters, outputs = ctx.bases
+        error_waves = _transformed(error, outputs, "given")
+        if wants_input:
+            room = _room("mixed", inputs, len(input), input.shape[1])
+            mixed = mix(error_waves, _transformed(kernel, filters, "filters"), False, room)
+            input_gradient = as_tensor(_restored(mixed, inputs), ctx.channels_last)
+        if wants_kernel:
+            room = _room("filters", inputs, kernel.shape[1], len(kernel))
+            spectrum = correlate(waves.numpy(), error_waves, room)
+            kernel_gradient = as_tensor(_restored(spectrum, filters)).transpose(0, 1).contiguous()
+        return input_gradient, kernel_gradient, bias_gradient, None
+
+    @staticmethod
+    def jvp(ctx: Any, *changes: Any) -> Tensor:
+        (input, kernel), directly = ctx.saved_tensors, ctx.sampling.directly
+        change = directly(changes[0], kernel) + directly(input, changes[1])
+        return change if changes[2] is None else change + changes[2][:, None, None]
+
+
+def _room(name: str | None, bases: Bases, items: int, channels: int) -> Reals:
+    """For waves. With a name they last until it is next used, and without one for good."""
+    shape = len(bases[0]) * len(bases[1]) // 2, items, 2 * channels
+    return fresh(shape) if name is None else scratch(f"spectral.{name}", shape, np.float32)
+
+
+def _transformed(tensor: Tensor, bases: Bases, name: str | None) -> Reals:
+    return to_waves(as_maps(tensor), bases, _room(name, bases, len(tensor), tensor.shape[1]))
+
+
+def _restored(waves: Reals, bases: Bases, offsets: Reals | None = None) -> Reals:
+    items, channels = waves.shape[1], waves.shape[2] // 2
+    maps = fresh((items, bases[0].shape[1], bases[1].shape[1], channels))
+    offsets = np.zeros(channels, np.float32) if offsets is None else offsets
+    return from_waves(waves, bases, offsets, maps)
