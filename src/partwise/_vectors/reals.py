@@ -112,7 +112,9 @@ def scaled_copy(_: Any, source: Any, start: Any, factor: Any, out: Any, to: Any,
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         at = partial(_start, context, builder, signature, values)
         factors = repeated(builder, values[2], REALS)
-        _along_runs(builder, values[5], [at(0, 1)], [at(3, 4)], lambda a: [builder.fmul(a, factors)])
+        _along_runs(
+            builder, values[5], [at(0, 1)], [at(3, 4)], lambda a: [builder.fmul(a, factors)]
+        )
 
     read, written = (types.UniTuple(types.int64, array.ndim) for array in (source, out))
     return types.void(source, read, types.float32, out, written, types.int64), build
@@ -132,7 +134,9 @@ def _product_block(vectors: int, ragged: bool) -> Any:
 
             def shape(argument: int) -> list[Any]:
                 array = context.make_array(signature.args[argument])
-                return cgutils.unpack_tuple(builder, array(context, builder, values[argument]).shape)
+                return cgutils.unpack_tuple(
+                    builder, array(context, builder, values[argument]).shape
+                )
 
             def vector(argument: int, row: Any, number: int) -> Any:
                 offset = builder.add(values[4], I64(number * WIDTH))

@@ -1,6 +1,5 @@
 """A small separable filter, applied down a strip of one vector's width without leaving registers."""
 
-from functools import reduce
 from typing import Any
 
 from numba import types
@@ -17,21 +16,25 @@ _SPLIT_FROM = 6
 
 
 @intrinsic
-def add_term(_: Any, planes: Any, place: Any, taps: Any, term: Any, sums: Any, rows: Any) -> Any:
-    """sums[target, y, x] += sum_ij taps[t, 0, i] taps[t, 1, j] planes[source, top + y + i, left + x + j]
+def add_term(_: Any, plane: Any, place: Any, taps: Any, term: Any, sums: Any) -> Any:
+    """Add the correlation of a plane with one term's taps to the (rows, WIDTH) `sums[strip]`.
 
-    for y < `rows` and x < WIDTH. `place` is (source, top, left). `term` is (t, target, length), and
-    i and j run to that length, which is at most SPAN. All arrays are contiguous float32.
+    The term's first tap lies at `place` in the plane. `term` is (t, strip, length), and taps[t, 0]
+    and taps[t, 1] are the vertical and the horizontal taps, of which `length` count. The first
+    horizontal one is taken to be 1, which saves a product. All arrays are contiguous float32.
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         def at(argument: int, *index: Any) -> Any:
             return pointer(context, builder, signature.args[argument], values[argument], *index)
 
-        index, target, length = cgutils.unpack_tuple(builder, values[3])
+        index, strip, length = cgutils.unpack_tuple(builder, values[3])
         origin = at(0, *cgutils.unpack_tuple(builder, values[1]))
-        shape = context.make_array(signature.args[0])(context, builder, values[0]).shape
-        pitch, strip = builder.extract_value(shape, 2), at(4, target, I64(0), I64(0))
+        pitch, rows = (
+            builder.extract_value(context.make_array(kind)(context, builder, value).shape, 1)
+            for kind, value in ((plane, values[0]), (sums, values[4]))
+        )
+        totals = at(4, strip, I64(0), I64(0))
 
         def weighted(weights: list[Any], lines: list[Any], total: Any = None) -> Any:
             for weight, line in zip(weights, lines, strict=True):
@@ -53,15 +56,16 @@ def add_term(_: Any, planes: Any, place: Any, taps: Any, term: Any, sums: Any, r
             def across(row: Any) -> Any:
                 start = builder.gep(origin, [builder.mul(row, pitch)])
                 lines = [load(builder, builder.gep(start, [I64(n)]), REALS) for n in range(count)]
-                parts = 2 if count >= _SPLIT_FROM else 1
-                halves = (weighted(horizontal[n::parts], lines[n::parts]) for n in range(parts))
-                return reduce(builder.fadd, halves)
+                half = count // 2 if count >= _SPLIT_FROM else count
+                total = weighted(horizontal[1:half], lines[1:half], lines[0])
+                rest = weighted(horizontal[half:], lines[half:])
+                return total if rest is None else builder.fadd(total, rest)
 
             # The rows that have had their horizontal pass, oldest first.
             held = [cgutils.alloca_once_value(builder, across(I64(n))) for n in range(count - 1)]
-            with cgutils.for_range(builder, values[5]) as y:
+            with cgutils.for_range(builder, rows) as y:
                 lines = [*map(builder.load, held), across(builder.add(y.index, I64(count - 1)))]
-                address = builder.gep(strip, [builder.mul(y.index, I64(WIDTH))])
+                address = builder.gep(totals, [builder.mul(y.index, I64(WIDTH))])
                 store(builder, weighted(vertical, lines, load(builder, address, REALS)), address)
                 for line, register in zip(lines[1:], held, strict=True):
                     builder.store(line, register)
@@ -76,5 +80,5 @@ def add_term(_: Any, planes: Any, place: Any, taps: Any, term: Any, sums: Any, r
             builder.branch(done)
         builder.position_at_end(done)
 
-    triple = types.UniTuple(types.int64, 3)
-    return types.void(planes, triple, taps, triple, sums, types.int64), build
+    pair, triple = (types.UniTuple(types.int64, count) for count in (2, 3))
+    return types.void(plane, pair, taps, triple, sums), build

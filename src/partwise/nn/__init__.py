@@ -18,4 +18,12 @@ from partwise.nn._parameter_groups import parameter_groups
 from partwise.nn._prune import prune
 from partwise.nn._reconstruct import reconstruct
 
-__all__ = ["GaussianConv2d", "convert", "freeze", "load", "parameter_groups", "prune", "reconstruct"]
+__all__ = [
+    "GaussianConv2d",
+    "convert",
+    "freeze",
+    "load",
+    "parameter_groups",
+    "prune",
+    "reconstruct",
+]

@@ -53,8 +53,16 @@ class Examples:
         held = torch.zeros(len(self), dtype=torch.bool)
         for target in range(len(self.labels)):
             members = (self.targets == target).nonzero()[:, 0]
-            held[members[len(members) - min(round(share * len(members)), len(members) - 1) :]] = True
+            held[members[len(members) - min(round(share * len(members)), len(members) - 1) :]] = (
+                True
+            )
         return self.part(~held), self.part(held)
+
+    def among(self, labels: tuple[str, ...]) -> Self:
+        """Those that have one of these labels, with targets that index these."""
+        index = {label: number for number, label in enumerate(labels)}
+        targets = torch.tensor([index.get(label, -1) for label in self.labels])[self.targets]
+        return type(self)(self.images, targets, labels).part(targets >= 0)
 
     def digest(self) -> str:
         digest = hashlib.sha256(ascii((self.labels, tuple(self.images.shape))).encode())
@@ -65,15 +73,15 @@ class Examples:
 
 def read_training_examples(data: Path, side: int, colour: bool) -> Examples:
     """The training split at its usual size, shrunk to at most `side`, and grey unless `colour`."""
-    sources, names = _list(data, "train")
-    if len(set(names)) < 2:
+    sources, names, labels = _list(data, "train")
+    if len(labels) < 2:
         raise PartwiseError(f"{data} has only the class {names[0]!r}; a network needs two or more")
     step = -(-len(sources) // _SURVEYED)
     surveyed = [_pixels(source, colour) for source in sources[::step]]
     size = np.median([each.shape[:2] for each in surveyed], axis=0)
     height, width = (max(round(n * min(1, side / size.max())), _LEAST_SIDE) for n in size)
     coloured = colour and any(each.ndim == 3 and np.ptp(each, axis=2).any() for each in surveyed)
-    return _loaded(sources, names, (3 if coloured else 1, height, width))
+    return _loaded(sources, names, labels, (3 if coloured else 1, height, width))
 
 
 def read_examples(data: Path, split: Split, shape: Shape) -> Examples:
@@ -81,7 +89,8 @@ def read_examples(data: Path, split: Split, shape: Shape) -> Examples:
     return _loaded(*_list(data, split), shape)
 
 
-def _list(data: Path, split: Split) -> tuple[Sequence[Path | _Pixels], list[str]]:
+def _list(data: Path, split: Split) -> tuple[Sequence[Path | _Pixels], list[str], list[str]]:
+    """The images, the label of each, and the labels in their own order."""
     if not data.is_dir():
         cause = "it is not a folder" if data.exists() else "there is no such folder"
         raise PartwiseError(
@@ -89,10 +98,10 @@ def _list(data: Path, split: Split) -> tuple[Sequence[Path | _Pixels], list[str]
         )
     if cifar.cifar_files(data):
         (_, images, numbers), names = cifar.read_split(data, split), cifar.label_names(data)
-        return list(images), [names[number] for number in numbers]
+        return list(images), [names[n] for n in numbers], [names[n] for n in np.unique(numbers)]
     if idx.idx_files(data):
         _, images, numbers = idx.read_split(data, split)
-        return list(images), [str(number) for number in numbers]
+        return list(images), list(map(str, numbers)), list(map(str, np.unique(numbers)))
     inside = {path.name.lower(): path for path in _folders(data)}
     # A folder called "train" with images of its own is a class, and no split.
     if any(name in inside and _folders(inside[name]) for name in ("train", "test")):
@@ -102,14 +111,16 @@ def _list(data: Path, split: Split) -> tuple[Sequence[Path | _Pixels], list[str]
     if not (classes := _folders(data)):
         raise PartwiseError(f"the folder {data} has no class folders, IDX files or CIFAR files")
     files = [(file, folder.name) for folder in classes for file in files_at(folder)]
-    return [file for file, _ in files], [name for _, name in files]
+    return [file for file, _ in files], [name for _, name in files], [each.name for each in classes]
 
 
 def _folders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name))
 
 
-def _loaded(sources: Sequence[Path | _Pixels], names: list[str], shape: Shape) -> Examples:
+def _loaded(
+    sources: Sequence[Path | _Pixels], names: list[str], labels: list[str], shape: Shape
+) -> Examples:
     channels, height, width = shape
     images = np.empty((len(sources), height, width, channels), np.uint8)
     for image, source in zip(images, tracked(sources, len(sources), "Reading"), strict=True):
@@ -120,7 +131,7 @@ def _loaded(sources: Sequence[Path | _Pixels], names: list[str], shape: Shape) -
             resized = Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR)
             pixels = np.asarray(resized)
         image[...] = pixels.reshape(height, width, -1)
-    index = {label: number for number, label in enumerate(sorted(set(names)))}
+    index = {label: number for number, label in enumerate(dict.fromkeys(labels))}
     targets = torch.tensor([index[name] for name in names])
     return Examples(torch.from_numpy(images).permute(0, 3, 1, 2), targets, tuple(index))
 

@@ -58,7 +58,9 @@ def lineage(network: nn.Module, layer: int) -> Lineage:
     chain = [gaussians[layer]]
     while sources := computed.intersection(chain[-1].all_input_nodes):
         if len(chain[-1].all_input_nodes) > 1:
-            raise PartwiseError(f"cannot reconstruct through {chain[-1].name}, which joins branches")
+            raise PartwiseError(
+                f"cannot reconstruct through {chain[-1].name}, which joins branches"
+            )
         chain.extend(sources)
 
     layers: list[tuple[GaussianConv2d, Pair]] = []
@@ -94,7 +96,10 @@ def _window(node: fx.Node, module: nn.Module | None, below: GaussianConv2d) -> t
 def _pooling(
     input: Any, kernel_size: Any, stride: Any = None, dilation: Any = 1, **_: Any
 ) -> tuple[Pair, Pair]:
-    (rows, columns), apart = as_pair("kernel_size", kernel_size, 1), as_pair("dilation", dilation, 1)
+    (rows, columns), apart = (
+        as_pair("kernel_size", kernel_size, 1),
+        as_pair("dilation", dilation, 1),
+    )
     extent = (rows - 1) * apart[0] + 1, (columns - 1) * apart[1] + 1
     return extent, as_pair("stride", stride or kernel_size, 1)
 

@@ -70,7 +70,9 @@ def write(path: Path, kind: str, description: dict[str, Any], tensors: Tensors) 
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     header = {"format_version": FORMAT_VERSION, "sha256": _digest(description, tensors)}
     with replacing(path) as file:
-        file.write(safetensors.torch.save(tensors, {_KEY: json.dumps(header | {kind: description})}))
+        file.write(
+            safetensors.torch.save(tensors, {_KEY: json.dumps(header | {kind: description})})
+        )
 
 
 @contextmanager

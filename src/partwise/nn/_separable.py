@@ -17,7 +17,8 @@ from partwise.nn._arrays import fresh
 from partwise.nn._costs import separable_cost
 from partwise.nn._filters import Filters
 from partwise.nn._geometry import Pair
-from partwise.nn._terms import split_into_terms, trimmed
+from partwise.nn._terms import split_into_terms
+from partwise.nn._trimming import trimmed
 from partwise.nn._workers import share
 
 __all__ = ["Separable"]
@@ -29,10 +30,10 @@ _LINE = 16  # float32 values in a cache line
 
 
 class _Table(NamedTuple):
-    """The terms in the order of their input channels, so that each strip is fetched once."""
+    """The terms in the order of their input channels, so that each is staged once."""
 
-    first_terms: NDArray[np.int64]  # (groups + 1,)
-    places: NDArray[np.int64]  # (terms, 5): source and target within the group, top, left, length
+    first_terms: NDArray[np.int64]  # (in + 1,): where each input channel's terms begin
+    places: NDArray[np.int64]  # (terms, 4): target within the group, top, left, length
     taps: Reals  # (terms, 2, SPAN): vertical, horizontal
     biases: Reals  # (groups, out / groups)
 
@@ -57,7 +58,7 @@ class Separable:
         geometry = self._filters.geometry
         tiling = self._tiling(geometry.output_size(height, width), (0, 0))
         (rows, columns), tiles = tiling.size, batch * math.prod(tiling.counts)
-        moved = math.prod(self._planes_shape(tiling)) * geometry.groups
+        moved = math.prod(self._plane_shape(tiling)) * geometry.in_channels
         moved += geometry.out_channels * rows * columns
         return separable_cost(self._lengths, tiles * columns // WIDTH, rows, tiles * moved)
 
@@ -69,10 +70,10 @@ class Separable:
         output = fresh((len(input), geometry.out_channels, *size))
 
         def work(start: int, stop: int) -> None:
-            planes = scratch("separable.planes", self._planes_shape(tiling), np.float32)
-            shape = table.biases.shape[1], tiling.size[0], WIDTH
+            plane = scratch("separable.plane", self._plane_shape(tiling), np.float32)
+            shape = table.biases.shape[1] * tiling.size[1] // WIDTH, tiling.size[0], WIDTH
             sums = scratch("separable.sums", shape, np.float32)
-            _convolve(images, table, tiling, planes, sums, output, start, stop)
+            _convolve(images, table, tiling, plane, sums, output, start, stop)
 
         share(work, len(input) * geometry.groups * math.prod(tiling.counts))
         return torch.from_numpy(output).to(input.dtype)
@@ -84,12 +85,10 @@ class Separable:
         size = math.ceil(height / down), WIDTH * math.ceil(width / across / WIDTH)
         return _Tiling(size, (down, math.ceil(width / size[1])), stride, zeros)
 
-    def _planes_shape(self, tiling: _Tiling) -> tuple[int, int, int]:
-        geometry = self._filters.geometry
+    def _plane_shape(self, tiling: _Tiling) -> Pair:
         rows, columns = (n + reach - 1 for n, reach in zip(tiling.size, self._reach, strict=True))
         # With an odd number of lines to a row, the rows of a strip fall in different cache sets.
-        pitch = _LINE * (math.ceil(columns / _LINE) | 1)
-        return geometry.in_channels // geometry.groups, rows, pitch
+        return rows, _LINE * (math.ceil(columns / _LINE) | 1)
 
     @cached_property
     def _reach(self) -> list[int]:
@@ -100,15 +99,15 @@ class Separable:
     @cached_property
     def _table(self) -> _Table:
         geometry, terms, bias = self._filters.geometry, self._terms, self._filters.bias
-        groups, order = geometry.groups, terms.source.argsort(stable=True)
-        inputs, outputs = geometry.in_channels // groups, geometry.out_channels // groups
-        places = terms.source % inputs, terms.target % outputs, terms.top, terms.left, self._lengths
+        order, outputs = terms.source.argsort(stable=True), geometry.out_channels // geometry.groups
+        places = terms.target % outputs, terms.top, terms.left, self._lengths
+        lead = terms.horizontal[:, :1]
         biases = torch.zeros(geometry.out_channels) if bias is None else bias.detach()
         return _Table(
-            torch.searchsorted(terms.source[order], inputs * torch.arange(groups + 1)).numpy(),
+            torch.searchsorted(terms.source[order], torch.arange(geometry.in_channels + 1)).numpy(),
             torch.stack(places, dim=1)[order].numpy(),
-            torch.stack([terms.vertical, terms.horizontal], dim=1)[order].numpy(),
-            biases.float().reshape(groups, outputs).contiguous().numpy(),
+            torch.stack([terms.vertical * lead, terms.horizontal / lead], dim=1)[order].numpy(),
+            biases.float().reshape(-1, outputs).contiguous().numpy(),
         )
 
 
@@ -117,7 +116,7 @@ def _convolve(
     images: Reals,
     table: _Table,
     tiling: _Tiling,
-    planes: Reals,
+    plane: Reals,
     sums: Reals,
     output: Reals,
     start: int,
@@ -125,49 +124,54 @@ def _convolve(
 ) -> None:
     """Do a range of tiles, which are numbered by image, group, row and column."""
     (rows, columns), (down, across) = tiling.size, tiling.counts
-    (groups, outputs), inputs = table.biases.shape, len(planes)
-    places, taps = table.places, table.taps
+    (groups, outputs), places, taps = table.biases.shape, table.places, table.taps
+    inputs, strips = images.shape[1] // groups, columns // WIDTH
     for tile in range(start, stop):
         image, group = divmod(tile // (down * across), groups)
         top, left = tile // across % down * rows, tile % across * columns
-        sources = images[image, group * inputs : (group + 1) * inputs]
-        targets = output[image, group * outputs : (group + 1) * outputs]
-        _stage(sources, top - tiling.zeros[0], left - tiling.zeros[1], planes)
-        for x in range(0, columns, WIDTH):
-            for target in range(outputs):
-                sums[target].fill(table.biases[group, target])
-            for t in range(table.first_terms[group], table.first_terms[group + 1]):
-                place = places[t, 0], places[t, 2], places[t, 3] + x
-                add_term(planes, place, taps, (t, places[t, 1], places[t, 4]), sums, rows)
-            _deliver(sums, top, left + x, tiling.stride, targets)
+        for target in range(outputs):
+            sums[target * strips : (target + 1) * strips].fill(table.biases[group, target])
+        plane.fill(0)
+        for source in range(group * inputs, (group + 1) * inputs):
+            first, last = table.first_terms[source], table.first_terms[source + 1]
+            if first < last:
+                _stage(images[image, source], top - tiling.zeros[0], left - tiling.zeros[1], plane)
+            for strip in range(strips):
+                for t in range(first, last):
+                    place = places[t, 1], places[t, 2] + strip * WIDTH
+                    term = t, places[t, 0] * strips + strip, places[t, 3]
+                    add_term(plane, place, taps, term, sums)
+        for target in range(outputs):
+            own = sums[target * strips : (target + 1) * strips]
+            _deliver(own, top, left, tiling.stride, output[image, group * outputs + target])
 
 
 @kernel
-def _stage(sources: Reals, top: int, left: int, planes: Reals) -> None:
-    """Copy what lies from (top, left) on, with zeros for whatever is outside the image."""
-    _, height, width = sources.shape
-    first, last = max(-left, 0), min(width - left, planes.shape[2])
-    # Unsigned, so that the loop has no test for a negative index and is vectorised.
-    to, start, count = np.uint64(first), np.uint64(left + first), np.uint64(max(last - first, 0))
-    planes.fill(0)
-    for y in range(max(-top, 0), min(height - top, planes.shape[1])):
-        for channel in range(len(planes)):
-            for x in range(count):
-                planes[channel, y, to + x] = sources[channel, top + y, start + x]
+def _stage(source: Reals, top: int, left: int, plane: Reals) -> None:
+    """Copy what lies from (top, left) on. Whatever is outside the image stays as it was."""
+    height, width = source.shape
+    first, last = max(-left, 0), min(width - left, plane.shape[1])
+    for y in range(max(-top, 0), min(height - top, len(plane)) if first < last else 0):
+        if source.strides[1] == source.itemsize:
+            start = top + y, left + first
+            scaled_copy(source, start, np.float32(1), plane, (y, first), last - first)
+        else:
+            for x in range(first, last):
+                plane[y, x] = source[top + y, left + x]
 
 
 @kernel
-def _deliver(sums: Reals, top: int, left: int, stride: Pair, targets: Reals) -> None:
-    """Write those of a strip's sums that lie on the stride's grid, within the output."""
-    (down, across), (_, height, width) = stride, targets.shape
-    first_row, last_row = -(-top // down), min(-(-(top + sums.shape[1]) // down), height)
-    first, last = -(-left // across), min(-(-(left + WIDTH) // across), width)
-    whole = last - first == WIDTH
-    for channel in range(len(sums)):
-        for y in range(first_row, last_row):
-            if whole:
-                start, to = (channel, y * down - top, 0), (channel, y, first)
-                scaled_copy(sums, start, np.float32(1), targets, to, WIDTH)
-            else:
-                for x in range(first, last):
-                    targets[channel, y, x] = sums[channel, y * down - top, x * across - left]
+def _deliver(sums: Reals, top: int, left: int, stride: Pair, target: Reals) -> None:
+    """Write those of a tile's (strip, y, x) sums that lie on the stride's grid, within `target`."""
+    (down, across), (height, width), (strips, rows, _) = stride, target.shape, sums.shape
+    first, last = -(-left // across), min(-(-(left + strips * WIDTH) // across), width)
+    for y in range(-(-top // down), min(-(-(top + rows) // down), height)):
+        row = y * down - top
+        if across == 1:
+            for x in range(first, last, WIDTH):
+                start = (x - left) // WIDTH, row, 0
+                scaled_copy(sums, start, np.float32(1), target, (y, x), min(WIDTH, last - x))
+        else:
+            for x in range(first, last):
+                strip, lane = divmod(x * across - left, WIDTH)
+                target[y, x] = sums[strip, row, lane]

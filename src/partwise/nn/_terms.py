@@ -1,13 +1,13 @@
 """The work that is left of some filters without their pruned components and negligible tails."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from partwise.nn._filters import Filters
 
-__all__ = ["Terms", "split_into_terms", "trimmed"]
+__all__ = ["Terms", "cut", "split_into_terms", "support"]
 
 # The share of a component's mass that may be lost at each of its four sides. This is 3.7 sigma,
 # and keeps the loss under that of rounding to half precision.
@@ -61,40 +61,26 @@ def split_into_terms(filters: Filters, span: int, alignment: int) -> Terms:
     square = torch.arange(len(component)) - (squares.cumsum(0) - squares)[component]
     top = top[component] + span * (square // across[component])
     left = left[component] + span * (square % across[component])
-    return Terms(
-        target[component],
-        source[component],
-        top,
-        left,
-        _cut(vertical[component], top, span),
-        _cut(horizontal[component], left, span),
+    vertical, horizontal = (
+        cut(vertical[component], top, span),
+        cut(horizontal[component], left, span),
     )
+    # Under a wide dilation, a square can fall between the taps.
+    used = vertical.any(dim=1) & horizontal.any(dim=1)
+    fields = target[component], source[component], top, left, vertical, horizontal
+    return Terms(*(field[used] for field in fields))
 
 
-def trimmed(terms: Terms) -> tuple[Terms, Tensor]:
-    """The terms moved up to where their taps start to matter, and how many taps each then needs."""
-    (top, bottom), (left, right) = _support(terms.vertical), _support(terms.horizontal)
-    span = terms.vertical.shape[1]
-    moved = replace(
-        terms,
-        top=terms.top + top,
-        left=terms.left + left,
-        vertical=_cut(terms.vertical, top, span),
-        horizontal=_cut(terms.horizontal, left, span),
-    )
-    return moved, torch.maximum(bottom - top, right - left) + 1
-
-
-def _support(taps: Tensor) -> tuple[Tensor, Tensor]:
-    """The first and the last tap of each row that matter."""
+def support(taps: Tensor, tail: Tensor | float) -> tuple[Tensor, Tensor]:
+    """The first and the last tap of each row, without a `tail` of its mass at each end."""
     mass = taps.abs().cumsum(dim=-1)
     share = mass / mass[:, -1:]
-    return (share <= _TAIL).sum(dim=-1), (share < 1 - _TAIL).sum(dim=-1)
+    return (share <= tail).sum(dim=-1), (share < 1 - tail).sum(dim=-1)
 
 
 def _cover(taps: Tensor, pair: Tensor, span: int, alignment: int) -> tuple[Tensor, Tensor]:
     """Where each row's taps start to matter, and how many spans reach to where they stop."""
-    first, last = _support(taps)
+    first, last = support(taps, _TAIL)
     start = first // alignment * alignment
     shared = _least_in_pair(start, pair)
     start = torch.where(-_least_in_pair(-last, pair) < shared + span, shared, start)
@@ -106,6 +92,6 @@ def _least_in_pair(values: Tensor, pair: Tensor) -> Tensor:
     return pairs.scatter_reduce(0, index, values, "amin", include_self=False)[index]
 
 
-def _cut(taps: Tensor, start: Tensor, span: int) -> Tensor:
+def cut(taps: Tensor, start: Tensor, span: int) -> Tensor:
     padded = torch.nn.functional.pad(taps, (0, span))
     return padded.gather(1, start[:, None] + torch.arange(span))

@@ -155,7 +155,9 @@ def _mix(
 
 
 @kernel
-def _correlate(first: Reals, second: Reals, out: Reals, block: Reals, start: int, stop: int) -> None:
+def _correlate(
+    first: Reals, second: Reals, out: Reals, block: Reals, start: int, stop: int
+) -> None:
     items = first.shape[1]
     for f in range(start, stop):
         for i in range(items):
