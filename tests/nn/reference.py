@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from hypothesis import strategies as st
 
 from partwise.nn import GaussianConv2d
 from partwise.nn._filters import Filters
@@ -31,6 +32,31 @@ GEOMETRIES = [
     {"kernel_size": 7, "padding": 3, "stride": 2},
     {"kernel_size": 5, "padding": 2, "stride": (3, 2), "dilation": 2, "padding_mode": "reflect"},
 ]
+
+
+@st.composite
+def convolutions(draw, groups=(1, 2, 3)):
+    """A random layer of any geometry, and a batch that it takes."""
+
+    def pair(least, most):
+        return draw(st.tuples(st.integers(least, most), st.integers(least, most)))
+
+    torch.manual_seed(draw(st.integers(0, 2**16)))
+    count = draw(st.sampled_from(groups))
+    layer = random_layer(
+        pair(1, 9),
+        channels=tuple(count * each for each in pair(1, 3)),
+        sigmas=(0.5, draw(st.sampled_from([0.6, 1.5, 4]))),
+        bias=draw(st.booleans()),
+        groups=count,
+        stride=pair(1, 3),
+        padding=pair(0, 6),
+        dilation=pair(1, 3),
+        padding_mode=draw(st.sampled_from(list(_NUMPY_PADDING))),
+    )
+    layer.weight.data[0, 0, 0] = 1
+    size = np.maximum(layer._geometry.extent, 7) + pair(0, 25)
+    return layer, torch.randn(draw(st.integers(1, 3)), layer.in_channels, *size)
 
 
 def describe(options):

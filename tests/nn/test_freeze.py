@@ -127,7 +127,9 @@ def on_cuda(*values):
     ("where", "options", "name"),
     [
         ("cpu", {"kernel_size": 3}, "dense"),
-        ("cpu", {"kernel_size": 31}, "fft"),
+        ("cpu", {"kernel_size": 9}, "separable"),
+        ("cpu", {"kernel_size": 31}, "separable"),
+        ("cpu", {"kernel_size": 31, "sigmas": (3, 6)}, "fft"),
         on_cuda({"kernel_size": 5}, "dense"),
         on_cuda({"kernel_size": 15}, "separable"),
         on_cuda({"kernel_size": 31}, "separable"),

@@ -42,8 +42,9 @@ def dense_cost(
     taps = min(rows, height) * min(columns, width)
     inputs, outputs = geometry.in_channels, geometry.out_channels // geometry.groups
     if device.type != "cuda":
-        lanes = 4 if geometry.groups == inputs > 1 else max(outputs, 16)
-        return 50 + pixels * taps * inputs * lanes * 25 * _PICOSECOND
+        lanes = 1.5 if geometry.groups == inputs > 1 else max(outputs, 16)
+        moved = pixels * (inputs + geometry.out_channels)
+        return 50 + (pixels * taps * inputs * lanes * 18 + moved * 600) * _PICOSECOND
     # cuDNN's matrix kernels take as long for few channels as for a whole tile of them.
     if geometry.groups > 1:
         per_tap = 0.25 * inputs
@@ -59,7 +60,7 @@ def fourier_cost(geometry: Geometry, batch: int, period: int, device: torch.devi
     transformed = batch * (geometry.in_channels + geometry.out_channels) * period
     spectrum = geometry.in_channels * geometry.out_channels // geometry.groups * period
     if device.type != "cuda":
-        return 150 + (7.5 * transformed + spectrum * (0.7 + 0.15 * batch)) * _NANOSECOND
+        return 150 + (5.8 * transformed + spectrum * (0.5 + 0.1 * batch)) * _NANOSECOND
     if geometry.groups == geometry.in_channels:
         return max(120, 15 * transformed * _PICOSECOND)
     return max(170, (20 * transformed + 4.5 * spectrum * max(batch / 32, 1)) * _PICOSECOND)
@@ -75,14 +76,14 @@ def spectral_cost(geometry: Geometry, batch: int, height: int, width: int) -> fl
     lanes = max(inputs, WIDTH) + max(outputs, WIDTH)
     transforms = batch * lanes * period * (rows + columns + 100)
     products = 2 * inputs * max(outputs, WIDTH) * period * (batch + 60)
-    return 2000 + (transforms + products) * 32 * _PICOSECOND
+    return 2000 + (transforms + products) * 26 * _PICOSECOND
 
 
 def separable_cost(lengths: torch.Tensor, strips: int, rows: int, moved: int) -> float:
     """For terms of these lengths, on `strips` vectors of `rows` rows, and `moved` elements."""
     # Two passes a row, and the horizontal one also on the rows that only the window reaches.
-    steps = float((rows * (2 * lengths + 1) + lengths * lengths + 30).sum())
-    return 40 + (strips * steps * 0.025 * WIDTH + moved * 0.5) * _NANOSECOND
+    steps = float((rows * (2 * lengths) + lengths * lengths + 30).sum())
+    return 90 + (strips * steps * 0.0175 * WIDTH + moved * 0.35) * _NANOSECOND
 
 
 def triton_cost(terms: Terms, tiles: int, moved: int, rescales: bool) -> float:

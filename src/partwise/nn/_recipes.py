@@ -50,7 +50,7 @@ class Recipe:
 
 RECIPES = {
     "cifar10": Recipe(32, 32, True, Settings(batch_size=100, iterations=5000)),
-    "pacman": Recipe(16, 48, False, Settings(batch_size=32, iterations=1000)),
+    "pacman": Recipe(16, 48, False, Settings(batch_size=32, iterations=500, shrinkage=3e-4)),
 }
 
 

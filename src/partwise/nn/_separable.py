@@ -12,7 +12,7 @@ from torch import Tensor
 from partwise._scratch import scratch
 from partwise._vectors import kernel
 from partwise._vectors.reals import WIDTH, Reals, scaled_copy
-from partwise._vectors.separable import SPAN, add_term
+from partwise._vectors.separable import SPAN, TWIN_SPAN, add_terms
 from partwise.nn._arrays import fresh
 from partwise.nn._costs import separable_cost
 from partwise.nn._filters import Filters
@@ -23,9 +23,11 @@ from partwise.nn._workers import share
 
 __all__ = ["Separable"]
 
-# The most outputs of a tile. Taller repeats fewer rows, until a strip of input outgrows the L1
-# cache. Narrower gives threads more tiles to share, and stages more columns twice.
-_TILE = (96, 64)
+# The most outputs of a tile. A taller one repeats fewer rows, until a strip of input outgrows the
+# L1 cache. A wider one stages fewer columns twice, until its sums outgrow the L2 cache.
+_TILE = (96, 128)
+# With fewer images than this, tiles are half as wide, so that threads have enough to share.
+_FEW_IMAGES = 4
 _LINE = 16  # float32 values in a cache line
 
 
@@ -56,7 +58,7 @@ class Separable:
 
     def cost(self, batch: int, height: int, width: int) -> float:
         geometry = self._filters.geometry
-        tiling = self._tiling(geometry.output_size(height, width), (0, 0))
+        tiling = self._tiling(batch, geometry.output_size(height, width), (0, 0))
         (rows, columns), tiles = tiling.size, batch * math.prod(tiling.counts)
         moved = math.prod(self._plane_shape(tiling)) * geometry.in_channels
         moved += geometry.out_channels * rows * columns
@@ -66,7 +68,7 @@ class Separable:
         geometry, table = self._filters.geometry, self._table
         size = geometry.output_size(*input.shape[2:])
         extended, zeros = geometry.extend(input.detach())
-        images, tiling = extended.float().numpy(force=True), self._tiling(size, zeros)
+        images, tiling = extended.float().numpy(force=True), self._tiling(len(input), size, zeros)
         output = fresh((len(input), geometry.out_channels, *size))
 
         def work(start: int, stop: int) -> None:
@@ -78,10 +80,11 @@ class Separable:
         share(work, len(input) * geometry.groups * math.prod(tiling.counts))
         return torch.from_numpy(output).to(input.dtype)
 
-    def _tiling(self, output_size: Pair, zeros: Pair) -> _Tiling:
+    def _tiling(self, batch: int, output_size: Pair, zeros: Pair) -> _Tiling:
         stride = self._filters.geometry.stride
         height, width = ((n - 1) * step + 1 for n, step in zip(output_size, stride, strict=True))
-        down, across = math.ceil(height / _TILE[0]), math.ceil(width / _TILE[1])
+        widest = _TILE[1] // 2 if batch < _FEW_IMAGES else _TILE[1]
+        down, across = math.ceil(height / _TILE[0]), math.ceil(width / widest)
         size = math.ceil(height / down), WIDTH * math.ceil(width / across / WIDTH)
         return _Tiling(size, (down, math.ceil(width / size[1])), stride, zeros)
 
@@ -99,8 +102,10 @@ class Separable:
     @cached_property
     def _table(self) -> _Table:
         geometry, terms, bias = self._filters.geometry, self._terms, self._filters.bias
-        order, outputs = terms.source.argsort(stable=True), geometry.out_channels // geometry.groups
+        outputs = geometry.out_channels // geometry.groups
         places = terms.target % outputs, terms.top, terms.left, self._lengths
+        # Terms of one length follow one another, which the branch predictor likes, and twins meet.
+        order = torch.from_numpy(np.lexsort([each.numpy() for each in (*places, terms.source)]))
         lead = terms.horizontal[:, :1]
         biases = torch.zeros(geometry.out_channels) if bias is None else bias.detach()
         return _Table(
@@ -137,10 +142,20 @@ def _convolve(
             if first < last:
                 _stage(images[image, source], top - tiling.zeros[0], left - tiling.zeros[1], plane)
             for strip in range(strips):
-                for t in range(first, last):
-                    place = places[t, 1], places[t, 2] + strip * WIDTH
-                    term = t, places[t, 0] * strips + strip, places[t, 3]
-                    add_term(plane, place, taps, term, sums)
+                t = first
+                while t < last:
+                    top_tap, left_tap, length = places[t, 1], places[t, 2], places[t, 3]
+                    u = min(t + 1, last - 1)
+                    alike = (places[u, 1], places[u, 2], places[u, 3]) == (
+                        top_tap,
+                        left_tap,
+                        length,
+                    )
+                    count = 1 + u - t if alike and length <= TWIN_SPAN else 1
+                    targets = places[t, 0] * strips + strip, places[u, 0] * strips + strip
+                    place = top_tap, left_tap + strip * WIDTH
+                    add_terms(plane, place, taps, (t, length, count), sums, targets)
+                    t += count
         for target in range(outputs):
             own = sums[target * strips : (target + 1) * strips]
             _deliver(own, top, left, tiling.stride, output[image, group * outputs + target])

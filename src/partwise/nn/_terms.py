@@ -7,7 +7,7 @@ from torch import Tensor
 
 from partwise.nn._filters import Filters
 
-__all__ = ["Terms", "cut", "split_into_terms", "support"]
+__all__ = ["Terms", "cut", "mass_within", "split_into_terms", "support"]
 
 # The share of a component's mass that may be lost at each of its four sides. This is 3.7 sigma,
 # and keeps the loss under that of rounding to half precision.
@@ -56,6 +56,8 @@ def split_into_terms(filters: Filters, span: int, alignment: int) -> Terms:
     pair = target * live.shape[1] + member
     top, down = _cover(vertical, pair, span, 1)
     left, across = _cover(horizontal, pair, span, alignment)
+    vertical = mass_within(vertical, top, span * down)
+    horizontal = mass_within(horizontal, left, span * across)
     squares = down * across
     component = torch.repeat_interleave(squares)
     square = torch.arange(len(component)) - (squares.cumsum(0) - squares)[component]
@@ -76,6 +78,16 @@ def support(taps: Tensor, tail: Tensor | float) -> tuple[Tensor, Tensor]:
     mass = taps.abs().cumsum(dim=-1)
     share = mass / mass[:, -1:]
     return (share <= tail).sum(dim=-1), (share < 1 - tail).sum(dim=-1)
+
+
+def mass_within(taps: Tensor, start: Tensor, length: Tensor) -> Tensor:
+    """Only `length` taps of each row from `start` on, scaled to the whole row's sum.
+
+    So what is lost with the tails does not show on flat input, however bright.
+    """
+    position = torch.arange(taps.shape[1]) - start.unsqueeze(1)
+    kept = taps * ((position >= 0) & (position < length.unsqueeze(1)))
+    return kept * (taps.sum(dim=1, keepdim=True) / kept.sum(dim=1, keepdim=True))
 
 
 def _cover(taps: Tensor, pair: Tensor, span: int, alignment: int) -> tuple[Tensor, Tensor]:

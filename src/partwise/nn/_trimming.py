@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from partwise.nn._terms import Terms, cut, support
+from partwise.nn._terms import Terms, cut, mass_within, support
 
 __all__ = ["trimmed"]
 
@@ -17,19 +17,16 @@ _LARGEST_TAIL = 1e-3
 
 
 def trimmed(terms: Terms) -> tuple[Terms, Tensor]:
-    """The terms, each moved to where its taps start to matter, and how many it then has a side.
-
-    The taps that stay make up the mass of the tails, so flat input loses nothing.
-    """
+    """The terms, each moved to where its taps start to matter, and how many it then has a side."""
     tail = _tails(terms).unsqueeze(1)
     (top, bottom), (left, right) = support(terms.vertical, tail), support(terms.horizontal, tail)
-    lengths = torch.maximum(bottom - top, right - left) + 1
+    lengths, span = torch.maximum(bottom - top, right - left) + 1, terms.vertical.shape[1]
     moved = replace(
         terms,
         top=terms.top + top,
         left=terms.left + left,
-        vertical=_shortened(terms.vertical, top, lengths),
-        horizontal=_shortened(terms.horizontal, left, lengths),
+        vertical=cut(mass_within(terms.vertical, top, lengths), top, span),
+        horizontal=cut(mass_within(terms.horizontal, left, lengths), left, span),
     )
     return moved, lengths
 
@@ -38,9 +35,3 @@ def _tails(terms: Terms) -> Tensor:
     energy = (terms.vertical.double().norm(dim=1) * terms.horizontal.double().norm(dim=1)) ** 2
     typical = terms.target.bincount(energy)[terms.target] / terms.target.bincount()[terms.target]
     return (_TAIL * (typical / energy).sqrt()).clamp(max=_LARGEST_TAIL)
-
-
-def _shortened(taps: Tensor, start: Tensor, lengths: Tensor) -> Tensor:
-    span = taps.shape[1]
-    kept = cut(taps, start, span) * (torch.arange(span) < lengths.unsqueeze(1))
-    return kept * (taps.sum(dim=1, keepdim=True) / kept.sum(dim=1, keepdim=True))
