@@ -1,6 +1,5 @@
 """`partwise net`."""
 
-import json
 import os
 import socket
 import subprocess

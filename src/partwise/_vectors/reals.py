@@ -20,7 +20,7 @@ Reals = NDArray[np.float32]
 
 def _register_lanes() -> int:
     # The same features key Numba's disk cache, so code of another width is never loaded.
-    chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
+    chosen = config.CPU_FEATURES
     features = (get_host_cpu_features() if chosen is None else chosen).split(",")
     return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
 

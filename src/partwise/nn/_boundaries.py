@@ -1,6 +1,6 @@
 """The boundary between a reconstruction's positive and negative mass, as a minimum cut.
 
-With both maps over their largest value, and b = positive - negative, a labelling of the pixels costs
+With both maps over their largest value, and b = positive - negative, a labelling of pixels costs
 
     the negative mass of those labelled positive, and the positive mass of the rest,
     plus ((b(p) + b(q)) / 2)^2 for all neighbours p and q with different labels.

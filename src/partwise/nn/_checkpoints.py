@@ -1,4 +1,4 @@
-"""The state of a run between two iterations, kept so that a killed run ends as if it had not been."""
+"""A run's state between two iterations, from which it goes on to the same result."""
 
 import time
 from dataclasses import dataclass, field

@@ -79,7 +79,7 @@ def score(network: nn.Sequential, examples: Examples) -> tuple[Tensor, Tensor]:
 
 
 def census(network: nn.Module) -> tuple[int, list[int]]:
-    """The count of parameters, and of each Gaussian layer's components. Pruned ones are in neither."""
+    """Count the parameters, and each Gaussian layer's components, without the pruned ones."""
     layers = [module for module in network.modules() if isinstance(module, GaussianConv2d)]
     components = [int(layer.weight.count_nonzero()) for layer in layers]
     pruned = sum(layer.weight.numel() for layer in layers) - sum(components)

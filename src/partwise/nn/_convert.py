@@ -18,7 +18,7 @@ __all__ = ["Conversion", "convert"]
 
 # Each component starts as the best of these spreads, on the best tap.
 _TRIED_SIGMAS = (0.5, 1.0, 2.0, 4.0)
-# Adam's steps and first rate, in pixels and in lengths of a filter. More steps gain under 1%.
+# Adam's steps and first rate, in pixels and in lengths of a filter. More steps fit closer.
 _STEPS, _RATE = 200, 0.1
 # Keeps two components that coincide from taking huge weights of opposite signs.
 _RIDGE = 1e-6
@@ -27,7 +27,7 @@ _TAPS_AT_ONCE = 2**23
 
 
 class Conversion(NamedTuple):
-    """`errors` has each converted layer's |fitted - dense| / |dense|, by its name in the network."""
+    """`errors` has each converted layer's |fitted - dense| / |dense|, by the layer's name."""
 
     network: nn.Module
     errors: dict[str, float]

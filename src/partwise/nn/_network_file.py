@@ -57,7 +57,7 @@ def load(path: str | os.PathLike[str]) -> Classifier:
 
 
 def save(network: Classifier, path: Path) -> None:
-    layers, tensors = [], {}
+    layers, tensors = [], Tensors()
     for number, layer in enumerate(network):
         kind, arguments, own = _described(layer)
         layers.append({"kind": kind, "arguments": arguments})

@@ -71,7 +71,7 @@ def runtime_error(network: Classifier, model: bytes) -> float | None:
     Raises `PartwiseError` if that is more than rounding explains.
     """
     try:
-        import onnxruntime
+        import onnxruntime  # type: ignore[import-untyped]
     except ImportError:
         return None
     images = torch.rand(3, *network.input_shape, generator=torch.Generator().manual_seed(0))

@@ -25,6 +25,10 @@ _LEFT, _TOP, _EDGE = 90, 74, 12  # margins, for the labels and the title
 _LARGEST_TILE = 140
 _SIGNED = "RdBu_r"
 _POSITIVE, _NEGATIVE = (0.45, 0.0, 0.05), (0.0, 0.12, 0.4)
+# Filters use only the paler part of the colour scale, so that the circles show on them.
+_HEADROOM = 1.7
+# Boundaries are scaled to their strongest, unless that is under this share of the peak a pixel.
+_FAINT_SLOPE = 0.01
 _FEATURES_A_ROW = 8
 # The samples along a reconstruction's side, about. More are smoother, and make the cut slower.
 _SAMPLES = 64
@@ -40,7 +44,7 @@ def filters_picture(layer: GaussianConv2d | nn.Conv2d, title: str) -> bytes:
     peaks = np.abs(kernel).max(axis=(1, 2, 3), keepdims=True)
     mosaic = _mosaic((kernel / np.maximum(peaks, 1e-30)).swapaxes(0, 1), 1)
     figure, axes = _sheet(mosaic.shape, features, title)
-    axes.imshow(mosaic, cmap=_SIGNED, vmin=-1.15, vmax=1.15, interpolation="nearest")
+    axes.imshow(mosaic, cmap=_SIGNED, vmin=-_HEADROOM, vmax=_HEADROOM, interpolation="nearest")
     axes.set_xticks(np.arange(features) * (width + 1) + (width - 1) / 2, map(str, range(features)))
     axes.set_yticks(np.arange(inputs) * (height + 1) + (height - 1) / 2, map(str, range(inputs)))
     axes.set(xlabel="feature", ylabel="input")
@@ -59,9 +63,13 @@ def _draw_components(axes: Any, layer: GaussianConv2d) -> None:
     strength = np.abs(weight[live]) / np.abs(weight).max(axis=(1, 2))[feature]
     hues = np.where(weight[live][:, None] > 0, _POSITIVE, _NEGATIVE)
     colours = np.column_stack([hues, 0.25 + 0.75 * strength])
-    place = {"units": "xy", "offsets": centres[:, ::-1], "offset_transform": axes.transData}
+    place: dict[str, Any] = {
+        "units": "xy",
+        "offsets": centres[:, ::-1],
+        "offset_transform": axes.transData,
+    }
     for diameter, face in ((2 * sigma[live], "none"), (0.4, colours)):
-        style = {"facecolors": face, "edgecolors": colours, "linewidths": 0.6}
+        style: dict[str, Any] = {"facecolors": face, "edgecolors": colours, "linewidths": 0.6}
         axes.add_collection(EllipseCollection(diameter, diameter, 0, **place, **style), False)
 
 
@@ -75,8 +83,7 @@ def reconstructions_picture(way: Lineage, title: str) -> bytes:
         row, column = divmod(feature, columns)
         blobs, boundaries = reconstruction(way, feature, zoom)
         peak = max(np.abs(blobs).max(), 1e-300)
-        # A faint cut stays faint: the steepest edge of a blob falls by about half its peak a pixel.
-        tiles[0, 2 * row, column] = boundaries / max(boundaries.max(), 0.1 * peak / zoom)
+        tiles[0, 2 * row, column] = boundaries / max(boundaries.max(), _FAINT_SLOPE * peak / zoom)
         tiles[1, 2 * row + 1, column] = blobs / peak
     gap = max(width // 12, 1)
     edges, blobs = (_mosaic(each, gap) for each in tiles)
@@ -107,7 +114,7 @@ def curves_picture(curves: Curves) -> bytes:
                 points[:, 0], points[:, column], ".-" if len(points) <= 20 else "-", label=label
             )
         axes.set(xlabel="iteration", ylabel=name, ylim=(0, 1.02 if name == "accuracy" else None))
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         axes.grid(alpha=0.3)
         axes.legend()
     return _png(figure)

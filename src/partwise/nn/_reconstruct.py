@@ -1,6 +1,6 @@
 """Mean reconstruction: what a feature looks for, from the model alone.
 
-A path from the feature down to the pixels takes one component in each layer, and ends in a Gaussian:
+A path from the feature down to the pixels takes one component a layer, and ends in a Gaussian:
 
     offset   = sum_l step_l mean_l          step_l is the product of the strides below layer l
     variance = sum_l (step_l sigma_l)^2
@@ -12,7 +12,7 @@ transforms multiply, and so the sum over paths is one pass down the layers at ea
 
 import math
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,7 +76,7 @@ def reconstruction(way: Lineage, feature: int, zoom: int) -> Reconstruction:
 
 class _Axis(NamedTuple):
     frequencies: Map
-    inverse: NDArray[np.complex128]  # (samples, frequencies)
+    inverse: NDArray[Any]  # (samples, frequencies)
 
 
 def _axis(way: Lineage, axis: int, zoom: int) -> _Axis:
@@ -89,7 +89,7 @@ def _axis(way: Lineage, axis: int, zoom: int) -> _Axis:
     # A spread far beyond the field is all but zero within it, wrapped round or not.
     period = way.field[axis] + _DEVIATIONS * min(widest, 2 * way.field[axis])
     last = math.ceil(_DEVIATIONS / narrowest * period / (2 * np.pi))
-    frequencies = 2 * np.pi / period * np.arange(-last, last + 1)
+    frequencies = 2 * np.pi / period * np.arange(-last, last + 1, dtype=np.float64)
     positions = (np.arange(way.field[axis] * zoom) + 0.5) / zoom - way.field[axis] / 2
     return _Axis(frequencies, np.exp(1j * np.outer(positions, frequencies)) / period)
 

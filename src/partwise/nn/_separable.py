@@ -1,4 +1,4 @@
-"""Separable inference on the CPU: each term is two 1-D passes over a tile that stays in the cache."""
+"""Separable inference on the CPU: each term is two 1-D passes over a tile in the cache."""
 
 import math
 from functools import cached_property

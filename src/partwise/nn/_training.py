@@ -141,7 +141,7 @@ def _update(run: Run, settings: Settings, warmth: float) -> None:
     if settings.shrinkage:
         for layer in run.network.modules():
             if isinstance(layer, GaussianConv2d):
-                layer.weight -= warmth * settings.shrinkage * layer.weight.sign()
+                layer.weight.sub_(warmth * settings.shrinkage * layer.weight.sign())
 
 
 def _take_stock(network: Classifier, curves: Curves, validation: Examples | None, last: int) -> str:
