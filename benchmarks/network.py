@@ -1,4 +1,4 @@
-"""The results of Tabernik et al.: each recipe against its dense twin, and before and after pruning.
+"""Each recipe against its dense twin, with the one pruned and the other converted.
 
 python -m benchmarks.network DATA WORK [cifar10] [eth80]
 
@@ -16,9 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring import table
+from partwise.nn import convert, load
+from partwise.nn._network_file import save
 
 # The recipe and the seeds of each set.
-RUNS = {"cifar10": ("cifar10", [0]), "eth80": ("pacman", [0, 1, 2])}
+RUNS = {"cifar10": ("cifar10", [0, 1]), "eth80": ("pacman", [0, 1, 2])}
 
 
 def net(*arguments: object) -> str:
@@ -28,13 +30,17 @@ def net(*arguments: object) -> str:
 
 def scores(data: Path, work: Path, seed: int) -> dict[str, dict[str, Any]]:
     files = {
-        kind: work / f"{data.name}-{seed}-{kind}.net" for kind in ("dense", "gaussian", "pruned")
+        kind: work / f"{data.name}-{seed}-{kind}.net"
+        for kind in ("dense", "gaussian", "pruned", "converted")
     }
     for kind, flags in (("gaussian", []), ("dense", ["--dense"])):
         if not files[kind].exists():
             recipe = RUNS[data.name][0]
             net("train", data, "--recipe", recipe, "--seed", seed, "-o", files[kind], *flags)
     net("prune", files["gaussian"], "-o", files["pruned"])
+    converted, errors = convert(load(files["dense"]), components=3)
+    save(converted, files["converted"])
+    print(f"{files['converted'].name}: errors of {errors}", file=sys.stderr)
     return {
         kind: {**json.loads(net("evaluate", file, data, "--json")), "bytes": file.stat().st_size}
         for kind, file in files.items()

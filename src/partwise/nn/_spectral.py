@@ -24,13 +24,17 @@ from partwise.nn._waves import Bases, basis, correlate, from_waves, mix, to_wave
 
 __all__ = ["convolve", "spectral_convolution", "suits"]
 
+# Values. Waves up to this size reuse a buffer, which saves page faults and is never given back.
+_LARGEST_SCRATCH = 2**24
+
 
 def convolve(geometry: Geometry, input: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
     """What an `nn.Conv2d` computes, through waves where that is clearly faster."""
     if suits(geometry, input, kernel, bias):
         size = len(input), input.shape[2], input.shape[3]
         if spectral_cost(geometry, *size) < dense_cost(geometry, *size, input.device, input.dtype):
-            return spectral_convolution(geometry, input, kernel, bias)
+            channels_last = input.stride(1) == 1 < input.stride(3)
+            return spectral_convolution(geometry, input, kernel, bias, channels_last)
     return geometry.convolve(input, kernel, bias)
 
 
@@ -47,12 +51,18 @@ def suits(geometry: Geometry, input: Tensor, kernel: Tensor, bias: Tensor | None
 
 
 def spectral_convolution(
-    geometry: Geometry, input: Tensor, kernel: Tensor, bias: Tensor | None
+    geometry: Geometry,
+    input: Tensor,
+    kernel: Tensor,
+    bias: Tensor | None,
+    channels_last: bool = True,
 ) -> Tensor:
-    """`geometry.convolve`, for arguments that `suits` accepts."""
+    """`geometry.convolve`, for arguments that `suits` accepts. Channels last saves copies."""
     extended, zeros = geometry.extend(input)
     size = geometry.output_size(*input.shape[2:])
-    return _Convolution.apply(extended, kernel, bias, _Sampling(geometry, zeros, size))
+    return _Convolution.apply(
+        extended, kernel, bias, _Sampling(geometry, zeros, size, channels_last)
+    )
 
 
 class _Sampling(NamedTuple):
@@ -61,6 +71,7 @@ class _Sampling(NamedTuple):
     geometry: Geometry
     zeros: Pair
     output_size: Pair
+    channels_last: bool
 
     def bases(self, input_size: tuple[int, ...]) -> tuple[Bases, Bases, Bases]:
         """Those of the input, the filters and the output."""
@@ -93,11 +104,11 @@ class _Convolution(torch.autograd.Function):
         spectrum = _transformed(kernel.transpose(0, 1), filters, "filters")
         mixed = mix(waves, spectrum, True, _room("mixed", inputs, batch, channels))
         kept = torch.from_numpy(waves) if ctx.needs_input_grad[1] else None
-        ctx.sampling, ctx.channels_last = sampling, input.stride(1) == 1 < input.stride(3)
+        ctx.sampling = sampling
         ctx.save_for_backward(input, kernel, kept)
         ctx.save_for_forward(input, kernel)
         offsets = None if bias is None else bias.detach().numpy()
-        return as_tensor(_restored(mixed, outputs, offsets), ctx.channels_last)
+        return as_tensor(_restored(mixed, outputs, offsets), sampling.channels_last)
 
     @staticmethod
     def backward(ctx: Any, *errors: Tensor) -> tuple[Tensor | None, ...]:
@@ -114,7 +125,7 @@ class _Convolution(torch.autograd.Function):
         if wants_input:
             room = _room("mixed", inputs, len(input), input.shape[1])
             mixed = mix(error_waves, _transformed(kernel, filters, "filters"), False, room)
-            input_gradient = as_tensor(_restored(mixed, inputs), ctx.channels_last)
+            input_gradient = as_tensor(_restored(mixed, inputs), ctx.sampling.channels_last)
         if wants_kernel:
             room = _room("filters", inputs, kernel.shape[1], len(kernel))
             spectrum = correlate(waves.numpy(), error_waves, room)
@@ -131,7 +142,9 @@ class _Convolution(torch.autograd.Function):
 def _room(name: str | None, bases: Bases, items: int, channels: int) -> Reals:
     """For waves. With a name they last until it is next used, and without one for good."""
     shape = len(bases[0]) * len(bases[1]) // 2, items, 2 * channels
-    return fresh(shape) if name is None else scratch(f"spectral.{name}", shape, np.float32)
+    if name is None or math.prod(shape) > _LARGEST_SCRATCH:
+        return fresh(shape)
+    return scratch(f"spectral.{name}", shape, np.float32)
 
 
 def _transformed(tensor: Tensor, bases: Bases, name: str | None) -> Reals:
