@@ -25,9 +25,10 @@ __all__ = ["Separable"]
 
 # The most outputs of a tile. A taller one repeats fewer rows, until a strip of input outgrows the
 # L1 cache. A wider one stages fewer columns twice, until its sums outgrow the L2 cache.
-_TILE = (96, 128)
-# With fewer images than this, tiles are half as wide, so that threads have enough to share.
-_FEW_IMAGES = 4
+_TILE = (96, 64)
+# In a small window, staging is more of the time. Tiles are then twice as wide, if there are this
+# many images to keep the threads busy.
+_SMALL_REACH, _MANY_IMAGES = 9, 4
 _LINE = 16  # float32 values in a cache line
 
 
@@ -83,7 +84,7 @@ class Separable:
     def _tiling(self, batch: int, output_size: Pair, zeros: Pair) -> _Tiling:
         stride = self._filters.geometry.stride
         height, width = ((n - 1) * step + 1 for n, step in zip(output_size, stride, strict=True))
-        widest = _TILE[1] // 2 if batch < _FEW_IMAGES else _TILE[1]
+        widest = _TILE[1] * (2 if batch >= _MANY_IMAGES and max(self._reach) <= _SMALL_REACH else 1)
         down, across = math.ceil(height / _TILE[0]), math.ceil(width / widest)
         size = math.ceil(height / down), WIDTH * math.ceil(width / across / WIDTH)
         return _Tiling(size, (down, math.ceil(width / size[1])), stride, zeros)
