@@ -7,7 +7,7 @@ from torch import Tensor
 
 from partwise.nn._filters import Filters
 
-__all__ = ["Terms", "split_into_terms"]
+__all__ = ["Terms", "cut", "mass_within", "split_into_terms", "support"]
 
 # The share of a component's mass that may be lost at each of its four sides. This is 3.7 sigma,
 # and keeps the loss under that of rounding to half precision.
@@ -56,27 +56,44 @@ def split_into_terms(filters: Filters, span: int, alignment: int) -> Terms:
     pair = target * live.shape[1] + member
     top, down = _cover(vertical, pair, span, 1)
     left, across = _cover(horizontal, pair, span, alignment)
+    vertical = mass_within(vertical, top, span * down)
+    horizontal = mass_within(horizontal, left, span * across)
     squares = down * across
     component = torch.repeat_interleave(squares)
     square = torch.arange(len(component)) - (squares.cumsum(0) - squares)[component]
     top = top[component] + span * (square // across[component])
     left = left[component] + span * (square % across[component])
-    return Terms(
-        target[component],
-        source[component],
-        top,
-        left,
-        _cut(vertical[component], top, span),
-        _cut(horizontal[component], left, span),
+    vertical, horizontal = (
+        cut(vertical[component], top, span),
+        cut(horizontal[component], left, span),
     )
+    # Under a wide dilation, a square can fall between the taps.
+    used = vertical.any(dim=1) & horizontal.any(dim=1)
+    fields = target[component], source[component], top, left, vertical, horizontal
+    return Terms(*(field[used] for field in fields))
+
+
+def support(taps: Tensor, tail: Tensor | float) -> tuple[Tensor, Tensor]:
+    """The first and the last tap of each row, without a `tail` of its mass at each end."""
+    mass = taps.abs().cumsum(dim=-1)
+    share = mass / mass[:, -1:]
+    return (share <= tail).sum(dim=-1), (share < 1 - tail).sum(dim=-1)
+
+
+def mass_within(taps: Tensor, start: Tensor, length: Tensor) -> Tensor:
+    """Only `length` taps of each row from `start` on, scaled to the whole row's sum.
+
+    So what is lost with the tails does not show on flat input, however bright.
+    """
+    position = torch.arange(taps.shape[1]) - start.unsqueeze(1)
+    kept = taps * ((position >= 0) & (position < length.unsqueeze(1)))
+    return kept * (taps.sum(dim=1, keepdim=True) / kept.sum(dim=1, keepdim=True))
 
 
 def _cover(taps: Tensor, pair: Tensor, span: int, alignment: int) -> tuple[Tensor, Tensor]:
     """Where each row's taps start to matter, and how many spans reach to where they stop."""
-    mass = taps.abs().cumsum(dim=-1)
-    share = mass / mass[:, -1:]
-    start = (share <= _TAIL).sum(dim=-1) // alignment * alignment
-    last = (share < 1 - _TAIL).sum(dim=-1)
+    first, last = support(taps, _TAIL)
+    start = first // alignment * alignment
     shared = _least_in_pair(start, pair)
     start = torch.where(-_least_in_pair(-last, pair) < shared + span, shared, start)
     return start, (last - start) // span + 1
@@ -87,6 +104,6 @@ def _least_in_pair(values: Tensor, pair: Tensor) -> Tensor:
     return pairs.scatter_reduce(0, index, values, "amin", include_self=False)[index]
 
 
-def _cut(taps: Tensor, start: Tensor, span: int) -> Tensor:
+def cut(taps: Tensor, start: Tensor, span: int) -> Tensor:
     padded = torch.nn.functional.pad(taps, (0, span))
     return padded.gather(1, start[:, None] + torch.arange(span))
