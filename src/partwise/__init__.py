@@ -3,6 +3,7 @@
 from partwise._api import Model, learn, load
 from partwise._errors import PartwiseError
 from partwise._inference.parses import Parse
+from partwise._io.images import read_pages
 from partwise._results import Classification, Detection, Detections
 from partwise._threads import set_num_threads
 
@@ -15,5 +16,6 @@ __all__ = [
     "PartwiseError",
     "learn",
     "load",
+    "read_pages",
     "set_num_threads",
 ]

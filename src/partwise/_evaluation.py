@@ -16,11 +16,22 @@ from partwise._io.coco import Annotation
 Ranked = tuple[Boxes, NDArray[np.floating], Sequence[str]]  # xyxy, scores, labels
 
 
+class Judged(NamedTuple):
+    """A detection, or with a score of zero a true box that no detection matches."""
+
+    image: int
+    label: str
+    xywh: tuple[float, ...]
+    score: float
+    truth: tuple[float, ...] | None  # the true box that it matches
+
+
 class Evaluation(NamedTuple):
     per_class: dict[str, float]  # AP50 of each class that has true boxes
     scores: NDArray[np.float64]  # of all detections, falling
     correct: NDArray[np.bool_]
     instances: int
+    judged: Sequence[Judged] = ()  # falling in score
 
     @property
     def ap50(self) -> float:
@@ -60,20 +71,30 @@ def evaluate(
         evaluator.evaluate()
         evaluator.accumulate()
     means = evaluator.eval["precision"][0, :, :, 0, 0].mean(axis=0)
-    outcomes = [
-        (score, match > 0)
-        for each in filter(None, evaluator.evalImgs)
-        for score, match, ignored in zip(
-            each["dtScores"], each["dtMatches"][0], each["dtIgnore"][0], strict=True
-        )
-        if not ignored
-    ]
-    scores, correct = np.array(sorted(outcomes, key=lambda each: -each[0])).reshape(-1, 2).T
+
+    def judge(entry: dict[str, Any], match: dict[str, Any] | None) -> Judged:
+        place = entry["image_id"], labels[entry["category_id"]], tuple(entry["bbox"])
+        return Judged(*place, entry.get("score", 0.0), tuple(match["bbox"]) if match else None)
+
+    judged, unmatched = [], []
+    for each in filter(None, evaluator.evalImgs):
+        for number, match, ignored in zip(
+            each["dtIds"], each["dtMatches"][0], each["dtIgnore"][0], strict=True
+        ):
+            if not ignored:
+                judged.append(judge(detected[number - 1], true[int(match) - 1] if match else None))
+        for number, match, ignored in zip(
+            each["gtIds"], each["gtMatches"][0], each["gtIgnore"], strict=True
+        ):
+            if not (ignored or match):
+                unmatched.append(judge(true[number - 1], true[number - 1]))
+    judged.sort(key=lambda each: -each.score)
     return Evaluation(
         {label: float(mean) for label, mean in zip(labels, means, strict=True) if mean >= 0},
-        scores,
-        correct.astype(bool),
+        np.array([each.score for each in judged], float),
+        np.array([each.truth is not None for each in judged], bool),
         sum(not each["iscrowd"] for each in true),
+        [*judged, *unmatched],
     )
 
 

@@ -9,6 +9,7 @@ from partwise._model.poses import HALF_TURN, MAX_SCALE
 DEFAULT_THRESHOLD = 0.5
 # The margin on the examples' range of sizes. Wider finds more, and takes longer.
 DEFAULT_SCALES = (0.8, 1.25)
+MAX_DPI = 10_000
 
 
 def checked_threshold(threshold: Any) -> float:
@@ -39,6 +40,12 @@ def checked_rotation(degrees: Any) -> float:
             f"rotate must be from 0 to 180 degrees each way (180 is any angle), not {degrees!r}"
         )
     return float(degrees)
+
+
+def checked_dpi(dpi: Any) -> float | None:
+    if dpi is not None and not (isinstance(dpi, Real) and 1 <= float(dpi) <= MAX_DPI):
+        raise PartwiseError(f"dpi must be from 1 to {MAX_DPI:,}, not {dpi!r}")
+    return None if dpi is None else float(dpi)
 
 
 def checked_size(size: Any) -> tuple[int, int]:

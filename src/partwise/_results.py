@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from partwise._boxes import corners_of, enclosing
 from partwise._inference.found import Found, clipped
 from partwise._inference.parses import Forest, Parse
+from partwise._optional import imported
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,7 @@ class Detections:
     mirrored: NDArray[np.bool_]
     corners: NDArray[np.float64]
     _roots: list[tuple[Forest, int]] = field(repr=False)
+    _class_numbers: NDArray[np.integer] = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -75,6 +78,33 @@ class Detections:
 
     def __iter__(self) -> Iterator[Detection]:
         return map(self.__getitem__, range(len(self)))
+
+    def to_pandas(self) -> Any:
+        """A `pandas.DataFrame`, with a row for each detection.
+
+        Its columns are `label`, `confidence`, `left`, `top`, `right`, `bottom`, `angle`, `scale`
+        and `mirrored`.
+        """
+        pandas = imported("pandas", "to_pandas")
+        columns = {"label": pandas.Series(self.labels, dtype=str), "confidence": self.confidence}
+        columns |= dict(zip(("left", "top", "right", "bottom"), self.xyxy.T, strict=True))
+        return pandas.DataFrame(columns | self._pose())
+
+    def to_supervision(self) -> Any:
+        """A `supervision.Detections`, whose `class_id` is the label's place in `Model.labels`.
+
+        Its `data` has `class_name`, `angle`, `scale` and `mirrored`, and `corners` as `xyxyxyxy`.
+        """
+        data = {"class_name": np.array(self.labels, str), "xyxyxyxy": self.corners.copy()}
+        return imported("supervision", "to_supervision").Detections(
+            xyxy=self.xyxy.copy(),
+            confidence=self.confidence.copy(),
+            class_id=self._class_numbers.astype(int),
+            data=data | self._pose(),
+        )
+
+    def _pose(self) -> dict[str, NDArray[Any]]:
+        return {name: getattr(self, name).copy() for name in ("angle", "scale", "mirrored")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,4 +146,5 @@ def detections(
         mirrored=found.mirrored[:count],
         corners=corners,
         _roots=found.roots[:count],
+        _class_numbers=found.label[:count],
     )

@@ -92,3 +92,11 @@ def test_a_box_outside_its_image_is_named(tmp_path):
     (tmp_path / "boxes.json").write_text(json.dumps(data))
     with pytest.raises(PartwiseError, match=r"\[50, 5, 10, 10\] of .*page\.png lies outside"):
         partwise.learn(tmp_path / "boxes.json")
+
+
+def test_linked_folders_are_followed_once(tmp_path):
+    put(tmp_path, "scans/1.png", "elsewhere/2.png", "scans/@eaDir/1.png")
+    (tmp_path / "scans" / "more").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to(tmp_path / "scans")
+    images = read_batch([tmp_path / "scans"]).images
+    assert [image.path.name for image in images] == ["1.png", "2.png"]

@@ -64,7 +64,7 @@ def test_archives_hidden_files_and_folders_beside_the_files_do_no_harm(folder):
         (TWO_IMAGES[:10], "is truncated"),
         (TWO_IMAGES[:-1], "is truncated: its header promises 12 bytes of images, and it has 11"),
         (TWO_IMAGES + b"\n", "is too long"),
-        (TWO_IMAGES[:4] + b"\xff" * 12, "is truncated"),
+        (TWO_IMAGES[:4] + b"\xff" * 12, f"has {(2**32 - 1) ** 3:,} pixels, more than the limit"),
         (TWO_IMAGES[:4] + bytes(12), "has no images"),
         (b"<html>Not found</html>", "is not an IDX file"),
         (TWO_LABELS, "does not hold images"),
@@ -83,7 +83,7 @@ def test_an_archive_that_is_cut_or_altered_anywhere_is_refused(folder):
     altered = [packed[:i] + bytes([packed[i] ^ 0x55]) + packed[i + 1 :] for i in (2, 12, 20, -6)]
     for data in [*(packed[:length] for length in range(len(packed))), *altered]:
         (folder / IMAGES).write_bytes(data)
-        with pytest.raises(PartwiseError, match=f"{IMAGES} is (truncated|damaged)"):
+        with pytest.raises(PartwiseError, match=f"{IMAGES} is (truncated|damaged|not an IDX file)"):
             labelled_pages(folder)
 
 

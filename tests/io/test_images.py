@@ -1,14 +1,17 @@
 import struct
 import warnings
 import zlib
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import ExifTags, Image
 
 from partwise import PartwiseError
+from partwise._io import pixels
 from partwise._io.images import read_image
 
 GREY = np.array([[0, 51, 102], [153, 204, 255]], np.uint8)
@@ -22,7 +25,8 @@ def write_deep_png(path, rgb):
         body = kind + data
         return struct.pack(">I", len(data)) + body + struct.pack(">I", zlib.crc32(body))
 
-    header = struct.pack(">IIBBBBB", rgb.shape[1], rgb.shape[0], 16, 2, 0, 0, 0)
+    kind = {3: 2, 4: 6}[rgb.shape[2]]
+    header = struct.pack(">IIBBBBB", rgb.shape[1], rgb.shape[0], 16, kind, 0, 0, 0)
     rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in rgb))
     chunks = chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
@@ -31,9 +35,13 @@ def write_deep_png(path, rgb):
 def write_deep_tiff(path, rgb, deflate):
     data = rgb.astype("<u2").tobytes()
     data = zlib.compress(data) if deflate else data
-    height, width = rgb.shape[:2]
-    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 128}
-    tags |= {277: 3, 278: height, 279: len(data)}
+    write_tiff(path, data, rgb.shape[:2], {258: 16, 259: 8 if deflate else 1, 262: 2, 277: 3})
+
+
+def write_tiff(path, data, shape, tags):
+    height, width = shape
+    tags = {256: width, 257: height, 259: 1, 273: 128, 277: 1, 278: height, 279: len(data)} | tags
+    tags = dict(sorted(tags.items()))
     entries = b"".join(struct.pack("<HHIHxx", tag, 3, 1, value) for tag, value in tags.items())
     path.write_bytes(
         (b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries).ljust(128, b"\0") + data
@@ -131,14 +139,74 @@ def test_a_transparent_palette_entry_counts_as_transparency(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["sheet.png", "sheet.tif"])
-def test_a_large_sheet_is_read_quietly_and_a_huge_one_is_refused(tmp_path, monkeypatch, name):
+def test_pillows_own_limit_is_neither_applied_nor_changed(tmp_path, monkeypatch, name):
     Image.fromarray(GREY).save(tmp_path / name, compression="tiff_lzw")
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 4)
-    with warnings.catch_warnings(action="error"):
-        np.testing.assert_array_equal(read_image(tmp_path / name).grey, GREY)
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 2)
-    with pytest.raises(PartwiseError, match=f"{name}.*exceeds limit"):
-        read_image(tmp_path / name)
+    for theirs in (4, 2):
+        monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", theirs)
+        with warnings.catch_warnings(action="error"):
+            np.testing.assert_array_equal(read_image(tmp_path / name).grey, GREY)
+        assert theirs == Image.MAX_IMAGE_PIXELS
+
+
+@pytest.mark.parametrize("bits", [1, 2, 4])
+@pytest.mark.parametrize("white_is_zero", [False, True])
+def test_shallow_grey_files_span_black_to_white(tmp_path, bits, white_is_zero):
+    levels = np.arange(16).reshape(2, 8) % 2**bits
+    packed = np.packbits(levels[:, :, None] >> np.arange(bits)[::-1] & 1).tobytes()
+    write_tiff(tmp_path / "a.tif", packed, (2, 8), {258: bits, 262: int(not white_is_zero)})
+    expected = levels * 255 // (2**bits - 1)
+    expected = 255 - expected if white_is_zero else expected
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").grey, expected)
+
+
+def test_a_deep_tiff_whose_zero_is_white_is_not_a_negative(tmp_path):
+    data = ((255 - GREY).astype("<u2") * 257).tobytes()
+    write_tiff(tmp_path / "a.tif", data, GREY.shape, {258: 16, 262: 0})
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").grey, GREY)
+
+
+def test_a_packed_12_bit_tiff_equals_its_eight_bit_copy(tmp_path):
+    levels = GREY.reshape(3, 2).astype(int) << 4
+    packed = np.packbits(levels[:, :, None] >> np.arange(12)[::-1] & 1).tobytes()
+    write_tiff(tmp_path / "a.tif", packed, (3, 2), {258: 12, 262: 1})
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").grey, GREY.reshape(3, 2))
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+def test_a_deep_scan_with_opacity_is_laid_on_white(tmp_path, bits):
+    opacity = np.where(GREY == 51, 0, 65535)
+    write_deep_png(tmp_path / "a.png", np.dstack([RGB.astype(int) << (bits - 8), opacity]))
+    Image.fromarray(GREY.astype(np.uint16) << (bits - 8)).save(
+        tmp_path / "b.png", transparency=51 << (bits - 8)
+    )
+    for name in ("a.png", "b.png"):
+        assert read_image(tmp_path / name).grey.tolist() == [[0, 255, 102], [153, 204, 255]]
+
+
+@pytest.mark.parametrize("name", ["print.JPG", "print.TIFF"])
+def test_cmyk_files_are_not_negatives(tmp_path, name):
+    none, black = Image.new("L", (3, 2)), Image.fromarray(255 - GREY)
+    options = {"quality": 100} if name.endswith("JPG") else {}
+    Image.merge("CMYK", [none, none, none, black]).save(tmp_path / name, **options)
+    np.testing.assert_allclose(read_image(tmp_path / name).grey, GREY, atol=3)
+
+
+def test_a_faulty_note_in_the_exif_does_not_stop_the_turn(tmp_path):
+    # The orientation, and a resolution that is text.
+    entries = struct.pack("<HHIHxx", 274, 3, 1, 6) + struct.pack("<HHI4s", 282, 2, 4, b"n/a")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
+    Image.fromarray(GREY).save(tmp_path / "a.png", exif=exif)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png").grey, GREY.T[:, ::-1])
+
+
+@given(arrays(np.uint8, (5, 3, 4)), st.integers(1, 14))
+def test_bands_of_any_height_give_the_same_picture(rgba, band):
+    rgba[:2, :, 3] = 255
+    forms = rgba, Image.fromarray(rgba), rgba.astype(np.uint16) * 16, rgba[:, :, 0] / 255
+    whole = [read_image(form) for form in forms]
+    with mock.patch.object(pixels, "BAND_PIXELS", band):
+        for form, expected in zip(forms, whole, strict=True):
+            np.testing.assert_equal(vars(read_image(form)), vars(expected))
 
 
 def test_unreadable_files_are_refused_by_name_and_cause(tmp_path):

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 
 from partwise import Detections, PartwiseError
+from partwise._io.batches import Source
 from partwise._io.coco import Annotation, Coco, CocoImage, write_coco
+from partwise._io.images import FilePage
 from partwise._io.results import records, write_results
 
 IMAGE = CocoImage(7, "a.png", Path("a.png"), [Annotation("valve", (10, 20, 30, 40), False)])
@@ -24,6 +26,7 @@ RECORD = {
     "scale": 1.235,
     "mirrored": True,
     "corners": [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.12],
+    "page": 3,
 }
 
 
@@ -35,8 +38,9 @@ def read_csv(path):
 def test_a_record_has_every_field_and_a_box_as_corner_and_size():
     columns = [[10.001, 20.5, 40, 60.123]], [0.75], [-30.001], [1.23456], [True]
     columns += ([[(1, 2), (3, 4), (5, 6), (7, 8.123)]],)
-    found = Detections(["valve"], *map(np.array, columns), _roots=[None])
-    assert records(IMAGE, found, {"valve": 4}) == [RECORD]
+    found = Detections(["valve"], *map(np.array, columns), _roots=[None], _class_numbers=None)
+    source = Source(7, "a.png", Path("a.png"), FilePage(3, 2))
+    assert records(source, found, {"valve": 4}) == [RECORD]
 
 
 def test_pycocotools_loads_the_json(tmp_path):

@@ -17,9 +17,12 @@ def classify(
         Argument(metavar="INPUT", readable=False, help="Images, folders, or IDX files of images."),
     ],
     output: options.ResultsFile = None,
+    dpi: options.Dpi = None,
+    resume: options.Resume = False,
     threads: options.Threads = None,
 ) -> None:
     """Name the one object in each image."""
     options.use_threads(threads)
     model = partwise.load(model_file)
-    Search(inputs, output, read=[model_file]).classify(model)
+    with Search(inputs, output, [model_file], dpi=dpi, resume=resume) as search:
+        search.classify(model, model_file)

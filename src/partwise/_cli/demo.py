@@ -9,6 +9,7 @@ from typer import Option
 
 import partwise
 from partwise._cli import options, terminal
+from partwise._io.batches import Source
 from partwise._io.coco import Annotation, Coco, CocoImage, write_coco
 from partwise._io.files import check_writable
 from partwise._io.images import write_png
@@ -55,7 +56,8 @@ def demo(
     model = partwise.learn(examples)
     model.save(model_file)
     found = model.detect(sheet.image)
-    write_results(records(page, found, truth.category_ids), results_file)
+    source = Source(page.id, page.file_name, page.path)
+    write_results(records(source, found, truth.category_ids), results_file)
     write_png(overview(examples, sheet.image, list(found)), picture_file)
 
     terminal.emit_table(_tally(model.labels, sheet.truth, found))

@@ -1,6 +1,5 @@
 """`partwise detect`."""
 
-from functools import partial
 from typing import Annotated
 
 from typer import Option
@@ -26,23 +25,39 @@ def detect(
             "--level", metavar="H", help="Find the parts of this level instead; 0 is the leaves."
         ),
     ] = None,
+    dpi: options.Dpi = None,
+    report: options.Report = None,
+    resume: options.Resume = False,
+    cluster: options.Cluster = None,
     threads: options.Threads = None,
     device: options.Device = "cpu",
 ) -> None:
     """Find every instance of a model's classes in images."""
     threshold, searched = checked_threshold(threshold), options.parsed_scales(scales)
     options.use_threads(threads)
-    options.check_device(device)
-    model = partwise.load(model_file)
-    run = partial(
-        model.detect,
-        threshold=threshold,
-        scales=searched,
-        rotate=options.parsed_rotation(rotate),
-        mirror=mirror,
-        exact=exact,
-        level=level,
-        device=device,
-    )
+    if cluster is None:
+        options.check_device(device)
+    model, degrees = partwise.load(model_file), options.parsed_rotation(rotate)
     labels = model.labels if model._level(level) is None else model.parts[level or 0]
-    Search(inputs, output, read=[model_file]).detect(labels, run)
+    with Search(
+        inputs,
+        output,
+        [model_file],
+        dpi=dpi,
+        resume=resume,
+        report=report,
+        cluster=cluster,
+        threads=threads,
+    ) as search:
+        search.detect(
+            model,
+            model_file,
+            labels,
+            threshold=threshold,
+            scales=searched,
+            rotate=degrees,
+            mirror=mirror,
+            exact=exact,
+            level=level,
+            device=device,
+        )

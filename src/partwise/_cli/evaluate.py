@@ -4,15 +4,15 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 import partwise
+from partwise._batch.jobs import HELD_IMAGES
 from partwise._cli import options, terminal
-from partwise._cli.search import HELD_IMAGES
 from partwise._errors import PartwiseError
 from partwise._io import idx
-from partwise._io.coco import read_coco
-from partwise._io.datasets import labelled_crops
+from partwise._io.coco import Coco
+from partwise._io.datasets import labelled_boxes, labelled_crops
 from partwise._io.images import SUFFIXES
 from partwise._options import DEFAULT_THRESHOLD
 from partwise._progress import tracked
@@ -25,10 +25,18 @@ def evaluate(
         Argument(
             metavar="DATA",
             readable=False,
-            help="A COCO file with every instance boxed, class folders, or a folder of IDX files.",
+            help="COCO, YOLO or VOC data with every instance boxed, class folders, or IDX files.",
         ),
     ],
     as_json: options.AsJson = False,
+    report: Annotated[
+        Path | None,
+        Option(
+            "--report",
+            metavar="PAGE.html",
+            help="Also write a page of precision-recall curves and the worst errors.",
+        ),
+    ] = None,
     threads: options.Threads = None,
 ) -> None:
     """Score a model: by AP50 against true boxes, or by accuracy against class labels."""
@@ -38,22 +46,32 @@ def evaluate(
         raise PartwiseError(f"{data} has no boxes to score against; give a COCO file")
     if idx.image_file(data) == data:
         raise PartwiseError(f"{data} needs its labels; give the folder that holds both")
-    (_score_labels if data.is_dir() else _score_boxes)(model, data, as_json)
+    options.check_report(report, [model_file, data])
+    if (boxes := labelled_boxes(data, "test")) is None:
+        _score_labels(model, data, as_json, report)
+    else:
+        _score_boxes(model, boxes, data, as_json, report)
 
 
-def _score_labels(model: partwise.Model, data: Path, as_json: bool) -> None:
+def _score_labels(model: partwise.Model, data: Path, as_json: bool, report: Path | None) -> None:
     pages = labelled_crops(data, "test")
     _check_labels(model.labels, {page.labels[0] for page in pages}, data, "images")
     right: dict[str, list[bool]] = {label: [] for label in model.labels}
     pages = [page for page in pages if page.labels[0] in right]
+    named = []
     starts = range(0, len(pages), HELD_IMAGES)
     for start in tracked(starts, len(starts), "Images"):
         some = pages[start : start + HELD_IMAGES]
         results = model.classify([page.read().grey for page in some])
         for page, result in zip(some, results, strict=True):
             right[page.labels[0]].append(result.label == page.labels[0])
+            named.append((result.label, result.confidence))
     per_class = {label: sum(each) / len(each) for label, each in right.items() if each}
     accuracy = sum(map(sum, right.values())) / len(pages)
+    if report is not None:
+        from partwise._report.scores import write_label_scores
+
+        write_label_scores(report, str(data), pages, named, accuracy, per_class)
 
     if as_json:
         terminal.emit(json.dumps({"accuracy": accuracy, "per_class": per_class}) + "\n")
@@ -63,19 +81,24 @@ def _score_labels(model: partwise.Model, data: Path, as_json: bool) -> None:
     terminal.emit(f"\nAccuracy {accuracy:.4f} on {terminal.counted(len(pages), 'image')}.\n")
 
 
-def _score_boxes(model: partwise.Model, data: Path, as_json: bool) -> None:
+def _score_boxes(
+    model: partwise.Model, coco: Coco, data: Path, as_json: bool, report: Path | None
+) -> None:
     from partwise import _evaluation
 
-    coco = read_coco(data)
     boxed = {each.label for image in coco.images for each in image.annotations if not each.crowd}
     _check_labels(model.labels, boxed, data, "boxes")
     labels = [label for label in model.labels if label in coco.category_ids]
     ranked = []
     for image in tracked(coco.images, len(coco.images), "Images"):
-        found = model.detect(image.path, threshold=0)
+        found = model.detect(image.read().grey, threshold=0)
         ranked.append((found.xyxy, found.confidence, found.labels))
     result = _evaluation.evaluate([image.annotations for image in coco.images], ranked, labels)
     precision, recall = result.precision_and_recall(DEFAULT_THRESHOLD)
+    if report is not None:
+        from partwise._report.scores import write_box_scores
+
+        write_box_scores(report, str(data), coco.images, result)
 
     if as_json:
         figures = {"ap50": result.ap50, "per_class": result.per_class}

@@ -1,6 +1,5 @@
 """`partwise find`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -31,24 +30,36 @@ def find(
     exact: options.Exact = False,
     either_polarity: options.EitherPolarity = False,
     seed: options.Seed = 0,
+    dpi: options.Dpi = None,
+    report: options.Report = None,
+    resume: options.Resume = False,
+    cluster: options.Cluster = None,
     threads: options.Threads = None,
     device: options.Device = "cpu",
 ) -> None:
     """Learn a shape from one crop and find it in images."""
     threshold, searched = checked_threshold(threshold), options.parsed_scales(scales)
     options.use_threads(threads)
-    options.check_device(device)
-    crops = files_at(example)
-    search = Search(inputs, output, read=crops)
+    if cluster is None:
+        options.check_device(device)
+    crops = files_at(example, crops=True)
     label = example.resolve().name if example.is_dir() else example.stem
-    model = partwise.learn(
-        {label: crops},
-        seed=seed,
-        scales=searched,
-        rotate=rotate,
-        mirror=mirror,
-        either_polarity=either_polarity,
-    )
-    search.detect(
-        model.labels, partial(model.detect, threshold=threshold, exact=exact, device=device)
-    )
+    with Search(
+        inputs,
+        output,
+        crops,
+        dpi=dpi,
+        resume=resume,
+        report=report,
+        cluster=cluster,
+        threads=threads,
+    ) as search:
+        model = partwise.learn(
+            {label: crops},
+            seed=seed,
+            scales=searched,
+            rotate=rotate,
+            mirror=mirror,
+            either_polarity=either_polarity,
+        )
+        search.detect(model, None, model.labels, threshold=threshold, exact=exact, device=device)

@@ -9,6 +9,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Annotated, Any
@@ -52,6 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label that the terminal cannot show is no reason to fail.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # A file that Pillow warns of is either read in spite of it, or reported by name.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,

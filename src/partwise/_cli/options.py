@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 import partwise
 from partwise._errors import PartwiseError
 from partwise._gpu.devices import detect_on
+from partwise._io.files import check_writable
 from partwise._options import checked_rotation, checked_scales
 
 # Paths are `readable=False` to turn off Typer's check, which would stop a batch at one bad file.
@@ -16,7 +18,7 @@ ModelFile = Annotated[
 ]
 Inputs = Annotated[
     list[Path],
-    Argument(metavar="INPUT", readable=False, help="Images and folders, or one COCO file."),
+    Argument(metavar="INPUT", readable=False, help="Images, PDFs and folders, or one COCO file."),
 ]
 ResultsFile = Annotated[
     Path | None,
@@ -65,6 +67,27 @@ Device = Annotated[
     str,
     Option("--device", metavar="cpu|cuda", help="Where to detect; cuda needs the 'gpu' extra."),
 ]
+Dpi = Annotated[
+    float | None,
+    Option(
+        "--dpi", metavar="N", help="For PDFs. By default a scan keeps its own, and others get 300."
+    ),
+]
+Report = Annotated[
+    Path | None,
+    Option("--report", metavar="PAGE.html", help="Also write a page to check the results by eye."),
+]
+Resume = Annotated[
+    bool, Option("--resume", help="Finish the stopped run that had the same -o and options.")
+]
+Cluster = Annotated[
+    str | None,
+    Option(
+        "--cluster",
+        metavar="ADDRESS",
+        help="Run on the workers of this Dask scheduler; needs the 'cluster' extra.",
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
 
@@ -93,6 +116,15 @@ def parsed_size(text: str) -> tuple[int, int]:
 def check_device(device: str) -> None:
     """Fail now, rather than after learning."""
     detect_on(device)
+
+
+def check_report(path: Path | None, inputs: Iterable[Path]) -> None:
+    if path is None:
+        return
+    # `--report scans/*.png` would otherwise replace the first scan.
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise PartwiseError(f"cannot write the report to {path}: its suffix must be .html")
+    check_writable(path, inputs)
 
 
 def use_threads(count: int | None) -> None:

@@ -1,119 +1,180 @@
 """What `detect`, `find` and `classify` share: a batch of images in, a stream of records out."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import typer
 
 from partwise._api import Model
-from partwise._cli import terminal
+from partwise._batch.jobs import Job, Outcome, Task
+from partwise._batch.journal import Journal, journal_of, key_of
+from partwise._cli import options, terminal
 from partwise._cli.status import Status
 from partwise._errors import PartwiseError
-from partwise._io.batches import read_batch
-from partwise._io.coco import CocoImage
+from partwise._io.batches import Source, read_batch
 from partwise._io.files import check_writable
-from partwise._io.results import (
-    FIELDS,
-    NAMING_FIELDS,
-    Record,
-    naming,
-    records,
-    write_lines,
-    write_results,
-    writer_for,
-)
-from partwise._model.examples import Grey
+from partwise._io.results import FIELDS, NAMING_FIELDS, write_lines, write_results, writer_for
+from partwise._options import checked_dpi
 from partwise._progress import tracked
-from partwise._results import Detections
-
-# `classify` holds up to this many images at once, and no more once they have this many pixels.
-HELD_IMAGES, HELD_PIXELS = 256, 50_000_000
 
 
 class Search:
-    """Making one checks the inputs and the output, so that a slip costs no long wait.
+    """Making one checks the inputs, the outputs and the cluster, so that a slip costs no long wait.
 
-    Records are written as each image is done. An unreadable image is named and skipped.
+    Each image's outcome goes into a journal as soon as it is done, and the output and the report
+    are written from that at the end. An unreadable image is named and skipped.
     """
 
-    def __init__(self, inputs: Sequence[Path], output: Path | None, read: Iterable[Path]) -> None:
-        """`read` is the other files that the command reads, which the output must not replace."""
-        self._batch, self._output = read_batch(inputs), output
-        self._skipped = self._found = 0
+    def __init__(
+        self,
+        inputs: Sequence[Path],
+        output: Path | None,
+        read: Iterable[Path],
+        *,
+        dpi: float | None = None,
+        resume: bool = False,
+        report: Path | None = None,
+        cluster: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        """`read` is the other files that the command reads, which no output may replace."""
+        if resume and output is None:
+            raise PartwiseError("--resume needs the -o FILE of the run that it finishes")
+        self._dpi, self._resume, self._threads = checked_dpi(dpi), resume, threads or 1
+        self._batch, self._output, self._report = read_batch(inputs), output, report
+        read = [*read, *self._batch.files()]
         if output is not None:
-            check_writable(output, [*read, *self._batch.files()])
+            check_writable(output, read)
             writer_for(output)
+            check_writable(journal_of(output), read)
+        options.check_report(report, read)
         images = self._batch.images
-        if not any(image.path.exists() for image in images):
+        if not any(os.path.exists(image.path) for image in images):
             others = ", nor any other of the images" if len(images) > 1 else ""
             raise PartwiseError(f"cannot read {images[0].path}: there is no such file{others}")
 
-    def detect(self, labels: Sequence[str], detect: Callable[[Grey], Detections]) -> None:
-        ids = self._batch.category_ids(labels)
-        self._write((records(image, detect(grey), ids) for image, grey in self._read()), FIELDS)
+        self._problems: list[str] = []
+        self._found = 0
+        self._cluster = None
+        with ExitStack() as stack:
+            if cluster is not None:
+                from partwise._batch.cluster import Cluster
+
+                self._cluster = stack.enter_context(Cluster(cluster, terminal.note))
+            self._journal = stack.enter_context(Journal(output and journal_of(output)))
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> "Search":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._stack.close()
+        if error and self._journal.resumable and not isinstance(error, typer.Exit):
+            terminal.note(f"what is done is kept in {self._journal.name}; --resume does the rest")
+
+    def detect(
+        self, model: Model, file: Path | None, labels: Sequence[str], **keywords: Any
+    ) -> None:
+        """`file` is the model's, if it has one. With `keywords`, `Model.detect` gives `labels`."""
+        job = Job(model, self._batch.category_ids(labels), self._dpi, keywords, file)
+        done = self._run(job, FIELDS)
+        if self._report is not None:
+            from partwise._report.matches import write_report
+
+            def results() -> Iterator[tuple[Source, Outcome]]:
+                return self._results(done, job)
+
+            write_report(self._report, results, labels, keywords["threshold"], self._problems)
         self._sum_up(f"{terminal.counted(self._found, 'detection')} in {{}}")
 
-    def classify(self, model: Model) -> None:
-        ids = self._batch.category_ids(model.labels)
-
-        def named(held: list[tuple[CocoImage, Grey]]) -> list[Record]:
-            results = zip(held, model.classify([grey for _, grey in held]), strict=True)
-            return [naming(image, result, ids) for (image, _), result in results]
-
-        self._write(map(named, _in_handfuls(self._read())), NAMING_FIELDS)
+    def classify(self, model: Model, file: Path) -> None:
+        self._run(
+            Job(model, self._batch.category_ids(model.labels), self._dpi, None, file), NAMING_FIELDS
+        )
         self._sum_up("{} classified")
 
-    def _read(self) -> Iterator[tuple[CocoImage, Grey]]:
-        images = self._batch.images
-        alone = len(images) == 1
-        for image in images if alone else tracked(images, len(images), "Images"):
-            try:
-                grey = image.read().grey
-            except PartwiseError as error:
-                if alone:
-                    raise
-                terminal.note(f"skipped: {error}")
-                self._skipped += 1
+    def _run(self, job: Job, fields: Sequence[str]) -> Mapping[int, int]:
+        """Where in the journal each image's outcome is, by the image's place in the batch."""
+        tasks = self._tasks()
+        done = self._done_earlier(job, tasks) if self._output else {}
+        left = [number for number in range(len(tasks)) if number not in done]
+        pending = (tasks[number] for number in left)
+        if self._cluster is None:
+            outcomes = job.outcomes(pending)
+        else:
+            outcomes = self._cluster.outcomes(job, pending, self._threads)
+        for number in left if len(tasks) == 1 else tracked(left, len(left), "Images"):
+            # The file's key is taken first, lest the file change while it is searched.
+            key, outcome = key_of(tasks[number]), next(outcomes)
+            if outcome.problem and len(tasks) == 1:
+                raise PartwiseError(outcome.problem)
+            if outcome.problem:
+                terminal.note(f"skipped: {outcome.problem}")
+                self._problems.append(outcome.problem)
                 continue
-            yield image, grey
-        # Raised while the output is still a draft, which keeps an earlier one in its place.
-        if self._skipped == len(images):
-            raise PartwiseError(f"none of the {len(images):,} images could be read")
-
-    def _write(self, groups: Iterable[list[Record]], fields: Sequence[str]) -> None:
-        def counted() -> Iterator[list[Record]]:
-            for rows in groups:
-                self._found += len(rows)
-                yield rows
-
+            if self._output or self._report:
+                done[number] = self._journal.add(key, outcome)
+            if self._output is None:
+                self._found += len(outcome.records)
+                write_lines(outcome.records, lines := io.StringIO(), fields)
+                terminal.emit(lines.getvalue())
+        if len(self._problems) == len(tasks):
+            raise PartwiseError(f"none of the {len(tasks):,} images could be read")
         if self._output is not None:
-            write_results((row for rows in counted() for row in rows), self._output, fields)
-            return
-        for rows in counted():
-            lines = io.StringIO()
-            write_lines(rows, lines, fields)
-            terminal.emit(lines.getvalue())
+            rows = (row for _, outcome in self._results(done, job) for row in outcome.records)
+            self._found = write_results(rows, self._output, fields)
+        return done
+
+    def _tasks(self) -> list[Task]:
+        images = self._batch.images
+        if self._report is None:
+            return list(map(Task, images))
+        from partwise._report.matches import worth_picturing
+
+        return list(map(Task, images, worth_picturing(images)))
+
+    def _done_earlier(self, job: Job, tasks: Sequence[Task]) -> dict[int, int]:
+        journal, settings = self._journal, job.settings()
+        if self._resume and (changed := journal.differences(settings)):
+            raise PartwiseError(
+                f"cannot resume: the run in {journal.name} had another {' and '.join(changed)}; "
+                "give the same, or leave out --resume to start again"
+            )
+        if journal.earlier and not self._resume:
+            terminal.note(f"starting again; --resume would go on from {journal.name}")
+        journal.begin(settings)
+        if not self._resume:
+            return {}
+        places = enumerate(map(journal.earlier_place, tasks))
+        done = {number: place for number, place in places if place is not None}
+        rest = (task.source.name for number, task in enumerate(tasks) if number not in done)
+        terminal.note(
+            f"{len(done):,} of {terminal.counted(len(tasks), 'image')} done earlier"
+            + (f"; going on with {first}" if (first := next(rest, None)) else "")
+        )
+        return done
+
+    def _results(self, done: Mapping[int, int], job: Job) -> Iterator[tuple[Source, Outcome]]:
+        """With this run's ids, which differ from an earlier one's if files have come or gone."""
+        for number in sorted(done):
+            source, outcome = self._batch.images[number], self._journal.outcome_at(done[number])
+            for row in outcome.records:
+                row.update(image_id=source.id, category_id=job.category_ids[row["label"]])
+            yield source, outcome
 
     def _sum_up(self, done: str) -> None:
-        summary = done.format(terminal.counted(len(self._batch.images) - self._skipped, "image"))
-        if self._output is not None:
-            summary += f", written to {self._output}"
-        if self._skipped:
-            summary += f"; {terminal.counted(self._skipped, 'image')} skipped"
-        terminal.note(summary)
-        if self._skipped:
-            raise typer.Exit(Status.SOME_SKIPPED)
-
-
-def _in_handfuls(
-    images: Iterator[tuple[CocoImage, Grey]],
-) -> Iterator[list[tuple[CocoImage, Grey]]]:
-    for first in images:
-        held, pixels = [first], first[1].size
-        for each in islice(images, HELD_IMAGES - 1):
-            held.append(each)
-            if (pixels := pixels + each[1].size) > HELD_PIXELS:
-                break
-        yield held
+        skipped = len(self._problems)
+        summary = done.format(terminal.counted(len(self._batch.images) - skipped, "image"))
+        if written := [str(path) for path in (self._output, self._report) if path]:
+            summary += f", written to {' and '.join(written)}"
+        if not skipped:
+            self._journal.discard()
+            terminal.note(summary)
+            return
+        again = ", which --resume tries again" if self._journal.resumable else ""
+        terminal.note(f"{summary}; {terminal.counted(skipped, 'image')} skipped{again}")
+        raise typer.Exit(Status.SOME_SKIPPED)

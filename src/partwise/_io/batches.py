@@ -1,19 +1,48 @@
 """The images that one run works through, and the ids that its results give them."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from partwise._errors import PartwiseError
 from partwise._io import idx
-from partwise._io.coco import CocoImage, Id, read_coco
+from partwise._io.coco import Id, read_coco
 from partwise._io.datasets import files_at
-from partwise._model.examples import Picture
+from partwise._io.images import FilePage, page_name, pages_in, read_page
+from partwise._model.examples import Grey
+from partwise._progress import tracked
+
+
+class Source(NamedTuple):
+    """An image of a batch, and where to get it."""
+
+    id: Id
+    file_name: str
+    path: Path
+    page: FilePage | None = None
+    held: Grey | None = None  # one of the many in its file, already read
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return page_name(self.path, self.page) if self.held is None else self.file_name
+
+    @property
+    def page_number(self) -> int:
+        return self.page.number if self.page else 1
+
+    def read(self, dpi: float | None = None, contents: bytes | None = None) -> Grey:
+        """`contents` stands in for the file."""
+        if self.held is not None:
+            return self.held
+        return read_page(self.path, self.page, dpi, contents).grey
 
 
 @dataclass(frozen=True)
 class Batch:
-    images: list[CocoImage]
+    images: list[Source]
     coco_file: Path | None = None
     listed_categories: dict[str, Id] = field(default_factory=dict)
 
@@ -34,15 +63,17 @@ class Batch:
 
 
 def read_batch(inputs: Sequence[Path]) -> Batch:
-    """Images, folders and IDX files, numbered from 1 in order; or one COCO file, with its own ids.
+    """Images, pages and IDX images, numbered from 1 in order; or one COCO file, with its own ids.
 
-    No image file is opened yet. One that is named twice is taken once.
+    No image file is decoded yet. One that is named twice is taken once.
     """
-    listings = [path for path in inputs if path.suffix.lower() == ".json" and not path.is_dir()]
+    listings = [
+        each for each in inputs if each.suffix.lower() == ".json" and not os.path.isdir(each)
+    ]
     if not listings:
-        named = dict(each for path in inputs for each in _images_at(path))
-        numbered = enumerate(named.items(), start=1)
-        return Batch([CocoImage(i, name, file, held=held) for i, (name, (file, held)) in numbered])
+        files = dict.fromkeys(file for path in inputs for file in _files_at(path))
+        images = (each for file in tracked(files, len(files), "Listing") for each in _held_by(file))
+        return Batch([each._replace(id=number) for number, each in enumerate(images, start=1)])
     listing = listings[0]
     if other := next((path for path in inputs if path != listing), None):
         raise PartwiseError(
@@ -50,11 +81,20 @@ def read_batch(inputs: Sequence[Path]) -> Batch:
             f"give {other} in a run of its own"
         )
     coco = read_coco(listing)
-    return Batch(coco.images, listing, coco.category_ids)
+    listed = [Source(each.id, each.file_name, each.path) for each in coco.images]
+    return Batch(listed, listing, coco.category_ids)
 
 
-def _images_at(path: Path) -> Iterator[tuple[str, tuple[Path, Picture | None]]]:
-    if (file := idx.image_file(path)) is None:
-        return ((str(each), (each, None)) for each in files_at(path))
-    images = enumerate(idx.read_images(file), start=1)
-    return ((f"{file}#{number}", (file, Picture(image))) for number, image in images)
+def _files_at(path: Path) -> list[Path]:
+    return [file] if (file := idx.image_file(path)) else files_at(path)
+
+
+def _held_by(file: Path) -> Iterator[Source]:
+    if idx.is_named_so(file):
+        images = enumerate(idx.read_images(file), start=1)
+        return (Source(0, f"{file}#{number}", file, held=image) for number, image in images)
+    try:
+        pages = pages_in(file)
+    except PartwiseError:
+        pages = [None]  # it fails again in its turn, and is reported then
+    return (Source(0, str(file), file, page) for page in pages)

@@ -1,8 +1,8 @@
-"""COCO files of images and boxes."""
+"""COCO files of images and boxes. The other formats of boxes are read into the same values."""
 
 import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from partwise._errors import PartwiseError
 from partwise._io.files import replacing
+from partwise._io.folders import located
 from partwise._io.images import read_image
 from partwise._model.examples import Page, Picture
 
@@ -28,10 +29,19 @@ class CocoImage:
     file_name: str
     path: Path
     annotations: list[Annotation] = field(default_factory=list)
-    held: Picture | None = None  # one of the many in its file, already read
+    size: tuple[float, float] | None = None  # the width and height that its boxes were drawn on
 
     def read(self) -> Picture:
-        return self.held or read_image(self.path)
+        picture = read_image(self.path)
+        height, width = picture.grey.shape
+        if self.annotations and self.size and math.dist(self.size, (width, height)) >= 2:
+            turned = self.size == (height, width)
+            raise PartwiseError(
+                f"{self.path} is {width} x {height} px, but its labels are for "
+                f"{self.size[0]:g} x {self.size[1]:g}; "
+                + ("they may ignore its EXIF rotation" if turned else "it may have been resized")
+            )
+        return picture
 
     def page(self) -> Page:
         single = [each for each in self.annotations if not each.crowd]
@@ -48,7 +58,7 @@ class Coco(NamedTuple):
 
 
 def read_coco(path: Path) -> Coco:
-    """File names are relative to the file's folder. It needs no annotations."""
+    """It needs no annotations."""
     try:
         data = json.loads(path.read_bytes())
     except OSError as error:
@@ -58,9 +68,12 @@ def read_coco(path: Path) -> Coco:
     if not isinstance(data, dict) or "images" not in data:
         raise PartwiseError(f"{path} is not a COCO file: it has no list of 'images'")
     try:
-        return _parsed(data, path.parent)
+        images, category_ids = _parsed(data)
     except PartwiseError as error:
         raise PartwiseError(f"{path}: {error}") from None
+    files = located([image.file_name for image in images], _image_folders(path))
+    placed = [replace(image, path=file) for image, file in zip(images, files, strict=True)]
+    return Coco(placed, category_ids)
 
 
 def write_coco(coco: Coco, path: Path) -> None:
@@ -85,13 +98,29 @@ def write_coco(coco: Coco, path: Path) -> None:
         file.write(json.dumps(data).encode() + b"\n")
 
 
-def _parsed(data: dict[str, Any], folder: Path) -> Coco:
+def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
+    """None unless both are given. Tools that do not know them write zeros."""
+    size = as_number(width), as_number(height)
+    return size if all(side > 1 for side in size) else None
+
+
+def _image_folders(path: Path) -> list[Path]:
+    """Beside the file, or where COCO itself and CVAT keep those of annotations/instances_X.json."""
+    folders = [path.parent, path.parent / "images"]
+    if path.absolute().parent.name.lower() == "annotations":
+        root, subset = path.absolute().parent.parent, path.stem.rpartition("_")[2]
+        folders += [root / "images" / subset, root / subset, root / "images", root]
+    return folders
+
+
+def _parsed(data: dict[str, Any]) -> Coco:
     images: dict[Id, CocoImage] = {}
     for where, entry in _entries(data, "images"):
         number, name = _field(entry, "id", Id, where), _field(entry, "file_name", str, where)
         if number in images:
             raise PartwiseError(f"two images have the id {number!r}")
-        images[number] = CocoImage(number, name, folder / name.replace("\\", "/"))
+        size = stated_size(entry.get("width"), entry.get("height"))
+        images[number] = CocoImage(number, name, Path(name), size=size)
     if not images:
         raise PartwiseError("it lists no images")
 
@@ -111,7 +140,7 @@ def _parsed(data: dict[str, Any], folder: Path) -> Coco:
         if category not in names:
             raise PartwiseError(f"{where} is of category {category!r}, which is not listed")
         box = _field(entry, "bbox", list, where)
-        xywh = tuple(map(_number, box))
+        xywh = tuple(map(as_number, box))
         if len(xywh) != 4 or not all(map(math.isfinite, xywh)) or min(xywh[2:]) < 0:
             raise PartwiseError(f"{where} has the bbox {box}, which is not [x, y, width, height]")
         crowd = entry.get("iscrowd") in (1, "1")
@@ -138,7 +167,7 @@ def _field(entry: Any, key: str, kind: Any, where: str) -> Any:
     return value
 
 
-def _number(value: Any) -> float:
+def as_number(value: Any) -> float:
     """NaN for what is not a number. Files converted from XML have their numbers as text."""
     try:
         return math.nan if isinstance(value, bool) else float(value)

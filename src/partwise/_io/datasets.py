@@ -1,7 +1,6 @@
-"""Examples and backgrounds, from folders, IDX and COCO files, and Python values."""
+"""Examples and backgrounds, from folders, label files and Python values."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -9,14 +8,23 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from partwise import _limits
 from partwise._errors import PartwiseError
-from partwise._io.coco import read_coco
+from partwise._io.coco import Coco, read_coco
+from partwise._io.folders import entries, files_below
 from partwise._io.idx import Split, idx_files, read_split
-from partwise._io.images import SUFFIXES, ImageLike, image_files, is_hidden, read_image
+from partwise._io.images import PDF, SUFFIXES, ImageLike, page_name, pages_in, read_image, read_page
+from partwise._io.voc import is_voc, read_voc
 from partwise._model.examples import Page, Picture
 
 Images = ImageLike | Iterable[ImageLike]
 Data = str | os.PathLike[str] | Mapping[str, Images]
+
+_YAML = (".yaml", ".yml")
+# Some tools export a whole data set for each split, in the first of these folders.
+_SPLIT_FOLDERS = {"train": ("train",), "test": ("test", "valid", "val", "train")}
+# Folders of these names alone are an export of boxes, and not classes.
+_NOT_CLASSES = {"images", "labels", "annotations"}
 
 
 def labelled_pages(data: Data) -> list[Page]:
@@ -26,14 +34,39 @@ def labelled_pages(data: Data) -> list[Page]:
         kind = type(data).__name__
         raise PartwiseError(f"examples are a path or a dictionary of labels, not a {kind}")
     path = Path(data)
-    if path.is_dir():
-        return labelled_crops(path, "train")
-    if path.suffix.lower() in SUFFIXES:
+    if path.suffix.lower() in (*SUFFIXES, PDF) and not path.is_dir():
         raise PartwiseError(f"{path} is one image; give a folder of class folders or a COCO file")
-    pages = [image.page() for image in read_coco(path).images]
-    if not any(page.labels for page in pages):
+    if (boxes := labelled_boxes(path, "train")) is None:
+        return labelled_crops(path, "train")
+    pages = [image.page() for image in boxes.images]
+    if not (labels := {label for page in pages for label in page.labels}):
         raise PartwiseError(f"{path} has no boxes to learn from")
+    _limits.CLASSES.check(len(labels), path)
     return pages
+
+
+def labelled_boxes(path: Path, split: Split) -> Coco | None:
+    """A COCO file, or one split of YOLO or Pascal VOC data. None for any other folder."""
+    if not os.path.isdir(path):
+        if path.suffix.lower() == ".xml":
+            raise PartwiseError(f"{path} is one XML file; give the whole Pascal VOC folder")
+        if path.suffix.lower() not in _YAML:
+            return read_coco(path)
+        from partwise._io.yolo import read_yolo
+
+        return read_yolo(path, split)
+    held = {each.name.lower(): each for each in entries(path)}
+    for name in ("data.yaml", "data.yml", "_annotations.coco.json"):
+        if name in held:
+            return labelled_boxes(held[name], split)
+    if is_voc(path):
+        return read_voc(path, split)
+    inner = next((held[name] for name in _SPLIT_FOLDERS[split] if name in held), None)
+    # A class may be called `train` too.
+    folders = {name for name, each in held.items() if each.is_dir()}
+    if inner and inner.is_dir() and folders.issubset(_SPLIT_FOLDERS["test"]):
+        return labelled_boxes(inner, split)
+    return None
 
 
 def labelled_crops(folder: Path, split: Split) -> list[Page]:
@@ -48,7 +81,10 @@ def labelled_crops(folder: Path, split: Split) -> list[Page]:
 
 
 def pages_of(images: Images, what: str, labels: tuple[str, ...] = ()) -> list[Page]:
-    """A page for each image. `images` is one or many, and a folder stands for those in it."""
+    """A page for each image, and for each page of a file that has several. None is decoded yet.
+
+    `images` is one or many, and a folder stands for those in it.
+    """
     one = isinstance(images, str | os.PathLike | Image.Image) or (
         isinstance(images, np.ndarray) and (images.ndim < 3 or images.shape[2:] in ((3,), (4,)))
     )
@@ -56,8 +92,11 @@ def pages_of(images: Images, what: str, labels: tuple[str, ...] = ()) -> list[Pa
     pages = []
     for number, image in enumerate(many, start=1):
         if isinstance(image, str | os.PathLike):
-            files = files_at(Path(image))
-            pages += [Page(str(file), partial(read_image, file), labels) for file in files]
+            pages += [
+                Page(page_name(file, page), partial(read_page, file, page), labels)
+                for file in files_at(Path(image), crops=bool(labels))
+                for page in pages_in(file)
+            ]
         else:
             name = f"image {number} of {what}"
             picture = read_image(image, name)  # type: ignore[arg-type]
@@ -67,20 +106,25 @@ def pages_of(images: Images, what: str, labels: tuple[str, ...] = ()) -> list[Pa
     return pages
 
 
-def files_at(path: Path) -> list[Path]:
-    """A file itself, or the images of a folder, with 2.png before 10.png."""
-    if not path.is_dir():
+def files_at(path: Path, crops: bool = False) -> list[Path]:
+    """A file itself, or a folder's images and PDFs. Among `crops`, a PDF is taken for a stray."""
+    if not os.path.isdir(path):
         return [path]
-    if not (files := image_files(path)):
+    if not (files := files_below(path, SUFFIXES if crops else {*SUFFIXES, PDF})):
         raise PartwiseError(f"the folder {path} has no images")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+    return files
 
 
 def _class_folders(folder: Path) -> dict[str, Images]:
-    inside = [path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name)]
+    inside = sorted(path for path in entries(folder) if path.is_dir())
+    if inside and _NOT_CLASSES.issuperset(path.name.lower() for path in inside):
+        raise PartwiseError(
+            f"{folder} holds {inside[0].name}/ and no class folders; give its COCO file, or a "
+            "YOLO data.yaml with its 'train' images and its class 'names'"
+        )
     if inside:
-        return {path.name: path for path in sorted(inside)}
-    if image_files(folder):
+        return {path.name: path for path in inside}
+    if files_below(folder, SUFFIXES):
         raise PartwiseError(
             f"{folder} has images but no class folders; put each class's crops in a folder of "
             "its own, and give the folder that holds those"
@@ -91,6 +135,7 @@ def _class_folders(folder: Path) -> dict[str, Images]:
 def _crops(classes: Mapping[str, Images]) -> list[Page]:
     if not classes:
         raise PartwiseError("there are no examples to learn from")
+    _limits.CLASSES.check(len(classes), "the set of examples")
     pages = []
     for label, images in classes.items():
         if not isinstance(label, str):

@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Reading a text file, and writing a file whole or not at all."""
 
 import os
 import shutil
@@ -9,6 +9,18 @@ from pathlib import Path
 from typing import BinaryIO
 
 from partwise._errors import PartwiseError
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, stripped, each with its number."""
+    try:
+        text = path.read_text("utf-8-sig")
+    except OSError as error:
+        raise PartwiseError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise PartwiseError(f"{path} is not UTF-8 text; save it as that") from error
+    lines = enumerate(map(str.strip, text.split("\n")), start=1)
+    return ((number, line) for number, line in lines if line)
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -24,7 +36,7 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise PartwiseError(f"cannot write {path}: {error.strerror}") from error
     for each in inputs:
         # Unlike Path.exists, this never raises. Reading an input is what reports its faults.
-        if os.path.exists(each) and target.samefile(each):  # noqa: PTH110
+        if os.path.exists(each) and target.samefile(each):
             raise PartwiseError(f"cannot write {path}: it would overwrite the input {each}")
 
 

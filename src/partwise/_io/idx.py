@@ -1,18 +1,22 @@
 """Folders of IDX files, the format of MNIST and its kin: images and labels, for two splits."""
 
 import gzip
+import io
 import math
 import re
 import struct
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise import _limits
 from partwise._errors import PartwiseError
-from partwise._io.images import is_hidden
+from partwise._io.folders import is_hidden
 
 Split = Literal["train", "test"]
 
@@ -41,7 +45,11 @@ def image_file(path: Path) -> Path | None:
     """`path` if it names an IDX file, or the test images if it is a folder of those."""
     if path.is_dir():
         return _find(path, "test", "images") if idx_files(path) else None
-    return path if re.search(r"[-_.]idx\d?([-_.]ubyte)?(\.gz)?$", path.name, re.I) else None
+    return path if is_named_so(path) else None
+
+
+def is_named_so(path: Path) -> bool:
+    return bool(re.search(r"[-_.]idx\d?([-_.]ubyte)?(\.gz)?$", path.name, re.I))
 
 
 def read_images(path: Path) -> NDArray[np.uint8]:
@@ -69,8 +77,22 @@ def _find(folder: Path, split: Split, content: str) -> Path:
 
 
 def _read(path: Path, content: str, dimensions: int) -> NDArray[np.uint8]:
-    data = _unpacked(path)
-    start = 4 + 4 * dimensions
+    with _unpacked(path) as file:
+        shape = _shape(file.read(4 + 4 * dimensions), path, content, dimensions)
+        _limits.PIXELS.check(promised := math.prod(shape), path)
+        data = file.read(promised + 1)
+    if len(data) != promised:
+        short = len(data) < promised
+        raise PartwiseError(
+            f"{path} is {'truncated' if short else 'too long'}: its header promises {promised:,} "
+            f"bytes of {content}, and it has {f'{len(data):,}' if short else 'more'}"
+        )
+    if not promised:
+        raise PartwiseError(f"{path} has no {content}")
+    return np.frombuffer(data, np.uint8).reshape(shape)
+
+
+def _shape(data: bytes, path: Path, content: str, dimensions: int) -> tuple[int, ...]:
     if len(data) >= 4 and data[:2] != b"\0\0":
         raise PartwiseError(f"{path} is not an IDX file")
     if len(data) >= 4 and (data[2], data[3]) != (_UNSIGNED_BYTES, dimensions):
@@ -78,25 +100,17 @@ def _read(path: Path, content: str, dimensions: int) -> NDArray[np.uint8]:
             f"{path} does not hold {content}: its IDX header gives type {data[2]:#04x} and rank "
             f"{data[3]}, not {_UNSIGNED_BYTES:#04x} (unsigned bytes) and rank {dimensions}"
         )
-    if len(data) < start:
+    if len(data) < 4 + 4 * dimensions:
         raise PartwiseError(f"{path} is truncated: its {len(data)} bytes are less than a header")
-    shape = struct.unpack_from(f">{dimensions}I", data, 4)
-    promised, held = math.prod(shape), len(data) - start
-    if promised != held:
-        raise PartwiseError(
-            f"{path} is {'truncated' if held < promised else 'too long'}: its header promises "
-            f"{promised:,} bytes of {content}, and it has {held:,}"
-        )
-    if not promised:
-        raise PartwiseError(f"{path} has no {content}")
-    return np.frombuffer(data, np.uint8, offset=start).reshape(shape)
+    return struct.unpack_from(f">{dimensions}I", data, 4)
 
 
-def _unpacked(path: Path) -> bytes:
+@contextmanager
+def _unpacked(path: Path) -> Iterator[io.BufferedIOBase]:
     # By content, since a browser may unpack a download and leave its name as it was.
     try:
-        data = path.read_bytes()
-        return gzip.decompress(data) if data.startswith(_GZIP) else data
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
     except EOFError:
         raise PartwiseError(f"{path} is truncated: its gzip stream ends early") from None
     except (gzip.BadGzipFile, zlib.error) as error:

@@ -1,5 +1,7 @@
-"""Images as users have them, turned into upright 8-bit grey."""
+"""Image files as users have them, page by page, turned into upright 8-bit grey."""
 
+import io
+import itertools
 import math
 import os
 import sys
@@ -8,63 +10,118 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
+from partwise import _limits
 from partwise._errors import PartwiseError
 from partwise._io.files import replacing
+from partwise._io.pixels import from_array, from_halves, from_pillow
 from partwise._model.examples import WHITE, Grey, Picture
+from partwise._options import checked_dpi
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any]
 
+# Pillow knows more, but decodes some as it opens them, and runs other programs for others.
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
 SUFFIXES = {
-    *(".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".pbm", ".pgm"),
+    *(".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm"),
     *(".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
 }
+PDF = ".pdf"
+_WITH_PAGES = {PDF, ".tif", ".tiff"}
 
 # Cameras and scanners put 10, 12 or this many bits in 16.
 MOST_SPARSE_BITS = 14
 
 _OTHER_BYTE_ORDER: dict[Any, str] = {
-    "RGB;16B": "RGB;16L",
-    "RGB;16L": "RGB;16B",
-    "RGB;16N": "RGB;16B" if sys.byteorder == "little" else "RGB;16L",
+    f"{bands};16{order}": f"{bands};16{other}"
+    for bands in ("RGB", "RGBA", "RGBX")
+    for order, other in (("B", "L"), ("L", "B"), ("N", "B" if sys.byteorder == "little" else "L"))
 }
-_changing_warnings = threading.Lock()
+# TIFF's marks of a thumbnail or a mask, and of levels that rise towards black.
+_NOT_A_PAGE, _WHITE_IS_ZERO = 0b101, 0
+_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
+_changing_pillow = threading.Lock()
+
+
+class FilePage(NamedTuple):
+    """One of the several pages of a file."""
+
+    number: int  # from 1
+    frame: int  # from 0; a TIFF's thumbnails have frames too
 
 
 def read_image(image: ImageLike, name: str = "the image") -> Picture:
     """`name` stands for an image that is not a file, in messages."""
     if isinstance(image, np.ndarray):
-        return _from_array(image, name)
-    if not isinstance(image, str | os.PathLike | Image.Image):
+        return from_array(image, name)
+    if isinstance(image, Image.Image):
+        with explaining(name):
+            return from_pillow(ImageOps.exif_transpose(image), name)
+    if not isinstance(image, str | os.PathLike):
         kind = type(image).__name__
         raise PartwiseError(f"{name} is a {kind}, not a path, a Pillow image or a NumPy array")
-    try:
-        if isinstance(image, Image.Image):
-            return _from_pillow(ImageOps.exif_transpose(image), name)
-        name = os.fspath(image)
-        with _open(name) as opened:
-            if opened.format == "TIFF" and getattr(opened, "n_frames", 1) > 1:
-                raise PartwiseError(f"{name} has several pages; save each as a file of its own")
-            low_bytes = _tiles_of_low_bytes(opened)
-            _load_upright(opened)
-            if low_bytes and (high := np.asarray(opened)).max() < 2 ** (MOST_SPARSE_BITS - 8):
-                with _open(name) as again:
-                    again.tile = low_bytes
-                    _load_upright(again)
-                    return _from_array(high.astype(np.uint16) << 8 | np.asarray(again), name)
-            return _from_pillow(opened, name)
-    except PartwiseError:
-        raise
-    except Image.UnidentifiedImageError:
-        raise PartwiseError(f"{name} is not an image, or not in a known format") from None
-    except Exception as error:  # Pillow's decoders raise many kinds
-        cause = getattr(error, "strerror", None) or error
-        raise PartwiseError(f"cannot read {name}: {cause}") from error
+    return read_page(Path(image))
+
+
+def read_pages(path: str | os.PathLike[str], dpi: float | None = None) -> Iterator[Grey]:
+    """Each page of a PDF or a TIFF, or the one of any other image, upright and as 8-bit grey.
+
+    Args:
+        path: The file. A page is read only when the iterator reaches it.
+        dpi: A PDF's resolution. By default a scan keeps its own, and any other page gets 300.
+
+    Raises:
+        PartwiseError: If the file or a page cannot be read, or is over a limit.
+    """
+    file, dpi = Path(path), checked_dpi(dpi)
+    return (read_page(file, page, dpi).grey for page in pages_in(file))
+
+
+def pages_in(path: Path) -> list[FilePage | None]:
+    """A file's pages, or one None if it has just one. Only a PDF or a TIFF is opened to tell."""
+    if path.suffix.lower() not in _WITH_PAGES:
+        return [None]
+    with explaining(str(path)), path.open("rb") as file:
+        frames = _frames(file, path)
+    if len(frames) == 1:
+        return [None]
+    return [FilePage(number, frame) for number, frame in enumerate(frames, start=1)]
+
+
+def page_name(path: Path, page: FilePage | None) -> str:
+    return str(path) if page is None else f"page {page.number} of {path}"
+
+
+def read_page(
+    path: Path,
+    page: FilePage | None = None,
+    dpi: float | None = None,
+    contents: bytes | None = None,
+) -> Picture:
+    """Without `page`, the file must have just one. With `contents`, `path` is only a name."""
+    name = page_name(path, page)
+    with explaining(name), path.open("rb") if contents is None else io.BytesIO(contents) as file:
+        if path.suffix.lower() == PDF:
+            from partwise._io import pdf
+
+            frame = page.frame if page else _only(_frames(file, path), name)
+            return Picture(pdf.rendered(file, name, frame, dpi))
+        return _decoded(file, name, page)
+
+
+def size_of(path: Path) -> tuple[int, int]:
+    """The width and height of an upright image, from its header where that is enough."""
+    with explaining(str(path)), path.open("rb") as file:
+        image = _opened(file, str(path))
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        # Pillow turns a TIFF's size by itself.
+        turned = orientation in _ON_ITS_SIDE and image.format != "TIFF"
+        return (image.height, image.width) if turned else image.size
 
 
 def write_png(image: Image.Image, path: Path) -> None:
@@ -72,45 +129,121 @@ def write_png(image: Image.Image, path: Path) -> None:
         image.save(file, "PNG")
 
 
-def image_files(folder: Path) -> list[Path]:
-    """The images in a folder and below it, by name. Hidden and other files are passed over."""
-    found = [
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not path.is_dir()
-        and not any(is_hidden(part) for part in path.relative_to(folder).parts)
-    ]
-    return sorted(found)
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
-
-
 @contextmanager
-def _allowing_large_images() -> Iterator[None]:
-    # Pillow warns from 89 megapixels, which an ordinary A0 scan exceeds. Its refusal of twice
-    # that is our limit.
-    with _changing_warnings, warnings.catch_warnings():
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+def explaining(name: str) -> Iterator[None]:
+    """Whatever goes wrong in reading an image becomes a `PartwiseError` that names it."""
+    try:
         yield
+    except PartwiseError:
+        raise
+    except Image.UnidentifiedImageError:
+        raise PartwiseError(f"{name} is not an image, or not in a known format") from None
+    except Image.DecompressionBombError:
+        raise _limits.PIXELS.exceeded(name) from None
+    except MemoryError:
+        raise PartwiseError(f"cannot read {name}: out of memory") from None
+    except Exception as error:  # decoders raise many kinds
+        cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
+        raise PartwiseError(f"cannot read {name}: {cause}") from error
 
 
 @contextmanager
-def _open(path: str) -> Iterator[ImageFile.ImageFile]:
+def _with_our_limit() -> Iterator[None]:
+    """Pillow's own limit is under an A0 scan, and is one setting for the whole process."""
+    with _changing_pillow, warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, _limits.PIXELS.value
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
+def _header(file: BinaryIO) -> ImageFile.ImageFile:
     # Given a name, Pillow maps an uncompressed TIFF into memory, which scrambles a rotated one.
-    with Path(path).open("rb") as file:
-        with _allowing_large_images():
-            image = Image.open(file)
-        yield image
+    with _with_our_limit():
+        return Image.open(file, formats=FORMATS)
+
+
+def _frames(file: BinaryIO, path: Path) -> list[int]:
+    if path.suffix.lower() != PDF:
+        return _frames_of(_header(file), str(path))
+    from partwise._io import pdf
+
+    _limits.PAGES.check(count := pdf.page_count(file, str(path)), path)
+    return list(range(count))
+
+
+def _frames_of(image: Any, name: str) -> list[int]:
+    """Those that are pages. Of an animation, or a camera's pair, only the first is."""
+    if image.format != "TIFF":
+        return [0]
+    frames, most = [], _limits.PAGES.value
+    for frame in itertools.count():
+        try:
+            image.seek(frame)
+        except EOFError:
+            break
+        if not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _NOT_A_PAGE:
+            frames.append(frame)
+        following = image.tag_v2.next
+        if len(frames) > most or frame > 2 * most + 16:
+            raise _limits.PAGES.exceeded(name)
+    # Pillow takes a page whose header is cut short for the last.
+    if following:
+        raise PartwiseError(f"{name} is truncated or damaged at page {max(1, len(frames))}")
+    # Some writers mark every page as a thumbnail.
+    return frames or list(range(frame))
+
+
+def _only(frames: list[int], name: str) -> int:
+    if len(frames) != 1:
+        raise PartwiseError(
+            f"{name} has several pages, and one image is needed here; "
+            "'partwise detect' and partwise.read_pages take them in turn"
+        )
+    return frames[0]
+
+
+def _opened(file: BinaryIO, name: str, page: FilePage | None = None) -> ImageFile.ImageFile:
+    """At the page, which is within the limit and not yet decoded."""
+    image = _header(file)
+    if image.format == "TIFF":
+        image.seek(page.frame if page else _only(_frames_of(image, name), name))
+    _limits.PIXELS.check(image.width * image.height, name)
+    return image
+
+
+def _decoded(file: BinaryIO, name: str, page: FilePage | None) -> Picture:
+    image = _opened(file, name, page)
+    low_bytes = _tiles_of_low_bytes(image)
+    tags = getattr(image, "tag_v2", {})
+    _load_upright(image)
+    if low_bytes and np.max(image.getextrema()[:3]) < 2 ** (MOST_SPARSE_BITS - 8):
+        again = _opened(file, name, page)
+        again.tile = low_bytes
+        _load_upright(again)
+        return from_halves(image, again)
+    picture = from_pillow(image, name)
+    # Pillow inverts these only up to 8 bits.
+    if (
+        image.mode[0] in "IF"
+        and tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
+    ):
+        np.subtract(WHITE, picture.grey, out=picture.grey)
+    return picture
 
 
 def _load_upright(image: Image.Image) -> None:
-    # A TIFF warns again as it is decoded. Smaller images go on without taking the lock.
-    large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or math.inf)
-    with _allowing_large_images() if large else nullcontext():
-        ImageOps.exif_transpose(image, in_place=True)
+    # A TIFF is checked again as it is decoded. Other images are decoded without the lock.
+    with _changing_pillow:
+        large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or math.inf)
+    with _with_our_limit() if large and image.format == "TIFF" else nullcontext():
+        image.load()
+    # Pillow writes these notes anew once it has turned the image, and fails on a faulty one.
+    image.getexif()
+    image.info.pop("exif", None)
+    ImageOps.exif_transpose(image, in_place=True)
 
 
 def _tiles_of_low_bytes(image: ImageFile.ImageFile) -> list[Any]:
@@ -127,51 +260,3 @@ def _tiles_of_low_bytes(image: ImageFile.ImageFile) -> list[Any]:
         other = _OTHER_BYTE_ORDER[layout]
         tiles.append(tile._replace(args=(other, *rest) if rest else other))
     return tiles
-
-
-def _from_pillow(image: Image.Image, name: str) -> Picture:
-    if 0 in image.size:
-        raise PartwiseError(f"{name} has no pixels")
-    if image.mode[0] in "IF":
-        return _from_array(np.asarray(image), name)
-    # Pillow has no direct way from these two modes to grey.
-    if image.mode == "LAB":
-        image = image.getchannel("L")
-    elif image.mode == "La":
-        image = image.convert("LA")
-    if not image.has_transparency_data:
-        return Picture(np.array(image.convert("L")))
-    grey, opacity = image.convert("RGBA").convert("LA").split()
-    if opacity.getextrema() == (WHITE, WHITE):
-        return Picture(np.array(grey))
-    laid = Image.composite(grey, Image.new("L", image.size, WHITE), opacity)
-    return Picture(np.array(laid), np.array(opacity))
-
-
-def _from_array(array: NDArray[Any], name: str) -> Picture:
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[:, :, 0]
-    if array.size == 0 or array.shape[2:] not in ((), (3,), (4,)) or array.ndim < 2:
-        raise PartwiseError(f"{name} has shape {array.shape}, not H x W, or H x W x 3 or 4")
-    if array.ndim == 2:
-        return Picture(_eight_bits(array, name))
-    # Colour and opacity may each use their own number of bits.
-    channels = [_eight_bits(part, name) for part in np.split(array, [3], axis=2) if part.size]
-    return _from_pillow(Image.fromarray(np.concatenate(channels, axis=2)), name)
-
-
-def _eight_bits(array: NDArray[Any], name: str) -> Grey:
-    if array.dtype == np.uint8:
-        return array
-    if array.dtype.kind not in "biuf":
-        raise PartwiseError(f"{name} holds {array.dtype}, not bool, uint8, uint16 or float")
-    low, high = array.min().item(), array.max().item()
-    most = 1 if array.dtype.kind in "bf" else 2**16 - 1
-    # Filters leave floats a little outside their range.
-    if not (low >= -0.02 and high <= most + 0.02):
-        raise PartwiseError(f"{name} is {array.dtype} from {low:g} to {high:g}, not 0 to {most}")
-    if most == 1:
-        return (array.clip(0, 1) * np.float32(WHITE) + np.float32(0.5)).astype(np.uint8)
-    # The brightest pixel tells how many of the 16 bits are in use: 8, 10, 12, 14 or all.
-    spare = max(0, high.bit_length() - 8)
-    return (array >> (spare + spare % 2)).astype(np.uint8)

@@ -2,13 +2,15 @@
 
 import csv
 import io
+import itertools
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 from partwise._errors import PartwiseError
-from partwise._io.coco import CocoImage, Id
+from partwise._io.batches import Source
+from partwise._io.coco import Id
 from partwise._io.files import replacing
 from partwise._results import Classification, Detections
 
@@ -26,23 +28,25 @@ FIELDS = (
     "scale",
     "mirrored",
     "corners",
+    "page",
 )
-NAMING_FIELDS = ("image_id", "category_id", "score", "file_name", "label")
+NAMING_FIELDS = ("image_id", "category_id", "score", "file_name", "label", "page")
 
 
-def records(image: CocoImage, found: Detections, category_ids: Mapping[str, Id]) -> list[Record]:
+def records(image: Source, found: Detections, category_ids: Mapping[str, Id]) -> list[Record]:
     rows = []
     for each in found:
         for_coco = image.id, category_ids[each.label], xywh_of(each.xyxy), each.confidence
         for_people = image.file_name, each.label, _rounded(each.angle), round(each.scale, 3)
         pose = each.mirrored, [round(value, 2) for corner in each.corners for value in corner]
-        rows.append(dict(zip(FIELDS, (*for_coco, *for_people, *pose), strict=True)))
+        values = *for_coco, *for_people, *pose, image.page_number
+        rows.append(dict(zip(FIELDS, values, strict=True)))
     return rows
 
 
-def naming(image: CocoImage, result: Classification, category_ids: Mapping[str, Id]) -> Record:
+def naming(image: Source, result: Classification, category_ids: Mapping[str, Id]) -> Record:
     values = image.id, category_ids[result.label], result.confidence, image.file_name, result.label
-    return dict(zip(NAMING_FIELDS, values, strict=True))
+    return dict(zip(NAMING_FIELDS, (*values, image.page_number), strict=True))
 
 
 def _rounded(angle: float) -> float:
@@ -55,16 +59,20 @@ def xywh_of(xyxy: Sequence[float]) -> list[float]:
     return [left, top, round(right - left, 2), round(bottom - top, 2)]
 
 
-def write_results(rows: Iterable[Record], path: Path, fields: Sequence[str] = FIELDS) -> None:
-    """Stream `rows` to a file in the format of its suffix, which appears only once it is whole."""
-    write = writer_for(path)
+def write_results(rows: Iterable[Record], path: Path, fields: Sequence[str] = FIELDS) -> int:
+    """Stream `rows` to a file in the format of its suffix, and say how many there were.
+
+    The file appears only once it is whole.
+    """
+    write, counter = writer_for(path), itertools.count()
     with replacing(path) as file:
         # A file name need not be valid Unicode.
         text = io.TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="")
         try:
-            write(rows, text, fields)
+            write((row for row, _ in zip(rows, counter, strict=False)), text, fields)
         finally:
             text.detach()
+    return next(counter)
 
 
 def writer_for(path: Path) -> Writer:

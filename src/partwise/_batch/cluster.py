@@ -1,0 +1,227 @@
+"""A job's tasks on a Dask cluster, with the outcomes in the tasks' order.
+
+Workers need no shared disk, since each file's bytes go with its tasks. What several tasks need,
+which is the job or a file of many pages, goes to the scheduler once. Unlike scattered data, it is
+still there when a worker dies.
+"""
+
+import asyncio
+import logging
+import math
+import tempfile
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from partwise import _limits
+from partwise._api import load
+from partwise._batch.jobs import Contents, Job, Outcome, Task
+from partwise._errors import PartwiseError
+from partwise._io.coco import Id
+from partwise._io.images import explaining
+from partwise._optional import imported
+from partwise._threads import set_num_threads
+
+# Seconds: for the scheduler to answer; between looks at its workers; and for it to have one.
+CONNECTING, LOOKING, PATIENCE = 5.0, 2.0, 60.0
+# Images travel in bundles of about this many seconds' work. Less costs more in messages, and more
+# leaves workers idle at the end.
+BUNDLE_SECONDS, BUNDLE_IMAGES, BUNDLE_BYTES = 0.4, 200, 16_000_000
+# Bundles under way for each of the cluster's threads. They keep it busy behind a slow image.
+AHEAD = 4
+
+_unpacking = threading.Lock()
+
+
+@dataclass(eq=False)
+class _Parcel:
+    """A job, as it travels."""
+
+    model: bytes
+    category_ids: Mapping[str, Id]
+    dpi: float | None
+    options: Mapping[str, Any] | None
+    threads: int
+    limits: Mapping[str, int] = field(default_factory=_limits.current)
+    _job: Job | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker passes it on still packed."""
+        return vars(self) | {"_job": None}
+
+    def unpacked(self) -> Job:
+        with _unpacking:
+            if self._job is None:
+                with tempfile.TemporaryDirectory() as folder:
+                    (path := Path(folder, "model.partwise")).write_bytes(self.model)
+                    self._job = Job(load(path), self.category_ids, self.dpi, self.options)
+                set_num_threads(self.threads)
+            return self._job
+
+
+@dataclass(eq=False)
+class _Bundle:
+    """Dask would search a bare list for tasks of its own."""
+
+    tasks: list[Task]
+
+
+class _Sent(NamedTuple):
+    tasks: list[Task]
+    shared: Any  # the future of the file whose pages they are, or None
+    future: Any
+
+
+class Cluster:
+    """A connection to a scheduler. Use it in a `with` block."""
+
+    def __init__(self, address: str, note: Callable[[str], None]) -> None:
+        self._dask = imported("distributed", "--cluster", extra="cluster")
+        self._address, self._note = address, note
+        self._threads, self._looked = 0, -math.inf
+        self._deserted: float | None = None  # since when it has had no worker
+        self._size = 1  # of the next bundle
+        # Dask would log, at length, what is raised as well.
+        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+        warnings.filterwarnings("ignore", message="Sending large graph")
+        try:
+            asyncio.run(asyncio.wait_for(self._greet(), CONNECTING))
+            self._client = self._dask.Client(address, timeout=CONNECTING, set_as_default=False)
+        except (ValueError, TypeError) as error:
+            raise PartwiseError(
+                f"--cluster must be an address such as tcp://host:8786, not {address!r}: {error}"
+            ) from None
+        except Exception as error:  # whatever listens there may answer in any way
+            raise PartwiseError(
+                f"no Dask scheduler answers at {address}; is 'dask scheduler' running there?"
+            ) from error
+
+    def __enter__(self) -> "Cluster":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(Exception):  # the scheduler may be gone
+            self._client.close(timeout=CONNECTING)
+
+    def outcomes(self, job: Job, tasks: Iterable[Task], threads: int) -> Iterator[Outcome]:
+        """`threads` is how many each task may use."""
+        parcel = _Parcel(job.model_bytes(), job.category_ids, job.dpi, job.options, threads)
+        waiting: deque[_Sent] = deque()
+        with self._explaining():
+            self._parcel = self._client.submit(_as_it_is, parcel, pure=False)
+            for some, shared in self._bundles(tasks):
+                waiting.append(self._send(some, shared))
+                while waiting and (
+                    waiting[0].future.done() or len(waiting) > AHEAD * self._count_threads()
+                ):
+                    yield from self._receive(waiting.popleft())
+            while waiting:
+                yield from self._receive(waiting.popleft())
+
+    async def _greet(self) -> None:
+        """A client would wait for ever on a port that is open but silent."""
+        security = self._dask.Security().get_connection_args("client")
+        async with self._dask.rpc(self._address, connection_args=security) as scheduler:
+            await scheduler.identity()
+
+    def _bundles(self, tasks: Iterable[Task]) -> Iterator[tuple[list[Task], Any]]:
+        some: list[Task] = []
+        weight, paged, shared = 0, None, None
+        for task in tasks:
+            file = task.source.path if task.source.page else None
+            if some and (file != paged or len(some) >= self._size or weight > BUNDLE_BYTES):
+                yield some, shared
+                some, weight = [], 0
+            if file != paged:
+                paged = file
+                shared = file and self._client.submit(_as_it_is, _contents(file), pure=False)
+            if not file and task.source.held is None:
+                task = task._replace(contents=_contents(task.source.path))
+            some.append(task)
+            weight += len(task.contents or b"")
+        if some:
+            yield some, shared
+
+    def _send(self, tasks: list[Task], shared: Any) -> _Sent:
+        future = self._client.submit(_work, self._parcel, _Bundle(tasks), shared, pure=False)
+        return _Sent(tasks, shared, future)
+
+    def _receive(self, sent: _Sent) -> Iterator[Outcome]:
+        while True:
+            try:
+                seconds, outcomes = sent.future.result(timeout=LOOKING)
+                break
+            except TimeoutError:
+                self._count_threads()
+            except self._dask.KilledWorker:
+                yield from self._isolate(sent)
+                return
+        fitting = round(BUNDLE_SECONDS * len(outcomes) / max(seconds, 1e-6))
+        self._size = max(1, min(fitting, 2 * self._size, BUNDLE_IMAGES))
+        yield from outcomes
+
+    def _isolate(self, sent: _Sent) -> Iterator[Outcome]:
+        """Several workers have died of a bundle. Only the image that is to blame is skipped."""
+        if len(sent.tasks) == 1:
+            name = sent.tasks[0].source.name
+            yield Outcome([], problem=f"each worker that took {name} died, perhaps out of memory")
+            return
+        for task in sent.tasks:
+            yield from self._receive(self._send([task], sent.shared))
+
+    def _count_threads(self) -> int:
+        if (now := time.monotonic()) - self._looked < LOOKING:
+            return self._threads
+        self._looked, self._threads = now, sum(self._client.nthreads().values())
+        if self._threads:
+            self._deserted = None
+        elif self._deserted is None:
+            self._deserted = now
+            self._note(f"waiting for a worker; start one with 'dask worker {self._address}'")
+        elif now - self._deserted > PATIENCE:
+            raise PartwiseError(f"the cluster at {self._address} had no worker for {PATIENCE:g} s")
+        return self._threads
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except PartwiseError:
+            raise
+        except Exception as error:
+            if self._client.status != "running" or isinstance(error, OSError):
+                raise PartwiseError(f"the scheduler at {self._address} was lost") from error
+            raise PartwiseError(
+                f"the cluster at {self._address} failed ({type(error).__name__}: {error}); its "
+                "scheduler and workers need the same partwise and Dask as this machine"
+            ) from error
+
+
+def _contents(path: Path) -> Contents:
+    try:
+        with explaining(str(path)):
+            return path.read_bytes()
+    except PartwiseError as error:
+        return str(error)
+
+
+def _as_it_is(value: Any) -> Any:
+    return value
+
+
+def _work(parcel: _Parcel, bundle: _Bundle, shared: Contents | None) -> tuple[float, list[Outcome]]:
+    """Runs on a worker."""
+    with _limits.borrowing(parcel.limits):
+        job = parcel.unpacked()
+        start = time.perf_counter()
+        tasks = (
+            task if shared is None else task._replace(contents=shared) for task in bundle.tasks
+        )
+        outcomes = list(job.outcomes(tasks))
+        return time.perf_counter() - start, outcomes

@@ -1,0 +1,106 @@
+"""What is done to each image of a batch. It is the same wherever it runs."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from partwise._api import Model
+from partwise._errors import PartwiseError
+from partwise._io.batches import Source
+from partwise._io.coco import Id
+from partwise._io.results import Record, naming, records
+from partwise._model.examples import Grey
+
+# `classify` holds up to this many images at once, and no more once they have this many pixels.
+HELD_IMAGES, HELD_PIXELS = 256, 50_000_000
+
+# A file's bytes, or why they could not be read.
+Contents = bytes | str
+
+
+class Task(NamedTuple):
+    source: Source
+    pictured: bool = False  # whether a report shows it
+    contents: Contents | None = None  # of its file, for a machine that does not have that
+
+
+class Outcome(NamedTuple):
+    records: list[Record]
+    pictures: dict[str, Any] | None = None
+    problem: str | None = None  # why the image was skipped, with its name
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    model: Model
+    category_ids: Mapping[str, Id]
+    dpi: float | None
+    options: Mapping[str, Any] | None  # the keywords of `Model.detect`, or None to classify
+    model_file: Path | None = None  # where the model is saved, if it is
+
+    def model_bytes(self) -> bytes:
+        if self.model_file is not None:
+            return self.model_file.read_bytes()
+        with tempfile.TemporaryDirectory() as folder:
+            self.model.save(path := Path(folder, "model.partwise"))
+            return path.read_bytes()
+
+    def settings(self) -> dict[str, Any]:
+        """All that an image's records depend on, besides its file."""
+        from importlib.metadata import version
+
+        model = hashlib.sha256(self.model_bytes()).hexdigest()
+        command = "classify" if self.options is None else "detect"
+        given = {f"--{name}": value for name, value in (self.options or {}).items()}
+        program = {"version of partwise": version("partwise"), "command": command}
+        return program | {"model": model, "--dpi": self.dpi} | given
+
+    def outcomes(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+        """One for each task, in order."""
+        if self.options is None:
+            return self._classified(tasks)
+        return map(self._detected, tasks)
+
+    def _detected(self, task: Task) -> Outcome:
+        if isinstance(grey := self._read(task), Outcome):
+            return grey
+        try:
+            found = self.model.detect(grey, **(self.options or {}))
+        except MemoryError:
+            return Outcome([], problem=f"cannot search {task.source.name}: out of memory")
+        rows = records(task.source, found, self.category_ids)
+        if not task.pictured:
+            return Outcome(rows)
+        from partwise._report.exhibits import exhibit
+
+        return Outcome(rows, exhibit(grey, found))
+
+    def _classified(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+        held: list[tuple[Task, Grey | Outcome]] = []
+        pixels = 0
+        for task in tasks:
+            held.append((task, grey := self._read(task)))
+            pixels += 0 if isinstance(grey, Outcome) else grey.size
+            if len(held) == HELD_IMAGES or pixels > HELD_PIXELS:
+                yield from self._named(held)
+                held, pixels = [], 0
+        yield from self._named(held)
+
+    def _named(self, held: list[tuple[Task, Grey | Outcome]]) -> Iterator[Outcome]:
+        results = iter(self.model.classify([e for _, e in held if not isinstance(e, Outcome)]))
+        for task, each in held:
+            if isinstance(each, Outcome):
+                yield each
+            else:
+                yield Outcome([naming(task.source, next(results), self.category_ids)])
+
+    def _read(self, task: Task) -> Grey | Outcome:
+        if isinstance(task.contents, str):
+            return Outcome([], problem=task.contents)
+        try:
+            return task.source.read(self.dpi, task.contents)
+        except PartwiseError as error:
+            return Outcome([], problem=str(error))

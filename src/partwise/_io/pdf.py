@@ -1,0 +1,81 @@
+"""The pages of a PDF, drawn in grey by PDFium."""
+
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import BinaryIO
+
+import numpy as np
+import pypdfium2 as pdfium
+from pypdfium2 import raw
+
+from partwise import _limits
+from partwise._errors import PartwiseError
+from partwise._model.examples import WHITE, Grey
+
+POINTS_AN_INCH = 72
+# For a page that is not a scan.
+DEFAULT_DPI = 300
+# A page is a scan if a picture covers this share of it, and is no coarser than a screen.
+SCAN_COVER, LEAST_SCAN_DPI = 0.8, 70
+# PDFium rounds a picture's edges outwards, and one pixel too many blurs all of a scan. So a scan is
+# drawn this many pixels inside its edges.
+INSET = 0.1
+
+# PDFium allows one thread at a time, even for different documents.
+_lock = threading.Lock()
+
+
+def page_count(file: BinaryIO, name: str) -> int:
+    with _document(file, name) as document:
+        return len(document)
+
+
+def rendered(file: BinaryIO, name: str, index: int, dpi: float | None) -> Grey:
+    """A page as a viewer shows it. Without `dpi`, a scan keeps its own pixels."""
+    with _document(file, name) as document, closing(document[index]) as page:
+        scanned = _scanned_dpi(page)
+        dpi = dpi or scanned or DEFAULT_DPI
+        width, height = (max(1, round(side * dpi / POINTS_AN_INCH)) for side in page.get_size())
+        _limits.PIXELS.check(width * height, f"{name}, at {dpi:.0f} dpi,")
+        for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]):
+            _limits.PIXELS.check(math.prod(picture.get_px_size()), f"a picture in {name}")
+        grey = np.full((height, width), WHITE, np.uint8)
+        bitmap = raw.FPDFBitmap_CreateEx(width, height, raw.FPDFBitmap_Gray, grey.ctypes, width)
+        if not bitmap:
+            raise PartwiseError(f"{name} is too large to draw, at {width:,} x {height:,} px")
+        try:
+            inset = INSET if scanned else 0
+            across, down = np.subtract((width, height), 2 * inset) / page.get_size()
+            matrix = raw.FS_MATRIX(across, 0, 0, down, inset, inset)
+            whole = raw.FS_RECTF(0, 0, width, height)
+            raw.FPDF_RenderPageBitmapWithMatrix(bitmap, page, matrix, whole, raw.FPDF_ANNOT)
+        finally:
+            raw.FPDFBitmap_Destroy(bitmap)
+        return grey
+
+
+@contextmanager
+def _document(file: BinaryIO, name: str) -> Iterator[pdfium.PdfDocument]:
+    with _lock:
+        try:
+            document = pdfium.PdfDocument(file)
+        except pdfium.PdfiumError:
+            locked = raw.FPDF_GetLastError() == raw.FPDF_ERR_PASSWORD
+            cause = "needs a password" if locked else "is damaged, empty or not a PDF"
+            raise PartwiseError(f"{name} {cause}") from None
+        with closing(document):
+            yield document
+
+
+def _scanned_dpi(page: pdfium.PdfPage) -> float | None:
+    """None if it is no scan. Scanners may split a page into layers, of which the finest counts."""
+    scales = []
+    for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=1):
+        pixels, matrix = math.prod(picture.get_px_size()), picture.get_matrix()
+        area = abs(matrix.a * matrix.d - matrix.b * matrix.c)
+        if area >= SCAN_COVER * math.prod(page.get_size()):
+            scales.append(math.sqrt(pixels / area))
+    finest = POINTS_AN_INCH * max(scales, default=0)
+    return finest if finest >= LEAST_SCAN_DPI else None

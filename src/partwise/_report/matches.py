@@ -1,0 +1,91 @@
+"""The page of `--report`: counts of all that a run found, and pictures of as much as fits."""
+
+import hashlib
+import json
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from partwise._batch.jobs import Outcome
+from partwise._io.batches import Source
+from partwise._report.canvas import colour
+from partwise._report.html import write_page
+
+# A browser opens a page of this size in a few seconds.
+MOST_BYTES, MOST_IMAGES = 150_000_000, 10_000
+# An image's pictures are guessed to take as much as its file, up to this.
+LARGE_EXHIBIT = 200_000
+# The slider's steps from 0 to 1.
+STEPS = 100
+MOST_PROBLEMS = 1000
+
+Results = Callable[[], Iterator[tuple[Source, Outcome]]]
+
+
+def worth_picturing(images: Sequence[Source]) -> list[bool]:
+    """All of them, or an even spread of as many as are likely to fit."""
+    files = {image.path for image in images if os.path.isfile(image.path)}
+    pages = Counter(image.path for image in images)
+    guess = sum(min(file.stat().st_size, LARGE_EXHIBIT * pages[file]) for file in files)
+    step = max(guess / MOST_BYTES, len(images) / MOST_IMAGES, 1)
+    return [number % step < 1 for number in range(len(images))]
+
+
+def write_report(
+    path: Path, results: Results, labels: Sequence[str], threshold: float, problems: Sequence[str]
+) -> None:
+    """`results` is gone through twice, so that no more than one image's pictures are held."""
+    least = _step_of(threshold)
+    counts: dict[str, Counter[int]] = {label: Counter() for label in labels}
+    sizes, total, digest = [], 0, hashlib.sha256()
+    for _, outcome in results():
+        total += 1
+        digest.update(rows := json.dumps(outcome.records).encode())
+        for row in outcome.records:
+            counts[row["label"]][_step_of(row["score"])] += 1
+        if outcome.pictures:
+            sizes.append(len(json.dumps(outcome.pictures)) + len(rows))
+    kept = _within_budget(sizes)
+
+    def shown() -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        pictured = (each for each in results() if each[1].pictures)
+        for number, (source, (records, pictures, _)) in enumerate(pictured):
+            if pictures and number in kept:
+                name = source.file_name + (f", page {source.page.number}" if source.page else "")
+                rows = records[: len(pictures["matches"])]
+                yield {"name": name, "size": pictures.pop("size"), "records": rows}, pictures
+
+    classes = [
+        {"label": label, "colour": colour(number), "counts": list(counts[label].items())}
+        for number, label in enumerate(counts)
+    ]
+    run = {"id": digest.hexdigest(), "images": total, "least": least, "steps": STEPS}
+    write_page(
+        path,
+        "matches.html",
+        run=run | {"classes": classes, "colours": [colour(number) for number in range(8)]},
+        images=shown(),
+        problems=problems[:MOST_PROBLEMS],
+        skipped=len(problems),
+    )
+
+
+def _step_of(score: float) -> int:
+    """The last of the slider's steps that shows a score."""
+    step = math.floor(score * STEPS) + 1
+    while step / STEPS > score:
+        step -= 1
+    return step
+
+
+def _within_budget(sizes: Sequence[int]) -> set[int]:
+    """An even spread, and never none."""
+    step = 1.0
+    while True:
+        kept = {number for number in range(len(sizes)) if number % step < 1}
+        if len(kept) <= 1 or sum(sizes[number] for number in kept) <= MOST_BYTES:
+            return kept
+        step *= 1.1
