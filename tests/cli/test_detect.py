@@ -108,6 +108,8 @@ def test_the_output_may_not_be_an_input(run, model_file, coco_file, pages):
         (["--device", "abacus"], ["abacus", "cuda"]),
         (["-o", "found.txt"], ["found.txt", ".jsonl"]),
         (["-o", "a.png/found.json"], ["a.png", "not a writable folder"]),
+        (["--dpi", "0"], ["dpi", "0"]),
+        (["--report", "b.png"], ["b.png", ".html"]),
         (["empty"], ["empty", "no images"]),
     ],
 )
@@ -145,3 +147,33 @@ def test_rotate_finds_a_turned_shape_and_gives_both_boxes(run, model_file):
     corners = record["corners"]
     assert record["bbox"][:2] == pytest.approx([min(corners[::2]), min(corners[1::2])], abs=0.02)
     run("detect", model_file, "turned.png", "--rotate", 360).assert_refused("rotate", "360")
+
+
+@pytest.mark.parametrize("more", [[], ["--dpi", 200]])
+def test_each_page_has_the_records_of_its_clean_copy(run, model_file, more):
+    with Image.open("a.png") as first, Image.open("b.png") as second:
+        # Pillow stores palette images in a PDF without loss.
+        first, second = first.convert("P"), second.convert("P")
+        for name in ("Pläne.PDF", "Pläne.TIF"):
+            first.save(name, save_all=True, append_images=[second], resolution=200)
+    clean = run("detect", model_file, "a.png", "b.png").records()
+    assert [each["page"] for each in clean] == [1, 1]
+    for name in ("Pläne.PDF", "Pläne.TIF"):
+        expected = [each | {"file_name": name, "page": each["image_id"]} for each in clean]
+        assert run("detect", model_file, name, *more).records() == expected
+
+
+def test_dpi_sets_the_pixels_of_a_pdf(run, model_file):
+    with Image.open("a.png") as page:
+        ImageOps.scale(page, 3).save("a.pdf", resolution=600)
+    [record] = run("detect", model_file, "a.pdf", "--dpi", 200).records()
+    assert record["bbox"][:2] == pytest.approx([30, 20], abs=5)
+
+
+def test_a_page_past_a_limit_is_skipped_by_its_number(run, model_file, monkeypatch):
+    with Image.open("a.png") as page:
+        page.save("c.tif", save_all=True, append_images=[ImageOps.scale(page, 1.1), page])
+    monkeypatch.setenv("PARTWISE_MAX_PIXELS", str(160 * 120))
+    ran = run("detect", model_file, "c.tif")
+    assert (ran.status, [each["page"] for each in ran.records()]) == (3, [1, 3])
+    assert "skipped: page 2 of c.tif has" in ran.err

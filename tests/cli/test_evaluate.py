@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.exports import voc_text, write
+
 LAMP, NOTHING = [30, 20, 58, 58], [100, 80, 10, 10]
 
 
@@ -45,3 +47,21 @@ def test_a_missing_image_stops_it_rather_than_bend_the_figures(run, model_file, 
     truth = coco_file({"lamp": 1}, [(40, "lamp", LAMP)])
     (pages / "b.png").unlink()
     run("evaluate", model_file, truth, "--json").assert_refused("b.png", "No such file")
+
+
+def test_yolo_and_voc_data_score_as_their_coco_copy(run, model_file, truth, pages):
+    expected = run("evaluate", model_file, truth, "--json").out
+    boxes = {"a": [("lamp", LAMP)], "b": [("lamp", NOTHING), ("cable", NOTHING)]}
+    names = ["lamp", "diode", "cable"]
+    for stem, listed in boxes.items():
+        rows = [
+            f"{names.index(label)} {(x + w / 2) / 160} {(y + h / 2) / 120} {w / 160} {h / 120}"
+            for label, (x, y, w, h) in listed
+        ]
+        write(pages / f"{stem}.txt", "\n".join(rows))
+        corners = [(label, (x, y, x + w, y + h)) for label, (x, y, w, h) in listed]
+        write(pages / f"{stem}.xml", voc_text(f"{stem}.png", corners, (160, 120)))
+    write(pages / "plans.yaml", f"val: .\nnames: {names}")
+    assert run("evaluate", model_file, "plans.yaml", "--json").out == expected
+    voc = json.loads(run("evaluate", model_file, ".", "--json").out)
+    assert voc["per_class"] == json.loads(expected)["per_class"]

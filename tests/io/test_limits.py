@@ -61,7 +61,7 @@ def test_the_limits_hold_for_the_count_of_pages_and_for_each(tmp_path, monkeypat
     with pytest.raises(PartwiseError, match=r"page 2 of .* 300 pixels"):
         next(pages)
     monkeypatch.setenv("PARTWISE_MAX_PAGES", "1")
-    with pytest.raises(PartwiseError, match="pages.* than the limit of 1; set PARTWISE_MAX_PAGES"):
+    with pytest.raises(PartwiseError, match=r"pages.* than the limit of 1; set PARTWISE_MAX_PAGES"):
         read_pages(path)
 
 
