@@ -139,6 +139,7 @@ def test_any_box_survives_yolo_and_voc(tmp_path_factory, numbers):
         ("data.yaml", "train: images/train\nnc: 3\nnames: [a, b]", "2 'names', but its 'nc' is 3"),
         ("data.yaml", "train: images/train", "no list of class 'names'"),
         ("data.yaml", "train: absent\nnames: [a]", "absent as its 'train'"),
+        ("data.yaml", "train: /\nnames: [a]", "the whole disk"),
         ("data.yaml", "names: [a]", "no 'train' images"),
         ("data.yaml", "names: [a", "not YAML"),
     ],

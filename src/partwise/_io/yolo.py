@@ -83,6 +83,8 @@ def _image_files(settings: dict[str, Any], split: Split, path: Path) -> list[Pat
     files = []
     for name, place in zip(places, located(places, roots), strict=True):
         if os.path.isdir(place):
+            if place.resolve() == Path(place.resolve().anchor):
+                raise PartwiseError(f"{path} has {name} as its {key!r}, which is the whole disk")
             files += files_below(place, SUFFIXES)
         elif not os.path.exists(place):
             raise PartwiseError(f"{path} has {name} as its {key!r}, and there is no {place}")

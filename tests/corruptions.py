@@ -1,0 +1,206 @@
+"""Seeded corruptions of each format that partwise parses, and what a user would do with each."""
+
+import gzip
+import json
+import re
+import struct
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+import partwise
+from partwise._batch.jobs import Outcome
+from partwise._batch.journal import Journal
+from partwise._io.batches import read_batch
+from partwise._io.datasets import labelled_pages
+from partwise._io.model_file import _digest
+from tests import exports, letters
+from tests.drawing import grid
+
+SAVED = Path(__file__).parent / "io" / "saved"
+WORDS = (
+    *(b"", b"-1", b"0", b"1e308", b"1e999", b"nan", b"null", b"true", b"9" * 5000, b"[]", b"{}"),
+    *(b'""', b"\\u0000", b"\\ud800", b"\0", b"..", b"/", b"&a", b"*a", b"&#0;", b"[" * 2000),
+)
+NUMBERS = (-1, 0, 1, 2, 3, 64, 127, 511, 2**15, 2**31 - 1, -(2**31), 1e-30, 0.01, 1e5, 1e38)
+VALUES = (*NUMBERS, 2**70, 10**400, float("inf"), float("nan"), None, True, "", "x", [], {})
+
+
+class Subject(NamedTuple):
+    file: Path
+    use: Callable[[], object]
+    corrupt: Callable[[Path, np.random.Generator], None]
+
+
+def tally(subject, count):
+    """How many corruptions were used, and how many refused. Any other end is raised."""
+    sound, ends = subject.file.read_bytes(), Counter()
+    subject.use()
+    for seed in range(count):
+        subject.file.write_bytes(sound)
+        subject.corrupt(subject.file, np.random.default_rng(seed))
+        try:
+            subject.use()
+            ends["used"] += 1
+        except partwise.PartwiseError:
+            ends["refused"] += 1
+        except Exception as error:
+            error.add_note(f"with seed {seed}, in {subject.file}")
+            raise
+    return ends
+
+
+def pick(choices, rng):
+    return choices[rng.integers(len(choices))]
+
+
+def corrupt_bytes(file, rng):
+    """Flips a bit, cuts the end, drops or repeats a run, or replaces a word."""
+    data = bytearray(file.read_bytes())
+    # Headers are short, and hold most of what can go wrong.
+    at = int(len(data) * rng.random() ** pick((1, 4), rng))
+    run = slice(at, at + int(rng.integers(1, 20)))
+    match rng.integers(6):
+        case 0:
+            data[at] ^= 1 << rng.integers(8)
+        case 1:
+            del data[at:]
+        case 2:
+            data[run] = data[run] * pick((0, 2), rng)
+        case 3:
+            data[run] = rng.bytes(len(data[run]))
+        case _:
+            word = pick(list(re.finditer(rb'[\w.]+|"[^"]*"|\0+', data[:20_000])), rng).span()
+            data[slice(*word)] = pick(WORDS, rng)
+    file.write_bytes(data)
+
+
+def corrupt_model(file, rng):
+    """Changes a value or a shape and mends the checksum, so that the model's own checks decide."""
+    with safetensors.safe_open(file, "numpy") as opened:
+        header = json.loads(opened.metadata()["partwise"])
+    tensors = safetensors.numpy.load_file(file)
+    name = pick(sorted(tensors), rng)
+    tensor, way = tensors[name], rng.random()
+    if way < 0.35 or not tensor.size:
+        parent, key = pick(list(_places(header, "model")), rng)
+        parent[key] = pick(VALUES, rng)
+    elif way < 0.45:
+        shorter, other = tensor[..., :-1], pick((np.int64, np.float32, np.uint8), rng)
+        reshaped = tensor[:-1], tensor[:0], shorter, tensor.T, tensor[None], tensor.astype(other)
+        tensors[name] = pick(reshaped, rng).copy()
+    else:
+        at = pick((rng.integers(tensor.size), -1, slice(None)), rng) if way > 0.8 else None
+        at = rng.integers(tensor.size) if at is None else at
+        value = pick(NUMBERS, rng) if rng.random() < 0.7 else tensor.max().item() + 1
+        with np.errstate(all="ignore"):
+            tensor.reshape(-1)[at] = np.array(value).astype(tensor.dtype)
+    header["sha256"] = _digest(header["model"], tensors)
+    safetensors.numpy.save_file(tensors, file, {"partwise": json.dumps(header)})
+
+
+def _places(parent, key):
+    """Of every value in nested JSON, but the names of tensors and kinds."""
+    value = parent[key]
+    if not (key == "kind" or str(value).startswith("model.")):
+        yield parent, key
+    if isinstance(value, dict | list):
+        for inner in value if isinstance(value, dict) else range(len(value)):
+            yield from _places(value, inner)
+
+
+def _model(kind, corrupt, searched=True):
+    def subject(folder):
+        file = folder / "model.partwise"
+        file.write_bytes((SAVED / f"{kind}-1.partwise").read_bytes())
+        image = grid(["valve", "flag"]).pixels
+        if kind == "built":
+            image = letters.page(9, 9, *letters.written(letters.TEE, 2, 1))
+
+        def use():
+            model = partwise.load(file)
+            for each in list(model.detect(image, threshold=0))[:2] if searched else ():
+                assert each.parse.part == each.label
+
+        return Subject(file, use, corrupt)
+
+    return subject
+
+
+def _labels(write, name):
+    def subject(folder):
+        # Nested, so that a stray `..` leads to no other files.
+        (folder := folder / "data" / "set").mkdir(parents=True)
+        data = write(folder)
+        return Subject(
+            folder / name, lambda: [page.read() for page in labelled_pages(data)], corrupt_bytes
+        )
+
+    return subject
+
+
+def _yolo_with_a_list(folder):
+    exports.write(folder / "train.txt", "./images/train/Plan ä.png\nimages/train/empty.png\n")
+    return exports.write_yolo(folder, "path: .\nnc: 2\ntrain: [train.txt]\n")
+
+
+def _voc_with_a_list(folder):
+    exports.write(folder / "ImageSets/Main/train.txt", "Plan ä\nempty\n")
+    return exports.write_voc(folder)
+
+
+def _idx(pack):
+    def write(folder):
+        images = b"\0\0\x08\x03" + struct.pack(">3I", 2, 3, 4) + bytes(range(24))
+        (folder / "train-images-idx3-ubyte").write_bytes(pack(images))
+        (folder / "train-labels-idx1-ubyte").write_bytes(b"\0\0\x08\x01\0\0\0\x02\x07\x03")
+        return folder
+
+    return _labels(write, "train-images-idx3-ubyte")
+
+
+def _coco_as_input(folder):
+    file = exports.write_coco(folder)
+
+    def use():
+        [page.read() for page in labelled_pages(file)]
+        batch = read_batch([file])
+        return batch.category_ids(["valve"]), [image.read() for image in batch.images]
+
+    return Subject(file, use, corrupt_bytes)
+
+
+def _journal(folder):
+    file, outcomes = folder / "journal", {b"%d" % n: Outcome([{"score": n}]) for n in range(4)}
+    with Journal(file) as journal:
+        journal.begin({"model": "a"})
+        for key, outcome in outcomes.items():
+            journal.add(key, outcome)
+
+    def use():
+        with Journal(file) as journal:
+            assert journal.differences({"model": "a"}) == []
+            for key, place in journal.earlier.items():
+                assert journal.outcome_at(place) == outcomes[key]
+
+    return Subject(file, use, corrupt_bytes)
+
+
+# Each makes its subject in an empty folder.
+FORMATS = {
+    "COCO": _coco_as_input,
+    "YOLO data.yaml": _labels(_yolo_with_a_list, "data.yaml"),
+    "YOLO image list": _labels(_yolo_with_a_list, "train.txt"),
+    "YOLO labels": _labels(_yolo_with_a_list, "labels/train/Plan ä.txt"),
+    "VOC XML": _labels(_voc_with_a_list, "Annotations/Plan ä.xml"),
+    "VOC list": _labels(_voc_with_a_list, "ImageSets/Main/train.txt"),
+    "IDX": _idx(bytes),
+    "IDX, gzipped": _idx(lambda data: gzip.compress(data, mtime=0)),
+    "journal": _journal,
+    "model, as bytes": _model("posed", corrupt_bytes, searched=False),
+}
+MODELS = {f"{kind} model": _model(kind, corrupt_model) for kind in ("learned", "posed", "built")}

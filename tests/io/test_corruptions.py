@@ -1,0 +1,22 @@
+"""A corrupt file is either used or refused with a `PartwiseError`.
+
+`benchmarks/corruptions.py` runs a thousand of each, with bounds checks in the kernels.
+"""
+
+import pytest
+
+from tests.corruptions import FORMATS, MODELS, tally
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_corruptions_of_each_format(tmp_path, name):
+    ends = tally(FORMATS[name](tmp_path), 300)
+    # Of a damaged journal, the sound lines are used.
+    assert ends["used"] == 300 if name == "journal" else ends["refused"] > 90
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_with_a_changed_value_and_a_sound_checksum(tmp_path, name):
+    ends = tally(MODELS[name](tmp_path), 100)
+    assert ends["used"] > 5 and ends["refused"] > 5
