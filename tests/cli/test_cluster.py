@@ -1,8 +1,10 @@
 """`--cluster`, on a real scheduler and real workers."""
 
+import json
 import os
 import socket
 import sys
+from concurrent.futures import Future
 from pathlib import Path
 
 import distributed
@@ -39,6 +41,20 @@ def after_images(monkeypatch, count, action):
         return place
 
     monkeypatch.setattr(Journal, "add", adding)
+
+
+def workers_die_of(monkeypatch, name):
+    """Dask's verdict on a bundle with that image, without waiting for four workers to die."""
+    send = batch_cluster.Cluster._send
+
+    def sending(self, tasks, shared):
+        sent = send(self, tasks, shared)
+        if all(task.source.path.name != name for task in tasks):
+            return sent
+        (future := Future()).set_exception(distributed.KilledWorker("bundle", None, 3))
+        return sent._replace(future=future)
+
+    monkeypatch.setattr(batch_cluster.Cluster, "_send", sending)
 
 
 def test_a_cluster_that_loses_workers_and_then_its_scheduler_gives_a_local_runs_results(
@@ -92,6 +108,13 @@ def test_a_cluster_that_loses_workers_and_then_its_scheduler_gives_a_local_runs_
         with monkeypatch.context() as patch:
             patch.setenv("PARTWISE_MAX_PIXELS", "100")
             run("detect", model_file, "a.png", *there).assert_refused("a.png", "limit of 100")
+
+        with monkeypatch.context() as patch:
+            workers_die_of(patch, "21.png")
+            ran = run("detect", model_file, scans, *there)
+        assert ran.status == 3 and "each worker that took scans/21.png died" in ran.err
+        others = [e for e in json.loads(expected[0]) if e["file_name"] != "scans/21.png"]
+        assert ran.records() == others
 
         with monkeypatch.context() as patch:
             patch.setattr(batch_cluster, "CONNECTING", 1)

@@ -29,7 +29,7 @@ def test_classify_names_each_image_and_skips_a_bad_one(run, model_file, pages):
         ("a.png", "lamp"),
         ("b.png", "diode"),
     ]
-    assert list(rows[0]) == ["image_id", "category_id", "score", "file_name", "label"]
+    assert list(rows[0]) == ["image_id", "category_id", "score", "file_name", "label", "page"]
 
 
 def test_classify_reads_an_idx_file_or_the_test_images_of_its_folder(run, model_file, pages):

@@ -108,7 +108,6 @@ class Search:
         else:
             outcomes = self._cluster.outcomes(job, pending, self._threads)
         for number in left if len(tasks) == 1 else tracked(left, len(left), "Images"):
-            # The file's key is taken first, lest the file change while it is searched.
             key, outcome = key_of(tasks[number]), next(outcomes)
             if outcome.problem and len(tasks) == 1:
                 raise PartwiseError(outcome.problem)
