@@ -96,14 +96,16 @@ def test_a_cluster_that_loses_workers_and_then_its_scheduler_gives_a_local_runs_
                 patch.setattr(
                     distributed.Client,
                     "submit",
-                    lambda *given, **named: sent.append(given[2]) or submit(*given, **named),
+                    lambda *given, **named: (
+                        sent.extend([*given, *named.values()]) or submit(*given, **named)
+                    ),
                 )
                 after_images(patch, 1, kill_a_busy_worker)
                 ran, written = detect("killed", *there)
             assert len(watcher.nthreads()) == 1
         assert (ran.status, written) == (3, expected)
         assert ran.err.splitlines()[:2] == local.err.splitlines()[:2]
-        assert sum(isinstance(each, batch_cluster._Parcel) for each in sent) == 1
+        assert sum(model_file.read_bytes() in each for each in sent if type(each) is bytes) == 1
 
         with monkeypatch.context() as patch:
             patch.setenv("PARTWISE_MAX_PIXELS", "100")

@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,3 +114,13 @@ def test_foreign_files_are_refused(tmp_path):
 def test_a_missing_file_and_a_folder_are_told_apart(tmp_path):
     assert_refused(tmp_path / "absent", "no such file")
     assert_refused(tmp_path, "it is a folder")
+
+
+def test_a_model_past_a_limit_is_refused_before_its_tensors_are_read(saved, monkeypatch):
+    monkeypatch.setenv("PARTWISE_MAX_CLASSES", "1")
+    assert_refused(Path(__file__).parent / "saved" / "built-1.partwise", "2 classes")
+    monkeypatch.setenv("PARTWISE_MAX_MODEL_BYTES", str(saved.stat().st_size))
+    partwise.load(saved)
+    monkeypatch.setenv("PARTWISE_MAX_MODEL_BYTES", str(saved.stat().st_size - 1))
+    monkeypatch.delattr(safetensors, "safe_open")
+    assert_refused(saved, "set PARTWISE_MAX_MODEL_BYTES")

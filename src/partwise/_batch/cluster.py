@@ -8,25 +8,21 @@ still there when a worker dies.
 import asyncio
 import logging
 import math
-import tempfile
-import threading
+import pickle
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from partwise import _limits
-from partwise._api import load
 from partwise._batch.jobs import Contents, Job, Outcome, Task
+from partwise._batch.worker import packed
 from partwise._errors import PartwiseError
-from partwise._io.coco import Id
 from partwise._io.images import explaining
 from partwise._optional import imported
-from partwise._threads import set_num_threads
 
 # Seconds: for the scheduler to answer; between looks at its workers; and for it to have one.
 CONNECTING, LOOKING, PATIENCE = 5.0, 2.0, 60.0
@@ -35,41 +31,6 @@ CONNECTING, LOOKING, PATIENCE = 5.0, 2.0, 60.0
 BUNDLE_SECONDS, BUNDLE_IMAGES, BUNDLE_BYTES = 0.4, 200, 16_000_000
 # Bundles under way for each of the cluster's threads. They keep it busy behind a slow image.
 AHEAD = 4
-
-_unpacking = threading.Lock()
-
-
-@dataclass(eq=False)
-class _Parcel:
-    """A job, as it travels."""
-
-    model: bytes
-    category_ids: Mapping[str, Id]
-    dpi: float | None
-    options: Mapping[str, Any] | None
-    threads: int
-    limits: Mapping[str, int] = field(default_factory=_limits.current)
-    _job: Job | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker passes it on still packed."""
-        return vars(self) | {"_job": None}
-
-    def unpacked(self) -> Job:
-        with _unpacking:
-            if self._job is None:
-                with tempfile.TemporaryDirectory() as folder:
-                    (path := Path(folder, "model.partwise")).write_bytes(self.model)
-                    self._job = Job(load(path), self.category_ids, self.dpi, self.options)
-                set_num_threads(self.threads)
-            return self._job
-
-
-@dataclass(eq=False)
-class _Bundle:
-    """Dask would search a bare list for tasks of its own."""
-
-    tasks: list[Task]
 
 
 class _Sent(NamedTuple):
@@ -111,10 +72,10 @@ class Cluster:
 
     def outcomes(self, job: Job, tasks: Iterable[Task], threads: int) -> Iterator[Outcome]:
         """`threads` is how many each task may use."""
-        parcel = _Parcel(job.model_bytes(), job.category_ids, job.dpi, job.options, threads)
+        parcel = packed(job, threads)
         waiting: deque[_Sent] = deque()
         with self._explaining():
-            self._parcel = self._client.submit(_as_it_is, parcel, pure=False)
+            self._parcel = self._share(parcel)
             for some, shared in self._bundles(tasks):
                 waiting.append(self._send(some, shared))
                 while waiting and (
@@ -140,7 +101,7 @@ class Cluster:
                 some, weight = [], 0
             if file != paged:
                 paged = file
-                shared = file and self._client.submit(_as_it_is, _contents(file), pure=False)
+                shared = file and self._share(_contents(file))
             if not file and task.source.held is None:
                 task = task._replace(contents=_contents(task.source.path))
             some.append(task)
@@ -148,14 +109,20 @@ class Cluster:
         if some:
             yield some, shared
 
+    def _share(self, data: Contents) -> Any:
+        """Wrapped, or Dask would see its size and keep all its tasks on one worker."""
+        return self._client.submit(SimpleNamespace, data=data, pure=False)
+
     def _send(self, tasks: list[Task], shared: Any) -> _Sent:
-        future = self._client.submit(_work, self._parcel, _Bundle(tasks), shared, pure=False)
+        future = self._client.submit(
+            _errand(), self._parcel, pickle.dumps(tasks), shared, pure=False
+        )
         return _Sent(tasks, shared, future)
 
     def _receive(self, sent: _Sent) -> Iterator[Outcome]:
         while True:
             try:
-                seconds, outcomes = sent.future.result(timeout=LOOKING)
+                seconds, outcomes = pickle.loads(sent.future.result(timeout=LOOKING))
                 break
             except TimeoutError:
                 self._count_threads()
@@ -199,7 +166,7 @@ class Cluster:
                 raise PartwiseError(f"the scheduler at {self._address} was lost") from error
             raise PartwiseError(
                 f"the cluster at {self._address} failed ({type(error).__name__}: {error}); its "
-                "scheduler and workers need the same partwise and Dask as this machine"
+                "workers need the same partwise, Dask and Python as this machine"
             ) from error
 
 
@@ -211,17 +178,13 @@ def _contents(path: Path) -> Contents:
         return str(error)
 
 
-def _as_it_is(value: Any) -> Any:
-    return value
+def _errand() -> Callable[..., bytes]:
+    """A nested function travels as code. So the scheduler needs no partwise, and a worker that
+    lacks it raises an error, where it would die of a function that it cannot import."""
 
+    def search(job: Any, tasks: bytes, shared: Any) -> bytes:
+        from partwise._batch.worker import work
 
-def _work(parcel: _Parcel, bundle: _Bundle, shared: Contents | None) -> tuple[float, list[Outcome]]:
-    """Runs on a worker."""
-    with _limits.borrowing(parcel.limits):
-        job = parcel.unpacked()
-        start = time.perf_counter()
-        tasks = (
-            task if shared is None else task._replace(contents=shared) for task in bundle.tasks
-        )
-        outcomes = list(job.outcomes(tasks))
-        return time.perf_counter() - start, outcomes
+        return work(job.data, tasks, shared and shared.data)
+
+    return search

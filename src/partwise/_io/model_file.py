@@ -18,6 +18,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from partwise import _limits
 from partwise._errors import PartwiseError
 from partwise._io.files import replacing
 from partwise._model.built import HandBuilt
@@ -25,6 +26,15 @@ from partwise._model.detector import Detector
 
 FORMAT_VERSION = 1
 _KEY = "partwise"
+
+_SIGNS_OF_DAMAGE = (
+    safetensors.SafetensorError,
+    ValueError,
+    LookupError,
+    TypeError,
+    OverflowError,
+    RecursionError,
+)
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -44,6 +54,7 @@ def read_model(path: Path) -> Detector | HandBuilt:
     if not path.is_file():
         cause = "it is a folder" if path.is_dir() else "there is no such file"
         raise PartwiseError(f"cannot read the model {path}: {cause}")
+    _limits.MODEL_BYTES.check(path.stat().st_size, f"the model {path}")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             if _KEY not in (file.metadata() or {}):
@@ -55,6 +66,7 @@ def read_model(path: Path) -> Detector | HandBuilt:
                     f"it has format version {version}, which is newer than this partwise reads "
                     f"({FORMAT_VERSION}); upgrade partwise"
                 )
+            _limits.CLASSES.check(_count_classes(header["model"]), "it")
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if header["sha256"] != _digest(header["model"], tensors):
             raise PartwiseError("it is damaged: its checksum does not match")
@@ -63,9 +75,13 @@ def read_model(path: Path) -> Detector | HandBuilt:
         return _built(Detector | HandBuilt, header["model"], tensors)
     except (PartwiseError, OSError) as error:
         raise PartwiseError(f"cannot read the model {path}: {error}") from error
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         cause = f"it is damaged, or not a partwise model ({error})"
         raise PartwiseError(f"cannot read the model {path}: {cause}") from error
+
+
+def _count_classes(model: dict[str, Any]) -> int:
+    return len(model["classes"] if "classes" in model else model["names"][-1])
 
 
 def _digest(model: Any, tensors: Tensors) -> str:

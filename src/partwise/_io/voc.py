@@ -35,7 +35,7 @@ def read_voc(folder: Path, split: Split) -> Coco:
     listing = _inside(folder, "imagesets", "main")
     listing = listing and next(filter(None, (_inside(listing, n) for n in _LISTS[split])), None)
     stems = [line.replace("\\", "/") for _, line in read_lines(listing)] if listing else files
-    images = []
+    images: list[CocoImage] = []
     for stem in dict.fromkeys(map(spelling, stems)):
         namesakes = image_files.get(stem, [])
         if stem not in files:

@@ -17,7 +17,7 @@ from partwise._io.images import SUFFIXES, size_of
 
 # The first of these that a file gives is read.
 _KEYS = {"train": ("train",), "test": ("test", "val", "valid", "validation", "train")}
-_NOTHING = (None, [], "", "~", "null", "Null", "NULL", "None")
+_NOTHING: tuple[Any, ...] = (None, [], "", "~", "null", "Null", "NULL", "None")
 # Boxes of cut objects reach past the image, by up to this share of it. More means pixels.
 OVERHANG = 0.5
 

@@ -1,0 +1,44 @@
+"""A job as it travels to a cluster's workers, and what they do with it."""
+
+import pickle
+import tempfile
+import threading
+import time
+from functools import lru_cache
+from importlib.metadata import version
+from pathlib import Path
+
+from partwise import _limits
+from partwise._api import load
+from partwise._batch.jobs import Contents, Job
+from partwise._errors import PartwiseError
+from partwise._threads import set_num_threads
+
+_unpacking = threading.Lock()
+
+
+def packed(job: Job, threads: int) -> bytes:
+    rest = job.category_ids, job.dpi, job.options
+    return pickle.dumps((version("partwise"), _limits.current(), threads, job.model_bytes(), rest))
+
+
+def work(parcel: bytes, tasks: bytes, shared: Contents | None) -> bytes:
+    """The seconds that pickled tasks took and their outcomes, pickled. `shared` is their file."""
+    with _unpacking:
+        job, limits = _unpacked(parcel)
+    start, bundle = time.perf_counter(), pickle.loads(tasks)
+    with _limits.borrowing(limits):
+        given = (task if shared is None else task._replace(contents=shared) for task in bundle)
+        outcomes = list(job.outcomes(given))
+    return pickle.dumps((time.perf_counter() - start, outcomes))
+
+
+@lru_cache(maxsize=2)
+def _unpacked(parcel: bytes) -> tuple[Job, dict[str, int]]:
+    wanted, limits, threads, model, rest = pickle.loads(parcel)
+    if wanted != (ours := version("partwise")):
+        raise PartwiseError(f"a worker has partwise {ours}, and this machine has {wanted}")
+    set_num_threads(threads)
+    with tempfile.TemporaryDirectory() as folder, _limits.borrowing(limits):
+        (path := Path(folder, "model.partwise")).write_bytes(model)
+        return Job(load(path), *rest), limits
