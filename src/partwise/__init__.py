@@ -1,9 +1,10 @@
 """Find every instance of a shape from a few examples, and see which part is where."""
 
-from partwise._api import Model, learn, load
+from partwise._api import Model, load
 from partwise._errors import PartwiseError
 from partwise._inference.parses import Parse
 from partwise._io.images import read_pages
+from partwise._making import discover, learn
 from partwise._results import Classification, Detection, Detections
 from partwise._threads import set_num_threads
 
@@ -14,6 +15,7 @@ __all__ = [
     "Model",
     "Parse",
     "PartwiseError",
+    "discover",
     "learn",
     "load",
     "read_pages",

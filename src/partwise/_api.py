@@ -1,7 +1,7 @@
-"""The model as users hold it, and the functions that make one."""
+"""The model as users hold it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any, overload
@@ -12,20 +12,19 @@ from numpy.typing import NDArray
 from partwise._errors import PartwiseError
 from partwise._gpu.devices import detect_on
 from partwise._inference.found import unturned
-from partwise._io.datasets import Data, Images, labelled_pages, pages_of
 from partwise._io.images import ImageLike, read_image
-from partwise._io.model_file import read_model, write_model
+from partwise._io.model_file import Saved, read_model, write_model
 from partwise._kinds.built import Built
+from partwise._kinds.discovered import Discovered
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Kind, Query
 from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
-from partwise._model.edges import Edges
+from partwise._model.discovery import Classless
+from partwise._model.editing import renamed, with_classes
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import CARRIER
-from partwise._model.poses import Ranges
 from partwise._options import (
-    DEFAULT_SCALES,
     checked_count,
     checked_rotation,
     checked_scales,
@@ -41,14 +40,15 @@ MAX_SAMPLED_PIXELS, MAX_SAMPLED_OBJECTS = 50_000_000, 1000
 
 
 class Model:
-    """Classes, ready to detect. Get one from `learn`, `load` or `partwise.compose.build`.
+    """Classes, ready to detect. Get one from `learn`, `discover`, `load` or
+    `partwise.compose.build`.
 
     Threads may share it.
     """
 
-    def __init__(self, data: Detector | HandBuilt) -> None:
+    def __init__(self, data: Saved) -> None:
         self._data = data
-        self._kind: Kind = Learned(data) if isinstance(data, Detector) else Built(data)
+        self._kind: Kind = _kind_of(data)
 
     def __repr__(self) -> str:
         return f"<partwise.Model of {self.labels}>"
@@ -62,6 +62,41 @@ class Model:
     def parts(self) -> list[list[str]]:
         """The names in each level's dictionary: the leaves first, and last the classes."""
         return [[name for name in level if name != CARRIER] for level in self._kind.names]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How often each discovered class was found in its pile. Other classes are left out."""
+        counts: dict[str, int] = {}
+        for each in self._data.classes if isinstance(self._data, Detector) else ():
+            if each.census:
+                counts[each.label] = counts.get(each.label, 0) + each.census.count
+        return counts
+
+    def rename(self, names: Mapping[str, str]) -> "Model":
+        """A copy with classes renamed, from old to new. Those that end with one name are merged.
+
+        Raises:
+            PartwiseError: If a class is unknown, a name is empty, or the model is hand-built.
+        """
+        if not isinstance(names, Mapping):
+            raise PartwiseError(f"names are a dictionary from old to new, not {names!r}")
+        detector = self._editable(names)
+        if bad := [each for each in names.values() if not (isinstance(each, str) and each)]:
+            raise PartwiseError(f"a class cannot be called {bad[0]!r}")
+        return Model(renamed(detector, names))
+
+    def drop(self, labels: str | Iterable[str]) -> "Model":
+        """A copy without one or more classes. It keeps all the parts.
+
+        Raises:
+            PartwiseError: If a class is unknown, none would be left, or the model is hand-built.
+        """
+        many = isinstance(labels, Iterable) and not isinstance(labels, str)
+        labels = list(labels) if many else [labels]  # type: ignore[list-item]
+        detector = self._editable(labels)
+        if not (kept := [n for n, each in enumerate(detector.classes) if each.label not in labels]):
+            raise PartwiseError("that would drop every class")
+        return Model(with_classes(detector, kept))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file. A failure leaves any earlier file as it was."""
@@ -175,6 +210,13 @@ class Model:
         truth = unturned(xyxy, np.array(labels, np.int32), sure, roots)
         return image, detections(truth, names, np.ones(len(labels)), image.shape, 0)
 
+    def _editable(self, labels: Iterable[str]) -> Detector:
+        if unknown := [each for each in labels if each not in self._kind.names[-1]]:
+            raise PartwiseError(f"the model has no class {unknown[0]!r}")
+        if not isinstance(self._data, Detector):
+            raise PartwiseError("only learned and discovered classes can be renamed or dropped")
+        return self._data
+
     def _level(self, level: Any) -> int | None:
         """None for the classes."""
         top = len(self._kind.names) - 1
@@ -183,13 +225,21 @@ class Model:
         return None if level in (None, top) else int(level)
 
 
+def _kind_of(data: Saved) -> Kind:
+    if isinstance(data, HandBuilt):
+        return Built(data)
+    if isinstance(data, Classless):
+        return Discovered(data.discovery, None)
+    return Discovered(data.discovery, Learned(data)) if data.discovery else Learned(data)
+
+
 def _sampled_labels(objects: Any, names: list[str], rng: np.random.Generator) -> list[int]:
     objects = [objects] if isinstance(objects, str) else objects
     count = len(objects) if isinstance(objects, Sequence) else objects
     if checked_count("the count of objects", count, 0) > MAX_SAMPLED_OBJECTS:
         raise PartwiseError(f"a sample may have {MAX_SAMPLED_OBJECTS:,} objects, not {count:,}")
     if isinstance(objects, Integral):
-        return rng.integers(len(names), size=count).tolist()
+        return rng.integers(max(1, len(names)), size=count).tolist()
     if unknown := [each for each in objects if each not in names]:
         raise PartwiseError(f"the model has no class {unknown[0]!r}")
     return [names.index(each) for each in objects]
@@ -202,77 +252,3 @@ def load(path: str | os.PathLike[str]) -> Model:
         PartwiseError: If the file is missing, damaged, or from a newer partwise.
     """
     return Model(read_model(Path(path)))
-
-
-def learn(
-    data: Data,
-    *,
-    background: Images | None = None,
-    complete: bool = False,
-    shots: int | None = None,
-    seed: int = 0,
-    scales: tuple[float, float] | None = None,
-    rotate: float | None = None,
-    mirror: bool = False,
-    either_polarity: bool = False,
-    edges: Edges | None = None,
-    add_to: Model | str | os.PathLike[str] | None = None,
-) -> Model:
-    """Learn classes from examples. One of each is enough.
-
-    Args:
-        data: A folder of class folders of crops, a folder of IDX files, a COCO file, or
-            `{label: [crop, ...]}`.
-        background: A folder or list of images that hold none of the objects.
-        complete: Every instance on the COCO pages is labelled, so the rest is background.
-        shots: Use only the first so many examples of each class.
-        seed: The same data, options and seed give the same model.
-        scales: The default for `Model.detect`; without it, 0.8 to 1.25.
-        rotate: Likewise; without it, 0.
-        mirror: The objects also occur flipped left to right.
-        either_polarity: The objects occur both dark on light and light on dark.
-        edges: Leaves from `partwise.compose.learn_edges`, in place of learned patches.
-        add_to: A learned model, or its file. The result has its classes, as they are, and then
-            these. It also has its leaves, its parts, and its ranges unless others are given.
-
-    Raises:
-        PartwiseError: Naming an unreadable image, a blank example, a box outside its image, an
-            empty folder, or an option that is out of range.
-    """
-    # Imported late, so that detection does not wait for SciPy's optimisers to load.
-    from partwise._learning.learn import learn_detector
-    from partwise._learning.lesson import Options
-
-    if not isinstance(edges, Edges | None):
-        raise PartwiseError(f"edges come from partwise.compose.learn_edges, and {edges!r} does not")
-    base = None if add_to is None else _base(add_to, bool(either_polarity), edges)
-    usual = base.ranges if base else Ranges(DEFAULT_SCALES)
-    ranges = usual.changed(
-        None if scales is None else checked_scales(scales),
-        None if rotate is None else checked_rotation(rotate),
-        bool(mirror),
-    )
-    options = Options(
-        complete=bool(complete),
-        shots=None if shots is None else checked_count("shots", shots, 1),
-        seed=checked_count("the seed", seed, 0),
-        ranges=ranges,
-        either_polarity=bool(either_polarity),
-        leaves=edges,
-        base=base,
-    )
-    pages = labelled_pages(data)
-    empty = [] if background is None else pages_of(background, "the background")
-    return Model(learn_detector(pages, empty, options))
-
-
-def _base(model: Any, either_polarity: bool, edges: Edges | None) -> Detector:
-    if not isinstance(model, Model | str | os.PathLike):
-        raise PartwiseError(f"classes are added to a model or its file, not to {model!r}")
-    data = model._data if isinstance(model, Model) else read_model(Path(model))
-    if not isinstance(data, Detector):
-        raise PartwiseError("learned classes cannot be added to a hand-built model")
-    if edges is not None or (either_polarity and data.signed):
-        change = "to edges" if edges else "to either polarity"
-        raise PartwiseError(f"added classes use the model's leaves, which cannot change {change}")
-    return data

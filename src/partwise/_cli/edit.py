@@ -1,5 +1,44 @@
 """`partwise edit`."""
 
+from typing import Annotated
 
-def edit() -> None:
-    raise NotImplementedError
+from typer import Option
+
+import partwise
+from partwise._cli import options, terminal
+from partwise._errors import PartwiseError
+from partwise._io.files import check_writable
+
+
+def edit(
+    model_file: options.ModelFile,
+    output: options.NewModelFile,
+    rename: Annotated[
+        list[str] | None,
+        Option("--rename", metavar="OLD=NEW", help="Classes that end with one name are merged."),
+    ] = None,
+    drop: Annotated[
+        list[str] | None, Option("--drop", metavar="LABEL", help="Leave this class out.")
+    ] = None,
+) -> None:
+    """Rename, merge and drop a model's classes. Each option may be given many times."""
+    if not (rename or drop):
+        raise PartwiseError("there is nothing to change; give --rename or --drop")
+    check_writable(output, [])
+    model = partwise.load(model_file)
+    names: dict[str, str] = {}
+    for old, new in (_old_and_new(each, model.labels) for each in rename or ()):
+        if old in (drop or ()) or names.setdefault(old, new) != new:
+            raise PartwiseError(f"the class {old!r} is changed in two ways")
+    model = model.drop(drop or ()).rename(names)
+    model.save(output)
+    terminal.note(f"{terminal.counted(len(model.labels), 'class', 'classes')} written to {output}")
+
+
+def _old_and_new(text: str, labels: list[str]) -> tuple[str, str]:
+    """A label may itself hold an equals sign."""
+    if "=" not in text:
+        raise PartwiseError(f"--rename takes OLD=NEW, not {text!r}")
+    known = (each for each in labels if text.startswith(f"{each}="))
+    old = max(known, key=len, default=text.partition("=")[0])
+    return old, text[len(old) + 1 :]

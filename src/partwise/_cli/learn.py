@@ -10,7 +10,6 @@ import partwise
 from partwise._cli import options, terminal
 from partwise._io.datasets import files_at, labelled_pages
 from partwise._io.files import check_writable
-from partwise.compose import learn_edges
 
 
 def learn(
@@ -22,7 +21,7 @@ def learn(
             help="A folder of class folders of crops, a COCO file, or a folder of IDX files.",
         ),
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    output: options.NewModelFile,
     background: Annotated[
         Path | None,
         Option("--background", metavar="DIR", help="Images that hold none of the shapes."),
@@ -39,13 +38,10 @@ def learn(
     rotate: options.Rotate = None,
     mirror: options.Mirror = False,
     either_polarity: options.EitherPolarity = False,
-    edges: Annotated[
+    edges: options.EdgesFolder = None,
+    parts: Annotated[
         Path | None,
-        Option(
-            "--edges",
-            metavar="DIR",
-            help="Use edge leaves, learned from DIR/images and their marks in DIR/boundaries.",
-        ),
+        Option("--parts", metavar="MODEL", readable=False, help="Start from its dictionaries."),
     ] = None,
     add_to: Annotated[
         Path | None,
@@ -69,7 +65,8 @@ def learn(
         rotate=rotate,
         mirror=mirror,
         either_polarity=either_polarity,
-        edges=None if edges is None else learn_edges(edges / "images", edges / "boundaries"),
+        edges=options.learned_edges(edges),
+        parts=parts,
         add_to=add_to,
     )
     model.save(output)

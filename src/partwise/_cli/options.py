@@ -11,11 +11,13 @@ from partwise._errors import PartwiseError
 from partwise._gpu.devices import detect_on
 from partwise._io.files import check_writable
 from partwise._options import checked_rotation, checked_scales
+from partwise.compose import Edges, learn_edges
 
 # Paths are `readable=False` to turn off Typer's check, which would stop a batch at one bad file.
 ModelFile = Annotated[
-    Path, Argument(metavar="MODEL", readable=False, help="A file that 'partwise learn' wrote.")
+    Path, Argument(metavar="MODEL", readable=False, help="A learned or discovered model.")
 ]
+NewModelFile = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")]
 Inputs = Annotated[
     list[Path],
     Argument(metavar="INPUT", readable=False, help="Images, PDFs and folders, or one COCO file."),
@@ -56,6 +58,14 @@ Exact = Annotated[
 Mirror = Annotated[bool, Option("--mirror", help="The shapes also occur flipped left to right.")]
 EitherPolarity = Annotated[
     bool, Option("--either-polarity", help="The shapes occur dark on light and light on dark.")
+]
+EdgesFolder = Annotated[
+    Path | None,
+    Option(
+        "--edges",
+        metavar="DIR",
+        help="Use edge leaves, learned from DIR/images and their marks in DIR/boundaries.",
+    ),
 ]
 Seed = Annotated[
     int, Option("--seed", metavar="N", help="The same input, options and seed give the same model.")
@@ -130,3 +140,7 @@ def check_report(path: Path | None, inputs: Iterable[Path]) -> None:
 def use_threads(count: int | None) -> None:
     if count is not None:
         partwise.set_num_threads(count)
+
+
+def learned_edges(folder: Path | None) -> Edges | None:
+    return None if folder is None else learn_edges(folder / "images", folder / "boundaries")

@@ -11,6 +11,7 @@ from partwise._discovery.mosaic import Mosaic
 from partwise._discovery.relations import FEWEST, Sites, cluster_pairs
 from partwise._discovery.sightings import Sightings, sight
 from partwise._evidence.leaves import Filters, on_blank_paper
+from partwise._model.discovery import MAX_LEVELS
 from partwise._model.hierarchy import Hierarchy, Level
 from partwise._model.leaves import FULL_EVIDENCE
 
@@ -27,7 +28,6 @@ class Storey(NamedTuple):
     step: NDArray[np.intp]  # of its lattice, in cells
     sites: list[Sites]
     thresholds: NDArray[np.float32]
-    explained: NDArray[np.float64]  # the share of each part's sightings that a larger one has
 
     def cells(self, part: int) -> NDArray[np.float64]:
         """Where a part was seen, best first."""
@@ -48,11 +48,11 @@ def grow_levels(mosaic: Mosaic, filters: Filters, blocks: Blocks) -> tuple[Hiera
             every = _sites(hierarchy.levels[height - 1], every, storeys[-1].step)
         seen = sight(mosaic, filters, hierarchy.up_to(height), thresholds, f"Level {height}")
         sites = [each[each[:, 2] == each[:, 2].max(), :2].copy() for each in every]
-        storeys.append(Storey(seen, hierarchy.steps[height], sites, thresholds, np.zeros(len(sites))))
+        storeys.append(Storey(seen, hierarchy.steps[height], sites, thresholds))
 
     for thresholds in (np.full(hierarchy.leaves, LEAF_SEEN, np.float32), *blocks.thresholds):
         add_storey(thresholds)
-    while True:
+    while len(hierarchy.levels) < MAX_LEVELS:
         top, stride = storeys[-1], STRIDES[len(hierarchy.levels) % 2]
         middles = np.array([each.mean(axis=0) for each in top.sites])[top.seen.part]
         piece = mosaic.owner_at(np.rint(top.seen.place * top.step + middles).astype(np.intp))
@@ -70,10 +70,9 @@ def grow_levels(mosaic: Mosaic, filters: Filters, blocks: Blocks) -> tuple[Hiera
             return lower, storeys[:-1]
         hierarchy = replace(lower, levels=(*lower.levels, pairs.level.only(kept)))
         every = _sites(hierarchy.levels[-1], below, top.step)
-        storeys[-2:] = [
-            storeys[-2]._replace(explained=pairs.explained),
-            Storey(new.seen.only(kept), new.step, [new.sites[n] for n in kept], new.thresholds[kept], new.explained[kept]),
-        ]
+        sites = [new.sites[n] for n in kept]
+        storeys[-1] = Storey(new.seen.only(kept), new.step, sites, new.thresholds[kept])
+    return hierarchy, storeys
 
 
 def _sites(

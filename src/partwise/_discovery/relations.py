@@ -38,7 +38,6 @@ SPREADS, REACH = np.array([0.5, 0.8]), 1
 class Pairs(NamedTuple):
     level: Level
     thresholds: NDArray[np.float32]
-    explained: NDArray[np.float64]  # the share of each child's sightings that are in a pair
 
 
 class _Cluster(NamedTuple):
@@ -75,7 +74,7 @@ def cluster_pairs(
     rows_of = [np.arange(len(keys))[seen.of(n)] for n in range(len(sites))]
     trees = [spatial.KDTree(seen.place[each]) for each in rows_of]
     claimed: set[tuple[int, int]] = set()
-    used, links, thresholds = np.zeros(len(keys), bool), [], []
+    links, thresholds = [], []
     square = max(2.0, SAME_PLACE * 1.5 * float(np.median(lengths)))
     for _, first, second, offset in sorted(clusters, key=lambda each: -each.merit):
         wanted = seen.place[rows_of[first]] + offset
@@ -88,7 +87,6 @@ def cluster_pairs(
             continue
         for corner in np.ndindex(2, 2):
             claimed.update(map(tuple, (np.floor(centres) + corner).astype(int).tolist()))
-        used[one] = used[other] = True
         moves = seen.place[other] - seen.place[one]
         mean = np.rint(moves.mean(axis=0)).astype(np.intp)
         spread = SPREADS[np.abs(moves.std(axis=0)[:, None] - SPREADS).argmin(axis=1)]
@@ -102,12 +100,15 @@ def cluster_pairs(
     child, offset, spread = map(np.array, zip(*links, strict=True))
     level = plain_level(stride, np.full(len(thresholds), 2), child, offset)
     level = replace(level, spread=spread.astype(np.float32), reach=REACH)
-    explained = np.array([used[each].sum() / max(1, len(each)) for each in rows_of])
-    return Pairs(level, np.array(thresholds, np.float32), explained)
+    return Pairs(level, np.array(thresholds, np.float32))
 
 
 def _clusters(
-    first: int, around: NDArray[np.float32], seen: Sightings, sites: list[Sites], step: NDArray[np.intp]
+    first: int,
+    around: NDArray[np.float32],
+    seen: Sightings,
+    sites: list[Sites],
+    step: NDArray[np.intp],
 ) -> list[_Cluster]:
     """The best relations of one part. `around` counts each kind of neighbour at each offset."""
     kept = np.bincount(seen.part, minlength=len(sites))
@@ -166,6 +167,8 @@ def _neighbours(
             start = key + (dy - reach[0]) * width - reach[1]
             other = np.searchsorted(all_keys, start)
             while other < len(all_keys) and all_keys[other] - start < around.shape[2]:
-                around[all_parts[other], dy, all_keys[other] - start] += all_pieces[other] == pieces[n]
+                around[all_parts[other], dy, all_keys[other] - start] += (
+                    all_pieces[other] == pieces[n]
+                )
                 other += 1
     return around

@@ -12,6 +12,7 @@ from partwise._evidence.pyramid import Window
 from partwise._inference.bottom_up import Maps, bottom_up
 from partwise._inference.plan import make_plan
 from partwise._inference.tiles import whole_margin, windows
+from partwise._model.discovery import BLOCK_LEVELS
 from partwise._model.hierarchy import Hierarchy
 from partwise._progress import tracked
 from partwise._threads import in_parallel
@@ -24,7 +25,7 @@ KEPT = 1000
 PROMINENCE = 0.08
 # Leaves and blocks all have one extent, so they compete: each needs this share of the best's
 # evidence at its place.
-BLOCK_LEVELS, NEAR_BEST = 2, 0.95
+NEAR_BEST = 0.95
 # Of the usual tile's side, since all of a level's maps are held at once.
 TILE_SHARE = 0.7
 
@@ -55,13 +56,21 @@ def sight(
     title: str,
 ) -> Sightings:
     """The parts of the top dictionary."""
-    plan, field = make_plan(hierarchy, range(len(thresholds))), learned_field(filters, mosaic.pyramid, RUNG)
+    plan, field = (
+        make_plan(hierarchy, range(len(thresholds))),
+        learned_field(filters, mosaic.pyramid, RUNG),
+    )
     field, step = field if hierarchy.fits(np.int16, 128) else widened(field), plan.steps[-1]
     cuts = list(windows(field.extent, RUNG, step, whole_margin(plan) + step, TILE_SHARE))
 
     def search(cut: tuple[Window, tuple[int, int, int, int]]) -> NDArray[np.int64]:
         window, core = cut
-        rows = _peaks(bottom_up(plan, field.maps(window))[-1], thresholds, core, len(plan.stages) <= BLOCK_LEVELS)
+        rows = _peaks(
+            bottom_up(plan, field.maps(window))[-1],
+            thresholds,
+            core,
+            len(plan.stages) <= BLOCK_LEVELS,
+        )
         rows[:, 1:3] += np.array([window.top, window.left]) // step
         return rows
 

@@ -80,7 +80,9 @@ def landmarks(mosaic: Mosaic, field: Whitened, rng: np.random.Generator) -> NDAr
         return np.column_stack([y + strip.top, x, change[y + strip.top - top, x]])
 
     rows = np.concatenate(list(in_parallel(search, mosaic.strips())))
-    places = rows[np.argsort(rng.exponential(size=len(rows)) / rows[:, 2] ** BUSY), :2].astype(np.intp)
+    places = rows[np.argsort(rng.exponential(size=len(rows)) / rows[:, 2] ** BUSY), :2].astype(
+        np.intp
+    )
     return places[mosaic.owner_at(places) >= 0]
 
 

@@ -23,6 +23,7 @@ from partwise._errors import PartwiseError
 from partwise._io.files import replacing
 from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
+from partwise._model.discovery import Classless
 
 FORMAT_VERSION = 1
 _KEY = "partwise"
@@ -36,13 +37,14 @@ _SIGNS_OF_DAMAGE = (
     RecursionError,
 )
 
+Saved = Detector | HandBuilt | Classless
 Tensors = dict[str, NDArray[Any]]
 
 # Step v turns the description and tensors of version v into those of version v + 1, in place.
 _MIGRATIONS: dict[int, Callable[[dict[str, Any], Tensors], None]] = {}
 
 
-def write_model(data: Detector | HandBuilt, path: Path) -> None:
+def write_model(data: Saved, path: Path) -> None:
     tensors: Tensors = {}
     model = _described(data, "model", tensors)
     header = {"format_version": FORMAT_VERSION, "sha256": _digest(model, tensors), "model": model}
@@ -50,7 +52,7 @@ def write_model(data: Detector | HandBuilt, path: Path) -> None:
         file.write(safetensors.numpy.save(tensors, {_KEY: json.dumps(header)}))
 
 
-def read_model(path: Path) -> Detector | HandBuilt:
+def read_model(path: Path) -> Saved:
     if not path.is_file():
         cause = "it is a folder" if path.is_dir() else "there is no such file"
         raise PartwiseError(f"cannot read the model {path}: {cause}")
@@ -72,7 +74,7 @@ def read_model(path: Path) -> Detector | HandBuilt:
             raise PartwiseError("it is damaged: its checksum does not match")
         for step in range(version, FORMAT_VERSION):
             _MIGRATIONS[step](header["model"], tensors)
-        return _built(Detector | HandBuilt, header["model"], tensors)
+        return _built(Saved, header["model"], tensors)
     except (PartwiseError, OSError) as error:
         raise PartwiseError(f"cannot read the model {path}: {error}") from error
     except _SIGNS_OF_DAMAGE as error:
@@ -81,7 +83,7 @@ def read_model(path: Path) -> Detector | HandBuilt:
 
 
 def _count_classes(model: dict[str, Any]) -> int:
-    return len(model["classes"] if "classes" in model else model["names"][-1])
+    return len(model["names"][-1] if "names" in model else model.get("classes", ()))
 
 
 def _digest(model: Any, tensors: Tensors) -> str:
@@ -112,8 +114,13 @@ def _built(kind: Any, description: Any, tensors: Tensors) -> Any:
             return None if description is None else _built(options[0], description, tensors)
         kind = {each.__name__: each for each in options}[description["kind"]]
     if dataclasses.is_dataclass(kind):
+        # A field that a file lacks takes its default, if it has one.
         fields = typing.get_type_hints(kind).items()
-        values = {name: _built(hint, description[name], tensors) for name, hint in fields}
+        values = {
+            name: _built(hint, description[name], tensors)
+            for name, hint in fields
+            if name in description
+        }
         return kind(**values)  # type: ignore[operator]
     if typing.get_origin(kind) is tuple:
         return tuple(_built(typing.get_args(kind)[0], item, tensors) for item in description)

@@ -18,6 +18,7 @@ from partwise._evidence.pyramid import Pyramid
 from partwise._generation.placing import Scene
 from partwise._generation.trees import TreeSampler
 from partwise._gpu.devices import detect_on
+from partwise._inference.competition import one_for_each_object
 from partwise._inference.found import joined
 from partwise._inference.maps import blank_evidence, evidence_map
 from partwise._inference.parts import Hunt, find_parts, names_up_to
@@ -49,7 +50,10 @@ class Learned:
     def __init__(self, data: Detector) -> None:
         self.data, self.sizes = data, data.hierarchy.sizes
         below = (tuple(f"{h}:{n}" for n in range(size)) for h, size in enumerate(self.sizes[:-1]))
-        self.names = (*below, tuple(each.label for each in data.classes))
+        # Classes that were merged have one name.
+        labels = {label: n for n, label in enumerate(dict.fromkeys(c.label for c in data.classes))}
+        self.names = (*below, tuple(labels))
+        self._name = np.array([labels[each.label] for each in data.classes], np.int32)
         self._filters, self._lock = prepare(data.leaves), threading.Lock()
         self._prepared: dict[Ranges, tuple[Detector, list[Search]]] = {}
 
@@ -68,6 +72,10 @@ class Learned:
         found = detect_on(query.device)(detector, self._filters, searches, image, least - 0.01)
         medians = np.array([detector.classes[label].median for label in found.label.tolist()])
         scale = np.sqrt(areas(found.xyxy)) / medians
+        found = found._replace(label=self._name[found.label])
+        if len(self.names[-1]) < len(self._name):
+            kept = one_for_each_object(found.xyxy, found.label, found.odds, found.angle)[0]
+            found, scale = found.only(kept), scale[kept]
         return detections(found, self.names[-1], scale, image.shape, threshold)
 
     def classify(self, images: Sequence[Grey]) -> list[Classification]:
@@ -83,7 +91,7 @@ class Learned:
             parts = np.array([number])
             if height == len(self.sizes) - 1:
                 parts = search.plan.parts[-1]
-                parts = parts[self.data.objects.label[parts] == number]
+                parts = parts[self._name[self.data.objects.label[parts]] == number]
             if len(parts):
                 field = learned_field(self._filters, pyramid, search.rung)
                 centres = np.rint(hierarchy.centres[parts]).astype(np.intp)
@@ -95,6 +103,8 @@ class Learned:
     ) -> Scene:
         from partwise._generation.learned import sample_learned
 
+        if len(self.names[-1]) < len(self._name):
+            labels = [int(rng.choice(np.flatnonzero(self._name == each))) for each in labels]
         return sample_learned(self.data, self._sampler, labels, shape, rng)
 
     def passes(self, shape: tuple[int, int]) -> list[tuple[Plan, float]]:

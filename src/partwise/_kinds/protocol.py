@@ -10,19 +10,20 @@ from partwise._generation.placing import Scene
 from partwise._inference.plan import Plan
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import Names
+from partwise._options import DEFAULT_THRESHOLD
 from partwise._results import Classification, Detections
 
 
 class Query(NamedTuple):
     """The options of `Model.detect`."""
 
-    threshold: float
-    scales: tuple[float, float] | None
-    rotate: float | None
-    mirror: bool
-    exact: bool
-    level: int | None  # None for the classes
-    device: str
+    threshold: float = DEFAULT_THRESHOLD
+    scales: tuple[float, float] | None = None
+    rotate: float | None = None
+    mirror: bool = False
+    exact: bool = False
+    level: int | None = None  # None for the classes
+    device: str = "cpu"
 
 
 class Kind(Protocol):

@@ -26,8 +26,8 @@ MOST_TRAINED, MOST_TRAINED_ALONE = 100, 16
 def learn_detector(pages: list[Page], background: list[Page], options: Options) -> Detector:
     base, labels = options.base, sorted({label for page in pages for label in page.labels})
     old = base.classes if base else ()
-    if known := sorted(set(labels) & {each.label for each in old}):
-        raise PartwiseError(f"the model already has a class {known[0]!r}; give it another name")
+    if taken := sorted(set(labels) & {each.label for each in old}):
+        raise PartwiseError(f"the model already has a class {taken[0]!r}; give it another name")
     examples = read_examples(pages, labels, options)
     new = _untrained(labels, examples, old)
     # This also refuses ranges that are too wide, before any long work.
@@ -39,15 +39,16 @@ def learn_detector(pages: list[Page], background: list[Page], options: Options) 
     with threadpool_limits(1):
         lesson = prepare_lesson(pages, background, options, labels, examples)
         rng = np.random.default_rng([options.seed, 1])
-        leaves = base.leaves if base else options.leaves or learn_leaves(lesson, rng)
+        leaves = options.leaves or learn_leaves(lesson, rng)
         stocks = [Stock(base.hierarchy, base.objects)] if base else []
         if _worth_training(new, len(old), options):
             trained = train(with_trials(lesson), leaves, new)
             objects = replace(trained.objects, label=trained.objects.label + len(old))
             new, stocks = trained.classes, [*stocks, Stock(trained.hierarchy, objects)]
         classes = (*old, *new)
-        stock = variants_for(leaves, classes, options.ranges, merged(stocks) if stocks else None)
-    return Detector(leaves, *stock, classes, options.ranges)
+        known = merged(stocks) if stocks else None
+        stock = variants_for(leaves, classes, options.ranges, known, options.parts)
+    return Detector(leaves, *stock, classes, options.ranges, base.discovery if base else None)
 
 
 def _worth_training(new: tuple[ShapeClass, ...], old: int, options: Options) -> bool:

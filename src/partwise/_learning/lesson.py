@@ -28,6 +28,8 @@ from partwise._learning.views import Studio
 from partwise._model.detector import Detector
 from partwise._model.edges import Edges
 from partwise._model.examples import Grey, Page
+from partwise._model.hierarchy import Level
+from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
 from partwise._model.rungs import Gauge
 from partwise._progress import tracked
@@ -35,6 +37,8 @@ from partwise._threads import in_parallel
 
 # Beyond these, more examples of a class and more pages add time and little else.
 MOST_EXAMPLES, MOST_PAGES = 400, 200
+# The examples of a class that become objects.
+MOST_OBJECTS = 10
 # Sheets of clutter: drawn, and made of the examples' own strokes.
 DRAWN, SCRAMBLED = 16, 6
 # Windows of real scenes that stand for the background, and their side in cells.
@@ -47,13 +51,15 @@ OVERHANG = 0.5
 class Options:
     """As `partwise.learn` describes them."""
 
-    complete: bool
-    shots: int | None
     seed: int
     ranges: Ranges
-    either_polarity: bool
-    leaves: Edges | None
-    base: Detector | None  # the model that the classes are added to
+    complete: bool = False
+    shots: int | None = None
+    either_polarity: bool = False
+    leaves: Leaves | Edges | None = None
+    parts: tuple[Level, ...] = ()  # over those leaves, that the dictionaries start with
+    base: Detector | None = None  # the model that the classes are added to
+    objects: int = MOST_OBJECTS
 
 
 @dataclass(frozen=True, eq=False)

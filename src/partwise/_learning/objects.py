@@ -24,8 +24,8 @@ from partwise._threads import in_parallel
 LOSS = (45.0, 100.0)
 # The share of an object's profile that comes from its own example; the rest is its class's mean.
 OWN = 0.3
-# The examples of a class that become objects, and those that its mean is taken over.
-MOST_OBJECTS, MOST_KIN = 10, 20
+# The examples that a class's mean is taken over.
+MOST_KIN = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ def sketch_classes(filters: Filters, lesson: Lesson) -> list[Sketch]:
         for mirrored in (False, True):
             kin = [each for each in examples if each.mirrored == mirrored]
             some = kin[:: max(1, -(-len(kin) // MOST_KIN))]
-            varied = most_varied(np.array([each.sides for each in kin]), MOST_OBJECTS)
+            varied = most_varied(np.array([each.sides for each in kin]), lesson.options.objects)
             tasks += [(kin[i], some) for i in varied]
     sketched = tracked(in_parallel(sketch, tasks), len(tasks), "Learning parts")
     return [each for sketches in sketched for each in sketches]

@@ -42,8 +42,7 @@ def train(lesson: Lesson, leaves: Leaves | Edges, classes: tuple[ShapeClass, ...
 
 
 def _learn_parts(lesson: Lesson, filters: Filters) -> tuple[Hierarchy, Objects]:
-    seed, base = lesson.options.seed, lesson.options.base
-    given = base.hierarchy.levels[:-1] if base else ()
+    seed, given = lesson.options.seed, lesson.options.parts
     sketches = sketch_classes(filters, lesson)
     hierarchy, objects = learn_objects(sketches, given)
     trials = try_objects(filters, hierarchy, sketches, seed, "Learning spreads")

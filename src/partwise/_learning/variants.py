@@ -58,9 +58,13 @@ def with_variants(detector: Detector) -> Detector:
 
 
 def variants_for(
-    leaves: Leaves | Edges, classes: Sequence[ShapeClass], ranges: Ranges, stock: Stock | None
+    leaves: Leaves | Edges,
+    classes: Sequence[ShapeClass],
+    ranges: Ranges,
+    stock: Stock | None,
+    parts: Sequence[Level] = (),
 ) -> Stock:
-    """`stock`, and the variants that it lacks."""
+    """`stock`, and the variants that it lacks. Without one, the dictionaries start as `parts`."""
     keys = np.unique(wanted_variants(classes, ranges).key, axis=0)
     keys = keys[stock.objects.numbers_of(keys) < 0] if stock else keys
     if not len(keys):
@@ -84,7 +88,7 @@ def variants_for(
     batches = np.split(keys, range(FOUNDERS, len(keys), BATCH))
     for n, batch in enumerate(tracked(batches, len(batches), "Learning poses")):
         batch = np.unique(batch, axis=0)
-        given = stocks[-1].hierarchy.levels[:-1] if stocks else ()
+        given = stocks[-1].hierarchy.levels[:-1] if stocks else parts
         grids, cells = zip(*in_parallel(drawn, batch.tolist()), strict=True)
         made = compose(list(grids), STRIDES, NO_NEW_PARTS if n else losses, given)
         hierarchy = keeping(with_misses(_stiffened(made.hierarchy), NEEDED, MISS), given)

@@ -8,17 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.checks import require, require_array
+from partwise._model.discovery import BLOCK_LEVELS, Census, Discovery
 from partwise._model.edges import Edges
 from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
 from partwise._model.leaves import Leaves
 from partwise._model.patterns import PITCH, STEP, Patterns
 from partwise._model.portraits import Portrait
 from partwise._model.poses import TURNS, Ranges
-from partwise._model.rungs import FINEST_RUNG, Gauge
+from partwise._model.rungs import COARSEST_RUNG, FINEST_RUNG, Gauge
 
 # The range of sizes, in pixels, that a class may have or be searched at.
 MIN_SIZE, MAX_SIZE = 1.0, 1e5
-COARSEST_RUNG, MAX_ZOOM = 40, 128
+MAX_ZOOM = 128
 # Rows of `Verifier.weights`: the score, then the corrections to a box.
 SCORE, CORRECTIONS = slice(0, 1), slice(1, 5)
 MAX_BINS = 16
@@ -90,6 +91,7 @@ class ShapeClass:
     verifier: Verifier | None  # None if it has variants and no trained objects
     portraits: tuple[Portrait, ...]
     rung: int  # of its variants, at its examples' usual size
+    census: Census | None = None  # if it was discovered
 
     def __post_init__(self) -> None:
         require(isinstance(self.label, str), f"label {self.label!r} is not text")
@@ -185,6 +187,7 @@ class Detector:
     objects: Objects
     classes: tuple[ShapeClass, ...]
     ranges: Ranges  # searched by default
+    discovery: Discovery | None = None  # its blocks are the first of the hierarchy's
 
     def __post_init__(self) -> None:
         require(len(self.leaves) == self.hierarchy.leaves, "the counts of leaves differ")
@@ -194,6 +197,7 @@ class Detector:
             np.array_equal(np.unique(self.objects.label), np.arange(len(self.classes))),
             "objects and classes do not match",
         )
+        self._check_discovery()
         if self.objects.posed.any():
             self._check_variants()
         require(np.diff(self.objects.label) >= 0, "objects are not in the order of their classes")
@@ -209,6 +213,16 @@ class Detector:
         counts = np.array([len(each.portraits) for each in self.classes])[self.objects.label]
         portrait = self.objects.portrait
         require((portrait >= 0) & (portrait < counts), "an object is of an unknown example")
+
+    def _check_discovery(self) -> None:
+        sizes = self.discovery.hierarchy.sizes if self.discovery else []
+        if sizes:
+            own = self.hierarchy.sizes[:-1]
+            require(len(own) == BLOCK_LEVELS + 1, "discovered classes are not made of blocks")
+            require(np.less_equal(sizes[: len(own)], own), "discovered parts are missing")
+        for census in (each.census for each in self.classes if each.census):
+            known = census.level < len(sizes) and census.part < sizes[census.level]
+            require(known, "a class grew from an unknown part")
 
     def _check_variants(self) -> None:
         hierarchy, patterns = self.hierarchy, self.objects.patterns

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 # Finer cells than these hold nothing that the pixels do not.
 FINEST_RUNG = -1
+COARSEST_RUNG = 40
 # A class's median size spans from FEWEST_CELLS to MOST_CELLS, at USUAL_RUNG where that fits.
 # Finer cells see more detail, and each rung down doubles the work.
 FEWEST_CELLS, MOST_CELLS, USUAL_RUNG = 8.0, 14.0, 4

@@ -68,7 +68,10 @@ class Recogniser:
         ):
             odds = SHARPNESS * self._likeness(glyph, int(evidence.argmax()))
             label = int(odds.argmax())
-            confidence = float(special.softmax(odds)[label]) * bool(glyph.levels.any())
+            merged = [name == self._names[label] for name in self._names]
+            confidence = min(1.0, float(special.softmax(odds)[merged].sum())) * bool(
+                glyph.levels.any()
+            )
             parse = partial(self._selector.parse, grey, label, glyph.frame, image.shape)
             results.append(Classification(self._names[label], confidence, parse))
         return results

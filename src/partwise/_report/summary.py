@@ -18,7 +18,10 @@ def summary(model: Model, size: tuple[int, int]) -> dict[str, Any]:
     for plan, cells in passes:
         costs = level_costs(plan, cells)
         table[0, _BY_LEVEL.index("nodes")] += cells * sizes[0]
-        table[1:] += [[getattr(each, key) for key in _BY_LEVEL] for each in costs]
+        # Objects are made of blocks, so detection skips a discovered model's deeper levels.
+        table[[*range(1, len(costs)), -1]] += [
+            [getattr(each, key) for key in _BY_LEVEL] for each in costs
+        ]
         selection += costs[-1].places * (costs[-1].parts + 1)
         top_down += sum(each.top_down for each in costs)
 
@@ -29,9 +32,10 @@ def summary(model: Model, size: tuple[int, int]) -> dict[str, Any]:
     cost = {
         "size": list(size),
         **total,
-        "one_object": round(total["unshared"] / sizes[-1]),
+        "one_object": round(total["unshared"] / max(1, sizes[-1])),
         "selection": round(selection),
         "top_down": round(top_down),
         "by_level": [named(row) for row in table],
     }
-    return {"labels": model.labels, "levels": sizes, "cost": cost}
+    counts = {"counts": model.counts} if model.counts else {}
+    return {"labels": model.labels, "levels": sizes, "cost": cost, **counts}

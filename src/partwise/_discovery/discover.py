@@ -1,0 +1,108 @@
+"""Discovery (Yuille and Mottaghi, section 6.2): parts level by level, then whole shapes, then classes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from partwise._discovery.blocks import cluster_blocks, cluster_leaves
+from partwise._discovery.completion import Shape
+from partwise._discovery.labelling import labelled
+from partwise._discovery.levels import grow_levels
+from partwise._discovery.matching import Matcher
+from partwise._discovery.mosaic import Mosaic, sample_mosaic
+from partwise._discovery.relations import FEWEST
+from partwise._discovery.shapes import find_shapes
+from partwise._discovery.tallies import tally
+from partwise._discovery.whitening import landmarks, whitened
+from partwise._evidence.leaves import prepare
+from partwise._kinds.learned import Learned
+from partwise._kinds.protocol import Query
+from partwise._learning.learn import learn_detector
+from partwise._learning.lesson import Options
+from partwise._model.detector import Detector
+from partwise._model.discovery import BLOCK_LEVELS, Census, Classless, Discovery
+from partwise._model.edges import Edges
+from partwise._model.editing import with_classes
+from partwise._model.examples import Page
+from partwise._model.poses import Ranges
+from partwise._progress import tracked
+from partwise._threads import in_parallel
+
+# A shape's instances are of one size, so its class is sought at these: in drawings, and in
+# photographs, whose subjects are nearer and further.
+SCALES = ((0.7, 1.4), (0.85, 1.18))
+# The examples of a class that become objects. They are more alike than those that users pick.
+OBJECTS = 3
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """As `partwise.discover` describes them."""
+
+    classes: int
+    size: float | None
+    seed: int
+    either_polarity: bool
+    edges: Edges | None
+
+
+def discover(pile: Sequence[Page], wishes: Wishes) -> Detector | Classless:
+    # A BLAS that shares a sum between threads would make the model depend on their number.
+    with threadpool_limits(1):
+        rng = np.random.default_rng(wishes.seed)
+        mosaic = sample_mosaic(pile, wishes.size, wishes.either_polarity, rng)
+        discovery, shapes = _parts_and_shapes(mosaic, wishes.edges, rng)
+    pages, chosen = labelled(mosaic, shapes, wishes.classes)
+    if not (discovery and pages):
+        return Classless(discovery)
+    options = Options(
+        seed=wishes.seed,
+        ranges=Ranges(SCALES[mosaic.plain]),
+        leaves=discovery.leaves,
+        parts=discovery.hierarchy.levels[:BLOCK_LEVELS],
+        objects=OBJECTS,
+    )
+    del mosaic
+    detector = replace(learn_detector(pages, [], options), discovery=discovery)
+    return _counted(detector, pile, chosen)
+
+
+def _parts_and_shapes(
+    mosaic: Mosaic, edges: Edges | None, rng: np.random.Generator
+) -> tuple[Discovery | None, list[Shape]]:
+    field = whitened(mosaic, rng)
+    if len(marks := landmarks(mosaic, field, rng)) < FEWEST:
+        return None, []
+    leaves = edges or cluster_leaves(mosaic, marks, rng)
+    filters = prepare(leaves)
+    if not (blocks := cluster_blocks(mosaic, filters, marks, rng)):
+        return None, []
+    hierarchy, storeys = grow_levels(mosaic, filters, blocks)
+    tallies = tuple(tally(mosaic, each) for each in storeys)
+    shapes = find_shapes(mosaic, Matcher(field), storeys, len(marks))
+    return Discovery(leaves, hierarchy, mosaic.rung, tallies), shapes
+
+
+def _counted(
+    detector: Detector, pile: Sequence[Page], shapes: dict[str, Shape]
+) -> Detector | Classless:
+    """With the classes that are found again in the pile, numbered from the most frequent."""
+    kind, query, counts = Learned(detector), Query(), Counter[str]()
+    found = in_parallel(lambda page: kind.detect(page.read().grey, query).labels, pile)
+    for labels in tracked(found, len(pile), "Counting"):
+        counts.update(labels)
+    ranked = sorted(enumerate(detector.classes), key=lambda each: -counts[each[1].label])
+    numbers = [number for number, each in ranked if counts[each.label] >= FEWEST]
+    if not numbers:
+        return Classless(detector.discovery)
+    detector = with_classes(detector, numbers)
+    classes = (
+        replace(
+            each, label=f"shape {n}", census=Census(counts[each.label], *shapes[each.label].origin)
+        )
+        for n, each in enumerate(detector.classes, 1)
+    )
+    return replace(detector, classes=tuple(classes))

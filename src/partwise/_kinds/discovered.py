@@ -1,0 +1,94 @@
+"""A discovered model at work: its classes as any learned model's, and its deeper dictionaries."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._errors import PartwiseError
+from partwise._evidence.fields import Field, learned_field, widened
+from partwise._evidence.leaves import Filters, prepare
+from partwise._evidence.pyramid import Pyramid
+from partwise._generation.placing import Scene
+from partwise._inference.found import joined
+from partwise._inference.maps import evidence_map
+from partwise._inference.parts import Hunt, find_parts, names_up_to
+from partwise._inference.plan import Plan, make_plan
+from partwise._inference.proposals import LEAST_VISIBLE
+from partwise._kinds.learned import Learned
+from partwise._kinds.protocol import Query
+from partwise._model.discovery import BLOCK_LEVELS, Discovery
+from partwise._model.examples import Grey
+from partwise._results import Classification, Detections, detections
+
+# A part is listed from this share of the evidence at which discovery saw it, and has even odds.
+LISTED = 0.7
+
+
+class Discovered:
+    """Either argument is None if discovery did not get that far."""
+
+    def __init__(self, discovery: Discovery | None, classes: Learned | None) -> None:
+        self._discovery, self._learned = discovery, classes
+        below = discovery.hierarchy.sizes if discovery else []
+        if classes:
+            below[: BLOCK_LEVELS + 1] = classes.sizes[:-1]
+        self.sizes = [*below, classes.sizes[-1] if classes else 0]
+        parts = (tuple(f"{h}:{n}" for n in range(size)) for h, size in enumerate(below))
+        self.names = (*parts, classes.names[-1] if classes else ())
+
+    def detect(self, image: Grey, query: Query) -> Detections:
+        if self._learned and (query.level is None or query.level <= BLOCK_LEVELS):
+            return self._learned.detect(image, query)
+        found = joined([])
+        if self._discovery and query.level is not None:
+            if query.scales or query.mirror or query.rotate or query.device != "cpu":
+                raise PartwiseError(
+                    f"the discovered parts of level {query.level} are sought only as they were "
+                    "seen: not at other scales, mirrored, turned or on a GPU"
+                )
+            found = find_parts(self._hunt(self._discovery, query.level), self._field(image))
+        names = self.names[-1 if query.level is None else query.level]
+        return detections(found, names, np.ones(len(found.odds)), image.shape, query.threshold)
+
+    def classify(self, images: Sequence[Grey]) -> list[Classification]:
+        return self._classes.classify(images)
+
+    def evidence(self, image: Grey, height: int, number: int) -> NDArray[np.float32]:
+        if self._learned and not BLOCK_LEVELS < height < len(self.names) - 1:
+            return self._learned.evidence(image, min(height, BLOCK_LEVELS + 1), number)
+        assert self._discovery
+        hierarchy = self._discovery.hierarchy.up_to(height)
+        centres = np.rint(hierarchy.centres[[number]]).astype(np.intp)
+        return evidence_map(make_plan(hierarchy, [number]), self._field(image), centres)
+
+    def sample(
+        self, labels: Sequence[int], shape: tuple[int, int] | None, rng: np.random.Generator
+    ) -> Scene:
+        return self._classes.sample(labels, shape, rng)
+
+    def passes(self, shape: tuple[int, int]) -> list[tuple[Plan, float]]:
+        return self._learned.passes(shape) if self._learned else []
+
+    @property
+    def _classes(self) -> Learned:
+        if not self._learned:
+            raise PartwiseError("the model has no classes: discovery found no shape that repeats")
+        return self._learned
+
+    @cached_property
+    def _filters(self) -> Filters:
+        assert self._discovery
+        return prepare(self._discovery.leaves)
+
+    def _field(self, image: Grey) -> Field:
+        assert self._discovery
+        rung = self._discovery.rung
+        return widened(learned_field(self._filters, Pyramid(image, rung), rung))
+
+    def _hunt(self, discovery: Discovery, height: int) -> Hunt:
+        even = discovery.tallies[height].threshold
+        plan = make_plan(discovery.hierarchy.up_to(height), range(len(even)))
+        names, floor = names_up_to(self.names, height), np.float32(LISTED) * even
+        return Hunt(plan, names, floor, even, LEAST_VISIBLE, np.zeros(2, np.intp), False)

@@ -1,0 +1,167 @@
+"""The functions that make a model from images."""
+
+import os
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from partwise._api import Model
+from partwise._errors import PartwiseError
+from partwise._io.datasets import Data, Images, labelled_pages, pages_of
+from partwise._io.model_file import Saved, read_model
+from partwise._model.built import HandBuilt
+from partwise._model.detector import Detector
+from partwise._model.discovery import BLOCK_LEVELS
+from partwise._model.edges import Edges
+from partwise._model.hierarchy import Level
+from partwise._model.leaves import Leaves
+from partwise._model.poses import Ranges
+from partwise._options import DEFAULT_SCALES, checked_count, checked_rotation, checked_scales
+
+# Each class that discovery keeps is trained, and sought on every page.
+DEFAULT_CLASSES, MOST_CLASSES = 32, 100
+# Of the shapes that it is told to expect, in pixels.
+SMALLEST, LARGEST = 8, 10_000
+
+
+def learn(
+    data: Data,
+    *,
+    background: Images | None = None,
+    complete: bool = False,
+    shots: int | None = None,
+    seed: int = 0,
+    scales: tuple[float, float] | None = None,
+    rotate: float | None = None,
+    mirror: bool = False,
+    either_polarity: bool = False,
+    edges: Edges | None = None,
+    parts: Model | str | os.PathLike[str] | None = None,
+    add_to: Model | str | os.PathLike[str] | None = None,
+) -> Model:
+    """Learn classes from examples. One of each is enough.
+
+    Args:
+        data: A folder of class folders of crops, a folder of IDX files, a COCO file, or
+            `{label: [crop, ...]}`.
+        background: A folder or list of images that hold none of the objects.
+        complete: Every instance on the COCO pages is labelled, so the rest is background.
+        shots: Use only the first so many examples of each class.
+        seed: The same data, options and seed give the same model.
+        scales: The default for `Model.detect`; without it, 0.8 to 1.25.
+        rotate: Likewise; without it, 0.
+        mirror: The objects also occur flipped left to right.
+        either_polarity: The objects occur both dark on light and light on dark.
+        edges: Leaves from `partwise.compose.learn_edges`, in place of learned patches.
+        parts: A discovered or learned model, or its file. The dictionaries start with its leaves
+            and parts, and grow where those fit the examples badly. Its classes are not kept.
+        add_to: A learned model, or its file. The result has its classes, as they are, and then
+            these. It also has its leaves, its parts, and its ranges unless others are given.
+
+    Raises:
+        PartwiseError: Naming an unreadable image, a blank example, a box outside its image, an
+            empty folder, or an option that is out of range.
+    """
+    # Imported late, so that detection does not wait for SciPy's optimisers to load.
+    from partwise._learning.learn import learn_detector
+    from partwise._learning.lesson import Options
+
+    if parts is not None and add_to is not None:
+        raise PartwiseError("added classes use the parts of the model that they are added to")
+    leaves: Leaves | Edges | None = _checked_edges(edges)
+    levels: tuple[Level, ...] = ()
+    base = None if add_to is None else _base(add_to)
+    if source := base if parts is None else _opened(parts, "parts come from"):
+        leaves, levels = _dictionaries(source, bool(either_polarity), edges)
+    usual = base.ranges if base else Ranges(DEFAULT_SCALES)
+    ranges = usual.changed(
+        None if scales is None else checked_scales(scales),
+        None if rotate is None else checked_rotation(rotate),
+        bool(mirror),
+    )
+    options = Options(
+        complete=bool(complete),
+        shots=None if shots is None else checked_count("shots", shots, 1),
+        seed=checked_count("the seed", seed, 0),
+        ranges=ranges,
+        either_polarity=bool(either_polarity),
+        leaves=leaves,
+        parts=levels,
+        base=base,
+    )
+    pages = labelled_pages(data)
+    empty = [] if background is None else pages_of(background, "the background")
+    return Model(learn_detector(pages, empty, options))
+
+
+def discover(
+    images: Images,
+    *,
+    classes: int = DEFAULT_CLASSES,
+    size: float | None = None,
+    seed: int = 0,
+    either_polarity: bool = False,
+    edges: Edges | None = None,
+) -> Model:
+    """Find the shapes that repeat in unlabelled images, and the parts that they are made of.
+
+    Args:
+        images: A folder, or a list of images, files and folders. Files are read one at a time.
+        classes: The most classes that are kept.
+        size: About how many pixels across the shapes are. By default the images suggest it.
+        seed: The same images, options and seed give the same model.
+        either_polarity: The shapes occur both dark on light and light on dark.
+        edges: Leaves from `partwise.compose.learn_edges`, in place of learned patches.
+
+    Returns:
+        A model whose classes are "shape 1", "shape 2" and so on, the most frequent first. If no
+        shape repeats, it has no labels.
+
+    Raises:
+        PartwiseError: Naming an unreadable image, or an option that is out of range.
+    """
+    from partwise._discovery import discover as discovery
+
+    if checked_count("classes", classes, 1) > MOST_CLASSES:
+        raise PartwiseError(f"discovery keeps up to {MOST_CLASSES} classes, not {classes}")
+    if size is not None and not (isinstance(size, Real) and SMALLEST <= size <= LARGEST):
+        raise PartwiseError(f"the size must be from {SMALLEST} to {LARGEST:,} px, not {size!r}")
+    seed, edges = checked_count("the seed", seed, 0), _checked_edges(edges)
+    wishes = discovery.Wishes(int(classes), size, seed, bool(either_polarity), edges)
+    return Model(discovery.discover(pages_of(images, "the pile"), wishes))
+
+
+def _checked_edges(edges: Any) -> Edges | None:
+    if not isinstance(edges, Edges | None):
+        raise PartwiseError(f"edges come from partwise.compose.learn_edges, and {edges!r} does not")
+    return edges
+
+
+def _opened(model: Any, use: str) -> Saved:
+    if not isinstance(model, Model | str | os.PathLike):
+        raise PartwiseError(f"{use} a model or its file, not {model!r}")
+    return model._data if isinstance(model, Model) else read_model(Path(model))
+
+
+def _base(model: Any) -> Detector:
+    data = _opened(model, "classes are added to")
+    if isinstance(data, HandBuilt):
+        raise PartwiseError("learned classes cannot be added to a hand-built model")
+    if not isinstance(data, Detector):
+        raise PartwiseError("the model has no classes to add to; give it as the parts instead")
+    return data
+
+
+def _dictionaries(
+    data: Saved, either_polarity: bool, edges: Edges | None
+) -> tuple[Leaves | Edges, tuple[Level, ...]]:
+    """The leaves and the levels that new classes are made of."""
+    if isinstance(data, HandBuilt):
+        raise PartwiseError("learned classes cannot be made of a hand-built model's parts")
+    if not (source := data if isinstance(data, Detector) else data.discovery):
+        raise PartwiseError("the model has no parts: discovery found nothing that repeats")
+    signed = isinstance(source.leaves, Leaves) and source.leaves.signed
+    if edges is not None or (either_polarity and signed):
+        change = "to edges" if edges else "to either polarity"
+        raise PartwiseError(f"new classes use the model's leaves, which cannot change {change}")
+    return source.leaves, source.hierarchy.levels[:BLOCK_LEVELS]

@@ -1,0 +1,70 @@
+"""What discovery leaves in a model: the dictionaries that it grew, and what was seen of each part."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._model.checks import require, require_array
+from partwise._model.edges import Edges
+from partwise._model.hierarchy import Hierarchy
+from partwise._model.leaves import Leaves
+from partwise._model.rungs import COARSEST_RUNG, FINEST_RUNG
+
+# The levels of 2 x 2 blocks, which classes are made of. Those above are pairs.
+BLOCK_LEVELS = 2
+MAX_LEVELS, MAX_REACH = 16, 512
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Of one level's parts, in the sample of the pile."""
+
+    threshold: NDArray[np.float32]  # the evidence at which each is seen
+    count: NDArray[np.int32]
+    best: NDArray[np.uint8]  # (parts, matches, side, side) pictures; blank beyond its count
+
+    def __post_init__(self) -> None:
+        require_array("a threshold", self.threshold, np.float32, (None,))
+        require_array("a count", self.count, np.int32, self.threshold.shape)
+        require_array("the best matches", self.best, np.uint8, (len(self.count), None, None, None))
+        require(self.best.size > 0, "the best matches have no pixels")
+        require((self.threshold > 0) & (self.count >= 0), "a threshold or count is out of range")
+
+
+@dataclass(frozen=True, eq=False)
+class Discovery:
+    leaves: Leaves | Edges
+    hierarchy: Hierarchy
+    rung: int  # at which the pile was looked at
+    tallies: tuple[Tally, ...]  # leaves first
+
+    def __post_init__(self) -> None:
+        hierarchy = self.hierarchy
+        require(len(self.leaves) == hierarchy.leaves, "the counts of leaves differ")
+        require(BLOCK_LEVELS <= len(hierarchy.levels) <= MAX_LEVELS, "too few or too many levels")
+        require([len(each.count) for each in self.tallies] == hierarchy.sizes, "tallies differ")
+        require(FINEST_RUNG <= self.rung <= COARSEST_RUNG, f"rung {self.rung} is out of range")
+        require(hierarchy.fits(np.int32, 128), "a discovered part has too many leaves")
+        for height in range(1, len(hierarchy.sizes)):
+            reach = max(hierarchy.up_to(height).margins.max(), hierarchy.steps[height].max())
+            require(0 <= reach <= MAX_REACH, f"a discovered part reaches over {MAX_REACH} cells")
+
+
+@dataclass(frozen=True)
+class Census:
+    """Of a discovered class."""
+
+    count: int  # in the whole pile, at the default threshold
+    level: int  # of the composition that it was completed from
+    part: int
+
+    def __post_init__(self) -> None:
+        require(min(self.count, self.level, self.part) >= 0, "a class's census is negative")
+
+
+@dataclass(frozen=True, eq=False)
+class Classless:
+    """The model of a pile in which no whole shape repeats. Parts of shapes still may."""
+
+    discovery: Discovery | None
