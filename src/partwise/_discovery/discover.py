@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from partwise._discovery.blocks import cluster_blocks, cluster_leaves
 from partwise._discovery.completion import Shape
-from partwise._discovery.labelling import labelled
+from partwise._discovery.labelling import labelled, relabelled
 from partwise._discovery.levels import grow_levels
 from partwise._discovery.matching import Matcher
 from partwise._discovery.mosaic import Mosaic, sample_mosaic
@@ -34,6 +34,8 @@ from partwise._threads import in_parallel
 # A shape's instances are of one size, so its class is sought at these: in drawings, and in
 # photographs, whose subjects are nearer and further.
 SCALES = ((0.7, 1.4), (0.85, 1.18))
+# How often the classes are learned again from what they find, which brings in the other sizes.
+RELEARNED = (2, 0)
 # The examples of a class that become objects. They are more alike than those that users pick.
 OBJECTS = 3
 
@@ -65,9 +67,13 @@ def discover(pile: Sequence[Page], wishes: Wishes) -> Detector | Classless:
         parts=discovery.hierarchy.levels[:BLOCK_LEVELS],
         objects=OBJECTS,
     )
+    plain = mosaic.plain
     del mosaic
-    detector = replace(learn_detector(pages, [], options), discovery=discovery)
-    return _counted(detector, pile, chosen)
+    detector = learn_detector(pages, [], options)
+    for _ in range(RELEARNED[plain]):
+        if more := relabelled(pages, detector):
+            pages, detector = more, learn_detector(more, [], options)
+    return _counted(replace(detector, discovery=discovery), pile, chosen)
 
 
 def _parts_and_shapes(

@@ -1,6 +1,7 @@
 """From shapes in the mosaic to boxes on the pages that its pieces were cut from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,12 @@ from partwise._discovery.relations import FEWEST
 from partwise._errors import PartwiseError
 from partwise._inference.found import share_inside
 from partwise._learning.examples import check_not_blank, check_sides, from_page
+from partwise._kinds.learned import Learned
+from partwise._kinds.protocol import Query
+from partwise._learning.lesson import MOST_PAGES
+from partwise._model.detector import Detector
+from partwise._progress import tracked
+from partwise._threads import in_parallel
 from partwise._model.examples import Grey, Page, Picture
 from partwise._model.rungs import cell_size
 
@@ -20,6 +27,8 @@ EXAMPLES, SUREST = 40, 0.8
 # This share of an example lies on its page. A shape with fewer such than the second share is the
 # pages' own rim.
 ON_PAGE, OF_THE_PAGES = 0.85, 0.5
+# A class that is learned again has this many times its examples, none under this confidence.
+MORE, DOUBTFUL = 1.8, 0.05
 
 
 def labelled(
@@ -35,14 +44,38 @@ def labelled(
             chosen[label] = shape
             for row in spread_over(owner[:sure], EXAMPLES):
                 marks.setdefault(int(owner[row]), []).append((label, boxes[row]))
-    pages = []
-    for number, some in sorted(marks.items()):
-        piece = mosaic.pieces[number]
-        grey = piece.read()
-        if some := [(label, box) for label, box in some if _is_learnable(grey, box)]:
-            labels, xyxy = zip(*some, strict=True)
-            pages.append(Page(piece.page.name, partial(_read, piece), labels, np.array(xyxy)))
-    return pages, chosen
+    pages = [Page(each.page.name, partial(_read, each)) for each in mosaic.pieces]
+    return _marked(pages, marks), chosen
+
+
+def relabelled(pages: Sequence[Page], detector: Detector) -> list[Page]:
+    """The same pages, with more examples of each class: its surest detections there."""
+    kind, query = Learned(detector), Query(threshold=DOUBTFUL)
+    found = in_parallel(lambda page: kind.detect(page.read().grey, query), pages)
+    rows = [
+        (-each.confidence, number, each.label, each.xyxy)
+        for number, some in enumerate(tracked(found, len(pages), "Finding more"))
+        for each in some
+    ]
+    wanted = {each.label: MORE * len(each.portraits) for each in detector.classes}
+    marks: dict[int, list[tuple[str, Boxes]]] = {}
+    for _, number, label, xyxy in sorted(rows):
+        if wanted[label] > 0:
+            wanted[label] -= 1
+            marks.setdefault(number, []).append((label, np.array(xyxy)))
+    return _marked(pages, marks)
+
+
+def _marked(pages: Sequence[Page], marks: dict[int, list[tuple[str, Boxes]]]) -> list[Page]:
+    """Empty if there are no examples. Pages without any are kept, up to what learning looks at."""
+    marked, bare = [], []
+    for number, page in enumerate(pages):
+        grey = page.read().grey if number in marks else None
+        some = [each for each in marks.get(number, ()) if _is_learnable(grey, each[1])]
+        boxes = np.reshape([box for _, box in some], (-1, 4))
+        labels = tuple(label for label, _ in some)
+        (marked if some else bare).append(replace(page, labels=labels, boxes=boxes))
+    return marked + bare[: max(0, MOST_PAGES - len(marked))] if marked else []
 
 
 def _on_pages(mosaic: Mosaic, shape: Shape) -> tuple[np.ndarray, Boxes]:

@@ -10,12 +10,13 @@ from partwise._discovery.completion import Shape
 from partwise._discovery.matching import Template
 from partwise._vectors import kernel
 
-# A shape is explained if this share of its instances lie in larger ones. Two shapes are one if this
-# share of one's instances are the other's.
-EXPLAINED, SAME = 0.7, 0.5
-# Two boxes are one above this intersection over union, or the second while shapes still grow. One
-# is in another if the third share of it is.
-OVERLAP, WHILE_GROWING, INSIDE = 0.5, 0.7, 0.7
+# A shape is explained if this share of its instances lie in larger ones, and a box lies in another
+# if the second share of it does.
+EXPLAINED, INSIDE = 0.7, 0.7
+# Two shapes are one if this share of one's instances meet the other's, with this intersection over
+# union: while they still grow, and in the end. Two classes of one thing would each be taught that
+# the other's instances are wrong.
+WHILE_GROWING, IN_THE_END = (0.5, 0.7), (0.25, 0.3)
 # Two shapes are also one if their means, blurred by this many cells, have this cosine.
 BLUR, ALIKE = 1.0, 0.85
 # Larger shapes that have a part in common are told from their near misses nearly as well as it is.
@@ -25,11 +26,11 @@ GROUPED, MEMBER = 0.6, 1 / 8
 _IOU, _INSIDE, _COVERED = range(3)
 
 
-def distinct(shapes: Iterable[Shape], overlap: float = WHILE_GROWING) -> list[Shape]:
+def distinct(shapes: Iterable[Shape], same: tuple[float, float] = WHILE_GROWING) -> list[Shape]:
     """Without those whose instances are mostly an earlier shape's."""
     kept, claimed = [], np.empty((0, 4))
     for shape in shapes:
-        if np.mean(overlaps(shape.boxes, claimed)[:, _IOU] > overlap) <= SAME:
+        if np.mean(overlaps(shape.boxes, claimed)[:, _IOU] > same[1]) <= same[0]:
             kept.append(shape)
             claimed = np.vstack([claimed, shape.boxes])
     return kept
@@ -38,7 +39,7 @@ def distinct(shapes: Iterable[Shape], overlap: float = WHILE_GROWING) -> list[Sh
 def unexplained(shapes: list[Shape], template: Callable[[Shape], Template]) -> list[Shape]:
     """The shapes come best first, and stay so."""
     kept, means = [], list[Template]()
-    for shape in distinct((each for each in shapes if not _is_shared(each, shapes)), OVERLAP):
+    for shape in distinct((each for each in shapes if not _is_shared(each, shapes)), IN_THE_END):
         mean = ndimage.gaussian_filter(template(shape), BLUR, mode="constant", axes=(0, 1))
         mean /= np.linalg.norm(mean) + 1e-9
         if all(_greatest_cosine(mean, other) < ALIKE for other in means):
@@ -74,7 +75,7 @@ def _wholes(shapes: list[Shape]) -> list[Shape]:
         kept[n] = np.mean(against(n, area > area[n])[:, _INSIDE] > INSIDE) < EXPLAINED
     for n in np.argsort(-area, kind="stable"):
         members = (area < area[n]) & (area > MEMBER * area[n])
-        kept[n] &= np.mean(against(n, members)[:, _COVERED] > GROUPED) < SAME
+        kept[n] &= np.mean(against(n, members)[:, _COVERED] > GROUPED) < 0.5
     return [shapes[n] for n in np.flatnonzero(kept)]
 
 
