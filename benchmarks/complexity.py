@@ -1,6 +1,6 @@
 """Figures 12 and 13 of Yuille and Mottaghi, redrawn with the real engine beside the formulas.
 
-python -m benchmarks.complexity [-o FOLDER]
+python -m benchmarks.complexity [-o FOLDER] [--models FOLDER]
 """
 
 import argparse
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+import partwise
 from benchmarks.dictionaries import regular, unshared
 from benchmarks.measuring import machine, race, table
 from partwise._inference.bottom_up import bottom_up
@@ -27,6 +28,7 @@ REGIMES = {
     "Result 2: they grow, and then shrink": [4, 12, 40, 30, 12],
     "Result 3: they shrink as r^(H-h)": [CHILDREN ** (LEVELS - h) for h in range(LEVELS + 1)],
 }
+PILES = "horses", "omniglot", "music"
 # Figure 13: the shares of leaves that show, the most levels, and the trials of each.
 SHARES, DEPTH, TRIALS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8), 5, 400
 
@@ -72,6 +74,40 @@ def figure_12(path: Path) -> None:
             axes.set_xticks(levels)
             axes.legend()
     figure.savefig(path, dpi=80)
+
+
+def empirical(path: Path, models: Path) -> Iterator[tuple[object, ...]]:
+    """Result 2 on discovered dictionaries. The objects are the parts that no larger one has."""
+    figure = Figure((12, 6.5), layout="constrained")
+    for name, column in zip(PILES, figure.subplots(2, 3).T, strict=True):
+        hierarchy = partwise.load(models / f"{name}.partwise")._data.discovery.hierarchy
+        levels, (shared, alone) = (
+            range(1, len(hierarchy.sizes)),
+            discovered_costs(hierarchy, SIDE**2),
+        )
+        column[0].plot([0, *levels], hierarchy.sizes, "o-")
+        column[0].set(title=name, ylabel="parts", ylim=0, xticks=[0, *levels])
+        column[1].semilogy(levels, shared, "o-", label="shared")
+        column[1].semilogy(levels, alone, "x--", label="unshared")
+        column[1].set(ylabel="operations, equations 15 and 16", xlabel="level h", xticks=levels)
+        column[1].legend()
+        sizes = ", ".join(map(str, hierarchy.sizes))
+        yield name, sizes, *(f"{each.sum() / 1e6:,.0f}" for each in (shared, alone))
+    figure.savefig(path, dpi=80)
+
+
+def discovered_costs(hierarchy: Hierarchy, cells: int) -> np.ndarray:
+    """Operations by level: with every part computed once, and with a tree for each object."""
+    costs = np.zeros((2, len(hierarchy.levels)))
+    for height, size in enumerate(hierarchy.sizes[1:], 1):
+        lower = hierarchy.up_to(height)
+        costs[0, height - 1] = level_costs(make_plan(lower, range(size)), cells)[-1].shared
+        above = [each.child for each in hierarchy.levels[height : height + 1]]
+        if len(objects := np.setdiff1d(range(size), above)):
+            costs[1, :height] += [
+                each.unshared for each in level_costs(make_plan(lower, objects), cells)
+            ]
+    return costs
 
 
 def result_1() -> Iterator[tuple[object, ...]]:
@@ -137,12 +173,17 @@ def figure_13(path: Path) -> Iterator[tuple[object, ...]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Redraw figures 12 and 13.")
     parser.add_argument("-o", type=Path, default=Path("docs/pictures"), help="where to draw them")
-    folder = parser.parse_args().o
+    parser.add_argument("--models", type=Path, help="the folder that benchmarks.discovery wrote")
+    given = parser.parse_args()
+    folder = given.o
     folder.mkdir(parents=True, exist_ok=True)
     print(f"{machine()}; one thread")
     header = "Levels", "Objects", "Shared, M operations", "ms", "Unshared, M operations", "ms"
     table(header, result_1())
     figure_12(folder / "figure-12.png")
+    if given.models:
+        header = "Pile", "Parts by level", "Shared, M operations", "Unshared"
+        table(header, empirical(folder / "figure-12-empirical.png", given.models))
     header = "Leaves that show", f"Equation 18, {DEPTH} levels", "Simulated"
     table(header, figure_13(folder / "figure-13.png"))
 

@@ -1,24 +1,41 @@
 """`partwise show`."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import partwise
 from partwise._cli import options, terminal
+from partwise._errors import PartwiseError
+from partwise._io.files import check_writable
 from partwise._report.summary import summary
 
 
 def show(
     model_file: options.ModelFile,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="PAGE.html", help="Also picture the dictionaries."),
+    ] = None,
     size: Annotated[
         str, Option("--size", metavar="WxH", help="The image that the cost is counted for.")
     ] = "1024x1024",
     as_json: options.AsJson = False,
 ) -> None:
     """Describe a model's dictionaries, and what inference costs with and without sharing."""
-    facts = summary(partwise.load(model_file), options.parsed_size(size))
+    if output is not None:
+        if output.suffix.lower() not in (".html", ".htm"):
+            raise PartwiseError(f"the page {output} must end in .html")
+        check_writable(output, [model_file])
+    model = partwise.load(model_file)
+    facts = summary(model, options.parsed_size(size))
+    if output is not None:
+        from partwise._report.dictionaries import write_dictionaries
+
+        write_dictionaries(output, model, model_file.name, facts)
+        terminal.note(f"the dictionaries are pictured in {output}")
     if as_json:
         terminal.emit(json.dumps(facts) + "\n")
         return

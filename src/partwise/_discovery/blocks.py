@@ -74,9 +74,7 @@ def cluster_blocks(
         levels.append(replace(level, spread=np.full_like(level.spread, SPREAD)))
         thresholds.append(threshold)
         if not height:
-            profiles = sum(
-                profiles[:, n, each].astype(np.int16) for n, each in enumerate(children.T)
-            )
+            profiles = profiles[:, np.arange(len(QUAD)), children].sum(axis=2, dtype=np.int16)
     hierarchy = with_trained_misses(Hierarchy(leaves, tuple(levels)), not mosaic.plain)
     return Blocks(hierarchy, thresholds)
 

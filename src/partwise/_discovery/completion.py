@@ -4,7 +4,7 @@ Its instances are laid over each other, and whatever they agree on around it is 
 the cells there is sought again, which finds the instances that the composition missed; and so on.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,8 @@ POOLED, FOLDS = 700, 32
 FINEST = 500
 
 
-class Shape(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Shape:
     """A repeated shape. Its instances are the first `count` of its matches."""
 
     origin: tuple[int, int]  # the level and number of the composition that it grew from
@@ -79,7 +80,7 @@ class Completer:
         )
         for _ in range(2):
             places, likeness = self._matcher.aligned(self.template(shape), shape.places, reach)
-            shape, reach = shape._replace(places=places[np.argsort(-likeness, kind="stable")]), 1
+            shape, reach = replace(shape, places=places[np.argsort(-likeness, kind="stable")]), 1
         return self.rematched(shape, shape.places, 0)
 
     def rematched(self, shape: Shape, candidates: Places, reach: int = 1) -> Shape | None:
@@ -155,7 +156,7 @@ class Completer:
         low, high = cells.min(axis=0) - RIM, cells.max(axis=0) + 1 + RIM
         if (high - low).max() > LONGEST:
             return shape
-        return shape._replace(places=shape.places - margin + low, sides=high - low)
+        return replace(shape, places=shape.places - margin + low, sides=high - low)
 
     def split(self, shape: Shape) -> list[Shape]:
         """Itself; or several, if it is a blend of shapes that have much in common."""
@@ -168,9 +169,9 @@ class Completer:
     def _led_by(self, shape: Shape, rows: NDArray[np.intp]) -> Shape:
         """With those matches as its instances."""
         order = np.append(rows, np.setdiff1d(np.arange(len(shape.places)), rows))
-        shape = shape._replace(places=shape.places[order], count=len(rows))
-        return shape._replace(
-            likeness=self._matcher.aligned(self.template(shape), shape.places, 0)[1]
+        shape = replace(shape, places=shape.places[order], count=len(rows))
+        return replace(
+            shape, likeness=self._matcher.aligned(self.template(shape), shape.places, 0)[1]
         )
 
     def _terms(self, shape: Shape) -> tuple[NDArray[np.intp], NDArray[np.float32]]:

@@ -1,4 +1,4 @@
-"""Discovery (Yuille and Mottaghi, section 6.2): parts level by level, then whole shapes, then classes."""
+"""Discovery (Yuille and Mottaghi, section 6.2): parts by level, then shapes, then classes."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -12,15 +12,15 @@ from partwise._discovery.mosaic import Mosaic, Piece
 from partwise._discovery.relations import FEWEST
 from partwise._errors import PartwiseError
 from partwise._inference.found import share_inside
-from partwise._learning.examples import check_not_blank, check_sides, from_page
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
+from partwise._learning.examples import check_not_blank, check_sides, from_page
 from partwise._learning.lesson import MOST_PAGES
 from partwise._model.detector import Detector
-from partwise._progress import tracked
-from partwise._threads import in_parallel
 from partwise._model.examples import Grey, Page, Picture
 from partwise._model.rungs import cell_size
+from partwise._progress import tracked
+from partwise._threads import in_parallel
 
 # The instances of a shape that become its examples, from this share of its surest.
 EXAMPLES, SUREST = 40, 0.8
@@ -68,10 +68,11 @@ def relabelled(pages: Sequence[Page], detector: Detector) -> list[Page]:
 
 def _marked(pages: Sequence[Page], marks: dict[int, list[tuple[str, Boxes]]]) -> list[Page]:
     """Empty if there are no examples. Pages without any are kept, up to what learning looks at."""
-    marked, bare = [], []
+    marked, bare = list[Page](), list[Page]()
     for number, page in enumerate(pages):
-        grey = page.read().grey if number in marks else None
-        some = [each for each in marks.get(number, ()) if _is_learnable(grey, each[1])]
+        if some := marks.get(number, []):
+            grey = page.read().grey
+            some = [(label, box) for label, box in some if _is_learnable(grey, box)]
         boxes = np.reshape([box for _, box in some], (-1, 4))
         labels = tuple(label for label, _ in some)
         (marked if some else bare).append(replace(page, labels=labels, boxes=boxes))

@@ -1,4 +1,4 @@
-"""The learner's loop: detect a level's parts, cluster their relations, and go on while any is new."""
+"""The learner's loop: detect a level's parts, cluster their relations, and repeat."""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -82,7 +82,7 @@ def sample_mosaic(
     """Pages are read one at a time, in a random order, until the sample is full."""
     pages = [pages[i] for i in rng.permutation(len(pages))]
     glances = [each for page in pages[:GLANCED] if (each := _glance(page.read().grey))]
-    plain, on_dark, cell = np.mean(glances or [(1, 0, CELL)], axis=0)
+    plain, on_dark, cell = np.mean(glances or [_Glance(True, False, CELL)], axis=0)
     cell = np.median([each.cell for each in glances if each.plain == (plain >= 0.5)] or [CELL])
     rung = int(nearest_rung(cell if size is None else size / SHAPE_CELLS))
 
@@ -118,7 +118,7 @@ def _glance(grey: Grey) -> _Glance | None:
         return _Glance(False, on_dark, min(math.sqrt(grey.size) / PHOTOGRAPH_CELLS, COARSEST))
     ink = np.abs(middle - np.median(smooth)) > contrast / 2
     outline = np.count_nonzero(np.diff(ink, axis=0)) + np.count_nonzero(np.diff(ink, axis=1))
-    pen = 2 * np.count_nonzero(ink) / max(1, outline)
+    pen = 2 * np.count_nonzero(ink) / max(1, int(outline))
     # Shapes grow more slowly than the pens that draw them, and filled ones have no pen.
     return _Glance(True, on_dark, min(2.8 * max(1, pen) ** 0.3, most))
 

@@ -31,7 +31,7 @@ BLUR = 1.2
 
 class Sharpened(NamedTuple):
     order: NDArray[np.intp]  # of the matches, best first
-    count: int  # of instances
+    instances: int
     separation: float  # the correlation between being an instance and the held-out score
 
 
@@ -49,8 +49,8 @@ def sharpened(crops: NDArray[np.int8], folds: NDArray[np.integer], count: int) -
         order = np.argsort(-scores, kind="stable")
         excess = scores[order] - np.median(scores)
         best = excess[:FEW][excess[:FEW] >= KIN * excess[1]]
-        count = max(FEWEST, np.count_nonzero(excess > KIN * np.median(best)) if len(best) else 0)
-    return Sharpened(order, int(count), separation)
+        count = max(FEWEST, int(np.sum(excess > KIN * np.median(best))) if len(best) else 0)
+    return Sharpened(order, count, separation)
 
 
 def held_out_scorer(crops: NDArray[np.int8], folds: NDArray[np.integer]) -> NDArray[np.float32]:

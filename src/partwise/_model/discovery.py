@@ -1,4 +1,4 @@
-"""What discovery leaves in a model: the dictionaries that it grew, and what was seen of each part."""
+"""What discovery leaves in a model: its dictionaries, and what was seen of each part."""
 
 from dataclasses import dataclass
 

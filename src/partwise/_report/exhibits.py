@@ -35,7 +35,7 @@ def exhibit(grey: Grey, found: Detections) -> dict[str, Any]:
     best = islice(found, MOST_MATCHES)
     return {
         "size": grey.shape[::-1],
-        "preview": _data_url(Image.fromarray(grey), PREVIEW_SIDE),
+        "preview": data_url(Image.fromarray(grey), PREVIEW_SIDE),
         "matches": [(*close_up(grey, each.xyxy), _nested(each.parse)) for each in best],
     }
 
@@ -52,10 +52,10 @@ def close_up(grey: Grey, xyxy: Sequence[float], context: float = CONTEXT) -> Clo
         height, width = (max(1, round(length * zoom)) for length in inside.shape)
         corner = round(max(0, -x) * zoom), round(max(0, -y) * zoom)
         square.paste(Image.fromarray(inside).resize((width, height)), corner)
-    return CloseUp(x, y, side, _data_url(square, CLOSE_UP_SIDE))
+    return CloseUp(x, y, side, data_url(square, CLOSE_UP_SIDE))
 
 
-def _data_url(image: Image.Image, most: int) -> str:
+def data_url(image: Image.Image, most: int) -> str:
     if (zoom := most / max(image.size)) < 1:
         width, height = (max(1, round(side * zoom)) for side in image.size)
         image = image.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=2)
