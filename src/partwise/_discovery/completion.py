@@ -46,8 +46,15 @@ class Shape:
     @property
     def boxes(self) -> NDArray[np.float64]:
         """Of its instances, as top, left, bottom, right in the mosaic's cells."""
-        places = self.places[: self.count]
+        return self.boxes_of(slice(self.count))
+
+    def boxes_of(self, matches: slice | NDArray[np.bool_]) -> NDArray[np.float64]:
+        places = self.places[matches]
         return np.hstack([places + RIM, places + self.sides - RIM]).astype(float)
+
+    @property
+    def usual_likeness(self) -> float:
+        return float(np.median(self.likeness[: self.count]))
 
     @property
     def area(self) -> int:

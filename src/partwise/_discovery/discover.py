@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from partwise._discovery.blocks import cluster_blocks, cluster_leaves
 from partwise._discovery.completion import Shape
-from partwise._discovery.labelling import labelled, relabelled
+from partwise._discovery.labelling import is_clear, labelled, relabelled
 from partwise._discovery.levels import grow_levels
 from partwise._discovery.matching import Matcher
 from partwise._discovery.mosaic import Mosaic, sample_mosaic
@@ -66,13 +66,14 @@ def discover(pile: Sequence[Page], wishes: Wishes) -> Detector | Classless:
         leaves=discovery.leaves,
         parts=discovery.hierarchy.levels[:BLOCK_LEVELS],
         objects=OBJECTS,
+        exhausted=frozenset(label for label, shape in chosen.items() if is_clear(shape)),
     )
     plain = mosaic.plain
     del mosaic
     detector = learn_detector(pages, [], options)
     for _ in range(RELEARNED[plain]):
         if more := relabelled(pages, detector):
-            pages, detector = more, learn_detector(more, [], options)
+            pages, detector = more, learn_detector(more, [], replace(options, exhausted=frozenset()))
     return _counted(replace(detector, discovery=discovery), pile, chosen)
 
 

@@ -24,6 +24,9 @@ from partwise._threads import in_parallel
 
 # The instances of a shape that become its examples, from this share of its surest.
 EXAMPLES, SUREST = 40, 0.8
+# A shape is clear from this separation, if the matches after its instances have under this share
+# of their likeness.
+CLEAR, GAP = 0.88, 0.9
 # This share of an example lies on its page. A shape with fewer such than the second share is the
 # pages' own rim.
 ON_PAGE, OF_THE_PAGES = 0.85, 0.5
@@ -40,12 +43,19 @@ def labelled(
     for shape in shapes:
         owner, boxes = _on_pages(mosaic, shape)
         if len(chosen) < most and len(owner) >= max(FEWEST, OF_THE_PAGES * shape.count):
-            label, sure = f"{len(chosen):06}", max(FEWEST, round(SUREST * len(owner)))
-            chosen[label] = shape
-            for row in spread_over(owner[:sure], EXAMPLES):
+            chosen[label := f"{len(chosen):06}"] = shape
+            sure = owner[: max(FEWEST, round(SUREST * len(owner)))]
+            for row in range(len(owner)) if is_clear(shape) else spread_over(sure, EXAMPLES):
                 marks.setdefault(int(owner[row]), []).append((label, boxes[row]))
     pages = [Page(each.page.name, partial(_read, each)) for each in mosaic.pieces]
     return _marked(pages, marks), chosen
+
+
+def is_clear(shape: Shape) -> bool:
+    """Whether a gap parts its instances from its other matches, so that it has no more."""
+    following = shape.likeness[shape.count : 2 * shape.count]
+    gap = not len(following) or np.median(following) < GAP * shape.usual_likeness
+    return bool(gap and shape.separation >= CLEAR)
 
 
 def relabelled(pages: Sequence[Page], detector: Detector) -> list[Page]:

@@ -58,7 +58,7 @@ def find_shapes(
         candidates = matcher.candidates(list(map(completer.template, shapes)), matches)
         found = in_parallel(again, zip(shapes, candidates, strict=True))
         best = ranked(chain(*tracked(found, len(shapes), f"Finding instances, round {number}")))
-    sound = [each for each in best if np.median(each.likeness[: each.count]) >= LIKENESS]
+    sound = [each for each in best if each.usual_likeness >= LIKENESS]
     return unexplained(sound, completer.template)
 
 

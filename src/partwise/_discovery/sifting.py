@@ -19,11 +19,13 @@ EXPLAINED, INSIDE = 0.7, 0.7
 WHILE_GROWING, IN_THE_END = (0.5, 0.7), (0.25, 0.3)
 # Two shapes are also one if their means, blurred by this many cells, have this cosine.
 BLUR, ALIKE = 1.0, 0.85
-# Larger shapes that have a part in common are told from their near misses nearly as well as it is.
-AS_CLEAR = 0.95
-# A shape is a group if smaller ones cover this share of it. None is under the second share of it.
-GROUPED, MEMBER = 0.6, 1 / 8
-_IOU, _INSIDE, _COVERED = range(3)
+# A piece gives way at once to larger shapes that have this share of its instances, and that are
+# told from their near misses the second share as well.
+NEARLY_ALL, AS_CLEAR = 0.85, 0.95
+# A shape is a group if others cover this share of it, each with between these shares of its area.
+# Their matches count down to this share of their instances' likeness.
+GROUPED, MEMBER, AKIN = 0.55, (1 / 8, 0.7), 0.75
+_IOU, _INSIDE = range(2)
 
 
 def distinct(shapes: Iterable[Shape], same: tuple[float, float] = WHILE_GROWING) -> list[Shape]:
@@ -38,45 +40,50 @@ def distinct(shapes: Iterable[Shape], same: tuple[float, float] = WHILE_GROWING)
 
 def unexplained(shapes: list[Shape], template: Callable[[Shape], Template]) -> list[Shape]:
     """The shapes come best first, and stay so."""
+    shapes = [each for each in shapes if not _is_piece(each, shapes)]
+    free = [each for each in shapes if not _lies_in(_akin(each), each.area, shapes)]
     kept, means = [], list[Template]()
-    for shape in distinct((each for each in shapes if not _is_shared(each, shapes)), IN_THE_END):
+    for shape in distinct((each for each in shapes if not _is_group(each, free)), IN_THE_END):
         mean = ndimage.gaussian_filter(template(shape), BLUR, mode="constant", axes=(0, 1))
         mean /= np.linalg.norm(mean) + 1e-9
         if all(_greatest_cosine(mean, other) < ALIKE for other in means):
             kept.append(shape)
             means.append(mean)
-    return _wholes(kept)
+    return [each for each in kept if not _lies_in(each.boxes, each.area, kept)]
 
 
 def _greatest_cosine(one: Template, other: Template) -> float:
     return float(signal.fftconvolve(one, other[::-1, ::-1], axes=(0, 1)).sum(axis=2).max())
 
 
-def _is_shared(part: Shape, shapes: list[Shape]) -> bool:
-    """Whether its instances are divided between larger shapes, each of which has it."""
-    explained = np.zeros(part.count, bool)
+def _is_piece(piece: Shape, shapes: list[Shape]) -> bool:
+    """Whether its instances lie in larger shapes that are as clear, each of which has it."""
+    explained = np.zeros(piece.count, bool)
     for other in shapes:
-        if other.area > part.area and other.separation >= AS_CLEAR * part.separation:
-            inside = overlaps(part.boxes, other.boxes)[:, _INSIDE] > INSIDE
-            if EXPLAINED * other.count <= inside.sum() <= EXPLAINED * part.count:
-                explained |= inside
-    return bool(explained.mean() > (1 + EXPLAINED) / 2)
+        if other.area > piece.area and other.separation >= AS_CLEAR * piece.separation:
+            inside = overlaps(piece.boxes, other.boxes)[:, _INSIDE] > INSIDE
+            explained |= inside & (inside.sum() >= EXPLAINED * other.count)
+    return bool(explained.mean() > NEARLY_ALL)
 
 
-def _wholes(shapes: list[Shape]) -> list[Shape]:
-    """Without pieces of larger shapes, and then without groups of smaller ones."""
-    area, kept = np.array([each.area for each in shapes]), np.ones(len(shapes), bool)
+def _lies_in(boxes: NDArray[np.float64], area: int, shapes: list[Shape]) -> bool:
+    larger = _stacked(each.boxes for each in shapes if each.area > area)
+    return bool(np.mean(overlaps(boxes, larger)[:, _INSIDE] > INSIDE) >= EXPLAINED)
 
-    def against(number: int, chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
-        others = (shapes[n].boxes for n in np.flatnonzero(kept & chosen))
-        return overlaps(shapes[number].boxes, np.vstack([np.empty((0, 4)), *others]))
 
-    for n in np.argsort(-area, kind="stable"):
-        kept[n] = np.mean(against(n, area > area[n])[:, _INSIDE] > INSIDE) < EXPLAINED
-    for n in np.argsort(-area, kind="stable"):
-        members = (area < area[n]) & (area > MEMBER * area[n])
-        kept[n] &= np.mean(against(n, members)[:, _COVERED] > GROUPED) < 0.5
-    return [shapes[n] for n in np.flatnonzero(kept)]
+def _is_group(shape: Shape, free: list[Shape]) -> bool:
+    """Whether it is mostly two or more shapes that are also found on their own."""
+    members = (_akin(each) for each in free if MEMBER[0] < each.area / shape.area < MEMBER[1])
+    _, by_one, by_all = overlaps(shape.boxes, _stacked(members)).T
+    return bool(np.median(by_all) > GROUPED and np.median(by_all - by_one) > MEMBER[0])
+
+
+def _akin(shape: Shape) -> NDArray[np.float64]:
+    return shape.boxes_of(shape.likeness >= AKIN * shape.usual_likeness)
+
+
+def _stacked(boxes: Iterable[NDArray[np.float64]]) -> NDArray[np.float64]:
+    return np.vstack([np.empty((0, 4)), *boxes])
 
 
 @kernel

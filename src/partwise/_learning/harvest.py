@@ -18,7 +18,7 @@ from partwise._learning.scenes import Kind, Scene
 from partwise._model.detector import Detector
 
 # Candidates kept, over all classes; each takes about 5 kB. The weakest proposals go first.
-KEPT, FEWEST_KEPT, MOST_KEPT = 120_000, 1_000, 20_000
+KEPT, FEWEST_KEPT, MOST_KEPT = 80_000, 1_000, 20_000
 # Folds alternate in squares of this many of a class's sizes, so an object lies in one.
 FOLD_SQUARE = 12
 
@@ -66,12 +66,12 @@ def harvest_scene(
                 features, proposals.strength[rows], xyxy, where, status, fold, nearest
             )
             found.setdefault(label, []).append(some.only(status != Status.IGNORED))
-    return {label: _strongest(each, MOST_KEPT) for label, each in found.items()}
+    return {label: _strongest(each, _kept(detector)) for label, each in found.items()}
 
 
 def gather(harvests: Iterable[dict[int, Candidates]], detector: Detector) -> list[Candidates]:
     """Each class's candidates from all scenes, in bounded memory."""
-    most = int(np.clip(KEPT // len(detector.classes), FEWEST_KEPT, MOST_KEPT))
+    most = _kept(detector)
     piles = [[_none(each.trained.unseen.size)] for each in detector.classes]
     for harvest in harvests:
         for label, candidates in harvest.items():
@@ -79,6 +79,10 @@ def gather(harvests: Iterable[dict[int, Candidates]], detector: Detector) -> lis
             if sum(len(each.scene) for each in piles[label]) > 1.5 * most:
                 piles[label] = [_strongest(piles[label], most)]
     return [_strongest(piles.pop(0), most) for _ in detector.classes]
+
+
+def _kept(detector: Detector) -> int:
+    return int(np.clip(KEPT // len(detector.classes), FEWEST_KEPT, MOST_KEPT))
 
 
 def _none(depth: int) -> Candidates:
@@ -102,14 +106,14 @@ def _judged(scene: Scene, label: int, xyxy: Boxes) -> tuple[NDArray[np.intp], ND
         Kind.PARTLY_LABELLED: Status.UNLABELLED,
         Kind.CLUTTER: Status.DOUBTFUL,
         Kind.SPECIMENS: Status.IGNORED,
-    }[scene.kind]
+    }[Kind.COMPLETE if label in scene.exhausted else scene.kind]
     status = np.full(len(xyxy), elsewhere, np.intp)
     if not len(scene.boxes):
         return status, np.zeros(len(xyxy), np.intp)
     own, overlap = scene.labels == label, ious(xyxy, scene.boxes)
     inside = intersections(xyxy, scene.boxes) / areas(xyxy)[:, None] > 0.6
     # A piece of another class may be this very shape, which only competition can tell apart.
-    status[(inside & ~own).any(axis=1)] = Status.DOUBTFUL
+    status[(inside & ~own).any(axis=1) & (label not in scene.exhausted)] = Status.DOUBTFUL
     status[((overlap > 0.45) & ~own).any(axis=1)] = Status.WRONG
     best = (overlap * own).max(axis=1)
     status[best > 0.3] = Status.IGNORED

@@ -54,6 +54,7 @@ class Options:
     seed: int
     ranges: Ranges
     complete: bool = False
+    exhausted: frozenset[str] = frozenset()  # the classes for which the pages are complete
     shots: int | None = None
     either_polarity: bool = False
     leaves: Leaves | Edges | None = None
@@ -99,7 +100,7 @@ def prepare_lesson(
     rng = np.random.default_rng([options.seed, 0])
     examples = [example for each in classes for example in each]
 
-    real = [_scene(page, options.complete, labels) for page in pages if page.boxes is not None]
+    real = [_scene(page, options, labels) for page in pages if page.boxes is not None]
     real = _some(real, MOST_PAGES, rng) + background_scenes(background, rng)
     samples = _samples(real, examples, rng)
 
@@ -171,11 +172,12 @@ def _cut(page: Page, wanted: list[tuple[int, int]]) -> list[Example]:
     return examples
 
 
-def _scene(page: Page, complete: bool, labels: list[str]) -> Scene:
+def _scene(page: Page, options: Options, labels: list[str]) -> Scene:
     assert page.boxes is not None
     numbers = np.array([labels.index(label) for label in page.labels], np.intp)
-    kind = Kind.COMPLETE if complete and not page.crowded else Kind.PARTLY_LABELLED
-    return Scene(kind, lambda: page.read().grey, page.boxes, numbers)
+    kind = Kind.COMPLETE if options.complete and not page.crowded else Kind.PARTLY_LABELLED
+    exhausted = frozenset(n for n, label in enumerate(labels) if label in options.exhausted)
+    return Scene(kind, lambda: page.read().grey, page.boxes, numbers, exhausted=exhausted)
 
 
 def _some(scenes: list[Scene], most: int, rng: np.random.Generator) -> list[Scene]:

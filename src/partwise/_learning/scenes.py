@@ -41,6 +41,7 @@ class Scene:
     boxes: Boxes = field(default_factory=lambda: np.empty((0, 4)))
     labels: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
     folds: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # of specimens
+    exhausted: frozenset[int] = frozenset()  # the classes for which it is complete all the same
 
 
 class _Specimen(NamedTuple):

@@ -19,7 +19,6 @@ from partwise._inference.plan import make_plan
 from partwise._inference.top_down import top_down
 from partwise._learning.composition import compose
 from partwise._learning.lesson import MOST_OBJECTS
-from partwise._learning.objects import 
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import UNITS_PER_NAT
 from partwise._model.patterns import PITCH
