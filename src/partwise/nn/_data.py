@@ -15,8 +15,9 @@ from torch import Tensor
 from partwise._errors import PartwiseError
 from partwise._io import cifar, idx
 from partwise._io.datasets import files_at
+from partwise._io.folders import entries
 from partwise._io.idx import Split
-from partwise._io.images import is_hidden, read_image
+from partwise._io.images import read_image
 from partwise._progress import tracked
 
 __all__ = ["Examples", "Shape", "read_examples", "read_training_examples"]
@@ -110,12 +111,12 @@ def _list(data: Path, split: Split) -> tuple[Sequence[Path | _Pixels], list[str]
         data = inside[split]
     if not (classes := _folders(data)):
         raise PartwiseError(f"the folder {data} has no class folders, IDX files or CIFAR files")
-    files = [(file, folder.name) for folder in classes for file in files_at(folder)]
+    files = [(file, folder.name) for folder in classes for file in files_at(folder, crops=True)]
     return [file for file, _ in files], [name for _, name in files], [each.name for each in classes]
 
 
 def _folders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name))
+    return sorted(path for path in entries(folder) if path.is_dir())
 
 
 def _loaded(
