@@ -50,7 +50,7 @@ def test_a_batch_numbers_its_images_from_one_and_takes_each_once(tmp_path):
 
 def test_an_empty_folder_is_named(tmp_path):
     (tmp_path / "symbols").mkdir()
-    with pytest.raises(PartwiseError, match="symbols has no class folders, no IDX files"):
+    with pytest.raises(PartwiseError, match="symbols has no class folders, IDX or CIFAR"):
         partwise.learn(tmp_path / "symbols")
     (tmp_path / "symbols" / "valve").mkdir()
     with pytest.raises(PartwiseError, match="valve has no images"):

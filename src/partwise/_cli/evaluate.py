@@ -25,7 +25,7 @@ def evaluate(
         Argument(
             metavar="DATA",
             readable=False,
-            help="COCO, YOLO or VOC data with every instance boxed, class folders, or IDX files.",
+            help="COCO, YOLO or VOC data with every instance boxed, class folders, IDX or CIFAR.",
         ),
     ],
     as_json: options.AsJson = False,

@@ -19,7 +19,7 @@ def learn(
         Argument(
             metavar="DATA",
             readable=False,
-            help="A folder of class folders of crops, a COCO file, or a folder of IDX files.",
+            help="A folder of class folders of crops, a COCO file, or IDX or CIFAR files.",
         ),
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],

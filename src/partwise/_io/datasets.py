@@ -10,12 +10,13 @@ from PIL import Image
 
 from partwise import _limits
 from partwise._errors import PartwiseError
+from partwise._io import cifar
 from partwise._io.coco import Coco, read_coco
 from partwise._io.folders import entries, files_below
 from partwise._io.idx import Split, idx_files, read_split
 from partwise._io.images import PDF, SUFFIXES, ImageLike, page_name, pages_in, read_image, read_page
 from partwise._io.voc import is_voc, read_voc
-from partwise._model.examples import Page, Picture
+from partwise._model.examples import Page
 
 Images = ImageLike | Iterable[ImageLike]
 Data = str | os.PathLike[str] | Mapping[str, Images]
@@ -70,12 +71,18 @@ def labelled_boxes(path: Path, split: Split) -> Coco | None:
 
 
 def labelled_crops(folder: Path, split: Split) -> list[Page]:
-    """The crops in a folder's class folders, or those of one split if it holds IDX files."""
-    if not idx_files(folder):
+    """The crops in a folder's class folders, or one split of its IDX or CIFAR files."""
+    if cifar.cifar_files(folder):
+        source, images, numbers = cifar.read_split(folder, split)
+        names = cifar.label_names(folder)
+        labels = [names[number] for number in numbers]
+    elif idx_files(folder):
+        source, images, numbers = read_split(folder, split)
+        labels = list(map(str, numbers))
+    else:
         return _crops(_class_folders(folder))
-    file, images, labels = read_split(folder, split)
     return [
-        Page(f"image {number} of {file}", partial(Picture, image), (str(label),))
+        Page(f"image {number} of {source}", partial(read_image, image), (label,))
         for number, (image, label) in enumerate(zip(images, labels, strict=True), start=1)
     ]
 
@@ -129,7 +136,7 @@ def _class_folders(folder: Path) -> dict[str, Images]:
             f"{folder} has images but no class folders; put each class's crops in a folder of "
             "its own, and give the folder that holds those"
         )
-    raise PartwiseError(f"the folder {folder} has no class folders, no IDX files and no images")
+    raise PartwiseError(f"the folder {folder} has no class folders, IDX or CIFAR files, or images")
 
 
 def _crops(classes: Mapping[str, Images]) -> list[Page]:
