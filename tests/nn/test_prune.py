@@ -82,3 +82,9 @@ def test_a_pruned_state_loads_into_the_network_as_it_is_first_built():
 def test_a_bad_threshold_is_quoted(threshold):
     with pytest.raises(PartwiseError, match=f"not {threshold!r}"):
         prune(random_layer(5), threshold)
+
+
+def test_a_layer_whose_weight_is_computed_is_refused_by_name():
+    network = nn.Sequential(nn.utils.parametrizations.weight_norm(GaussianConv2d(2, 2, 7)))
+    with pytest.raises(PartwiseError, match="layer '0': its weight is computed"):
+        prune(network)

@@ -23,6 +23,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 # The authors' Hellinger distance. At equal spreads, it is means 0.72 sigma apart.
 _MERGED_WITHIN = 0.25
+_LEARNED = {"weight", "raw_mean", "raw_sigma"}
 
 
 def prune(network: Network, threshold: float = 0.02) -> Network:
@@ -36,6 +37,12 @@ def prune(network: Network, threshold: float = 0.02) -> Network:
         raise PartwiseError(f"prune takes a torch.nn.Module, not a {type(network).__name__}")
     if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
         raise PartwiseError(f"the threshold must lie between 0 and 1, not {threshold!r}")
+    for name, layer in network.named_modules():
+        if isinstance(layer, GaussianConv2d) and (derived := _LEARNED - layer._parameters.keys()):
+            raise PartwiseError(
+                f"cannot prune the layer {name!r}: its {min(derived)} is computed by a "
+                "parametrization or a mask; remove that first"
+            )
     smaller = copy.deepcopy(network)
     for layer in smaller.modules():
         if isinstance(layer, GaussianConv2d):
