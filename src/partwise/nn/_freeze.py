@@ -6,13 +6,14 @@ from collections.abc import Callable
 from typing import Any, Self, TypeGuard
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from partwise._errors import PartwiseError
 from partwise.nn._dense import Dense
 from partwise.nn._filters import Filters, Path
 from partwise.nn._fourier import Fourier
 from partwise.nn._gaussian import dense_kernel, factors
+from partwise.nn._geometry import Geometry
 from partwise.nn._layer import Convolution, GaussianConv2d
 from partwise.nn._separable import Separable
 
@@ -92,10 +93,9 @@ class FrozenConv2d(Convolution):
 
     def forward(self, input: Tensor) -> Tensor:
         recording = torch.compiler.is_compiling() or torch.jit.is_tracing()
+        recording = recording or isinstance(input, fx.Proxy)
         if recording or (input.requires_grad and torch.is_grad_enabled()):
-            self._geometry.check_input(input.shape)
-            kernel = dense_kernel(self.vertical, self.horizontal).to(self.vertical.dtype)
-            return self._geometry.convolve(input, kernel, self.bias)
+            return _plainly(self._geometry, input, self.vertical, self.horizontal, self.bias)
         device = input.device
         key = (input.shape, input.dtype, device, _autocast_dtype(device.type))
         run = self._choices.get(key)
@@ -147,6 +147,15 @@ class FrozenConv2d(Convolution):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_paths": {}, "_choices": {}}
+
+
+@fx.wrap
+def _plainly(
+    geometry: Geometry, input: Tensor, vertical: Tensor, horizontal: Tensor, bias: Tensor | None
+) -> Tensor:
+    """In PyTorch's own operations, which autograd and the compilers can follow."""
+    geometry.check_input(input.shape)
+    return geometry.convolve(input, dense_kernel(vertical, horizontal).to(vertical.dtype), bias)
 
 
 def _autocast_dtype(device_type: str) -> torch.dtype | None:

@@ -81,7 +81,7 @@ def _taps(mean: Tensor, sigma: Tensor, size: int) -> Tensor:
     distance = (position - mean.unsqueeze(-1)) / sigma.unsqueeze(-1)
     taps = torch.softmax(-0.5 * distance * distance, dim=-1)
     # The products of far tails are subnormal, and those slow a CPU's convolution many times over.
-    return torch.threshold(taps, torch.finfo(taps.dtype).eps ** 1.5, 0.0)
+    return taps.masked_fill(taps <= torch.finfo(taps.dtype).eps ** 1.5, 0.0)
 
 
 def _widened(tensor: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from numbers import Integral
 from typing import Any, Self
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -130,6 +131,8 @@ class Geometry:
 
     def check_input(self, shape: Sequence[int]) -> None:
         """Raise `PartwiseError` unless an input of this shape gives an output."""
+        if torch.jit.is_tracing():  # sizes are then tensors, and each comparison warns
+            return
         if len(shape) not in (3, 4) or shape[-3] != self.in_channels:
             raise PartwiseError(
                 f"the layer takes {self.in_channels} channels, as ([batch,] {self.in_channels}, "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from partwise._errors import PartwiseError
 from partwise.nn._gaussian import (
@@ -192,12 +192,10 @@ class GaussianConv2d(Convolution):
 
     def kernel(self) -> Tensor:
         """The dense (out, in / groups, kh, kw) filter, differentiable."""
-        vertical, horizontal = factors(self.weight, self.mean, self.sigma, self.kernel_size)
-        return dense_kernel(vertical, horizontal).to(self.weight.dtype)
+        return _summed(self.weight, self.mean, self.sigma, self.kernel_size)
 
     def forward(self, input: Tensor) -> Tensor:
-        self._geometry.check_input(input.shape)
-        return convolve(self._geometry, input, self.kernel(), self.bias)
+        return _convolved(self._geometry, input, self.kernel(), self.bias)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         """Also take a pruned layer's state, which may have fewer components a pair."""
@@ -222,6 +220,20 @@ def with_components(
     arguments = geometry.arguments()
     del arguments["in_channels"], arguments["out_channels"]
     return GaussianConv2d.from_components(weight, mean, sigma, bias=bias, **arguments)
+
+
+def _summed(weight: Tensor, mean: Tensor, sigma: Tensor, kernel_size: Pair) -> Tensor:
+    return dense_kernel(*factors(weight, mean, sigma, kernel_size)).to(weight.dtype)
+
+
+def _convolved(geometry: Geometry, input: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
+    geometry.check_input(input.shape)
+    return convolve(geometry, input, kernel, bias)
+
+
+# These branch on shapes and dtypes, which `torch.fx` does not know, so it records each as one call.
+for _name in ("bounded_mean", "bounded_sigma", "_summed", "_convolved"):
+    fx.wrap(_name)
 
 
 def _check_room(components: Pair, kernel_size: Pair) -> None:
