@@ -42,7 +42,7 @@ def learn(
     """Learn classes from examples. One of each is enough.
 
     Args:
-        data: A folder of class folders of crops, a folder of IDX files, a COCO file, or
+        data: A folder of class folders of crops, a folder of IDX or CIFAR files, a COCO file, or
             `{label: [crop, ...]}`.
         background: A folder or list of images that hold none of the objects.
         complete: Every instance on the COCO pages is labelled, so the rest is background.

@@ -72,6 +72,14 @@ def test_a_pile_without_shapes_gives_no_objects_and_says_so(run, levels, tmp_pat
     run("classify", path, tmp_path / "0.png").assert_refused("no classes")
 
 
+def test_a_broken_file_is_named_and_skipped(run, pile, tmp_path):
+    Image.new("L", (50, 50)).save(tmp_path / "blank.png")
+    (tmp_path / "cut.png").write_bytes((pile / "0.png").read_bytes()[:200])
+    ran = run("discover", tmp_path, "-o", tmp_path / "m.partwise")
+    assert ran.status == 3 and "cut.png" in ran.err
+    assert partwise.load(tmp_path / "m.partwise").labels == []
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -3,13 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import partwise
 from partwise._cli import options, terminal
-from partwise._io.datasets import files_at
+from partwise._cli.status import Status
+from partwise._errors import PartwiseError
+from partwise._io.datasets import files_at, pages_of
 from partwise._io.files import check_writable
 from partwise._making import DEFAULT_CLASSES
+from partwise._progress import tracked
 
 
 def discover(
@@ -32,9 +35,12 @@ def discover(
 ) -> None:
     """Find the shapes that repeat in unlabelled images, and save them as a model."""
     options.use_threads(threads)
-    check_writable(output, (file for each in images for file in files_at(each)))
+    files = [file for each in images for file in files_at(each)]
+    check_writable(output, files)
+    if not (readable := list(filter(_is_readable, tracked(files, len(files), "Reading")))):
+        raise PartwiseError("no image could be read")
     model = partwise.discover(
-        images,
+        readable,
         classes=classes,
         size=size,
         seed=seed,
@@ -42,6 +48,23 @@ def discover(
         edges=options.learned_edges(edges),
     )
     model.save(output)
+    _tell(model, output)
+    if len(readable) < len(files):
+        raise Exit(Status.SOME_SKIPPED)
+
+
+def _is_readable(file: Path) -> bool:
+    """Tried first, so that one bad file cannot end a long run."""
+    try:
+        for page in pages_of(file, "the pile"):
+            page.read()
+    except PartwiseError as error:
+        terminal.note(f"skipped: {error}")
+        return False
+    return True
+
+
+def _tell(model: partwise.Model, output: Path) -> None:
     parts = terminal.counted(sum(map(len, model.parts[1:-1])), "part")
     if not model.labels:
         terminal.note(

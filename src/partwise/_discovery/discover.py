@@ -29,7 +29,6 @@ from partwise._model.editing import with_classes
 from partwise._model.examples import Page
 from partwise._model.poses import Ranges
 from partwise._progress import tracked
-from partwise._threads import in_parallel
 
 # A shape's instances are of one size, so its class is sought at these: in drawings, and in
 # photographs, whose subjects are nearer and further.
@@ -98,9 +97,8 @@ def _counted(
 ) -> Detector | Classless:
     """With the classes that are found again in the pile, numbered from the most frequent."""
     kind, query, counts = Learned(detector), Query(), Counter[str]()
-    found = in_parallel(lambda page: kind.detect(page.read().grey, query).labels, pile)
-    for labels in tracked(found, len(pile), "Counting"):
-        counts.update(labels)
+    for page in tracked(pile, len(pile), "Counting"):
+        counts.update(kind.detect(page.read().grey, query).labels)
     ranked = sorted(enumerate(detector.classes), key=lambda each: -counts[each[1].label])
     numbers = [number for number, each in ranked if counts[each.label] >= FEWEST]
     if not numbers:

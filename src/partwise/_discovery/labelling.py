@@ -20,7 +20,6 @@ from partwise._model.detector import Detector
 from partwise._model.examples import Grey, Page, Picture
 from partwise._model.rungs import cell_size
 from partwise._progress import tracked
-from partwise._threads import in_parallel
 
 # The instances of a shape that become its examples, from this share of its surest.
 EXAMPLES, SUREST = 40, 0.8
@@ -61,11 +60,10 @@ def is_clear(shape: Shape) -> bool:
 def relabelled(pages: Sequence[Page], detector: Detector) -> list[Page]:
     """The same pages, with more examples of each class: its surest detections there."""
     kind, query = Learned(detector), Query(threshold=DOUBTFUL)
-    found = in_parallel(lambda page: kind.detect(page.read().grey, query), pages)
     rows = [
         (-each.confidence, number, each.label, each.xyxy)
-        for number, some in enumerate(tracked(found, len(pages), "Finding more"))
-        for each in some
+        for number, page in enumerate(tracked(pages, len(pages), "Finding more"))
+        for each in kind.detect(page.read().grey, query)
     ]
     wanted = {each.label: MORE * len(each.portraits) for each in detector.classes}
     marks: dict[int, list[tuple[str, Boxes]]] = {}
