@@ -35,6 +35,8 @@ from partwise._progress import tracked
 SCALES = ((0.7, 1.4), (0.85, 1.18))
 # How often the classes are learned again from what they find, which brings in the other sizes.
 RELEARNED = (2, 0)
+# A clear shape has all its instances boxed. No more than this many become its examples.
+MOST_EXAMPLES = 140
 # The examples of a class that become objects. They are more alike than those that users pick.
 OBJECTS = 3
 
@@ -65,6 +67,7 @@ def discover(pile: Sequence[Page], wishes: Wishes) -> Detector | Classless:
         leaves=discovery.leaves,
         parts=discovery.hierarchy.levels[:BLOCK_LEVELS],
         objects=OBJECTS,
+        shots=MOST_EXAMPLES,
         exhausted=frozenset(label for label, shape in chosen.items() if is_clear(shape)),
     )
     plain = mosaic.plain

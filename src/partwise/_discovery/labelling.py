@@ -52,7 +52,7 @@ def labelled(
 
 def is_clear(shape: Shape) -> bool:
     """Whether a gap parts its instances from its other matches, so that it has no more."""
-    following = shape.likeness[shape.count : 2 * shape.count]
+    following = np.sort(shape.likeness[shape.count :])[-(shape.count // 2) :]
     gap = not len(following) or np.median(following) < GAP * shape.usual_likeness
     return bool(gap and shape.separation >= CLEAR)
 

@@ -41,7 +41,8 @@ def find_shapes(
 
     def again(task: tuple[Shape, Places]) -> list[Shape]:
         found = completer.rematched(*task)
-        return completer.split(completer.sharpened(found)) if found else []
+        kinds = completer.split(completer.sharpened(found)) if found else []
+        return list(map(completer.with_copies, kinds))
 
     def ranked(shapes: Iterable[Shape | None]) -> list[Shape]:
         some = [each for each in shapes if each]

@@ -1,5 +1,6 @@
 """One class for each repeated shape: no duplicates, no pieces of larger ones, and no groups."""
 
+import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -21,7 +22,10 @@ WHILE_GROWING, IN_THE_END = (0.5, 0.7), (0.25, 0.3)
 BLUR, ALIKE = 1.0, 0.85
 # A piece gives way at once to larger shapes that have this share of its instances, and that are
 # told from their near misses the second share as well.
-NEARLY_ALL, AS_CLEAR = 0.85, 0.95
+MOST, AS_CLEAR = 0.65, 0.95
+# Shapes with this separation are all as good as can be told, so of two the larger is preferred, in
+# steps of this factor on their areas.
+SURE, LARGER = 0.9, 1.3
 # A shape is a group if others cover this share of it, each with between these shares of its area.
 # Their matches count down to this share of their instances' likeness.
 GROUPED, MEMBER, AKIN = 0.55, (1 / 8, 0.7), 0.75
@@ -39,8 +43,9 @@ def distinct(shapes: Iterable[Shape], same: tuple[float, float] = WHILE_GROWING)
 
 
 def unexplained(shapes: list[Shape], template: Callable[[Shape], Template]) -> list[Shape]:
-    """The shapes come best first, and stay so."""
+    """Best first, as the shapes come."""
     shapes = [each for each in shapes if not _is_piece(each, shapes)]
+    shapes.sort(key=lambda each: -round(math.log(each.area, LARGER)) * (each.separation >= SURE))
     free = [each for each in shapes if not _lies_in(_akin(each), each.area, shapes)]
     kept, means = [], list[Template]()
     for shape in distinct((each for each in shapes if not _is_group(each, free)), IN_THE_END):
@@ -63,7 +68,7 @@ def _is_piece(piece: Shape, shapes: list[Shape]) -> bool:
         if other.area > piece.area and other.separation >= AS_CLEAR * piece.separation:
             inside = overlaps(piece.boxes, other.boxes)[:, _INSIDE] > INSIDE
             explained |= inside & (inside.sum() >= EXPLAINED * other.count)
-    return bool(explained.mean() > NEARLY_ALL)
+    return bool(explained.mean() > MOST)
 
 
 def _lies_in(boxes: NDArray[np.float64], area: int, shapes: list[Shape]) -> bool:

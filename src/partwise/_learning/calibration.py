@@ -26,6 +26,9 @@ REAL_MISTAKES = 10
 # It falls by this for a lone example, and for more by this over the square of their count. Down
 # to half as far, as mistakes on real pages show what else a lower threshold would let in.
 LONE = 5.0
+# A discovered class with a gap below its instances has no odd ones to leave room for. Its threshold
+# goes this share of the way to their lower quartile.
+INTO_THE_GAP = 0.3
 # A linear score counts overlapping leaves as independent, so its odds are this much too bold.
 TEMPERATURE = 2.0
 
@@ -41,6 +44,8 @@ def calibrated(
         specimens=survey.specimens,
         examples=sum(not each.mirrored for each in lesson.classes[label]),
     )
+    if shape.label in lesson.options.exhausted and len(survey.specimens):
+        threshold += INTO_THE_GAP * max(0.0, np.quantile(survey.specimens, 0.25) - threshold)
     verifier, proportions = shape.trained, shape.proportions
     weights, bias = verifier.weights.copy(), verifier.bias.copy()
     weights[SCORE] /= TEMPERATURE
