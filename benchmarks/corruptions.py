@@ -83,7 +83,8 @@ def prove_checks() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=1000)
-    count = parser.parse_args().count
+    parser.add_argument("--only", default="", help="the rows that have this in their names")
+    given = parser.parse_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
         # Before partwise is imported, and in a cache of its own.
@@ -100,11 +101,12 @@ def main() -> None:
                 faulthandler.dump_traceback_later(PATIENCE, exit=True)
                 subject.use()
 
-            ends = tally(subject._replace(use=use), count)
+            ends = tally(subject._replace(use=use), given.count)
             return name, ends["used"], ends["refused"]
 
         use_threads(1)
-        table(("File", "Used", "Refused"), (row(*each) for each in (MODELS | FORMATS).items()))
+        chosen = (each for each in (FORMATS | MODELS).items() if given.only in each[0])
+        table(("File", "Used", "Refused"), (row(*each) for each in chosen))
 
 
 if __name__ == "__main__":
