@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from partwise import PartwiseError
-from partwise._io.datasets import labelled_boxes, labelled_pages
+from partwise._io.datasets import labelled_boxes, labelled_crops, labelled_pages
 from tests import exports
 from tests.exports import BOXES, coco_text, voc_text, write, write_images, write_voc, write_yolo
 
@@ -134,7 +134,7 @@ def test_any_box_survives_yolo_and_voc(tmp_path_factory, numbers):
     [
         ("Plan ä.txt", "\n0 30 32 40 25", "line 2 of .*not in fractions"),
         ("Plan ä.txt", "0 0,15 0,325 0,2 0,25", "line 1 of .*not 'class x y width height'"),
-        ("Plan ä.txt", "2 .5 .5 .1 .1", "class '2', which 'names' lacks"),
+        ("Plan ä.txt", "2 .5 .5 .1 .1", "class '2', which has no name"),
         ("Plan ä.txt", "0 .5 .5 -.1 .1", "negative"),
         ("data.yaml", "train: images/train\nnc: 3\nnames: [a, b]", "2 'names', but its 'nc' is 3"),
         ("data.yaml", "train: images/train", "no list of class 'names'"),
@@ -150,6 +150,30 @@ def test_a_fault_in_yolo_data_is_named(tmp_path, file, text, cause):
     with pytest.raises(PartwiseError, match=cause) as raised:
         labelled_pages(tmp_path)
     assert file in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("classes", "images"),
+    [
+        ("classes.txt", "images"),
+        ("classes.txt", "images/train"),
+        ("classes.txt", ""),
+        ("labels/classes.txt", "images"),
+        ("obj.names", "obj_train_data"),
+    ],
+)
+def test_a_plain_list_of_classes_stands_for_a_yaml_file(tmp_path, classes, images):
+    write_yolo(tmp_path, images=images).unlink()
+    write(tmp_path / classes, "Rückschlag\nno\n\n", "utf-8-sig", "\r\n")
+    assert boxes_of(tmp_path) == BOXES
+
+
+def test_a_plain_yolo_export_keeps_its_splits_apart(tmp_path):
+    write_yolo(tmp_path, images="obj_train_data").unlink()
+    write(tmp_path / "obj.names", "Rückschlag\nno")
+    write(tmp_path / "obj_valid_data/other.txt", "")
+    Image.new("L", (4, 4)).save(tmp_path / "obj_valid_data/other.png")
+    assert (names_in(tmp_path, "train"), names_in(tmp_path, "test")) == (list(BOXES), ["other"])
 
 
 def test_yolo_is_scored_on_its_test_split_or_else_on_the_next(tmp_path):
@@ -223,8 +247,23 @@ def test_an_export_is_never_taken_for_class_folders(tmp_path):
     assert boxes_of(tmp_path / "coco") == BOXES
 
 
-def test_a_stray_xml_file_and_a_class_called_train_leave_class_folders_as_they_are(tmp_path):
+def test_stray_files_and_a_class_called_train_leave_class_folders_as_they_are(tmp_path):
     write_images(tmp_path / "train")
     write_images(tmp_path / "tram")
     write(tmp_path / "scanner.xml", "<settings/>")
+    write(tmp_path / "classes.txt", "train\ntram\n")
     assert {page.labels for page in labelled_pages(tmp_path)} == {("train",), ("tram",)}
+
+
+def test_class_folders_may_stand_in_a_folder_for_each_split(tmp_path):
+    write_images(tmp_path / "train" / "valve")
+    write_images(tmp_path / "test" / "pump")
+    assert {page.labels for page in labelled_pages(tmp_path)} == {("valve",)}
+    assert {page.labels for page in labelled_crops(tmp_path, "test")} == {("pump",)}
+
+
+@pytest.mark.parametrize("name", ["", "a\\u0000.png"])
+def test_a_coco_image_whose_name_no_file_can_have_is_refused_by_its_place(tmp_path, name):
+    data = write(tmp_path / "boxes.json", coco_text().replace("empty.png", name))
+    with pytest.raises(PartwiseError, match=r"boxes.json: images\[1\] .* 'file_name'"):
+        labelled_pages(data)

@@ -119,6 +119,8 @@ def _parsed(data: dict[str, Any]) -> Coco:
         number, name = _field(entry, "id", Id, where), _field(entry, "file_name", str, where)
         if number in images:
             raise PartwiseError(f"two images have the id {number!r}")
+        if not name.strip() or "\0" in name:
+            raise PartwiseError(f"{where} cannot have {name!r} as its 'file_name'")
         size = stated_size(entry.get("width"), entry.get("height"))
         images[number] = CocoImage(number, name, Path(name), size=size)
     if not images:

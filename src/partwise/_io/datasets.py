@@ -22,6 +22,8 @@ Images = ImageLike | Iterable[ImageLike]
 Data = str | os.PathLike[str] | Mapping[str, Images]
 
 _YAML = (".yaml", ".yml")
+# Where Label Studio, CVAT and LabelImg name the classes, in place of a YAML file.
+_YOLO_CLASSES = ("classes.txt", "obj.names", "labels/classes.txt")
 # Some tools export a whole data set for each split, in the first of these folders.
 _SPLIT_FOLDERS = {"train": ("train",), "test": ("test", "valid", "val", "train")}
 # Folders of these names alone are an export of boxes, and not classes.
@@ -62,12 +64,12 @@ def labelled_boxes(path: Path, split: Split) -> Coco | None:
             return labelled_boxes(held[name], split)
     if is_voc(path):
         return read_voc(path, split)
-    inner = next((held[name] for name in _SPLIT_FOLDERS[split] if name in held), None)
-    # A class may be called `train` too.
-    folders = {name for name, each in held.items() if each.is_dir()}
-    if inner and inner.is_dir() and folders.issubset(_SPLIT_FOLDERS["test"]):
-        return labelled_boxes(inner, split)
-    return None
+    if classes := next(filter(os.path.isfile, (path / name for name in _YOLO_CLASSES)), None):
+        from partwise._io.yolo import read_plain_yolo
+
+        return read_plain_yolo(path, classes, split)
+    inner = _split_folder(path, split)
+    return inner and labelled_boxes(inner, split)
 
 
 def labelled_crops(folder: Path, split: Split) -> list[Page]:
@@ -80,7 +82,10 @@ def labelled_crops(folder: Path, split: Split) -> list[Page]:
         source, images, numbers = read_split(folder, split)
         labels = list(map(str, numbers))
     else:
-        return _crops(_class_folders(folder))
+        inner = _split_folder(folder, split)
+        # With no folders inside them, `train` and `test` are two classes.
+        nested = inner and any(each.is_dir() for each in entries(inner))
+        return _crops(_class_folders(inner if inner and nested else folder))
     return [
         Page(f"image {number} of {source}", partial(read_image, image), (label,))
         for number, (image, label) in enumerate(zip(images, labels, strict=True), start=1)
@@ -120,6 +125,14 @@ def files_at(path: Path, crops: bool = False) -> list[Path]:
     if not (files := files_below(path, SUFFIXES if crops else {*SUFFIXES, PDF})):
         raise PartwiseError(f"the folder {path} has no images")
     return files
+
+
+def _split_folder(folder: Path, split: Split) -> Path | None:
+    """None unless all its folders are named as splits, since a class may be called `train` too."""
+    held = {each.name.lower(): each for each in entries(folder) if each.is_dir()}
+    if not set(held).issubset(_SPLIT_FOLDERS["test"]):
+        return None
+    return next((held[name] for name in _SPLIT_FOLDERS[split] if name in held), None)
 
 
 def _class_folders(folder: Path) -> dict[str, Images]:

@@ -1,4 +1,4 @@
-"""YOLO data sets: a `data.yaml` of splits and class names, and a text file of boxes an image."""
+"""YOLO data sets: a text file of boxes an image, and a `data.yaml` or a plain list of classes."""
 
 import math
 import os
@@ -25,10 +25,24 @@ OVERHANG = 0.5
 def read_yolo(path: Path, split: Split) -> Coco:
     settings = _settings(path)
     names = _names(settings, path)
-    images = []
-    for number, file in enumerate(_image_files(settings, split, path), start=1):
-        boxes = _boxes(file, names, keypoints="kpt_shape" in settings)
-        images.append(CocoImage(number, str(file), file, boxes))
+    return _labelled(_image_files(settings, split, path), names, "kpt_shape" in settings)
+
+
+def read_plain_yolo(folder: Path, classes: Path, split: Split) -> Coco | None:
+    """A folder whose `classes` file has a name a line. None if no image in it has labels."""
+    ways = "obj_{}_data", "images/{}", "{}"
+    places = (folder / way.format(key) for key in _KEYS[split] for way in ways)
+    files = files_below(next(filter(os.path.isdir, places), folder), SUFFIXES)
+    if not any(map(_label_file, files)):
+        return None
+    return _labelled(files, {line - 1: name for line, name in read_lines(classes)})
+
+
+def _labelled(files: list[Path], names: dict[int, str], keypoints: bool = False) -> Coco:
+    images = [
+        CocoImage(number, str(file), file, _boxes(file, names, keypoints))
+        for number, file in enumerate(files, start=1)
+    ]
     ids: dict[str, Id] = {name: number for number, name in names.items()}
     return Coco(images, ids)
 
@@ -133,7 +147,7 @@ def _row(
     if len(values) < 4 or len(values) % 2 or any(map(math.isnan, values)):
         raise PartwiseError(f"{where} is not 'class x y width height' or a polygon: {line[:80]!r}")
     if (number := _whole(first)) is None or number not in names:
-        raise PartwiseError(f"{where} is of class {first[:20]!r}, which 'names' lacks")
+        raise PartwiseError(f"{where} is of class {first[:20]!r}, which has no name")
     if not all(-OVERHANG <= value <= 1 + OVERHANG for value in values):
         raise PartwiseError(f"{where} is not in fractions of the image, from 0 to 1: {line[:80]!r}")
     if len(values) > 4:  # a polygon, or a rotated box
