@@ -1,10 +1,12 @@
 """Large jobs through the command: a huge sheet, many images, two workers, and a full report."""
 
 import argparse
+import itertools
 import json
 import shutil
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from tests import dask_cluster
 Rows = Iterator[tuple[str, str]]
 # In pixels, and the grey of the drawings' paper.
 SIDE, PIECE, PAPER = 10_240, 1280, 250
+A0 = 19_866, 28_087
 
 
 def sheet(model: Path, folder: Path) -> Rows:
@@ -54,6 +57,21 @@ def sheet(model: Path, folder: Path) -> Rows:
         )
 
 
+def a0(model: Path, folder: Path) -> Rows:
+    """A sheet of 841 x 1189 mm at 600 dpi, as a scanner writes it, with a drawing in each corner."""
+    drawing = draw_sheet(np.random.default_rng(5))
+    ink, whole = drawing.image.point(lambda grey: 255 * (grey > 160), "1"), Image.new("1", A0, 1)
+    for corner in itertools.product(*((0, a - b) for a, b in zip(A0, ink.size, strict=True))):
+        whole.paste(ink, corner)
+    whole.save(folder / "a0.tif", compression="group4")
+    _, peak = command("detect", model, folder / "a0.tif", "-o", folder / "a0.json")
+    found, alone = json.loads((folder / "a0.json").read_text()), partwise.load(model).detect(ink)
+    yield (
+        f"A0 at 600 dpi, {A0[0] * A0[1] / 1e6:.0f} megapixels, 1-bit TIFF",
+        f"{peak:,.0f} MB; {len(found)} detections, where its drawings alone have {4 * len(alone)}",
+    )
+
+
 def memory(model: Path, folder: Path) -> Rows:
     small = draw_sheet(np.random.default_rng(2), columns=1, rows=1).image
     for count in (1000, 10_000):
@@ -63,32 +81,30 @@ def memory(model: Path, folder: Path) -> Rows:
 
 
 def workers(model: Path, folder: Path) -> Rows:
-    """The rate leaves out the command's start-up, and the workers' first loading of kernels."""
+    """Whole commands, start-up included, on workers that have loaded their kernels.
+
+    Two commands side by side, with no cluster, show what this machine's second core can give.
+    """
     import distributed
 
-    from partwise._batch.cluster import Cluster
-    from partwise._batch.jobs import Job, Task
-    from partwise._io.batches import read_batch
-
-    page = draw_sheet(np.random.default_rng(3)).image
-    tasks = list(map(Task, read_batch([copies(page, 200, folder)]).images))
-    loaded = partwise.load(model)
-    job, rates = Job(loaded, dict.fromkeys(loaded.labels, 1), None, {}, model), []
+    page, count = draw_sheet(np.random.default_rng(3)).image, 1000
+    few, half, other = (copies(page, each, folder) for each in (30, count // 2, count // 2))
+    job, seconds = f"{count:,} images of {page.width} x {page.height} px", []
     with dask_cluster.running(folder) as there, distributed.Client(there.address) as watcher:
-        for count in (1, 2):
+        for number, name in enumerate(("one worker", "two workers"), start=1):
             there.worker()
-            watcher.wait_for_workers(count, timeout=60)
-            with Cluster(there.address, print) as cluster:
-                list(cluster.outcomes(job, tasks[:30], 1))  # each worker loads its kernels
-                _, seconds = timed(lambda c=cluster: list(c.outcomes(job, tasks, 1)))
-            rates.append(len(tasks) / seconds)
-            arguments = model, tasks[0].source.path.parent, "--cluster", there.address
-            whole, _ = command("detect", *arguments)
-            yield (
-                f"{count} of one thread, {len(tasks)} images of {page.width} x {page.height} px",
-                f"{rates[-1]:.1f} images a second; the whole command takes {whole:.1f} s",
-            )
-    yield "Two workers against one", f"{rates[1] / rates[0]:.2f} times"
+            watcher.wait_for_workers(number, timeout=60)
+            command("detect", model, few, "--cluster", there.address)
+            seconds.append(command("detect", model, half, other, "--cluster", there.address)[0])
+            yield f"{job}, {name}", f"{seconds[-1]:.1f} s"
+    yield "Two workers against one", f"{seconds[0] / seconds[1]:.2f} times the throughput"
+
+    def local(*images: Path) -> float:
+        return command("detect", model, *images, "--threads", 1)[0]
+
+    with ThreadPoolExecutor(2) as pool:
+        alone, paired = local(half, other), max(pool.map(local, (half, other)))
+    yield "The same with no cluster: one command; two, on halves", f"{alone:.1f} s; {paired:.1f} s"
 
 
 def report(model: Path, folder: Path) -> Rows:
@@ -121,15 +137,18 @@ def copies(image: Image.Image, count: int, folder: Path) -> Path:
 
 
 def main() -> None:
-    checks = {check.__name__: check for check in (sheet, memory, workers, report)}
+    checks = {check.__name__: check for check in (sheet, a0, memory, workers, report)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", help=f"of {', '.join(checks)}; by default all")
-    chosen = [checks[name] for name in parser.parse_args().checks or checks]
+    parser.add_argument("--model", type=Path, help="the demo's, to save learning it again")
+    given = parser.parse_args()
+    chosen = [checks[name] for name in given.checks or checks]
     print(machine())
     rng = np.random.default_rng(0)
     examples = {label: [draw_example(label, rng) for _ in range(3)] for label in SYMBOLS}
     with tempfile.TemporaryDirectory() as scratch:
-        partwise.learn(examples).save(model := Path(scratch, "symbols.partwise"))
+        if (model := given.model) is None:
+            partwise.learn(examples).save(model := Path(scratch, "symbols.partwise"))
         table(("Job", "Measured"), (row for check in chosen for row in check(model, Path(scratch))))
 
 

@@ -1,7 +1,7 @@
 """Install into clean environments, from a wheel and from git, and run the main job in each.
 
-The second is read-only, and is run without a home folder. It takes several minutes, since each
-installs every dependency and compiles every kernel. It tests what is committed.
+The second is read-only, and so keeps its kernels in the user's cache. It takes several minutes,
+since each installs every dependency and compiles every kernel. It tests what is committed.
 """
 
 import os
@@ -16,7 +16,11 @@ JOB = (
     "detect demo/symbols.partwise demo/sheet.png -o found.csv --report found.html",
     "evaluate demo/symbols.partwise demo/truth.json --report scores.html",
 )
-WITHOUT_EXTRAS = {"--cluster 127.0.0.1:0": "partwise[cluster]", "--device cuda": "partwise[gpu]"}
+WITHOUT_EXTRAS = {
+    f"{JOB[1]} --cluster 127.0.0.1:0": "cluster",
+    f"{JOB[1]} --device cuda": "gpu",
+    "net train demo/examples --recipe pacman -o symbols.net": "nn",
+}
 
 
 def check(source: str, folder: Path, read_only: bool) -> None:
@@ -31,7 +35,7 @@ def check(source: str, folder: Path, read_only: bool) -> None:
             cache.rename(tempfile.mkdtemp(dir=folder))
             cache.touch()
         subprocess.run(["chmod", "-R", "a-w", programs.parent], check=True)
-        environment |= {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
+        environment |= dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(folder / "home"))
 
     def run(arguments: str) -> subprocess.CompletedProcess[str]:
         command = [programs / "partwise", *arguments.split()]
@@ -41,9 +45,11 @@ def check(source: str, folder: Path, read_only: bool) -> None:
         if (ran := run(arguments)).returncode:
             raise SystemExit(f"partwise {arguments} failed:\n{ran.stderr}")
     print(f"{source}: {ran.stdout.splitlines()[-1]}", flush=True)
-    for option, extra in WITHOUT_EXTRAS.items():
-        if f"pip install '{extra}'" not in (ran := run(f"{JOB[1]} {option}")).stderr:
-            raise SystemExit(f"{option} does not name {extra}:\n{ran.stderr}")
+    if read_only and not any((folder / "home").rglob("*.nbi")):
+        raise SystemExit("the read-only install kept no kernels in the user's cache")
+    for arguments, extra in WITHOUT_EXTRAS.items():
+        if f"pip install 'partwise[{extra}]'" not in (ran := run(arguments)).stderr:
+            raise SystemExit(f"partwise {arguments} does not name {extra}:\n{ran.stderr}")
 
 
 def main() -> None:

@@ -148,6 +148,12 @@ def _yolo_with_a_list(folder):
     return exports.write_yolo(folder, "path: .\nnc: 2\ntrain: [train.txt]\n")
 
 
+def _yolo_without_yaml(folder):
+    exports.write_yolo(folder).unlink()
+    exports.write(folder / "classes.txt", "Rückschlag\nno\n")
+    return folder
+
+
 def _voc_with_a_list(folder):
     exports.write(folder / "ImageSets/Main/train.txt", "Plan ä\nempty\n")
     return exports.write_voc(folder)
@@ -161,6 +167,20 @@ def _idx(pack):
         return folder
 
     return _labels(write, "train-images-idx3-ubyte")
+
+
+def _cifar(folder):
+    (folder / "data_batch_1.bin").write_bytes(2 * (b"\x01" + bytes(range(256)) * 12))
+    exports.write(folder / "batches.meta.txt", "valve\npump\n")
+    return folder
+
+
+def _network(folder):
+    from partwise.nn import load
+
+    file = folder / "network.net"
+    file.write_bytes((Path(__file__).parent / "nn" / "saved" / "network-1.net").read_bytes())
+    return Subject(file, lambda: load(file), corrupt_bytes)
 
 
 def _coco_as_input(folder):
@@ -196,11 +216,14 @@ FORMATS = {
     "YOLO data.yaml": _labels(_yolo_with_a_list, "data.yaml"),
     "YOLO image list": _labels(_yolo_with_a_list, "train.txt"),
     "YOLO labels": _labels(_yolo_with_a_list, "labels/train/Plan ä.txt"),
+    "YOLO classes.txt": _labels(_yolo_without_yaml, "classes.txt"),
     "VOC XML": _labels(_voc_with_a_list, "Annotations/Plan ä.xml"),
     "VOC list": _labels(_voc_with_a_list, "ImageSets/Main/train.txt"),
     "IDX": _idx(bytes),
     "IDX, gzipped": _idx(lambda data: gzip.compress(data, mtime=0)),
+    "CIFAR": _labels(_cifar, "data_batch_1.bin"),
     "journal": _journal,
     "model, as bytes": _model("posed", corrupt_bytes, searched=False),
+    "network, as bytes": _network,
 }
 MODELS = {f"{kind} model": _model(kind, corrupt_model) for kind in ("learned", "posed", "built")}

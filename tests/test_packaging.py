@@ -41,8 +41,9 @@ def test_whatever_is_imported_is_a_dependency_or_in_an_extra(unpacked):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [project["optional-dependencies"][name] for name in ("nn", "gpu", "cluster")]
     lines = [line for lines in (project["dependencies"], *extras) for line in lines]
-    # Numba brings llvmlite, and Jinja2 MarkupSafe.
-    declared = {re.match(r"[\w-]+", line)[0] for line in lines} | {"llvmlite", "markupsafe"}
+    declared = {re.match(r"[\w-]+", line)[0] for line in lines}
+    # Numba brings llvmlite, and Jinja2 MarkupSafe. An export is checked if ONNX Runtime is there.
+    declared |= {"llvmlite", "markupsafe", "onnxruntime"}
     modules = set()
     for file in unpacked.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):

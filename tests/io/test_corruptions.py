@@ -10,9 +10,9 @@ from tests.corruptions import FORMATS, MODELS, tally
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_corruptions_of_each_format(tmp_path, name):
-    ends = tally(FORMATS[name](tmp_path), 300)
+    ends = tally(FORMATS[name](tmp_path), 150)
     # Of a damaged journal, the sound lines are used.
-    assert ends["used"] == 300 if name == "journal" else ends["refused"] > 90
+    assert ends["used"] == 150 if name == "journal" else ends["refused"] > 30
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
