@@ -42,7 +42,7 @@ class Page:
         return self.driver.execute_script(script, selector)
 
     def counts(self):
-        names, counts = self.texts("#classes .clipped"), self.texts("#classes output")
+        names, counts = self.texts("#classes .label"), self.texts("#classes output")
         return {name: int(n.replace(",", "")) for name, n in zip(names, counts, strict=True)}
 
     def press(self, *keys):
@@ -81,9 +81,9 @@ def test_the_slider_and_the_classes_filter_counts_gallery_and_boxes(page, found)
     kept = sorted((each for each in found if each["score"] >= 0.98), key=lambda e: -e["score"])
     assert 0 < len(kept) < len(found)
     assert page.counts() == {"All": len(kept), **Counter(each["label"] for each in kept)}
-    assert page.texts(".card .clipped") == [each["label"] for each in kept]
+    assert page.texts(".card .label") == [each["label"] for each in kept]
     Select(page.one("#order")).select_by_value("rising")
-    assert page.texts(".card .clipped") == [each["label"] for each in reversed(kept)]
+    assert page.texts(".card .label") == [each["label"] for each in reversed(kept)]
 
     page.one("#classes [title=lamp]").click()
     page.one("#show-images").click()
@@ -162,11 +162,32 @@ def test_a_large_run_is_counted_whole_and_pictured_in_part(
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs any character in a file name")
-def test_labels_and_file_names_stay_text(page, run, model_file, coco_file, monkeypatch):
-    label, model = f"</script>{HOSTILE}", partwise.load(model_file)
+def rename_lamps(label, model_file, monkeypatch):
+    model = partwise.load(model_file)
     *parts, labels = model._kind.names
     model._kind.names = (*parts, tuple(label if each == "lamp" else each for each in labels))
     monkeypatch.setattr(partwise, "load", lambda _: model)
+
+
+def test_a_long_label_can_be_read_to_its_end(page, run, model_file, coco_file, monkeypatch):
+    rename_lamps(label := "indicator_lamp_normally_closed", model_file, monkeypatch)
+    run("detect", model_file, "a.png", "--report", "report.html")
+    truth = coco_file({label: 1}, [(9, label, [5, 5, 20, 20])])
+    run("evaluate", model_file, truth, "--report", "s.html")
+    for name in ("report.html", "s.html"):
+        shown = page.open(name).driver.find_elements(
+            "xpath", f"//*[starts-with(text(), '{label}')]"
+        )
+        assert len(shown) >= 2
+        assert all(
+            each.get_property(f"scroll{side}") == each.get_property(f"client{side}")
+            for each in shown
+            for side in ("Width", "Height")
+        )
+
+
+def test_labels_and_file_names_stay_text(page, run, model_file, coco_file, monkeypatch):
+    rename_lamps(label := f"</script>{HOSTILE}", model_file, monkeypatch)
     shutil.copy("a.png", name := f"{HOSTILE}.png")
     run("detect", model_file, name, f"{HOSTILE}\udce9.gif", "--report", "report.html")
     truth = coco_file({label: 1}, [(9, label, [5, 5, 20, 20])], name=f"{HOSTILE}.json")

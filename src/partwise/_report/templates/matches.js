@@ -97,8 +97,8 @@ function clickable(match, node) {
 function card(match) {
   const { viewBox, layers } = closeUp(match);
   const { label, score } = match.record;
-  const caption = [html("span", { class: "clipped" }, [label]), html("output", {}, [score.toFixed(2)])];
-  const content = [svg("svg", { viewBox }, layers), html("span", {}, caption)];
+  const caption = [html("span", { class: "label" }, [label]), html("output", {}, [score.toFixed(2)])];
+  const content = [svg("svg", { viewBox }, layers), ...caption];
   return clickable(match, html("button", { class: "card", title: `${label}\n${match.image.name}` }, content));
 }
 
@@ -121,7 +121,7 @@ function sheet(image, isShown) {
 
 function classRow(label, colour) {
   const swatch = colour ? [html("span", { class: "swatch", style: `--ink:${colour}` })] : [];
-  const name = html("span", { class: "clipped" }, [label ?? "All"]);
+  const name = html("span", { class: "label" }, [label ?? "All"]);
   const onclick = () => change({ label });
   return byId("classes").appendChild(html("button", { title: label ?? "", onclick }, [...swatch, name, html("output")]));
 }
