@@ -209,6 +209,7 @@ def test_bands_of_any_height_give_the_same_picture(rgba, band):
             np.testing.assert_equal(vars(read_image(form)), vars(expected))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_unreadable_files_are_refused_by_name_and_cause(tmp_path):
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64), np.uint8))
     noise.save(tmp_path / "pages.tif", save_all=True, append_images=[noise])
@@ -217,7 +218,10 @@ def test_unreadable_files_are_refused_by_name_and_cause(tmp_path):
     (tmp_path / "empty.png").touch()
     (tmp_path / "words.jpg").write_text("<html>Not found</html>")
     causes = {"pages.tif": "several pages", "cut.png": "truncated", "absent.png": "No such file"}
-    causes |= {"empty.png": "not an image", "words.jpg": "not an image"}
+    noise.save(tmp_path / "cut.tif", compression="tiff_lzw")  # with its header at the end
+    (tmp_path / "cut.tif").write_bytes((tmp_path / "cut.tif").read_bytes()[:2000])
+    causes |= {"empty.png": "not an image", "words.jpg": "not an image", "cut.tif": "cut short"}
+    causes |= {"\ud800.png": "locale"}
     for name, cause in causes.items():
         with pytest.raises(PartwiseError, match=f"{name}.*{cause}"):
             read_image(tmp_path / name)

@@ -137,7 +137,9 @@ def explaining(name: str) -> Iterator[None]:
     except PartwiseError:
         raise
     except Image.UnidentifiedImageError:
-        raise PartwiseError(f"{name} is not an image, or not in a known format") from None
+        raise PartwiseError(f"{name} is not an image in a known format, or is cut short") from None
+    except UnicodeEncodeError:
+        raise PartwiseError(f"cannot read {name}: this locale cannot spell its name") from None
     except Image.DecompressionBombError:
         raise _limits.PIXELS.exceeded(name) from None
     except MemoryError:
