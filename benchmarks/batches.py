@@ -58,7 +58,7 @@ def sheet(model: Path, folder: Path) -> Rows:
 
 
 def a0(model: Path, folder: Path) -> Rows:
-    """A sheet of 841 x 1189 mm at 600 dpi, as a scanner writes it, with a drawing in each corner."""
+    """841 x 1189 mm at 600 dpi, as a scanner writes it, with a drawing in each corner."""
     drawing = draw_sheet(np.random.default_rng(5))
     ink, whole = drawing.image.point(lambda grey: 255 * (grey > 160), "1"), Image.new("1", A0, 1)
     for corner in itertools.product(*((0, a - b) for a, b in zip(A0, ink.size, strict=True))):

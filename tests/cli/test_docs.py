@@ -3,18 +3,17 @@
 import inspect
 import json
 import re
-import shlex
 import shutil
 from pathlib import Path
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 import partwise
 from partwise._io.datasets import labelled_pages
+from tests import manual
 from tests.exports import write
-
-ROOT = Path(__file__).parents[2]
+from tests.manual import ROOT
 
 
 @pytest.fixture
@@ -23,10 +22,15 @@ def desk(demo, tmp_path, monkeypatch):
     shutil.copytree(demo, ".", dirs_exist_ok=True)
     shutil.copytree(demo, "partwise-demo")
     shutil.copytree("examples", "symbols")
+    shutil.copytree("examples", "more")
     shutil.copy("truth.json", "boxes.json")
-    for name, number in (("1.png", 1), ("2.png", 2), ("glyph.png", 3)):
+    for name, number in (("1.png", 1), ("2.png", 2), ("glyph.png", 3), ("valve.png", 3)):
         shutil.copy(f"symbols/valve/{number}.png", name)
-    Path("scans").mkdir()
+    for folder in ("scans", "bsds/images", "bsds/boundaries"):
+        Path(folder).mkdir(parents=True)
+    with Image.open("valve.png") as valve:
+        valve.save("bsds/images/1.png")
+        valve.filter(ImageFilter.FIND_EDGES).save("bsds/boundaries/1.png")
     with Image.open("sheet.png") as sheet:
         for name in ("scans/0001.tif", "scans/0002.pdf", "plans.pdf"):
             sheet.save(name, resolution=200)
@@ -45,50 +49,57 @@ def desk(demo, tmp_path, monkeypatch):
 
 @pytest.fixture
 def follow(run, desk, monkeypatch):
-    """Runs a page's `sh` and `python` blocks in order, and gives the names that they leave."""
+    def command(arguments, variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        ran = run(*arguments)
+        assert ran.status == 0, (arguments, ran.err)
 
-    def follow(page):
-        text, names = (ROOT / "docs" / page).read_text("utf-8"), {}
-        blocks = re.findall(r"^```(sh|python)\n(.*?)^```", text, re.M | re.S)
-        assert blocks
-        for language, code in blocks:
-            if language == "python":
-                exec(compile(code, page, "exec"), names)
-                continue
-            for line in code.splitlines():
-                words = shlex.split(line, comments=True)
-                start = words.index("partwise")
-                for setting in words[:start]:
-                    monkeypatch.setenv(*setting.split("="))
-                ran = run(*words[start + 1 :])
-                assert ran.status == 0, (line, ran.err)
-        return names
-
-    return follow
+    return lambda page: manual.follow(page, command)
 
 
-def test_the_tutorial_finds_the_seven_valves_of_each_scan_from_three_boxes(follow):
-    counts = follow("scans.md")["found"].groupby(["file_name", "label"]).size()
-    assert counts.to_dict() == {("scans/0001.tif", "valve"): 7, ("scans/0002.pdf", "valve"): 7}
-
-
-@pytest.mark.parametrize("page", ["batches.md", "command.md", "inputs.md", "reports.md"])
-def test_the_commands_of_the_reference_succeed(follow, page):
-    follow(page)
-
-
-def test_the_python_reference_runs(follow, model_file, monkeypatch):
+@pytest.fixture
+def learning_skipped(model_file, monkeypatch):
     """Learning is slow, so its calls only have their arguments read, and give the demo's model."""
-    signature = inspect.signature(partwise.learn)
+    signature, model = inspect.signature(partwise.learn), partwise.load(model_file)
 
     def learn(data, **options):
         signature.bind(data, **options)
         assert all(page.read() for page in labelled_pages(data))
-        return partwise.load(model_file)
+        return model
 
     monkeypatch.setattr(partwise, "learn", learn)
-    names = follow("python.md")
+
+
+def test_the_tutorial_finds_the_seven_valves_of_each_scan_from_three_boxes(follow):
+    counts = follow("docs/scans.md")["found"].groupby(["file_name", "label"]).size()
+    assert counts.to_dict() == {("scans/0001.tif", "valve"): 7, ("scans/0002.pdf", "valve"): 7}
+
+
+def test_the_tutorial_of_the_letters_finds_those_that_it_drew(follow):
+    assert sorted(follow("docs/letters.md")["found"].labels) == ["L", "T", "T"]
+
+
+@pytest.mark.parametrize("page", ["batches", "command", "compose", "inputs", "reports"])
+def test_the_examples_of_the_reference_succeed(follow, learning_skipped, page):
+    follow(f"docs/{page}.md")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/poses.md"])
+def test_the_examples_that_search_at_any_angle_succeed(follow, learning_skipped, page):
+    """On one symbol, since turning trained classes is slow."""
+    shutil.copy("valve.png", "sheet.png")
+    follow(page)
+
+
+def test_the_python_reference_runs(follow, learning_skipped):
+    names = follow("docs/python.md")
     assert len(names["table"]) == len(names["detections"]) > 0 and names["result"].label == "valve"
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [p.name for p in ROOT.glob("docs/*.md") if f"(docs/{p.name})" not in readme] == []
 
 
 @pytest.mark.parametrize(
