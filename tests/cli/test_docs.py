@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 import partwise
 from partwise._io.datasets import labelled_pages
@@ -28,9 +28,9 @@ def desk(demo, tmp_path, monkeypatch):
         shutil.copy(f"symbols/valve/{number}.png", name)
     for folder in ("scans", "bsds/images", "bsds/boundaries"):
         Path(folder).mkdir(parents=True)
-    with Image.open("valve.png") as valve:
-        valve.save("bsds/images/1.png")
-        valve.filter(ImageFilter.FIND_EDGES).save("bsds/boundaries/1.png")
+    ImageDraw.Draw(disc := Image.new("L", (80, 80))).circle((40, 40), 25, 255)
+    disc.save("bsds/images/1.png")
+    disc.filter(ImageFilter.FIND_EDGES).save("bsds/boundaries/1.png")
     with Image.open("sheet.png") as sheet:
         for name in ("scans/0001.tif", "scans/0002.pdf", "plans.pdf"):
             sheet.save(name, resolution=200)
