@@ -177,3 +177,12 @@ def test_a_page_past_a_limit_is_skipped_by_its_number(run, model_file, monkeypat
     ran = run("detect", model_file, "c.tif")
     assert (ran.status, [each["page"] for each in ran.records()]) == (3, [1, 3])
     assert "skipped: page 2 of c.tif has" in ran.err
+
+
+def test_a_mistyped_limit_is_one_message_for_the_whole_batch(run, model_file, pages, monkeypatch):
+    monkeypatch.setenv("PARTWISE_MAX_PIXELS", "many")
+    run("detect", model_file, "a.png", "b.png").assert_refused("PARTWISE_MAX_PIXELS", "'many'")
+
+
+def test_a_yolo_file_as_input_is_refused_with_what_to_give(run, model_file, pages):
+    run("detect", model_file, "data.yaml").assert_refused("data.yaml", "the folder of images")

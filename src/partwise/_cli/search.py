@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+from partwise import _limits
 from partwise._api import Model
 from partwise._batch.jobs import Job, Outcome, Task
 from partwise._batch.journal import Journal, journal_of, key_of
@@ -44,6 +45,7 @@ class Search:
         """`read` is the other files that the command reads, which no output may replace."""
         if resume and output is None:
             raise PartwiseError("--resume needs the -o FILE of the run that it finishes")
+        _limits.current()  # or each image would be skipped for one mistyped limit
         self._dpi, self._resume, self._threads = checked_dpi(dpi), resume, threads or 1
         self._batch, self._output, self._report = read_batch(inputs), output, report
         read = [*read, *self._batch.files()]

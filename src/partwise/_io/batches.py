@@ -86,6 +86,8 @@ def read_batch(inputs: Sequence[Path]) -> Batch:
 
 
 def _files_at(path: Path) -> list[Path]:
+    if path.suffix.lower() in (".yaml", ".yml") and not os.path.isdir(path):
+        raise PartwiseError(f"{path} is not an image; of YOLO data, give the folder of images")
     return [file] if (file := idx.image_file(path)) else files_at(path)
 
 
