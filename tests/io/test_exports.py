@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import supervision
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
@@ -37,6 +38,26 @@ def names_in(data, split):
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
 def test_each_format_gives_the_same_boxes(tmp_path, writer, encoding, newline):
     assert boxes_of(writer(tmp_path, encoding=encoding, newline=newline)) == BOXES
+
+
+def test_what_another_library_exports_gives_the_boxes_that_it_was_given(tmp_path):
+    write_images(tmp_path)
+    image, (labels, boxes) = str(tmp_path / "empty.png"), zip(*BOXES["Plan ä"], strict=True)
+    drawn = supervision.Detections(np.array(boxes, float), class_id=np.arange(2))
+    theirs = supervision.DetectionDataset(list(labels), [image], {image: drawn})
+
+    def places(*names):
+        return [str(tmp_path / name) for name in names]
+
+    theirs.as_coco(*places("coco/images", "coco/boxes.json"))
+    theirs.as_yolo(*places("yolo/images", "yolo/labels", "yolo/data.yaml"))
+    theirs.as_pascal_voc(*places("voc/images", "voc/annotations"))
+
+    # Its VOC boxes do not hold their far corner.
+    for data, slack in (("coco/boxes.json", 0), ("yolo", 0), ("voc", 1)):
+        [page] = labelled_pages(tmp_path / data)
+        assert page.labels == labels and page.read()
+        np.testing.assert_allclose(page.boxes, boxes, atol=slack)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +161,7 @@ def test_any_box_survives_yolo_and_voc(tmp_path_factory, numbers):
         ("data.yaml", "train: images/train", "no list of class 'names'"),
         ("data.yaml", "train: absent\nnames: [a]", "absent as its 'train'"),
         ("data.yaml", "train: /\nnames: [a]", "the whole disk"),
-        ("data.yaml", "names: [a]", "no 'train' images"),
+        ("data.yaml", "val: images\nnames: [a]", "no 'train' images"),
         ("data.yaml", "names: [a", "not YAML"),
     ],
 )

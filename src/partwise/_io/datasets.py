@@ -69,7 +69,7 @@ def labelled_boxes(path: Path, split: Split) -> Coco | None:
 
         return read_plain_yolo(path, classes, split)
     inner = _split_folder(path, split)
-    return inner and labelled_boxes(inner, split)
+    return labelled_boxes(inner, split) if inner else None
 
 
 def labelled_crops(folder: Path, split: Split) -> list[Page]:

@@ -30,12 +30,17 @@ def read_yolo(path: Path, split: Split) -> Coco:
 
 def read_plain_yolo(folder: Path, classes: Path, split: Split) -> Coco | None:
     """A folder whose `classes` file has a name a line. None if no image in it has labels."""
+    if not (files := _unlisted_files(folder, split)):
+        return None
+    return _labelled(files, {line - 1: name for line, name in read_lines(classes)})
+
+
+def _unlisted_files(folder: Path, split: Split) -> list[Path]:
+    """A split's images by the usual names of folders, or else all. Empty if none has labels."""
     ways = "obj_{}_data", "images/{}", "{}"
     places = (folder / way.format(key) for key in _KEYS[split] for way in ways)
     files = files_below(next(filter(os.path.isdir, places), folder), SUFFIXES)
-    if not any(map(_label_file, files)):
-        return None
-    return _labelled(files, {line - 1: name for line, name in read_lines(classes)})
+    return files if any(map(_label_file, files)) else []
 
 
 def _labelled(files: list[Path], names: dict[int, str], keypoints: bool = False) -> Coco:
@@ -86,6 +91,9 @@ def _whole(text: Any) -> int | None:
 def _image_files(settings: dict[str, Any], split: Split, path: Path) -> list[Path]:
     key = next((key for key in _KEYS[split] if key in settings), None)
     if key is None:
+        # supervision writes the classes alone.
+        if not settings.keys() & _KEYS["test"] and (files := _unlisted_files(path.parent, split)):
+            return files
         raise PartwiseError(f"{path} names no {_KEYS[split][0]!r} images")
     places = settings[key] if isinstance(settings[key], list) else [settings[key]]
     root = settings.get("path", ".")
