@@ -42,8 +42,8 @@ def learn(
     """Learn classes from examples. One of each is enough.
 
     Args:
-        data: A folder of class folders of crops, a folder of IDX or CIFAR files, a COCO file, or
-            `{label: [crop, ...]}`.
+        data: A folder of class folders of crops, a folder of IDX or CIFAR files, COCO, YOLO or
+            Pascal VOC data, or `{label: [crop, ...]}`.
         background: A folder or list of images that hold none of the objects.
         complete: Every instance on the COCO pages is labelled, so the rest is background.
         shots: Use only the first so many examples of each class.
