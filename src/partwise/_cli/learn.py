@@ -18,7 +18,7 @@ def learn(
         Argument(
             metavar="DATA",
             readable=False,
-            help="A folder of class folders of crops, a COCO file, or IDX or CIFAR files.",
+            help="Class folders of crops; COCO, YOLO or VOC data; or IDX or CIFAR files.",
         ),
     ],
     output: options.NewModelFile,
