@@ -28,6 +28,9 @@ UNIT = 4096
 LEAST_DIRECT = 0.25
 # Cells under this are left out of a pattern, which saves time.
 SLIGHT = 32
+# Some of a root's best are passed over for their kin, so it offers this many times what may be
+# chosen.
+OFFERS = 3
 
 
 class Weights(NamedTuple):
@@ -134,8 +137,7 @@ def _contenders(
     core: tuple[int, int, int, int],
     most: tuple[int, int],
 ) -> tuple[Whole, Whole, Whole]:
-    # Some of a root's best are passed over for their kin, so it offers more than may be chosen.
-    order = _strongest_first(keys, 3 * most[0])
+    order = _strongest_first(keys, planes, OFFERS * most[0])
     heads, seen, chosen = np.empty((3, 3), np.int64), np.empty(most[0], np.int64), []
     for y in range(core[0], core[1]):
         for x in range(core[2], core[3]):
@@ -163,15 +165,19 @@ def _contenders(
 
 
 @kernel
-def _strongest_first(keys: Whole, most: int) -> Whole:
-    """For each root, the ranks of its greatest keys above zero, and then NOBODY."""
+def _strongest_first(keys: Whole, planes: NDArray[np.int32], most: int) -> Whole:
+    """Each root's ranks of greatest key above zero, and then NOBODY. Ties go by object."""
     order = np.full((*keys.shape[:2], most + 1), NOBODY)
     for y, x in np.ndindex(keys.shape[:2]):
         count = 0
         for rank in range(keys.shape[2]):
             if keys[y, x, rank]:
                 at, count = count, min(count + 1, most)
-                while at and keys[y, x, order[y, x, at - 1]] < keys[y, x, rank]:
+                own = (keys[y, x, rank] << 32) - planes[y, x, rank]
+                while at:
+                    ahead = order[y, x, at - 1]
+                    if (keys[y, x, ahead] << 32) - planes[y, x, ahead] > own:
+                        break
                     order[y, x, at] = order[y, x, at - 1]
                     at -= 1
                 order[y, x, at] = rank
