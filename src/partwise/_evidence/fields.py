@@ -30,7 +30,7 @@ class Field:
     extent: tuple[int, int]  # the cells that cover it
     cell: tuple[float, float]  # in pixels
     radius: int  # a leaf sees this many cells beyond its own
-    maps: Callable[[Window], NDArray[np.signedinteger[Any]]]  # (leaves, height, width); any rung
+    maps: Callable[[Window], Any]  # (leaves, height, width) of integers, on any device; any rung
 
 
 def learned_field(filters: Filters, pyramid: Pyramid, rung: int) -> Field:

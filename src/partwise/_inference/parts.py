@@ -4,28 +4,30 @@ Both passes and selection are exact. The competition that follows is greedy: a p
 better ones have claimed too many of its leaves.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise._evidence.fields import Field
 from partwise._evidence.pyramid import Window
-from partwise._inference.bottom_up import Maps, bottom_up
+from partwise._inference.bottom_up import bottom_up
 from partwise._inference.found import Found, joined, unturned
 from partwise._inference.parses import Forest, frame_of
 from partwise._inference.plan import Plan
 from partwise._inference.proposals import select
 from partwise._inference.tiles import whole_margin, windows
-from partwise._inference.top_down import Nodes, top_down
+from partwise._inference.top_down import Nodes, Whole, top_down
 from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT, Names
 from partwise._threads import in_parallel
 from partwise._vectors import kernel
 
 # A parse is dropped if this share of its visible leaves is claimed.
 CLAIMED = 0.25
+
+Core = tuple[int, int, int, int]  # top, bottom, left, right on a window's top lattice
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +50,50 @@ class _Claims(NamedTuple):
     cells: NDArray[np.int64]  # (leaves, 2) in the whole field
 
 
+class Passes:
+    """The work on maps, here on the CPU. A device's subclass takes that device's maps."""
+
+    def each(self, work: Callable[[Any], Any], cuts: Iterable[Any]) -> Iterator[Any]:
+        return in_parallel(work, cuts)
+
+    def bottom_up(self, plan: Plan, leaves: Any) -> list[Any]:
+        return bottom_up(plan, leaves)
+
+    def roots(
+        self, evidence: Any, floor: NDArray[np.float32], core: Core, peaks: bool
+    ) -> tuple[Whole, Whole]:
+        """Each part and place that is above its floor (section 4.2).
+
+        Where leaves overlap, only the best part at a peak counts: the rest are it again.
+        """
+        if peaks:
+            alike = np.zeros(len(floor), np.int32), floor, np.ones(len(floor), np.float32)
+            return select(evidence, *alike, core)[:2]
+        excess = evidence[:, core[0] : core[1], core[2] : core[3]] - floor[:, None, None]
+        above = np.argwhere(excess > 0)
+        return above[:, 0], above[:, 1:] + core[::2]
+
+    def best_places(self, evidence: Any, core: Core) -> Whole:
+        roots = evidence[:, core[0] : core[1], core[2] : core[3]]
+        peaks = np.unravel_index(roots.reshape(len(roots), -1).argmax(axis=1), roots.shape[1:])
+        return np.column_stack(peaks) + core[::2]
+
+    def top_down(self, plan: Plan, evidence: list[Any], objects: Whole, places: Whole) -> Any:
+        return top_down(plan, evidence, objects, places)
+
+
+ON_CPU = Passes()
+
+
 def names_up_to(names: Names, height: int) -> Names:
     """Those of `Hierarchy.up_to`."""
     return names[: height + 1] if height else (names[0], (CARRIER,) * len(names[0]))
 
 
-def find_parts(hunt: Hunt, field: Field) -> Found:
+def find_parts(hunt: Hunt, field: Field, passes: Passes = ON_CPU) -> Found:
     """Best first. Labels are numbers in the top dictionary."""
     cuts = _cuts(hunt.plan, field, hunt.beyond)
-    searched = list(in_parallel(lambda cut: _search(hunt, field, *cut), cuts))
+    searched = list(passes.each(lambda cut: _search(hunt, field, passes, *cut), cuts))
     found = joined(each for each, _ in searched)
     if not len(found.odds):
         return found
@@ -68,22 +105,22 @@ def find_parts(hunt: Hunt, field: Field) -> Found:
     return found.only(order[_unclaimed(order, starts, cells, field.radius, claimed)])
 
 
-def select_model(hunt: Hunt, field: Field) -> tuple[NDArray[np.float64], Forest]:
+def select_model(
+    hunt: Hunt, field: Field, passes: Passes = ON_CPU
+) -> tuple[NDArray[np.float64], Forest]:
     """Equation 9: each object's nats at its best place, and the parse of the best of all."""
     plan, objects = hunt.plan, np.arange(len(hunt.plan.parts[-1]))
     best, winner = np.full(len(objects), -np.inf), None
     for window, core in _cuts(plan, field, hunt.beyond):
-        evidence = bottom_up(plan, field.maps(window))
-        roots = evidence[-1][:, core[0] : core[1], core[2] : core[3]]
-        peaks = np.unravel_index(roots.reshape(len(roots), -1).argmax(axis=1), roots.shape[1:])
-        places = np.column_stack(peaks) + core[::2]
-        levels = top_down(plan, evidence, objects, places)
+        evidence = passes.bottom_up(plan, field.maps(window))
+        places = passes.best_places(evidence[-1], core)
+        levels = passes.top_down(plan, evidence, objects, places)
         twice = _counted_twice(levels[0], _root_of_each_leaf(levels), len(objects))
         units = levels[-1].evidence - twice
         if units.max() > best.max():
             first = np.array([units.argmax()])
             levels, frame = (
-                top_down(plan, evidence, first, places[first]),
+                passes.top_down(plan, evidence, first, places[first]),
                 frame_of(window, field.cell),
             )
             winner = Forest(plan.parts, frame, field.shape, levels, hunt.names, plan.steps)
@@ -92,9 +129,7 @@ def select_model(hunt: Hunt, field: Field) -> tuple[NDArray[np.float64], Forest]
     return best / UNITS_PER_NAT, winner
 
 
-def _cuts(
-    plan: Plan, field: Field, beyond: NDArray[np.intp]
-) -> Iterator[tuple[Window, tuple[int, int, int, int]]]:
+def _cuts(plan: Plan, field: Field, beyond: NDArray[np.intp]) -> Iterator[tuple[Window, Core]]:
     step = plan.steps[-1]
     above, beside = (-(-beyond // step) * step).tolist()
     extent = max(1, field.extent[0]) + 2 * above, max(1, field.extent[1]) + 2 * beside
@@ -103,12 +138,12 @@ def _cuts(
 
 
 def _search(
-    hunt: Hunt, field: Field, window: Window, core: tuple[int, int, int, int]
+    hunt: Hunt, field: Field, passes: Passes, window: Window, core: Core
 ) -> tuple[Found, _Claims]:
     plan, parts = hunt.plan, hunt.plan.stages[-1].parts
-    evidence = bottom_up(plan, field.maps(window))
-    plane, place = _roots(evidence[-1], hunt.floor[parts], core, peaks=field.radius > 0)
-    levels = top_down(plan, evidence, plane, place)
+    evidence = passes.bottom_up(plan, field.maps(window))
+    plane, place = passes.roots(evidence[-1], hunt.floor[parts], core, peaks=field.radius > 0)
+    levels = passes.top_down(plan, evidence, plane, place)
     leaves, root = levels[0], _root_of_each_leaf(levels)
     cells = leaves.place + np.array([window.top, window.left])
     first = np.searchsorted(root, np.arange(len(plane)))
@@ -129,21 +164,6 @@ def _search(
     return found.only(np.flatnonzero(kept)), _Claims(
         shown[kept], cells[leaves.visible & kept[root]]
     )
-
-
-def _roots(
-    evidence: Maps, floor: NDArray[np.float32], core: tuple[int, int, int, int], peaks: bool
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Each part and place that is above its floor (section 4.2).
-
-    Where leaves overlap, only the best part at a peak counts: the rest are the same thing again.
-    """
-    if peaks:
-        alike = np.zeros(len(floor), np.int32), floor, np.ones(len(floor), np.float32)
-        return select(evidence, *alike, core)[:2]
-    excess = evidence[:, core[0] : core[1], core[2] : core[3]] - floor[:, None, None]
-    above = np.argwhere(excess > 0)
-    return above[:, 0], above[:, 1:] + core[::2]
 
 
 def _root_of_each_leaf(levels: list[Nodes]) -> NDArray[np.int64]:

@@ -1,20 +1,23 @@
 """One tile of a search among variants: its proposals are verified by outline, or set upright."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise._boxes import boxes_about, corners_of, enclosing
 from partwise._evidence.leaves import Filters
-from partwise._evidence.pyramid import Pyramid
+from partwise._evidence.pyramid import Grey, Pyramid
 from partwise._evidence.warps import degrees_of, octave_for
 from partwise._inference.competition import DOUBTFUL
 from partwise._inference.fitting import Agreement, Poses, fit
 from partwise._inference.found import Found, fits_image, joined
 from partwise._inference.parses import Forest
 from partwise._inference.poses import Posed, PosedSearch, propose_poses
-from partwise._inference.righting import righted
+from partwise._inference.righting import MosaicSearch, righted, search_mosaic
 from partwise._inference.tiles import Tile
 from partwise._inference.top_down import Whole
 from partwise._model.detector import Detector
@@ -42,30 +45,61 @@ TURNING = 0.5
 AS_WELL = 0.5
 
 
+Fitter = Callable[[Posed], tuple[Posed, NDArray[np.float64]]]
+
+
+class Means(NamedTuple):
+    """What verification asks of a device."""
+
+    fit: Fitter  # for proposals as they came
+    refit: Fitter  # for any poses
+    search_mosaic: MosaicSearch
+    parses: Callable[[Whole], Forest]  # of some roots, in rising order
+
+
 def search_poses(
     detector: Detector, filters: Filters, least_odds: float, pyramid: Pyramid, tile: Tile
 ) -> Found:
     search = tile.search
     assert isinstance(search, PosedSearch)
     posed, forest = propose_poses(filters, detector.objects, pyramid, tile)
+
+    def on_cpu(image: Grey, *rest: Any) -> Agreement:
+        return fit(image, search.outlines, *rest)
+
+    fitter = partial(fitted, on_cpu, search, pyramid, detector.signed)
+    upright = partial(search_mosaic, detector, filters, least_odds, pyramid)
+    means = Means(fitter, fitter, upright, forest.only)
+    return verify_poses(detector, least_odds, pyramid.shape, search, posed, means)
+
+
+def verify_poses(
+    detector: Detector,
+    least_odds: float,
+    shape: tuple[int, ...],
+    search: PosedSearch,
+    posed: Posed,
+    means: Means,
+) -> Found:
+    """The candidates among one tile's proposals, in an image of `shape`."""
     trained = np.isin(posed.label, list(search.rightings))
-    outlined, odds = _in_turn(search, pyramid, posed.only(~trained), detector.signed)
+    outlined, odds = _in_turn(means.fit, posed.only(~trained))
     if detector.ranges.rotate:
-        _unturn_symmetric(search, pyramid, outlined, odds, detector.signed)
+        _unturn_symmetric(means.refit, outlined, odds)
     # The other parses go, or they would fill the memory on a large image.
     likely = odds >= least_odds
-    pieces = [_as_found(detector, outlined.only(likely), odds[likely], forest)]
+    pieces = [_as_found(detector, outlined.only(likely), odds[likely], means.parses)]
     for label in np.unique(posed.label[trained]).tolist():
         parsed = posed.only(posed.label == label)
-        fitted, odds = _fitted(search, pyramid, parsed, detector.signed)
-        both = zip(fitted.poses, parsed.poses, strict=True)
+        moved, odds = means.fit(parsed)
+        both = zip(moved.poses, parsed.poses, strict=True)
         poses = Poses._make(np.where(odds > FITS, *each) for each in both)
         righting, sizes = search.rightings[label], np.sqrt(parsed.sides.prod(axis=1))
-        pieces.append(righted(detector, filters, least_odds, pyramid, righting, poses, sizes))
+        pieces.append(righted(means.search_mosaic, shape, righting, poses, sizes))
         pieces[-1].odds[:] -= MORE_ANGLES * math.log(len(detector.ranges.turns))
     found = joined(pieces)
     found.odds[:] -= TURNING * (np.abs(found.angle) / 180 + found.mirrored / 2)
-    inside = fits_image(enclosing(corners_of(found.xyxy, found.angle)), pyramid.shape)
+    inside = fits_image(enclosing(corners_of(found.xyxy, found.angle)), shape)
     return found.only(np.flatnonzero(inside & (found.odds >= least_odds)))
 
 
@@ -75,9 +109,7 @@ def log_odds(agreement: Agreement) -> NDArray[np.float64]:
     return PERFECT - UNFOUND * (1 - found) - STRAY * stray - BENT * bent - faint
 
 
-def _in_turn(
-    search: PosedSearch, pyramid: Pyramid, posed: Posed, signed: bool
-) -> tuple[Posed, NDArray[np.float64]]:
+def _in_turn(fitter: Fitter, posed: Posed) -> tuple[Posed, NDArray[np.float64]]:
     """Fit those that explain most first, and drop those that a likely fit explains away."""
     better, worse = _explaining(posed.centre, posed.turn, posed.sides, posed.direct)
     waiting, odds = np.ones(len(posed.root), bool), np.zeros(len(posed.root))
@@ -85,21 +117,17 @@ def _in_turn(
     while waiting.any() or not lots:
         now = waiting.copy()
         now[worse[waiting[better]]] = False
-        lots.append(_fitted(search, pyramid, posed.only(now), signed))
+        lots.append(fitter(posed.only(now)))
         odds[now], waiting[now] = lots[-1][1], False
         waiting[worse[now[better] & (odds[better] > DOUBTFUL)]] = False
-    fitted, scores = zip(*lots, strict=True)
-    return Posed._make(map(np.concatenate, zip(*fitted, strict=True))), np.concatenate(scores)
+    moved, scores = zip(*lots, strict=True)
+    return Posed._make(map(np.concatenate, zip(*moved, strict=True))), np.concatenate(scores)
 
 
-def _unturn_symmetric(
-    search: PosedSearch, pyramid: Pyramid, posed: Posed, odds: NDArray[np.float64], signed: bool
-) -> None:
+def _unturn_symmetric(fitter: Fitter, posed: Posed, odds: NDArray[np.float64]) -> None:
     tried = (odds > 0) & (np.abs(np.angle(posed.turn)) > LEEWAY)
     some = posed.only(tried)
-    level, again = _fitted(
-        search, pyramid, some._replace(turn=np.abs(some.turn).astype(complex)), signed
-    )
+    level, again = fitter(some._replace(turn=np.abs(some.turn).astype(complex)))
     # One that only found its way back towards the first fit shows no symmetry.
     stayed = np.abs(np.angle(level.turn)) < np.minimum(LEEWAY, np.abs(np.angle(some.turn)) / 2)
     good = stayed & (again > odds[tried] - AS_WELL)
@@ -131,9 +159,10 @@ def _explaining(
     return np.array(better, np.int64), np.array(worse, np.int64)
 
 
-def _fitted(
-    search: PosedSearch, pyramid: Pyramid, posed: Posed, signed: bool
+def fitted(
+    fit: Callable[..., Agreement], search: PosedSearch, pyramid: Pyramid, signed: bool, posed: Posed
 ) -> tuple[Posed, NDArray[np.float64]]:
+    """Poses and log odds, by a device's `fit` that has been given the outlines."""
     which, unit = posed.outline, search.outlines.unit[posed.outline]
     centre, turn = posed.centre.copy(), posed.turn * unit
     step, figures = np.abs(turn), np.empty((4, len(which)), np.float32)
@@ -143,13 +172,15 @@ def _fitted(
         some = Poses(centre[rows] / factor, turn[rows] / factor, posed.mirrored[rows])
         reach = cell_size(search.rung) / step[rows]
         image = pyramid.octaves[octave]
-        figures[:, rows] = fit(image, search.outlines, which[rows], some, reach, signed)
+        figures[:, rows] = fit(image, which[rows], some, reach, signed)
         centre[rows], turn[rows] = factor * some.centre, factor * some.turn
     odds = log_odds(Agreement(*figures))
     return posed._replace(centre=centre, turn=turn / unit), odds
 
 
-def _as_found(detector: Detector, posed: Posed, odds: NDArray[np.float64], forest: Forest) -> Found:
+def _as_found(
+    detector: Detector, posed: Posed, odds: NDArray[np.float64], parses: Callable[[Whole], Forest]
+) -> Found:
     ranges, angle = detector.ranges, degrees_of(posed.turn)
     sides = posed.sides * np.abs(posed.turn)[:, None]
     shapes = [detector.classes[each] for each in posed.label.tolist()]
@@ -158,7 +189,7 @@ def _as_found(detector: Detector, posed: Posed, odds: NDArray[np.float64], fores
     beyond = np.abs(size - size.clip(*np.log(ends).T)), np.radians(np.abs(angle) - ranges.rotate)
     odds = odds - BEYOND @ (np.array(beyond) / LEEWAY - 1).clip(0) ** 2
     kept, numbers = np.unique(posed.root, return_inverse=True)
-    forest = forest.only(kept)
+    forest = parses(kept)
     roots = [(forest, root) for root in numbers.tolist()]
     angle = angle if ranges.rotate else np.zeros(len(odds))
     return Found(boxes_about(posed.centre, sides), posed.label, odds, angle, posed.mirrored, roots)

@@ -15,7 +15,7 @@ from partwise._inference.outlines import Outlines
 from partwise._inference.parses import Forest, frame_of
 from partwise._inference.proposals import resting_places
 from partwise._inference.righting import Righting
-from partwise._inference.shortlist import Weights, shortlist
+from partwise._inference.shortlist import Shortlist, Weights, shortlist
 from partwise._inference.sparse import sparse_top_down
 from partwise._inference.tiles import Search, Tile
 from partwise._inference.top_down import Nodes, Whole
@@ -26,6 +26,8 @@ from partwise._model.rungs import cell_size
 
 # How firmly a parse keeps its variant's angle and scale, as a leaf's squared distance in cells.
 INERTIA = 4.0
+# That of a leaf on blank paper, which has no place of its own.
+LEAST_WEIGHT = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Posed(NamedTuple):
     turn: NDArray[np.complex128]
     mirrored: NDArray[np.bool_]
 
-    def only(self, rows: NDArray[np.bool_]) -> "Posed":
+    def only(self, rows: NDArray[np.bool_] | Whole) -> "Posed":
         return Posed._make(each[rows] for each in self)
 
     @property
@@ -74,12 +76,20 @@ def propose_poses(
     labels = objects.label[plan.parts[-1]]
     listed = shortlist(search.weights, cells, best, labels, tile.core, search.contenders)
     levels = sparse_top_down(plan, lower, upper, listed.plane, listed.place)
+    posed = poses_of(objects, tile, listed, _similarity(search, levels))
+    return posed, Forest(plan.parts, frame_of(tile.window), pyramid.shape, levels)
 
-    number, cell = plan.parts[-1][listed.plane], cell_size(search.rung)
+
+def poses_of(
+    objects: Objects, tile: Tile, listed: Shortlist, similarity: NDArray[np.complex128]
+) -> Posed:
+    search = tile.search
+    assert isinstance(search, PosedSearch)
+    number, cell = search.plan.parts[-1][listed.plane], cell_size(search.rung)
     centre = listed.place * STEP + listed.shift + 0.5 + objects.centre[number] + tile.window[1:3]
     zoom = 2 ** (objects.zoom[number] / ZOOMS)
-    turn = zoom * np.exp(-2j * np.pi * objects.turn[number] / TURNS) * _similarity(search, levels)
-    posed = Posed(
+    turn = zoom * np.exp(-2j * np.pi * objects.turn[number] / TURNS) * similarity
+    return Posed(
         root=np.arange(len(number)),
         label=objects.label[number],
         outline=search.outline[listed.plane],
@@ -89,15 +99,13 @@ def propose_poses(
         turn=cell * turn,
         mirrored=objects.mirrored[number],
     )
-    return posed, Forest(plan.parts, frame_of(tile.window), pyramid.shape, levels)
 
 
 def _similarity(search: PosedSearch, levels: list[Nodes]) -> NDArray[np.complex128]:
     """The turn and scale that best take each variant's leaves from rest to where they are."""
     leaves, (root, rest) = levels[0], resting_places(search.plan, levels)
     starts = np.searchsorted(root, np.arange(len(levels[-1].plane)))
-    # Blank paper has no place of its own.
-    weight = (leaves.visible * (leaves.evidence - search.blank[leaves.plane])).clip(1e-3)
+    weight = (leaves.visible * (leaves.evidence - search.blank[leaves.plane])).clip(LEAST_WEIGHT)
 
     def mean(values: NDArray[Any]) -> NDArray[Any]:
         return np.add.reduceat(weight * values, starts) / np.add.reduceat(weight, starts)

@@ -4,6 +4,7 @@ The pieces of the image are laid side by side in a mosaic, at the class's usual 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from partwise._boxes import boxes_about, centres_of
 from partwise._evidence.leaves import Filters
-from partwise._evidence.pyramid import Pyramid, octave_of
+from partwise._evidence.pyramid import Grey, Pyramid, octave_of
 from partwise._evidence.warps import as_grey, degrees_of, warped
 from partwise._inference.fitting import Poses
 from partwise._inference.found import Found, joined
@@ -51,11 +52,13 @@ def make_righting(detector: Detector, label: int) -> Righting:
     return Righting(search, (height, width), cells * cell_size(rung))
 
 
+# What the trained objects find in the mosaic of some steps, with so many pieces across.
+MosaicSearch = Callable[[Righting, Poses, int], Found]
+
+
 def righted(
-    detector: Detector,
-    filters: Filters,
-    least_odds: float,
-    pyramid: Pyramid,
+    search: MosaicSearch,
+    shape: tuple[int, ...],
     righting: Righting,
     poses: Poses,
     sizes: NDArray[np.float64],
@@ -66,28 +69,39 @@ def righted(
         Poses._make(each[first : first + PIECES] for each in steps)
         for first in range(0, len(sizes), PIECES)
     )
-    return joined(_search(detector, filters, least_odds, pyramid, righting, each) for each in lots)
+    return joined(_search(search, shape, righting, each) for each in lots)
 
 
-def _search(
+def mosaic(pyramid: Pyramid, steps: Poses, piece: tuple[int, int], across: int) -> Grey:
+    """A piece for each pose, in reading order. Spare places are black."""
+    pieces = np.zeros((math.ceil(len(steps.turn) / across) * across, *piece), np.uint8)
+    for n, (centre, step, mirrored) in enumerate(zip(*steps, strict=True)):
+        pieces[n] = as_grey(warped(pyramid, centre, step, piece, mirrored))
+    return pieces.reshape(-1, across, *piece).swapaxes(1, 2).reshape(-1, across * piece[1])
+
+
+def search_mosaic(
     detector: Detector,
     filters: Filters,
     least_odds: float,
     pyramid: Pyramid,
     righting: Righting,
     steps: Poses,
+    across: int,
+) -> Found:
+    pieces = Pyramid(mosaic(pyramid, steps, righting.piece, across), righting.search.rung)
+    return joined(
+        search_upright(detector, filters, least_odds, pieces, tile)
+        for tile in tiles(pieces, righting.search)
+    )
+
+
+def _search(
+    search: MosaicSearch, shape: tuple[int, ...], righting: Righting, steps: Poses
 ) -> Found:
     (height, width), count = righting.piece, len(steps.turn)
     across = math.ceil(math.sqrt(count * height / width))
-    pieces = np.zeros((math.ceil(count / across) * across, height, width), np.uint8)
-    for n, (centre, step, mirrored) in enumerate(zip(*steps, strict=True)):
-        pieces[n] = as_grey(warped(pyramid, centre, step, righting.piece, mirrored))
-    rows = pieces.reshape(-1, across, height, width).swapaxes(1, 2)
-    mosaic = Pyramid(rows.reshape(-1, across * width), righting.search.rung)
-    found = joined(
-        search_upright(detector, filters, least_odds, mosaic, tile)
-        for tile in tiles(mosaic, righting.search)
-    )
+    found = search(righting, steps, across)
 
     centre = centres_of(found.xyxy)
     row, column = (centre.imag // height).astype(int), (centre.real // width).astype(int)
@@ -106,5 +120,5 @@ def _search(
         xs, ys = forest.frame - np.outer((middle[n].real, middle[n].imag), (0, 0, 1))
         frame = xs * right[n] + ys * down[n] + (0, 0, origin[n])
         frame = np.array([frame.real, frame.imag])
-        roots.append((replace(forest, frame=frame, image_shape=pyramid.shape), root))
+        roots.append((replace(forest, frame=frame, image_shape=shape), root))
     return Found(xyxy, found.label, found.odds, degrees_of(step), mirrored, roots)

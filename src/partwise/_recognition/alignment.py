@@ -27,6 +27,8 @@ STIFFNESS = 7e-5
 BENDING = 4.5
 # Added under the square root, so that faint gradients say little.
 FAINT = 0.05
+# A gradient counts in the directions within this many of its own.
+NEAR = 1.2
 
 _f = np.float32
 
@@ -126,7 +128,7 @@ def _bent(glyph: Floats, cosines: Floats, bend: Floats) -> Floats:
 def _binned(rig: Rig, levels: Floats) -> Floats:
     """Each gradient's strength in the directions near its own, as (y, direction and x)."""
     out, line = np.empty((SIDE, DIRECTIONS * SIDE), _f), np.empty((3, SIDE), _f)
-    least, signed = _f(np.cos(1.2 * 2 * np.pi / DIRECTIONS)), rig.signed
+    least, signed = _f(np.cos(NEAR * 2 * np.pi / DIRECTIONS)), rig.signed
     for y in range(SIDE):
         for x in range(SIDE):
             dy, dx = (

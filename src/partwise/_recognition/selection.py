@@ -6,6 +6,7 @@ same leaves. A batch of glyphs is laid in a column, and one bottom-up pass serve
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,18 +51,29 @@ class Selector:
         hierarchy, centres, _ = compose(profiles, STRIDES, LOSS)
         levels = zip(hierarchy.levels, SPREADS, strict=True)
         stiff = tuple(replace(level, spread=np.full_like(level.spread, s)) for level, s in levels)
-        self._plan = make_plan(replace(hierarchy, levels=stiff), range(len(labels)))
+        self.plan = make_plan(replace(hierarchy, levels=stiff), range(len(labels)))
         self._labels = np.array(labels)
         # Each glyph has a square of its own, too large for any part to reach a neighbour's.
-        self._root = self._plan.margin + SEEN
-        self._pitch = LANES * -(-int(2 * self._root.max() + 1) // LANES)
+        self._root = self.plan.margin + SEEN
+        self.pitch = LANES * -(-int(2 * self._root.max() + 1) // LANES)
         middle = self._root + centres[0] + 0.5
         self._corner = np.rint(middle * CELL - SIDE / 2).astype(int)
 
     def evidence(self, glyphs: Sequence[Grey]) -> NDArray[np.float64]:
         """The nats of each class's best object, as (glyphs, classes)."""
-        maps = bottom_up(self._plan, self._leaves(glyphs))[-1]
-        at_roots = maps[:, self._root[0] :: self._pitch, self._root[1]]
+        return self.by_class(self.at_roots(bottom_up(self.plan, self._leaves(glyphs))[-1]))
+
+    def column(self, glyphs: Sequence[Grey]) -> tuple[Grey, Window]:
+        """The glyphs as one image, and the window over it."""
+        pads = np.column_stack([self._corner, self.pitch * CELL - SIDE - self._corner])
+        column = np.pad(np.array(glyphs), [(0, 0), *pads], "edge").reshape(-1, self.pitch * CELL)
+        return column, Window(RUNG, 0, 0, len(glyphs) * self.pitch, self.pitch)
+
+    def at_roots(self, maps: Any) -> Any:
+        """From the objects' maps of a column, on any device, to (objects, glyphs)."""
+        return maps[:, int(self._root[0]) :: self.pitch, int(self._root[1])]
+
+    def by_class(self, at_roots: NDArray[np.integer]) -> NDArray[np.float64]:
         firsts = np.flatnonzero(np.diff(self._labels, prepend=-1))
         return np.maximum.reduceat(at_roots, firsts).T / UNITS_PER_NAT
 
@@ -69,12 +81,12 @@ class Selector:
         self, glyph: Grey, label: int, frame: NDArray[np.float64], shape: tuple[int, ...]
     ) -> Forest:
         """The best parse as one class, in the image that `frame` maps the glyph to."""
-        evidence = bottom_up(self._plan, self._leaves([glyph]))
+        evidence = bottom_up(self.plan, self._leaves([glyph]))
         objects = np.flatnonzero(self._labels == label)
         best = objects[evidence[-1][objects, *self._root].argmax()]
-        levels = top_down(self._plan, evidence, np.array([best]), self._root[None])
+        levels = top_down(self.plan, evidence, np.array([best]), self._root[None])
         to_glyph = np.vstack([np.column_stack([CELL * np.eye(2), -self._corner]), (0, 0, 1)])
-        return Forest(self._plan.parts, frame @ to_glyph, shape, levels)
+        return Forest(self.plan.parts, frame @ to_glyph, shape, levels)
 
     def _profile(self, glyph: Grey) -> NDArray[np.float32]:
         span = (SITES - 1) * PITCH + 1
@@ -84,7 +96,5 @@ class Selector:
         return leaves[::PITCH, ::PITCH].astype(np.float32)
 
     def _leaves(self, glyphs: Sequence[Grey]) -> NDArray[np.int8]:
-        pads = np.column_stack([self._corner, self._pitch * CELL - SIDE - self._corner])
-        column = np.pad(np.array(glyphs), [(0, 0), *pads], "edge").reshape(-1, self._pitch * CELL)
-        window = Window(RUNG, 0, 0, len(glyphs) * self._pitch, self._pitch)
+        column, window = self.column(glyphs)
         return planes(leaf_evidence(self._filters, Pyramid(column, RUNG), window))
