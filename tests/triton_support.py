@@ -78,6 +78,25 @@ def _set_mode(interpret: bool) -> None:
     os.environ["TRITON_INTERPRET"] = str(int(interpret))
     if interpret:
         _allow_loops_with_run_time_bounds()
+        _patch_the_language_once_a_launch()
+
+
+def _patch_the_language_once_a_launch() -> None:
+    """The interpreter does so at every call of a device function, which is most of its time."""
+    from triton.runtime import interpreter
+
+    patch, launch, scopes = interpreter._patch_lang, interpreter.GridExecutor.__call__, {}
+
+    def patch_once(function: Any) -> Any:
+        if function.__module__ not in scopes:
+            scopes[function.__module__] = patch(function)
+        return scopes[function.__module__]
+
+    def launch_afresh(*args: Any, **kwargs: Any) -> Any:
+        scopes.clear()
+        return launch(*args, **kwargs)
+
+    interpreter._patch_lang, interpreter.GridExecutor.__call__ = patch_once, launch_afresh
 
 
 def _allow_loops_with_run_time_bounds() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
-from partwise._gpu.devices import detect_on
+from partwise._gpu.devices import gpu_for
 from partwise._inference.found import unturned
 from partwise._io.images import ImageLike, read_image
 from partwise._io.model_file import Saved, read_model, write_model
@@ -35,7 +35,7 @@ from partwise._results import Classification, Detections, detections
 from partwise._threads import in_parallel
 
 # Images that go through one bottom-up pass together. More leave the cache.
-CLASSIFIED_TOGETHER = 16
+CLASSIFIED_TOGETHER, CLASSIFIED_ON_A_GPU = 16, 256
 MAX_SAMPLED_PIXELS, MAX_SAMPLED_OBJECTS = 50_000_000, 1000
 
 
@@ -133,8 +133,25 @@ class Model:
             PartwiseError: If the image cannot be read, an option is out of range, or the device
                 is not there.
         """
-        detect_on(device)
-        query = Query(
+        query = self._query(threshold, scales, rotate, mirror, exact, level, device)
+        return self._kind.detect(read_image(image).grey, query)
+
+    def _detect_all(self, images: Sequence[Grey], **options: Any) -> list[Detections]:
+        """`detect` for each. A GPU searches those of one size together."""
+        return self._kind.detect_all(images, self._query(**options))
+
+    def _query(
+        self,
+        threshold: float | None = None,
+        scales: tuple[float, float] | None = None,
+        rotate: float | None = None,
+        mirror: bool = False,
+        exact: bool = False,
+        level: int | None = None,
+        device: str = "cpu",
+    ) -> Query:
+        gpu_for(device)
+        return Query(
             threshold=checked_threshold(threshold),
             scales=None if scales is None else checked_scales(scales),
             rotate=None if rotate is None else checked_rotation(rotate),
@@ -143,29 +160,35 @@ class Model:
             level=self._level(level),
             device=device,
         )
-        return self._kind.detect(read_image(image).grey, query)
 
     @overload
-    def classify(self, image: ImageLike) -> Classification: ...
+    def classify(self, image: ImageLike, *, device: str = ...) -> Classification: ...
 
     @overload
-    def classify(self, image: list[Any] | tuple[Any, ...]) -> list[Classification]: ...
+    def classify(
+        self, image: list[Any] | tuple[Any, ...], *, device: str = ...
+    ) -> list[Classification]: ...
 
-    def classify(self, image: Any) -> Classification | list[Classification]:
+    def classify(self, image: Any, *, device: str = "cpu") -> Classification | list[Classification]:
         """Name the one object in an image, wherever it is and whatever its size.
 
         A list of images gives a list of results, and is faster than one call for each.
+        `device` is as for `detect`.
         """
+        gpu = gpu_for(device)
+        together = CLASSIFIED_ON_A_GPU if gpu else CLASSIFIED_TOGETHER
         if not isinstance(image, list | tuple):
-            return self._kind.classify([read_image(image).grey])[0]
+            return self._kind.classify([read_image(image).grey], device)[0]
 
         def batch(start: int) -> list[Classification]:
-            some = enumerate(image[start : start + CLASSIFIED_TOGETHER], start + 1)
-            return self._kind.classify([read_image(each, f"image {n}").grey for n, each in some])
+            some = enumerate(image[start : start + together], start + 1)
+            greys = [read_image(each, f"image {n}").grey for n, each in some]
+            return self._kind.classify(greys, device)
 
-        self._kind.classify([])  # what is built on first use is built once
-        starts = range(0, len(image), CLASSIFIED_TOGETHER)
-        return [result for results in in_parallel(batch, starts) for result in results]
+        self._kind.classify([], device)  # what is built on first use is built once
+        starts = range(0, len(image), together)
+        batches = map(batch, starts) if gpu else in_parallel(batch, starts)
+        return [result for results in batches for result in results]
 
     def evidence(self, image: ImageLike, part: str) -> NDArray[np.float32]:
         """The log-likelihood ratio, in nats, of a part or a class at each pixel of an image.

@@ -3,45 +3,75 @@
 The kernels are imported late: Triton may be missing, and a worker must first choose its mode.
 """
 
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import numpy as np
 import torch
 
-from partwise._inference.searches import all_searches
+from partwise import Model
 
 # The interpreter's time goes by the number of programs. The kernels' own tests keep their blocks.
 LARGE_BLOCKS = {
-    "pyramid.BLOCK": 8192,
-    "cells.GRADIENT_BLOCK": 8192,
-    "cells.CELL_BLOCK": 2048,
-    "patches.BLOCK": 1024,
+    "pyramid.BLOCK": 32768,
+    "cells.GRADIENT_BLOCK": 32768,
+    "cells.CELL_BLOCK": 8192,
+    "patches.BLOCK": 4096,
+    "edges.BLOCK": 32768,
+    "stamps.BLOCK": 4096,
+    "bottom_up.SPREAD_BLOCK": 8192,
+    "bottom_up.COMPOSE_BLOCK": 8192,
+    "top_down.BLOCK": 8192,
+    "verify.BINS": 64,
+    "index.ROOTS": 256,
+    "index.OBJECTS": 32,
+    "shortlist.LEADERS": 2048,
+    "shortlist.ROOTS": 128,
+    "poses.TREES": 64,
+    "poses.SLOTS": 256,
+    "fitting.FITS": 16,
+    "fitting.PLACES": 32768,
+    "warps.BLOCK": 32768,
 }
 
 
-def halve(device, image):
+@contextmanager
+def constants(values):
+    """Set some, as {"module.NAME": value}."""
+    with ExitStack() as stack:
+        for name, value in values.items():
+            stack.enter_context(mock.patch(f"partwise._gpu.{name}", value))
+        yield
+
+
+def as_cuda(device, limits=None):
+    """A context in which "cuda" means `device`."""
+    from partwise._gpu.machine import Gpu
+
+    blocks = LARGE_BLOCKS if device.type == "cpu" else {}
+    return constants(blocks | {"devices._current_gpu": lambda: Gpu(device)} | (limits or {}))
+
+
+def halve(device, images):
     from partwise._gpu.pyramid import halve
 
-    return halve(torch.tensor(image, device=device)).cpu().numpy()
+    return halve(torch.tensor(images, device=device)).cpu().numpy()
 
 
-def samples(device, image, window):
-    return _pyramid(device, image, window).samples(window).cpu().numpy()
+def samples(device, images, window):
+    return _pyramid(device, images, window).samples(window).cpu().numpy()
 
 
-def cells(device, image, window, signed):
+def cells(device, images, window, signed, quiet=0):
     from partwise._gpu.cells import cells
 
-    return cells(_pyramid(device, image, window), window, signed).cpu().numpy()
+    return cells(_pyramid(device, images, window), window, signed, quiet).cpu().numpy()
 
 
-def match(device, leaves, grid):
-    from partwise._gpu.cells import CELL_DEPTH
+def match(device, leaves, grids):
     from partwise._gpu.patches import match, prepare
 
-    padded = np.pad(grid, ((0, 0), (0, 0), (0, CELL_DEPTH - grid.shape[2]))).astype(np.float16)
-    return _arrays(match(prepare(leaves, device), torch.tensor(padded, device=device)))
+    return _arrays(match(prepare(leaves, device), torch.tensor(_padded(grids), device=device)))
 
 
 def bottom_up(device, plan, leaves):
@@ -51,12 +81,14 @@ def bottom_up(device, plan, leaves):
     return _arrays(bottom_up(stages_of(plan, device), torch.tensor(leaves, device=device)))
 
 
-def select(device, evidence, objects, core, room):
+def select(device, evidence, objects, core, room, images=1):
     """The (object, y, x, evidence) of the roots that found room, and the count of all."""
     from partwise._gpu.proposals import select, sought
 
     chosen = sought(objects, np.arange(len(objects)), device)
-    roots, count = _arrays(select(torch.tensor(evidence, device=device), chosen, core, room))
+    roots, count = _arrays(
+        select(torch.tensor(evidence, device=device), chosen, core, room, images)
+    )
     return roots[: count[0], 0, :4], count[0]
 
 
@@ -86,22 +118,133 @@ def verify(device, verifiers, objects, leaves, image, step, margin, forest):
     return verify(prepare(verifiers, device), chosen, sight, levels).cpu().numpy()
 
 
-def detect(device, detector, image, least_odds, limits=None):
-    """Boxes, labels, log odds and parses. `limits` sets constants, as {"module.NAME": value}."""
-    from partwise._gpu.detect import detect
+def gradient_bins(device, images, window):
+    from partwise._gpu.edges import gradient_bins
 
-    limits = (limits or {}) | (LARGE_BLOCKS if device.type == "cpu" else {})
-    with ExitStack() as stack:
-        for name, value in limits.items():
-            stack.enter_context(mock.patch(f"partwise._gpu.{name}", value))
-        found = detect(detector, device, all_searches(detector, None), image, least_odds)
-    return *found[:3], [forest.tree(root, "root") for forest, root in found.roots]
+    return gradient_bins(_pyramid(device, images, window), window).cpu().numpy()
 
 
-def _pyramid(device, image, window):
+def edge_evidence(device, edges, images, window):
+    from partwise._gpu.leaves import leaf_evidence, prepare
+
+    return _arrays(leaf_evidence(prepare(edges, device), _pyramid(device, images, window), window))
+
+
+def built_maps(device, leaves, image, window):
+    from partwise._gpu.fields import built_field
+
+    return built_field(leaves, image, device).maps(window).cpu().numpy()
+
+
+def leaders(device, plan, index, leaves, roots, most, exact, images=1, limits=None):
+    from partwise._gpu.index import leaders, prepare, ranking
+    from partwise._gpu.plan import stages_of
+
+    tables, maps = prepare(index, device), torch.tensor(leaves, device=device)
+    with constants(limits or {}):
+        _, evidence = ranking(stages_of(plan, device), tables, maps, exact)
+        return leaders(tables, evidence, roots, most, images).cpu().numpy()
+
+
+def shortlist(device, weights, grids, found, label, core, most):
+    """For each image."""
+    from partwise._gpu.shortlist import listed, prepare, shortlist
+
+    tensors = (torch.tensor(each, device=device) for each in (_padded(grids), found, label))
+    return [
+        listed(each, core) for each in shortlist(prepare(weights, device), *tensors, core, most)
+    ]
+
+
+def similarity(device, tips, blank):
+    from partwise._gpu.poses import similarity
+
+    return similarity(_nodes(device, tips), _nodes(device, blank)).cpu().numpy() @ (1, 1j)
+
+
+def fit(device, image, outlines, which, poses, reach, signed, limits=None):
+    """A row for each fit: its centre, its turn, and its agreement."""
+    from partwise._gpu.fitting import fit, prepare
+
+    tables, pixels = prepare(outlines, device), torch.tensor(image, device=device)
+    poses = poses._make(each.copy() for each in poses)
+    with constants(limits or {}):
+        agreement = fit(tables, pixels, which, poses, reach, signed)
+    return np.column_stack([*poses[:2], *agreement])
+
+
+def mosaic(device, image, coarsest, steps, piece, across):
+    from partwise._gpu.pyramid import Pyramid
+    from partwise._gpu.warps import mosaic
+
+    pyramid = Pyramid(torch.tensor(image[None], device=device), coarsest)
+    return mosaic(pyramid, steps, piece, across).cpu().numpy()
+
+
+def unlikeness(device, rig, glyphs, others):
+    from partwise._gpu.alignment import prepare, sketches, unlikeness
+
+    rig = prepare(rig, device)
+    glyphs, others = (torch.tensor(np.float64(each), device=device) for each in (glyphs, others))
+    return unlikeness(rig, glyphs, sketches(rig, glyphs), sketches(rig, others)).cpu().numpy()
+
+
+def selection(device, leaves, selector, glyphs):
+    from partwise._gpu.leaves import prepare
+    from partwise._gpu.recogniser import selection
+
+    with as_cuda(device, {"tiles.BATCH_BYTES": 2**19}):
+        return selection(selector, prepare(leaves, device), glyphs, device)
+
+
+def detect(device, data, images, limits=None, **options):
+    """`described` detections, for each image."""
+    with as_cuda(device, limits):
+        return list(map(described, Model(data)._detect_all(images, device="cuda", **options)))
+
+
+def described(found):
+    """What must be equal, and the numbers that must be near."""
+    numbers = np.column_stack([found.xyxy, found.angle, 100 * found.confidence])
+    return [(each.label, each.mirrored) for each in found], numbers, [each.parse for each in found]
+
+
+def classify(device, data, images, limits=None):
+    with as_cuda(device, limits):
+        results = Model(data).classify(images, device="cuda")
+    return [(each.label, each.confidence, each.parse) for each in results]
+
+
+def command(device, *arguments):
+    """The exit status of `partwise`."""
+    from partwise._cli.main import main
+
+    with as_cuda(device):
+        try:
+            main(list(map(str, arguments)))
+        except SystemExit as end:
+            return end.code
+
+
+def benchmark(device, data, image, limits=None):
+    """The results of one case, and the lines of the report."""
+    from benchmarks.gpu_detection import Case, run
+
+    lines = []
+    with as_cuda(device, limits):
+        return run([Case("tiny", Model(data), [image])], lines.append, seconds=0), lines
+
+
+def _pyramid(device, images, window):
     from partwise._gpu.pyramid import Pyramid
 
-    return Pyramid(torch.tensor(image, device=device), window.rung)
+    return Pyramid(torch.tensor(images, device=device), window.rung)
+
+
+def _padded(grids):
+    from partwise._gpu.cells import CELL_DEPTH
+
+    return np.pad(grids, [(0, 0)] * 3 + [(0, CELL_DEPTH - grids.shape[3])]).astype(np.float16)
 
 
 def _nodes(device, values):

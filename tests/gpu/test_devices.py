@@ -3,13 +3,16 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
 from partwise import Model, PartwiseError
-from tests.gpu.samples import small_detector
+from partwise._cli.main import main
+from tests.gpu import launches
+from tests.gpu.samples import saved, small_detector
 from tests.triton_support import needs_triton
 
 
@@ -31,9 +34,30 @@ def test_a_missing_library_names_the_extra(monkeypatch, missing):
 
 
 @needs_triton
-def test_no_gpu_is_an_error_and_not_a_fall_back(monkeypatch):
+@pytest.mark.parametrize("kind", ["learned", "built"])
+def test_no_gpu_is_an_error_and_not_a_fall_back(monkeypatch, kind):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(PartwiseError, match="needs an NVIDIA GPU"):
+    model, image = Model(saved(kind)), np.zeros((9, 9), np.uint8)
+    for call, given in ((model.detect, image), (model.classify, image), (model.classify, [])):
+        with pytest.raises(PartwiseError, match="needs an NVIDIA GPU"):
+            call(given, device="cuda")
+
+
+@needs_triton
+def test_classify_refuses_the_device_before_it_reads_anything(monkeypatch, capsys):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(SystemExit, match="1"):
+        main(["classify", "no model", "no image", "--device", "cuda"])
+    assert "needs an NVIDIA GPU" in capsys.readouterr().err
+
+
+@needs_triton
+def test_a_full_gpu_is_named(monkeypatch):
+    from partwise._gpu import machine
+
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "RTX 3050")
+    monkeypatch.setattr(machine, "detect", mock.Mock(side_effect=torch.OutOfMemoryError))
+    with launches.as_cuda(torch.device("cpu")), pytest.raises(PartwiseError, match="3050 has too"):
         detect("cuda")
 
 

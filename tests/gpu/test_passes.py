@@ -1,5 +1,7 @@
 """Bottom-up, selection and top-down, against the naive dynamic program."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -17,21 +19,27 @@ LATTICES = [
     [((1, 1), 1), ((2, 3), 0)],
     [((2, 1), 1), ((1, 2), 1), ((2, 2), 1)],
 ]
+# With seeds, for `case`. The last has a window that is too large to unroll.
+CASES = [*product(LATTICES, range(2)), *product(LATTICES[::2], (2, 3)), ([((1, 1), 4)], 1)]
 
 
 def case(lattices, seed):
-    """Leaves with an odd number of roots each way, of which the outermost touch the margin."""
+    """Leaves with an odd number of roots each way, of which the outermost touch the margin.
+
+    From seed 1 children may be hidden. From seed 2 there are alternatives and rigid links, and from
+    seed 3 leaves of 32 bits.
+    """
     rng = np.random.default_rng(seed)
-    hierarchy = random_hierarchy(rng, lattices, children=(1, 5), parts=3, misses=seed > 0)
+    hierarchy = random_hierarchy(rng, lattices, (1, 5), parts=3, misses=seed > 0, mixed=seed > 1)
     plan = make_plan(hierarchy, np.arange(hierarchy.sizes[-1]))
     step = plan.steps[-1]
     shape = (2 * -(-plan.margin // step) + (5, 7)) * step
     places = naive.places_within(plan.margin, step, shape)
-    return hierarchy, plan, random_maps(rng, hierarchy.leaves, shape), places
+    leaves = random_maps(rng, hierarchy.leaves, shape)
+    return hierarchy, plan, leaves * np.int32(999) if seed > 2 else leaves, places
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("lattices", LATTICES, ids=str)
+@pytest.mark.parametrize(("lattices", "seed"), CASES, ids=str)
 def test_bottom_up_is_exact_up_to_the_margin(run, lattices, seed):
     hierarchy, plan, leaves, places = case(lattices, seed)
     found, expected = run(launches.bottom_up, plan, leaves), naive.bottom_up(hierarchy, leaves)
@@ -47,13 +55,12 @@ def test_bottom_up_loses_nothing_between_blocks(run):
     np.testing.assert_array_equal(found[-1][:, y, x], expected[-1][:, y, x])
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("lattices", LATTICES, ids=str)
+@pytest.mark.parametrize(("lattices", "seed"), CASES, ids=str)
 def test_top_down_gives_the_best_parse_and_settles_ties(run, lattices, seed):
     hierarchy, plan, leaves, places = case(lattices, seed)
     evidence = naive.bottom_up(hierarchy, leaves)
     maps = [leaves] + [
-        np.nan_to_num(level[stage.parts]).astype(np.int16)
+        np.nan_to_num(level[stage.parts]).astype(np.promote_types(leaves.dtype, np.int16))
         for level, stage in zip(evidence[1:], plan.stages, strict=True)
     ]
     roots = [(i % hierarchy.sizes[-1], *place) for i, place in enumerate(places[::2])]
@@ -65,7 +72,9 @@ def test_top_down_gives_the_best_parse_and_settles_ties(run, lattices, seed):
             return Tree(index, tuple(place), score, (), visible)
         stage, below = plan.stages[height - 1], levels[height - 1]
         children = np.flatnonzero(below.parent == node)
-        assert below.link[children].tolist() == list(range(*stage.first[index : index + 2]))
+        option = np.searchsorted(stage.first, below.link[children[0]])
+        assert stage.mixture[index] <= option < stage.mixture[index + 1]
+        assert below.link[children].tolist() == list(range(*stage.first[option : option + 2]))
         grown = tuple(tree(height - 1, child) for child in children)
         return Tree(stage.parts[index], tuple(place), score, grown, visible)
 
@@ -83,6 +92,18 @@ def test_selection_equals_a_search_of_every_place(run, values, core):
     roots, count = run(launches.select, evidence, objects, core, 2000)
     assert count == len(expected)
     assert sorted(roots.tolist()) == sorted([o, y, x, evidence[o, y, x]] for o, y, x, _ in expected)
+
+
+def test_selection_keeps_to_each_images_core(run):
+    evidence = np.random.default_rng(0).integers(-9, 9, (2, 3 * 7, 9), np.int16)
+    objects, core = objects_of([0, 1], 0, 1), (2, 5, 1, 8)
+    cores = [(2 + above, 5 + above, 1, 8) for above in (0, 7, 14)]
+    numbers = objects.label, objects.floor, objects.gain
+    expected = [
+        [*root[:3]] for c in cores for root in naive_proposals.select(evidence, *numbers, c)
+    ]
+    roots, _ = run(launches.select, evidence, objects, core, 99, 3)
+    assert sorted(roots[:, :3].tolist()) == sorted(expected)
 
 
 def test_selection_counts_the_roots_that_find_no_room(run):

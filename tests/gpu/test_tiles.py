@@ -1,10 +1,14 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
+from partwise import Model
 from partwise._evidence.pyramid import Pyramid
 from partwise._gpu import tiles
 from partwise._inference.tiles import searches_for
-from tests.gpu.samples import small_detector
+from partwise._inference.tiles import tiles as cpu_tiles
+from tests.gpu.samples import saved, small_detector
 
 
 @pytest.mark.parametrize("budget", [1, 10**6, 10**9])
@@ -20,6 +24,27 @@ def test_cores_cover_each_root_once(monkeypatch, shape, budget):
         covered[y + top : y + bottom, x + left : x + right] += 1
     assert (covered == 1).all()
     assert budget < 10**9 or len(cut) == 1
+
+
+@pytest.mark.parametrize("budget", [1, 10**8, 10**9])
+def test_tiles_of_variants_are_made_of_the_cpus(monkeypatch, budget):
+    def starts(cut):
+        return {(window.top + 4 * core[0], window.left + 4 * core[2]) for _, window, core in cut}
+
+    monkeypatch.setattr(tiles, "BATCH_BYTES", budget)
+    (search,), pyramid = Model(saved("posed"))._kind._searches, Pyramid(np.zeros((3001, 3900)), 0)
+    cut, finer = list(tiles.tiles(pyramid, search, 128)), list(cpu_tiles(pyramid, search))
+    assert starts(cut) <= starts(finer) == set(product(*tiles.seams(pyramid, search)))
+    areas = [sum((c[1] - c[0]) * (c[3] - c[2]) for *_, c in each) for each in (cut, finer)]
+    assert areas[0] == areas[1]
+    assert (len(cut) == 1, len(cut) == len(finer)) == (budget == 10**9, budget == 1)
+
+
+def test_stacks_hold_images_of_one_shape_within_memory(monkeypatch):
+    shapes, searches = [(40, 50), (900, 900), (40, 50), (900, 900)], searches_for(small_detector())
+    assert list(tiles.stacks(shapes, searches, 64)) == [[0, 2], [1, 3]]
+    monkeypatch.setattr(tiles, "BATCH_BYTES", 10**6)
+    assert list(tiles.stacks(shapes, searches, 64)) == [[0, 2], [1], [3]]
 
 
 def test_batches_keep_every_tile_and_stay_within_memory(monkeypatch):

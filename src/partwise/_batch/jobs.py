@@ -4,6 +4,7 @@ import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,10 @@ from partwise._io.batches import Source
 from partwise._io.coco import Id
 from partwise._io.results import Record, naming, records
 from partwise._model.examples import Grey
+from partwise._results import Detections
 
-# `classify` holds up to this many images at once, and no more once they have this many pixels.
+# `classify`, and `detect` on a GPU, hold up to this many images at once, and no more once they have
+# this many pixels.
 HELD_IMAGES, HELD_PIXELS = 256, 50_000_000
 
 # A file's bytes, or why they could not be read.
@@ -33,6 +36,9 @@ class Outcome(NamedTuple):
     problem: str | None = None  # why the image was skipped, with its name
 
 
+Held = list[tuple[Task, Grey | Outcome]]
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     model: Model
@@ -40,6 +46,7 @@ class Job:
     dpi: float | None
     options: Mapping[str, Any] | None  # the keywords of `Model.detect`, or None to classify
     model_file: Path | None = None  # where the model is saved, if it is
+    classifying_on: str = "cpu"
 
     def model_bytes(self) -> bytes:
         if self.model_file is not None:
@@ -54,23 +61,39 @@ class Job:
 
         model = hashlib.sha256(self.model_bytes()).hexdigest()
         command = "classify" if self.options is None else "detect"
-        given = {f"--{name}": value for name, value in (self.options or {}).items()}
+        options = {"device": self.classifying_on} if self.options is None else self.options
+        given = {f"--{name}": value for name, value in options.items()}
         program = {"version of partwise": version("partwise"), "command": command}
         return program | {"model": model, "--dpi": self.dpi} | given
 
     def outcomes(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         """One for each task, in order."""
         if self.options is None:
-            return self._classified(tasks)
-        return map(self._detected, tasks)
+            return chain.from_iterable(map(self._named, self._lots(tasks)))
+        if self.options.get("device", "cpu") != "cpu":
+            return chain.from_iterable(map(self._detected_together, self._lots(tasks)))
+        return (self._detected(task, self._read(task)) for task in tasks)
 
-    def _detected(self, task: Task) -> Outcome:
-        if isinstance(grey := self._read(task), Outcome):
+    def _detected(self, task: Task, grey: Grey | Outcome) -> Outcome:
+        if isinstance(grey, Outcome):
             return grey
         try:
             found = self.model.detect(grey, **(self.options or {}))
         except MemoryError:
             return Outcome([], problem=f"cannot search {task.source.name}: out of memory")
+        return self._recorded(task, grey, found)
+
+    def _detected_together(self, held: Held) -> Iterator[Outcome]:
+        greys = [each for _, each in held if not isinstance(each, Outcome)]
+        try:
+            results = iter(self.model._detect_all(greys, **(self.options or {})))
+        except MemoryError:
+            yield from (self._detected(*each) for each in held)
+            return
+        for task, each in held:
+            yield each if isinstance(each, Outcome) else self._recorded(task, each, next(results))
+
+    def _recorded(self, task: Task, grey: Grey, found: Detections) -> Outcome:
         rows = records(task.source, found, self.category_ids)
         if not task.pictured:
             return Outcome(rows)
@@ -78,19 +101,20 @@ class Job:
 
         return Outcome(rows, exhibit(grey, found))
 
-    def _classified(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
-        held: list[tuple[Task, Grey | Outcome]] = []
+    def _lots(self, tasks: Iterable[Task]) -> Iterator[Held]:
+        held: Held = []
         pixels = 0
         for task in tasks:
             held.append((task, grey := self._read(task)))
             pixels += 0 if isinstance(grey, Outcome) else grey.size
             if len(held) == HELD_IMAGES or pixels > HELD_PIXELS:
-                yield from self._named(held)
+                yield held
                 held, pixels = [], 0
-        yield from self._named(held)
+        yield held
 
-    def _named(self, held: list[tuple[Task, Grey | Outcome]]) -> Iterator[Outcome]:
-        results = iter(self.model.classify([e for _, e in held if not isinstance(e, Outcome)]))
+    def _named(self, held: Held) -> Iterator[Outcome]:
+        greys = [each for _, each in held if not isinstance(each, Outcome)]
+        results = iter(self.model.classify(greys, device=self.classifying_on))
         for task, each in held:
             if isinstance(each, Outcome):
                 yield each

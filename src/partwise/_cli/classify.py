@@ -20,9 +20,11 @@ def classify(
     dpi: options.Dpi = None,
     resume: options.Resume = False,
     threads: options.Threads = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Name the one object in each image."""
     options.use_threads(threads)
+    options.check_device(device)
     model = partwise.load(model_file)
     with Search(inputs, output, [model_file], dpi=dpi, resume=resume) as search:
-        search.classify(model, model_file)
+        search.classify(model, model_file, device)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import partwise
 from partwise._errors import PartwiseError
-from partwise._gpu.devices import detect_on
+from partwise._gpu.devices import gpu_for
 from partwise._io.files import check_writable
 from partwise._options import checked_rotation, checked_scales
 from partwise.compose import Edges, learn_edges
@@ -75,7 +75,7 @@ Threads = Annotated[
 ]
 Device = Annotated[
     str,
-    Option("--device", metavar="cpu|cuda", help="Where to detect; cuda needs the 'gpu' extra."),
+    Option("--device", metavar="cpu|cuda", help="Where to compute; cuda needs the 'gpu' extra."),
 ]
 Dpi = Annotated[
     float | None,
@@ -125,7 +125,7 @@ def parsed_size(text: str) -> tuple[int, int]:
 
 def check_device(device: str) -> None:
     """Fail now, rather than after learning."""
-    detect_on(device)
+    gpu_for(device)
 
 
 def check_report(path: Path | None, inputs: Iterable[Path]) -> None:

@@ -91,10 +91,9 @@ class Search:
             write_report(self._report, results, labels, keywords["threshold"], self._problems)
         self._sum_up(f"{terminal.counted(self._found, 'detection')} in {{}}")
 
-    def classify(self, model: Model, file: Path) -> None:
-        self._run(
-            Job(model, self._batch.category_ids(model.labels), self._dpi, None, file), NAMING_FIELDS
-        )
+    def classify(self, model: Model, file: Path, device: str) -> None:
+        ids = self._batch.category_ids(model.labels)
+        self._run(Job(model, ids, self._dpi, None, file, device), NAMING_FIELDS)
         self._sum_up("{} classified")
 
     def _run(self, job: Job, fields: Sequence[str]) -> Mapping[int, int]:

@@ -23,10 +23,11 @@ CELL_DEPTH = max(16, triton.next_power_of_2(ORIENTATIONS))
 GRADIENT_BLOCK, CELL_BLOCK = 1024, 128
 
 
-def cells(pyramid: Pyramid, window: Window, signed: bool) -> Tensor:
-    """The window's cells, as (height, width, CELL_DEPTH). All is blank outside the image.
+def cells(pyramid: Pyramid, window: Window, signed: bool, quiet: int = 0) -> Tensor:
+    """The window's cells, as (images, height, width, CELL_DEPTH). All is blank outside the image.
 
-    They are whole numbers up to CELL_UNIT * (2 * NORMALISING_RADIUS + 1), held in float16.
+    So is a cell in which no orientation reaches `quiet`.
+    Cells are whole numbers up to CELL_UNIT * (2 * NORMALISING_RADIUS + 1), held in float16.
     """
     pooled = window.grown(NORMALISING_RADIUS)
     sampled = pooled.grown(1)
@@ -35,26 +36,27 @@ def cells(pyramid: Pyramid, window: Window, signed: bool) -> Tensor:
     bottom, right = (math.ceil(length / step) for length in pyramid.shape)
     inside = (-top, bottom - top, -left, right - left)
 
-    samples = pyramid.samples(sampled)
+    samples, count = pyramid.samples(sampled), pyramid.count
     shape = (2 * pooled.height + 2, 2 * pooled.width + 2)
-    strength, angle = samples.new_empty(shape), samples.new_empty(shape)
+    strength, angle = samples.new_empty((count, *shape)), samples.new_empty((count, *shape))
     quarter = ORIENTATIONS * (1 if signed else 2) / 4
-    _gradients[(triton.cdiv(strength.numel(), GRADIENT_BLOCK),)](
+    _gradients[(triton.cdiv(math.prod(shape), GRADIENT_BLOCK), count)](
         *(samples, strength, angle, *shape, *inside, quarter, GRAIN, GRADIENT_BLOCK),
         enable_fp_fusion=False,
     )
 
     shape = (pooled.height, pooled.width)
-    histograms, energy = samples.new_empty((*shape, CELL_DEPTH)), samples.new_empty(shape)
-    _pool[(triton.cdiv(energy.numel(), CELL_BLOCK),)](
+    histograms = samples.new_empty((count, *shape, CELL_DEPTH))
+    energy = samples.new_empty((count, *shape))
+    _pool[(triton.cdiv(math.prod(shape), CELL_BLOCK), count)](
         *(strength, angle, histograms, energy, *shape, ORIENTATIONS, CELL_DEPTH, CELL_BLOCK),
         enable_fp_fusion=False,
     )
 
     shape = (window.height, window.width)
-    out = samples.new_empty((*shape, CELL_DEPTH), dtype=torch.float16)
-    _normalise[(triton.cdiv(math.prod(shape), CELL_BLOCK),)](
-        *(histograms, energy, out, *shape, NORMALISING_RADIUS, FAINT, CELL_UNIT),
+    out = samples.new_empty((count, *shape, CELL_DEPTH), dtype=torch.float16)
+    _normalise[(triton.cdiv(math.prod(shape), CELL_BLOCK), count)](
+        *(histograms, energy, out, *shape, quiet, NORMALISING_RADIUS, FAINT, CELL_UNIT),
         *(CELL_DEPTH, CELL_BLOCK),
         enable_fp_fusion=False,
     )
@@ -78,7 +80,9 @@ def _gradients(
 ):
     """The gradient amid each 2 x 2 samples but the first. Beyond the bounds it has no strength."""
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    live = i < height * width
+    live, number = i < height * width, tl.program_id(1).to(tl.int64)
+    samples += number * (height + 2) * (width + 2)
+    strength, angle = strength + number * height * width, angle + number * height * width
     y, x, pitch = i // width + 1, i % width + 1, width + 2
     at = samples + y * pitch + x
     falling = tl.load(at + pitch + 1, live, 0.0) - tl.load(at, live, 0.0)
@@ -110,7 +114,8 @@ def _pool(
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)[:, None]
     live, pitch = i < height * width, 2 * width + 2
     orientation = tl.arange(0, DEPTH)[None, :]
-    corner = 2 * (i // width * pitch + i % width)
+    number = tl.program_id(1).to(tl.int64)
+    corner = number * (2 * height + 2) * pitch + 2 * (i // width * pitch + i % width)
     histogram, mass = tl.zeros((BLOCK, DEPTH), tl.float32), tl.zeros((BLOCK, 1), tl.float32)
     for dy in range(4):
         line, sums = tl.zeros((BLOCK, DEPTH), tl.float32), tl.zeros((BLOCK, 1), tl.float32)
@@ -125,8 +130,9 @@ def _pool(
             sums += share * total
         histogram += _share(dy) * line
         mass += _share(dy) * sums
-    tl.store(histograms + i * DEPTH + orientation, histogram, live)
-    tl.store(energy + i, mass, live)
+    place = number * height * width + i
+    tl.store(histograms + place * DEPTH + orientation, histogram, live)
+    tl.store(energy + place, mass, live)
 
 
 @triton.jit
@@ -141,6 +147,7 @@ def _normalise(
     out,
     height,
     width,
+    QUIET: tl.constexpr,
     RADIUS: tl.constexpr,
     FAINT: tl.constexpr,
     UNIT: tl.constexpr,
@@ -151,7 +158,8 @@ def _normalise(
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)[:, None]
     live, pitch = i < height * width, width + 2 * RADIUS
     orientation = tl.arange(0, DEPTH)[None, :]
-    corner = i // width * pitch + i % width
+    number = tl.program_id(1).to(tl.int64)
+    corner = number * (height + 2 * RADIUS) * pitch + (i // width * pitch + i % width)
     mean = tl.full((BLOCK, 1), FAINT, tl.float32)
     for dx in tl.static_range(SIDE):
         column = tl.zeros((BLOCK, 1), tl.float32)
@@ -162,4 +170,6 @@ def _normalise(
     middle = corner + RADIUS * pitch + RADIUS
     histogram = tl.load(histograms + middle * DEPTH + orientation, live, 0.0)
     cell = (tl.sqrt_rn(histogram * gain) + 0.5).to(tl.int32)
-    tl.store(out + i * DEPTH + orientation, cell.to(tl.float16), live)
+    if QUIET:
+        cell = tl.where(tl.max(cell, axis=1)[:, None] >= QUIET, cell, 0)
+    tl.store(out + (number * height * width + i) * DEPTH + orientation, cell.to(tl.float16), live)

@@ -1,22 +1,24 @@
 """The choice between the CPU's kernels and the GPU's."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from partwise._errors import PartwiseError
-from partwise._inference.detect import detect
-from partwise._inference.found import Found
+
+if TYPE_CHECKING:
+    from partwise._gpu.machine import Gpu
 
 # The oldest GPUs that Triton supports.
 LEAST_CAPABILITY = (8, 0)
 
 
-def detect_on(device: Any) -> Callable[..., Found]:
-    """`_inference.detect.detect`, or its twin. There is no fall-back from one to the other."""
+def gpu_for(device: Any) -> "Gpu | None":
+    """None for the CPU. There is no fall-back from one to the other."""
     if not isinstance(device, str) or device not in ("cpu", "cuda"):
         raise PartwiseError(f"the device must be 'cpu' or 'cuda', not {device!r}")
-    if device == "cpu":
-        return detect
+    return None if device == "cpu" else _current_gpu()
+
+
+def _current_gpu() -> "Gpu":
     try:
         import torch
         import triton  # noqa: F401
@@ -32,6 +34,6 @@ def detect_on(device: Any) -> Callable[..., Found]:
         least, name = "{}.{}".format(*LEAST_CAPABILITY), torch.cuda.get_device_name()
         raise PartwiseError(f"device 'cuda' needs compute capability {least}, which {name} lacks")
 
-    from partwise._gpu.detect import detect_on_cuda
+    from partwise._gpu.machine import Gpu
 
-    return detect_on_cuda
+    return Gpu(torch.device("cuda", torch.cuda.current_device()))

@@ -36,6 +36,7 @@ class Filters(NamedTuple):
     whitening: Tensor  # (2, PATCH_CELLS ** 2, CELL_DEPTH, depth)
     centre: Tensor  # (depth,)
     filters: Tensor  # (2, depth, leaves)
+    signed: bool
     softening: float
     chance: int
 
@@ -49,19 +50,24 @@ def prepare(leaves: Leaves, device: torch.device) -> Filters:
         _bytes(whitening, device),
         upload(np.pad(leaves.centre, padding), np.int32, device),
         _bytes(np.pad(leaves.filters, (padding, (0, 0))), device),
+        leaves.signed,
         float(leaves.softening),
         leaves.chance,
     )
 
 
 def match(filters: Filters, grid: Tensor) -> tuple[Tensor, Tensor]:
-    """The evidence of each whole patch of cells, as (y, x, leaves) and as (leaves, y, x)."""
-    height, width = (length - PATCH_CELLS + 1 for length in grid.shape[:2])
+    """The evidence of each whole patch of cells, as (y, x, leaves) and as (leaves, y, x).
+
+    The maps of the images lie one below another.
+    """
+    rows, width = (length - PATCH_CELLS + 1 for length in grid.shape[1:3])
+    height = len(grid) * rows
     _, depth, leaves = filters.filters.shape
     by_place = grid.new_empty((height, width, leaves), dtype=torch.int8)
     by_leaf = by_place.new_empty((leaves, height, width))
     _match[(triton.cdiv(height * width, BLOCK),)](
-        *(grid, filters[:3], by_place, by_leaf, height * width, width),
+        *(grid, filters[:3], by_place, by_leaf, height * width, rows, width),
         *(filters.softening**2, FULL_EVIDENCE / UNIT_LENGTH, 128.5 - filters.chance),
         *(PATCH_CELLS, CELL_DEPTH, depth, WHITENED_SHIFT, leaves, LEAF_BLOCK, BLOCK),
         num_warps=WARPS,
@@ -75,13 +81,14 @@ def _bytes(values: NDArray[np.int16], device: torch.device) -> Tensor:
     return upload(np.stack([values >> 8, values & 255]), np.float16, device)
 
 
-@triton.jit(do_not_specialize=["width"])
+@triton.jit(do_not_specialize=["rows", "width"])
 def _match(
     grid,
     tables,
     by_place,
     by_leaf,
     area,
+    rows,
     width,
     softening,
     scale,
@@ -99,7 +106,8 @@ def _match(
     live, pitch = place < area, width + SIDE - 1
     orientation, component = tl.arange(0, CELL_DEPTH), tl.arange(0, DEPTH)
 
-    grid += (place // width * pitch + place % width) * CELL_DEPTH + orientation[None, :]
+    y = place // width + place // width // rows * (SIDE - 1)
+    grid += (y * pitch + place % width) * CELL_DEPTH + orientation[None, :]
     whitening += orientation[:, None] * DEPTH + component[None, :]
     high, low = tl.zeros((BLOCK, DEPTH), tl.float32), tl.zeros((BLOCK, DEPTH), tl.float32)
     for k in tl.static_range(SIDE * SIDE):

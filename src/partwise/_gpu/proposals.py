@@ -2,6 +2,7 @@
 
 # mypy: disable-error-code="no-untyped-def"
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,9 @@ class Sought(NamedTuple):
     """The `Objects` of a plan's top level, in the order of their maps."""
 
     first: Tensor  # (classes + 1,) the objects of each class that has any
-    label: Tensor
     floor: Tensor
     gain: Tensor
+    label: Tensor
     centre: Tensor
     sides: Tensor
 
@@ -33,18 +34,21 @@ def sought(objects: Objects, chosen: NDArray[np.int64], device: torch.device) ->
     label = objects.label[chosen]
     first = np.flatnonzero(np.diff(label, prepend=-1, append=-1))
     numbers = objects.floor, objects.gain, objects.centre, objects.sides
-    return Sought(
-        upload(first, np.int32, device),
-        upload(label, np.int32, device),
-        *(upload(each[chosen], np.float32, device) for each in numbers),
-    )
+    floor, gain, centre, sides = (upload(each[chosen], np.float32, device) for each in numbers)
+    first, label = (upload(each, np.int32, device) for each in (first, label))
+    return Sought(first, floor, gain, label, centre, sides)
 
 
 def select(
-    evidence: Tensor, objects: Sought, core: tuple[int, int, int, int], room: int
+    evidence: Tensor,
+    objects: Sequence[Tensor],
+    core: tuple[int, int, int, int],
+    room: int,
+    images: int = 1,
 ) -> tuple[Tensor, Tensor]:
     """Roots in `core` where a class's best object beats the background, and its neighbours.
 
+    `objects` is a `Sought`, or its first three. The maps of the `images` lie one below another.
     Gives `room` nodes and the number of roots. They fill the first nodes, in no fixed order, and
     those that find no room are only counted.
     """
@@ -54,15 +58,15 @@ def select(
     count = roots.new_zeros(1)
     # A class's programs are adjacent, so its roots are too, and share its weights in the cache.
     blocks = triton.cdiv((bottom - top) * (right - left), BLOCK)
-    _select[((len(objects.first) - 1) * blocks,)](
-        *(evidence, objects.first, objects.floor, objects.gain, roots, count, room),
-        *(height * width, width, *core, BLOCK),
+    _select[((len(objects[0]) - 1) * blocks, images)](
+        *(evidence, *objects[:3], roots, count, room),
+        *(height * width, height // images, width, *core, BLOCK),
         enable_fp_fusion=False,
     )
     return roots, count
 
 
-@triton.jit(do_not_specialize=["room", "area", "width", "top", "bottom", "left", "right"])
+@triton.jit(do_not_specialize=["room", "area", "rows", "width", "top", "bottom", "left", "right"])
 def _select(
     evidence,
     first,
@@ -72,6 +76,7 @@ def _select(
     count,
     room,
     area,
+    rows,
     width,
     top,
     bottom,
@@ -83,12 +88,14 @@ def _select(
     group = tl.program_id(0) // blocks
     i = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)
     y, x = top + i // (right - left), left + i % (right - left)
+    live = y < bottom
+    y += tl.program_id(1) * rows
     here = evidence + (y * width + x)
     begin, end = tl.load(first + group), tl.load(first + group + 1)
 
     best, which = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK,), tl.int32)
     for o in range(begin, end):
-        strength = _strength(here, y < bottom, o, floor, gain, area)
+        strength = _strength(here, live, o, floor, gain, area)
         which = tl.where(strength > best, o, which)
         best = tl.maximum(best, strength)
 

@@ -1,4 +1,4 @@
-"""Any window of an image at any rung, two samples to a cell."""
+"""Any window of a stack of images at any rung, two samples to a cell."""
 
 # mypy: disable-error-code="no-untyped-def"
 
@@ -19,34 +19,39 @@ BLOCK = 1024
 
 
 class Pyramid(pyramid.Pyramid):
-    """An image of uint8 and its repeated halvings, as far as `coarsest` rung needs them."""
+    """A stack of uint8 images and their repeated halvings, as far as `coarsest` rung needs them."""
 
-    def __init__(self, image: Tensor, coarsest: int) -> None:
-        self.shape = tuple(image.shape)
-        self.octaves: list[Tensor] = [image]  # type: ignore[assignment]
+    def __init__(self, images: Tensor, coarsest: int) -> None:
+        self.count, self.shape, self.device = len(images), tuple(images.shape[1:]), images.device
+        self.octaves: list[Tensor] = [images]  # type: ignore[assignment]
         for _ in range(octave_of(coarsest)):
             self.octaves.append(halve(self.octaves[-1]))
 
+    def only(self, image: int) -> "Pyramid":
+        one = Pyramid(self.octaves[0][image : image + 1], 0)
+        one.octaves = [each[image : image + 1] for each in self.octaves]
+        return one
+
     def samples(self, window: Window) -> Tensor:  # type: ignore[override]
-        """The window's grey levels, as (2 * height, 2 * width); the border's go on outside."""
+        """The window's grey levels, as (images, 2 * height, 2 * width)."""
         octave = octave_of(window.rung)
         source = self.octaves[octave]
         step = cell_size(window.rung - 2 * octave) / 2
         height, width = 2 * window.height, 2 * window.width
-        rows = _uploaded_taps(2 * window.top, height, step, source.shape[0], source.device)
-        columns = _uploaded_taps(2 * window.left, width, step, source.shape[1], source.device)
-        out = source.new_empty((height, width), dtype=torch.float32)
-        _resample[(triton.cdiv(height * width, BLOCK),)](
-            *(source, *rows, *columns, out, source.shape[1], height, width, TAPS, BLOCK),
+        rows = _uploaded_taps(2 * window.top, height, step, source.shape[1], self.device)
+        columns = _uploaded_taps(2 * window.left, width, step, source.shape[2], self.device)
+        out = source.new_empty((self.count, height, width), dtype=torch.float32)
+        _resample[(triton.cdiv(height * width, BLOCK), self.count)](
+            *(source, *rows, *columns, out, *source.shape[1:], height, width, TAPS, BLOCK),
             enable_fp_fusion=False,
         )
         return out
 
 
-def halve(image: Tensor) -> Tensor:
-    height, width = image.shape
-    out = image.new_empty(((height + 1) // 2, (width + 1) // 2))
-    _halve[(triton.cdiv(out.numel(), BLOCK),)](image, out, height, width, BLOCK)
+def halve(images: Tensor) -> Tensor:
+    count, height, width = images.shape
+    out = images.new_empty((count, (height + 1) // 2, (width + 1) // 2))
+    _halve[(triton.cdiv(out.numel() // count, BLOCK), count)](images, out, height, width, BLOCK)
     return out
 
 
@@ -62,7 +67,8 @@ def _uploaded_taps(
 @triton.jit(do_not_specialize=["height", "width"])
 def _halve(image, out, height, width, BLOCK: tl.constexpr):
     i = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    across = (width + 1) // 2
+    across, number = (width + 1) // 2, tl.program_id(1).to(tl.int64)
+    image, out = image + number * height * width, out + number * ((height + 1) // 2) * across
     y, x = i // across, i % across
     total = tl.full((BLOCK,), 2, tl.int32)
     for dy in tl.static_range(2):
@@ -72,7 +78,7 @@ def _halve(image, out, height, width, BLOCK: tl.constexpr):
     tl.store(out + i, (total >> 2).to(tl.uint8), 2 * y < height)
 
 
-@triton.jit(do_not_specialize=["pitch", "height", "width"])
+@triton.jit(do_not_specialize=["lines", "pitch", "height", "width"])
 def _resample(
     source,
     rows,
@@ -80,6 +86,7 @@ def _resample(
     columns,
     column_weights,
     out,
+    lines,
     pitch,
     height,
     width,
@@ -87,6 +94,8 @@ def _resample(
     BLOCK: tl.constexpr,
 ):
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    number = tl.program_id(1).to(tl.int64)
+    source, out = source + number * lines * pitch, out + number * height * width
     y, x = tl.minimum(i // width, height - 1), i % width
     total = tl.zeros((BLOCK,), tl.float32)
     for across in tl.static_range(TAPS):

@@ -1,37 +1,63 @@
 """A model's tables on a device: uploaded when first used, and kept as long as the model is."""
 
+from functools import cached_property
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from partwise._errors import PartwiseError
-from partwise._gpu import patches, verify
-from partwise._gpu.plan import Stage, stages_of
+from partwise._gpu import fitting, index, leaves, shortlist, verify
 from partwise._gpu.proposals import Sought, sought
-from partwise._inference.tiles import Search
+from partwise._gpu.tensors import upload
+from partwise._inference.plan import Plan
+from partwise._inference.poses import PosedSearch
 from partwise._model.detector import Detector, Objects
-from partwise._model.edges import Edges
+
+
+class Variants(NamedTuple):
+    """The tables of a `PosedSearch`."""
+
+    index: index.Index  # type: ignore[assignment]
+    weights: shortlist.Weights
+    label: Tensor
+    blank: Tensor
+    outlines: fitting.Outlines
 
 
 class Resident:
-    """It refers to neither the objects nor the searches that it is kept for, so they can die."""
+    """It refers to neither the objects nor the plans that it is kept for, so they can die."""
 
     def __init__(self, detector: Detector, device: torch.device) -> None:
-        if isinstance(detector.leaves, Edges):
-            raise PartwiseError("the GPU runs no edge leaves; use the CPU")
-        self.filters = patches.prepare(detector.leaves, device)
-        self.verifiers = verify.prepare([each.trained for each in detector.classes], device)
+        self.filters = leaves.prepare(detector.leaves, device)
         self._leaves, self._classes, self._device = detector.leaves, detector.classes, device
-        self._searches: WeakKeyDictionary[Search, tuple[list[Stage], Sought]] = WeakKeyDictionary()
+        self._sought: WeakKeyDictionary[Plan, Sought] = WeakKeyDictionary()
+        self._variants: WeakKeyDictionary[Plan, Variants] = WeakKeyDictionary()
 
     def serves(self, detector: Detector) -> bool:
         return detector.leaves is self._leaves and detector.classes is self._classes
 
-    def tables(self, objects: Objects, search: Search) -> tuple[list[Stage], Sought]:
-        if search not in self._searches:
-            chosen = sought(objects, search.plan.stages[-1].parts, self._device)
-            self._searches[search] = stages_of(search.plan, self._device), chosen
-        return self._searches[search]
+    @cached_property
+    def verifiers(self) -> verify.Verifiers:
+        return verify.prepare([each.verifier for each in self._classes], self._device)
+
+    def sought(self, objects: Objects, plan: Plan) -> Sought:
+        if plan not in self._sought:
+            self._sought[plan] = sought(objects, plan.parts[-1], self._device)
+        return self._sought[plan]
+
+    def variants(self, objects: Objects, search: PosedSearch) -> Variants:
+        plan, device = search.plan, self._device
+        if plan not in self._variants:
+            self._variants[plan] = Variants(
+                index.prepare(search.index, device),
+                shortlist.prepare(search.weights, device),
+                upload(objects.label[plan.parts[-1]], np.int32, device),
+                upload(search.blank, np.int32, device),
+                fitting.prepare(search.outlines, device),
+            )
+        return self._variants[plan]
 
 
 # By objects, because a call with its own scales has its own copy of the detector. Threads that

@@ -1,14 +1,19 @@
-"""The GPU's tiles, which are whole rungs where memory allows, and their batches."""
+"""The GPU's tiles, which are whole rungs where memory allows; batches; and stacks of images."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, product
 
 from partwise._evidence.pyramid import Pyramid, Window
-from partwise._inference.tiles import Search, Tile, framed
+from partwise._inference.plan import Plan
+from partwise._inference.poses import PosedSearch
+from partwise._inference.tiles import Search, Tile, _spans, framed
+from partwise._model.rungs import cell_size
 
 # The maps of a batch take about this much memory. Less cuts large images into more tiles, each
 # with its own margin and launches.
 BATCH_BYTES = 2**31
+MOST_STACKED = 256
 
 
 def tiles(pyramid: Pyramid, search: Search, leaves: int) -> Iterator[Tile]:
@@ -16,21 +21,37 @@ def tiles(pyramid: Pyramid, search: Search, leaves: int) -> Iterator[Tile]:
     step, margin = search.plan.steps[-1], search.margin
     (down, across), (above, beside) = step.tolist(), margin.tolist()
     height, width = pyramid.extent(search.rung)
-    area = BATCH_BYTES // _bytes_a_cell(search, leaves)
+    area = BATCH_BYTES // bytes_a_cell(search.plan, leaves)
     columns = _span(width, max(math.isqrt(area), area // (height + 2 * above)), across, beside)
     rows = _span(height, area // (columns + 2 * beside), down, above)
-    for top in range(0, height, rows):
-        for left in range(0, width, columns):
-            sides = min(rows, height - top), min(columns, width - left)
-            yield Tile(search, *framed(Window(search.rung, top, left, *sides), step, margin))
+    tops, lefts = [*range(0, height, rows)], [*range(0, width, columns)]
+    if isinstance(search, PosedSearch):
+        fine_tops, fine_lefts = seams(pyramid, search)
+        tops = fine_tops[:: max(1, len(fine_tops) // len(tops))]
+        lefts = fine_lefts[:: max(1, len(fine_lefts) // len(lefts))]
+    for (top, bottom), (left, right) in product(
+        pairwise([*tops, height]), pairwise([*lefts, width])
+    ):
+        inner = Window(search.rung, top, left, bottom - top, right - left)
+        yield Tile(search, *framed(inner, step, margin))
 
 
-def batches(all_tiles: Iterable[Tile], leaves: int) -> Iterator[list[Tile]]:
+def seams(pyramid: Pyramid, search: Search) -> list[list[int]]:
+    """The rows and the columns of cells at which the CPU's tiles begin.
+
+    A variant's fit explains away others in its own tile only. So tiles here are made of those.
+    """
+    axes = zip(pyramid.extent(search.rung), search.plan.steps[-1], search.margin, strict=True)
+    return [[start for start, _ in _spans(*map(int, axis), search.share)] for axis in axes]
+
+
+def batches(all_tiles: Iterable[Tile], leaves: int, images: int = 1) -> Iterator[list[Tile]]:
     """Runs of tiles whose maps fit in memory together."""
     batch: list[Tile] = []
     used = 0
     for tile in all_tiles:
-        size = tile.window.height * tile.window.width * _bytes_a_cell(tile.search, leaves)
+        cells = images * tile.window.height * tile.window.width
+        size = cells * bytes_a_cell(tile.search.plan, leaves)
         if batch and used + size > BATCH_BYTES:
             yield batch
             batch, used = [], 0
@@ -40,14 +61,34 @@ def batches(all_tiles: Iterable[Tile], leaves: int) -> Iterator[list[Tile]]:
         yield batch
 
 
+def stacks(
+    shapes: Sequence[tuple[int, ...]], searches: list[Search], leaves: int
+) -> Iterator[list[int]]:
+    """The numbers of images of one shape, as many as fit in memory at any one rung."""
+    by_shape: dict[tuple[int, ...], list[int]] = {}
+    for number, shape in enumerate(shapes):
+        by_shape.setdefault(shape, []).append(number)
+    for shape, numbers in by_shape.items():
+        size = max((_bytes_an_image(shape, each, leaves) for each in searches), default=0)
+        most = min(MOST_STACKED, max(1, BATCH_BYTES // max(size, math.prod(shape))))
+        yield from (numbers[first : first + most] for first in range(0, len(numbers), most))
+
+
+def bytes_a_cell(plan: Plan, leaves: int) -> int:
+    """Of the leaves in both layouts, and of every level's parts."""
+    stages, steps = plan.stages, plan.steps[1:].tolist()
+    parts = sum(len(s.parts) / math.prod(step) for s, step in zip(stages, steps, strict=True))
+    return math.ceil(2 * leaves + 2 * parts)
+
+
+def _bytes_an_image(shape: tuple[int, ...], search: Search, leaves: int) -> int:
+    height, width = (math.ceil(length / cell_size(search.rung)) for length in shape)
+    whole = Window(search.rung, 0, 0, height, width)
+    window, _ = framed(whole, search.plan.steps[-1], search.margin)
+    return window.height * window.width * bytes_a_cell(search.plan, leaves)
+
+
 def _span(length: int, most: int, step: int, margin: int) -> int:
     """A core's side, in whole steps, that cuts `length` evenly into tiles of about `most`."""
     count = math.ceil(length / max(most - 2 * margin, margin))
     return math.ceil(length / count / step) * step
-
-
-def _bytes_a_cell(search: Search, leaves: int) -> int:
-    """Of the leaves in both layouts, and of every level's parts."""
-    stages, steps = search.plan.stages, search.plan.steps[1:].tolist()
-    parts = sum(len(s.parts) / math.prod(step) for s, step in zip(stages, steps, strict=True))
-    return math.ceil(2 * leaves + 2 * parts)

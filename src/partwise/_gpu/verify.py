@@ -42,45 +42,50 @@ class Verifiers(NamedTuple):
 class Sight(NamedTuple):
     """What the verifier may look at."""
 
-    leaves: Tensor  # (height, width, leaves)
-    image: tuple[float, float, float, float]  # the image's top, bottom, left and right, in cells
+    leaves: Tensor  # (images, height, width, leaves)
+    image: tuple[float, float, float, float]  # each image's top, bottom, left and right, in cells
     step: tuple[int, int]  # of the roots' lattice
     margin: tuple[int, int]  # nothing further from a root's cell is read
 
 
-def prepare(verifiers: Sequence[Verifier], device: torch.device) -> Verifiers:
+def prepare(of_classes: Sequence[Verifier | None], device: torch.device) -> Verifiers:
+    """At least one class is trained. The rows of the others are never read."""
+    verifiers = [each for each in of_classes if each is not None]
+    row = np.cumsum([each is not None for each in of_classes]) - 1
     shapes = np.array([each.unseen.shape[:2] for each in verifiers])
     bins, leaves = shapes.prod(axis=1), verifiers[0].unseen.shape[2]
     weights = [
         each.weights.reshape(len(each.bias), -1, leaves).swapaxes(0, 1) for each in verifiers
     ]
     unseen = [each.unseen.reshape(-1, leaves) for each in verifiers]
+    grid = np.column_stack([np.cumsum(bins) - bins, shapes, [each.strip for each in verifiers]])
+
+    def by_class(name: str, dtype: type) -> Tensor:
+        return upload(np.array([getattr(each, name) for each in verifiers])[row], dtype, device)
+
     return Verifiers(
-        upload(
-            np.column_stack([np.cumsum(bins) - bins, shapes, [each.strip for each in verifiers]]),
-            np.int32,
-            device,
-        ),
-        upload([each.context for each in verifiers], np.float64, device),
-        upload([each.trust for each in verifiers], np.float32, device),
-        upload([each.bias for each in verifiers], np.float32, device),
+        upload(grid[row], np.int32, device),
+        by_class("context", np.float64),
+        by_class("trust", np.float32),
+        by_class("bias", np.float32),
         upload(np.concatenate(weights), np.float32, device),
         upload(np.concatenate(unseen), np.int8, device),
-        upload([each.forgiveness for each in verifiers], np.float32, device),
+        by_class("forgiveness", np.float32),
     )
 
 
 def verify(verifiers: Verifiers, objects: Sought, sight: Sight, forest: list[Tensor]) -> Tensor:
     """For each tree, its corrected box as centre (y, x) and sides in cells, and its log odds.
 
-    Those are NaN if too few of its leaves are visible.
+    Those are NaN if too few of its leaves are visible. The box is in its own image's window.
     """
     tips, roots = forest[0], forest[-1]
-    _, width, leaves = sight.leaves.shape
+    _, height, width, leaves = sight.leaves.shape
     out = roots.new_empty((len(roots), 5), dtype=torch.float64)
     _verify[(len(roots),)](
         *(sight.leaves, _uploaded_bounds(sight.image, out.device), roots, tips),
-        *(objects[1:], tuple(verifiers), out, tips.shape[1], width, *sight.step, *sight.margin),
+        *(objects[1:], tuple(verifiers), out, tips.shape[1], height, width, *sight.step),
+        *sight.margin,
         *(STEPS, MAX_CORRECTION, leaves, triton.next_power_of_2(leaves), BINS),
         num_warps=WARPS,
     )
@@ -93,7 +98,7 @@ def _uploaded_bounds(bounds: tuple[float, ...], device: torch.device) -> Tensor:
     return upload(bounds, np.float64, device)
 
 
-@triton.jit(do_not_specialize=["slots", "width", "down", "across", "above", "beside"])
+@triton.jit(do_not_specialize=["slots", "height", "width", "down", "across", "above", "beside"])
 def _verify(
     leaves,
     image,
@@ -103,6 +108,7 @@ def _verify(
     verifiers,
     out,
     slots,
+    height,
     width,
     down,
     across,
@@ -115,16 +121,18 @@ def _verify(
     BINS: tl.constexpr,
 ):
     """LEAVES_UP is LEAVES, rounded up to a power of two."""
-    labels, floor, gain, centre, sides = objects
+    floor, gain, labels, centre, sides = objects
     tree = tl.program_id(0)
     root = roots + tree * FIELDS
     o = tl.load(root + INDEX)
     label = tl.load(labels + o)
     top, left = tl.load(root + Y) * down, tl.load(root + X) * across
+    earlier = top // height * height  # the rows of the images before its own
+    top -= earlier
     limit = (top - above, top + down + above, left - beside, left + across + beside)
-    sight = (leaves, width, image, limit)
+    sight = (leaves + earlier.to(tl.int64) * width * LEAVES, width, image, limit)
 
-    y, x, share = _locate(tips + tree * slots * FIELDS, slots)
+    y, x, share = _locate(tips + tree * slots * FIELDS, slots, earlier)
     y, x = y + tl.load(centre + 2 * o), x + tl.load(centre + 2 * o + 1)
     tall, wide = tl.load(sides + 2 * o).to(tl.float64), tl.load(sides + 2 * o + 1).to(tl.float64)
     for _ in range(STEPS):
@@ -145,7 +153,7 @@ def _verify(
 
 
 @triton.jit
-def _locate(tips, slots):
+def _locate(tips, slots, earlier):
     """Where its visible leaves put a root between the points of its lattice, and their share."""
     y, x, count, every = 0, 0, 0, 0
     for first in range(0, slots, _SLOT_BLOCK):
@@ -158,7 +166,7 @@ def _locate(tips, slots):
         x += tl.sum(tl.load(node + X, live, 0) - tl.load(node + REST_X, live, 0))
         count += tl.sum(live.to(tl.int32))
     leaves = tl.cast(count, tl.float64)
-    return (y + leaves / 2) / leaves, (x + leaves / 2) / leaves, leaves / every
+    return (y - count * earlier + leaves / 2) / leaves, (x + leaves / 2) / leaves, leaves / every
 
 
 @triton.jit

@@ -11,6 +11,7 @@ from partwise._evidence.fields import Field, built_field
 from partwise._generation.built import sample_built
 from partwise._generation.placing import Scene
 from partwise._generation.trees import TreeSampler
+from partwise._gpu.devices import gpu_for
 from partwise._inference.maps import evidence_map
 from partwise._inference.parses import Parse
 from partwise._inference.parts import Hunt, find_parts, names_up_to, select_model
@@ -32,20 +33,26 @@ class Built:
 
     def detect(self, image: Grey, query: Query) -> Detections:
         unused = {"scales": query.scales, "rotate": query.rotate, "mirror": query.mirror}
-        unused["a GPU"] = query.device != "cpu"
         if given := [name for name, value in unused.items() if value]:
             raise PartwiseError(f"a hand-built model cannot be searched with {given[0]}")
         height = len(self.names) - 1 if query.level is None else query.level
         field = built_field(self.data.leaves, image)
-        found = find_parts(self._hunt(height, field), field)
+        hunt, gpu = self._hunt(height, field), gpu_for(query.device)
+        found = gpu.built_parts(self.data, hunt, image) if gpu else find_parts(hunt, field)
         scale = np.ones(len(found.odds))
         return detections(found, self.names[height], scale, image.shape, query.threshold)
 
-    def classify(self, images: Sequence[Grey]) -> list[Classification]:
-        results = []
+    def detect_all(self, images: Sequence[Grey], query: Query) -> list[Detections]:
+        return [self.detect(image, query) for image in images]
+
+    def classify(self, images: Sequence[Grey], device: str) -> list[Classification]:
+        results, gpu = [], gpu_for(device)
         for image in images:
             field = built_field(self.data.leaves, image)
-            nats, forest = select_model(self._hunt(len(self.names) - 1, field), field)
+            hunt = self._hunt(len(self.names) - 1, field)
+            nats, forest = (
+                gpu.select_model(self.data, hunt, image) if gpu else select_model(hunt, field)
+            )
             label = forest.names[-1][forest.levels[-1].plane[0]]
             confidence = float(1 / np.exp(nats - nats.max()).sum()) * bool(np.ptp(image))
             results.append(Classification(label, confidence, lambda forest=forest: forest))  # type: ignore[misc]

@@ -11,6 +11,7 @@ from partwise._evidence.fields import Field, learned_field, widened
 from partwise._evidence.leaves import Filters, prepare
 from partwise._evidence.pyramid import Pyramid
 from partwise._generation.placing import Scene
+from partwise._gpu.devices import gpu_for
 from partwise._inference.found import joined
 from partwise._inference.maps import evidence_map
 from partwise._inference.parts import Hunt, find_parts, names_up_to
@@ -39,21 +40,31 @@ class Discovered:
         self.names = (*parts, classes.names[-1] if classes else ())
 
     def detect(self, image: Grey, query: Query) -> Detections:
+        return self.detect_all([image], query)[0]
+
+    def detect_all(self, images: Sequence[Grey], query: Query) -> list[Detections]:
         if self._learned and (query.level is None or query.level <= BLOCK_LEVELS):
-            return self._learned.detect(image, query)
+            return self._learned.detect_all(images, query)
+        return [self._parts(image, query) for image in images]
+
+    def _parts(self, image: Grey, query: Query) -> Detections:
         found = joined([])
         if self._discovery and query.level is not None:
-            if query.scales or query.mirror or query.rotate or query.device != "cpu":
+            if query.scales or query.mirror or query.rotate:
                 raise PartwiseError(
                     f"the discovered parts of level {query.level} are sought only as they were "
-                    "seen: not at other scales, mirrored, turned or on a GPU"
+                    "seen: not at other scales, mirrored or turned"
                 )
-            found = find_parts(self._hunt(self._discovery, query.level), self._field(image))
+            hunt, rungs = self._hunt(self._discovery, query.level), [self._discovery.rung]
+            if gpu := gpu_for(query.device):
+                (found,) = gpu.learned_parts(self._discovery.leaves, hunt, image, rungs, wide=True)
+            else:
+                found = find_parts(hunt, self._field(image))
         names = self.names[-1 if query.level is None else query.level]
         return detections(found, names, np.ones(len(found.odds)), image.shape, query.threshold)
 
-    def classify(self, images: Sequence[Grey]) -> list[Classification]:
-        return self._classes.classify(images)
+    def classify(self, images: Sequence[Grey], device: str) -> list[Classification]:
+        return self._classes.classify(images, device)
 
     def evidence(self, image: Grey, height: int, number: int) -> NDArray[np.float32]:
         if self._learned and not BLOCK_LEVELS < height < len(self.names) - 1:

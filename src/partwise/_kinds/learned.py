@@ -17,9 +17,10 @@ from partwise._evidence.leaves import prepare
 from partwise._evidence.pyramid import Pyramid
 from partwise._generation.placing import Scene
 from partwise._generation.trees import TreeSampler
-from partwise._gpu.devices import detect_on
+from partwise._gpu.devices import gpu_for
 from partwise._inference.competition import one_for_each_object
-from partwise._inference.found import joined
+from partwise._inference.detect import detect
+from partwise._inference.found import Found, joined
 from partwise._inference.maps import blank_evidence, evidence_map
 from partwise._inference.parts import Hunt, find_parts, names_up_to
 from partwise._inference.plan import Plan, make_plan
@@ -58,10 +59,13 @@ class Learned:
         self._prepared: dict[Ranges, tuple[Detector, list[Search]]] = {}
 
     def detect(self, image: Grey, query: Query) -> Detections:
+        return self.detect_all([image], query)[0]
+
+    def detect_all(self, images: Sequence[Grey], query: Query) -> list[Detections]:
         threshold = query.threshold
         ranges = self.data.ranges.changed(query.scales, query.rotate, query.mirror)
         if query.level is not None:
-            return self._parts(image, ranges, query.level, query)
+            return [self._parts(image, ranges, query.level, query) for image in images]
         detector, searches = self._searches_within(ranges)
         if query.exact:
             searches = [
@@ -69,8 +73,14 @@ class Learned:
             ]
         # A little lower, so that rounding cannot lose a confidence that equals the threshold.
         least = math.log(min(threshold / (1 - threshold + 1e-15), 1e12)) if threshold else -math.inf
-        found = detect_on(query.device)(detector, self._filters, searches, image, least - 0.01)
-        medians = np.array([detector.classes[label].median for label in found.label.tolist()])
+        if gpu := gpu_for(query.device):
+            found = gpu.detect(detector, searches, images, least - 0.01)
+        else:
+            found = [detect(detector, self._filters, searches, i, least - 0.01) for i in images]
+        return [self._detections(*each, threshold) for each in zip(found, images, strict=True)]
+
+    def _detections(self, found: Found, image: Grey, threshold: float) -> Detections:
+        medians = np.array([self.data.classes[label].median for label in found.label.tolist()])
         scale = np.sqrt(areas(found.xyxy)) / medians
         found = found._replace(label=self._name[found.label])
         if len(self.names[-1]) < len(self._name):
@@ -78,7 +88,9 @@ class Learned:
             found, scale = found.only(kept), scale[kept]
         return detections(found, self.names[-1], scale, image.shape, threshold)
 
-    def classify(self, images: Sequence[Grey]) -> list[Classification]:
+    def classify(self, images: Sequence[Grey], device: str) -> list[Classification]:
+        if gpu := gpu_for(device):
+            return gpu.classify(self.data, self._recogniser, images)
         return self._recogniser.classify(images)
 
     def evidence(self, image: Grey, height: int, number: int) -> NDArray[np.float32]:
@@ -142,8 +154,8 @@ class Learned:
 
     def _parts(self, image: Grey, ranges: Ranges, height: int, query: Query) -> Detections:
         """A level's parts, at each resolution at which classes are sought."""
-        if query.mirror or query.rotate or query.device != "cpu":
-            raise PartwiseError("the parts of a level are not sought mirrored, turned or on a GPU")
+        if query.mirror or query.rotate:
+            raise PartwiseError("the parts of a level are not sought mirrored or turned")
         searches = list({each.rung: each for each in self._searches_within(ranges)[1]}.values())
         hierarchy = self.data.hierarchy.up_to(height)
         plan = make_plan(hierarchy, range(self.sizes[height]))
@@ -162,10 +174,13 @@ class Learned:
             np.zeros(2, np.intp),
             False,
         )
-        pyramid = self._pyramid(image, searches)
-        by_rung = [
-            find_parts(hunt, learned_field(self._filters, pyramid, s.rung)) for s in searches
-        ]
+        if gpu := gpu_for(query.device):
+            by_rung = gpu.learned_parts(self.data.leaves, hunt, image, [s.rung for s in searches])
+        else:
+            pyramid = self._pyramid(image, searches)
+            by_rung = [
+                find_parts(hunt, learned_field(self._filters, pyramid, s.rung)) for s in searches
+            ]
         usual = max(self._searches, key=lambda each: len(each.plan.parts[-1])).rung
         rungs = np.repeat([each.rung for each in searches], [len(each.odds) for each in by_rung])
         found = joined(by_rung)
