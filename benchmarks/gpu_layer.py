@@ -1,23 +1,16 @@
-"""The frozen Gaussian convolution against cuDNN: check it against the CPU, then time it.
+"""The frozen Gaussian convolution, for `benchmarks.gpu`: check it, then time it against cuDNN."""
 
-python -m benchmarks.gpu_layer [--json FILE]
-"""
-
-import argparse
 import copy
 import functools
-import json
 import math
 import statistics
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from partwise import PartwiseError
 from partwise.nn import GaussianConv2d, freeze
 from partwise.nn._freeze import FrozenConv2d
 
@@ -82,34 +75,35 @@ class Result:
         )
 
 
-def run(cases: Iterable[Case] = CASES, report: Callable[[str], object] = print) -> list[Result]:
+def run(
+    cases: Iterable[Case], report: Callable[[str], object] = print, device: str = "cuda"
+) -> list[Result]:
     """Check and time every case in float32 and float16, and `report` a Markdown table by lines.
 
-    Raises `PartwiseError` without a GPU, and `RuntimeError` for an output that is not the CPU's.
+    Raises `RuntimeError` for an output that is not the CPU's.
     """
-    if not torch.cuda.is_available():
-        raise PartwiseError("this benchmark needs a CUDA device, and PyTorch finds none")
     cudnn = torch.backends.cudnn
-    report(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {cudnn.version()}")
-    report("Microseconds a call, for contiguous / channels-last input.\n")
+    report(
+        f"\ncuDNN {cudnn.version()}. Microseconds a call, for contiguous / channels-last input.\n"
+    )
     report("| Case | dtype | Path | cuDNN | Frozen | Estimate | Speed-up | Error |")
     report("|---" * 8 + "|")
     results = []
     with cudnn.flags(enabled=True, benchmark=True, allow_tf32=True), torch.no_grad():
         for case in cases:
             for dtype in (torch.float32, torch.float16):
-                results.append(measure(case, dtype))
+                results.append(measure(case, dtype, device))
                 report(str(results[-1]))
     return results
 
 
-def measure(case: Case, dtype: torch.dtype) -> Result:
+def measure(case: Case, dtype: torch.dtype, device: str) -> Result:
     generator = torch.Generator().manual_seed(0)
     layer = pruned_layer(case, generator)
     batch, height, width = case.size
     input = torch.randn(batch, case.channels[0], height, width, generator=generator).to(dtype)
-    inputs = [input.to("cuda", memory_format=layout) for layout in LAYOUTS]
-    frozen = freeze(layer).to("cuda", dtype)
+    inputs = [input.to(device, memory_format=layout) for layout in LAYOUTS]
+    frozen = freeze(layer).to(device, dtype)
     assert isinstance(frozen, FrozenConv2d)
 
     # Two images are enough to catch a wrong offset between images, and keep the CPU's part short.
@@ -121,10 +115,10 @@ def measure(case: Case, dtype: torch.dtype) -> Result:
         raise RuntimeError(f"{case}, {dtype}: off by {error:.1e} of the CPU's largest output")
 
     dense = dense_twin(layer)
-    twins = [copy.deepcopy(dense).to("cuda", dtype, memory_format=layout) for layout in LAYOUTS]
+    twins = [copy.deepcopy(dense).to(device, dtype, memory_format=layout) for layout in LAYOUTS]
     calls = [functools.partial(frozen, x) for x in inputs]
     calls += [functools.partial(twin, x) for twin, x in zip(twins, inputs, strict=True)]
-    times, path = microseconds(calls), frozen.path(inputs[0])
+    times, path = microseconds(calls, device), frozen.path(inputs[0])
     name = str(dtype).removeprefix("torch.")
     return Result(str(case), name, path.name, error, path.cost(*case.size), times[:2], times[2:])
 
@@ -158,15 +152,17 @@ def dense_twin(layer: GaussianConv2d) -> nn.Conv2d:
     return twin
 
 
-def microseconds(calls: list[Callable[[], Tensor]], rounds: int = 9) -> list[float]:
+def microseconds(calls: list[Callable[[], Tensor]], device: str, rounds: int = 9) -> list[float]:
     """Each call's median wall time, Python included, over bursts of about 5 ms taken in turn."""
 
+    synchronize = torch.get_device_module(device).synchronize
+
     def burst(call: Callable[[], Tensor], count: int) -> float:
-        torch.cuda.synchronize()
+        synchronize()
         start = time.perf_counter()
         for _ in range(count):
             call()
-        torch.cuda.synchronize()
+        synchronize()
         return (time.perf_counter() - start) * 1e6 / count
 
     for call in calls:
@@ -174,19 +170,3 @@ def microseconds(calls: list[Callable[[], Tensor]], rounds: int = 9) -> list[flo
     counts = [math.ceil(5000 / burst(call, 3)) for call in calls]
     times = [list(map(burst, calls, counts)) for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Check and time the frozen layer on a GPU.")
-    parser.add_argument("--json", type=Path, help="also write the results to this file")
-    arguments = parser.parse_args()
-    try:
-        results = run()
-    except PartwiseError as error:
-        raise SystemExit(str(error)) from None
-    if arguments.json:
-        arguments.json.write_text(json.dumps([asdict(result) for result in results], indent=1))
-
-
-if __name__ == "__main__":
-    main()
