@@ -35,9 +35,9 @@ class Index(NamedTuple):
 
 def prepare(index: on_host.Index, device: torch.device) -> Index:
     # The pooled maps have paid for hiding already, and a bound has no prior.
-    none = np.zeros_like(index.pooling.prior)
+    prior, spare = np.zeros_like(index.pooling.prior), np.zeros_like(index.pooling.spare)
     return Index(
-        stage_of(index.pooling._replace(prior=none, spare=none), device),
+        stage_of(index.pooling._replace(prior=prior, spare=spare), device),
         upload(index.low[:, None, None], np.int16, device),
         *(upload(each, np.int32, device) for each in (index.floor, index.tail)),
     )

@@ -1,6 +1,6 @@
 """The turn and scale that best take each variant's leaves from rest to where they are."""
 
-# mypy: disable-error-code="no-untyped-def"
+# mypy: disable-error-code="no-untyped-def, assignment"
 
 import torch
 import triton

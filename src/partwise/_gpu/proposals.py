@@ -35,8 +35,8 @@ def sought(objects: Objects, chosen: NDArray[np.int64], device: torch.device) ->
     first = np.flatnonzero(np.diff(label, prepend=-1, append=-1))
     numbers = objects.floor, objects.gain, objects.centre, objects.sides
     floor, gain, centre, sides = (upload(each[chosen], np.float32, device) for each in numbers)
-    first, label = (upload(each, np.int32, device) for each in (first, label))
-    return Sought(first, floor, gain, label, centre, sides)
+    firsts, labels = (upload(each, np.int32, device) for each in (first, label))
+    return Sought(firsts, floor, gain, labels, centre, sides)
 
 
 def select(

@@ -42,7 +42,8 @@ def seams(pyramid: Pyramid, search: Search) -> list[list[int]]:
     A variant's fit explains away others in its own tile only. So tiles here are made of those.
     """
     axes = zip(pyramid.extent(search.rung), search.plan.steps[-1], search.margin, strict=True)
-    return [[start for start, _ in _spans(*map(int, axis), search.share)] for axis in axes]
+    spans = (_spans(length, int(step), int(margin), search.share) for length, step, margin in axes)
+    return [[start for start, _ in each] for each in spans]
 
 
 def batches(all_tiles: Iterable[Tile], leaves: int, images: int = 1) -> Iterator[list[Tile]]:
