@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 
 from partwise import Model, learn
+from partwise._model.discovery import Classless, Discovery, Tally
 from partwise._model.poses import Ranges
 from partwise.compose import Part, build
 from tests.drawing import crop, posed
@@ -71,8 +72,8 @@ def test_little_memory_changes_nothing(run):
 
 
 def test_learned_edge_leaves(run):
-    detector = replace(small_detector(floor=-60, spare=0), leaves=random_edges())
-    assert len(assert_as_on_the_cpu(run, detector, [IMAGE[:27]], threshold=0)) > 0
+    detector = replace(small_detector(spare=0), leaves=random_edges())
+    assert len(assert_as_on_the_cpu(run, detector, [IMAGE[:33]], threshold=0)) > 0
 
 
 @pytest.mark.parametrize("level", [0, 1])
@@ -80,6 +81,16 @@ def test_the_parts_of_a_level(run, level):
     image = drawn("valve", (45, 51), (25 + 22j,))
     options = {"threshold": 0, "level": level, "scales": (1, 1)}
     assert len(assert_as_on_the_cpu(run, saved("learned"), [image], **options)) > 1
+
+
+def test_discovered_parts_whose_sums_have_32_bits(run):
+    hierarchy = small_detector(spare=0).hierarchy
+    tallies = tuple(
+        Tally(np.ones(n, np.float32), np.ones(n, np.int32), np.zeros((n, 1, 1, 1), np.uint8))
+        for n in hierarchy.sizes
+    )
+    data = Classless(Discovery(random_edges(), hierarchy, 4, tallies))
+    assert len(assert_as_on_the_cpu(run, data, [IMAGE], level=2)) > 1
 
 
 def test_an_outlined_class_at_any_angle_in_two_images(run):

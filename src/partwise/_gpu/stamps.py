@@ -14,7 +14,7 @@ from partwise._evidence.stamps import _log_probabilities
 from partwise._gpu.tensors import upload
 from partwise._model.stamps import Stamps
 
-BLOCK = 256
+BLOCK = 1024
 
 
 class Prints(NamedTuple):
