@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,23 @@ LINE = 64
 class _Buffers(threading.local):
     def __init__(self) -> None:
         self.by_name: dict[str, NDArray[np.uint8]] = {}
+        self.of_helpers: dict[int, dict[str, NDArray[np.uint8]]] = {}
 
 
 _buffers = _Buffers()
+
+
+def lender() -> Callable[[int], None]:
+    """A function by which a numbered helper of this thread takes up the buffers it had last time.
+
+    It is for threads that Python did not start, and so forgets between one call and the next.
+    """
+    kept = _buffers.of_helpers
+
+    def borrow(helper: int) -> None:
+        _buffers.by_name = kept.setdefault(helper, {})
+
+    return borrow
 
 
 def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

@@ -1,18 +1,24 @@
 """The threads that run the CPU kernels: as many as PyTorch is set to use."""
 
+import ctypes
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import torch
+
+from partwise._scratch import lender
 
 __all__ = ["repeatable", "share"]
 
 # More pieces even out threads that start late, but each costs a call from Python.
 _PIECES_A_THREAD = 4
+
+_FIRST_PROCESS = os.getpid()
+_Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 _borrowed: ContextVar[int | None] = ContextVar("borrowed", default=None)
 
@@ -30,8 +36,49 @@ def share(work: Callable[[int, int], None], count: int) -> None:
         for start, stop in waiting:
             work(start, stop)
 
+    # OpenMP would wait for ever for its threads in a forked process.
+    if os.getpid() == _FIRST_PROCESS and (openmp := _openmp()):
+        _run_on_team(openmp, drain, threads)
+    else:
+        _run_on_pool(drain, threads)
+
+
+@cache
+def _openmp() -> ctypes.CDLL | None:
+    """The OpenMP runtime that PyTorch has loaded, if it has GCC's entry points."""
+    try:
+        library = ctypes.CDLL(torch._C.__file__)
+        library.GOMP_parallel.argtypes = _Body, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint
+        library.GOMP_parallel.restype = None
+        library.omp_get_thread_num.restype = ctypes.c_int
+    except (OSError, AttributeError):
+        return None
+    return library
+
+
+def _run_on_team(openmp: ctypes.CDLL, drain: Callable[[], None], threads: int) -> None:
+    """On PyTorch's own threads.
+
+    They spin for milliseconds after each of its operations, on the cores that others would need.
+    """
+    borrow, errors = lender(), list[BaseException]()
+
+    def body(_: int | None) -> None:
+        try:
+            if number := openmp.omp_get_thread_num():
+                borrow(number)
+            drain()
+        except BaseException as error:  # it cannot pass through C
+            errors.append(error)
+
+    openmp.GOMP_parallel(_Body(body), None, threads, 0)
+    if errors:
+        raise errors[0]
+
+
+def _run_on_pool(drain: Callable[[], None], threads: int) -> None:
     pool = _pool(threads - 1, os.getpid())
-    others = [pool.submit(drain) for _ in range(min(threads, count) - 1)]
+    others = [pool.submit(drain) for _ in range(threads - 1)]
     try:
         drain()
     finally:
