@@ -177,7 +177,8 @@ def training_rows(threads: int) -> Iterator[list[object]]:
             for name, layer in layers.items()
             for number, laid_out in enumerate(inputs)
         }
-        times = race(calls, 3 if timed(calls["ours 0"])[1] > 0.04 else 15)
+        slowest = max(race(calls, 1).values())
+        times = race(calls, 3 if slowest > 0.2 else 21)
         theirs, ours = (min(times[f"{name} {number}"] for number in (0, 1)) for name in layers)
         yield [threads, case, f"{1e3 * theirs:.1f}", f"{1e3 * ours:.1f}", f"{theirs / ours:.2f}"]
 
