@@ -1,9 +1,10 @@
 """The functions that make a model from images."""
 
 import os
+from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from partwise._api import Model
 from partwise._errors import PartwiseError
@@ -13,10 +14,14 @@ from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
 from partwise._model.discovery import BLOCK_LEVELS
 from partwise._model.edges import Edges
+from partwise._model.examples import Page
 from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
 from partwise._options import DEFAULT_SCALES, checked_count, checked_rotation, checked_scales
+
+if TYPE_CHECKING:
+    from partwise._discovery.discover import Wishes
 
 # Each class that discovery keeps is trained, and sought on every page.
 DEFAULT_CLASSES, MOST_CLASSES = 32, 100
@@ -120,15 +125,27 @@ def discover(
     Raises:
         PartwiseError: Naming an unreadable image, or an option that is out of range.
     """
-    from partwise._discovery import discover as discovery
+    wishes = checked_wishes(classes, size, seed, either_polarity, edges)
+    return discovered(pages_of(images, "the pile"), wishes)
+
+
+def checked_wishes(
+    classes: Any, size: Any, seed: Any, either_polarity: Any, edges: Any
+) -> "Wishes":
+    from partwise._discovery.discover import Wishes
 
     if checked_count("classes", classes, 1) > MOST_CLASSES:
         raise PartwiseError(f"discovery keeps up to {MOST_CLASSES} classes, not {classes}")
     if size is not None and not (isinstance(size, Real) and SMALLEST <= size <= LARGEST):
         raise PartwiseError(f"the size must be from {SMALLEST} to {LARGEST:,} px, not {size!r}")
     seed, edges = checked_count("the seed", seed, 0), _checked_edges(edges)
-    wishes = discovery.Wishes(int(classes), size, seed, bool(either_polarity), edges)
-    return Model(discovery.discover(pages_of(images, "the pile"), wishes))
+    return Wishes(int(classes), size, seed, bool(either_polarity), edges)
+
+
+def discovered(pile: Sequence[Page], wishes: "Wishes") -> Model:
+    from partwise._discovery import discover as discovery
+
+    return Model(discovery.discover(pile, wishes))
 
 
 def _checked_edges(edges: Any) -> Edges | None:
@@ -148,7 +165,8 @@ def _base(model: Any) -> Detector:
     if isinstance(data, HandBuilt):
         raise PartwiseError("learned classes cannot be added to a hand-built model")
     if not isinstance(data, Detector):
-        raise PartwiseError("the model has no classes to add to; give it as the parts instead")
+        advice = "; give it as the parts instead" if data.discovery else ""
+        raise PartwiseError(f"the model has no classes to add to{advice}")
     return data
 
 

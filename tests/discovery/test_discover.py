@@ -8,8 +8,9 @@ from PIL import Image
 
 import partwise
 from partwise import PartwiseError, _threads
+from partwise._model.discovery import Classless
 from tests.behaviour.expectations import assert_finds, by_level
-from tests.drawing import crop, grid
+from tests.drawing import Sheet, crop, grid, write_coco
 
 
 def test_each_repeated_shape_is_one_class_with_its_count(discovery, model):
@@ -66,10 +67,59 @@ def test_a_pile_without_shapes_gives_no_objects_and_says_so(run, levels, tmp_pat
 
     assert (ran.status, ran.out) == (0, "") and "no objects" in ran.err
     assert partwise.load(path).labels == []
-    assert run("detect", path, tmp_path / "0.png")[:2] == (0, "")
+    ran = run("detect", path, tmp_path / "0.png")
+    assert ran[:2] == (0, "") and "no classes" in ran.err
+    assert run("show", path).out.startswith("0 classes\n")
     assert json.loads(run("show", path, "--json", "-o", tmp_path / "a.html").out)["labels"] == []
     run("sample", path, "-o", tmp_path / "samples").assert_refused("no classes")
     run("classify", path, tmp_path / "0.png").assert_refused("no classes")
+    (tmp_path / "crops" / "E").mkdir(parents=True)
+    Image.fromarray(crop("E")).save(tmp_path / "crops" / "E" / "0.png")
+    run("evaluate", path, tmp_path / "crops").assert_refused("no classes")
+
+
+@pytest.fixture
+def piles(monkeypatch):
+    """The shapes of the pages that each discovery is given. It finds nothing in them."""
+    given = []
+
+    def discover(pile, _):
+        given.append([page.read().grey.shape for page in pile])
+        return Classless(None)
+
+    monkeypatch.setattr("partwise._discovery.discover.discover", discover)
+    return given
+
+
+def test_a_file_that_is_named_twice_is_counted_once(run, pile, piles, tmp_path):
+    run("discover", pile, pile / "0.png", "-o", tmp_path / "m.partwise")
+    assert list(map(len, piles)) == [5]
+
+
+def test_a_coco_file_stands_for_its_images(run, piles, tmp_path):
+    coco = write_coco(tmp_path, [(Sheet(30, 20), []), (Sheet(50, 40), [])])
+    assert run("discover", coco, "-o", tmp_path / "m.partwise").status == 0
+    assert piles == [[(20, 30), (40, 50)]]
+
+
+def test_a_pdf_is_read_at_the_resolution_given(run, piles, tmp_path):
+    Image.new("L", (100, 200)).save(tmp_path / "a.pdf", resolution=100)
+    run("discover", tmp_path, "--dpi", 50, "-o", tmp_path / "m.partwise")
+    assert piles == [[(100, 50)]]
+
+
+def test_one_refused_page_does_not_lose_the_rest_of_its_file(run, piles, tmp_path, monkeypatch):
+    small, large = Image.new("L", (10, 10)), Image.new("L", (99, 99))
+    small.save(tmp_path / "a.tif", save_all=True, append_images=[large, small])
+    monkeypatch.setenv("PARTWISE_MAX_PIXELS", "1000")
+    ran = run("discover", tmp_path, "-o", tmp_path / "m.partwise")
+    assert ran.status == 3 and "page 2" in ran.err
+    assert piles == [[(10, 10)] * 2]
+
+
+def test_a_bad_option_is_refused_before_the_pile_is_read(run, tmp_path):
+    (tmp_path / "empty.png").touch()
+    run("discover", tmp_path, "--size", 3, "-o", tmp_path / "m.partwise").assert_refused("not 3")
 
 
 def test_a_broken_file_is_named_and_skipped(run, pile, tmp_path):
@@ -103,7 +153,9 @@ def test_new_classes_are_built_on_the_discovered_dictionaries(model, rotate):
     assert_finds(learned.detect(sheet.pixels), sheet.truth[:1])
     assert learned.labels == ["triangle"]
     np.testing.assert_array_equal(learned._data.leaves.filters, model._data.leaves.filters)
-    for new, old in zip(learned._data.hierarchy.levels[:2], model._data.hierarchy.levels, strict=False):
+    for new, old in zip(
+        learned._data.hierarchy.levels[:2], model._data.hierarchy.levels, strict=False
+    ):
         np.testing.assert_array_equal(new.child[: len(old.child)], old.child)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 import partwise
-from partwise._cli import options
+from partwise._cli import options, terminal
 from partwise._cli.search import Search
 from partwise._options import checked_threshold
 
@@ -39,6 +39,8 @@ def detect(
         options.check_device(device)
     model, degrees = partwise.load(model_file), options.parsed_rotation(rotate)
     labels = model.labels if model._level(level) is None else model.parts[level or 0]
+    if not labels:
+        terminal.note(f"{model_file} has no classes: discovery found no shape that repeats")
     with Search(
         inputs,
         output,

@@ -6,19 +6,24 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import partwise
+from partwise import _limits
 from partwise._cli import options, terminal
 from partwise._cli.status import Status
 from partwise._errors import PartwiseError
-from partwise._io.datasets import files_at, pages_of
+from partwise._io.batches import Source, read_batch
 from partwise._io.files import check_writable
-from partwise._making import DEFAULT_CLASSES
+from partwise._making import DEFAULT_CLASSES, checked_wishes, discovered
+from partwise._model.examples import Page, Picture
+from partwise._options import checked_dpi
 from partwise._progress import tracked
 
 
 def discover(
     images: Annotated[
         list[Path],
-        Argument(metavar="IMAGES", readable=False, help="Images, PDFs and folders, unlabelled."),
+        Argument(
+            metavar="IMAGES", readable=False, help="Images, PDFs and folders, or one COCO file."
+        ),
     ],
     output: options.NewModelFile,
     classes: Annotated[
@@ -31,33 +36,33 @@ def discover(
     seed: options.Seed = 0,
     either_polarity: options.EitherPolarity = False,
     edges: options.EdgesFolder = None,
+    dpi: options.Dpi = None,
     threads: options.Threads = None,
 ) -> None:
     """Find the shapes that repeat in unlabelled images, and save them as a model."""
     options.use_threads(threads)
-    files = [file for each in images for file in files_at(each)]
-    check_writable(output, files)
-    if not (readable := list(filter(_is_readable, tracked(files, len(files), "Reading")))):
+    _limits.current()  # or each image would be skipped for one mistyped limit
+    dpi, batch = checked_dpi(dpi), read_batch(images)
+    check_writable(output, batch.files())
+    wishes = checked_wishes(classes, size, seed, either_polarity, options.learned_edges(edges))
+    pages = [_page(each, dpi) for each in batch.images]
+    if not (readable := list(filter(_is_readable, tracked(pages, len(pages), "Reading")))):
         raise PartwiseError("no image could be read")
-    model = partwise.discover(
-        readable,
-        classes=classes,
-        size=size,
-        seed=seed,
-        either_polarity=either_polarity,
-        edges=options.learned_edges(edges),
-    )
+    model = discovered(readable, wishes)
     model.save(output)
     _tell(model, output)
-    if len(readable) < len(files):
+    if len(readable) < len(pages):
         raise Exit(Status.SOME_SKIPPED)
 
 
-def _is_readable(file: Path) -> bool:
-    """Tried first, so that one bad file cannot end a long run."""
+def _page(source: Source, dpi: float | None) -> Page:
+    return Page(source.name, lambda: Picture(source.read(dpi)))
+
+
+def _is_readable(page: Page) -> bool:
+    """Tried first, so that one bad page cannot end a long run."""
     try:
-        for page in pages_of(file, "the pile"):
-            page.read()
+        page.read()
     except PartwiseError as error:
         terminal.note(f"skipped: {error}")
         return False

@@ -113,6 +113,8 @@ def _score_boxes(
 
 
 def _check_labels(known: list[str], true: set[str], data: Path, things: str) -> None:
+    if not known:
+        raise PartwiseError("the model has no classes: discovery found no shape that repeats")
     if not true:
         raise PartwiseError(f"{data} has no {things} to score against")
     if true.isdisjoint(known):

@@ -41,7 +41,9 @@ def show(
         return
     cost, labels = facts["cost"], facts["labels"]
     classes = terminal.counted(len(labels), "class", "classes")
-    terminal.emit(terminal.as_text(f"{classes}: {terminal.quoted(labels)}") + "\n\n")
+    terminal.emit(
+        terminal.as_text(classes + f": {terminal.quoted(labels)}" * bool(labels)) + "\n\n"
+    )
     keys = "shared", "unshared", "nodes", "connections"
     rows = [
         (height, f"{parts:,}", *(f"{level[key]:,}" for key in keys))
