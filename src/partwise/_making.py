@@ -130,7 +130,7 @@ def discover(
 
 
 def checked_wishes(
-    classes: Any, size: Any, seed: Any, either_polarity: Any, edges: Any
+    classes: int, size: float | None, seed: int, either_polarity: bool, edges: Edges | None
 ) -> "Wishes":
     from partwise._discovery.discover import Wishes
 
