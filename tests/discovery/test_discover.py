@@ -42,6 +42,10 @@ def test_the_parts_of_a_deeper_level_lie_on_the_shapes(model, sheet):
     assert evidence.max() == pytest.approx(found[0].parse.evidence, rel=0.1)
 
 
+def test_crops_that_are_tight_to_the_ink_give_their_shape():
+    assert partwise.discover([crop("valve", seed=n) for n in range(10)]).counts == {"shape 1": 10}
+
+
 def test_the_model_is_the_same_on_any_number_of_threads(pile, discovery, tmp_path, monkeypatch):
     monkeypatch.setattr(_threads, "_count", 3)
     partwise.discover(pile).save(tmp_path / "again.partwise")

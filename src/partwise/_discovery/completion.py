@@ -19,7 +19,7 @@ from partwise._vectors import kernel
 # An instance has this share of the likeness that the best few have.
 KIN = 0.7
 # Instances with this likeness are near copies, and another copy has the second share of it.
-COPIES, AS_LIKE = 0.72, 0.86
+COPIES = 0.72, 0.86
 # The instances that a mean is taken over, and the cells that a shape may grow by at once.
 AVERAGED, GROWTH = 100, 6
 # A cell belongs to a shape if the mean there has this share of the energy that its strong cells
@@ -176,10 +176,10 @@ class Completer:
         return [each for half in halves for each in self.split(self.completed(half) or half)]
 
     def with_copies(self, shape: Shape) -> Shape:
-        """If its instances are near copies, every other copy is one too, however it differs."""
-        if shape.usual_likeness < COPIES:
+        """If its instances are near copies, or too few to tell by, every other copy is one too."""
+        if shape.usual_likeness < COPIES[0] and shape.count > FEW:
             return shape
-        copies = shape.likeness >= AS_LIKE * shape.usual_likeness
+        copies = shape.likeness >= COPIES[1] * shape.usual_likeness
         copies[: shape.count] = True
         return self._led_by(shape, np.flatnonzero(copies))
 

@@ -61,6 +61,7 @@ def discover(pile: Sequence[Page], wishes: Wishes) -> Detector | Classless:
     pages, chosen = labelled(mosaic, shapes, wishes.classes)
     if not (discovery and pages):
         return Classless(discovery)
+    clear = frozenset(label for label, shape in chosen.items() if is_clear(shape))
     options = Options(
         seed=wishes.seed,
         ranges=Ranges(SCALES[mosaic.plain]),
@@ -68,14 +69,18 @@ def discover(pile: Sequence[Page], wishes: Wishes) -> Detector | Classless:
         parts=discovery.hierarchy.levels[:BLOCK_LEVELS],
         objects=OBJECTS,
         shots=MOST_EXAMPLES,
-        exhausted=frozenset(label for label, shape in chosen.items() if is_clear(shape)),
+        exhausted=clear,
+        typical=frozenset(chosen) - clear,
     )
     plain = mosaic.plain
     del mosaic
     detector = learn_detector(pages, [], options)
     for _ in range(RELEARNED[plain]):
         if more := relabelled(pages, detector):
-            pages, detector = more, learn_detector(more, [], replace(options, exhausted=frozenset()))
+            pages, detector = (
+                more,
+                learn_detector(more, [], replace(options, exhausted=frozenset())),
+            )
     return _counted(replace(detector, discovery=discovery), pile, chosen)
 
 

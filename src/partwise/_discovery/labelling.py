@@ -11,7 +11,7 @@ from partwise._discovery.completion import Shape, spread_over
 from partwise._discovery.mosaic import Mosaic, Piece
 from partwise._discovery.relations import FEWEST
 from partwise._errors import PartwiseError
-from partwise._inference.found import share_inside
+from partwise._inference.found import clipped, share_inside
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
 from partwise._learning.examples import check_not_blank, check_sides, from_page
@@ -26,9 +26,9 @@ EXAMPLES, SUREST = 40, 0.8
 # A shape is clear from this separation, if the matches after its instances have under this share
 # of their likeness.
 CLEAR, GAP = 0.88, 0.9
-# This share of an example lies on its page. A shape with fewer such than the second share is the
-# pages' own rim.
-ON_PAGE, OF_THE_PAGES = 0.85, 0.5
+# This share of an example lies on its page: a photograph, and a drawing, which may be a tight
+# crop. A shape with fewer such than the last share is the pages' own rim.
+ON_PAGE, OF_THE_PAGES = (0.85, 0.4), 0.5
 # A class that is learned again has this many times its examples, none under this confidence.
 MORE, DOUBTFUL = 1.8, 0.05
 
@@ -97,7 +97,9 @@ def _on_pages(mosaic: Mosaic, shape: Shape) -> tuple[np.ndarray, Boxes]:
         cells = shape.boxes[row] - np.tile(piece.corner, 2)
         boxes[row] = cells[[1, 0, 3, 2]] * cell_size(mosaic.rung)
         inside[row] = share_inside(boxes[row, None], (bottom - top, right - left))[0]
-    return owner[inside >= ON_PAGE], boxes[inside >= ON_PAGE]
+        boxes[row] = clipped(boxes[row], (bottom - top, right - left))
+    kept = inside >= ON_PAGE[mosaic.plain]
+    return owner[kept], boxes[kept]
 
 
 def _is_learnable(grey: Grey, xyxy: Boxes) -> bool:

@@ -45,7 +45,7 @@ class Piece(NamedTuple):
 
     def read(self) -> Grey:
         left, top, right, bottom = self.source
-        return self.page.read().grey[top:bottom, left:right]
+        return self.page.read().grey[top:bottom, left:right].copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +74,7 @@ class _Glance(NamedTuple):
     plain: bool
     on_dark: bool
     cell: float
+    weight: float = 1.0  # larger images have more say
 
 
 def sample_mosaic(
@@ -82,8 +83,11 @@ def sample_mosaic(
     """Pages are read one at a time, in a random order, until the sample is full."""
     pages = [pages[i] for i in rng.permutation(len(pages))]
     glances = [each for page in pages[:GLANCED] if (each := _glance(page.read().grey))]
-    plain, on_dark, cell = np.mean(glances or [_Glance(True, False, CELL)], axis=0)
-    cell = np.median([each.cell for each in glances if each.plain == (plain >= 0.5)] or [CELL])
+    glances = glances or [_Glance(True, False, CELL)]
+    plain, on_dark, _, _ = np.average(glances, 0, [each.weight for each in glances])
+    alike = np.array([each for each in glances if each.plain == (plain >= 0.5)])
+    alike = alike[np.argsort(alike[:, 2], kind="stable")]
+    cell = alike[np.searchsorted(alike[:, 3].cumsum(), alike[:, 3].sum() / 2), 2]
     rung = int(nearest_rung(cell if size is None else size / SHAPE_CELLS))
 
     pieces, images, cells = [], [], 0
@@ -115,12 +119,17 @@ def _glance(grey: Grey) -> _Glance | None:
         return None
     on_dark, most = bool((away**3).sum() > 0), min(grey.shape) / FEWEST_CELLS
     if usual > PLAIN * contrast:
-        return _Glance(False, on_dark, min(math.sqrt(grey.size) / PHOTOGRAPH_CELLS, COARSEST))
+        return _Glance(
+            False,
+            on_dark,
+            min(math.sqrt(grey.size) / PHOTOGRAPH_CELLS, COARSEST),
+            math.sqrt(grey.size),
+        )
     ink = np.abs(middle - np.median(smooth)) > contrast / 2
     outline = np.count_nonzero(np.diff(ink, axis=0)) + np.count_nonzero(np.diff(ink, axis=1))
     pen = 2 * np.count_nonzero(ink) / max(1, int(outline))
     # Shapes grow more slowly than the pens that draw them, and filled ones have no pen.
-    return _Glance(True, on_dark, min(2.8 * max(1, pen) ** 0.3, most))
+    return _Glance(True, on_dark, min(2.8 * max(1, pen) ** 0.3, most), math.sqrt(grey.size))
 
 
 def _cuts(

@@ -21,6 +21,8 @@ ROUNDS = (450, 140, 90)
 LANDMARKS_A_MATCH, MATCHES = 20, (200, 3000)
 # A shape's instances have this likeness to their mean, as chance texture does not.
 LIKENESS = 0.25
+# Cells on a template's longer side. Anything shorter is a speck, or one block.
+SHORTEST = 10
 # Intricacy beyond this earns no more merit. It is there to put lone strokes last.
 INTRICATE = 0.7
 
@@ -59,7 +61,9 @@ def find_shapes(
         candidates = matcher.candidates(list(map(completer.template, shapes)), matches)
         found = in_parallel(again, zip(shapes, candidates, strict=True))
         best = ranked(chain(*tracked(found, len(shapes), f"Finding instances, round {number}")))
-    sound = [each for each in best if each.usual_likeness >= LIKENESS]
+    sound = [
+        each for each in best if each.usual_likeness >= LIKENESS and each.sides.max() >= SHORTEST
+    ]
     return unexplained(sound, completer.template)
 
 

@@ -20,10 +20,10 @@ WHILE_GROWING, IN_THE_END = (0.5, 0.7), (0.25, 0.3)
 # Two shapes are also one if their means, blurred by this many cells, have this cosine.
 BLUR, ALIKE = 1.0, 0.85
 # A piece gives way at once to larger shapes that have this share of its instances, and that are
-# told from their near misses the second share as well.
+# told from their near misses, and are alike, these shares as well.
 MOST, AS_CLEAR, AS_LIKE = 0.65, 0.95, 0.97
 # Shapes with this separation and likeness are all as good as can be told, so the one that explains
-# more is preferred.
+# more is preferred. Only such shapes make a group of such a one.
 SURE = 0.89, 0.55
 # A shape is a group if others cover this share of it, each with between these shares of its area.
 # Their matches count down to this share of their instances' likeness.
@@ -44,7 +44,9 @@ def distinct(shapes: Iterable[Shape], same: tuple[float, float] = WHILE_GROWING)
 def unexplained(shapes: list[Shape], template: Callable[[Shape], Template]) -> list[Shape]:
     """Best first, as the shapes come."""
     shapes = [each for each in shapes if not _is_piece(each, shapes)]
-    shapes.sort(key=lambda each: -each.area * each.usual_likeness * each.count**0.25 * _is_sure(each))
+    shapes.sort(
+        key=lambda each: -each.area * each.usual_likeness * each.count**0.25 * _is_sure(each)
+    )
     free = [each for each in shapes if not _lies_in(_akin(each), each.area, shapes)]
     kept, means = [], list[Template]()
     for shape in distinct((each for each in shapes if not _is_group(each, free)), IN_THE_END):
@@ -68,7 +70,11 @@ def _is_piece(piece: Shape, shapes: list[Shape]) -> bool:
     """Whether its instances lie in larger shapes that are as clear, each of which has it."""
     explained = np.zeros(piece.count, bool)
     for other in shapes:
-        if other.area > piece.area and other.usual_likeness >= AS_LIKE * piece.usual_likeness and other.separation >= AS_CLEAR * piece.separation:
+        if (
+            other.area > piece.area
+            and other.usual_likeness >= AS_LIKE * piece.usual_likeness
+            and other.separation >= AS_CLEAR * piece.separation
+        ):
             inside = overlaps(piece.boxes, other.boxes)[:, _INSIDE] > INSIDE
             explained |= inside & (inside.sum() >= EXPLAINED * other.count)
     return bool(explained.mean() > MOST)
@@ -81,8 +87,8 @@ def _lies_in(boxes: NDArray[np.float64], area: int, shapes: list[Shape]) -> bool
 
 def _is_group(shape: Shape, free: list[Shape]) -> bool:
     """Whether it is mostly two or more shapes that are also found on their own."""
-    smaller = (each for each in free if MEMBER[0] < each.area / shape.area < MEMBER[1])
-    members = map(_akin, distinct(smaller, IN_THE_END))
+    sure = [each for each in free if _is_sure(each) or not _is_sure(shape)]
+    members = (_akin(each) for each in sure if MEMBER[0] < each.area / shape.area < MEMBER[1])
     _, by_one, by_all = overlaps(shape.boxes, _stacked(members)).T
     return bool(np.median(by_all) > GROUPED and np.median(by_all - by_one) > MEMBER[0])
 

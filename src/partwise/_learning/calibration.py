@@ -29,6 +29,8 @@ LONE = 5.0
 # A discovered class with a gap below its instances has no odd ones to leave room for. Its threshold
 # goes this share of the way to their lower quartile.
 INTO_THE_GAP = 0.3
+# Any other discovered class has only its most typical instances as examples. It falls by this.
+TYPICAL = 1.5
 # A linear score counts overlapping leaves as independent, so its odds are this much too bold.
 TEMPERATURE = 2.0
 
@@ -44,6 +46,8 @@ def calibrated(
         specimens=survey.specimens,
         examples=sum(not each.mirrored for each in lesson.classes[label]),
     )
+    if shape.label in lesson.options.typical:
+        threshold -= TYPICAL
     if shape.label in lesson.options.exhausted and len(survey.specimens):
         threshold += INTO_THE_GAP * max(0.0, np.quantile(survey.specimens, 0.25) - threshold)
     verifier, proportions = shape.trained, shape.proportions

@@ -55,6 +55,7 @@ class Options:
     ranges: Ranges
     complete: bool = False
     exhausted: frozenset[str] = frozenset()  # the classes for which the pages are complete
+    typical: frozenset[str] = frozenset()  # those whose examples are their most typical instances
     shots: int | None = None
     either_polarity: bool = False
     leaves: Leaves | Edges | None = None
