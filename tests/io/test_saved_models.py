@@ -37,3 +37,18 @@ def test_a_model_of_variants_of_each_version_still_finds_its_shape_turned(versio
 def test_a_hand_built_model_of_each_version_still_finds_its_shape(version):
     model = partwise.load(SAVED / f"built-{version}.partwise")
     assert_finds(model.detect(page(9, 9, *written(TEE, 2, 1))), [("T", (6, 3, 15, 9))])
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_discovered_model_of_each_version_keeps_its_class_its_count_and_its_levels(version):
+    model = partwise.load(SAVED / f"discovered-{version}.partwise")
+    sheet = grid(["valve", "circle"])
+
+    assert_finds(model.detect(sheet.pixels), sheet.truth[:1])
+    assert model.counts == {"valve": 8}
+    assert len(model.detect(sheet.pixels, level=3)) > 0 and len(model.parts) > 4
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_model_without_classes_of_each_version_still_opens(version):
+    assert partwise.load(SAVED / f"classless-{version}.partwise").labels == []

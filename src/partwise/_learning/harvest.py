@@ -18,7 +18,10 @@ from partwise._learning.scenes import Kind, Scene
 from partwise._model.detector import Detector
 
 # Candidates kept, over all classes; each takes about 5 kB. The weakest proposals go first.
-KEPT, FEWEST_KEPT, MOST_KEPT = 80_000, 1_000, 20_000
+KEPT, FEWEST_KEPT, MOST_KEPT = 120_000, 1_000, 20_000
+# With more classes than this, their drills take the memory. Then only this share is kept, and one
+# scene gives no more than this share of that.
+MANY, OF_MANY, OF_A_SCENE = 16, 0.4, 0.25
 # Folds alternate in squares of this many of a class's sizes, so an object lies in one.
 FOLD_SQUARE = 12
 
@@ -51,6 +54,7 @@ def harvest_scene(
 ) -> dict[int, Candidates]:
     pyramid = Pyramid(scene.read(), max(search.rung for search in searches))
     found: dict[int, list[Candidates]] = {}
+    most = MOST_KEPT if len(detector.classes) <= MANY else round(OF_A_SCENE * _kept(detector))
     for tile in (tile for search in searches for tile in tiles(pyramid, search)):
         proposals = propose(filters, detector.objects, pyramid, tile)
         for label, rows, xyxy, features in verified(detector, pyramid, tile, proposals):
@@ -65,8 +69,11 @@ def harvest_scene(
             some = Candidates(
                 features, proposals.strength[rows], xyxy, where, status, fold, nearest
             )
-            found.setdefault(label, []).append(some.only(status != Status.IGNORED))
-    return {label: _strongest(each, _kept(detector)) for label, each in found.items()}
+            pile = found.setdefault(label, [])
+            pile.append(some.only(status != Status.IGNORED))
+            if sum(len(each.scene) for each in pile) > 1.5 * most:
+                pile[:] = [_strongest(pile, most)]
+    return {label: _strongest(each, most) for label, each in found.items()}
 
 
 def gather(harvests: Iterable[dict[int, Candidates]], detector: Detector) -> list[Candidates]:
@@ -82,7 +89,8 @@ def gather(harvests: Iterable[dict[int, Candidates]], detector: Detector) -> lis
 
 
 def _kept(detector: Detector) -> int:
-    return int(np.clip(KEPT // len(detector.classes), FEWEST_KEPT, MOST_KEPT))
+    count = len(detector.classes)
+    return int(np.clip(KEPT * (OF_MANY if count > MANY else 1) // count, FEWEST_KEPT, MOST_KEPT))
 
 
 def _none(depth: int) -> Candidates:
