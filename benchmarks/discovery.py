@@ -2,7 +2,8 @@
 
 python -m benchmarks.discovery DATA -o FOLDER [CHECK ...]
 
-FOLDER keeps the models of `music`, `horses` and `omniglot`, which `benchmarks.complexity` reads.
+FOLDER keeps the models of `music`, `horses` and `omniglot`, which `benchmarks.complexity` reads,
+and a picture of the horses' class.
 """
 
 import argparse
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
 import partwise
 from benchmarks import known_models, sheets
@@ -113,9 +114,28 @@ def horses(data: Path, folder: Path) -> Rows:
         for label in set(found.labels):
             x, y = found.xyxy[found.labels.index(label)].reshape(2, 2).mean(axis=0).astype(int)
             on_horse[label] += figure[y, x]
-    for label in sorted(on_horse, key=lambda each: -on_horse[each])[:3]:
-        share = on_horse[label] / len(images[1::2])
-        yield f"Horses: held-out images with `{label}` on the horse", f"{share:.0%}"
+    label = max(on_horse, key=on_horse.get)
+    class_picture(model, label, images[1::2]).save(folder / "horses.jpg", quality=85)
+    share = on_horse[label] / len(images[1::2])
+    yield f"Horses: held-out images with `{label}` on the horse", f"{share:.0%}"
+
+
+def class_picture(model: partwise.Model, label: str, images: Sequence[Path]) -> Image.Image:
+    """The mean of a class's examples, and then its best detection in the first few images."""
+    (width, height), picture = (200, 150), Image.new("RGB", (5 * 204, 2 * 154), "white")
+    portraits = model._data.classes[model.labels.index(label)].portraits
+    crops = [Image.fromarray(each.crop()) for each in portraits]
+    mean = np.mean([each.resize(crops[0].size) for each in crops], axis=0).astype(np.uint8)
+    tiles = [ImageOps.autocontrast(Image.fromarray(mean)).convert("RGB")]
+    for path in images[:9]:
+        tiles.append(Image.open(path).convert("L").convert("RGB"))
+        for each in [each for each in model.detect(path) if each.label == label][:1]:
+            ImageDraw.Draw(tiles[-1]).rectangle(each.xyxy, outline="#ffb000", width=3)
+    for n, tile in enumerate(tiles):
+        picture.paste(
+            ImageOps.pad(tile, (width, height), color="white"), (n % 5 * 204, n // 5 * 154)
+        )
+    return picture
 
 
 def omniglot(data: Path, folder: Path) -> Rows:
