@@ -47,6 +47,8 @@ def test_learn_passes_on_every_option(run, lessons):
         2,
         "--add-to",
         "old",
+        "--parts",
+        "pile",
         *SHARED,
     )
     own = {
@@ -54,6 +56,7 @@ def test_learn_passes_on_every_option(run, lessons):
         "complete": True,
         "shots": 2,
         "edges": None,
+        "parts": Path("pile"),
         "add_to": Path("old"),
     }
     assert lessons == [(Path("crops"), own | SHARED_KEYWORDS)]

@@ -157,4 +157,4 @@ def test_classes_are_the_shapes_that_nothing_larger_explains(shapes, kept):
 
     found = sifting.unexplained([shape(n, *each) for n, each in enumerate(shapes)], template)
 
-    assert [each.origin[1] for each in found] == kept
+    assert sorted(each.origin[1] for each in found) == kept

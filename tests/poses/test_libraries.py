@@ -77,7 +77,7 @@ def test_additions_that_cannot_be_made_are_refused(turning, tmp_path):
         ([9], {"add_to": turning, "either_polarity": True}, "either polarity"),
         ([9], {"add_to": build(LEAVES, [TEE], stride=3)}, "hand-built"),
         ([9], {"add_to": tmp_path / "absent"}, "absent.*no such file"),
-        ([9], {"add_to": 5}, "not to 5"),
+        ([9], {"add_to": 5}, "its file, not 5"),
     ]:
         with pytest.raises(PartwiseError, match=cause):
             partwise.learn(crops(numbers), **options)

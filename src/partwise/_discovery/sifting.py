@@ -42,7 +42,7 @@ def distinct(shapes: Iterable[Shape], same: tuple[float, float] = WHILE_GROWING)
 
 
 def unexplained(shapes: list[Shape], template: Callable[[Shape], Template]) -> list[Shape]:
-    """Best first, as the shapes come."""
+    """The shapes come best first. The sure ones are put before the rest."""
     shapes = [each for each in shapes if not _is_piece(each, shapes)]
     shapes.sort(
         key=lambda each: -each.area * each.usual_likeness * each.count**0.25 * _is_sure(each)
