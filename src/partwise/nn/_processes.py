@@ -69,7 +69,7 @@ def _device(name: str) -> torch.device:
             f"finds {count or 'none'}"
         )
     torch.cuda.set_device(number)
-    if not torch.cuda.is_bf16_supported():
+    if not torch.cuda.is_bf16_supported(including_emulation=False):
         raise PartwiseError(
             f"device 'cuda' trains in bfloat16, which {torch.cuda.get_device_name()} lacks"
         )

@@ -49,7 +49,7 @@ def train(
     size, last = min(settings.batch_size, len(examples)), settings.iterations
     if size < team.size:
         raise PartwiseError(f"a batch of {size} cannot be shared among {team.size} processes")
-    identity = _identity(network, examples, settings, seed)
+    identity = _identity(network, examples, settings, seed) | {"mixed precision": str(mixed)}
     network.to(team.device).train()
     run = Run(network, _optimiser(network, settings), Curves())
     if checkpoints and (state := team.leaders(lambda: checkpoints.read(identity))):

@@ -74,6 +74,7 @@ def _run_on_team(openmp: ctypes.CDLL, drain: Callable[[], None], threads: int) -
     openmp.GOMP_parallel(_Body(body), None, threads, 0)
     if errors:
         raise errors[0]
+    drain()  # what is left, if an interrupt kept the team from starting
 
 
 def _run_on_pool(drain: Callable[[], None], threads: int) -> None:
