@@ -31,7 +31,7 @@ from partwise._options import (
     checked_size,
     checked_threshold,
 )
-from partwise._results import Classification, Detections, detections
+from partwise._results import Classification, Detection, Detections, detections
 from partwise._threads import in_parallel
 
 # Images that go through one bottom-up pass together. More leave the cache.
@@ -97,6 +97,32 @@ class Model:
         if not (kept := [n for n, each in enumerate(detector.classes) if each.label not in labels]):
             raise PartwiseError("that would drop every class")
         return Model(with_classes(detector, kept))
+
+    def correct(
+        self,
+        marks: str | os.PathLike[str] | Iterable[tuple[ImageLike, Detection, bool]],
+        *,
+        images: str | os.PathLike[str] | None = None,
+        dpi: float | None = None,
+    ) -> "Model":
+        """A copy that has learned from detections marked right or wrong, and remembers them.
+
+        Args:
+            marks: `(image, detection, whether it is right)` for each; or a results file, in which
+                some records have a field "correct".
+            images: The folder of that file's images, if they are not where it says.
+            dpi: The resolution at which its PDFs were searched, if one was given.
+
+        Raises:
+            PartwiseError: If there is no mark, a mark or its image cannot be read, its class is
+                unknown or verified by its outline, or the model is hand-built.
+        """
+        from partwise._correction.correct import corrected
+        from partwise._io.marks import marked_images
+
+        if not isinstance(self._data, Detector):
+            raise PartwiseError("only learned and discovered classes can be corrected")
+        return Model(corrected(self._data, marked_images(marks, images, dpi)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file. A failure leaves any earlier file as it was."""

@@ -18,6 +18,7 @@ import typer
 
 from partwise._cli import net, terminal
 from partwise._cli.classify import classify
+from partwise._cli.correct import correct
 from partwise._cli.demo import demo
 from partwise._cli.detect import detect
 from partwise._cli.discover import discover
@@ -37,6 +38,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     discover,
     edit,
     detect,
+    correct,
     classify,
     evaluate,
     show,

@@ -73,7 +73,10 @@ def discover(pile: Sequence[Page], wishes: Wishes) -> Detector | Classless:
     detector = learn_detector(pages, [], options)
     for _ in range(RELEARNED[plain]):
         if more := relabelled(pages, detector):
-            pages, detector = more, learn_detector(more, [], replace(options, exhausted=frozenset()))
+            pages, detector = (
+                more,
+                learn_detector(more, [], replace(options, exhausted=frozenset())),
+            )
     return _counted(replace(detector, discovery=discovery), pile, chosen)
 
 

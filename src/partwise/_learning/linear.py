@@ -19,10 +19,11 @@ def logistic(
     positive: NDArray[np.bool_],
     importance: NDArray[np.float64],
     decay: float,
+    offset: NDArray[np.float64] | float = 0.0,
 ) -> Linear:
     """Minimise the weighted logistic loss plus `decay` / 2 times the squared weights.
 
-    The decay is for features in which full evidence is 1.
+    The decay is for features in which full evidence is 1. `offset` is added to each row's score.
     """
     mean = _accumulate(features, (importance / importance.sum()).astype(np.float32)).astype(float)
     signs = np.where(positive, 1.0, -1.0)
@@ -34,7 +35,7 @@ def logistic(
 
     def objective(packed: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         weights, bias = unpack(packed)
-        margins = signs * (project(features, weights[None])[:, 0] + bias)
+        margins = signs * (project(features, weights[None])[:, 0] + bias + offset)
         slopes = -signs * importance * special.expit(-margins)
         gradient = _accumulate(features, slopes.astype(np.float32)) - slopes.sum() * mean
         loss = importance @ np.logaddexp(0, -margins) + decay / 2 * packed[:-1] @ packed[:-1]

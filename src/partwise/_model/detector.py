@@ -12,6 +12,7 @@ from partwise._model.discovery import BLOCK_LEVELS, Census, Discovery
 from partwise._model.edges import Edges
 from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
 from partwise._model.leaves import Leaves
+from partwise._model.marks import Remembered
 from partwise._model.patterns import PITCH, STEP, Patterns
 from partwise._model.portraits import Portrait
 from partwise._model.poses import TURNS, Ranges
@@ -92,6 +93,7 @@ class ShapeClass:
     portraits: tuple[Portrait, ...]
     rung: int  # of its variants, at its examples' usual size
     census: Census | None = None  # if it was discovered
+    marks: tuple[Remembered, ...] = ()  # if it was corrected
 
     def __post_init__(self) -> None:
         require(isinstance(self.label, str), f"label {self.label!r} is not text")
@@ -101,6 +103,9 @@ class ShapeClass:
             MIN_SIZE <= self.smallest <= self.median <= self.largest <= MAX_SIZE,
             f"the sizes of class {self.label!r} are out of order or range",
         )
+        depth = self.verifier.unseen.size if self.verifier else None
+        fitting = [each.features.shape[1] == depth for each in self.marks]
+        require(fitting, f"a mark of class {self.label!r} is for another verifier")
 
     @property
     def gauge(self) -> Gauge:

@@ -1,0 +1,1 @@
+"""Improving trained classes from detections that a user marked right or wrong."""

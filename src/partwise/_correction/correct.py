@@ -1,0 +1,139 @@
+"""From marked images to a detector: search the images, and then learn each marked class again."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from partwise._correction.pages import Sightings, likeliest, look_over
+from partwise._correction.refit import Pupil, example_of
+from partwise._errors import PartwiseError
+from partwise._evidence.leaves import Filters, prepare
+from partwise._inference.variants import has_variants
+from partwise._learning import clutter, drills
+from partwise._learning.examples import Example, from_page
+from partwise._learning.proportions import proportions_of
+from partwise._learning.variants import with_variants
+from partwise._learning.views import Studio
+from partwise._model.detector import Detector, ShapeClass
+from partwise._model.marks import MarkedImage
+from partwise._options import DEFAULT_SCALES
+from partwise._progress import tracked
+from partwise._threads import in_parallel
+
+# Images that are searched all over. More take longer, and add little.
+SEARCHED = 12
+# A right mark widens the sizes that its class is sought at by up to this factor.
+WIDEST = 2.0
+
+
+def corrected(detector: Detector, images: Sequence[MarkedImage]) -> Detector:
+    """Classes without a mark stay as they are."""
+    marked = _marked_classes(detector, images)
+    filters = prepare(detector.leaves)
+    # A BLAS that shares a sum between threads would make the model depend on their number.
+    with threadpool_limits(1):
+        classes, rest = _searched(detector, filters, images, marked)
+        taught = _taught(detector, filters, images, classes, rest)
+        detector = replace(detector, classes=taught)
+        return detector if has_variants(detector) else with_variants(detector)
+
+
+def _marked_classes(detector: Detector, images: Sequence[MarkedImage]) -> list[int]:
+    names = {each.label for each in detector.classes}
+    outlined = {each.label for each in detector.classes if each.is_outlined(detector.ranges)}
+    for mark in (mark for image in images for mark in image.marks):
+        if mark.label not in names:
+            raise PartwiseError(f"{mark.name} is of {mark.label!r}; the model has no such class")
+        if mark.label in outlined:
+            raise PartwiseError(
+                f"{mark.name} is of {mark.label!r}, which is verified by its outline and has no "
+                "weights to correct; leave its marks out, or learn it from two or more examples"
+            )
+    names = {mark.label for image in images for mark in image.marks}
+    return [label for label, each in enumerate(detector.classes) if each.label in names]
+
+
+def _searched(
+    detector: Detector, filters: Filters, images: Sequence[MarkedImage], marked: list[int]
+) -> tuple[list[ShapeClass], dict[int, Sightings]]:
+    """The classes with their new marks, and the marked ones' other candidates."""
+    scales = detector.ranges.scales
+    sizes: dict[str, list[float]] = {each.label: [] for each in detector.classes}
+    for mark in (mark for image in images for mark in image.marks):
+        left, top, right, bottom = mark.xyxy
+        sizes[mark.label].append(math.sqrt(abs((right - left) * (bottom - top))))
+    classes = [_widened(each, sizes[each.label], scales) for each in detector.classes]
+    piles: dict[int, list[Sightings]] = {label: [] for label in marked}
+    whole = np.linspace(0, len(images) - 1, SEARCHED).round()
+    for number, image in enumerate(tracked(images, len(images), "Searching the marked images")):
+        so_far = replace(detector, classes=tuple(classes))
+        marks, rest = look_over(so_far, filters, image, number, number in whole)
+        for label in marked:
+            classes[label] = replace(classes[label], marks=marks[label])
+            if label in rest:
+                piles[label] = [likeliest(classes[label], [*piles[label], rest[label]], scales)]
+    # Only right marks widen a class for good.
+    kept = [
+        replace(old, marks=new.marks) for old, new in zip(detector.classes, classes, strict=True)
+    ]
+    return kept, {label: likeliest(kept[label], pile, scales) for label, pile in piles.items()}
+
+
+def _taught(
+    detector: Detector,
+    filters: Filters,
+    images: Sequence[MarkedImage],
+    classes: list[ShapeClass],
+    rest: dict[int, Sightings],
+) -> tuple[ShapeClass, ...]:
+    objects, scales = detector.objects, detector.ranges.scales
+    textured = any(classes[label].textured for label in rest)
+    studio = Studio([clutter.reference_sheet()], [each.read() for each in images[: 2 * textured]])
+
+    def start(label: int) -> Pupil:
+        both_ways = bool((objects.mirrored & ~objects.posed)[objects.label == label].any())
+        shape = _resized(classes[label], scales)
+        earlier, rng = len(detector.classes[label].marks), np.random.default_rng(label)
+
+        def drill(examples: list[Example], views: int) -> drills.Drill:
+            mirrored = [replace(each, mirrored=True) for each in examples if both_ways]
+            stages = drills.stage_views(
+                filters, studio, [*examples, *mirrored], shape.gauge, views, rng
+            )
+            return drills.drill(shape.trained, stages, rng)
+
+        return Pupil(shape, earlier, rest[label], drill, scales)
+
+    pupils = list(tracked(in_parallel(start, rest), len(rest), "Learning the marks"))
+    surest = [each.surest() for each in pupils]
+    adopted: list[list[Example]] = [[] for _ in pupils]
+    for number in np.unique(np.concatenate([each.image for each in surest])).tolist():
+        grey = images[number].read()
+        for own, each in zip(adopted, surest, strict=True):
+            own += [from_page(0, grey, box) for box in each.xyxy[each.image == number]]
+    finished = in_parallel(lambda n: pupils[n].finish(adopted[n]), range(len(pupils)))
+    taught = dict(zip(rest, tracked(finished, len(rest), "Learning scores"), strict=True))
+    return tuple(taught.get(label, each) for label, each in enumerate(classes))
+
+
+def _resized(shape: ShapeClass, scales: tuple[float, float]) -> ShapeClass:
+    """With the sizes and proportions of its right marks too."""
+    if not (right := [each.portrait for each in shape.marks if each.right]):
+        return shape
+    proportions = proportions_of([example_of(each) for each in (*shape.portraits, *right)])
+    shape = replace(shape, proportions=replace(proportions, trust=shape.proportions.trust))
+    return _widened(shape, (each.size for each in right), scales)
+
+
+def _widened(shape: ShapeClass, sizes: Iterable[float], scales: tuple[float, float]) -> ShapeClass:
+    """Sizes that `scales` was chosen to reach are not reached for again."""
+    sizes, own = list(sizes), [each.size for each in shape.portraits]
+    down, up = np.maximum(1, (DEFAULT_SCALES[0] / scales[0], scales[1] / DEFAULT_SCALES[1]))
+    smallest = max(min(sizes, default=np.inf) * down, min(own) / WIDEST, 1.0)
+    largest = min(max(sizes, default=0) / up, max(own) * WIDEST)
+    return replace(
+        shape, smallest=min(shape.smallest, smallest), largest=max(shape.largest, largest)
+    )

@@ -1,0 +1,50 @@
+"""Detections that a user called right or wrong: as they are given, and as a class keeps them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._model.checks import require, require_array
+from partwise._model.examples import Grey
+from partwise._model.portraits import Portrait
+
+
+class Mark(NamedTuple):
+    name: str  # for messages
+    label: str
+    right: bool
+    xyxy: tuple[float, ...]  # before it is turned about its centre
+    angle: float = 0.0
+    mirrored: bool = False
+
+
+class MarkedImage(NamedTuple):
+    name: str  # for messages
+    read: Callable[[], Grey]
+    marks: list[Mark]
+    file: Path | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Remembered:
+    """One mark, and the candidates that the verifier saw there, if any."""
+
+    right: bool
+    image: str  # a digest of its pixels
+    place: NDArray[np.float32]  # (4,) its upright box in that image, as xyxy
+    portrait: Portrait  # set upright
+    features: NDArray[np.int8]  # (candidates, rows * columns * leaves)
+    strength: NDArray[np.float32]  # (candidates,)
+    xyxy: NDArray[np.float32]  # (candidates, 4)
+
+    def __post_init__(self) -> None:
+        require_array("a mark's place", self.place, np.float32, (4,))
+        require_array("a mark's features", self.features, np.int8, (None, None))
+        require_array("a mark's strengths", self.strength, np.float32, (len(self.features),))
+        require_array("a mark's boxes", self.xyxy, np.float32, (len(self.features), 4))
+        boxes = np.vstack([self.place, self.xyxy])
+        require(boxes[:, 2:] > boxes[:, :2], "a mark's box is empty")
