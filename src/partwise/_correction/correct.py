@@ -44,13 +44,14 @@ def corrected(detector: Detector, images: Sequence[MarkedImage]) -> Detector:
 def _marked_classes(detector: Detector, images: Sequence[MarkedImage]) -> list[int]:
     names = {each.label for each in detector.classes}
     outlined = {each.label for each in detector.classes if each.is_outlined(detector.ranges)}
+    lone = {each.label for each in detector.classes if each.is_lone_drawing}
     for mark in (mark for image in images for mark in image.marks):
         if mark.label not in names:
             raise PartwiseError(f"{mark.name} is of {mark.label!r}; the model has no such class")
-        if mark.label in outlined:
+        if mark.label in outlined or (mark.angle and mark.label in lone):
             raise PartwiseError(
-                f"{mark.name} is of {mark.label!r}, which is verified by its outline and has no "
-                "weights to correct; leave its marks out, or learn it from two or more examples"
+                f"{mark.name} is of {mark.label!r}, which is verified by its outline, and marks "
+                "cannot change that; leave its marks out, or learn it from two or more examples"
             )
     names = {mark.label for image in images for mark in image.marks}
     return [label for label, each in enumerate(detector.classes) if each.label in names]
@@ -79,7 +80,11 @@ def _searched(
     kept = [
         replace(old, marks=new.marks) for old, new in zip(detector.classes, classes, strict=True)
     ]
-    return kept, {label: likeliest(kept[label], pile, scales) for label, pile in piles.items()}
+    return kept, {
+        label: likeliest(kept[label], pile, scales)
+        for label, pile in piles.items()
+        if kept[label].marks
+    }
 
 
 def _taught(

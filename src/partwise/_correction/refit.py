@@ -33,21 +33,24 @@ DECAY = 3e-4
 # The weight of the wrong marks, beside 1 for the matches and 1 for the background. More would
 # unlearn true instances, since a wrong mark is often a true instance with a bad box.
 WRONG_WEIGHT = 0.05
-# The share of the old weights that gives way to the new. It is all of this for a class that knew
-# up to the second count of examples and marks, and now sees the third count of wrong candidates.
+# The share of the old weights that gives way at a class's first correction. It is all of this with
+# up to the second count of examples, and from the third count of background candidates.
 YIELDED, FEW, PLENTY = 0.5, 3, 1000
-# Likewise, the share of their say that a proposal's strength and a box's oddness lose, once. They
-# come from the first examples, and the verifier has now seen more.
+# Likewise, the share of their say that a proposal's strength and a box's oddness lose. They come
+# from the first examples, and the verifier has now seen more.
 DISTRUSTED = 0.6
 # This many times the count of detections, and this many more for each image, are kept out of the
 # background, unless another class has the third in log odds more.
 SPARED, SPARED_AN_IMAGE, OUTBID = 2.5, 8, 1.0
 # The share of the detections that is adopted, the most, and their least log odds.
 ADOPTED, MOST_ADOPTED, SURE = 0.3, 30, 1.5
+# A class adopts at its first correction alone, and with at least this many marks. Otherwise one
+# that is often wrong goes on teaching itself its mistakes.
+VOUCHING = 2
 # The matches keep their mean log odds, give or take this much to keep the count of detections.
 LEEWAY = 1.5
 # Each mark is put this far on its side of even odds, by moving it no further than the second.
-MARGIN, FURTHEST, PASSES = 1.0, 30.0, 30
+MARGIN, FURTHEST, PASSES = 2.0, 30.0, 30
 # Images are laid side by side, this many pixels apart, so that one competition serves for all.
 _APART = 1e7
 
@@ -90,6 +93,8 @@ class Pupil:
         The class was sure of each, and surer than of any wrong mark; and it still likes them.
         """
         old = self._old
+        if self._earlier or len(old.marks) < VOUCHING:
+            return self._rest.only(self._detected[:0])
         wrong = (odds_of(old, each, self._scales) for each in old.marks if not each.right)
         level = max([SURE, *(each.max(initial=0) for each in wrong)])
         sure = self._odds(old) > self._rest.rival.clip(level)
@@ -127,8 +132,8 @@ class Pupil:
     def _fitted(self, judge: ShapeClass) -> ShapeClass:
         """The old class, changed. `judge` says which candidates are background."""
         old, drill, background = self._old, joined(self._drills), self._background(judge)
-        novelty = min(1, FEW / (len(old.portraits) + self._earlier))
-        novelty *= min(1, len(background) / PLENTY)
+        novelty = min(1, FEW / len(old.portraits)) * min(1, len(background) / PLENTY)
+        novelty *= not self._earlier
         matches = drill.features[drill.match]
         others = np.concatenate([drill.features[~drill.match], background])
         groups = matches, others, np.concatenate(self._mistakes)
@@ -142,8 +147,7 @@ class Pupil:
         new = _changed(
             new, logistic(features, match, importance, DECAY, offset)[0] / TEMPERATURE, 0
         )
-        if not self._earlier:
-            new = _trusting(new, 1 - DISTRUSTED * novelty)
+        new = _trusting(new, 1 - DISTRUSTED * novelty)
         return obeying(_changed(new, 0, -self._rise(new, matches)), matches, self._scales)
 
     def _rise(self, new: ShapeClass, matches: Features) -> float:

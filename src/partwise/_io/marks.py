@@ -2,11 +2,12 @@
 
 import codecs
 import csv
+import hashlib
 import io
 import json
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,21 +46,28 @@ def marked_images(marks: Any, folder: Any, dpi: float | None) -> list[MarkedImag
 def _from_python(marks: list[Any]) -> list[MarkedImage]:
     if not marks:
         raise PartwiseError("there are no marks to learn from")
-    images: dict[int | str, MarkedImage] = {}
+    images: dict[Hashable, MarkedImage] = {}
     for number, each in enumerate(marks, start=1):
         kinds = object, Detection, bool | np.bool_
         if not (
-            isinstance(each, tuple | list) and len(each) == 3 and all(map(isinstance, each, kinds))  # type: ignore[arg-type]
+            isinstance(each, tuple | list) and len(each) == 3 and all(map(isinstance, each, kinds))
         ):
             raise PartwiseError(f"mark {number} is not (image, detection, True or False)")
         image, found, right = each
-        key = os.fspath(image) if isinstance(image, str | os.PathLike) else id(image)
+        key = _identity(image)
         name = key if isinstance(key, str) else f"the image of mark {number}"
         box = _unturned(np.ravel(found.corners).tolist())
         mark = Mark(f"mark {number}", found.label, bool(right), box, found.angle, found.mirrored)
         marked = images.setdefault(key, MarkedImage(name, partial(_grey, image, name), []))
         marked.marks.append(mark)
     return list(images.values())
+
+
+def _identity(image: Any) -> Hashable:
+    """The same for copies of an array, so that an image is searched once, with all its marks."""
+    if isinstance(image, np.ndarray):
+        return image.shape, image.dtype, hashlib.sha256(image.tobytes()).digest()
+    return os.fspath(image) if isinstance(image, str | os.PathLike) else id(image)
 
 
 def _grey(image: Any, name: str) -> Grey:
@@ -73,8 +81,8 @@ def _from_file(path: Path, folder: Any, dpi: float | None) -> list[MarkedImage]:
         if not isinstance(record, dict):
             raise PartwiseError(f"{where} is not a detection")
         if (right := _truth(record, "correct", where)) is not None:
-            page = _numbers(record, "page", 1, where) or [1]
-            image = _text(record, "file_name", where), int(page[0])
+            numbers = _numbers(record, "page", 1, where) or [1]
+            image = _text(record, "file_name", where), int(numbers[0])
             marks.setdefault(image, []).append(_mark(record, right, where))
     if not marks:
         raise PartwiseError(f"{path} has no marks: set 'correct' to true or false in some records")
