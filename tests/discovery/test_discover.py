@@ -95,7 +95,9 @@ def test_new_classes_are_built_on_the_discovered_dictionaries(model, rotate):
     assert_finds(learned.detect(sheet.pixels), sheet.truth[:1])
     assert learned.labels == ["triangle"]
     np.testing.assert_array_equal(learned._data.leaves.filters, model._data.leaves.filters)
-    for new, old in zip(learned._data.hierarchy.levels[:2], model._data.hierarchy.levels, strict=False):
+    for new, old in zip(
+        learned._data.hierarchy.levels[:2], model._data.hierarchy.levels, strict=False
+    ):
         np.testing.assert_array_equal(new.child[: len(old.child)], old.child)
 
 

@@ -55,7 +55,9 @@ def test_a_learned_object_is_drawn_like_its_shape(named):
     data = named._data
     number = int(np.argmax(data.objects.label == named.labels.index("E")))
 
-    picture = mean_shape(learned_palette(data.leaves, False), at_rest(data.hierarchy, 3, number), 60)
+    picture = mean_shape(
+        learned_palette(data.leaves, False), at_rest(data.hierarchy, 3, number), 60
+    )
 
     ink = 255.0 - picture
     assert ink.sum(axis=0).argmax() < 24  # the upright is on the left

@@ -141,9 +141,13 @@ def shape(name, columns, left, width):
     ("shapes", "kept"),
     [
         pytest.param([(range(9), 0, 8), (range(9), 0, 20)], [1], id="a piece"),
-        pytest.param([(range(10), 0, 14), (range(5), 0, 20), (range(5, 10), 0, 21)], [1, 2], id="shared"),
+        pytest.param(
+            [(range(10), 0, 14), (range(5), 0, 20), (range(5, 10), 0, 21)], [1, 2], id="shared"
+        ),
         pytest.param([(range(9), 0, 20), (range(8), 1, 20)], [0], id="a duplicate"),
-        pytest.param([(range(5), 0, 20), (range(30), 0, 9), (range(-25, 5), 11, 9)], [1, 2], id="a group"),
+        pytest.param(
+            [(range(5), 0, 20), (range(30), 0, 9), (range(-25, 5), 11, 9)], [1, 2], id="a group"
+        ),
         pytest.param([(range(5), 0, 20), (range(50), 0, 5)], [0, 1], id="also alone"),
     ],
 )
