@@ -22,6 +22,9 @@ MIN_SIDE = 2
 SURROUNDINGS = 1.0
 # An example is a drawing if its paper varies by less than this share of its contrast.
 PLAIN = 0.05
+# A class is of drawings if this share of its examples are. Half of all photographs of a thing show
+# it on a plain ground.
+DRAWN = 0.8
 # A photograph's crop fades into its new surroundings over this share of its size.
 FEATHER = 0.1
 # A model keeps an example halved as often as leaves it this size, and this share of its size
@@ -59,7 +62,7 @@ class Example:
 
 def gauge_of(examples: list[Example]) -> Gauge:
     plain = np.mean([each.tones.plain for each in examples])
-    return Gauge(float(np.median([each.size for each in examples])), bool(plain < 0.5))
+    return Gauge(float(np.median([each.size for each in examples])), bool(plain < DRAWN))
 
 
 def from_page(label: int, grey: Grey, xyxy: NDArray[np.float64]) -> Example:

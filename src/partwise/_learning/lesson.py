@@ -106,7 +106,7 @@ def prepare_lesson(
     samples = _samples(real, examples, rng)
 
     drawings = list(in_parallel(clutter.drawn_sheet, rng.spawn(DRAWN)))
-    plain = np.mean([each.tones.plain for each in examples]) > 0.5
+    plain = not gauge_of(examples).textured
     on_dark = float(np.mean([each.tones.paper < each.tones.ink for each in examples]))
     sheets = [clutter.as_seen(sheet, on_dark > 0.5, rng) for sheet in drawings]
     window = Window(clutter.RUNG, 0, 0, SAMPLE_SIDE, SAMPLE_SIDE)
