@@ -27,7 +27,7 @@ def detect(
 ) -> list[Found]:
     """The CPU's `detect` for each image. No result depends on the other images."""
     coarsest = max((search.rung for search in searches), default=0)
-    leaves, least = len(detector.leaves), least_for_candidates(least_odds)
+    leaves, least = len(detector.leaves), least_for_candidates(detector, least_odds)
     candidates: list[list[Found]] = [[] for _ in images]
     for stack in stacks([image.shape for image in images], searches, leaves):
         some = np.stack([images[n] for n in stack]) if len(stack) > 1 else images[stack[0]][None]
@@ -42,7 +42,7 @@ def detect(
                     for image, found in launched:
                         candidates[stack[image]].append(found)
     pairs = zip(candidates, images, strict=True)
-    return [winners(detector, each, image.shape, least_odds) for each, image in pairs]
+    return [winners(detector, each, image, least_odds) for each, image in pairs]
 
 
 def _search(detector: Detector, least_odds: float, pyramid: Pyramid, tile: Tile) -> Candidates:

@@ -1,4 +1,4 @@
-"""One image, from pixels to detections: propose and verify by tile, and then compete."""
+"""One image, from pixels to detections: propose and verify by tile, then inspect and compete."""
 
 from collections.abc import Iterable
 
@@ -9,6 +9,7 @@ from partwise._evidence.leaves import Filters
 from partwise._evidence.pyramid import Grey, Pyramid
 from partwise._inference.competition import VOTING_RANGE, after_rivalry, one_for_each_object
 from partwise._inference.found import Found, joined, share_inside
+from partwise._inference.inspection import WORTHY, inspected, is_inspected
 from partwise._inference.posed import search_poses
 from partwise._inference.poses import PosedSearch
 from partwise._inference.proportions import oddness
@@ -33,35 +34,41 @@ def detect(
         for flipped in {search.flipped for search in searches}
     }
     work = [tile for search in searches for tile in tiles(pyramids[search.flipped], search)]
-    least = least_for_candidates(least_odds)
+    least = least_for_candidates(detector, least_odds)
 
     def candidates(tile: Tile) -> Found:
         search = search_poses if isinstance(tile.search, PosedSearch) else search_upright
         return search(detector, filters, least, pyramids[tile.search.flipped], tile)
 
     searched = tracked(in_parallel(candidates, work), len(work), "Searching")
-    return winners(detector, searched, image.shape, least_odds)
+    return winners(detector, searched, image, least_odds)
 
 
-def least_for_candidates(least_odds: float) -> float:
+def least_for_candidates(detector: Detector, least_odds: float) -> float:
     """Weaker candidates can still vote on a box, and likely ones can still beat a rival."""
-    return min(least_odds, 0) - VOTING_RANGE
+    return min(least_odds, WORTHY if is_inspected(detector) else 0) - VOTING_RANGE
 
 
 def winners(
-    detector: Detector, candidates: Iterable[Found], shape: tuple[int, ...], least_odds: float
+    detector: Detector, candidates: Iterable[Found], image: Grey, least_odds: float
 ) -> Found:
     """The detections that competition leaves of every tile's candidates."""
     found, ranges = joined(candidates), detector.ranges
-    outside = 1 - share_inside(enclosing(corners_of(found.xyxy, found.angle)), shape)
+    outside = 1 - share_inside(enclosing(corners_of(found.xyxy, found.angle)), image.shape)
     for label in np.unique(found.label):
         if not (own := detector.classes[label]).is_outlined(ranges):
             rows = found.label == label
             found.odds[rows] -= oddness(own.proportions, found.xyxy[rows], ranges.scales)
             found.odds[rows] -= OUTSIDE * own.trained.forgiveness * outside[rows]
 
-    best, xyxy = one_for_each_object(found.xyxy, found.label, found.odds, found.angle)
-    found = found.only(best)
-    odds = after_rivalry(xyxy, found.label, found.odds, found.angle)
+    found = _one_each(found)
+    if is_inspected(detector):
+        found = _one_each(inspected(detector, image, found))
+    odds = after_rivalry(found.xyxy, found.label, found.odds, found.angle)
     kept = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds >= least_odds)]
-    return found._replace(xyxy=xyxy, odds=odds).only(kept)
+    return found._replace(odds=odds).only(kept)
+
+
+def _one_each(found: Found) -> Found:
+    best, xyxy = one_for_each_object(found.xyxy, found.label, found.odds, found.angle)
+    return found.only(best)._replace(xyxy=xyxy)

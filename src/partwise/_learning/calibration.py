@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from partwise._learning.harvest import Candidates
 from partwise._learning.lesson import Lesson
-from partwise._learning.scenes import Kind
 from partwise._learning.scoring import Survey, best_of_each
 from partwise._model.detector import SCORE, ShapeClass
 
@@ -39,7 +38,7 @@ def calibrated(
     shape: ShapeClass, lesson: Lesson, label: int, candidates: Candidates, survey: Survey
 ) -> ShapeClass:
     mistakes = best_of_each(candidates, survey.scores, survey.wrong)
-    real = [scene.kind in (Kind.COMPLETE, Kind.PARTLY_LABELLED) for scene in lesson.scenes]
+    real = [scene.is_real for scene in lesson.scenes]
     threshold = _threshold(
         mistakes=survey.scores[mistakes],
         real_mistakes=int(np.count_nonzero(np.array(real)[candidates.scene[mistakes]])),

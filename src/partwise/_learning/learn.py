@@ -41,14 +41,17 @@ def learn_detector(pages: list[Page], background: list[Page], options: Options) 
         rng = np.random.default_rng([options.seed, 1])
         leaves = options.leaves or learn_leaves(lesson, rng)
         stocks = [Stock(base.hierarchy, base.objects)] if base else []
+        inspectors = base.inspectors if base else ()
         if _worth_training(new, len(old), options):
             trained = train(with_trials(lesson), leaves, new)
+            inspectors = trained.inspectors
             objects = replace(trained.objects, label=trained.objects.label + len(old))
             new, stocks = trained.classes, [*stocks, Stock(trained.hierarchy, objects)]
         classes = (*old, *new)
         known = merged(stocks) if stocks else None
         stock = variants_for(leaves, classes, options.ranges, known, options.parts)
-    return Detector(leaves, *stock, classes, options.ranges, base.discovery if base else None)
+    discovery = base.discovery if base else None
+    return Detector(leaves, *stock, classes, options.ranges, discovery, inspectors)
 
 
 def _worth_training(new: tuple[ShapeClass, ...], old: int, options: Options) -> bool:

@@ -62,6 +62,7 @@ class Options:
     parts: tuple[Level, ...] = ()  # over those leaves, that the dictionaries start with
     base: Detector | None = None  # the model that the classes are added to
     objects: int = MOST_OBJECTS
+    inspected: bool = True  # whether real pages may train an inspector
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,6 +43,10 @@ class Scene:
     folds: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # of specimens
     exhausted: frozenset[int] = frozenset()  # the classes for which it is complete all the same
 
+    @property
+    def is_real(self) -> bool:
+        return self.kind in (Kind.COMPLETE, Kind.PARTLY_LABELLED)
+
 
 class _Specimen(NamedTuple):
     image: Grey

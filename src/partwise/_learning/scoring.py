@@ -33,7 +33,7 @@ COUNTED = 0.75
 LIKENESS = 0.1
 ROUNDS, LIKELIEST = 2, 30
 # Scenes are laid side by side, this many pixels apart, so that one competition serves for all.
-_APART = 1e7
+APART = 1e7
 
 
 class Survey(NamedTuple):
@@ -80,7 +80,7 @@ def with_score(verifier: Verifier, drill: Drill, wrong: Features) -> Verifier:
 
 
 def laid_apart(candidates: Candidates) -> Boxes:
-    return candidates.xyxy + _APART * candidates.scene[:, None]
+    return candidates.xyxy + APART * candidates.scene[:, None]
 
 
 def best_of_each(

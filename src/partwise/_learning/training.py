@@ -9,8 +9,10 @@ from partwise._inference.tiles import make_search, searches_for
 from partwise._learning import clutter, drills, scoring
 from partwise._learning.adoption import adopt
 from partwise._learning.calibration import calibrated
+from partwise._learning.cases import cases_of
 from partwise._learning.composition import keeping
 from partwise._learning.harvest import Candidates, gather, harvest_scene
+from partwise._learning.inspecting import with_inspector
 from partwise._learning.lesson import Lesson
 from partwise._learning.misses import with_trained_misses
 from partwise._learning.objects import learn_objects, sketch_classes
@@ -37,7 +39,9 @@ def train(lesson: Lesson, leaves: Leaves | Edges, classes: tuple[ShapeClass, ...
     hierarchy, objects = _learn_parts(lesson, filters)
     started = in_parallel(lambda label: _start(lesson, filters, label, classes[label]), labels)
     classes, drilled = zip(*tracked(started, len(labels), "Learning boxes"), strict=True)
-    detector = Detector(leaves, hierarchy, objects, classes, lesson.options.ranges)
+    ranges, base = lesson.options.ranges, lesson.options.base
+    inspectors = base.inspectors if base else ()
+    detector = Detector(leaves, hierarchy, objects, classes, ranges, inspectors=inspectors)
     return _learn_scores(lesson, detector, drilled, _harvest(lesson, detector))
 
 
@@ -82,7 +86,10 @@ def _learn_scores(
         return calibrated(shape, lesson, label, candidates[label], surveys[label])
 
     finished = tracked(in_parallel(finish, labels), len(labels), "Learning scores")
-    return replace(detector, classes=tuple(finished))
+    detector = replace(detector, classes=tuple(finished))
+    if lesson.options.ranges.rotate or not lesson.options.inspected:
+        return detector
+    return with_inspector(detector, lesson, cases_of(lesson, candidates, surveys))
 
 
 def _start(

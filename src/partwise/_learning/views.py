@@ -191,7 +191,7 @@ def _resampled(
     y, x = ((np.arange(length) + 0.5 - length / 2) * 2**octave for length in shape)
     inverse, knots = np.linalg.inv(warp.matrix), warp.bend.shape[1]
     source = inverse[:, 0, None, None] * y[:, None] + inverse[:, 1, None, None] * x
-    source += _smooth(len(y), knots) @ warp.bend @ _smooth(len(x), knots).T
+    source += smooth_weights(len(y), knots) @ warp.bend @ smooth_weights(len(x), knots).T
     if example.mirrored:
         source[1] *= -1
     # Read from the halving that is as fine as the view, so that thin lines are not missed.
@@ -210,7 +210,7 @@ def _resampled(
     return read(example.grey, "grid-constant", WHITE), hole
 
 
-def _smooth(length: int, knots: int) -> NDArray[np.float64]:
+def smooth_weights(length: int, knots: int) -> NDArray[np.float64]:
     """Weights that turn independent values at `knots` into a smooth field of the same variance."""
     distance = np.linspace(0, knots - 1, length)[:, None] - np.arange(knots)
     weights = np.exp(-(distance**2))

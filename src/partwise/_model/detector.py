@@ -11,6 +11,7 @@ from partwise._model.checks import require, require_array
 from partwise._model.discovery import BLOCK_LEVELS, Census, Discovery
 from partwise._model.edges import Edges
 from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
+from partwise._model.inspector import Head, Inspector
 from partwise._model.leaves import Leaves
 from partwise._model.marks import Remembered
 from partwise._model.patterns import PITCH, STEP, Patterns
@@ -94,6 +95,7 @@ class ShapeClass:
     rung: int  # of its variants, at its examples' usual size
     census: Census | None = None  # if it was discovered
     marks: tuple[Remembered, ...] = ()  # if it was corrected
+    head: Head | None = None  # if it is inspected
 
     def __post_init__(self) -> None:
         require(isinstance(self.label, str), f"label {self.label!r} is not text")
@@ -193,6 +195,7 @@ class Detector:
     classes: tuple[ShapeClass, ...]
     ranges: Ranges  # searched by default
     discovery: Discovery | None = None  # its blocks are the first of the hierarchy's
+    inspectors: tuple[Inspector, ...] = ()
 
     def __post_init__(self) -> None:
         require(len(self.leaves) == self.hierarchy.leaves, "the counts of leaves differ")
@@ -203,6 +206,7 @@ class Detector:
             "objects and classes do not match",
         )
         self._check_discovery()
+        self._check_heads()
         if self.objects.posed.any():
             self._check_variants()
         require(np.diff(self.objects.label) >= 0, "objects are not in the order of their classes")
@@ -228,6 +232,12 @@ class Detector:
         for census in (each.census for each in self.classes if each.census):
             known = census.level < len(sizes) and census.part < sizes[census.level]
             require(known, "a class grew from an unknown part")
+
+    def _check_heads(self) -> None:
+        for head in (each.head for each in self.classes if each.head):
+            require(0 <= head.inspector < len(self.inspectors), "a head has no inspector")
+            fits = head.weights.shape[1] == self.inspectors[head.inspector].depth
+            require(fits, "a head is for another inspector")
 
     def _check_variants(self) -> None:
         hierarchy, patterns = self.hierarchy, self.objects.patterns

@@ -1,0 +1,98 @@
+"""Inspection: a network moves each likely detection's box, and has its say in the odds."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._boxes import Boxes
+from partwise._evidence.glimpses import Glimpses, cells_of, glimpses_of, straight_looks
+from partwise._inference.found import Found, fits_image
+from partwise._inference.layers import forward
+from partwise._model.detector import Detector
+from partwise._model.examples import Grey
+from partwise._model.inspector import Head, Inspector
+from partwise._threads import in_parallel
+
+# A detection with lower log odds is not inspected. Lower finds a few more, and takes longer.
+WORTHY = -6.0
+# Nor is one looked at again, in its new box, if the first look leaves it under this.
+WORTH_ANOTHER = -6.0
+# An inspector's log odds count as no lower than this, which is what the unworthy get.
+LOWEST = -10.0
+# The most that it may do to a box: in sides for the centre, and in logarithms for the sides.
+MAX_MOVE = 0.4
+# Boxes that a thread takes at a time.
+BATCH = 32
+
+
+class Verdicts(NamedTuple):
+    xyxy: Boxes
+    odds: NDArray[np.float64]
+
+
+def is_inspected(detector: Detector) -> bool:
+    return bool(detector.inspectors) and not detector.ranges.rotate
+
+
+def inspected(detector: Detector, image: Grey, found: Found) -> Found:
+    xyxy, odds = found.xyxy.copy(), found.odds.copy()
+    heads = [each.head for each in detector.classes]
+    which = np.array([head.inspector if head else -1 for head in heads])[found.label]
+    for label in np.unique(found.label[which >= 0]):
+        head, rows = heads[label], found.label == label
+        odds[rows] = np.minimum(odds[rows], blended(head, odds[rows], LOWEST))  # type: ignore[arg-type]
+
+    def judge(rows: NDArray[np.intp]) -> None:
+        inspector, own = detector.inspectors[which[rows[0]]], [heads[n] for n in found.label[rows]]
+        xyxy[rows], odds[rows] = _verdicts(inspector, own, image, found.only(rows))  # type: ignore[arg-type]
+
+    worthy = (
+        np.flatnonzero((which == number) & (found.odds >= WORTHY))
+        for number in range(len(detector.inspectors))
+    )
+    batches = [rows[i : i + BATCH] for rows in worthy for i in range(0, len(rows), BATCH)]
+    list(in_parallel(judge, batches))
+    return found._replace(xyxy=xyxy, odds=odds)
+
+
+def _verdicts(inspector: Inspector, heads: list[Head], image: Grey, found: Found) -> Verdicts:
+    def look(rows: NDArray[np.intp], xyxy: Boxes) -> tuple[NDArray[np.float64], Boxes]:
+        mirrored = found.mirrored[rows]
+        traits = traits_of(inspector, glimpses_of(image, xyxy, mirrored))
+        said = [outputs(heads[row], each) for row, each in zip(rows, traits, strict=True)]
+        odds = [blended(heads[r], found.odds[r], s[0]) for r, s in zip(rows, said, strict=True)]
+        moves = np.reshape(said, (-1, 5))[:, 1:]
+        moves[mirrored, 1] *= -1
+        return np.array(odds), moves
+
+    odds, moves = look(np.arange(len(heads)), found.xyxy)
+    xyxy = moved(found.xyxy, moves)
+    xyxy = np.where(fits_image(xyxy, image.shape)[:, None], xyxy, found.xyxy)
+    again = np.flatnonzero(odds >= WORTH_ANOTHER)
+    odds[again] = look(again, xyxy[again])[0]
+    return Verdicts(xyxy, odds)
+
+
+def traits_of(inspector: Inspector, glimpses: Glimpses) -> NDArray[np.float32]:
+    """The last layer's activity, as (n, depth)."""
+    activity = cells_of(straight_looks(glimpses), inspector.signed)
+    for layer in inspector.layers:
+        activity, _ = forward(layer, activity)
+    return activity[:, 0, 0]
+
+
+def outputs(head: Head, traits: NDArray[np.float32]) -> NDArray[np.float64]:
+    return (head.weights * traits[..., None, :]).sum(axis=-1, dtype=float) + head.bias
+
+
+def blended(head: Head, first: NDArray[np.float64], own: NDArray[np.float64] | float) -> NDArray[np.float64]:
+    """The final log odds, from the verifier's and the inspector's."""
+    return head.deference * first + head.trust * np.maximum(own, LOWEST)
+
+
+def moved(xyxy: Boxes, moves: NDArray[np.float64]) -> Boxes:
+    moves, sides = moves.clip(-MAX_MOVE, MAX_MOVE), xyxy[:, 2:] - xyxy[:, :2]
+    centres = xyxy[:, :2] + sides * (0.5 + moves[:, 1::-1])
+    halves = sides * np.exp(moves[:, :1:-1]) / 2
+    return np.hstack([centres - halves, centres + halves])

@@ -1,0 +1,86 @@
+"""Random looks at glimpses: through a box that is a little wrong, at a shape that is a little off."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._boxes import ious
+from partwise._evidence.glimpses import SAMPLES, STRAIGHT, Glimpses, Looks, looks_at
+from partwise._learning.views import smooth_weights
+
+# Deviations of a box: of its centre in half sides, of each log side, and of its log size.
+SHIFT, STRETCH, SCALE = 0.2, 0.13, 0.07
+# A match's box strays by these multiples of those, this often. A mistake's by the first.
+STRAYS, OFTEN = (0.5, 1.0, 2.0), (0.4, 0.35, 0.25)
+# Deviations of the shape: turn (radians), shear, and bending (in half sides).
+TURN, SHEAR, BEND = 0.08, 0.12, 0.08
+# Of a stroke's growth, in samples; and of the log of a photograph's contrast.
+PEN, CONTRAST = 0.6, 0.5
+_KNOTS = smooth_weights(SAMPLES, 6).astype(np.float32)
+_POINTS = np.vstack([STRAIGHT.reshape(2, -1), np.ones(SAMPLES**2, np.float32)])
+
+
+class Style(NamedTuple):
+    """How instances may differ."""
+
+    textured: bool
+    on_dark: bool
+    mirror: bool
+
+
+class Practice(NamedTuple):
+    looks: Looks
+    overlap: NDArray[np.float64]  # the IoU of each look's box with its glimpse's
+    moves: NDArray[np.float64]  # (n, 4) the corrections that would make them one
+
+
+def random_looks(
+    glimpses: Glimpses,
+    aspects: NDArray[np.float64],
+    match: NDArray[np.bool_],
+    style: Style,
+    rng: np.random.Generator,
+) -> Practice:
+    """`aspects` are the heights of the glimpses' boxes, over their widths."""
+    count = len(glimpses)
+    stray = np.where(match, rng.choice(STRAYS, count, p=OFTEN), STRAYS[0])[:, None]
+    shift = stray * rng.normal(0, SHIFT, (count, 2))
+    stretch = stray * (rng.normal(0, STRETCH, (count, 2)) + rng.normal(0, SCALE, (count, 1)))
+    halves = np.exp(stretch)
+    placing = np.dstack([halves[:, :, None] * np.eye(2), shift])
+    affine = (_warps(aspects, style.mirror, rng) @ placing).swapaxes(0, 1).astype(np.float32)
+    points = (affine.reshape(-1, 3) @ _POINTS).reshape(2, count, SAMPLES, SAMPLES)
+    points += _KNOTS @ (BEND * rng.standard_normal((2, count, 6, 6), np.float32)) @ _KNOTS.T
+    looks = looks_at(glimpses, *points)
+    if style.textured:
+        looks *= np.exp(rng.normal(0, CONTRAST, (count, 1, 1))).astype(np.float32)
+    else:
+        _repen(looks, rng.normal(0, PEN, count).clip(-0.7, 1) * (-1 if style.on_dark else 1))
+    overlap = ious(np.hstack([shift - halves, shift + halves]), np.array([[-1.0, -1, 1, 1]]))
+    return Practice(looks, overlap[:, 0], np.hstack([-shift / halves / 2, -stretch]))
+
+
+def _warps(
+    aspects: NDArray[np.float64], mirror: bool, rng: np.random.Generator
+) -> NDArray[np.float64]:
+    """From a warped shape's box to the shape's own, both in half sides."""
+    count, aspects = len(aspects), aspects.clip(0.5, 2)
+    turn, shear = rng.normal(0, TURN, count), rng.normal(0, SHEAR, count)
+    warps = np.tile(np.eye(2), (count, 1, 1))
+    warps[:, 0, 1], warps[:, 1, 0] = turn / aspects, (shear - turn) * aspects
+    inverse = np.linalg.inv(warps / np.linalg.norm(warps, axis=2, keepdims=True))
+    if mirror:
+        inverse[:, 1] *= rng.choice([-1, 1], (count, 1))
+    return inverse
+
+
+def _repen(looks: Looks, darker: NDArray[np.float64]) -> None:
+    """Spread the dark of each look by a share of a sample, or the light if that is negative."""
+    amount = darker.astype(np.float32)[:, None, None]
+    signed = looks * np.sign(amount)
+    least = signed.copy()
+    for one, other in (np.s_[:, 1:], np.s_[:, :-1]), (np.s_[..., 1:], np.s_[..., :-1]):
+        np.minimum(least[one], signed[other], out=least[one])
+        np.minimum(least[other], signed[one], out=least[other])
+    looks += amount * (least - signed)
