@@ -3,7 +3,7 @@
 import os
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from partwise._api import Model
 from partwise._errors import PartwiseError
@@ -11,12 +11,17 @@ from partwise._io.datasets import Data, Images, labelled_pages, pages_of
 from partwise._io.model_file import Saved, read_model
 from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
-from partwise._model.discovery import BLOCK_LEVELS
+from partwise._model.discovery import BLOCK_LEVELS, Discovery
 from partwise._model.edges import Edges
+from partwise._model.features import Features
 from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
+from partwise._optional import imported
 from partwise._options import DEFAULT_SCALES, checked_count, checked_rotation, checked_scales
+
+if TYPE_CHECKING:
+    from torch.nn import Module
 
 # Each class that discovery keeps is trained, and sought on every page.
 DEFAULT_CLASSES, MOST_CLASSES = 32, 100
@@ -36,6 +41,7 @@ def learn(
     mirror: bool = False,
     either_polarity: bool = False,
     edges: Edges | None = None,
+    leaves: "Module | str | os.PathLike[str] | None" = None,
     parts: Model | str | os.PathLike[str] | None = None,
     add_to: Model | str | os.PathLike[str] | None = None,
 ) -> Model:
@@ -53,6 +59,8 @@ def learn(
         mirror: The objects also occur flipped left to right.
         either_polarity: The objects occur both dark on light and light on dark.
         edges: Leaves from `partwise.compose.learn_edges`, in place of learned patches.
+        leaves: A trained network, or its file, whose first filters take the place of learned
+            patches. Reading it needs PyTorch; the model does not.
         parts: A discovered or learned model, or its file. The dictionaries start with its leaves
             and parts, and grow where those fit the examples badly. Its classes are not kept.
         add_to: A learned model, or its file. The result has its classes, as they are, and then
@@ -68,11 +76,13 @@ def learn(
 
     if parts is not None and add_to is not None:
         raise PartwiseError("added classes use the parts of the model that they are added to")
-    leaves: Leaves | Edges | None = _checked_edges(edges)
+    if leaves is not None and not (edges is None and parts is None and add_to is None):
+        raise PartwiseError("leaves come from one source: a network, edges, or another model")
+    given: Leaves | Edges | Features | None = _checked_edges(edges)
     levels: tuple[Level, ...] = ()
     base = None if add_to is None else _base(add_to)
     if source := base if parts is None else _opened(parts, "parts come from"):
-        leaves, levels = _dictionaries(source, bool(either_polarity), edges)
+        given, levels = _dictionaries(source, bool(either_polarity), edges)
     usual = base.ranges if base else Ranges(DEFAULT_SCALES)
     ranges = usual.changed(
         None if scales is None else checked_scales(scales),
@@ -85,9 +95,10 @@ def learn(
         seed=checked_count("the seed", seed, 0),
         ranges=ranges,
         either_polarity=bool(either_polarity),
-        leaves=leaves,
+        leaves=given,
         parts=levels,
         base=base,
+        kernels=None if leaves is None else _first_filters(leaves),
     )
     pages = labelled_pages(data)
     empty = [] if background is None else pages_of(background, "the background")
@@ -137,6 +148,21 @@ def _checked_edges(edges: Any) -> Edges | None:
     return edges
 
 
+def _first_filters(network: Any) -> Any:
+    imported("torch", "taking leaves from a network", "nn")
+    from partwise.nn._to_leaves import first_filters
+
+    return first_filters(network)
+
+
+def opened_discovery(model: Any) -> Discovery:
+    data = _opened(model, "parts come from")
+    if isinstance(data, HandBuilt) or not data.discovery:
+        name = "the model" if isinstance(model, Model) else f"the model {model}"
+        raise PartwiseError(f"{name} has no discovered parts; they come from 'partwise discover'")
+    return data.discovery
+
+
 def _opened(model: Any, use: str) -> Saved:
     if not isinstance(model, Model | str | os.PathLike):
         raise PartwiseError(f"{use} a model or its file, not {model!r}")
@@ -154,13 +180,13 @@ def _base(model: Any) -> Detector:
 
 def _dictionaries(
     data: Saved, either_polarity: bool, edges: Edges | None
-) -> tuple[Leaves | Edges, tuple[Level, ...]]:
+) -> tuple[Leaves | Edges | Features, tuple[Level, ...]]:
     """The leaves and the levels that new classes are made of."""
     if isinstance(data, HandBuilt):
         raise PartwiseError("learned classes cannot be made of a hand-built model's parts")
     if not (source := data if isinstance(data, Detector) else data.discovery):
         raise PartwiseError("the model has no parts: discovery found nothing that repeats")
-    signed = isinstance(source.leaves, Leaves) and source.leaves.signed
+    signed = isinstance(source.leaves, Leaves | Features) and source.leaves.signed
     if edges is not None or (either_polarity and signed):
         change = "to edges" if edges else "to either polarity"
         raise PartwiseError(f"new classes use the model's leaves, which cannot change {change}")

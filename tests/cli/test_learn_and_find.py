@@ -54,6 +54,7 @@ def test_learn_passes_on_every_option(run, lessons):
         "complete": True,
         "shots": 2,
         "edges": None,
+        "leaves": None,
         "add_to": Path("old"),
     }
     assert lessons == [(Path("crops"), own | SHARED_KEYWORDS)]

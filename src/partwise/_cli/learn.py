@@ -39,6 +39,10 @@ def learn(
     mirror: options.Mirror = False,
     either_polarity: options.EitherPolarity = False,
     edges: options.EdgesFolder = None,
+    leaves: Annotated[
+        Path | None,
+        Option("--leaves", metavar="NET", readable=False, help="Use its first filters as leaves."),
+    ] = None,
     parts: Annotated[
         Path | None,
         Option("--parts", metavar="MODEL", readable=False, help="Start from its dictionaries."),
@@ -66,6 +70,7 @@ def learn(
         mirror=mirror,
         either_polarity=either_polarity,
         edges=options.learned_edges(edges),
+        leaves=leaves,
         parts=parts,
         add_to=add_to,
     )

@@ -11,6 +11,7 @@ from partwise._gpu.proposals import Sought, sought
 from partwise._inference.tiles import Search
 from partwise._model.detector import Detector, Objects
 from partwise._model.edges import Edges
+from partwise._model.features import Features
 
 
 class Resident:
@@ -19,6 +20,8 @@ class Resident:
     def __init__(self, detector: Detector, device: torch.device) -> None:
         if isinstance(detector.leaves, Edges):
             raise PartwiseError("the GPU runs no edge leaves; use the CPU")
+        if isinstance(detector.leaves, Features):
+            raise PartwiseError("the GPU runs no leaves from a network; use the CPU")
         self.filters = patches.prepare(detector.leaves, device)
         self.verifiers = verify.prepare([each.trained for each in detector.classes], device)
         self._leaves, self._classes, self._device = detector.leaves, detector.classes, device

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
 from partwise._evidence.pyramid import Pyramid, Window
@@ -28,6 +29,7 @@ from partwise._learning.views import Studio
 from partwise._model.detector import Detector
 from partwise._model.edges import Edges
 from partwise._model.examples import Grey, Page
+from partwise._model.features import Features
 from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
@@ -57,10 +59,11 @@ class Options:
     exhausted: frozenset[str] = frozenset()  # the classes for which the pages are complete
     shots: int | None = None
     either_polarity: bool = False
-    leaves: Leaves | Edges | None = None
+    leaves: Leaves | Edges | Features | None = None
     parts: tuple[Level, ...] = ()  # over those leaves, that the dictionaries start with
     base: Detector | None = None  # the model that the classes are added to
     objects: int = MOST_OBJECTS
+    kernels: NDArray[np.float64] | None = None  # a network's first filters, to make leaves of
 
 
 @dataclass(frozen=True, eq=False)
