@@ -17,13 +17,25 @@ _SEEDS = 2**64
 
 def train(
     data: Data,
-    recipe_name: Annotated[
-        str, Option("--recipe", metavar="NAME", help="cifar10 (colour) or pacman (grey).")
-    ],
     output: Annotated[
         Path,
         Option("--output", "-o", metavar="NET", help="The learning curves go to NET.curves.png."),
     ],
+    recipe_name: Annotated[
+        str | None, Option("--recipe", metavar="NAME", help="cifar10 (colour) or pacman (grey).")
+    ] = None,
+    parts: Annotated[
+        Path | None,
+        Option(
+            "--parts",
+            metavar="MODEL",
+            readable=False,
+            help="Instead of a recipe, start from this discovered model's parts.",
+        ),
+    ] = None,
+    shots: Annotated[
+        int | None, Option("--shots", metavar="N", help="Use the first N images of each class.")
+    ] = None,
     dense: Annotated[bool, Option("--dense", help="Train the dense twin instead.")] = False,
     iterations: Annotated[
         int | None, Option("--iterations", metavar="N", help="The default is the recipe's.")
@@ -50,13 +62,20 @@ def train(
         raise PartwiseError(f"--hold-out must be at least 0 and under 1, not {hold_out:g}")
     if not checkpoint_every >= 0:
         raise PartwiseError(f"--checkpoint-every must be at least 0, not {checkpoint_every:g}")
+    if (recipe_name is None) == (parts is None):
+        raise PartwiseError("give either --recipe NAME or --parts MODEL")
+    if dense and parts:
+        raise PartwiseError("--dense is the twin of a recipe, and cannot start from --parts")
+    if shots is not None:
+        checked_count("--shots", shots, 1)
     seed = checked_count("--seed", seed, 0) % _SEEDS
     need("torch")
     use_threads(threads)
     from partwise.nn import _checkpoints, _data, _network_file, _processes, _recipes, _training
+    from partwise.nn._few_labels import RECIPE, pretrained
     from partwise.nn._pictures import curves_picture
 
-    recipe = _recipes.recipe_named(recipe_name)
+    recipe = RECIPE if recipe_name is None else _recipes.recipe_named(recipe_name)
     settings = recipe.settings
     if iterations is not None:
         settings = replace(settings, iterations=checked_count("--iterations", iterations, 1))
@@ -72,7 +91,11 @@ def train(
             raise PartwiseError(
                 f"--hold-out {hold_out:g} is under one image of any class in {data}"
             )
-        network = _recipes.build(recipe, examples, dense, seed)
+        examples = examples.first(shots) if shots else examples
+        if parts:
+            network = pretrained(parts, examples)
+        else:
+            network = _recipes.build(recipe, examples, dense, seed)
         if team.leads and not resume:
             checkpoint.unlink(missing_ok=True)
         note = terminal.note if team.leads else lambda _: None

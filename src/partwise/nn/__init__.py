@@ -12,6 +12,7 @@ except ModuleNotFoundError as error:
 
 from partwise.nn._convert import convert
 from partwise.nn._freeze import freeze
+from partwise.nn._from_parts import from_parts
 from partwise.nn._layer import GaussianConv2d
 from partwise.nn._network_file import load
 from partwise.nn._parameter_groups import parameter_groups
@@ -22,6 +23,7 @@ __all__ = [
     "GaussianConv2d",
     "convert",
     "freeze",
+    "from_parts",
     "load",
     "parameter_groups",
     "prune",

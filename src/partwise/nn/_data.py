@@ -59,6 +59,11 @@ class Examples:
             )
         return self.part(~held), self.part(held)
 
+    def first(self, count: int) -> Self:
+        """The first so many of each class."""
+        rows = [(self.targets == target).nonzero()[:count, 0] for target in range(len(self.labels))]
+        return self.part(torch.cat(rows).sort().values)
+
     def among(self, labels: tuple[str, ...]) -> Self:
         """Those that have one of these labels, with targets that index these."""
         index = {label: number for number, label in enumerate(labels)}

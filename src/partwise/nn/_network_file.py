@@ -22,6 +22,7 @@ from partwise._io.files import replacing
 from partwise.nn._classifier import Centre, Classifier
 from partwise.nn._geometry import Geometry
 from partwise.nn._layer import GaussianConv2d, with_components
+from partwise.nn._root import Root
 
 __all__ = ["load", "reading", "save", "write"]
 
@@ -34,6 +35,7 @@ Tensors = dict[str, Tensor]
 _POOLING = ("kernel_size", "stride", "padding", "ceil_mode")
 _PLAIN: dict[str, tuple[type[nn.Module], tuple[str, ...]]] = {
     "relu": (nn.ReLU, ()),
+    "root": (Root, ()),
     "max_pool": (nn.MaxPool2d, (*_POOLING, "dilation")),
     "average_pool": (nn.AvgPool2d, (*_POOLING, "count_include_pad", "divisor_override")),
     "flatten": (nn.Flatten, ("start_dim", "end_dim")),

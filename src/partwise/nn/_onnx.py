@@ -16,6 +16,7 @@ from partwise._errors import PartwiseError
 from partwise.nn._classifier import Centre, Classifier
 from partwise.nn._geometry import Geometry, as_pair
 from partwise.nn._layer import GaussianConv2d
+from partwise.nn._root import Root
 
 __all__ = ["exported", "runtime_error"]
 
@@ -101,6 +102,10 @@ def _add_layer(chain: _Chain, layer: nn.Module) -> None:
         chain.add("MaxPool", **_pooling(layer), dilations=as_pair("dilation", layer.dilation, 1))
     elif isinstance(layer, nn.AvgPool2d):
         chain.add("AveragePool", **_pooling(layer), count_include_pad=int(layer.count_include_pad))
+    elif isinstance(layer, Root):
+        chain.add("Add", torch.tensor(layer.FLOOR))
+        chain.add("Sqrt")
+        chain.add("Sub", torch.tensor(layer.FLOOR**0.5))
     elif isinstance(layer, nn.Linear):
         chain.add("Gemm", layer.weight, layer.bias, transB=1)
     else:

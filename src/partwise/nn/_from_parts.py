@@ -1,0 +1,220 @@
+"""Pre-training from co-occurrence: a discovered hierarchy, as a network's first weights.
+
+The two have one form, with (max, +) in the first and (+, x) in the second. So each dictionary
+becomes a layer: a link to a child is a component, its offset is the mean, and the child's freedom
+to move is max pooling.
+"""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from partwise._api import Model
+from partwise._errors import PartwiseError
+from partwise._evidence.leaves import leaf_evidence, prepare
+from partwise._evidence.pyramid import Pyramid, Window
+from partwise._making import opened_discovery
+from partwise._model.discovery import Discovery
+from partwise._model.hierarchy import Level
+from partwise._model.rungs import cell_size
+from partwise._options import checked_count
+from partwise.nn._classifier import Centre
+from partwise.nn._gaussian import LEAST_SIGMA, MARGIN
+from partwise.nn._layer import GaussianConv2d
+from partwise.nn._root import Root
+from partwise.nn._workers import repeatable
+
+__all__ = ["FEATURES", "THRESHOLDS", "from_parts", "standardise"]
+
+# Twice as many gain about a point of accuracy, and the last layer costs four times as much.
+FEATURES = 32
+_DIRECTIONS, _EDGE_SIGMA = 16, 0.7
+# Where the leaves and the parts start to fire, in deviations above their mean. Higher is more like
+# detection, and passes on less.
+THRESHOLDS = (0.0, -0.5)
+# Added to each variance in a regression, as a share of their mean. Less fits the leaves closer,
+# with filters that amplify noise.
+_RIDGE = 0.1
+# The most cells that are looked at. More take longer, and change little.
+_MOST_CELLS = 100_000
+# A part is about this long, in cells.
+_LEAST_CELLS = 6
+
+
+@torch.no_grad()
+def from_parts(
+    model: Model | str | os.PathLike[str], images: Tensor, features: int = FEATURES
+) -> nn.Sequential:
+    """Three Gaussian layers that start as a discovered model's edges, leaves and first parts.
+
+    Args:
+        model: From `partwise.discover`, or its file.
+        images: (count, 1, height, width) in [0, 1], at the scale of the model's pile. They need no
+            labels, and some dozens are enough. They set each feature's gain and bias, and decide
+            which are kept.
+        features: The most leaves that are kept, and the most parts.
+
+    Returns:
+        A trainable network on the CPU, from such images to the maps of the parts.
+
+    Raises:
+        PartwiseError: If the model was not discovered, or the images are blank, too small, or of
+            another shape or range.
+    """
+    discovery, features = opened_discovery(model), checked_count("features", features, 1)
+    cell = cell_size(discovery.rung)
+    # Edges are found on about two pixels to a cell, and then averaged over about a cell.
+    shrink = max(1, round(cell / 2))
+    stride = max(1, round(cell / shrink))
+    step = shrink * stride
+    images = _some(images, step)
+    with repeatable():
+        network = nn.Sequential(Centre(images.mean(), 1 / images.std()))
+        if shrink > 1:
+            network.append(nn.AvgPool2d(shrink))
+        edges, maps = _edges(), network(images)
+        edges.weight /= edges(maps).std().clamp(min=1e-6)
+        network.extend([edges, nn.ReLU(), nn.AvgPool2d(stride), Root()])
+        maps = network(images)
+
+        taps = _square(-1, 0, 1) * cell / step
+        weight = _leaf_weights(discovery, images, maps, taps, step)
+        spread = nn.MaxPool2d(3, 2, ceil_mode=True)
+        leaves, maps, mixing = _stage(weight, taps, spread, maps, THRESHOLDS[0], features)
+        weight, offsets = _links(discovery.hierarchy.levels[0], len(mixing))
+        weight = torch.einsum("pcn,ck->pkn", weight, mixing)
+        mean, average = offsets * cell / (2 * step), nn.AvgPool2d(2, ceil_mode=True)
+        parts, _, _ = _stage(weight, mean, average, maps, THRESHOLDS[1], features)
+    return network.extend([*leaves, *parts])
+
+
+def _some(images: Any, step: int) -> Tensor:
+    if not (isinstance(images, Tensor) and images.ndim == 4 and images.shape[1] == 1):
+        given = tuple(images.shape) if isinstance(images, Tensor) else type(images).__name__
+        raise PartwiseError(f"images must be a (count, 1, height, width) tensor, not {given}")
+    count, _, height, width = images.shape
+    if not count or min(height, width) < _LEAST_CELLS * step:
+        raise PartwiseError(
+            f"these parts need images of {_LEAST_CELLS * step} px or more each way, and there are "
+            f"{count} of {width} x {height}"
+        )
+    every = math.ceil(count * height * width / (_MOST_CELLS * step**2))
+    images = images[::every].to("cpu", torch.float32)
+    if not 0 <= images.min() <= images.max() <= 1:
+        raise PartwiseError(f"images must be in [0, 1], not [{images.min():g}, {images.max():g}]")
+    if images.min() == images.max():
+        raise PartwiseError("the images are blank")
+    return images
+
+
+def _square(*places: float) -> Tensor:
+    along = torch.tensor(places, dtype=torch.float32)
+    return torch.cartesian_prod(along, along)
+
+
+def _layer(
+    weight: Tensor, mean: Tensor, sigma: float = LEAST_SIGMA, padding_mode: str = "zeros"
+) -> GaussianConv2d:
+    """With the same (n, 2) means for every pair, in the least window that holds them."""
+    radius = math.ceil(float(mean.abs().max()) + MARGIN - 0.5)
+    return GaussianConv2d.from_components(
+        weight,
+        mean.expand(*weight.shape, 2),
+        torch.full_like(weight, sigma),
+        2 * radius + 1,
+        padding=radius,
+        bias=weight.new_zeros(len(weight)),
+        padding_mode=padding_mode,
+    )
+
+
+def _edges() -> GaussianConv2d:
+    """The slope in each direction, amid 2 x 2 pixels, as the model's cells take it."""
+    angle, corners = torch.arange(_DIRECTIONS) * 2 * math.pi / _DIRECTIONS, _square(-0.5, 0.5)
+    weight = torch.stack([angle.sin(), angle.cos()], dim=1) @ corners.T
+    return _layer(weight[:, None], corners, _EDGE_SIGMA, "replicate")
+
+
+def _leaf_weights(
+    discovery: Discovery, images: Tensor, edges: Tensor, taps: Tensor, step: int
+) -> Tensor:
+    """(leaves, directions, taps): the regression of each leaf's evidence on the edges around it.
+
+    A leaf's own filter would not do, as it expects normalised cells of sharply tuned orientations.
+    """
+    filters, rung = prepare(discovery.leaves), discovery.rung
+    rows, columns = (
+        ((np.arange(length) + 0.5) * step / cell_size(rung)).astype(int)
+        for length in edges.shape[2:]
+    )
+    window = Window(rung, 0, 0, int(rows[-1]) + 1, int(columns[-1]) + 1)
+    evidence = [
+        leaf_evidence(filters, Pyramid(grey, rung), window)[np.ix_(rows, columns)]
+        for grey in (255 * images[:, 0]).round().byte().numpy()
+    ]
+    wanted = torch.from_numpy(np.stack(evidence)).flatten(0, 2).float()
+    around = _layer(torch.eye(len(taps))[:, None], taps)(edges.flatten(0, 1)[:, None])
+    seen = around.reshape(len(edges), -1, *edges.shape[2:]).movedim(1, -1).flatten(0, 2)
+    seen = seen - seen.mean(dim=0)
+    weight = torch.linalg.solve(_ridged(seen.T @ seen, _RIDGE), (seen.T @ wanted).double())
+    return weight.T.float().reshape(-1, _DIRECTIONS, len(taps))
+
+
+def _links(level: Level, children: int) -> tuple[Tensor, Tensor]:
+    """A weight of 1 for each link, as (parts, children, offsets), and the centred offsets."""
+    offsets, slot = np.unique(level.offset, axis=0, return_inverse=True)
+    weight = np.zeros((len(level), children, len(offsets)), np.float32)
+    weight[level.parent, level.child, slot.ravel()] = 1
+    return torch.from_numpy(weight), torch.from_numpy(offsets - offsets.mean(axis=0)).float()
+
+
+def _stage(
+    weight: Tensor, mean: Tensor, pool: nn.Module, maps: Tensor, threshold: float, features: int
+) -> tuple[list[nn.Module], Tensor, Tensor]:
+    """The layers for the best of a dictionary, their maps, and the mixing of `_representatives`."""
+    every, rest = _layer(weight, mean), [nn.ReLU(), pool, Root()]
+    maps = nn.Sequential(*rest)(standardise(every, maps, threshold))
+    kept, mixing = _representatives(maps, features)
+    layer = _layer(every.weight[kept], mean)
+    assert layer.bias is not None and every.bias is not None
+    layer.bias.copy_(every.bias[kept])
+    return [layer, *rest], maps[:, kept], mixing
+
+
+@torch.no_grad()
+def standardise(layer: GaussianConv2d, maps: Tensor, threshold: float) -> Tensor:
+    """Give each feature a deviation of 1 on these maps, and a mean of -threshold. Returns them."""
+    assert layer.bias is not None
+    outputs = layer(maps)
+    deviation, mean = torch.std_mean(outputs, dim=(0, 2, 3), correction=0)
+    gain = 1 / deviation.clamp(min=1e-3 * float(deviation.max()) + 1e-9)
+    layer.weight *= gain[:, None, None]
+    layer.bias.copy_((layer.bias - mean) * gain - threshold)
+    return outputs.sub_(mean[:, None, None]).mul_(gain[:, None, None]).sub_(threshold)
+
+
+def _representatives(maps: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The features that explain most of all, picked greedily; and each as a blend of those.
+
+    The blends, (all, kept), let a part keep a child that was dropped.
+    """
+    values = maps.movedim(1, 0).flatten(1)
+    values = values - values.mean(dim=1, keepdim=True)
+    left = covariance = _ridged(values @ values.T, 1e-3)
+    chosen: list[int] = []
+    for _ in range(min(count, len(left))):
+        explained = left.square().sum(dim=0) / left.diagonal()
+        explained[chosen] = -1
+        chosen.append(int(explained.argmax()))
+        column = left[:, chosen[-1]]
+        left = left - torch.outer(column, column) / column[chosen[-1]]
+    kept = torch.tensor(sorted(chosen))
+    return kept, torch.linalg.solve(covariance[kept][:, kept], covariance[kept]).T.float()
+
+
+def _ridged(gram: Tensor, share: float) -> Tensor:
+    return gram.double() + (share * gram.diagonal().mean() + 1e-9) * torch.eye(len(gram))
