@@ -1,6 +1,7 @@
 """The functions that make a model from images."""
 
 import os
+from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
 from partwise._model.discovery import BLOCK_LEVELS, Discovery
 from partwise._model.edges import Edges
+from partwise._model.examples import Page
 from partwise._model.features import Features
 from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
@@ -22,6 +24,8 @@ from partwise._options import DEFAULT_SCALES, checked_count, checked_rotation, c
 
 if TYPE_CHECKING:
     from torch.nn import Module
+
+    from partwise._discovery.discover import Wishes
 
 # Each class that discovery keeps is trained, and sought on every page.
 DEFAULT_CLASSES, MOST_CLASSES = 32, 100
@@ -48,8 +52,8 @@ def learn(
     """Learn classes from examples. One of each is enough.
 
     Args:
-        data: A folder of class folders of crops, a folder of IDX or CIFAR files, a COCO file, or
-            `{label: [crop, ...]}`.
+        data: A folder of class folders of crops, a folder of IDX or CIFAR files, COCO, YOLO or
+            Pascal VOC data, or `{label: [crop, ...]}`.
         background: A folder or list of images that hold none of the objects.
         complete: Every instance on the COCO pages is labelled, so the rest is background.
         shots: Use only the first so many examples of each class.
@@ -131,15 +135,27 @@ def discover(
     Raises:
         PartwiseError: Naming an unreadable image, or an option that is out of range.
     """
-    from partwise._discovery import discover as discovery
+    wishes = checked_wishes(classes, size, seed, either_polarity, edges)
+    return discovered(pages_of(images, "the pile"), wishes)
+
+
+def checked_wishes(
+    classes: int, size: float | None, seed: int, either_polarity: bool, edges: Edges | None
+) -> "Wishes":
+    from partwise._discovery.discover import Wishes
 
     if checked_count("classes", classes, 1) > MOST_CLASSES:
         raise PartwiseError(f"discovery keeps up to {MOST_CLASSES} classes, not {classes}")
     if size is not None and not (isinstance(size, Real) and SMALLEST <= size <= LARGEST):
         raise PartwiseError(f"the size must be from {SMALLEST} to {LARGEST:,} px, not {size!r}")
     seed, edges = checked_count("the seed", seed, 0), _checked_edges(edges)
-    wishes = discovery.Wishes(int(classes), size, seed, bool(either_polarity), edges)
-    return Model(discovery.discover(pages_of(images, "the pile"), wishes))
+    return Wishes(int(classes), size, seed, bool(either_polarity), edges)
+
+
+def discovered(pile: Sequence[Page], wishes: "Wishes") -> Model:
+    from partwise._discovery import discover as discovery
+
+    return Model(discovery.discover(pile, wishes))
 
 
 def _checked_edges(edges: Any) -> Edges | None:
@@ -174,7 +190,8 @@ def _base(model: Any) -> Detector:
     if isinstance(data, HandBuilt):
         raise PartwiseError("learned classes cannot be added to a hand-built model")
     if not isinstance(data, Detector):
-        raise PartwiseError("the model has no classes to add to; give it as the parts instead")
+        advice = "; give it as the parts instead" if data.discovery else ""
+        raise PartwiseError(f"the model has no classes to add to{advice}")
     return data
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+from partwise import _limits
 from partwise._api import Model
 from partwise._batch.jobs import Job, Outcome, Task
 from partwise._batch.journal import Journal, journal_of, key_of
@@ -44,6 +45,7 @@ class Search:
         """`read` is the other files that the command reads, which no output may replace."""
         if resume and output is None:
             raise PartwiseError("--resume needs the -o FILE of the run that it finishes")
+        _limits.current()  # or each image would be skipped for one mistyped limit
         self._dpi, self._resume, self._threads = checked_dpi(dpi), resume, threads or 1
         self._batch, self._output, self._report = read_batch(inputs), output, report
         read = [*read, *self._batch.files()]
@@ -91,10 +93,9 @@ class Search:
             write_report(self._report, results, labels, keywords["threshold"], self._problems)
         self._sum_up(f"{terminal.counted(self._found, 'detection')} in {{}}")
 
-    def classify(self, model: Model, file: Path) -> None:
-        self._run(
-            Job(model, self._batch.category_ids(model.labels), self._dpi, None, file), NAMING_FIELDS
-        )
+    def classify(self, model: Model, file: Path, device: str) -> None:
+        ids = self._batch.category_ids(model.labels)
+        self._run(Job(model, ids, self._dpi, None, file, device), NAMING_FIELDS)
         self._sum_up("{} classified")
 
     def _run(self, job: Job, fields: Sequence[str]) -> Mapping[int, int]:

@@ -35,6 +35,8 @@ from partwise._progress import tracked
 SCALES = ((0.7, 1.4), (0.85, 1.18))
 # How often the classes are learned again from what they find, which brings in the other sizes.
 RELEARNED = (2, 0)
+# A clear shape has all its instances boxed. No more than this many become its examples.
+MOST_EXAMPLES = 140
 # The examples of a class that become objects. They are more alike than those that users pick.
 OBJECTS = 3
 
@@ -59,20 +61,26 @@ def discover(pile: Sequence[Page], wishes: Wishes) -> Detector | Classless:
     pages, chosen = labelled(mosaic, shapes, wishes.classes)
     if not (discovery and pages):
         return Classless(discovery)
+    clear = frozenset(label for label, shape in chosen.items() if is_clear(shape))
     options = Options(
         seed=wishes.seed,
         ranges=Ranges(SCALES[mosaic.plain]),
         leaves=discovery.leaves,
         parts=discovery.hierarchy.levels[:BLOCK_LEVELS],
         objects=OBJECTS,
-        exhausted=frozenset(label for label, shape in chosen.items() if is_clear(shape)),
+        shots=MOST_EXAMPLES,
+        exhausted=clear,
+        typical=frozenset(chosen) - clear,
     )
     plain = mosaic.plain
     del mosaic
     detector = learn_detector(pages, [], options)
     for _ in range(RELEARNED[plain]):
         if more := relabelled(pages, detector):
-            pages, detector = more, learn_detector(more, [], replace(options, exhausted=frozenset()))
+            pages, detector = (
+                more,
+                learn_detector(more, [], replace(options, exhausted=frozenset())),
+            )
     return _counted(replace(detector, discovery=discovery), pile, chosen)
 
 
