@@ -19,7 +19,8 @@ def feature_evidence(features: Features, pyramid: Pyramid, window: Window) -> ND
     rim = radius // 2 + 1
     samples = pyramid.samples(window.grown(rim))
     out = scratch("leaves", (window.height, window.width, len(features)), np.int8)
-    basis, filters = (np.require(a, requirements="CW") for a in (features.basis, features.filters))
+    # Copies have one array type, so that the kernel is compiled once.
+    basis, filters = features.basis.copy(), features.filters.copy()
     softening = np.float32(features.softening)
     _match(samples, 2 * rim - radius, basis, filters, softening, features.signed, out)
     return out
