@@ -77,7 +77,7 @@ def from_parts(
         if shrink > 1:
             network.append(nn.AvgPool2d(shrink))
         edges, maps = _edges(), network(images)
-        edges.weight /= edges(maps).std().clamp(min=1e-6)
+        edges.weight.div_(edges(maps).std().clamp(min=1e-6))
         network.extend([edges, nn.ReLU(), nn.AvgPool2d(stride), Root()])
         maps = network(images)
 
@@ -192,7 +192,7 @@ def standardise(layer: GaussianConv2d, maps: Tensor, threshold: float) -> Tensor
     outputs = layer(maps)
     deviation, mean = torch.std_mean(outputs, dim=(0, 2, 3), correction=0)
     gain = 1 / deviation.clamp(min=1e-3 * float(deviation.max()) + 1e-9)
-    layer.weight *= gain[:, None, None]
+    layer.weight.mul_(gain[:, None, None])
     layer.bias.copy_((layer.bias - mean) * gain - threshold)
     return outputs.sub_(mean[:, None, None]).mul_(gain[:, None, None]).sub_(threshold)
 
