@@ -226,4 +226,7 @@ FORMATS = {
     "model, as bytes": _model("posed", corrupt_bytes, searched=False),
     "network, as bytes": _network,
 }
-MODELS = {f"{kind} model": _model(kind, corrupt_model) for kind in ("learned", "posed", "built")}
+MODELS = {
+    f"{kind} model": _model(kind, corrupt_model)
+    for kind in ("learned", "network-leaves", "posed", "built")
+}

@@ -15,7 +15,6 @@ from partwise._model.detector import Detector
 from partwise._model.discovery import BLOCK_LEVELS, Discovery
 from partwise._model.edges import Edges
 from partwise._model.examples import Page
-from partwise._model.features import Features
 from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
@@ -63,8 +62,8 @@ def learn(
         mirror: The objects also occur flipped left to right.
         either_polarity: The objects occur both dark on light and light on dark.
         edges: Leaves from `partwise.compose.learn_edges`, in place of learned patches.
-        leaves: A trained network, or its file, whose first filters take the place of learned
-            patches. Reading it needs PyTorch; the model does not.
+        leaves: A trained network, or its file, whose first features take the place of gradients
+            under the leaves. Reading it needs PyTorch; the model does not.
         parts: A discovered or learned model, or its file. The dictionaries start with its leaves
             and parts, and grow where those fit the examples badly. Its classes are not kept.
         add_to: A learned model, or its file. The result has its classes, as they are, and then
@@ -82,7 +81,7 @@ def learn(
         raise PartwiseError("added classes use the parts of the model that they are added to")
     if leaves is not None and not (edges is None and parts is None and add_to is None):
         raise PartwiseError("leaves come from one source: a network, edges, or another model")
-    given: Leaves | Edges | Features | None = _checked_edges(edges)
+    given: Leaves | Edges | None = _checked_edges(edges)
     levels: tuple[Level, ...] = ()
     base = None if add_to is None else _base(add_to)
     if source := base if parts is None else _opened(parts, "parts come from"):
@@ -102,7 +101,7 @@ def learn(
         leaves=given,
         parts=levels,
         base=base,
-        kernels=None if leaves is None else _first_filters(leaves),
+        features=None if leaves is None else _first_features(leaves),
     )
     pages = labelled_pages(data)
     empty = [] if background is None else pages_of(background, "the background")
@@ -164,11 +163,11 @@ def _checked_edges(edges: Any) -> Edges | None:
     return edges
 
 
-def _first_filters(network: Any) -> Any:
+def _first_features(network: Any) -> Any:
     imported("torch", "taking leaves from a network", "nn")
-    from partwise.nn._to_leaves import first_filters
+    from partwise.nn._to_leaves import first_features
 
-    return first_filters(network)
+    return first_features(network)
 
 
 def opened_discovery(model: Any) -> Discovery:
@@ -197,13 +196,13 @@ def _base(model: Any) -> Detector:
 
 def _dictionaries(
     data: Saved, either_polarity: bool, edges: Edges | None
-) -> tuple[Leaves | Edges | Features, tuple[Level, ...]]:
+) -> tuple[Leaves | Edges, tuple[Level, ...]]:
     """The leaves and the levels that new classes are made of."""
     if isinstance(data, HandBuilt):
         raise PartwiseError("learned classes cannot be made of a hand-built model's parts")
     if not (source := data if isinstance(data, Detector) else data.discovery):
         raise PartwiseError("the model has no parts: discovery found nothing that repeats")
-    signed = isinstance(source.leaves, Leaves | Features) and source.leaves.signed
+    signed = isinstance(source.leaves, Leaves) and source.leaves.signed
     if edges is not None or (either_polarity and signed):
         change = "to edges" if edges else "to either polarity"
         raise PartwiseError(f"new classes use the model's leaves, which cannot change {change}")

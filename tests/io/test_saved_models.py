@@ -15,8 +15,9 @@ SAVED = Path(__file__).parent / "saved"
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_learned_model_of_each_version_still_finds_its_shape(version):
-    model = partwise.load(SAVED / f"learned-{version}.partwise")
+@pytest.mark.parametrize("kind", ["learned", "network-leaves"])
+def test_a_learned_model_of_each_version_still_finds_its_shape(kind, version):
+    model = partwise.load(SAVED / f"{kind}-{version}.partwise")
     sheet = grid(["valve", "circle", "valve", "E"])
 
     found = model.detect(sheet.pixels)

@@ -10,14 +10,22 @@ from tests.naive.pyramid import sample_step, samples
 POOLING = np.outer([1, 3, 3, 1], [1, 3, 3, 1]) / 64
 
 
-def cells(image, window, signed):
+def cells(image, window, signed, features=None):
     """(height, width, ORIENTATIONS), not rounded."""
     radius = NORMALISING_RADIUS
     height, width = window.height + 2 * radius, window.width + 2 * radius
     # Cell c holds gradients 2c and 2c + 1, and also gathers one on each side.
     rows = 2 * (window.top - radius) + np.arange(-1, 2 * height + 1)
     columns = 2 * (window.left - radius) + np.arange(-1, 2 * width + 1)
-    votes = _votes(image, window.rung, rows, columns, signed)
+    if features is None:
+        votes = _votes(image, window.rung, rows, columns, signed)
+    else:
+        votes = _feature_votes(image, window.rung, rows, columns, signed, features)
+    inside = [
+        (numbers >= 0) & (numbers * sample_step(window.rung) < length)
+        for numbers, length in zip((rows, columns), image.shape, strict=True)
+    ]
+    votes *= np.outer(*inside)[:, :, None]
 
     pooled = np.empty((height, width, ORIENTATIONS))
     for y, x in np.ndindex(height, width):
@@ -31,12 +39,21 @@ def _votes(image, rung, rows, columns, signed):
     """Each gradient's strength, shared between its two nearest orientations."""
     (a, b), (c, d) = ([samples(image, rung, rows + y, columns + x) for x in (0, 1)] for y in (0, 1))
     dy, dx = (c + d) - (a + b), (b + d) - (a + c)
-    inside = [
-        (numbers >= 0) & (numbers * sample_step(rung) < length)
-        for numbers, length in zip((rows, columns), image.shape, strict=True)
-    ]
-    strength = np.maximum(np.hypot(dy, dx) - GRAIN, 0) * np.outer(*inside)
+    strength = np.maximum(np.hypot(dy, dx) - GRAIN, 0)
     position = np.arctan2(dy, dx) / (2 * np.pi if signed else np.pi) * ORIENTATIONS
     ahead = (position[:, :, None] - np.arange(ORIENTATIONS)) % ORIENTATIONS
     distance = np.minimum(ahead, ORIENTATIONS - ahead)
     return strength[:, :, None] * np.maximum(1 - distance, 0)
+
+
+def _feature_votes(image, rung, rows, columns, signed, features):
+    """The strongest response at each gradient's place, shared in proportion to all."""
+    side = features.shape[1]
+    responses = sum(
+        samples(image, rung, rows + y + 1 - side // 2, columns + x + 1 - side // 2)[:, :, None]
+        * features[:, y, x]
+        for y, x in np.ndindex(side, side)
+    )
+    responses = np.maximum(responses, 0) if signed else np.abs(responses)
+    strength = np.maximum(responses.max(axis=2, keepdims=True) - GRAIN, 0)
+    return strength * responses / np.maximum(responses.sum(axis=2, keepdims=True), 1e-9)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from partwise._model.detector import Objects, Verifier
 from partwise._model.hierarchy import Alternative, Hierarchy, level_of
-from partwise._model.leaves import PATCH_DEPTH, UNIT_LENGTH, Leaves
+from partwise._model.leaves import ORIENTATIONS, PATCH_DEPTH, UNIT_LENGTH, Leaves
 from partwise._model.patterns import no_patterns
 from partwise._model.portraits import Portrait
 
@@ -95,6 +95,11 @@ def random_leaves(rng, count=64, depth=32, signed=True):
         filters=np.rint(UNIT_LENGTH * filters / np.linalg.norm(filters, axis=0)).astype(np.int16),
         chance=int(rng.integers(32)),
     )
+
+
+def random_features(rng, side=4):
+    features = rng.normal(size=(ORIENTATIONS, side, side)) * 4 / side**2
+    return (features - features.mean(axis=(1, 2), keepdims=True)).astype(np.float32)
 
 
 def random_verifier(rng, rows=3, columns=4, leaves=64):

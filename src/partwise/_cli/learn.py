@@ -41,7 +41,12 @@ def learn(
     edges: options.EdgesFolder = None,
     leaves: Annotated[
         Path | None,
-        Option("--leaves", metavar="NET", readable=False, help="Use its first filters as leaves."),
+        Option(
+            "--leaves",
+            metavar="NET",
+            readable=False,
+            help="Make leaves of this network's first features.",
+        ),
     ] = None,
     parts: Annotated[
         Path | None,

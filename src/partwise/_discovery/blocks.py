@@ -48,7 +48,7 @@ def cluster_leaves(mosaic: Mosaic, marks: NDArray[np.intp], rng: np.random.Gener
     near, strips = near.clip(0, np.subtract(mosaic.owner.shape, 1)), list(mosaic.strips(64))
     shapes, background = [], []
     for strip in strips:
-        seen = patches(mosaic.pyramid, strip, mosaic.signed)
+        seen = patches(mosaic.pyramid, strip, mosaic.signed, None)
         y, x = near[(near[:, 0] - strip.top) // strip.height == 0].T
         shapes.append(seen[(y - strip.top) * strip.width + x])
         inked = rng.permutation(np.flatnonzero(seen.any(axis=1)))

@@ -1,4 +1,7 @@
-"""Cells: gradients, soft-binned by orientation, pooled, locally normalised and square-rooted."""
+"""Cells: gradients, soft-binned by orientation, pooled, locally normalised and square-rooted.
+
+The rectified features of a network may take the place of the orientations.
+"""
 
 import math
 
@@ -22,7 +25,9 @@ NORMALISING_RADIUS = 2
 CELL_UNIT = 128.0
 
 
-def cells(pyramid: Pyramid, window: Window, signed: bool) -> NDArray[np.int16]:
+def cells(
+    pyramid: Pyramid, window: Window, signed: bool, features: NDArray[np.float32] | None = None
+) -> NDArray[np.int16]:
     """The window's cells, as (height, width, ORIENTATIONS). All is blank outside the image."""
     pooled = window.grown(NORMALISING_RADIUS)
     sampled = pooled.grown(1)
@@ -33,7 +38,13 @@ def cells(pyramid: Pyramid, window: Window, signed: bool) -> NDArray[np.int16]:
 
     histograms = scratch("histograms", (pooled.height, pooled.width * ORIENTATIONS), np.float32)
     energy = scratch("energy", (pooled.height, pooled.width), np.float32)
-    _pool(pyramid.samples(sampled), inside, 1 if signed else 2, histograms, energy)
+    if features is None:
+        _pool(pyramid.samples(sampled), inside, 1 if signed else 2, histograms, energy)
+    else:
+        reach = features.shape[1] // 2 - 1  # in samples, beyond a gradient's
+        rim = math.ceil(reach / 2)
+        samples, first = pyramid.samples(sampled.grown(rim)), 2 * rim - reach + 1
+        _pool_features(samples, first, inside, features, signed, histograms, energy)
     out = scratch("cells", (window.height, window.width * ORIENTATIONS), np.int16)
     _normalise(histograms, energy, out)
     return out.reshape(window.height, window.width, ORIENTATIONS)
@@ -113,6 +124,74 @@ def _pool(
             if 0 <= cell < height:
                 _add(histograms[cell], line[ORIENTATIONS:], share)
                 _add(energy[cell], sums[1:], share)
+
+
+@kernel
+def _votes(
+    samples: NDArray[np.float32],
+    top: int,
+    left: int,
+    features: NDArray[np.float32],
+    signed: bool,
+    votes: NDArray[np.float32],
+) -> None:
+    """Along a row, the strongest response less GRAIN, shared out in proportion to all.
+
+    `votes` is (ORIENTATIONS, places). Every sum has one order, whatever the window.
+    """
+    strongest, total = np.zeros(votes.shape[1], np.float32), np.zeros(votes.shape[1], np.float32)
+    zero = np.float32(0)
+    for o in range(ORIENTATIONS):
+        row = votes[o]
+        row[:] = 0
+        for dy in range(features.shape[1]):
+            for dx in range(features.shape[2]):
+                _add(row, samples[top + dy, left + dx :], features[o, dy, dx])
+        for x in range(len(row)):
+            row[x] = max(row[x], zero) if signed else abs(row[x])
+            strongest[x] = max(strongest[x], row[x])
+            total[x] += row[x]
+    for x in range(len(total)):
+        strongest[x] = max(strongest[x] - np.float32(GRAIN), zero) / (total[x] + np.float32(1e-6))
+    for o in range(ORIENTATIONS):
+        row = votes[o]
+        for x in range(len(row)):
+            row[x] *= strongest[x]
+
+
+@kernel
+def _pool_features(
+    samples: NDArray[np.float32],
+    first: int,
+    inside: tuple[int, int, int, int],
+    features: NDArray[np.float32],
+    signed: bool,
+    histograms: NDArray[np.float32],
+    energy: NDArray[np.float32],
+) -> None:
+    """As `_pool`, with a filter centred on each gradient. The first starts at sample `first`."""
+    height, width = energy.shape
+    votes = np.empty((ORIENTATIONS, 2 * width + 2), np.float32)
+    line, sums = np.empty(width * ORIENTATIONS, np.float32), np.empty(width, np.float32)
+    near, far = np.float32(3 / 8), np.float32(1 / 8)
+    histograms[:] = 0
+    energy[:] = 0
+    for y in range(max(0, inside[0] - 1), min(2 * height + 2, inside[1] - 1)):
+        _votes(samples, first + y, first, features, signed, votes)
+        votes[:, : max(0, inside[2] - 1)] = 0
+        votes[:, max(0, inside[3] - 1) :] = 0
+        sums[:] = 0
+        for o in range(ORIENTATIONS):
+            row = votes[o]
+            for x in range(width):
+                vote = far * (row[2 * x] + row[2 * x + 3])
+                vote += near * (row[2 * x + 1] + row[2 * x + 2])
+                line[x * ORIENTATIONS + o] = vote
+                sums[x] += vote
+        for cell, share in (((y + 1) // 2 - 1, near), (y // 2 - y % 2, far)):
+            if 0 <= cell < height:
+                _add(histograms[cell], line, share)
+                _add(energy[cell], sums, share)
 
 
 @kernel

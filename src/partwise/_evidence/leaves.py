@@ -1,25 +1,21 @@
-"""The leaves of a learned model, patches, edges or features, behind one set of functions."""
+"""The leaves of a learned model, patches or edges, behind one set of functions."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise._evidence import edges, patches
 from partwise._evidence.cells import cells
-from partwise._evidence.features import feature_evidence
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._model.edges import Edges
-from partwise._model.features import Features
 from partwise._model.leaves import Leaves
 
-Filters = patches.Filters | NDArray[np.int8] | Features
+Filters = patches.Filters | NDArray[np.int8]
 
 # Variants take cells under this for blank paper. That makes grain free, and loses very faint ink.
 QUIET = 72
 
 
-def prepare(leaves: Leaves | Edges | Features) -> Filters:
-    if isinstance(leaves, Features):
-        return leaves
+def prepare(leaves: Leaves | Edges) -> Filters:
     return edges.edge_table(leaves) if isinstance(leaves, Edges) else patches.prepare(leaves)
 
 
@@ -27,8 +23,6 @@ def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray
     """Each leaf's evidence at each cell, as (height, width, leaves). It may be scratch."""
     if isinstance(filters, patches.Filters):
         return patches.leaf_evidence(filters, pyramid, window)
-    if isinstance(filters, Features):
-        return feature_evidence(filters, pyramid, window)
     return edges.edge_evidence(filters, pyramid, window)
 
 
@@ -38,8 +32,8 @@ def cells_and_leaves(
     """What variants are matched on. The cells are as (height, width, ORIENTATIONS)."""
     if isinstance(filters, patches.Filters):
         return patches.cells_and_leaves(filters, pyramid, window, QUIET)
-    leaves = leaf_evidence(filters, pyramid, window)
-    return cells(pyramid, window, isinstance(filters, Features) and filters.signed), leaves
+    leaves = edges.edge_evidence(filters, pyramid, window)
+    return cells(pyramid, window, signed=False), leaves
 
 
 def on_blank_paper(filters: Filters) -> NDArray[np.int8]:

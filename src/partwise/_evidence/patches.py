@@ -25,6 +25,7 @@ from partwise._vectors.products import BLOCK_ROWS, multiply_block, pack_pairs
 # Patches go through both products this many at a time, which keeps them in the first cache.
 BATCH = 6 * BLOCK_ROWS
 _PATCH_ROW = PATCH_CELLS * ORIENTATIONS
+_RIM = PATCH_CELLS // 2
 
 
 class Filters(NamedTuple):
@@ -36,6 +37,7 @@ class Filters(NamedTuple):
     softening: float
     filters: NDArray[np.int16]
     chance: int
+    features: NDArray[np.float32] | None
 
 
 def prepare(leaves: Leaves) -> Filters:
@@ -46,24 +48,36 @@ def prepare(leaves: Leaves) -> Filters:
         float(leaves.softening),
         pack_pairs(leaves.filters),
         leaves.chance,
+        None if leaves.features is None else leaves.features.copy(),
     )
 
 
 def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray[np.int8]:
     """Each leaf's evidence, centred on each cell of the window, as (height, width, leaves)."""
-    return cells_and_leaves(filters, pyramid, window)[1]
+    return _evidence(filters, cells(pyramid, window.grown(_RIM), filters.signed, filters.features))
 
 
 def cells_and_leaves(
     filters: Filters, pyramid: Pyramid, window: Window, quiet: int = 0
 ) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
-    rim = PATCH_CELLS // 2
-    grid = cells(pyramid, window.grown(rim), filters.signed)
+    """The cells are always the gradient's. A network's are too broadly tuned to tell ink by."""
+    grid = seen = cells(pyramid, window.grown(_RIM), filters.signed)
     if quiet:
         hush(grid, quiet)
-    out = scratch("leaves", (window.height * window.width, len(filters.filters) * LANES), np.int8)
-    _match_all(grid.reshape(len(grid), -1), filters, out)
-    return grid[rim:-rim, rim:-rim], out.reshape(window.height, window.width, -1)
+    if filters.features is not None:
+        grid = grid.copy()  # the next cells take its scratch
+        seen = cells(pyramid, window.grown(_RIM), filters.signed, filters.features)
+        if quiet:
+            seen *= grid.any(axis=2, keepdims=True)
+    return grid[_RIM:-_RIM, _RIM:-_RIM], _evidence(filters, seen)
+
+
+def _evidence(filters: Filters, grid: NDArray[np.int16]) -> NDArray[np.int8]:
+    height, width = (length - 2 * _RIM for length in grid.shape[:2])
+    out = scratch("leaves", (height * width, len(filters.filters) * LANES), np.int8)
+    # Without the features, so that the kernel is compiled once.
+    _match_all(grid.reshape(len(grid), -1), filters._replace(features=None), out)
+    return out.reshape(height, width, -1)
 
 
 def planes(evidence: NDArray[np.int8]) -> NDArray[np.int8]:

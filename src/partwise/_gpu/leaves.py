@@ -17,7 +17,6 @@ from partwise._gpu.edges import edge_evidence
 from partwise._gpu.pyramid import Pyramid
 from partwise._gpu.tensors import upload
 from partwise._model.edges import Edges
-from partwise._model.features import Features
 from partwise._model.leaves import PATCH_CELLS, Leaves
 
 Filters = patches.Filters | Tensor
@@ -25,11 +24,11 @@ Filters = patches.Filters | Tensor
 _RIM = PATCH_CELLS // 2
 
 
-def prepare(leaves: Leaves | Edges | Features, device: torch.device) -> Filters:
-    if isinstance(leaves, Features):
-        raise PartwiseError("the GPU runs no leaves from a network; use the CPU")
+def prepare(leaves: Leaves | Edges, device: torch.device) -> Filters:
     if isinstance(leaves, Edges):
         return upload(edge_table(leaves), np.int8, device)
+    if leaves.features is not None:
+        raise PartwiseError("this model has leaves from a network, which run only on the CPU")
     return patches.prepare(leaves, device)
 
 

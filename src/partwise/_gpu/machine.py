@@ -26,7 +26,6 @@ from partwise._inference.tiles import Search
 from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
 from partwise._model.edges import Edges
-from partwise._model.features import Features
 from partwise._model.leaves import Leaves
 from partwise._results import Classification
 
@@ -72,7 +71,7 @@ class Gpu:
     @_within_memory()
     def learned_parts(
         self,
-        leaves: Leaves | Edges | Features,
+        leaves: Leaves | Edges,
         hunt: Hunt,
         image: Grey,
         rungs: Sequence[int],

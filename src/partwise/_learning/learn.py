@@ -8,7 +8,6 @@ from threadpoolctl import threadpool_limits
 from partwise._errors import PartwiseError
 from partwise._inference.variants import SHORTEST, wanted_variants
 from partwise._learning.examples import Example, gauge_of, portrait_of
-from partwise._learning.features import feature_leaves
 from partwise._learning.growth import Stock, merged
 from partwise._learning.leaves import learn_leaves
 from partwise._learning.lesson import Options, prepare_lesson, read_examples, with_trials
@@ -40,8 +39,7 @@ def learn_detector(pages: list[Page], background: list[Page], options: Options) 
     with threadpool_limits(1):
         lesson = prepare_lesson(pages, background, options, labels, examples)
         rng = np.random.default_rng([options.seed, 1])
-        given = None if options.kernels is None else feature_leaves(options.kernels, lesson.signed)
-        leaves = given or options.leaves or learn_leaves(lesson, rng)
+        leaves = options.leaves or learn_leaves(lesson, rng)
         stocks = [Stock(base.hierarchy, base.objects)] if base else []
         if _worth_training(new, len(old), options):
             trained = train(with_trials(lesson), leaves, new)

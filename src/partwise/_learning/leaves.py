@@ -1,5 +1,7 @@
 """Learning the leaves: whiten by the background, then cluster the examples' patches."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -7,7 +9,14 @@ from numpy.typing import NDArray
 from partwise._evidence.cells import cells
 from partwise._evidence.pyramid import Pyramid, Window
 from partwise._learning.lesson import Lesson
-from partwise._model.leaves import PATCH_CELLS, PATCH_DEPTH, UNIT_LENGTH, WHITENED_SHIFT, Leaves
+from partwise._model.leaves import (
+    ORIENTATIONS,
+    PATCH_CELLS,
+    PATCH_DEPTH,
+    UNIT_LENGTH,
+    WHITENED_SHIFT,
+    Leaves,
+)
 
 Patches = NDArray[np.float32]  # (n, PATCH_DEPTH)
 
@@ -24,9 +33,11 @@ ROUNDS = 12
 VIEWS, PATCHES_A_SAMPLE = 240, 3000
 
 
-def patches(pyramid: Pyramid, window: Window, signed: bool) -> Patches:
-    """The patch centred on each cell of the window, in reading order."""
-    grid = cells(pyramid, window.grown(PATCH_CELLS // 2), signed)
+def patches(
+    pyramid: Pyramid, window: Window, signed: bool, features: NDArray[np.float32] | None
+) -> Patches:
+    """The patch centred on each cell of the window, in reading order, as such `Leaves` see it."""
+    grid = cells(pyramid, window.grown(PATCH_CELLS // 2), signed, features)
     around = sliding_window_view(grid, (PATCH_CELLS, PATCH_CELLS), axis=(0, 1))
     return around.transpose(0, 1, 3, 4, 2).astype(np.float32).reshape(-1, PATCH_DEPTH)
 
@@ -34,6 +45,8 @@ def patches(pyramid: Pyramid, window: Window, signed: bool) -> Patches:
 def learn_leaves(lesson: Lesson, rng: np.random.Generator) -> Leaves:
     """Leaves that describe the examples' patches, as seen against those of the background."""
     signed, inside, around = lesson.signed, [], []
+    given = lesson.options.features
+    features = None if given is None else channels_of(given, signed)
     labels = np.resize(rng.permutation(len(lesson.classes)), VIEWS).tolist()
     turns = np.radians(lesson.options.ranges.rotate) * np.linspace(-1, 1, VIEWS)
     for label, turn in zip(labels, turns.tolist(), strict=True):
@@ -41,11 +54,25 @@ def learn_leaves(lesson: Lesson, rng: np.random.Generator) -> Leaves:
         view = lesson.studio.view(example, lesson.gauge(label), rng, turn)
         corner, sides = view.box[:2] - view.box[2:] / 2 - 0.5, view.box[2:] + 1
         window = Window(view.window.rung, *np.rint([*corner, *sides]).astype(int).tolist())
-        inside.append(patches(view.pyramid(), window, signed))
+        inside.append(patches(view.pyramid(), window, signed, features))
     for pyramid, window in lesson.samples:
-        seen = patches(pyramid, window, signed)
+        seen = patches(pyramid, window, signed, features)
         around.append(seen[rng.permutation(np.flatnonzero(seen.any(axis=1)))[:PATCHES_A_SAMPLE]])
-    return clustered(np.concatenate(inside), np.concatenate(around), signed, rng)
+    leaves = clustered(np.concatenate(inside), np.concatenate(around), signed, rng)
+    return replace(leaves, features=features)
+
+
+def channels_of(units: NDArray[np.float64], signed: bool) -> NDArray[np.float32]:
+    """`Leaves.features`, from up to ORIENTATIONS filters. Channels that are left over stay blank.
+
+    The network may have seen the other polarity, so signed cells take half, and their negatives.
+    """
+    if signed:
+        units = np.concatenate([units[: ORIENTATIONS // 2], -units[: ORIENTATIONS // 2]])
+    features = np.zeros((ORIENTATIONS, *units.shape[1:]), np.float32)
+    # Four taps of 1, as a gradient has, so that the thresholds on grey levels keep their meaning.
+    features[: len(units)] = units * 4 * len(units) / np.abs(units).sum()
+    return features
 
 
 def clustered(

@@ -29,7 +29,6 @@ from partwise._learning.views import Studio
 from partwise._model.detector import Detector
 from partwise._model.edges import Edges
 from partwise._model.examples import Grey, Page
-from partwise._model.features import Features
 from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
@@ -60,11 +59,11 @@ class Options:
     typical: frozenset[str] = frozenset()  # those whose examples are their most typical instances
     shots: int | None = None
     either_polarity: bool = False
-    leaves: Leaves | Edges | Features | None = None
+    leaves: Leaves | Edges | None = None
     parts: tuple[Level, ...] = ()  # over those leaves, that the dictionaries start with
     base: Detector | None = None  # the model that the classes are added to
     objects: int = MOST_OBJECTS
-    kernels: NDArray[np.float64] | None = None  # a network's first filters, to make leaves of
+    features: NDArray[np.float64] | None = None  # of a network, best first, to learn leaves over
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,6 @@ from partwise._learning.scenes import Kind
 from partwise._learning.trials import try_objects, with_floors, with_spreads
 from partwise._model.detector import Detector, Objects, ShapeClass
 from partwise._model.edges import Edges
-from partwise._model.features import Features
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import Leaves
 from partwise._progress import tracked
@@ -32,9 +31,7 @@ VIEWS, VIEWS_OF_ADOPTED = (300, 900), 5
 FORGIVENESS = (0.0, 0.8)
 
 
-def train(
-    lesson: Lesson, leaves: Leaves | Edges | Features, classes: tuple[ShapeClass, ...]
-) -> Detector:
+def train(lesson: Lesson, leaves: Leaves | Edges, classes: tuple[ShapeClass, ...]) -> Detector:
     """A detector of the lesson's classes alone, whose dictionaries start with its base's."""
     filters, labels = prepare(leaves), range(len(classes))
     hierarchy, objects = _learn_parts(lesson, filters)

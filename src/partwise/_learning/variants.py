@@ -25,7 +25,6 @@ from partwise._learning.misses import with_misses
 from partwise._learning.tails import tails
 from partwise._model.detector import Detector, Objects, ShapeClass
 from partwise._model.edges import Edges
-from partwise._model.features import Features
 from partwise._model.hierarchy import UNITS_PER_NAT, Hierarchy, Level
 from partwise._model.leaves import Leaves
 from partwise._model.patterns import PITCH, Patterns
@@ -59,7 +58,7 @@ def with_variants(detector: Detector) -> Detector:
 
 
 def variants_for(
-    leaves: Leaves | Edges | Features,
+    leaves: Leaves | Edges,
     classes: Sequence[ShapeClass],
     ranges: Ranges,
     stock: Stock | None,

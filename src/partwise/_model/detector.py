@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from partwise._model.checks import require, require_array
 from partwise._model.discovery import BLOCK_LEVELS, Census, Discovery
 from partwise._model.edges import Edges
-from partwise._model.features import Features
 from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
 from partwise._model.leaves import Leaves
 from partwise._model.marks import Remembered
@@ -188,7 +187,7 @@ class Objects:
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    leaves: Leaves | Edges | Features
+    leaves: Leaves | Edges
     hierarchy: Hierarchy
     objects: Objects
     classes: tuple[ShapeClass, ...]
@@ -241,4 +240,4 @@ class Detector:
     @property
     def signed(self) -> bool:
         """Whether dark on light differs from light on dark."""
-        return isinstance(self.leaves, Leaves | Features) and self.leaves.signed
+        return isinstance(self.leaves, Leaves) and self.leaves.signed

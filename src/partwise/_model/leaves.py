@@ -1,4 +1,4 @@
-"""The leaf dictionary: small patterns of oriented gradient."""
+"""The leaf dictionary: small patterns of oriented gradient, or of a network's features."""
 
 from dataclasses import dataclass
 
@@ -18,6 +18,8 @@ WHITENED_SHIFT = 12
 UNIT_LENGTH = 2048
 # The evidence for a cosine of 1, before `chance` is taken off.
 FULL_EVIDENCE = 96
+# The most samples along a feature's side, and its greatest weight. A cell has two samples each way.
+WIDEST_FEATURE, HEAVIEST_FEATURE = 16, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,9 @@ class Leaves:
     softening: float  # added to a patch's length in quadrature, so that plain ones say little
     filters: NDArray[np.int16]  # (depth, leaves)
     chance: int
+    # (ORIENTATIONS, side, side) filters of the samples, whose responses fill a cell in place of the
+    # gradient's orientations. The side is even. Unless `signed`, each also stands for its negative.
+    features: NDArray[np.float32] | None = None
 
     def __post_init__(self) -> None:
         require_array("whitening", self.whitening, np.int16, (PATCH_DEPTH, None))
@@ -47,6 +52,14 @@ class Leaves:
         )
         require(0 < self.softening < 2**31, f"softening {self.softening} is out of range")
         require(self.chance in range(128 - FULL_EVIDENCE), f"chance {self.chance} is out of range")
+        if self.features is not None:
+            require_array("features", self.features, np.float32, (ORIENTATIONS, None, None))
+            _, height, width = self.features.shape
+            require(
+                height == width and width in range(2, WIDEST_FEATURE + 1, 2),
+                f"features of {height} x {width} are not an even square of up to {WIDEST_FEATURE}",
+            )
+            require(np.abs(self.features) <= HEAVIEST_FEATURE, "a feature is out of range")
 
     def __len__(self) -> int:
         return self.filters.shape[1]

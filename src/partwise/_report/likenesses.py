@@ -12,7 +12,6 @@ from partwise._evidence.pyramid import Pyramid, Window
 from partwise._learning import clutter
 from partwise._model.edges import DIRECTIONS, Edges
 from partwise._model.examples import WHITE, Grey
-from partwise._model.features import Features
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import FULL_EVIDENCE, Leaves
 from partwise._model.rungs import cell_size
@@ -31,7 +30,7 @@ class Palette(NamedTuple):
     cell: tuple[float, float]  # in its pixels
 
 
-def learned_palette(leaves: Leaves | Edges | Features, on_dark: bool) -> Palette:
+def learned_palette(leaves: Leaves | Edges, on_dark: bool) -> Palette:
     filters, cell = prepare(leaves), round(cell_size(clutter.RUNG))
     side, rim, rng = CELLS * cell, CELLS // 2, np.random.default_rng(0)
     total = np.zeros((len(leaves), side, side), np.float32)

@@ -1,5 +1,6 @@
-"""The first filters of a network, as plain arrays for a model's leaves."""
+"""The first filters of a network, as plain arrays for a model's cells."""
 
+import math
 import os
 
 import numpy as np
@@ -8,19 +9,22 @@ from numpy.typing import NDArray
 from torch import nn
 
 from partwise._errors import PartwiseError
-from partwise._model.features import MAX_SIDE
+from partwise._model.leaves import ORIENTATIONS, WIDEST_FEATURE
 from partwise.nn._layer import GaussianConv2d
 from partwise.nn._network_file import load
 
-__all__ = ["first_filters"]
+__all__ = ["first_features"]
 
-# A filter is dead, or sees only brightness, if it is under this share of the longest.
+Filters = NDArray[np.float64]  # (count, height, width)
+
+# Taps to a sample, and so six to a cell. Fewer blur fine detail; more lose the filters' shapes.
+_TAPS = 3
+# A filter adds nothing if what is new in it is under this share of the longest.
 _FAINTEST = 1e-3
 
 
-@torch.no_grad()
-def first_filters(network: object) -> NDArray[np.float64]:
-    """As they act on grey images: (features, side, side), of zero sum and unit length."""
+def first_features(network: object) -> Filters:
+    """Up to ORIENTATIONS filters of grey samples, of zero sum and unit length, best first."""
     name = "the network"
     if isinstance(network, str | os.PathLike):
         name, network = f"the network {os.fspath(network)}", load(network)
@@ -30,20 +34,52 @@ def first_filters(network: object) -> NDArray[np.float64]:
     if (layer := next(layers, None)) is None:
         raise PartwiseError(f"{name} has no convolution to take leaves from")
     what = f"the first convolution of {name}"
+    grey = _on_grey(layer, what)
+    least = _FAINTEST * np.linalg.norm(grey, axis=(1, 2)).max()
+    chosen = _most_distinct(np.stack([_on_samples(each) for each in grey]), least)
+    if not len(chosen):
+        raise PartwiseError(f"no filter in {what} responds to a pattern of grey")
+    return chosen
+
+
+@torch.no_grad()
+def _on_grey(layer: GaussianConv2d | nn.Conv2d, what: str) -> Filters:
+    if layer.weight.is_meta or nn.parameter.is_lazy(layer.weight):
+        raise PartwiseError(f"{what} has no weights yet")
     if layer.in_channels not in (1, 3):
         raise PartwiseError(f"{what} takes {layer.in_channels} channels, and images have 1 or 3")
-    height, width = layer.kernel_size
-    if not (height == width and height % 2 and 1 < height <= MAX_SIDE and max(layer.dilation) == 1):
+    (height, width), widest = layer.kernel_size, _TAPS * (WIDEST_FEATURE - 1) + 1
+    if max(height, width) > widest or max(layer.dilation) > 1:
         raise PartwiseError(
-            f"{what} is {height} x {width} with dilation {max(layer.dilation)}; leaves need an odd "
-            f"square from 3 to {MAX_SIDE}, with dilation 1"
+            f"{what} is {height} x {width} with dilation {max(layer.dilation)}; leaves need at "
+            f"most {widest} x {widest}, with dilation 1"
         )
     kernel = layer.kernel() if isinstance(layer, GaussianConv2d) else layer.weight
-    grey = kernel.cpu().double().sum(dim=1).numpy()
+    grey: Filters = kernel.cpu().double().sum(dim=1).numpy()
     if not np.isfinite(grey).all():
         raise PartwiseError(f"the weights of {what} are not all finite")
-    filters = grey - grey.mean(axis=(1, 2), keepdims=True)
-    lengths = np.linalg.norm(filters, axis=(1, 2))
-    if not (live := lengths > _FAINTEST * np.linalg.norm(grey, axis=(1, 2)).max()).any():
-        raise PartwiseError(f"no filter in {what} responds to a pattern of grey")
-    return filters[live] / lengths[live, None, None]
+    return grey
+
+
+def _on_samples(taps: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Shrunk to an even square, and centred: a shifted copy of a filter is not a new one."""
+    taps = taps - taps.mean()
+    side = 2 * math.ceil(((max(taps.shape) - 1) / _TAPS + 1) / 2)
+    places, shares = np.arange(side) - (side - 1) / 2, []
+    for energy in (np.square(taps).sum(axis=1), np.square(taps).sum(axis=0)):
+        along = np.arange(len(energy))
+        middle = along @ energy / (energy.sum() or 1)
+        shares.append(np.maximum(0, 1 - np.abs(places[:, None] - (along - middle) / _TAPS)))
+    shrunk: NDArray[np.float64] = shares[0] @ taps @ shares[1].T
+    return shrunk - shrunk.mean()
+
+
+def _most_distinct(filters: Filters, least: float) -> Filters:
+    """Each lies furthest from the lines through those before it, so weak ones come late."""
+    flat = filters.reshape(len(filters), -1)
+    gaps, units = np.linalg.norm(flat, axis=1), list[NDArray[np.float64]]()
+    while len(units) < ORIENTATIONS and gaps.max() > least:
+        unit = flat[gaps.argmax()] / np.linalg.norm(flat[gaps.argmax()])
+        gaps = np.minimum(gaps, np.linalg.norm(flat - np.outer(flat @ unit, unit), axis=1))
+        units.append(unit)
+    return np.reshape(units, (-1, *filters.shape[1:]))
