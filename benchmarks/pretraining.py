@@ -1,10 +1,12 @@
 """A network that starts from discovered parts, against the same one from a random start.
 
 python -m benchmarks.pretraining DATA WORK [mnist] [eth80] [--tune]
+python -m benchmarks.pretraining DATA WORK [cars] [music] --leaves NET
 
 DATA holds the sets, by those names. Discovery sees training images alone, and no labels; its models
 are kept in WORK. Each seed draws 10 labelled images a class, which every start then trains on.
 `--tune` scores each start's candidate settings on held-out training images instead.
+`--leaves` measures the other direction: detectors on the features of NET, and on gradients.
 """
 
 import argparse
@@ -20,6 +22,7 @@ import torch
 from torch import nn
 
 import partwise
+from benchmarks import tasks
 from benchmarks.measuring import table
 from partwise.nn import GaussianConv2d, from_parts
 from partwise.nn._classifier import score
@@ -31,6 +34,7 @@ from partwise.nn._training import train
 SHOTS, SEEDS, TUNING_SEEDS = 10, range(5), (100, 101)
 # How many unlabelled images discovery gets, and the share of each class that tuning holds out.
 SETS = {"mnist": (1000, 0.1), "eth80": (400, 0.4)}
+DETECTION = {task.name: task for task in (tasks.CARS, tasks.MUSIC)}
 # How many of the three layers keep the weights that `from_parts` gives them.
 STARTS = {"parts": 3, "edges": 1, "random": 0}
 # A rate, the iterations, and whether the linear layer starts from its regression or from zero.
@@ -121,6 +125,12 @@ def testing(data: Path, work: Path) -> Iterator[list[object]]:
         yield [data.name, start, spread(each), by_seed, spread(lead) if start != "parts" else ""]
 
 
+def detecting(task: tasks.Task, data: Path, network: Path | None) -> list[object]:
+    result = tasks.score(tasks.finder(task.learn(data, leaves=network)), task.scenes(data))
+    cells = network.name if network else "gradients"
+    return [task.name, cells, f"{100 * result.ap50:.1f}", f"{tasks.f1(result):.2f}"]
+
+
 def spread(values: list[float]) -> str:
     return f"{statistics.mean(values):.1f} ± {statistics.stdev(values):.1f}"
 
@@ -129,16 +139,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Pre-training against a random start.")
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("sets", nargs="*", default=list(SETS), help=" or ".join(SETS))
+    parser.add_argument("sets", nargs="*", help=" or ".join([*SETS, *DETECTION]))
     parser.add_argument("--tune", action="store_true", help="score the candidate settings")
+    parser.add_argument("--leaves", type=Path, metavar="NET", help="detect on its features")
     arguments = parser.parse_args()
-    if unknown := set(arguments.sets) - set(SETS):
-        parser.error(f"there is no set {unknown.pop()!r}")
+    known = DETECTION if arguments.leaves else SETS
+    names = arguments.sets or list(known)
+    if unknown := set(names) - set(known):
+        parser.error(f"the sets are {' and '.join(known)}, not {unknown.pop()!r}")
+    if arguments.leaves:
+        runs = itertools.product(names, (arguments.leaves, None))
+        every = (detecting(DETECTION[name], arguments.data, network) for name, network in runs)
+        table(["Data", "Cells", "AP50", "Best F1"], every)
+        return
     arguments.work.mkdir(parents=True, exist_ok=True)
     rows, columns = testing, ["Accuracy, %", "By seed", "Lead of parts"]
     if arguments.tune:
         rows, columns = tuning, ["Rate", "Iterations", "Fitted linear layer", "Held out, %"]
-    every = (row for name in arguments.sets for row in rows(arguments.data / name, arguments.work))
+    every = (row for name in names for row in rows(arguments.data / name, arguments.work))
     table(["Data", "Start", *columns], every)
 
 
