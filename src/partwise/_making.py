@@ -12,15 +12,18 @@ from partwise._io.datasets import Data, Images, labelled_pages, pages_of
 from partwise._io.model_file import Saved, read_model
 from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
-from partwise._model.discovery import BLOCK_LEVELS
+from partwise._model.discovery import BLOCK_LEVELS, Discovery
 from partwise._model.edges import Edges
 from partwise._model.examples import Page
 from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
+from partwise._optional import imported
 from partwise._options import DEFAULT_SCALES, checked_count, checked_rotation, checked_scales
 
 if TYPE_CHECKING:
+    from torch.nn import Module
+
     from partwise._discovery.discover import Wishes
 
 # Each class that discovery keeps is trained, and sought on every page.
@@ -41,6 +44,7 @@ def learn(
     mirror: bool = False,
     either_polarity: bool = False,
     edges: Edges | None = None,
+    leaves: "Module | str | os.PathLike[str] | None" = None,
     parts: Model | str | os.PathLike[str] | None = None,
     add_to: Model | str | os.PathLike[str] | None = None,
 ) -> Model:
@@ -58,6 +62,8 @@ def learn(
         mirror: The objects also occur flipped left to right.
         either_polarity: The objects occur both dark on light and light on dark.
         edges: Leaves from `partwise.compose.learn_edges`, in place of learned patches.
+        leaves: A trained network, or its file, whose first features take the place of gradients
+            under the leaves. Reading it needs PyTorch; the model does not.
         parts: A discovered or learned model, or its file. The dictionaries start with its leaves
             and parts, and grow where those fit the examples badly. Its classes are not kept.
         add_to: A learned model, or its file. The result has its classes, as they are, and then
@@ -73,11 +79,13 @@ def learn(
 
     if parts is not None and add_to is not None:
         raise PartwiseError("added classes use the parts of the model that they are added to")
-    leaves: Leaves | Edges | None = _checked_edges(edges)
+    if leaves is not None and not (edges is None and parts is None and add_to is None):
+        raise PartwiseError("leaves come from one source: a network, edges, or another model")
+    given: Leaves | Edges | None = _checked_edges(edges)
     levels: tuple[Level, ...] = ()
     base = None if add_to is None else _base(add_to)
     if source := base if parts is None else _opened(parts, "parts come from"):
-        leaves, levels = _dictionaries(source, bool(either_polarity), edges)
+        given, levels = _dictionaries(source, bool(either_polarity), edges)
     usual = base.ranges if base else Ranges(DEFAULT_SCALES)
     ranges = usual.changed(
         None if scales is None else checked_scales(scales),
@@ -90,9 +98,10 @@ def learn(
         seed=checked_count("the seed", seed, 0),
         ranges=ranges,
         either_polarity=bool(either_polarity),
-        leaves=leaves,
+        leaves=given,
         parts=levels,
         base=base,
+        features=None if leaves is None else _first_features(leaves),
     )
     pages = labelled_pages(data)
     empty = [] if background is None else pages_of(background, "the background")
@@ -152,6 +161,21 @@ def _checked_edges(edges: Any) -> Edges | None:
     if not isinstance(edges, Edges | None):
         raise PartwiseError(f"edges come from partwise.compose.learn_edges, and {edges!r} does not")
     return edges
+
+
+def _first_features(network: Any) -> Any:
+    imported("torch", "taking leaves from a network", "nn")
+    from partwise.nn._to_leaves import first_features
+
+    return first_features(network)
+
+
+def opened_discovery(model: Any) -> Discovery:
+    data = _opened(model, "parts come from")
+    if isinstance(data, HandBuilt) or not data.discovery:
+        name = "the model" if isinstance(model, Model) else f"the model {model}"
+        raise PartwiseError(f"{name} has no discovered parts; they come from 'partwise discover'")
+    return data.discovery
 
 
 def _opened(model: Any, use: str) -> Saved:

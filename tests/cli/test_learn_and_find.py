@@ -56,6 +56,7 @@ def test_learn_passes_on_every_option(run, lessons):
         "complete": True,
         "shots": 2,
         "edges": None,
+        "leaves": None,
         "parts": Path("pile"),
         "add_to": Path("old"),
     }

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._boxes import Boxes
-from partwise._evidence.cells import NORMALISING_RADIUS, _normalise, _pool
+from partwise._evidence.cells import NORMALISING_RADIUS, normalise, pool_gradients
 from partwise._model.examples import Grey
 from partwise._model.inspector import SIDE
 from partwise._model.leaves import ORIENTATIONS
@@ -63,31 +63,33 @@ def cells_of(looks: Looks, signed: bool) -> NDArray[np.float32]:
 
 @kernel
 def _average(image: Grey, edges: NDArray[np.float64], out: Glimpses) -> None:
+    """First down each column of the image, and then, turned over, along each row."""
     height, width = image.shape
-    line, sums = np.empty(width, np.float32), np.zeros(width + 1)
-    spans = np.empty((PIXELS, 2))
+    line, total = np.empty(width, np.float32), np.empty(PIXELS, np.float32)
+    columns = np.empty((width, PIXELS), np.float32)
     for n in range(len(out)):
-        for x in range(PIXELS):
-            spans[x] = _span(edges[n, 0, x], edges[n, 0, x + 1], width)
-        left, right = int(spans[:, 0].min()), min(int(spans[:, 1].max()) + 1, width)
-        used = line[left:right]
+        left = int(_span(edges[n, 0, 0], edges[n, 0, 1], width)[0])
+        right = int(np.ceil(_span(edges[n, 0, -2], edges[n, 0, -1], width)[1]))
+        used, turned = line[left:right], columns[left:right]
         for y in range(PIXELS):
-            top, bottom = _span(edges[n, 1, y], edges[n, 1, y + 1], height)
-            used[:] = 0
-            for row in range(int(top), int(np.ceil(bottom))):
-                share = np.float32((min(row + 1, bottom) - max(row, top)) / (bottom - top))
-                pixels = image[row, left:right]
-                for x in range(len(used)):
-                    used[x] += share * pixels[x]
-            sums[left] = 0
-            for x in range(left, right):
-                sums[x + 1] = sums[x] + line[x]
-            for x in range(PIXELS):
-                low, high = spans[x, 0], spans[x, 1]
-                first, last = int(low), min(int(high), width - 1)
-                total = sums[last] + (high - last) * line[last]
-                total -= sums[first] + (low - first) * line[first]
-                out[n, y, x] = np.uint8(total / (high - low) + 0.5)
+            _mean(image, _span(edges[n, 1, y], edges[n, 1, y + 1], height), left, used)
+            for x in range(len(used)):
+                turned[x, y] = used[x]
+        for x in range(PIXELS):
+            _mean(columns, _span(edges[n, 0, x], edges[n, 0, x + 1], width), 0, total)
+            for y in range(PIXELS):
+                out[n, y, x] = np.int32(total[y] + np.float32(0.5))
+
+
+@inlined_kernel
+def _mean(rows: NDArray, span: tuple[float, float], left: int, out: NDArray[np.float32]) -> None:
+    (low, high), start = span, np.uint64(left)
+    for x in range(len(out)):
+        out[x] = 0
+    for row in range(np.uint64(low), np.uint64(np.ceil(high))):
+        share = np.float32((min(row + 1.0, high) - max(float(row), low)) / (high - low))
+        for x in range(np.uint64(len(out))):
+            out[x] += share * np.float32(rows[row, start + x])
 
 
 @inlined_kernel
@@ -132,8 +134,8 @@ def _cells(looks: Looks, turns: int, out: NDArray[np.float32]) -> None:
     for n in range(len(looks)):
         for y, x in np.ndindex(SAMPLES, SAMPLES):
             samples[rim + y, rim + x] = looks[n, y, x]
-        _pool(samples, (rim, end - 1, rim, end - 1), turns, histograms, energy)
-        _normalise(histograms, energy, cells)
+        pool_gradients(samples, (rim, end - 1, rim, end - 1), turns, histograms, energy)
+        normalise(histograms, energy, cells)
         for y in range(SIDE):
             for i in range(out.shape[2]):
                 out[n, y, i] = np.float32(UNIT) * cells[y, i] - np.float32(USUAL)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from partwise._errors import PartwiseError
 from partwise._evidence.edges import edge_table
 from partwise._evidence.leaves import QUIET
 from partwise._evidence.pyramid import Window
@@ -26,6 +27,8 @@ _RIM = PATCH_CELLS // 2
 def prepare(leaves: Leaves | Edges, device: torch.device) -> Filters:
     if isinstance(leaves, Edges):
         return upload(edge_table(leaves), np.int8, device)
+    if leaves.features is not None:
+        raise PartwiseError("this model has leaves from a network, which run only on the CPU")
     return patches.prepare(leaves, device)
 
 

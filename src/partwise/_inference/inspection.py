@@ -86,7 +86,9 @@ def outputs(head: Head, traits: NDArray[np.float32]) -> NDArray[np.float64]:
     return (head.weights * traits[..., None, :]).sum(axis=-1, dtype=float) + head.bias
 
 
-def blended(head: Head, first: NDArray[np.float64], own: NDArray[np.float64] | float) -> NDArray[np.float64]:
+def blended(
+    head: Head, first: NDArray[np.float64], own: NDArray[np.float64] | float
+) -> NDArray[np.float64]:
     """The final log odds, from the verifier's and the inspector's."""
     return head.deference * first + head.trust * np.maximum(own, LOWEST)
 

@@ -72,11 +72,15 @@ class Adam:
 
 
 @summing_kernel
-def _step(value: Floats, gradient: Floats, moments: Floats, rate: np.float32, kept: np.float32) -> None:
+def _step(
+    value: Floats, gradient: Floats, moments: Floats, rate: np.float32, kept: np.float32
+) -> None:
     # The floor keeps the moments of a dead unit from becoming subnormal, and so slow.
     tiny = np.float32(1e-12)
     for i in range(len(value)):
         slope = gradient[i] + tiny
         moments[0, i] += np.float32(1 - MOMENTUM) * (slope - moments[0, i])
         moments[1, i] += np.float32(1 - MEMORY) * (slope * slope - moments[1, i])
-        value[i] = kept * value[i] - rate * moments[0, i] / (np.sqrt(moments[1, i]) + np.float32(1e-7))
+        value[i] = kept * value[i] - rate * moments[0, i] / (
+            np.sqrt(moments[1, i]) + np.float32(1e-7)
+        )

@@ -149,7 +149,9 @@ class _Network:
             gradients = own + gradients
         return gradients
 
-    def _errors(self, said: Floats, practice: Practice, roles: Roles, rows: NDArray[np.intp]) -> Floats:
+    def _errors(
+        self, said: Floats, practice: Practice, roles: Roles, rows: NDArray[np.intp]
+    ) -> Floats:
         """The gradient of the logistic loss of each class, and of Huber's for a match's box."""
         own, match = (np.arange(len(rows)), self._cases.label[rows]), roles.match[rows]
         truth, errors = np.zeros(said.shape[:2]), np.zeros_like(said)

@@ -12,7 +12,9 @@ from partwise._vectors.products import BLOCK_ROWS
 
 
 @intrinsic
-def filter_block(_: Any, source: Any, starts: Any, taps: Any, weights: Any, out: Any, at: Any) -> Any:
+def filter_block(
+    _: Any, source: Any, starts: Any, taps: Any, weights: Any, out: Any, at: Any
+) -> Any:
     """out[r, c] = sum_k source[starts[r] + taps[k]] * weights[k, c], in the order of k.
 
     It is for BLOCK_ROWS of r and LANES of c, from `at`. The indices are int64, the rest float32.
