@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from partwise._correction.pages import Sightings, likeliest, look_over
 from partwise._correction.refit import Pupil, example_of
+from partwise._correction.tuning import tuned
 from partwise._errors import PartwiseError
 from partwise._evidence.leaves import Filters, prepare
 from partwise._inference.variants import has_variants
@@ -37,7 +38,7 @@ def corrected(detector: Detector, images: Sequence[MarkedImage]) -> Detector:
     with threadpool_limits(1):
         classes, rest = _searched(detector, filters, images, marked)
         taught = _taught(detector, filters, images, classes, rest)
-        detector = replace(detector, classes=taught)
+        detector = tuned(replace(detector, classes=taught), images, rest)
         return detector if has_variants(detector) else with_variants(detector)
 
 

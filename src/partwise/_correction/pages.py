@@ -19,6 +19,7 @@ from partwise._boxes import (
     ious,
 )
 from partwise._errors import PartwiseError
+from partwise._evidence.glimpses import glimpses_of
 from partwise._evidence.leaves import Filters
 from partwise._evidence.pyramid import Pyramid
 from partwise._evidence.warps import as_grey, pyramid_for, warped
@@ -74,6 +75,10 @@ def likeliest(shape: ShapeClass, pile: list[Sightings], scales: tuple[float, flo
     return every.only(np.argsort(-odds_of(shape, every, scales), kind="stable")[:KEPT])
 
 
+def digest_of(grey: Grey) -> str:
+    return hashlib.sha256(repr(grey.shape).encode() + grey.tobytes()).hexdigest()[:16]
+
+
 def look_over(
     detector: Detector, filters: Filters, image: MarkedImage, number: int, whole: bool
 ) -> tuple[dict[int, tuple[Remembered, ...]], dict[int, Sightings]]:
@@ -82,7 +87,7 @@ def look_over(
     Unless `whole`, only the tiles that hold a mark are searched.
     """
     grey, classes = image.read(), detector.classes
-    digest = hashlib.sha256(repr(grey.shape).encode() + grey.tobytes()).hexdigest()[:16]
+    digest = digest_of(grey)
     places = np.array([_place(mark, image.name, grey.shape) for mark in image.marks])
     seen = _sighted(detector, filters, searches_for(detector), grey, None if whole else places)
     marks = {label: shape.marks for label, shape in enumerate(classes)}
@@ -131,14 +136,16 @@ def _remembered(
 ) -> dict[int, tuple[Remembered]]:
     """Of merged classes, each learns a wrong mark, and the one that likes it best a right one."""
     box, objects = np.array(mark.xyxy), detector.objects
-    own = np.isin(objects.label, list(members))
+    own, flipped = np.isin(objects.label, list(members)), False
     if mark.angle or (mark.mirrored and not (own & objects.mirrored & ~objects.posed).any()):
         grey, box = _upright(grey, mark)
         seen = _sighted(detector, filters, searches_for(detector, among=own), grey, None)
+    else:
+        flipped = mark.mirrored
     example = from_page(0, grey, box)
     if mark.right:
         check_not_blank(f"the box of {mark.name}", example)
-    taken, liking = {}, {}
+    taken, liking, glimpse = {}, {}, glimpses_of(grey, box[None], np.array([flipped]))[0]
     for label in members:
         shape = detector.classes[label]
         on = seen.get(label, _nothing(shape))
@@ -148,7 +155,7 @@ def _remembered(
         liking[label] = odds.max(initial=-np.inf), -oddness(shape.proportions, box[None])[0]
         where, portrait = place.astype(np.float32), portrait_of(example)
         candidates = on.features, on.strength, on.xyxy.astype(np.float32)
-        taken[label] = (Remembered(mark.right, digest, where, portrait, *candidates),)
+        taken[label] = (Remembered(mark.right, digest, where, portrait, *candidates, glimpse),)
     best = max(members, key=liking.__getitem__)
     return {best: taken[best]} if mark.right else taken
 

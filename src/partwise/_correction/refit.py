@@ -21,6 +21,7 @@ from partwise._learning.calibration import TEMPERATURE
 from partwise._learning.drills import Drill, joined
 from partwise._learning.examples import Example, Tones
 from partwise._learning.linear import logistic
+from partwise._learning.scoring import APART
 from partwise._model.detector import SCORE, ShapeClass
 from partwise._model.examples import Grey
 from partwise._model.portraits import Portrait
@@ -51,8 +52,6 @@ VOUCHING = 2
 LEEWAY = 1.5
 # Each mark is put this far on its side of even odds, by moving it no further than the second.
 MARGIN, FURTHEST, PASSES = 2.0, 30.0, 30
-# Images are laid side by side, this many pixels apart, so that one competition serves for all.
-_APART = 1e7
 
 
 class Pupil:
@@ -114,7 +113,7 @@ class Pupil:
         return odds_of(shape, self._rest, self._scales)
 
     def _apart(self) -> Boxes:
-        return self._rest.xyxy + _APART * self._rest.image[:, None]
+        return self._rest.xyxy + APART * self._rest.image[:, None]
 
     def _ranked(self, shape: ShapeClass) -> NDArray[np.intp]:
         """The best candidate of each unmarked object, best first."""

@@ -169,7 +169,7 @@ def _pool_features(
     histograms: NDArray[np.float32],
     energy: NDArray[np.float32],
 ) -> None:
-    """As `pool_gradients`, with a filter centred on each gradient. The first starts at sample `first`."""
+    """As `pool_gradients`, with a filter on each gradient. The first starts at sample `first`."""
     height, width = energy.shape
     votes = np.empty((ORIENTATIONS, 2 * width + 2), np.float32)
     line, sums = np.empty(width * ORIENTATIONS, np.float32), np.empty(width, np.float32)

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from partwise._boxes import Boxes
 from partwise._evidence.cells import NORMALISING_RADIUS, normalise, pool_gradients
 from partwise._model.examples import Grey
-from partwise._model.inspector import SIDE
+from partwise._model.inspector import PIXELS, SIDE
 from partwise._model.leaves import ORIENTATIONS
 from partwise._vectors import inlined_kernel, kernel
 
 SLOPE, CURVE = 1.5, 0.57
-# A glimpse has this many pixels to a side, and reaches this u, which leaves room to warp it.
-PIXELS, REACH = 56, 1.08
+# A glimpse reaches this u, which leaves room to warp it.
+REACH = 1.08
 # A pixel of a glimpse is the mean of at least this many of the image's along each axis.
 LEAST_SPAN = 1.5
 # The samples along each side of a look: two to a cell, and one more on either side.

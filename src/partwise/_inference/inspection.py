@@ -15,9 +15,9 @@ from partwise._model.inspector import Head, Inspector
 from partwise._threads import in_parallel
 
 # A detection with lower log odds is not inspected. Lower finds a few more, and takes longer.
-WORTHY = -6.0
+WORTHY = -5.0
 # Nor is one looked at again, in its new box, if the first look leaves it under this.
-WORTH_ANOTHER = -6.0
+WORTH_ANOTHER = -4.0
 # An inspector's log odds count as no lower than this, which is what the unworthy get.
 LOWEST = -10.0
 # The most that it may do to a box: in sides for the centre, and in logarithms for the sides.

@@ -1,21 +1,26 @@
 """The cases that an inspector learns from: labelled boxes, and the verifiers' best candidates."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from partwise._boxes import Boxes, ious
-from partwise._evidence.glimpses import PIXELS, Glimpses, glimpses_of
+from partwise._evidence.glimpses import Glimpses, glimpses_of
 from partwise._inference.competition import after_rivalry
+from partwise._learning.calibration import TEMPERATURE
 from partwise._learning.harvest import Candidates, Status
-from partwise._learning.lesson import MOST_EXAMPLES, Lesson
+from partwise._learning.lesson import Lesson
 from partwise._learning.scoring import APART, Survey, best_of_each
 from partwise._threads import in_parallel
 
 # Candidates that are kept: on real pages, and of each class on the others. Each takes 3 kB.
 ON_PAGES, ELSEWHERE = 10_000, 200
+# The labelled boxes of a class that are kept.
+MOST_BOXES = 1000
 # This many times the estimated count of a class's unlabelled instances, and this many more for
 # each page, are not taken for mistakes.
 SPARED, SPARED_A_PAGE = 1.5, 4
@@ -31,26 +36,37 @@ class Roles(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    xyxy: Boxes
-    scene: NDArray[np.intp]
     label: NDArray[np.intp]
-    score: NDArray[np.float64]  # the verifier's, held out; infinite for a labelled box
+    scene: NDArray[np.intp]
+    xyxy: Boxes
+    glimpses: Glimpses
+    odds: NDArray[
+        np.float64
+    ]  # the verifier's; infinite for an example, minus that for a wrong mark
     unlabelled: NDArray[np.bool_]  # whether it may be an instance that nobody marked
-    example: NDArray[np.bool_]
-    instances: NDArray[np.float64]  # (classes,) the estimated count of unlabelled ones
+    instances: NDArray[np.float64]  # (classes,) the estimated count of those that are
+
+    @classmethod
+    def of(
+        cls,
+        label: ArrayLike,
+        scene: int,
+        xyxy: NDArray[np.floating],
+        glimpses: Glimpses,
+        odds: NDArray[np.float64],
+        unlabelled: ArrayLike = False,
+    ) -> "Cases":
+        """Some of one scene, to be `joined` to others."""
+        labels, scenes = (np.full(len(odds), each, np.intp) for each in (label, scene))
+        doubt = np.full(len(odds), unlabelled, bool)
+        return cls(labels, scenes, xyxy.astype(float), glimpses, odds, doubt, np.empty(0))
 
     def __len__(self) -> int:
         return len(self.label)
 
-    def glimpses(self, lesson: Lesson) -> Glimpses:
-        out = np.empty((len(self), PIXELS, PIXELS), np.uint8)
-
-        def glance(number: int) -> None:
-            rows = self.scene == number
-            out[rows] = glimpses_of(lesson.scenes[number].read(), self.xyxy[rows])
-
-        list(in_parallel(glance, np.unique(self.scene)))
-        return out
+    @cached_property
+    def example(self) -> NDArray[np.bool_]:
+        return np.isposinf(self.odds)
 
     def roles(self, scores: NDArray[np.float64], adopted: float) -> Roles:
         """By `scores`, the share `adopted` of the unlabelled instances count as matches."""
@@ -60,7 +76,7 @@ class Cases:
         for each in np.unique(label):
             rank[label == each] = np.arange(np.count_nonzero(label == each))
         instances, pages = self.instances[label], len(np.unique(self.scene[rows]))
-        spared, match = np.isinf(self.score), self.example.copy()
+        spared, match = self.example.copy(), self.example.copy()
         spared[rows[rank < SPARED * instances + SPARED_A_PAGE * pages]] = True
 
         likely = rank < instances
@@ -76,34 +92,52 @@ class Cases:
             case, other = np.nonzero(ious(self.xyxy[here], self.xyxy[there]) > NEAR)
             known[here[case], self.label[there[other]]] = False
         known[match] = True
+        known[np.isneginf(self.odds), self.label[np.isneginf(self.odds)]] = True
         return Roles(match, ~match & known[np.arange(len(self)), self.label], known)
+
+
+def joined(pieces: Sequence[Cases], instances: NDArray[np.float64]) -> Cases:
+    names = (field.name for field in fields(Cases) if field.name != "instances")
+    columns = {name: np.concatenate([getattr(each, name) for each in pieces]) for name in names}
+    return Cases(**columns, instances=instances)
 
 
 def cases_of(lesson: Lesson, candidates: list[Candidates], surveys: list[Survey]) -> Cases:
     real = np.array([scene.is_real for scene in lesson.scenes])
-    on_pages = [
-        best_of_each(each, survey.scores, real[each.scene])
-        for each, survey in zip(candidates, surveys, strict=True)
-    ]
+    pairs = list(zip(candidates, surveys, strict=True))
+    on_pages = [best_of_each(each, survey.scores, real[each.scene]) for each, survey in pairs]
     ranked = np.sort(np.concatenate([s.scores[r] for s, r in zip(surveys, on_pages, strict=True)]))
-    least = ranked[-ON_PAGES] if len(ranked) > ON_PAGES else -np.inf
-
-    pages = [(n, scene) for n, scene in enumerate(lesson.scenes) if scene.is_real]
-    tables = []
-    for label, (each, survey, rows) in enumerate(zip(candidates, surveys, on_pages, strict=True)):
+    least, kept = ranked[-ON_PAGES:].min(initial=np.inf), []
+    for (each, survey), rows in zip(pairs, on_pages, strict=True):
         others = best_of_each(each, survey.scores, survey.wrong & ~real[each.scene])
-        rows = np.concatenate([rows[survey.scores[rows] >= least], others[:ELSEWHERE]])
-        boxed = [(n, box) for n, scene in pages for box in scene.boxes[scene.labels == label]]
-        nothing = np.zeros(len(boxed), bool)
-        taken = np.arange(len(boxed)) < min(lesson.options.shots or np.inf, MOST_EXAMPLES)
-        table = (
-            np.vstack([each.xyxy[rows], *(box for _, box in boxed)]),
-            np.append(each.scene[rows], [n for n, _ in boxed]).astype(np.intp),
-            np.full(len(rows) + len(boxed), label),
-            np.append(survey.scores[rows], np.full(len(boxed), np.inf)),
-            np.append(each.status[rows] == Status.UNLABELLED, nothing),
-            np.append(np.zeros(len(rows), bool), taken),
-            [survey.instances],
-        )
-        tables.append(table)
-    return Cases(*map(np.concatenate, zip(*tables, strict=True)))
+        kept.append(np.concatenate([rows[survey.scores[rows] >= least], others[:ELSEWHERE]]))
+    examples = _examples(lesson)
+
+    def on_scene(number: int) -> list[Cases]:
+        scene, pieces = lesson.scenes[number], []
+        grey = scene.read()
+        for label, ((each, survey), rows) in enumerate(zip(pairs, kept, strict=True)):
+            rows = rows[each.scene[rows] == number]
+            seen = each.xyxy[rows], glimpses_of(grey, each.xyxy[rows])
+            unlabelled = each.status[rows] == Status.UNLABELLED
+            odds = survey.scores[rows] / TEMPERATURE
+            pieces.append(Cases.of(label, number, *seen, odds, unlabelled))
+        xyxy, labels = scene.boxes[examples[number]], scene.labels[examples[number]]
+        odds = np.full(len(xyxy), np.inf)
+        return [*pieces, Cases.of(labels, number, xyxy, glimpses_of(grey, xyxy), odds)]
+
+    pieces = [each for some in in_parallel(on_scene, range(len(real))) for each in some]
+    return joined(pieces, np.array([each.instances for each in surveys]))
+
+
+def _examples(lesson: Lesson) -> list[NDArray[np.intp]]:
+    """The boxes of each scene that are learned from: the first of each class."""
+    left, taken = np.full(len(lesson.classes), lesson.options.shots or MOST_BOXES), []
+    for scene in lesson.scenes:
+        rows = []
+        for row, label in enumerate(scene.labels if scene.is_real else ()):
+            if left[label]:
+                left[label] -= 1
+                rows.append(row)
+        taken.append(np.array(rows, np.intp))
+    return taken

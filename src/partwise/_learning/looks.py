@@ -1,11 +1,11 @@
-"""Random looks at glimpses: through a box that is a little wrong, at a shape that is a little off."""
+"""Random looks at glimpses: through a box that strays, at a shape that is warped."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._boxes import ious
+from partwise._boxes import Boxes, ious
 from partwise._evidence.glimpses import SAMPLES, STRAIGHT, Glimpses, Looks, looks_at
 from partwise._learning.views import smooth_weights
 
@@ -37,13 +37,12 @@ class Practice(NamedTuple):
 
 def random_looks(
     glimpses: Glimpses,
-    aspects: NDArray[np.float64],
+    xyxy: Boxes,
     match: NDArray[np.bool_],
     style: Style,
     rng: np.random.Generator,
 ) -> Practice:
-    """`aspects` are the heights of the glimpses' boxes, over their widths."""
-    count = len(glimpses)
+    count, aspects = len(glimpses), (xyxy[:, 3] - xyxy[:, 1]) / (xyxy[:, 2] - xyxy[:, 0])
     stray = np.where(match, rng.choice(STRAYS, count, p=OFTEN), STRAYS[0])[:, None]
     shift = stray * rng.normal(0, SHIFT, (count, 2))
     stretch = stray * (rng.normal(0, STRETCH, (count, 2)) + rng.normal(0, SCALE, (count, 1)))

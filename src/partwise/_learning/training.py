@@ -9,7 +9,6 @@ from partwise._inference.tiles import make_search, searches_for
 from partwise._learning import clutter, drills, scoring
 from partwise._learning.adoption import adopt
 from partwise._learning.calibration import calibrated
-from partwise._learning.cases import cases_of
 from partwise._learning.composition import keeping
 from partwise._learning.harvest import Candidates, gather, harvest_scene
 from partwise._learning.inspecting import with_inspector
@@ -89,7 +88,7 @@ def _learn_scores(
     detector = replace(detector, classes=tuple(finished))
     if lesson.options.ranges.rotate or not lesson.options.inspected:
         return detector
-    return with_inspector(detector, lesson, cases_of(lesson, candidates, surveys))
+    return with_inspector(detector, lesson, candidates, surveys)
 
 
 def _start(

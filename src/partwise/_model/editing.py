@@ -23,9 +23,22 @@ def with_classes(detector: Detector, numbers: Sequence[int]) -> Detector:
     columns = {name: getattr(objects, name)[rows] for name in names}
     columns["label"] = np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own)))
     levels = (*hierarchy.levels[:-1], hierarchy.levels[-1].only(rows))
-    return replace(
+    kept = replace(
         detector,
         hierarchy=replace(hierarchy, levels=levels),
         objects=Objects(**columns, patterns=objects.patterns.only(rows)),
         classes=tuple(detector.classes[each] for each in numbers),
     )
+    return with_used_inspectors(kept)
+
+
+def with_used_inspectors(detector: Detector) -> Detector:
+    used = sorted({each.head.inspector for each in detector.classes if each.head})
+    classes = (
+        replace(each, head=replace(each.head, inspector=used.index(each.head.inspector)))
+        if each.head
+        else each
+        for each in detector.classes
+    )
+    inspectors = tuple(detector.inspectors[each] for each in used)
+    return replace(detector, classes=tuple(classes), inspectors=inspectors)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from partwise._model.checks import require, require_array
 from partwise._model.leaves import ORIENTATIONS
 
-# The cells along each side of what the network sees.
-SIDE = 18
+# The pixels along each side of a glimpse, and the cells along each side of what is made of it.
+PIXELS, SIDE = 56, 18
 # A class's outputs: the log odds of a match, and then the corrections to a box, as a verifier's.
 OUTPUTS = 5
 MAX_CHANNELS = 1024
@@ -56,7 +56,7 @@ class Inspector:
 class Head:
     """One class's linear functions of an inspector's last layer.
 
-    A detection's log odds are `trust` times the first of them, plus `deference` times the verifier's.
+    The final log odds are `trust` times the first of them, plus `deference` times the verifier's.
     """
 
     inspector: int  # among the detector's
@@ -64,9 +64,12 @@ class Head:
     bias: NDArray[np.float32]  # (OUTPUTS,)
     trust: float
     deference: float
+    examples: NDArray[np.uint8]  # (n, PIXELS, PIXELS) glimpses, which corrections rehearse
 
     def __post_init__(self) -> None:
         require_array("a head's weights", self.weights, np.float32, (OUTPUTS, None))
         require_array("a head's bias", self.bias, np.float32, (OUTPUTS,))
+        require_array("a head's examples", self.examples, np.uint8, (None, PIXELS, PIXELS))
+        require(len(self.examples) > 0, "a head has no examples")
         require(0 <= self.trust < np.inf, f"trust {self.trust} is out of range")
         require(0 < self.deference < np.inf, f"deference {self.deference} is out of range")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from partwise._model.checks import require, require_array
 from partwise._model.examples import Grey
+from partwise._model.inspector import PIXELS
 from partwise._model.portraits import Portrait
 
 
@@ -40,11 +41,13 @@ class Remembered:
     features: NDArray[np.int8]  # (candidates, rows * columns * leaves)
     strength: NDArray[np.float32]  # (candidates,)
     xyxy: NDArray[np.float32]  # (candidates, 4)
+    glimpse: NDArray[np.uint8]  # (PIXELS, PIXELS) set upright
 
     def __post_init__(self) -> None:
         require_array("a mark's place", self.place, np.float32, (4,))
         require_array("a mark's features", self.features, np.int8, (None, None))
         require_array("a mark's strengths", self.strength, np.float32, (len(self.features),))
         require_array("a mark's boxes", self.xyxy, np.float32, (len(self.features), 4))
+        require_array("a mark's glimpse", self.glimpse, np.uint8, (PIXELS, PIXELS))
         boxes = np.vstack([self.place, self.xyxy])
         require(boxes[:, 2:] > boxes[:, :2], "a mark's box is empty")
