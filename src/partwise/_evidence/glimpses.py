@@ -26,16 +26,23 @@ UNIT, USUAL = 1 / 96, 0.25
 
 Glimpses = NDArray[np.uint8]  # (n, PIXELS, PIXELS)
 Looks = NDArray[np.float32]  # (n, SAMPLES, SAMPLES) grey levels
-# (y, x) of each sample of a straight look, from the centre of its box, in half sides.
-_U = np.linspace(-1, 1, SAMPLES, dtype=np.float32)[np.mgrid[:SAMPLES, :SAMPLES]]
-STRAIGHT = SLOPE * _U / (1 - CURVE * _U**2)
+
+
+def _shown(u: NDArray[np.floating]) -> NDArray[np.floating]:
+    return SLOPE * u / (1 - CURVE * u**2)
+
+
+# In half sides from the centre of the box: the edges of a glimpse's pixels, their middles, and
+# (y, x) of each sample of a straight look.
+EDGES = _shown(np.linspace(-REACH, REACH, PIXELS + 1))
+MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
+STRAIGHT = _shown(np.linspace(-1, 1, SAMPLES, dtype=np.float32))[np.mgrid[:SAMPLES, :SAMPLES]]
 
 
 def glimpses_of(image: Grey, xyxy: Boxes, mirrored: NDArray[np.bool_] | None = None) -> Glimpses:
     """Beyond the image, its border goes on."""
-    u = np.linspace(-REACH, REACH, PIXELS + 1)
     centres, halves = (xyxy[:, 2:] + xyxy[:, :2]) / 2, (xyxy[:, 2:] - xyxy[:, :2]) / 2
-    edges = centres[..., None] + halves[..., None] * SLOPE * u / (1 - CURVE * u**2)
+    edges = centres[..., None] + halves[..., None] * EDGES
     out = np.empty((len(xyxy), PIXELS, PIXELS), np.uint8)
     _average(np.require(image, requirements=["C", "W"]), edges, out)
     if mirrored is not None:

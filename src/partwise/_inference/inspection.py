@@ -11,7 +11,7 @@ from partwise._inference.found import Found, fits_image
 from partwise._inference.layers import forward
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey
-from partwise._model.inspector import Head, Inspector
+from partwise._model.inspector import OUTPUTS, Head, Inspector
 from partwise._threads import in_parallel
 
 # A detection with lower log odds is not inspected. Lower finds a few more, and takes longer.
@@ -62,12 +62,12 @@ def _verdicts(inspector: Inspector, heads: list[Head], image: Grey, found: Found
         traits = traits_of(inspector, glimpses_of(image, xyxy, mirrored))
         said = [outputs(heads[row], each) for row, each in zip(rows, traits, strict=True)]
         odds = [blended(heads[r], found.odds[r], s[0]) for r, s in zip(rows, said, strict=True)]
-        moves = np.reshape(said, (-1, 5))[:, 1:]
+        moves = np.reshape(said, (-1, OUTPUTS))[:, 1:]
         moves[mirrored, 1] *= -1
         return np.array(odds), moves
 
     odds, moves = look(np.arange(len(heads)), found.xyxy)
-    xyxy = moved(found.xyxy, moves)
+    xyxy = moved(found.xyxy, moves * np.array([min(each.trust, 1) for each in heads])[:, None])
     xyxy = np.where(fits_image(xyxy, image.shape)[:, None], xyxy, found.xyxy)
     again = np.flatnonzero(odds >= WORTH_ANOTHER)
     odds[again] = look(again, xyxy[again])[0]

@@ -18,10 +18,10 @@ from partwise._model.inspector import Head
 from partwise._progress import tracked
 
 # Pages with fewer matches, or fewer mistakes, teach too little for an inspector to be worth it.
-FEWEST_MATCHES, FEWEST_MISTAKES = 30, 500
-# Steps for each match, and the fewest and the most. A step is taken on two shares of this size.
-STEPS_A_MATCH, STEPS, SHARE = 10, (600, 2400), 32
-RATE = 4e-3
+FEWEST_MATCHES, FEWEST_MISTAKES = 30, 100
+# Steps for each case, and the fewest and the most. A step is taken on two shares of this size.
+STEPS_A_CASE, STEPS, SHARE = 0.4, (500, 2400), 32
+RATE = 7e-3
 # The shares of the unlabelled instances that are adopted, round by round.
 ADOPTED = (0.5, 0.6, 0.7, 0.8)
 # The share of the looks that are at matches; the weight of an adopted one beside an example; and
@@ -31,9 +31,9 @@ OF_MATCHES, OF_ADOPTED, EVENING = 0.45, 0.3, 0.7
 EASY = 0.02
 # The share of the looks at mistakes that go to those which a user marked.
 OF_MARKED = 0.2
-# The inspector has half the say in a class with this many matches, and at most this share. The two
-# together are this much surer than either.
-HALF_SAY, MOST_SAY, ACCORD = 30, 0.7, 1.4
+# The inspector has half the say in a class with this many matches, of drawings and of photographs,
+# and at most this share. It and the verifier together are this much surer than either.
+HALF_SAY, MOST_SAY, ACCORD = (25, 50), 0.7, 1.4
 # The examples of each class that a head keeps, for corrections to rehearse.
 REHEARSED = 10
 
@@ -61,14 +61,14 @@ def with_inspector(
     rng = np.random.default_rng([lesson.options.seed, 5])
     network = Network.fresh(len(detector.classes), lesson.signed, rng)
     style = Style(lesson.textured, lesson.on_dark, lesson.options.ranges.mirror)
-    course = Course(style, ADOPTED, int(np.clip(STEPS_A_MATCH * matches, *STEPS)), RATE)
+    course = Course(style, ADOPTED, int(np.clip(STEPS_A_CASE * len(cases), *STEPS)), RATE)
     roles = teach(network, cases, course, rng, fresh=True)
 
     classes = list(detector.classes)
     for label in np.unique(cases.label[cases.example]).tolist():
         own = cases.label == label
         count = np.count_nonzero(own & roles.match)
-        say = min(count / (count + HALF_SAY), MOST_SAY)
+        say = min(count / (count + HALF_SAY[lesson.textured]), MOST_SAY)
         examples = np.flatnonzero(own & cases.example)
         head = Head(
             len(detector.inspectors),

@@ -6,17 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._boxes import Boxes, ious
-from partwise._evidence.glimpses import SAMPLES, STRAIGHT, Glimpses, Looks, looks_at
+from partwise._evidence.glimpses import MIDDLES, SAMPLES, STRAIGHT, Glimpses, Looks, looks_at
 from partwise._learning.views import smooth_weights
 
 # Deviations of a box: of its centre in half sides, of each log side, and of its log size.
-SHIFT, STRETCH, SCALE = 0.2, 0.13, 0.07
+SHIFT, STRETCH, SCALE = 0.2, 0.18, 0.07
 # A match's box strays by these multiples of those, this often. A mistake's by the first.
 STRAYS, OFTEN = (0.5, 1.0, 2.0), (0.4, 0.35, 0.25)
 # Deviations of the shape: turn (radians), shear, and bending (in half sides).
-TURN, SHEAR, BEND = 0.08, 0.12, 0.08
+TURN, SHEAR, BEND = 0.12, 0.18, 0.14
 # Of a stroke's growth, in samples; and of the log of a photograph's contrast.
 PEN, CONTRAST = 0.6, 0.5
+# This share of photographs get other surroundings, from this many half sides out, fading in.
+MOVED, RIM, FADE = 0.7, (1.0, 1.5), 0.4
+# This share get a cover, whose half sides are these shares of the box's.
+COVERED, COVER = 0.3, (0.3, 0.8)
 _KNOTS = smooth_weights(SAMPLES, 6).astype(np.float32)
 _POINTS = np.vstack([STRAIGHT.reshape(2, -1), np.ones(SAMPLES**2, np.float32)])
 
@@ -58,6 +62,19 @@ def random_looks(
         _repen(looks, rng.normal(0, PEN, count).clip(-0.7, 1) * (-1 if style.on_dark else 1))
     overlap = ious(np.hstack([shift - halves, shift + halves]), np.array([[-1.0, -1, 1, 1]]))
     return Practice(looks, overlap[:, 0], np.hstack([-shift / halves / 2, -stretch]))
+
+
+def transplanted(glimpses: Glimpses, others: Glimpses, rng: np.random.Generator) -> Glimpses:
+    """Some get the surroundings of another photograph, and some a piece of it over their box."""
+    count, reach = len(glimpses), np.abs(MIDDLES)
+    rim = np.where(rng.random((count, 1)) < MOVED, rng.uniform(*RIM, (count, 1)), np.inf)
+    inside = ((rim - reach) / FADE + 1).clip(0, 1).astype(np.float32)
+    own = inside[:, :, None] * inside[:, None]
+    centres, halves = rng.uniform(-1, 1, (2, count, 1)), rng.uniform(*COVER, (2, count, 1))
+    rows, columns = np.abs(MIDDLES - centres) < halves * (rng.random((count, 1)) < COVERED)
+    own *= ~(rows[:, :, None] & columns[:, None])
+    other = others[rng.integers(len(others), size=count)]
+    return (other + own * (glimpses - other.astype(np.float32))).astype(np.uint8)
 
 
 def _warps(

@@ -13,7 +13,7 @@ from partwise._inference.inspection import BATCH, traits_of
 from partwise._inference.layers import forward
 from partwise._learning.cases import Cases, Roles
 from partwise._learning.descent import Adam, Floats, backward
-from partwise._learning.looks import Practice, Style, random_looks
+from partwise._learning.looks import Practice, Style, random_looks, transplanted
 from partwise._model.inspector import OUTPUTS, Head, Inspector, Layer
 from partwise._model.leaves import ORIENTATIONS
 from partwise._threads import in_parallel
@@ -21,7 +21,7 @@ from partwise._threads import in_parallel
 # The channels and the pool of each layer. Filters are 3 x 3.
 LAYERS = ((32, 2), (64, 2), (96, 1))
 # Of the weights at each step, times the rate; and the share of the last layer that a look lacks.
-DECAY, DROPPED = 0.1, 0.2
+DECAY, DROPPED = 0.2, 0.2
 # A look at a match counts as none at the first IoU, and fully from the second. It teaches how to
 # move a box from the third.
 MISPLACED, PLACED, IN_SIGHT = 0.35, 0.65, 0.2
@@ -84,7 +84,10 @@ class Network:
 
         def gradients(work: tuple[NDArray[np.intp], np.random.Generator]) -> list[Floats]:
             rows, own = work
-            seen = cases.glimpses[rows], cases.xyxy[rows], roles.match[rows]
+            glimpses = cases.glimpses[rows]
+            if style.textured:
+                glimpses = transplanted(glimpses, cases.glimpses, own)
+            seen = glimpses, cases.xyxy[rows], roles.match[rows]
             practice = random_looks(*seen, style, own)
             kept = own.random((len(rows), self.inspector.depth)) > DROPPED
             errors = partial(errors_of, practice, cases, roles, rows)

@@ -57,6 +57,7 @@ class Head:
     """One class's linear functions of an inspector's last layer.
 
     The final log odds are `trust` times the first of them, plus `deference` times the verifier's.
+    With a `trust` under 1, a box moves only that share of the way.
     """
 
     inspector: int  # among the detector's
