@@ -10,8 +10,8 @@ from partwise._correction.pages import Sightings, digest_of, odds_of
 from partwise._evidence.glimpses import glimpses_of
 from partwise._inference.competition import one_for_each_object
 from partwise._inference.inspection import WORTHY, blended
-from partwise._learning.cases import Cases, joined
-from partwise._learning.inspecting import SHARE, Course, teach
+from partwise._learning.cases import Cases, Roles, joined
+from partwise._learning.inspecting import SHARE, Course, teach, with_experience
 from partwise._learning.looks import Style
 from partwise._learning.network import Network
 from partwise._learning.scoring import APART
@@ -20,9 +20,11 @@ from partwise._model.editing import with_used_inspectors
 from partwise._model.marks import MarkedImage
 
 # One step for this many cases, and the fewest and the most.
-CASES_A_STEP, STEPS, RATE = 8, (40, 400), 2e-3
+CASES_A_STEP, STEPS, RATE = 8, (40, 400), 1e-3
+# The images hold about this many times the instances that are found.
+UNFOUND = 1.4
 # The shares of the unmarked instances that are adopted, round by round.
-ADOPTED = (0.6, 0.8)
+ADOPTED = (0.45, 0.55)
 # The candidates of a class that become cases. Those this far below worthy teach nothing.
 KEPT, UNWORTHY = 600, 1.0
 # Steps go on, up to this many, until the inspector has each mark this far on its side of even odds.
@@ -42,11 +44,14 @@ def tuned(
         own = network.odds(cases.glimpses, cases.label)
         for n, label in enumerate(labels):
             rows = cases.unlabelled & (cases.label == n)
-            cases.instances[n] = np.sum(blended(heads[label], cases.odds[rows], own[rows]) > 0)
-        _learn(network, cases, _style(detector, labels))
+            found = np.sum(blended(heads[label], cases.odds[rows], own[rows]) > 0)
+            cases.instances[n] = UNFOUND * found
+        style = _style(detector, labels)
+        new = _learn(network, cases, style).match & cases.unlabelled
         for n, label in enumerate(labels):
             weights, bias = network.head(n)
             head = replace(heads[label], inspector=len(inspectors), weights=weights, bias=bias)
+            head = with_experience(head, np.count_nonzero(new & (cases.label == n)), style.textured)
             classes[label] = replace(classes[label], head=head)
         inspectors.append(network.inspector)
     changed = replace(detector, classes=tuple(classes), inspectors=tuple(inspectors))
@@ -60,7 +65,7 @@ def _style(detector: Detector, labels: list[int]) -> Style:
     return Style(any(each.textured for each in shapes), bool(on_dark > 0.5), bool(both_ways))
 
 
-def _learn(network: Network, cases: Cases, style: Style) -> None:
+def _learn(network: Network, cases: Cases, style: Style) -> Roles:
     rng = np.random.default_rng(0)
     steps = int(np.clip(len(cases) // CASES_A_STEP, *STEPS))
     roles = teach(network, cases, Course(style, ADOPTED, steps, RATE), rng, fresh=False)
@@ -71,6 +76,7 @@ def _learn(network: Network, cases: Cases, style: Style) -> None:
             break
         shares = np.array([rng.choice(each, SHARE) for each in (rows[disobeyed], rows)])
         network.step(cases, roles, shares, style, RATE / 10, rng)
+    return roles
 
 
 def _cases(

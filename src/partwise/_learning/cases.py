@@ -23,7 +23,7 @@ ON_PAGES, ELSEWHERE = 10_000, 200
 MOST_BOXES = 1000
 # This many times the estimated count of a class's unlabelled instances, and this many more for
 # each page, are not taken for mistakes.
-SPARED, SPARED_A_PAGE = 1.5, 4
+SPARED, SPARED_A_PAGE = 1.5, 6
 # A case says nothing of a class if it has this IoU with what may be an instance.
 NEAR = 0.3
 

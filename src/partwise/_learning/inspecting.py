@@ -67,19 +67,29 @@ def with_inspector(
     classes = list(detector.classes)
     for label in np.unique(cases.label[cases.example]).tolist():
         own = cases.label == label
-        count = np.count_nonzero(own & roles.match)
-        say = min(count / (count + HALF_SAY[lesson.textured]), MOST_SAY)
         examples = np.flatnonzero(own & cases.example)
         head = Head(
             len(detector.inspectors),
             *network.head(label),
-            trust=ACCORD * say,
-            deference=ACCORD * (1 - say),
+            *_shares(np.count_nonzero(own & roles.match), lesson.textured),
             examples=cases.glimpses[examples[:: -(-len(examples) // REHEARSED)]],
         )
         classes[label] = replace(classes[label], head=head)
     inspectors = (*detector.inspectors, network.inspector)
     return replace(detector, classes=tuple(classes), inspectors=inspectors)
+
+
+def _shares(matches: float, textured: bool) -> tuple[float, float]:
+    """A head's trust and its deference."""
+    say = min(matches / (matches + HALF_SAY[textured]), MOST_SAY)
+    return ACCORD * say, ACCORD * (1 - say)
+
+
+def with_experience(head: Head, matches: int, textured: bool) -> Head:
+    """With the say that it has after so many more matches."""
+    earlier = HALF_SAY[textured] * head.trust / head.deference
+    trust, deference = _shares(earlier + matches, textured)
+    return replace(head, trust=trust, deference=deference)
 
 
 def teach(
