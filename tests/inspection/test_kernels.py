@@ -71,7 +71,7 @@ def test_the_moves_of_a_random_look_take_its_box_to_the_true_one(monkeypatch):
         monkeypatch.setattr(looks, name, 0)
     image, box = np.full((400, 400), 255, np.uint8), np.array([[170.0, 150, 230, 250]])
     image[150:250, 170:230] = 0
-    count, boxes, style = 20, box.repeat(20, axis=0), looks.Style(False, False, False)
+    count, boxes, style = 20, box.repeat(20, axis=0), looks.Style(*[False] * 4)
 
     practice = looks.random_looks(
         glimpses_of(image, boxes), boxes, np.ones(count, bool), style, np.random.default_rng(0)

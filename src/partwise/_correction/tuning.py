@@ -60,9 +60,13 @@ def tuned(
 
 def _style(detector: Detector, labels: list[int]) -> Style:
     objects, shapes = detector.objects, [detector.classes[label] for label in labels]
-    on_dark = np.mean([each.paper < each.ink for shape in shapes for each in shape.portraits])
+    portraits = [each for shape in shapes for each in shape.portraits]
+    cropped = any(each.opacity is not None and not each.plain for each in portraits)
+    on_dark = np.mean([each.paper < each.ink for each in portraits])
     both_ways = (objects.mirrored & ~objects.posed)[np.isin(objects.label, labels)].any()
-    return Style(any(each.textured for each in shapes), bool(on_dark > 0.5), bool(both_ways))
+    return Style(
+        any(each.textured for each in shapes), cropped, bool(on_dark > 0.5), bool(both_ways)
+    )
 
 
 def _learn(network: Network, cases: Cases, style: Style) -> Roles:

@@ -12,6 +12,7 @@ from partwise._boxes import Boxes, ious
 from partwise._evidence.glimpses import Glimpses, glimpses_of
 from partwise._inference.competition import after_rivalry
 from partwise._learning.calibration import TEMPERATURE
+from partwise._learning.examples import Example
 from partwise._learning.harvest import Candidates, Status
 from partwise._learning.lesson import Lesson
 from partwise._learning.scoring import APART, Survey, best_of_each
@@ -127,7 +128,16 @@ def cases_of(lesson: Lesson, candidates: list[Candidates], surveys: list[Survey]
         return [*pieces, Cases.of(labels, number, xyxy, glimpses_of(grey, xyxy), odds)]
 
     pieces = [each for some in in_parallel(on_scene, range(len(real))) for each in some]
+    crops = (each for examples in lesson.classes for each in examples if each.is_cropped_photograph)
+    pieces += [_of_crop(each, len(real) + n) for n, each in enumerate(crops) if not each.mirrored]
     return joined(pieces, np.array([each.instances for each in surveys]))
+
+
+def _of_crop(example: Example, scene: int) -> Cases:
+    top, left = (example.centre - example.sides / 2).round().astype(int)
+    grey = example.grey.octaves[0][top : -top or None, left : -left or None]
+    xyxy = np.array([[0.0, 0, *grey.shape[::-1]]])
+    return Cases.of(example.label, scene, xyxy, glimpses_of(grey, xyxy), np.array([np.inf]))
 
 
 def _examples(lesson: Lesson) -> list[NDArray[np.intp]]:

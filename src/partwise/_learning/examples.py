@@ -55,6 +55,10 @@ class Example:
         return math.sqrt(self.sides.prod())
 
     @property
+    def is_cropped_photograph(self) -> bool:
+        return self.opacity is not None and not self.tones.plain
+
+    @property
     def fold(self) -> int:
         """For cross-validation."""
         return self.number % 2

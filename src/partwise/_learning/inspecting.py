@@ -17,10 +17,11 @@ from partwise._model.detector import Detector
 from partwise._model.inspector import Head
 from partwise._progress import tracked
 
-# Pages with fewer matches, or fewer mistakes, teach too little for an inspector to be worth it.
-FEWEST_MATCHES, FEWEST_MISTAKES = 30, 100
+# An inspector needs this many matches, of drawings and of photographs, and this many mistakes on
+# real pages. Drawn clutter alone would teach it to tell drawn from real.
+FEWEST_MATCHES, FEWEST_MISTAKES = (30, 5), 100
 # Steps for each case, and the fewest and the most. A step is taken on two shares of this size.
-STEPS_A_CASE, STEPS, SHARE = 0.4, (500, 2400), 32
+STEPS_A_CASE, STEPS, SHARE = 0.4, (600, 2400), 32
 RATE = 7e-3
 # The shares of the unlabelled instances that are adopted, round by round.
 ADOPTED = (0.5, 0.6, 0.7, 0.8)
@@ -32,8 +33,8 @@ EASY = 0.02
 # The share of the looks at mistakes that go to those which a user marked.
 OF_MARKED = 0.2
 # The inspector has half the say in a class with this many matches, of drawings and of photographs,
-# and at most this share. It and the verifier together are this much surer than either.
-HALF_SAY, MOST_SAY, ACCORD = (25, 50), 0.7, 1.4
+# and from these shares to this. It and the verifier together are this much surer than either.
+HALF_SAY, LEAST_SAY, MOST_SAY, ACCORD = (25, 60), (0.0, 0.35), 0.7, 1.4
 # The examples of each class that a head keeps, for corrections to rehearse.
 REHEARSED = 10
 
@@ -49,18 +50,19 @@ def with_inspector(
     detector: Detector, lesson: Lesson, candidates: list[Candidates], surveys: list[Survey]
 ) -> Detector:
     """The detector as it is, if the pages teach too little."""
-    real = np.array([scene.is_real for scene in lesson.scenes])
-    if sum(real[each.scene].sum() for each in candidates) < FEWEST_MISTAKES:
+    real = np.flatnonzero([scene.is_real for scene in lesson.scenes])
+    if sum(np.isin(each.scene, real).sum() for each in candidates) < FEWEST_MISTAKES:
         return detector
     cases = cases_of(lesson, candidates, surveys)
     roles = cases.roles(cases.odds, ADOPTED[0])
-    matches, mistakes = roles.match.sum(), (roles.mistake & real[cases.scene]).sum()
-    if matches < FEWEST_MATCHES or mistakes < FEWEST_MISTAKES:
+    matches, mistakes = roles.match.sum(), np.isin(cases.scene[roles.mistake], real).sum()
+    if matches < FEWEST_MATCHES[lesson.textured] or mistakes < FEWEST_MISTAKES:
         return detector
 
     rng = np.random.default_rng([lesson.options.seed, 5])
     network = Network.fresh(len(detector.classes), lesson.signed, rng)
-    style = Style(lesson.textured, lesson.on_dark, lesson.options.ranges.mirror)
+    cropped = any(each.is_cropped_photograph for own in lesson.classes for each in own)
+    style = Style(lesson.textured, cropped, lesson.on_dark, lesson.options.ranges.mirror)
     course = Course(style, ADOPTED, int(np.clip(STEPS_A_CASE * len(cases), *STEPS)), RATE)
     roles = teach(network, cases, course, rng, fresh=True)
 
@@ -81,7 +83,7 @@ def with_inspector(
 
 def _shares(matches: float, textured: bool) -> tuple[float, float]:
     """A head's trust and its deference."""
-    say = min(matches / (matches + HALF_SAY[textured]), MOST_SAY)
+    say = min(max(matches / (matches + HALF_SAY[textured]), LEAST_SAY[textured]), MOST_SAY)
     return ACCORD * say, ACCORD * (1 - say)
 
 

@@ -17,8 +17,9 @@ STRAYS, OFTEN = (0.5, 1.0, 2.0), (0.4, 0.35, 0.25)
 TURN, SHEAR, BEND = 0.12, 0.18, 0.14
 # Of a stroke's growth, in samples; and of the log of a photograph's contrast.
 PEN, CONTRAST = 0.6, 0.5
-# This share of photographs get other surroundings, from this many half sides out, fading in.
-MOVED, RIM, FADE = 0.7, (1.0, 1.5), 0.4
+# This share of photographs get other surroundings, from this many half sides out, fading in over
+# this many. Where the examples are crops, all do, or the seam would give the matches away.
+MOVED, IF_CROPPED = (0.7, (1.0, 1.5), 0.4), (1.0, (0.8, 1.0), 0.2)
 # This share get a cover, whose half sides are these shares of the box's.
 COVERED, COVER = 0.3, (0.3, 0.8)
 _KNOTS = smooth_weights(SAMPLES, 6).astype(np.float32)
@@ -29,6 +30,7 @@ class Style(NamedTuple):
     """How instances may differ."""
 
     textured: bool
+    cropped: bool  # whether some examples are photographs whose surroundings are unknown
     on_dark: bool
     mirror: bool
 
@@ -64,11 +66,14 @@ def random_looks(
     return Practice(looks, overlap[:, 0], np.hstack([-shift / halves / 2, -stretch]))
 
 
-def transplanted(glimpses: Glimpses, others: Glimpses, rng: np.random.Generator) -> Glimpses:
+def transplanted(
+    glimpses: Glimpses, others: Glimpses, cropped: bool, rng: np.random.Generator
+) -> Glimpses:
     """Some get the surroundings of another photograph, and some a piece of it over their box."""
     count, reach = len(glimpses), np.abs(MIDDLES)
-    rim = np.where(rng.random((count, 1)) < MOVED, rng.uniform(*RIM, (count, 1)), np.inf)
-    inside = ((rim - reach) / FADE + 1).clip(0, 1).astype(np.float32)
+    moved, rims, fade = IF_CROPPED if cropped else MOVED
+    rim = np.where(rng.random((count, 1)) < moved, rng.uniform(*rims, (count, 1)), np.inf)
+    inside = ((rim - reach) / fade + 1).clip(0, 1).astype(np.float32)
     own = inside[:, :, None] * inside[:, None]
     centres, halves = rng.uniform(-1, 1, (2, count, 1)), rng.uniform(*COVER, (2, count, 1))
     rows, columns = np.abs(MIDDLES - centres) < halves * (rng.random((count, 1)) < COVERED)

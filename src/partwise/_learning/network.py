@@ -85,8 +85,8 @@ class Network:
         def gradients(work: tuple[NDArray[np.intp], np.random.Generator]) -> list[Floats]:
             rows, own = work
             glimpses = cases.glimpses[rows]
-            if style.textured:
-                glimpses = transplanted(glimpses, cases.glimpses, own)
+            if style.textured or style.cropped:
+                glimpses = transplanted(glimpses, cases.glimpses, style.cropped, own)
             seen = glimpses, cases.xyxy[rows], roles.match[rows]
             practice = random_looks(*seen, style, own)
             kept = own.random((len(rows), self.inspector.depth)) > DROPPED
