@@ -114,7 +114,7 @@ def test_gradients_equal_finite_differences():
 
     for n, (value, gradient) in enumerate(zip(values, gradients, strict=True)):
         step = 1e-5 * rng.standard_normal(value.shape)
-        usual = 1e-5 * np.linalg.norm(gradient)
+        usual = 1e-5 * float(np.linalg.norm(gradient))
         ahead, behind = (loss([*values[:n], value + s, *values[n + 1 :]]) for s in (step, -step))
         assert (ahead - behind) / 2 == pytest.approx((gradient * step).sum(), abs=usual / 50)
 

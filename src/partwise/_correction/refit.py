@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from partwise._boxes import Boxes, ious
@@ -161,20 +161,24 @@ class Pupil:
         return rise
 
 
-def obeying(shape: ShapeClass, matches: Features, scales: tuple[float, float]) -> ShapeClass:
+def obeying(
+    shape: ShapeClass, matches: Features, scales: tuple[float, float], more: ArrayLike = 0
+) -> ShapeClass:
     """With about the least change that puts every mark on its side of even odds, by `MARGIN`.
 
     Changes are measured from the usual match, which they therefore leave almost where it is.
+    `more` is added to each mark's margin.
     """
     centre = matches.mean(axis=0, dtype=np.float32)
     common = 0.1 * float(np.square(matches - centre).sum(axis=1).mean()) + 1
-    marks = [each for each in shape.marks if len(each.features)]
-    left = np.full(len(marks), FURTHEST)
+    margins = np.add(np.full(len(shape.marks), MARGIN), more)
+    marks = [(n, each) for n, each in enumerate(shape.marks) if len(each.features)]
+    left = FURTHEST + margins - MARGIN
     for _ in range(PASSES):
         before = left.sum()
-        for n, mark in enumerate(marks):
+        for n, mark in marks:
             odds, sign = odds_of(shape, mark, scales), 1 if mark.right else -1
-            if (move := min(MARGIN - sign * odds.max(), left[n])) > 0.01:
+            if (move := min(margins[n] - sign * odds.max(), left[n])) > 0.01:
                 apart = mark.features[odds.argmax()] - centre
                 step = sign * move / (apart @ apart + common)
                 shape = _changed(shape, step * apart, step * (common - apart @ centre))

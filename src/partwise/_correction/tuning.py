@@ -7,16 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._correction.pages import Sightings, digest_of, odds_of
+from partwise._correction.refit import obeying
 from partwise._evidence.glimpses import glimpses_of
 from partwise._inference.competition import one_for_each_object
-from partwise._inference.inspection import WORTHY, blended
-from partwise._learning.cases import Cases, Roles, joined
-from partwise._learning.inspecting import SHARE, Course, teach, with_experience
+from partwise._inference.inspection import LOWEST, WORTHY, blended, outputs, traits_of
+from partwise._learning.cases import Cases, joined
+from partwise._learning.inspecting import Course, teach, with_experience
 from partwise._learning.looks import Style
 from partwise._learning.network import Network
 from partwise._learning.scoring import APART
 from partwise._model.detector import Detector, ShapeClass
 from partwise._model.editing import with_used_inspectors
+from partwise._model.inspector import Head, Inspector
 from partwise._model.marks import MarkedImage
 
 # One step for this many cases, and the fewest and the most.
@@ -27,8 +29,8 @@ UNFOUND = 1.4
 ADOPTED = (0.45, 0.55)
 # The candidates of a class that become cases. Those this far below worthy teach nothing.
 KEPT, UNWORTHY = 600, 1.0
-# Steps go on, up to this many, until the inspector has each mark this far on its side of even odds.
-FURTHER, MARGIN = 50, 1.0
+# The inspector's log odds for a mark may differ by this, once its box has moved a little.
+LEEWAY = 1.5
 
 
 def tuned(
@@ -38,24 +40,35 @@ def tuned(
     heads = {label: head for label in rest if (head := detector.classes[label].head)}
     classes, inspectors = list(detector.classes), list(detector.inspectors)
     for number in sorted({each.inspector for each in heads.values()}):
-        labels = [label for label, each in heads.items() if each.inspector == number]
-        network = Network.copy_of(inspectors[number], [heads[label] for label in labels])
-        cases = _cases(detector, images, [(classes[n], rest[n]) for n in labels])
-        own = network.odds(cases.glimpses, cases.label)
-        for n, label in enumerate(labels):
-            rows = cases.unlabelled & (cases.label == n)
-            found = np.sum(blended(heads[label], cases.odds[rows], own[rows]) > 0)
-            cases.instances[n] = UNFOUND * found
-        style = _style(detector, labels)
-        new = _learn(network, cases, style).match & cases.unlabelled
-        for n, label in enumerate(labels):
-            weights, bias = network.head(n)
-            head = replace(heads[label], inspector=len(inspectors), weights=weights, bias=bias)
-            head = with_experience(head, np.count_nonzero(new & (cases.label == n)), style.textured)
-            classes[label] = replace(classes[label], head=head)
-        inspectors.append(network.inspector)
+        own = {label: each for label, each in heads.items() if each.inspector == number}
+        cases = _cases(detector, images, [(classes[label], rest[label]) for label in own])
+        style = _style(detector, list(own))
+        inspector, taught = _taught(inspectors[number], list(own.values()), cases, style)
+        for label, head in zip(own, taught, strict=True):
+            shape = replace(classes[label], head=replace(head, inspector=len(inspectors)))
+            classes[label] = _overruled(shape, inspector, rest[label], detector.ranges.scales)
+        inspectors.append(inspector)
     changed = replace(detector, classes=tuple(classes), inspectors=tuple(inspectors))
     return with_used_inspectors(changed)
+
+
+def _taught(
+    inspector: Inspector, heads: list[Head], cases: Cases, style: Style
+) -> tuple[Inspector, list[Head]]:
+    network = Network.copy_of(inspector, heads)
+    odds = network.odds(cases.glimpses, cases.label)
+    unmarked = [cases.unlabelled & (cases.label == label) for label in range(len(heads))]
+    pairs = zip(heads, unmarked, strict=True)
+    found = np.array([np.sum(blended(h, cases.odds[rows], odds[rows]) > 0) for h, rows in pairs])
+    course = Course(style, ADOPTED, int(np.clip(len(cases) // CASES_A_STEP, *STEPS)), RATE)
+    cases = replace(cases, instances=UNFOUND * found)
+    roles = teach(network, cases, course, np.random.default_rng(0), fresh=False)
+    taught = []
+    for label, (head, rows) in enumerate(zip(heads, unmarked, strict=True)):
+        weights, bias = network.head(label)
+        head = replace(head, weights=weights, bias=bias)
+        taught.append(with_experience(head, int(roles.match[rows].sum()), style.textured))
+    return network.inspector, taught
 
 
 def _style(detector: Detector, labels: list[int]) -> Style:
@@ -69,18 +82,18 @@ def _style(detector: Detector, labels: list[int]) -> Style:
     )
 
 
-def _learn(network: Network, cases: Cases, style: Style) -> Roles:
-    rng = np.random.default_rng(0)
-    steps = int(np.clip(len(cases) // CASES_A_STEP, *STEPS))
-    roles = teach(network, cases, Course(style, ADOPTED, steps, RATE), rng, fresh=False)
-    rows = np.flatnonzero(np.isinf(cases.odds))
-    for _ in range(FURTHER):
-        odds = network.odds(cases.glimpses[rows], cases.label[rows])
-        if not (disobeyed := odds * np.sign(cases.odds[rows]) < MARGIN).any():
-            break
-        shares = np.array([rng.choice(each, SHARE) for each in (rows[disobeyed], rows)])
-        network.step(cases, roles, shares, style, RATE / 10, rng)
-    return roles
+def _overruled(
+    shape: ShapeClass, inspector: Inspector, rest: Sightings, scales: tuple[float, float]
+) -> ShapeClass:
+    """The verifier makes up for each mark that the inspector still doubts."""
+    head = shape.head
+    assert head is not None
+    traits = traits_of(inspector, np.array([each.glimpse for each in shape.marks]))
+    signs = np.array([1 if each.right else -1 for each in shape.marks])
+    doubts = (LEEWAY - signs * outputs(head, traits)[:, 0].clip(LOWEST)).clip(0)
+    found = rest.features[odds_of(shape, rest, scales) > 0]
+    matches = np.vstack([found, shape.trained.unseen.ravel()])
+    return obeying(shape, matches, scales, doubts * head.trust / head.deference)
 
 
 def _cases(

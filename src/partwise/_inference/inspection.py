@@ -41,11 +41,11 @@ def inspected(detector: Detector, image: Grey, found: Found) -> Found:
     which = np.array([head.inspector if head else -1 for head in heads])[found.label]
     for label in np.unique(found.label[which >= 0]):
         head, rows = heads[label], found.label == label
-        odds[rows] = np.minimum(odds[rows], blended(head, odds[rows], LOWEST))  # type: ignore[arg-type]
+        odds[rows] = np.minimum(odds[rows], blended(head, odds[rows], LOWEST))
 
     def judge(rows: NDArray[np.intp]) -> None:
         inspector, own = detector.inspectors[which[rows[0]]], [heads[n] for n in found.label[rows]]
-        xyxy[rows], odds[rows] = _verdicts(inspector, own, image, found.only(rows))  # type: ignore[arg-type]
+        xyxy[rows], odds[rows] = _verdicts(inspector, own, image, found.only(rows))
 
     worthy = (
         np.flatnonzero((which == number) & (found.odds >= WORTHY))

@@ -73,7 +73,7 @@ def with_inspector(
         head = Head(
             len(detector.inspectors),
             *network.head(label),
-            *_shares(np.count_nonzero(own & roles.match), lesson.textured),
+            *_shares(int(roles.match[own].sum()), lesson.textured),
             examples=cases.glimpses[examples[:: -(-len(examples) // REHEARSED)]],
         )
         classes[label] = replace(classes[label], head=head)

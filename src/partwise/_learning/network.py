@@ -89,9 +89,9 @@ class Network:
                 glimpses = transplanted(glimpses, cases.glimpses, style.cropped, own)
             seen = glimpses, cases.xyxy[rows], roles.match[rows]
             practice = random_looks(*seen, style, own)
-            kept = own.random((len(rows), self.inspector.depth)) > DROPPED
+            kept = (own.random((len(rows), self.inspector.depth)) > DROPPED) / (1 - DROPPED)
             errors = partial(errors_of, practice, cases, roles, rows)
-            return self.gradients(practice.looks, kept / np.float32(1 - DROPPED), errors)
+            return self.gradients(practice.looks, kept.astype(np.float32), errors)
 
         every = in_parallel(gradients, zip(shares, rng.spawn(len(shares)), strict=True))
         means = [np.sum(each, axis=0) / shares.size for each in zip(*every, strict=True)]
