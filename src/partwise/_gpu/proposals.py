@@ -14,6 +14,7 @@ from torch import Tensor
 
 from partwise._gpu.tensors import upload
 from partwise._gpu.top_down import EVIDENCE, FIELDS, INDEX, REST_X, REST_Y, VISIBLE, X, Y
+from partwise._inference.proposals import bands_of
 from partwise._model.detector import Objects
 
 BLOCK = 512
@@ -22,7 +23,7 @@ BLOCK = 512
 class Sought(NamedTuple):
     """The `Objects` of a plan's top level, in the order of their maps."""
 
-    first: Tensor  # (classes + 1,) the objects of each class that has any
+    first: Tensor  # (bands + 1,) the objects of each band
     floor: Tensor
     gain: Tensor
     label: Tensor
@@ -32,7 +33,7 @@ class Sought(NamedTuple):
 
 def sought(objects: Objects, chosen: NDArray[np.int64], device: torch.device) -> Sought:
     label = objects.label[chosen]
-    first = np.flatnonzero(np.diff(label, prepend=-1, append=-1))
+    first = np.flatnonzero(np.diff(bands_of(objects, chosen), prepend=-1, append=-1))
     numbers = objects.floor, objects.gain, objects.centre, objects.sides
     floor, gain, centre, sides = (upload(each[chosen], np.float32, device) for each in numbers)
     firsts, labels = (upload(each, np.int32, device) for each in (first, label))
@@ -46,7 +47,7 @@ def select(
     room: int,
     images: int = 1,
 ) -> tuple[Tensor, Tensor]:
-    """Roots in `core` where a class's best object beats the background, and its neighbours.
+    """Roots in `core` where a band's best object beats the background, and its neighbours.
 
     `objects` is a `Sought`, or its first three. The maps of the `images` lie one below another.
     Gives `room` nodes and the number of roots. They fill the first nodes, in no fixed order, and

@@ -45,9 +45,8 @@ def propose(filters: Filters, objects: Objects, pyramid: Pyramid, tile: Tile) ->
     leaves = leaf_evidence(filters, pyramid, tile.window)
     evidence = bottom_up(plan, planes(leaves))
     chosen = plan.stages[-1].parts
-    plane, place, strength = select(
-        evidence[-1], objects.label[chosen], objects.floor[chosen], objects.gain[chosen], tile.core
-    )
+    floor, gain = objects.floor[chosen], objects.gain[chosen]
+    plane, place, strength = select(evidence[-1], bands_of(objects, chosen), floor, gain, tile.core)
     origin, visible = locate(plan, top_down(plan, evidence, plane, place))
     kept = visible >= LEAST_VISIBLE
     plane, place, strength, origin = plane[kept], place[kept], strength[kept], origin[kept]
@@ -56,6 +55,16 @@ def propose(filters: Filters, objects: Objects, pyramid: Pyramid, tile: Tile) ->
     step, margin = plan.steps[-1], tile.search.margin
     limit = np.stack([place * step - margin, (place + 1) * step + margin], axis=2).reshape(-1, 4)
     return Proposals(leaves, evidence, plane, place, objects.label[found], strength, box, limit)
+
+
+def bands_of(objects: Objects, chosen: NDArray[np.int64]) -> NDArray[np.int32]:
+    """A rising number for each run of trained objects that are of one class and one band.
+
+    A band's objects are alike in shape. Only they compete in selection, so that a peak of the wrong
+    size does not hide the right one.
+    """
+    keys = np.array([objects.label[chosen], objects.zoom[chosen]])
+    return np.diff(keys, prepend=keys[:, :1]).any(axis=0).cumsum(dtype=np.int32)
 
 
 def locate(plan: Plan, forest: list[Nodes]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -121,7 +130,7 @@ def select(
     gain: NDArray[np.float32],
     core: tuple[int, int, int, int],
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float32]]:
-    """Roots in `core` where a class's best object beats the background, and its neighbours."""
+    """Roots in `core` where a `label`'s best object beats the background, and its neighbours."""
     count, height, width = evidence.shape
     best, which = np.zeros(height * width, np.float32), np.zeros(height * width, np.int32)
     found = []

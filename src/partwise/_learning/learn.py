@@ -43,6 +43,7 @@ def learn_detector(pages: list[Page], background: list[Page], options: Options) 
         stocks = [Stock(base.hierarchy, base.objects)] if base else []
         if _worth_training(new, len(old), options):
             trained = train(with_trials(lesson), leaves, new)
+            leaves = trained.leaves
             objects = replace(trained.objects, label=trained.objects.label + len(old))
             new, stocks = trained.classes, [*stocks, Stock(trained.hierarchy, objects)]
         classes = (*old, *new)

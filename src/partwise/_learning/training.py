@@ -9,16 +9,12 @@ from partwise._inference.tiles import make_search, searches_for
 from partwise._learning import clutter, drills, scoring
 from partwise._learning.adoption import adopt
 from partwise._learning.calibration import calibrated
-from partwise._learning.composition import keeping
 from partwise._learning.harvest import Candidates, gather, harvest_scene
 from partwise._learning.lesson import Lesson
-from partwise._learning.misses import with_trained_misses
-from partwise._learning.objects import learn_objects, sketch_classes
+from partwise._learning.parts import learn_parts
 from partwise._learning.scenes import Kind
-from partwise._learning.trials import try_objects, with_floors, with_spreads
-from partwise._model.detector import Detector, Objects, ShapeClass
+from partwise._model.detector import Detector, ShapeClass
 from partwise._model.edges import Edges
-from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import Leaves
 from partwise._progress import tracked
 from partwise._threads import in_parallel
@@ -33,25 +29,12 @@ FORGIVENESS = (0.0, 0.8)
 
 def train(lesson: Lesson, leaves: Leaves | Edges, classes: tuple[ShapeClass, ...]) -> Detector:
     """A detector of the lesson's classes alone, whose dictionaries start with its base's."""
+    leaves, hierarchy, objects = learn_parts(lesson, leaves)
     filters, labels = prepare(leaves), range(len(classes))
-    hierarchy, objects = _learn_parts(lesson, filters)
     started = in_parallel(lambda label: _start(lesson, filters, label, classes[label]), labels)
     classes, drilled = zip(*tracked(started, len(labels), "Learning boxes"), strict=True)
     detector = Detector(leaves, hierarchy, objects, classes, lesson.options.ranges)
     return _learn_scores(lesson, detector, drilled, _harvest(lesson, detector))
-
-
-def _learn_parts(lesson: Lesson, filters: Filters) -> tuple[Hierarchy, Objects]:
-    seed, given = lesson.options.seed, lesson.options.parts
-    sketches = sketch_classes(filters, lesson)
-    hierarchy, objects = learn_objects(sketches, given)
-    trials = try_objects(filters, hierarchy, sketches, seed, "Learning spreads")
-    hierarchy = keeping(
-        with_trained_misses(with_spreads(hierarchy, trials), lesson.textured), given
-    )
-    trials = try_objects(filters, hierarchy, sketches, seed, "Learning floors")
-    objects = with_floors(filters, hierarchy, objects, trials, lesson.samples, lesson.textured)
-    return hierarchy, objects
 
 
 def _learn_scores(

@@ -1,0 +1,251 @@
+"""Joint training: the parts and the leaves, by gradient on a generative and a discriminative loss.
+
+    loss = mean over views of  discriminative loss - GENERATIVE * log likelihood ratio a leaf
+
+`contests` has the first term, and `gradients` the second. Each step parses a new board.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise._inference.bottom_up import Maps, bottom_up
+from partwise._inference.plan import Plan, make_plan
+from partwise._inference.proposals import bands_of, select
+from partwise._inference.tiles import whole_margin
+from partwise._inference.top_down import top_down
+from partwise._learning import contests
+from partwise._learning.bands import in_bands
+from partwise._learning.boards import (
+    Board,
+    Coder,
+    Piece,
+    coder_for,
+    cut_from,
+    decoded,
+    laid_out,
+    views_of,
+)
+from partwise._learning.gradients import Reals, through_parses
+from partwise._learning.lesson import Lesson
+from partwise._learning.scenes import Kind
+from partwise._learning.shadows import Model, Shadows, Values
+from partwise._learning.trials import LOWEST_FLOOR
+from partwise._model.detector import Objects
+from partwise._model.edges import Edges
+from partwise._model.hierarchy import UNITS_PER_NAT, Hierarchy
+from partwise._model.leaves import UNIT_LENGTH, Leaves
+from partwise._progress import tracked
+from partwise._threads import in_parallel
+
+# Steps for each example beyond a class's first, and the most for up to CLASSES classes; that grows
+# with the root of their count. With no steps the stage is left out.
+STEPS, MOST_STEPS = 1.5, 110
+# A board has this many views of each of up to so many classes, and these pieces of background.
+SHOWN, CLASSES, GROUNDS = 8, 8, 5
+# A view is parsed about this often, and a piece of background.
+REPEATS = 6
+# The weight of a nat a leaf. More keeps the parts nearer to the examples.
+GENERATIVE = 0.3
+# As a share of the deviation of a class's strength on its views.
+TEMPERATURE = 0.4
+# The boards on which a class's strength is measured, before training and after.
+SURVEYED = 6
+# The quantile of a class's views that stays as far above its floors as it was.
+WEAK = 0.1
+
+
+class Parts(NamedTuple):
+    leaves: Leaves | Edges
+    hierarchy: Hierarchy
+    objects: Objects
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    coder: Coder
+    views: list[list[Piece]]  # of each class
+    grounds: list[Piece]
+
+    def drawn(self, count: int, rng: np.random.Generator) -> Iterator[list[Piece]]:
+        """The pieces of `count` boards for each group of classes."""
+        for _ in range(count):
+            order = rng.permutation(len(self.views))
+            for group in np.array_split(order, math.ceil(len(order) / CLASSES)):
+                piles = [*((self.views[n], SHOWN) for n in group), (self.grounds, GROUNDS)]
+                yield [pile[i] for pile, some in piles for i in rng.permutation(len(pile))[:some]]
+
+
+class Standing(NamedTuple):
+    """Strengths of one class, falling. A single zero stands for none."""
+
+    views: Reals
+    peaks: Reals
+
+
+def trained_jointly(lesson: Lesson, start: Parts) -> Parts:
+    """Given leaves and given parts stay as they are."""
+    groups = math.ceil(len(lesson.classes) / CLASSES)
+    examples = sum(sum(not one.mirrored for one in each) - 1 for each in lesson.classes)
+    rounds = int(min(STEPS * examples / groups, MOST_STEPS / math.sqrt(groups)))
+    if not rounds:
+        return start
+    rng = np.random.default_rng([lesson.options.seed, 5])
+    course = course_for(lesson, start.leaves, rounds, rng)
+    first = Model(course.coder.filters, start.hierarchy, start.objects)
+    surveyed = list(course.drawn(min(SURVEYED, 2 + rounds // 8), rng))
+    before = survey(first, course, surveyed)
+    given = [len(each) for each in lesson.options.parts]
+    free = isinstance(start.leaves, Leaves) and lesson.options.leaves is None
+    shadows = Shadows(first, np.array([np.median(each.views) for each in before]), given, free)
+    last = descend(shadows, course, before, rounds, rng)
+    last = Model(last.filters, *in_bands(last.hierarchy, last.objects))
+    objects = _with_floors(lesson, last, course.coder, before, survey(last, course, surveyed))
+    leaves = start.leaves
+    if free and isinstance(leaves, Leaves):
+        leaves = replace(leaves, filters=np.rint(last.filters * UNIT_LENGTH).astype(np.int16))
+    return Parts(leaves, last.hierarchy, objects)
+
+
+def course_for(
+    lesson: Lesson, leaves: Leaves | Edges, rounds: int, rng: np.random.Generator
+) -> Course:
+    coder, labels = coder_for(leaves), range(len(lesson.classes))
+    count, rngs = max(2 * SHOWN, rounds * SHOWN // REPEATS), rng.spawn(len(labels))
+    views = in_parallel(lambda n: views_of(lesson, coder, n, count, rngs[n]), labels)
+    shown = list(tracked(views, len(labels), "Warping examples"))
+    wanted = 1 + rounds * GROUNDS // REPEATS // 4
+    drawn = [each for each in lesson.scenes if each.kind == Kind.CLUTTER]
+    real = [each for each in lesson.scenes if each.kind in (Kind.COMPLETE, Kind.PARTLY_LABELLED)]
+    shares = [(real, wanted), (drawn, 1 + wanted // 3)] if real else [(drawn, wanted)]
+    scenes = [pile[i] for pile, n in shares for i in np.resize(rng.permutation(len(pile)), n)]
+    cuts = in_parallel(
+        lambda task: cut_from(lesson, coder, *task),
+        zip(scenes, rng.spawn(len(scenes)), strict=True),
+    )
+    return Course(coder, shown, [piece for each in cuts for piece in each])
+
+
+def descend(
+    shadows: Shadows, course: Course, before: list[Standing], rounds: int, rng: np.random.Generator
+) -> Model:
+    boards = list(course.drawn(rounds, rng))
+    temperatures = [TEMPERATURE * max(each.views.std(), 0.2) for each in before]
+    recent = [rng.permutation(each.views) for each in before]
+    for step, pieces in enumerate(tracked(boards, len(boards), "Training parts")):
+        doubted = [float(np.quantile(each, contests.SPARED)) for each in recent]
+        _, slopes, seen = loss_and_slopes(shadows, course.coder, pieces, temperatures, doubted)
+        for label, strengths in seen.items():
+            recent[label] = np.append(recent[label], strengths)[-SURVEYED * SHOWN :]
+        shadows.step(slopes, min(1, 2 * (1 - step / len(boards))))
+    return shadows.model()
+
+
+def loss_and_slopes(
+    shadows: Shadows,
+    coder: Coder,
+    pieces: list[Piece],
+    temperatures: list[float],
+    doubted: list[float],
+) -> tuple[float, Values, dict[int, Reals]]:
+    """The discriminative loss, the slopes of the whole loss, and each class's views' strengths."""
+    _, hierarchy, objects = model = shadows.model()
+    plan = _plan_for(model, pieces)
+    board, maps = _passed(model, plan, coder, pieces)
+    leaves = hierarchy.leaf_counts[-1]
+    total, seen, rows = 0.0, {}, []
+    for label in np.unique(objects.label[plan.parts[-1]]).tolist():
+        contest = contests.contest(objects, plan, maps, board, label)
+        loss, slope = contests.discriminative_loss(contest, temperatures[label], doubted[label])
+        best = np.isin(np.arange(len(slope)), contest.best)
+        used = best | (np.abs(slope) * temperatures[label] > 1e-3)
+        total, seen[label] = total + loss, contest.strength[best]
+        rows.append([each[used] for each in (*contest[:3], slope, best)])
+    plane, place, strength, slope, best = map(np.concatenate, zip(*rows, strict=True))
+    found = plan.parts[-1][plane]
+    gradient = through_parses(
+        hierarchy,
+        plan,
+        top_down(plan, maps, plane, place),
+        board.codes,
+        slope * objects.gain[found],
+        best * (-GENERATIVE / UNITS_PER_NAT / leaves[found]),
+    )
+    filters = np.zeros_like(shadows.values["filters", 0])
+    np.add.at(filters, hierarchy.levels[0].child, gradient.wishes)
+    lever = strength - (shadows.pivot + shadows.values["biases", 0])[found]
+    slopes: Values = {
+        ("filters", 0): filters,
+        ("wishes", 0): gradient.wishes,
+        ("biases", 0): np.bincount(found, slope, len(objects)),
+        ("gains", 0): np.bincount(found, slope * lever, len(objects)),
+    }
+    for height, counts in enumerate(shadows.leaf_counts):
+        slopes["spreads", height] = gradient.spreads[height]
+        slopes["offsets", height] = gradient.offsets[height]
+        slopes["misses", height] = gradient.misses[height] * counts
+    return total, slopes, seen
+
+
+def _plan_for(model: Model, pieces: list[Piece]) -> Plan:
+    labels = [piece.labels[0] for piece in pieces if piece.view]
+    return make_plan(model.hierarchy, np.flatnonzero(np.isin(model.objects.label, labels)))
+
+
+def _passed(
+    model: Model, plan: Plan, coder: Coder, pieces: list[Piece]
+) -> tuple[Board, list[Maps]]:
+    """A board of the pieces, and the bottom-up pass over it, whose maps are scratch."""
+    board = laid_out(pieces, coder.blank, plan.steps[-1], whole_margin(plan))
+    return board, bottom_up(plan, decoded(board.codes, model.filters, coder.chance))
+
+
+def survey(model: Model, course: Course, boards: list[list[Piece]]) -> list[Standing]:
+    objects = model.objects
+    views: list[list[Reals]] = [[] for _ in course.views]
+    peaks: list[list[Reals]] = [[] for _ in course.views]
+    for pieces in boards:
+        plan = _plan_for(model, pieces)
+        board, maps = _passed(model, plan, course.coder, pieces)
+        label, floor, gain = (
+            each[plan.parts[-1]] for each in (objects.label, objects.floor, objects.gain)
+        )
+        depth, bands = np.float32(contests.DEPTH), bands_of(objects, plan.parts[-1])
+        plane, _, strength = select(maps[-1], bands, floor - depth / gain, gain, board.core)
+        for each in np.unique(label).tolist():
+            contest = contests.contest(objects, plan, maps, board, each)
+            views[each].append(contest.strength[contest.best])
+            peaks[each].append(strength[label[plane] == each] - depth)
+
+    def falling(pile: list[Reals]) -> Reals:
+        every = np.concatenate(pile)
+        return -np.sort(-every) if len(every) else np.zeros(1)
+
+    return [Standing(falling(own), falling(all_)) for own, all_ in zip(views, peaks, strict=True)]
+
+
+def _with_floors(
+    lesson: Lesson, model: Model, coder: Coder, before: list[Standing], after: list[Standing]
+) -> Objects:
+    """Each class proposes as much as it did, unless its weaker views would come nearer the floor.
+
+    A photograph has that allowance for each of its bands.
+    """
+    objects, rises = model.objects, []
+    for label, (old, new) in enumerate(zip(before, after, strict=True)):
+        bands = len(set(objects.zoom[objects.label == label]))
+        allowed = np.count_nonzero(old.peaks > 0) * (bands if lesson.gauge(label).textured else 1)
+        gained = np.quantile(new.views, WEAK) - np.quantile(old.views, WEAK)
+        rises.append(min(new.peaks[min(allowed, len(new.peaks) - 1)], gained))
+    floor = objects.floor + np.array(rises)[objects.label] / objects.gain
+
+    plan = make_plan(model.hierarchy, np.arange(len(objects)))
+    paper = Piece(coder.blank[None, None], np.empty((0, 4)), np.empty(0, np.intp), False, True)
+    board, maps = _passed(model, plan, coder, [paper])
+    blank = maps[-1][:, board.core[0], board.core[2]]
+    usual = np.array([np.median(each.views) for each in after])[objects.label]
+    span = np.maximum(objects.floor + usual / objects.gain - blank, 10)
+    return replace(objects, floor=floor.clip(blank + LOWEST_FLOOR * span).astype(np.float32))
