@@ -1,5 +1,6 @@
 """Bottom-up, selection and top-down, against the naive dynamic program."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -92,6 +93,15 @@ def test_selection_equals_a_search_of_every_place(run, values, core):
     roots, count = run(launches.select, evidence, objects, core, 2000)
     assert count == len(expected)
     assert sorted(roots.tolist()) == sorted([o, y, x, evidence[o, y, x]] for o, y, x, _ in expected)
+
+
+def test_each_band_of_a_class_has_peaks_of_its_own(run):
+    evidence = np.random.default_rng(0).integers(-9, 9, (4, 9, 9), np.int16)
+    objects = replace(objects_of([0, 0, 0, 1], 0, 1), zoom=np.array([0, 0, 1, 1], np.int32))
+    bands, core = np.array([0, 0, 1, 2]), (1, 8, 1, 8)
+    expected = naive_proposals.select(evidence, bands, objects.floor, objects.gain, core)
+    roots, _ = run(launches.select, evidence, objects, core, 99)
+    assert sorted(roots[:, :3].tolist()) == sorted([*root[:3]] for root in expected)
 
 
 def test_selection_keeps_to_each_images_core(run):

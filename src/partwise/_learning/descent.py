@@ -99,7 +99,8 @@ def trained_jointly(lesson: Lesson, start: Parts) -> Parts:
     surveyed = list(course.drawn(min(SURVEYED, 2 + rounds // 8), rng))
     before = survey(first, course, surveyed)
     given = [len(each) for each in lesson.options.parts]
-    free = isinstance(start.leaves, Leaves) and lesson.options.leaves is None
+    # The views are upright, and would pull the leaves away from what turned shapes need.
+    free = lesson.options.leaves is None and not lesson.options.ranges.rotate
     shadows = Shadows(first, np.array([np.median(each.views) for each in before]), given, free)
     last = descend(shadows, course, before, rounds, rng)
     last = Model(last.filters, *in_bands(last.hierarchy, last.objects))
@@ -174,12 +175,9 @@ def loss_and_slopes(
         slope * objects.gain[found],
         best * (-GENERATIVE / UNITS_PER_NAT / leaves[found]),
     )
-    filters = np.zeros_like(shadows.values["filters", 0])
-    np.add.at(filters, hierarchy.levels[0].child, gradient.wishes)
     lever = strength - (shadows.pivot + shadows.values["biases", 0])[found]
     slopes: Values = {
-        ("filters", 0): filters,
-        ("wishes", 0): gradient.wishes,
+        ("filters", 0): gradient.filters,
         ("biases", 0): np.bincount(found, slope, len(objects)),
         ("gains", 0): np.bincount(found, slope * lever, len(objects)),
     }

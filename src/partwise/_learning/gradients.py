@@ -27,7 +27,7 @@ Reals = NDArray[np.floating]
 class Gradient(NamedTuple):
     """In units of evidence. The lists have an entry for each level."""
 
-    wishes: Reals  # (links of the first level, depth) for the filter of each link's leaf
+    filters: Reals  # (leaves, depth)
     spreads: list[Reals]  # (children, 2) for the log of the spread that a child has in all links
     offsets: list[Reals]  # (links, 2)
     misses: list[Reals]  # (links,)
@@ -68,6 +68,7 @@ def through_parses(
         offsets.append(UNITS_PER_NAT * further)
 
     used = np.flatnonzero(both)
-    terms = both[used].astype(np.float32), (link[used], np.arange(len(used)))
-    wishes = sparse.coo_array(terms, shape=(count, len(used))) @ codes[*nodes.place[used].T]
-    return Gradient(wishes, spreads[::-1], offsets[::-1], misses[::-1])
+    terms = both[used].astype(np.float32), (nodes.plane[used], np.arange(len(used)))
+    reads = sparse.coo_array(terms, shape=(hierarchy.leaves, len(used)))
+    filters = reads @ codes[*nodes.place[used].T]
+    return Gradient(filters, spreads[::-1], offsets[::-1], misses[::-1])

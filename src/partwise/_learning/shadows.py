@@ -13,8 +13,7 @@ from partwise._model.hierarchy import Hierarchy
 
 # Adam's first step in each parameter. With zero it stays as it is.
 RATES = {
-    "filters": 0.01,
-    "wishes": 0.03,
+    "filters": 0.1,
     "spreads": 0.02,
     "offsets": 0.02,
     "misses": 0.03,
@@ -37,10 +36,9 @@ class Model(NamedTuple):
 class Shadows:
     """The real values behind a model, and Adam's moments for them.
 
-    A link of the first level has a *wish*, the filter that it would have if it were alone, and
-    takes the nearest leaf. Only objects move their children: variants and later classes take the
-    parts below them for squares of four. A miss is kept in nats a leaf. An object's gain turns its
-    strength about its class's `pivot`, and its bias is added. Within a class, both average zero.
+    Only objects move their children: variants and later classes take the parts below them for
+    squares of four. A miss is kept in nats a leaf. An object's gain turns its strength about its
+    class's `pivot`, and its bias is added. Within a class, both average zero.
 
     The first `given` parts of each level stay as they are, as do filters that are not `free`.
     """
@@ -50,7 +48,6 @@ class Shadows:
         self.pivot = pivot[start.objects.label]
         self.values: Values = {
             ("filters", 0): start.filters.T.copy(),
-            ("wishes", 0): start.filters.T[hierarchy.levels[0].child],
             ("offsets", len(hierarchy.levels) - 1): hierarchy.levels[-1].offset.astype(float),
             ("biases", 0): np.zeros(len(start.objects)),
             ("gains", 0): np.zeros(len(start.objects)),
@@ -59,7 +56,7 @@ class Shadows:
         for height, level in enumerate(hierarchy.levels):
             self.new.append(level.parent >= (given[height] if height < len(given) else 0))
             self.leaf_counts.append(hierarchy.leaf_counts[height][level.child])
-            spreads = np.full((hierarchy.sizes[height], 2), np.log(level.spread.mean(dtype=float)))
+            spreads = np.zeros((hierarchy.sizes[height], 2))
             spreads[level.child[self.new[-1]]] = np.log(level.spread[self.new[-1]])
             self.values["spreads", height] = spreads
             self.values["misses", height] = level.miss / self.leaf_counts[-1]
@@ -70,23 +67,19 @@ class Shadows:
         values, (_, hierarchy, objects) = self.values, self.start
         filters, levels = np.ascontiguousarray(values["filters", 0].T), []
         for height, (level, new) in enumerate(zip(hierarchy.levels, self.new, strict=True)):
-            child = level.child
-            if not height:
-                child = np.where(new, (values["wishes", 0] @ filters).argmax(axis=1), child)
-            spread = np.where(new[:, None], np.exp(values["spreads", height][child]), level.spread)
+            spread = np.exp(values["spreads", height][level.child])
+            spread = np.where(new[:, None], spread, level.spread)
             miss = np.where(new, values["misses", height] * self.leaf_counts[height], level.miss)
             changed = replace(
                 level,
-                child=child.astype(np.int32),
                 offset=np.rint(values.get(("offsets", height), level.offset)).astype(np.int32),
                 spread=spread.astype(np.float32),
                 miss=miss.astype(np.float32),
             )
             levels.append(changed)
         gain = objects.gain * np.exp(values["gains", 0])
-        floor = (
-            objects.floor + self.pivot / objects.gain - (self.pivot + values["biases", 0]) / gain
-        )
+        at_pivot = objects.floor + self.pivot / objects.gain
+        floor = at_pivot - (self.pivot + values["biases", 0]) / gain
         objects = replace(objects, floor=floor.astype(np.float32), gain=gain.astype(np.float32))
         return Model(filters, replace(hierarchy, levels=tuple(levels)), objects)
 
@@ -97,15 +90,13 @@ class Shadows:
             name, slope = key[0], slopes[key]
             if not RATES[name] or (name == "filters" and not self.free):
                 continue
-            direction = name in ("filters", "wishes")
+            direction = name == "filters"
             if direction:
                 slope = slope - value * (slope * value).sum(axis=1, keepdims=True)
             squares = (slope**2).sum(axis=1, keepdims=True) if direction else slope**2
             mean, power = self._moments.get(key, (0 * slope, 0 * squares))
-            mean, power = (
-                mean + (1 - MOMENTUM) * (slope - mean),
-                power + (1 - MEMORY) * (squares - power),
-            )
+            mean = mean + (1 - MOMENTUM) * (slope - mean)
+            power = power + (1 - MEMORY) * (squares - power)
             self._moments[key] = mean, power
             # What is seldom in a parse moves less than Adam would have it.
             scale = np.sqrt((power + power.mean()) / (1 - MEMORY**self._steps)) + 1e-12

@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from partwise._evidence.leaves import leaf_evidence
+from partwise._evidence.pyramid import Pyramid, Window
+from partwise._inference.bottom_up import bottom_up
+from partwise._inference.plan import make_plan
+from partwise._inference.top_down import top_down
+from partwise._learning.boards import coder_for, decoded
+from partwise._learning.contests import Contest, discriminative_loss
+from partwise._learning.gradients import through_parses
+from tests.drawing import grid
+from tests.naive.dynamic_program import places_within
+from tests.naive.gradients import worth
+from tests.naive.models import random_hierarchy, random_leaves
+
+
+def differences(function, array, step=1e-5):
+    slopes = np.empty(array.shape)
+    for index in np.ndindex(array.shape):
+        middle, ends = array[index], []
+        for array[index] in (middle + step, middle - step):
+            ends.append(function())
+        array[index], slopes[index] = middle, (ends[0] - ends[1]) / (2 * step)
+    return slopes
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_gradient_through_parses_equals_finite_differences(seed):
+    rng = np.random.default_rng(seed)
+    hierarchy = random_hierarchy(rng, [((2, 1), 1), ((2, 2), 1)], (2, 3), parts=3, misses=True)
+    # Spreads whose costs are whole units, so that the passes round nothing.
+    spreads = [rng.choice([0.5, 1], (size, 2)) for size in hierarchy.sizes[:-1]]
+    pairs = zip(hierarchy.levels, spreads, strict=True)
+    levels = [replace(level, spread=each[level.child].astype(np.float32)) for level, each in pairs]
+    hierarchy = replace(hierarchy, levels=tuple(levels))
+    values = {
+        "filters": rng.integers(-2, 3, (hierarchy.leaves, 3)).astype(float),
+        "spreads": [np.log(each) for each in spreads],
+        "offsets": [level.offset.astype(float) for level in levels],
+        "misses": [level.miss.astype(float) for level in levels],
+    }
+    # Without the first object, a plan numbers its links differently.
+    plan = make_plan(hierarchy, np.arange(hierarchy.sizes[-1])[-2:])
+    shape = (2 * -(-plan.margin // plan.steps[-1]) + 2) * plan.steps[-1]
+    codes = rng.integers(-15, 15, (*shape, 3), np.int8)
+    leaves = np.einsum("yxd,ld->lyx", codes, values["filters"]).astype(np.int8, order="C")
+    places = np.array(places_within(plan.margin, plan.steps[-1], shape))
+    planes = rng.integers(len(plan.parts[-1]), size=len(places))
+    forest = top_down(plan, bottom_up(plan, leaves), planes, places)
+    assert worth(hierarchy, plan, forest, codes, values)[0] == pytest.approx(forest[-1].evidence)
+
+    weights = rng.normal(size=(2, len(places)))
+    gradient = through_parses(hierarchy, plan, forest, codes, *weights)
+
+    def total():
+        return (weights * worth(hierarchy, plan, forest, codes, values)).sum()
+
+    assert gradient.filters == pytest.approx(differences(total, values["filters"]), abs=1e-3)
+    for name in ("spreads", "offsets", "misses"):
+        for found, array in zip(getattr(gradient, name), values[name], strict=True):
+            assert found == pytest.approx(differences(total, array), abs=1e-3)
+
+
+def random_contest(rng, views=4, each=5, peaks=6):
+    kind, strength = rng.integers(3, size=(views, each)), rng.normal(size=views * each + peaks)
+    kind[0] = 1  # a view that no parse is well placed on
+    wrong, sure = np.arange(peaks) > 0, np.arange(peaks) < peaks / 2
+    return Contest(None, None, strength, kind == 0, kind == 1, wrong, sure)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_slopes_of_the_discriminative_loss_equal_finite_differences(seed):
+    contest = random_contest(np.random.default_rng(seed))
+    expected = differences(lambda: discriminative_loss(contest, 0.7, 0.3)[0], contest.strength)
+    assert expected.any()
+    assert discriminative_loss(contest, 0.7, 0.3)[1] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_strong_proposal_is_spared_only_where_it_may_lack_a_label():
+    contest = random_contest(np.random.default_rng(0))
+    contest.strength[-6:] = 1, 1, 0, 1, 1, 0
+    pushed = discriminative_loss(contest, 1, doubted=0.5)[1][-6:] > 0
+    assert pushed.tolist() == [False, True, True, False, False, True]
+
+
+def test_codes_give_the_evidence_of_other_filters_too():
+    rng = np.random.default_rng(0)
+    leaves = random_leaves(rng)
+    others = coder_for(replace(leaves, filters=random_leaves(rng).filters))
+    seen = Pyramid(grid(["valve", "E"]).pixels, 4), Window(4, 0, 0, 20, 32)
+    coder = coder_for(leaves)
+    codes = coder.codes(leaf_evidence(coder.leaves, *seen))
+    expected = leaf_evidence(others.leaves, *seen).transpose(2, 0, 1).astype(int)
+    assert expected.std() > 5
+    assert np.abs(decoded(codes, others.filters, others.chance) - expected).max() <= 3
