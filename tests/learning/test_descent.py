@@ -126,7 +126,7 @@ def test_lone_examples_are_not_trained_on(lesson, start):
 
 
 def test_a_class_of_varied_shapes_is_split_into_bands_and_a_uniform_one_is_not():
-    sides = [(8, 8), (20, 6), (6, 20), (8, 9), (21, 6), (6, 21), (8, 8), (9, 9)]
+    sides = [(8, 8), (8, 14), (30, 30), (9, 8), (8, 15), (31, 30), (8, 8), (9, 9)]
     objects = objects_of([0] * 6 + [1] * 2, np.arange(8), 1, sides)
     hierarchy = Hierarchy(8, (level([[(n, 0, 0)] for n in range(8)]),))
     hierarchy, objects = in_bands(hierarchy, objects)

@@ -235,7 +235,7 @@ def _with_floors(
     objects, rises = model.objects, []
     for label, (old, new) in enumerate(zip(before, after, strict=True)):
         bands = len(set(objects.zoom[objects.label == label]))
-        allowed = np.count_nonzero(old.peaks > 0) * (bands if lesson.gauge(label).textured else 1)
+        allowed = int(np.sum(old.peaks > 0)) * (bands if lesson.gauge(label).textured else 1)
         gained = np.quantile(new.views, WEAK) - np.quantile(old.views, WEAK)
         rises.append(min(new.peaks[min(allowed, len(new.peaks) - 1)], gained))
     floor = objects.floor + np.array(rises)[objects.label] / objects.gain

@@ -11,7 +11,7 @@ takes as much off d. A parse's log likelihood ratio is its evidence without the 
 log of each visible node's normaliser, which is the sum of exp(-cost) over its displacements.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from partwise._inference.plan import Plan
 from partwise._inference.top_down import Nodes
 from partwise._model.hierarchy import UNITS_PER_NAT, Hierarchy
 
-Reals = NDArray[np.floating]
+Reals = NDArray[Any]  # of either precision
 
 
 class Gradient(NamedTuple):
