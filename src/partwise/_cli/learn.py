@@ -39,6 +39,15 @@ def learn(
     mirror: options.Mirror = False,
     either_polarity: options.EitherPolarity = False,
     edges: options.EdgesFolder = None,
+    leaves: Annotated[
+        Path | None,
+        Option(
+            "--leaves",
+            metavar="NET",
+            readable=False,
+            help="Make leaves of this network's first features.",
+        ),
+    ] = None,
     parts: Annotated[
         Path | None,
         Option("--parts", metavar="MODEL", readable=False, help="Start from its dictionaries."),
@@ -66,6 +75,7 @@ def learn(
         mirror=mirror,
         either_polarity=either_polarity,
         edges=options.learned_edges(edges),
+        leaves=leaves,
         parts=parts,
         add_to=add_to,
     )

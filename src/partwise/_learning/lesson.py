@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
 from partwise._evidence.pyramid import Pyramid, Window
@@ -62,6 +63,8 @@ class Options:
     parts: tuple[Level, ...] = ()  # over those leaves, that the dictionaries start with
     base: Detector | None = None  # the model that the classes are added to
     objects: int = MOST_OBJECTS
+    inspected: bool = True  # whether real pages may train an inspector
+    features: NDArray[np.float64] | None = None  # of a network, best first, to learn leaves over
 
 
 @dataclass(frozen=True, eq=False)

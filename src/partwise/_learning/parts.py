@@ -2,7 +2,7 @@
 
 from partwise._evidence.leaves import prepare
 from partwise._learning.composition import keeping
-from partwise._learning.descent import Parts, trained_jointly
+from partwise._learning.joint import Parts, trained_jointly
 from partwise._learning.lesson import Lesson
 from partwise._learning.misses import with_trained_misses
 from partwise._learning.objects import learn_objects, sketch_classes

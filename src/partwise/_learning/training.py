@@ -10,6 +10,7 @@ from partwise._learning import clutter, drills, scoring
 from partwise._learning.adoption import adopt
 from partwise._learning.calibration import calibrated
 from partwise._learning.harvest import Candidates, gather, harvest_scene
+from partwise._learning.inspecting import with_inspector
 from partwise._learning.lesson import Lesson
 from partwise._learning.parts import learn_parts
 from partwise._learning.scenes import Kind
@@ -33,7 +34,9 @@ def train(lesson: Lesson, leaves: Leaves | Edges, classes: tuple[ShapeClass, ...
     filters, labels = prepare(leaves), range(len(classes))
     started = in_parallel(lambda label: _start(lesson, filters, label, classes[label]), labels)
     classes, drilled = zip(*tracked(started, len(labels), "Learning boxes"), strict=True)
-    detector = Detector(leaves, hierarchy, objects, classes, lesson.options.ranges)
+    ranges, base = lesson.options.ranges, lesson.options.base
+    inspectors = base.inspectors if base else ()
+    detector = Detector(leaves, hierarchy, objects, classes, ranges, inspectors=inspectors)
     return _learn_scores(lesson, detector, drilled, _harvest(lesson, detector))
 
 
@@ -65,7 +68,10 @@ def _learn_scores(
         return calibrated(shape, lesson, label, candidates[label], surveys[label])
 
     finished = tracked(in_parallel(finish, labels), len(labels), "Learning scores")
-    return replace(detector, classes=tuple(finished))
+    detector = replace(detector, classes=tuple(finished))
+    if lesson.options.ranges.rotate or not lesson.options.inspected:
+        return detector
+    return with_inspector(detector, lesson, candidates, surveys)
 
 
 def _start(

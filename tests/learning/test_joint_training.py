@@ -11,7 +11,7 @@ from partwise._inference.plan import make_plan
 from partwise._inference.proposals import bands_of, propose
 from partwise._inference.tiles import make_search, tiles
 from partwise._io.datasets import labelled_pages
-from partwise._learning import descent
+from partwise._learning import joint
 from partwise._learning.bands import in_bands
 from partwise._learning.boards import coder_for
 from partwise._learning.leaves import learn_leaves
@@ -47,7 +47,7 @@ def start(lesson):
 
 @pytest.fixture(scope="module")
 def trained(lesson, start):
-    return descent.trained_jointly(lesson, start)
+    return joint.trained_jointly(lesson, start)
 
 
 def arrays(parts):
@@ -58,11 +58,11 @@ def arrays(parts):
 def test_the_loss_falls_on_views_that_training_never_saw(lesson, start, trained):
     def loss(parts):
         rng = np.random.default_rng(99)
-        course = descent.course_for(lesson, parts.leaves, 12, rng)
+        course = joint.course_for(lesson, parts.leaves, 12, rng)
         model = Model(coder_for(parts.leaves).filters, parts.hierarchy, parts.objects)
         shadows = Shadows(model, np.zeros(2), [], free=True)
         return sum(
-            descent.loss_and_slopes(shadows, course.coder, pieces, [0.3] * 2, [np.inf] * 2)[0]
+            joint.loss_and_slopes(shadows, course.coder, pieces, [0.3] * 2, [np.inf] * 2)[0]
             for pieces in course.drawn(4, rng)
         )
 
@@ -102,15 +102,15 @@ def test_a_blank_page_stays_below_every_floor(trained):
 
 def test_the_thread_count_changes_nothing(lesson, start, trained, monkeypatch):
     monkeypatch.setattr(_threads, "_count", 1 if _threads._count > 1 else 3)
-    again = descent.trained_jointly(lesson, start)
+    again = joint.trained_jointly(lesson, start)
     assert all(map(np.array_equal, arrays(again), arrays(trained)))
 
 
 def test_given_leaves_and_parts_stay_as_they_are(lesson, start, monkeypatch):
-    monkeypatch.setattr(descent, "MOST_STEPS", 3)
+    monkeypatch.setattr(joint, "MOST_STEPS", 3)
     given = tuple(each.only(np.arange(len(each) // 2)) for each in start.hierarchy.levels[:-1])
     options = replace(lesson.options, leaves=start.leaves, parts=given)
-    found = descent.trained_jointly(replace(lesson, options=options), start)
+    found = joint.trained_jointly(replace(lesson, options=options), start)
     assert found.leaves is start.leaves
     for old, before, after in zip(
         given, start.hierarchy.levels, found.hierarchy.levels, strict=False
@@ -122,7 +122,7 @@ def test_given_leaves_and_parts_stay_as_they_are(lesson, start, monkeypatch):
 
 def test_lone_examples_are_not_trained_on(lesson, start):
     lone = replace(lesson, classes=[each[:1] for each in lesson.classes])
-    assert descent.trained_jointly(lone, start) is start
+    assert joint.trained_jointly(lone, start) is start
 
 
 def test_a_class_of_varied_shapes_is_split_into_bands_and_a_uniform_one_is_not():

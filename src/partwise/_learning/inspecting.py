@@ -1,0 +1,111 @@
+"""Training an inspector on real pages. As it learns, it helps to say which cases are matches."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from partwise._learning.cases import Cases, Roles, cases_of
+from partwise._learning.harvest import Candidates
+from partwise._learning.lesson import Lesson
+from partwise._learning.looks import Style
+from partwise._learning.network import Network
+from partwise._learning.scoring import Survey
+from partwise._model.detector import Detector
+from partwise._model.inspector import Head
+from partwise._progress import tracked
+
+# Pages with fewer matches, or fewer mistakes, teach too little for an inspector to be worth it.
+FEWEST_MATCHES, FEWEST_MISTAKES = 30, 100
+# Steps for each case, and the fewest and the most. A step is taken on two shares of this size.
+STEPS_A_CASE, STEPS, SHARE = 0.4, (500, 2400), 32
+RATE = 7e-3
+# The shares of the unlabelled instances that are adopted, round by round.
+ADOPTED = (0.5, 0.6, 0.7, 0.8)
+# The share of the looks that are at matches; the weight of an adopted one beside an example; and
+# the power of its count that a class's weight is divided by.
+OF_MATCHES, OF_ADOPTED, EVENING = 0.45, 0.3, 0.7
+# The least weight of a mistake, beside 1 for one that is taken for a match.
+EASY = 0.02
+# The share of the looks at mistakes that go to those which a user marked.
+OF_MARKED = 0.2
+# The inspector has half the say in a class with this many matches, of drawings and of photographs,
+# and at most this share. It and the verifier together are this much surer than either.
+HALF_SAY, MOST_SAY, ACCORD = (25, 50), 0.7, 1.4
+# The examples of each class that a head keeps, for corrections to rehearse.
+REHEARSED = 10
+
+
+class Course(NamedTuple):
+    style: Style
+    adopted: tuple[float, ...]  # in each round
+    steps: int
+    rate: float
+
+
+def with_inspector(
+    detector: Detector, lesson: Lesson, candidates: list[Candidates], surveys: list[Survey]
+) -> Detector:
+    """The detector as it is, if the pages teach too little."""
+    real = np.array([scene.is_real for scene in lesson.scenes])
+    if sum(real[each.scene].sum() for each in candidates) < FEWEST_MISTAKES:
+        return detector
+    cases = cases_of(lesson, candidates, surveys)
+    roles = cases.roles(cases.odds, ADOPTED[0])
+    matches, mistakes = roles.match.sum(), (roles.mistake & real[cases.scene]).sum()
+    if matches < FEWEST_MATCHES or mistakes < FEWEST_MISTAKES:
+        return detector
+
+    rng = np.random.default_rng([lesson.options.seed, 5])
+    network = Network.fresh(len(detector.classes), lesson.signed, rng)
+    style = Style(lesson.textured, lesson.on_dark, lesson.options.ranges.mirror)
+    course = Course(style, ADOPTED, int(np.clip(STEPS_A_CASE * len(cases), *STEPS)), RATE)
+    roles = teach(network, cases, course, rng, fresh=True)
+
+    classes = list(detector.classes)
+    for label in np.unique(cases.label[cases.example]).tolist():
+        own = cases.label == label
+        count = np.count_nonzero(own & roles.match)
+        say = min(count / (count + HALF_SAY[lesson.textured]), MOST_SAY)
+        examples = np.flatnonzero(own & cases.example)
+        head = Head(
+            len(detector.inspectors),
+            *network.head(label),
+            trust=ACCORD * say,
+            deference=ACCORD * (1 - say),
+            examples=cases.glimpses[examples[:: -(-len(examples) // REHEARSED)]],
+        )
+        classes[label] = replace(classes[label], head=head)
+    inspectors = (*detector.inspectors, network.inspector)
+    return replace(detector, classes=tuple(classes), inspectors=inspectors)
+
+
+def teach(
+    network: Network, cases: Cases, course: Course, rng: np.random.Generator, fresh: bool
+) -> Roles:
+    """Before each round, a network that is no longer `fresh` looks at every case."""
+    each = course.steps // len(course.adopted)
+    steps, own = each * len(course.adopted), cases.odds / 2 - 3
+    for step in tracked(range(steps), steps, "Training the inspector"):
+        if step % each == 0:
+            if step or not fresh:
+                own = network.odds(cases.glimpses, cases.label)
+            roles = cases.roles(own + 0.8 * cases.odds, course.adopted[step // each])
+            chances = _chances(cases, roles, own + cases.odds / 2)
+            batches = iter(rng.choice(len(cases), (each, 2, SHARE), p=chances))
+        done = (step + 1) / steps
+        rate = course.rate * min(done / 0.05, 1, (1.01 - done) / 0.6)
+        network.step(cases, roles, next(batches), course.style, rate, rng)
+    return roles
+
+
+def _chances(cases: Cases, roles: Roles, odds: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of each case being drawn. Rare classes, and mistakes with high `odds`, get more."""
+    matches = np.where(cases.example, 1, OF_ADOPTED) * roles.match
+    matches /= np.bincount(cases.label, matches).clip(OF_ADOPTED)[cases.label] ** EVENING
+    groups = matches, roles.mistake * (special.expit(odds) + EASY), np.isneginf(cases.odds)
+    shares = OF_MATCHES, 1 - OF_MATCHES, OF_MARKED * (1 - OF_MATCHES)
+    chances = np.sum([s * g / (g.sum() or 1) for s, g in zip(shares, groups, strict=True)], axis=0)
+    return chances / chances.sum()

@@ -1,0 +1,102 @@
+"""Random looks at glimpses: through a box that strays, at a shape that is warped."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._boxes import Boxes, ious
+from partwise._evidence.glimpses import MIDDLES, SAMPLES, STRAIGHT, Glimpses, Looks, looks_at
+from partwise._learning.views import smooth_weights
+
+# Deviations of a box: of its centre in half sides, of each log side, and of its log size.
+SHIFT, STRETCH, SCALE = 0.2, 0.18, 0.07
+# A match's box strays by these multiples of those, this often. A mistake's by the first.
+STRAYS, OFTEN = (0.5, 1.0, 2.0), (0.4, 0.35, 0.25)
+# Deviations of the shape: turn (radians), shear, and bending (in half sides).
+TURN, SHEAR, BEND = 0.12, 0.18, 0.14
+# Of a stroke's growth, in samples; and of the log of a photograph's contrast.
+PEN, CONTRAST = 0.6, 0.5
+# This share of photographs get other surroundings, from this many half sides out, fading in.
+MOVED, RIM, FADE = 0.7, (1.0, 1.5), 0.4
+# This share get a cover, whose half sides are these shares of the box's.
+COVERED, COVER = 0.3, (0.3, 0.8)
+_KNOTS = smooth_weights(SAMPLES, 6).astype(np.float32)
+_POINTS = np.vstack([STRAIGHT.reshape(2, -1), np.ones(SAMPLES**2, np.float32)])
+
+
+class Style(NamedTuple):
+    """How instances may differ."""
+
+    textured: bool
+    on_dark: bool
+    mirror: bool
+
+
+class Practice(NamedTuple):
+    looks: Looks
+    overlap: NDArray[np.float64]  # the IoU of each look's box with its glimpse's
+    moves: NDArray[np.float64]  # (n, 4) the corrections that would make them one
+
+
+def random_looks(
+    glimpses: Glimpses,
+    xyxy: Boxes,
+    match: NDArray[np.bool_],
+    style: Style,
+    rng: np.random.Generator,
+) -> Practice:
+    count, aspects = len(glimpses), (xyxy[:, 3] - xyxy[:, 1]) / (xyxy[:, 2] - xyxy[:, 0])
+    stray = np.where(match, rng.choice(STRAYS, count, p=OFTEN), STRAYS[0])[:, None]
+    shift = stray * rng.normal(0, SHIFT, (count, 2))
+    stretch = stray * (rng.normal(0, STRETCH, (count, 2)) + rng.normal(0, SCALE, (count, 1)))
+    halves = np.exp(stretch)
+    placing = np.dstack([halves[:, :, None] * np.eye(2), shift])
+    affine = (_warps(aspects, style.mirror, rng) @ placing).swapaxes(0, 1).astype(np.float32)
+    points = (affine.reshape(-1, 3) @ _POINTS).reshape(2, count, SAMPLES, SAMPLES)
+    points += _KNOTS @ (BEND * rng.standard_normal((2, count, 6, 6), np.float32)) @ _KNOTS.T
+    looks = looks_at(glimpses, *points)
+    if style.textured:
+        looks *= np.exp(rng.normal(0, CONTRAST, (count, 1, 1))).astype(np.float32)
+    else:
+        _repen(looks, rng.normal(0, PEN, count).clip(-0.7, 1) * (-1 if style.on_dark else 1))
+    overlap = ious(np.hstack([shift - halves, shift + halves]), np.array([[-1.0, -1, 1, 1]]))
+    return Practice(looks, overlap[:, 0], np.hstack([-shift / halves / 2, -stretch]))
+
+
+def transplanted(glimpses: Glimpses, others: Glimpses, rng: np.random.Generator) -> Glimpses:
+    """Some get the surroundings of another photograph, and some a piece of it over their box."""
+    count, reach = len(glimpses), np.abs(MIDDLES)
+    rim = np.where(rng.random((count, 1)) < MOVED, rng.uniform(*RIM, (count, 1)), np.inf)
+    inside = ((rim - reach) / FADE + 1).clip(0, 1).astype(np.float32)
+    own = inside[:, :, None] * inside[:, None]
+    centres, halves = rng.uniform(-1, 1, (2, count, 1)), rng.uniform(*COVER, (2, count, 1))
+    rows, columns = np.abs(MIDDLES - centres) < halves * (rng.random((count, 1)) < COVERED)
+    own *= ~(rows[:, :, None] & columns[:, None])
+    other = others[rng.integers(len(others), size=count)]
+    return (other + own * (glimpses - other.astype(np.float32))).astype(np.uint8)
+
+
+def _warps(
+    aspects: NDArray[np.float64], mirror: bool, rng: np.random.Generator
+) -> NDArray[np.float64]:
+    """From a warped shape's box to the shape's own, both in half sides."""
+    count, aspects = len(aspects), aspects.clip(0.5, 2)
+    turn, shear = rng.normal(0, TURN, count), rng.normal(0, SHEAR, count)
+    warps = np.tile(np.eye(2), (count, 1, 1))
+    warps[:, 0, 1], warps[:, 1, 0] = turn / aspects, (shear - turn) * aspects
+    inverse = np.linalg.inv(warps / np.linalg.norm(warps, axis=2, keepdims=True))
+    if mirror:
+        inverse[:, 1] *= rng.choice([-1, 1], (count, 1))
+    return inverse
+
+
+def _repen(looks: Looks, darker: NDArray[np.float64]) -> None:
+    """Spread the dark of each look by a share of a sample, or the light if that is negative."""
+    amount = darker.astype(np.float32)[:, None, None]
+    signed = looks * np.sign(amount)
+    least = signed.copy()
+    for one, other in (np.s_[:, 1:], np.s_[:, :-1]), (np.s_[..., 1:], np.s_[..., :-1]):
+        np.minimum(least[one], signed[other], out=least[one])
+        np.minimum(least[other], signed[one], out=least[other])
+    looks += amount * (least - signed)
