@@ -120,9 +120,9 @@ def test_given_leaves_and_parts_stay_as_they_are(lesson, start, monkeypatch):
         assert (after.spread != before.spread).any()
 
 
-def test_lone_examples_are_not_trained_on(lesson, start):
-    lone = replace(lesson, classes=[each[:1] for each in lesson.classes])
-    assert joint.trained_jointly(lone, start) is start
+def test_very_few_examples_are_not_trained_on(lesson, start):
+    few = replace(lesson, classes=[each[:3] for each in lesson.classes])
+    assert joint.trained_jointly(few, start) is start
 
 
 def test_a_class_of_varied_shapes_is_split_into_bands_and_a_uniform_one_is_not():

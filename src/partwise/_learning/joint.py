@@ -41,15 +41,17 @@ from partwise._model.leaves import UNIT_LENGTH, Leaves
 from partwise._progress import tracked
 from partwise._threads import in_parallel
 
-# Steps for each example beyond a class's first, and the most for up to CLASSES classes; that grows
-# with the root of their count. With no steps the stage is left out.
-STEPS, MOST_STEPS = 1.5, 110
+# Steps for each example beyond a class's first FEW, and the most for up to CLASSES classes; that
+# grows with the root of their count. With no steps the stage is left out.
+STEPS, MOST_STEPS = 2.0, 110
+# Views of so few examples are little but their own warps.
+FEW = 3
 # A board has this many views of each of up to so many classes, and these pieces of background.
 SHOWN, CLASSES, GROUNDS = 8, 8, 5
 # A view is parsed about this often, and a piece of background.
 REPEATS = 6
 # The weight of a nat a leaf. More keeps the parts nearer to the examples.
-GENERATIVE = 0.3
+GENERATIVE = 2.0
 # As a share of the deviation of a class's strength on its views.
 TEMPERATURE = 0.4
 # The boards on which a class's strength is measured, before training and after.
@@ -89,7 +91,8 @@ class Standing(NamedTuple):
 def trained_jointly(lesson: Lesson, start: Parts) -> Parts:
     """Given leaves and given parts stay as they are."""
     groups = math.ceil(len(lesson.classes) / CLASSES)
-    examples = sum(sum(not one.mirrored for one in each) - 1 for each in lesson.classes)
+    counts = [sum(not one.mirrored for one in each) for each in lesson.classes]
+    examples = sum(max(0, count - FEW) for count in counts)
     rounds = int(min(STEPS * examples / groups, MOST_STEPS / math.sqrt(groups)))
     if not rounds:
         return start

@@ -106,6 +106,8 @@ class Shadows:
             elif name == "spreads":
                 value.clip(math.log(NARROWEST), math.log(WIDEST), out=value)
             elif name == "misses":
-                value.clip(0, None, out=value)
+                # With a cheaper miss, parts in plain view would be reported hidden.
+                cheapest = self.start.hierarchy.levels[key[1]].miss / self.leaf_counts[key[1]]
+                value.clip(cheapest, None, out=value)
             elif name in ("biases", "gains"):
                 value -= (np.bincount(label, value) / np.bincount(label))[label]
