@@ -51,7 +51,7 @@ SHOWN, CLASSES, GROUNDS = 8, 8, 5
 # A view is parsed about this often, and a piece of background.
 REPEATS = 6
 # The weight of a nat a leaf. More keeps the parts nearer to the examples.
-GENERATIVE = 2.0
+GENERATIVE = 0.3
 # As a share of the deviation of a class's strength on its views.
 TEMPERATURE = 0.4
 # The boards on which a class's strength is measured, before training and after.
