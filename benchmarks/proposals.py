@@ -13,7 +13,6 @@ from partwise._evidence.pyramid import Pyramid
 from partwise._inference.competition import one_for_each_object
 from partwise._inference.proposals import in_pixels, propose
 from partwise._inference.tiles import searches_for, tiles
-from partwise._model.detector import Detector
 
 # AP50 is of this many objects of each class in an image, strongest first.
 RANKED = 500
@@ -23,11 +22,10 @@ class Recall(NamedTuple):
     proposals: float  # in an image
     recall: float  # at an IoU of 0.5, before any box is corrected; the mean over classes
     ap50: float  # by strength, with one proposal for each object
-    per_class: dict[str, tuple[float, float]]  # recall and AP50
 
 
-def recall(model: partwise.Model | Detector, scenes: list[Scene]) -> Recall:
-    detector = model if isinstance(model, Detector) else model._kind.data
+def recall(model: partwise.Model, scenes: list[Scene]) -> Recall:
+    detector = model._data
     filters, searches = prepare(detector.leaves), searches_for(detector)
     names = np.array([each.label for each in detector.classes])
     counts, hits, ranked = [], {}, []
@@ -45,9 +43,8 @@ def recall(model: partwise.Model | Detector, scenes: list[Scene]) -> Recall:
         ranked.append(_ranked(xyxy, label, strength, names))
     answers = iter(ranked)
     result = score(lambda _: next(answers), scenes)
-    per_class = {name: (float(np.mean(hits[name])), ap) for name, ap in result.per_class.items()}
-    found_share = float(np.mean([share for share, _ in per_class.values()]))
-    return Recall(float(np.mean(counts)), found_share, result.ap50, per_class)
+    found_share = float(np.mean([np.mean(each) for each in hits.values()]))
+    return Recall(float(np.mean(counts)), found_share, result.ap50)
 
 
 def _ranked(xyxy: np.ndarray, label: np.ndarray, strength: np.ndarray, names: np.ndarray) -> Ranked:

@@ -60,6 +60,7 @@ class Task:
 
 
 MUSIC = Task("music", "train.json")
+MUSIC_FULL = Task("music", "train_full.json", complete=True)
 CARS = Task("cars", "train", background="background", mirror=True)
 SHAPES = Task("shapes", "train.json", complete=True, mirror=True)
 

@@ -41,9 +41,8 @@ class Cases:
     scene: NDArray[np.intp]
     xyxy: Boxes
     glimpses: Glimpses
-    odds: NDArray[
-        np.float64
-    ]  # the verifier's; infinite for an example, minus that for a wrong mark
+    # The verifier's. They are infinite for an example, and minus that for a wrong mark.
+    odds: NDArray[np.float64]
     unlabelled: NDArray[np.bool_]  # whether it may be an instance that nobody marked
     instances: NDArray[np.float64]  # (classes,) the estimated count of those that are
 

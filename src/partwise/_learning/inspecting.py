@@ -59,7 +59,7 @@ def with_inspector(
     if matches < FEWEST_MATCHES[lesson.textured] or mistakes < FEWEST_MISTAKES:
         return detector
 
-    rng = np.random.default_rng([lesson.options.seed, 5])
+    rng = np.random.default_rng([lesson.options.seed, 6])
     network = Network.fresh(len(detector.classes), lesson.signed, rng)
     cropped = any(each.is_cropped_photograph for own in lesson.classes for each in own)
     style = Style(lesson.textured, cropped, lesson.on_dark, lesson.options.ranges.mirror)

@@ -1,0 +1,56 @@
+"""What joint training and the inspector each add, and what the proposals find on their own.
+
+python -m benchmarks.ablation DATA [--tasks NAME ...] [--seed N]
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import partwise
+from benchmarks.measuring import machine, table, timed, use_threads
+from benchmarks.proposals import recall
+from benchmarks.tasks import CARS, MUSIC, MUSIC_FULL, SHAPES, finder, score
+from partwise._learning import joint
+
+TASKS = {"music": MUSIC, "music-full": MUSIC_FULL, "shapes": SHAPES, "cars": CARS}
+HEADER = (
+    *("Task", "Joint training", "Proposals an image", "Their recall", "Their AP50"),
+    *("Verified", "Inspected", "Learning, s"),
+)
+
+
+def uninspected(model: partwise.Model) -> partwise.Model:
+    """The model that learning had before its last stage."""
+    classes = tuple(replace(each, head=None) for each in model._data.classes)
+    return partwise.Model(replace(model._data, classes=classes, inspectors=()))
+
+
+def rows(data: Path, name: str, seed: int) -> Iterator[tuple[str, ...]]:
+    task = TASKS[name]
+    scenes = task.scenes(data)
+    for jointly, steps in {"no": 0, "yes": joint.STEPS}.items():
+        with mock.patch.object(joint, "STEPS", steps):
+            model, seconds = timed(lambda: task.learn(data, seed=seed))
+        proposed = recall(model, scenes)
+        later = (score(finder(each), scenes).ap50 for each in (uninspected(model), model))
+        shares = (f"{100 * each:.1f}" for each in (proposed.recall, proposed.ap50, *later))
+        yield name, jointly, f"{proposed.proposals:,.0f}", *shares, f"{seconds:.0f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Leave out stages of learning and detection.")
+    parser.add_argument("data", type=Path, help="the folder that holds music/, shapes/ and cars/")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--seed", type=int, default=0, help="of learning")
+    arguments = parser.parse_args()
+    print(f"{machine()}; one thread")
+    use_threads(1)
+    data, seed = arguments.data, arguments.seed
+    table(HEADER, (row for name in arguments.tasks for row in rows(data, name, seed)))
+
+
+if __name__ == "__main__":
+    main()
