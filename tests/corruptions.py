@@ -228,5 +228,5 @@ FORMATS = {
 }
 MODELS = {
     f"{kind} model": _model(kind, corrupt_model)
-    for kind in ("learned", "network-leaves", "posed", "built")
+    for kind in ("learned", "network-leaves", "inspected", "posed", "built")
 }

@@ -71,6 +71,14 @@ def test_little_memory_changes_nothing(run):
     assert len(assert_as_on_the_cpu(run, small_detector(), [IMAGE[:27]], limits, threshold=0)) > 2
 
 
+def test_an_inspector_has_its_say_as_on_the_cpu(run):
+    plain, inspected = small_detector(), saved("inspected")
+    classes = tuple(replace(each, head=inspected.classes[0].head) for each in plain.classes)
+    detector = replace(plain, classes=classes, inspectors=inspected.inspectors)
+    found = assert_as_on_the_cpu(run, detector, [IMAGE[:27]], atol=0.02, threshold=0)
+    assert found[0].confidence != Model(plain).detect(IMAGE[:27], threshold=0)[0].confidence
+
+
 def test_learned_edge_leaves(run):
     detector = replace(small_detector(spare=0), leaves=random_edges())
     assert len(assert_as_on_the_cpu(run, detector, [IMAGE[:33]], threshold=0)) > 0

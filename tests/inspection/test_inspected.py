@@ -5,9 +5,11 @@ import pytest
 
 import partwise
 from partwise import PartwiseError, _threads
+from partwise._inference.found import unturned
+from partwise._inference.inspection import inspected
 from partwise._model.editing import with_classes
 from tests.behaviour.expectations import assert_finds, assert_same, confidence_at
-from tests.drawing import crop, grid, write_coco
+from tests.drawing import Sheet, crop, grid, write_coco
 from tests.inspection.pages import page
 from tests.naive.competition import iou
 
@@ -16,9 +18,13 @@ PIXELS = SHEET.pixels[:260]
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
+def boxes(tmp_path_factory):
     sheets = [page(seed)[0] for seed in range(6)]
-    boxes = write_coco(tmp_path_factory.mktemp("lamps"), [(each, each.truth) for each in sheets])
+    return write_coco(tmp_path_factory.mktemp("lamps"), [(each, each.truth) for each in sheets])
+
+
+@pytest.fixture(scope="module")
+def model(boxes):
     return partwise.learn(boxes, complete=True)
 
 
@@ -47,8 +53,34 @@ def test_results_outlast_a_file_and_ignore_the_thread_count(model, tmp_path, mon
     assert_same(partwise.load(tmp_path / "model").detect(SHEET.pixels, 0), expected)
 
 
-def test_a_mirrored_search_is_inspected_too(model):
-    assert_finds(model.detect(PIXELS, mirror=True), SHEET.truth)
+def verdict_on(model, pixels, xyxy, mirrored=False):
+    found = unturned(np.array([xyxy], float), np.zeros(1, np.int32), np.ones(1), [None], mirrored)
+    found = inspected(model._data, pixels, found)
+    return found.xyxy[0], found.odds[0]
+
+
+def test_a_mirrored_detection_is_inspected_as_its_mirror_image_would_be(model):
+    pixels = Sheet(200, 200, 0).put("circle", 100, 100, 30).put("flag", 135, 100, 40).pixels
+    box, odds = verdict_on(model, pixels, [89, 85, 119, 115])
+    twin, twins_odds = verdict_on(model, pixels[:, ::-1], [81, 85, 111, 115], mirrored=True)
+
+    assert box[0] < 88
+    assert twin == pytest.approx([200 - box[2], box[1], 200 - box[0], box[3]], abs=0.1)
+    assert twins_odds == pytest.approx(odds, abs=0.05)
+
+
+def test_a_drawing_that_the_border_cuts_keeps_its_verifiers_box_and_odds(model):
+    pixels = Sheet(200, 200, 0).put("circle", 100, 100, 30).pixels
+    assert verdict_on(model, pixels, [85, 85, 115, 115])[1] < 0
+
+    box, odds = verdict_on(model, pixels[:, 90:], [-5, 85, 25, 115])
+    assert (box.tolist(), odds) == ([-5, 85, 25, 115], 1)
+
+
+def test_classes_added_to_a_model_of_either_polarity_are_inspected_in_both(boxes):
+    base = partwise.learn({"valve": [crop("valve")]}, either_polarity=True)
+    model = partwise.learn(boxes, complete=True, add_to=base)
+    assert_finds(model.detect(255 - PIXELS), SHEET.truth)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 200), (40, 40)])

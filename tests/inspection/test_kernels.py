@@ -67,7 +67,7 @@ def test_the_cells_of_a_look_lie_about_its_middle_and_ignore_polarity_unless_sig
 
 
 def test_the_moves_of_a_random_look_take_its_box_to_the_true_one(monkeypatch):
-    for name in ("TURN", "SHEAR", "BEND", "PEN"):
+    for name in ("TURN", "SHEAR", "BEND", "PEN", "CUT", "BARE"):
         monkeypatch.setattr(looks, name, 0)
     image, box = np.full((400, 400), 255, np.uint8), np.array([[170.0, 150, 230, 250]])
     image[150:250, 170:230] = 0

@@ -9,6 +9,7 @@ import partwise
 from partwise._io.model_file import FORMAT_VERSION
 from tests.behaviour.expectations import assert_finds
 from tests.drawing import grid
+from tests.inspection import pages as lamps
 from tests.letters import TEE, page, written
 
 SAVED = Path(__file__).parent / "saved"
@@ -24,6 +25,15 @@ def test_a_learned_model_of_each_version_still_finds_its_shape(kind, version):
 
     assert_finds(found, sheet.truth[::2])
     assert found[0].parse.children
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_an_inspected_and_corrected_model_of_each_version_keeps_its_network_and_its_marks(version):
+    model = partwise.load(SAVED / f"inspected-{version}.partwise")
+    sheet, _ = lamps.page(99, columns=4, rows=2)
+
+    assert_finds(model.detect(sheet.pixels[:260]), sheet.truth)
+    assert [mark.right for mark in model._data.classes[0].marks] == [True, False]
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

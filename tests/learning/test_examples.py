@@ -2,15 +2,19 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from partwise._io.datasets import labelled_pages
+from partwise._learning import lesson
 from partwise._learning.examples import from_page, gauge_of
-from tests.drawing import crop
+from partwise._model.poses import Ranges
+from tests.drawing import crop, grid, write_coco
 
 
 def valve(on_plain_ground, seed):
     grey = crop("valve", seed=seed)
     if not on_plain_ground:
-        clouds = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=grey.shape), 3)
-        grey = (grey * np.interp(clouds, (clouds.min(), clouds.max()), (0.3, 1))).astype(np.uint8)
+        clouds = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=grey.shape), 2)
+        ranks = clouds.argsort(axis=None).argsort().reshape(grey.shape) / grey.size
+        grey = (grey * ranks).astype(np.uint8)
     return from_page(0, grey, np.array([0.0, 0, *grey.shape[::-1]]))
 
 
@@ -19,3 +23,16 @@ def test_a_class_is_of_photographs_even_if_most_show_it_on_a_plain_ground(plain,
     examples = [valve(n < plain, n) for n in range(10)]
     assert sum(each.tones.plain for each in examples) == plain
     assert gauge_of(examples).textured == textured
+
+
+def test_of_too_many_pages_those_with_the_examples_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(lesson, "MOST_PAGES", 3)
+    sheets = [grid(["valve", "valve"], seed=n) for n in range(20)]
+    pages = labelled_pages(write_coco(tmp_path, [(each, each.truth) for each in sheets]))
+    options = lesson.Options(0, Ranges((0.8, 1.25)), shots=3)
+    examples = lesson.read_examples(pages, ["valve"], options)
+
+    scenes = lesson.prepare_lesson(pages, [], options, ["valve"], examples).scenes
+
+    assert [each.examples for each in scenes if each.is_real] == [(0, 1), (0,), ()]
+    assert np.array_equal(scenes[1].read(), sheets[1].pixels)

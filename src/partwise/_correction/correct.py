@@ -38,7 +38,8 @@ def corrected(detector: Detector, images: Sequence[MarkedImage]) -> Detector:
     with threadpool_limits(1):
         classes, rest = _searched(detector, filters, images, marked)
         taught = _taught(detector, filters, images, classes, rest)
-        detector = tuned(replace(detector, classes=taught), images, rest)
+        novices = {label for label in rest if not detector.classes[label].marks}
+        detector = tuned(replace(detector, classes=taught), images, rest, novices)
         return detector if has_variants(detector) else with_variants(detector)
 
 

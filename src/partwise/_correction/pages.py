@@ -46,7 +46,7 @@ from partwise._threads import in_parallel
 # A candidate is on a mark above the first IoU. Above the second it is too near to be judged.
 ON, NEAR = 0.5, 0.3
 # The likeliest candidates that a mark keeps, and that a class keeps of the rest. Each takes 5 kB.
-KEPT_ON_A_MARK, KEPT = 4, 3000
+KEPT_ON_A_MARK, KEPT = 16, 3000
 
 
 class Sightings(NamedTuple):

@@ -30,13 +30,17 @@ ADOPTED = (0.45, 0.55)
 # The candidates of a class that become cases. Those this far below worthy teach nothing.
 KEPT, UNWORTHY = 600, 1.0
 # The inspector's log odds for a mark may differ by this, once its box has moved a little.
-LEEWAY = 1.5
+LEEWAY = 3.0
 
 
 def tuned(
-    detector: Detector, images: Sequence[MarkedImage], rest: dict[int, Sightings]
+    detector: Detector, images: Sequence[MarkedImage], rest: dict[int, Sightings], novices: set[int]
 ) -> Detector:
-    """`rest` has the unmarked candidates of each marked class. Other classes stay as they are."""
+    """`rest` has the unmarked candidates of each marked class. Other classes stay as they are.
+
+    Only `novices`, which had no marks before, give the inspector more say, so that no instance
+    counts twice.
+    """
     heads = {label: head for label in rest if (head := detector.classes[label].head)}
     classes, inspectors = list(detector.classes), list(detector.inspectors)
     for number in sorted({each.inspector for each in heads.values()}):
@@ -44,7 +48,9 @@ def tuned(
         cases = _cases(detector, images, [(classes[label], rest[label]) for label in own])
         style = _style(detector, list(own))
         inspector, taught = _taught(inspectors[number], list(own.values()), cases, style)
-        for label, head in zip(own, taught, strict=True):
+        for label, (head, adopted) in zip(own, taught, strict=True):
+            if label in novices:
+                head = with_experience(head, adopted, style.textured)
             shape = replace(classes[label], head=replace(head, inspector=len(inspectors)))
             classes[label] = _overruled(shape, inspector, rest[label], detector.ranges.scales)
         inspectors.append(inspector)
@@ -54,7 +60,8 @@ def tuned(
 
 def _taught(
     inspector: Inspector, heads: list[Head], cases: Cases, style: Style
-) -> tuple[Inspector, list[Head]]:
+) -> tuple[Inspector, list[tuple[Head, int]]]:
+    """With each head, the count of the unmarked instances that it adopted."""
     network = Network.copy_of(inspector, heads)
     odds = network.odds(cases.glimpses, cases.label)
     unmarked = [cases.unlabelled & (cases.label == label) for label in range(len(heads))]
@@ -66,8 +73,7 @@ def _taught(
     taught = []
     for label, (head, rows) in enumerate(zip(heads, unmarked, strict=True)):
         weights, bias = network.head(label)
-        head = replace(head, weights=weights, bias=bias)
-        taught.append(with_experience(head, int(roles.match[rows].sum()), style.textured))
+        taught.append((replace(head, weights=weights, bias=bias), int(roles.match[rows].sum())))
     return network.inspector, taught
 
 

@@ -15,13 +15,17 @@ from partwise._model.inspector import OUTPUTS, Head, Inspector
 from partwise._threads import in_parallel
 
 # A detection with lower log odds is not inspected. Lower finds a few more, and takes longer.
-WORTHY = -5.0
-# Nor is one looked at again, in its new box, if the first look leaves it under this.
+WORTHY = -6.0
+# Nor is one looked at again, in its new box, if the first look leaves it under this. Two looks are
+# averaged.
 WORTH_ANOTHER = -4.0
 # An inspector's log odds count as no lower than this, which is what the unworthy get.
 LOWEST = -10.0
 # The most that it may do to a box: in sides for the centre, and in logarithms for the sides.
 MAX_MOVE = 0.4
+# A drawing within this share of its sides from the border may be cut, and is left to its verifier.
+# To an inspector, the smeared border looks like strokes.
+BORDER = 0.1
 # Boxes that a thread takes at a time.
 BATCH = 32
 
@@ -39,8 +43,10 @@ def inspected(detector: Detector, image: Grey, found: Found) -> Found:
     xyxy, odds = found.xyxy.copy(), found.odds.copy()
     heads = [each.head for each in detector.classes]
     which = np.array([head.inspector if head else -1 for head in heads])[found.label]
+    drawn = ~np.array([each.textured for each in detector.classes])[found.label]
+    which[drawn & _at_the_border(xyxy, image.shape)] = -1
     for label in np.unique(found.label[which >= 0]):
-        head, rows = heads[label], found.label == label
+        head, rows = heads[label], (found.label == label) & (which >= 0)
         odds[rows] = np.minimum(odds[rows], blended(head, odds[rows], LOWEST))
 
     def judge(rows: NDArray[np.intp]) -> None:
@@ -54,6 +60,11 @@ def inspected(detector: Detector, image: Grey, found: Found) -> Found:
     batches = [rows[i : i + BATCH] for rows in worthy for i in range(0, len(rows), BATCH)]
     list(in_parallel(judge, batches))
     return found._replace(xyxy=xyxy, odds=odds)
+
+
+def _at_the_border(xyxy: Boxes, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    room = np.minimum(xyxy[:, :2], shape[::-1] - xyxy[:, 2:])
+    return (room < BORDER * (xyxy[:, 2:] - xyxy[:, :2])).any(axis=1)
 
 
 def _verdicts(inspector: Inspector, heads: list[Head], image: Grey, found: Found) -> Verdicts:
@@ -70,7 +81,7 @@ def _verdicts(inspector: Inspector, heads: list[Head], image: Grey, found: Found
     xyxy = moved(found.xyxy, moves * np.array([min(each.trust, 1) for each in heads])[:, None])
     xyxy = np.where(fits_image(xyxy, image.shape)[:, None], xyxy, found.xyxy)
     again = np.flatnonzero(odds >= WORTH_ANOTHER)
-    odds[again] = look(again, xyxy[again])[0]
+    odds[again] = (odds[again] + look(again, xyxy[again])[0]) / 2
     return Verdicts(xyxy, odds)
 
 

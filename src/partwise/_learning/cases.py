@@ -20,8 +20,6 @@ from partwise._threads import in_parallel
 
 # Candidates that are kept: on real pages, and of each class on the others. Each takes 3 kB.
 ON_PAGES, ELSEWHERE = 10_000, 200
-# The labelled boxes of a class that are kept.
-MOST_BOXES = 1000
 # This many times the estimated count of a class's unlabelled instances, and this many more for
 # each page, are not taken for mistakes.
 SPARED, SPARED_A_PAGE = 1.5, 6
@@ -111,7 +109,6 @@ def cases_of(lesson: Lesson, candidates: list[Candidates], surveys: list[Survey]
     for (each, survey), rows in zip(pairs, on_pages, strict=True):
         others = best_of_each(each, survey.scores, survey.wrong & ~real[each.scene])
         kept.append(np.concatenate([rows[survey.scores[rows] >= least], others[:ELSEWHERE]]))
-    examples = _examples(lesson)
 
     def on_scene(number: int) -> list[Cases]:
         scene, pieces = lesson.scenes[number], []
@@ -122,7 +119,7 @@ def cases_of(lesson: Lesson, candidates: list[Candidates], surveys: list[Survey]
             unlabelled = each.status[rows] == Status.UNLABELLED
             odds = survey.scores[rows] / TEMPERATURE
             pieces.append(Cases.of(label, number, *seen, odds, unlabelled))
-        xyxy, labels = scene.boxes[examples[number]], scene.labels[examples[number]]
+        xyxy, labels = scene.boxes[list(scene.examples)], scene.labels[list(scene.examples)]
         odds = np.full(len(xyxy), np.inf)
         return [*pieces, Cases.of(labels, number, xyxy, glimpses_of(grey, xyxy), odds)]
 
@@ -137,16 +134,3 @@ def _of_crop(example: Example, scene: int) -> Cases:
     grey = example.grey.octaves[0][top : -top or None, left : -left or None]
     xyxy = np.array([[0.0, 0, *grey.shape[::-1]]])
     return Cases.of(example.label, scene, xyxy, glimpses_of(grey, xyxy), np.array([np.inf]))
-
-
-def _examples(lesson: Lesson) -> list[NDArray[np.intp]]:
-    """The boxes of each scene that are learned from: the first of each class."""
-    left, taken = np.full(len(lesson.classes), lesson.options.shots or MOST_BOXES), []
-    for scene in lesson.scenes:
-        rows = []
-        for row, label in enumerate(scene.labels if scene.is_real else ()):
-            if left[label]:
-                left[label] -= 1
-                rows.append(row)
-        taken.append(np.array(rows, np.intp))
-    return taken

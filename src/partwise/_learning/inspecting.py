@@ -23,6 +23,10 @@ FEWEST_MATCHES, FEWEST_MISTAKES = (30, 5), 100
 # Steps for each case, and the fewest and the most. A step is taken on two shares of this size.
 STEPS_A_CASE, STEPS, SHARE = 0.4, (600, 2400), 32
 RATE = 7e-3
+# The channels of each layer. From this many examples the network is wide, and takes this many steps
+# for each, up to the most. With fewer, that only learns them by heart.
+NARROW, WIDE = (32, 64, 96), (32, 96, 192)
+PLENTY, STEPS_AN_EXAMPLE, MOST_STEPS = 400, 6, 8000
 # The shares of the unlabelled instances that are adopted, round by round.
 ADOPTED = (0.5, 0.6, 0.7, 0.8)
 # The share of the looks that are at matches; the weight of an adopted one beside an example; and
@@ -60,11 +64,13 @@ def with_inspector(
         return detector
 
     rng = np.random.default_rng([lesson.options.seed, 6])
-    network = Network.fresh(len(detector.classes), lesson.signed, rng)
+    widths, steps = NARROW, int(np.clip(STEPS_A_CASE * len(cases), *STEPS))
+    if (labelled := int(cases.example.sum())) >= PLENTY:
+        widths, steps = WIDE, min(STEPS_AN_EXAMPLE * labelled, MOST_STEPS)
+    network = Network.fresh(widths, len(detector.classes), lesson.signed and detector.signed, rng)
     cropped = any(each.is_cropped_photograph for own in lesson.classes for each in own)
     style = Style(lesson.textured, cropped, lesson.on_dark, lesson.options.ranges.mirror)
-    course = Course(style, ADOPTED, int(np.clip(STEPS_A_CASE * len(cases), *STEPS)), RATE)
-    roles = teach(network, cases, course, rng, fresh=True)
+    roles = teach(network, cases, Course(style, ADOPTED, steps, RATE), rng, fresh=True)
 
     classes = list(detector.classes)
     for label in np.unique(cases.label[cases.example]).tolist():

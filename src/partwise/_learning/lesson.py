@@ -104,8 +104,13 @@ def prepare_lesson(
     rng = np.random.default_rng([options.seed, 0])
     examples = [example for each in classes for example in each]
 
-    real = [_scene(page, options, labels) for page in pages if page.boxes is not None]
-    real = _some(real, MOST_PAGES, rng) + background_scenes(background, rng)
+    wanted = _wanted(pages, labels, options.shots)
+    real = [
+        _scene(page, options, labels, wanted.get(number, []))
+        for number, page in enumerate(pages)
+        if page.boxes is not None
+    ]
+    real = _most_useful(real, rng) + background_scenes(background, rng)
     samples = _samples(real, examples, rng)
 
     drawings = list(in_parallel(clutter.drawn_sheet, rng.spawn(DRAWN)))
@@ -134,7 +139,10 @@ def with_trials(lesson: Lesson) -> Lesson:
     return replace(lesson, scenes=[*lesson.scenes, *scenes])
 
 
-def _examples(pages: list[Page], labels: list[str], shots: int | None) -> list[list[Example]]:
+def _wanted(
+    pages: list[Page], labels: list[str], shots: int | None
+) -> dict[int, list[tuple[int, int]]]:
+    """The box and the class of each example, by page."""
     places: dict[str, list[tuple[int, int]]] = {label: [] for label in labels}
     for number, page in enumerate(pages):
         for box, label in enumerate(page.labels):
@@ -144,7 +152,11 @@ def _examples(pages: list[Page], labels: list[str], shots: int | None) -> list[l
         each = each[:shots]
         for i in np.linspace(0, len(each) - 1, min(len(each), MOST_EXAMPLES)).round().astype(int):
             wanted.setdefault(each[i][0], []).append((each[i][1], index))
+    return wanted
 
+
+def _examples(pages: list[Page], labels: list[str], shots: int | None) -> list[list[Example]]:
+    wanted = _wanted(pages, labels, shots)
     classes: list[list[Example]] = [[] for _ in labels]
     cut = in_parallel(lambda number: _cut(pages[number], wanted[number]), sorted(wanted))
     for examples in tracked(cut, len(wanted), "Reading examples"):
@@ -176,12 +188,19 @@ def _cut(page: Page, wanted: list[tuple[int, int]]) -> list[Example]:
     return examples
 
 
-def _scene(page: Page, options: Options, labels: list[str]) -> Scene:
+def _scene(page: Page, options: Options, labels: list[str], wanted: list[tuple[int, int]]) -> Scene:
     assert page.boxes is not None
     numbers = np.array([labels.index(label) for label in page.labels], np.intp)
     kind = Kind.COMPLETE if options.complete and not page.crowded else Kind.PARTLY_LABELLED
     exhausted = frozenset(n for n, label in enumerate(labels) if label in options.exhausted)
-    return Scene(kind, lambda: page.read().grey, page.boxes, numbers, exhausted=exhausted)
+    scene = Scene(kind, lambda: page.read().grey, page.boxes, numbers, exhausted=exhausted)
+    return replace(scene, examples=tuple(sorted(box for box, _ in wanted)))
+
+
+def _most_useful(scenes: list[Scene], rng: np.random.Generator) -> list[Scene]:
+    """Up to `MOST_PAGES`, in their order. Those that hold examples have the first claim."""
+    order = sorted(rng.permutation(len(scenes)), key=lambda i: not scenes[i].examples)
+    return [scenes[i] for i in sorted(order[:MOST_PAGES])]
 
 
 def _some(scenes: list[Scene], most: int, rng: np.random.Generator) -> list[Scene]:

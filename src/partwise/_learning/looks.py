@@ -22,6 +22,11 @@ PEN, CONTRAST = 0.6, 0.5
 MOVED, IF_CROPPED = (0.7, (1.0, 1.5), 0.4), (1.0, (0.8, 1.0), 0.2)
 # This share get a cover, whose half sides are these shares of the box's.
 COVERED, COVER = 0.3, (0.3, 0.8)
+# The image ends this often on each side of a look, so many half sides from its centre.
+CUT, CUT_AT = 0.05, (0.5, 1.5)
+# This share of drawings stand on bare paper, from this many half sides out, and half of those are
+# cropped there. More leans less on surroundings, which tell many shapes from their look-alikes.
+BARE, BARE_FROM = 0.08, 1.1
 _KNOTS = smooth_weights(SAMPLES, 6).astype(np.float32)
 _POINTS = np.vstack([STRAIGHT.reshape(2, -1), np.ones(SAMPLES**2, np.float32)])
 
@@ -57,10 +62,17 @@ def random_looks(
     affine = (_warps(aspects, style.mirror, rng) @ placing).swapaxes(0, 1).astype(np.float32)
     points = (affine.reshape(-1, 3) @ _POINTS).reshape(2, count, SAMPLES, SAMPLES)
     points += _KNOTS @ (BEND * rng.standard_normal((2, count, 6, 6), np.float32)) @ _KNOTS.T
+    bare = (rng.random(count) < BARE) & (not style.textured)
+    ends = np.where(rng.random((2, 2, count)) < CUT, rng.uniform(*CUT_AT, (2, 2, count)), np.inf)
+    ends[..., bare & (rng.random(count) < 0.5)] = 1
+    before, after = ends.astype(np.float32)[..., None, None]
+    points = points.clip(-before, after)
     looks = looks_at(glimpses, *points)
     if style.textured:
         looks *= np.exp(rng.normal(0, CONTRAST, (count, 1, 1))).astype(np.float32)
     else:
+        paper = (np.min if style.on_dark else np.max)(looks[bare], axis=(1, 2), keepdims=True)
+        looks[bare] = np.where(np.abs(points[:, bare]).max(axis=0) > BARE_FROM, paper, looks[bare])
         _repen(looks, rng.normal(0, PEN, count).clip(-0.7, 1) * (-1 if style.on_dark else 1))
     overlap = ious(np.hstack([shift - halves, shift + halves]), np.array([[-1.0, -1, 1, 1]]))
     return Practice(looks, overlap[:, 0], np.hstack([-shift / halves / 2, -stretch]))

@@ -18,8 +18,8 @@ from partwise._model.inspector import OUTPUTS, Head, Inspector, Layer
 from partwise._model.leaves import ORIENTATIONS
 from partwise._threads import in_parallel
 
-# The channels and the pool of each layer. Filters are 3 x 3.
-LAYERS = ((32, 2), (64, 2), (96, 1))
+# The pool of each layer. Filters are 3 x 3.
+POOLS = (2, 2, 1)
 # Of the weights at each step, times the rate; and the share of the last layer that a look lacks.
 DECAY, DROPPED = 0.2, 0.2
 # A look at a match counts as none at the first IoU, and fully from the second. It teaches how to
@@ -39,9 +39,11 @@ class Network:
         self._adam = Adam([*values, weights, bias], DECAY)
 
     @classmethod
-    def fresh(cls, classes: int, signed: bool, rng: np.random.Generator) -> "Network":
+    def fresh(
+        cls, widths: Sequence[int], classes: int, signed: bool, rng: np.random.Generator
+    ) -> "Network":
         layers, depth = [], ORIENTATIONS
-        for channels, pool in LAYERS:
+        for channels, pool in zip(widths, POOLS, strict=True):
             weights = rng.normal(0, (2 / 9 / depth) ** 0.5, (channels, 3, 3, depth))
             layers.append(Layer(weights.astype(np.float32), np.zeros(channels, np.float32), pool))
             depth = channels

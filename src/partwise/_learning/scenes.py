@@ -42,6 +42,7 @@ class Scene:
     labels: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
     folds: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # of specimens
     exhausted: frozenset[int] = frozenset()  # the classes for which it is complete all the same
+    examples: tuple[int, ...] = ()  # the boxes that are learned from
 
     @property
     def is_real(self) -> bool:

@@ -150,7 +150,8 @@ class Objects:
     mirrored: NDArray[np.bool_]
     posed: NDArray[np.bool_]  # whether it is a variant
     turn: NDArray[np.int32]  # a variant's angle, in steps
-    zoom: NDArray[np.int32]  # the log of a variant's cells to a pixel of its example, in steps
+    # The log of a variant's cells to a pixel of its example, in steps; a trained object's band.
+    zoom: NDArray[np.int32]
     sides: NDArray[np.float32]  # of its box, before it is turned
     centre: NDArray[np.float32]  # of its box, from its root
     floor: NDArray[np.float32]  # evidence above this is proposed
