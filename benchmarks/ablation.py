@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 import partwise
-from benchmarks.measuring import machine, table, timed, use_threads
+from benchmarks.measuring import machine, table, use_threads
 from benchmarks.proposals import recall
 from benchmarks.tasks import CARS, MUSIC, MUSIC_FULL, SHAPES, finder, score
 from partwise._learning import joint
@@ -18,7 +18,7 @@ from partwise._learning import joint
 TASKS = {"music": MUSIC, "music-full": MUSIC_FULL, "shapes": SHAPES, "cars": CARS}
 HEADER = (
     *("Task", "Joint training", "Proposals an image", "Their recall", "Their AP50"),
-    *("Verified", "Inspected", "Learning, s"),
+    *("Verified", "Inspected"),
 )
 
 
@@ -33,11 +33,11 @@ def rows(data: Path, name: str, seed: int) -> Iterator[tuple[str, ...]]:
     scenes = task.scenes(data)
     for jointly, steps in {"no": 0, "yes": joint.STEPS}.items():
         with mock.patch.object(joint, "STEPS", steps):
-            model, seconds = timed(lambda: task.learn(data, seed=seed))
+            model = task.learn(data, seed=seed)
         proposed = recall(model, scenes)
         later = (score(finder(each), scenes).ap50 for each in (uninspected(model), model))
         shares = (f"{100 * each:.1f}" for each in (proposed.recall, proposed.ap50, *later))
-        yield name, jointly, f"{proposed.proposals:,.0f}", *shares, f"{seconds:.0f}"
+        yield name, jointly, f"{proposed.proposals:,.0f}", *shares
 
 
 def main() -> None:

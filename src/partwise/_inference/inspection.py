@@ -64,7 +64,7 @@ def inspected(detector: Detector, image: Grey, found: Found) -> Found:
 
 def _at_the_border(xyxy: Boxes, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     room = np.minimum(xyxy[:, :2], shape[::-1] - xyxy[:, 2:])
-    return (room < BORDER * (xyxy[:, 2:] - xyxy[:, :2])).any(axis=1)
+    return np.min(room / (xyxy[:, 2:] - xyxy[:, :2]), axis=1) < BORDER
 
 
 def _verdicts(inspector: Inspector, heads: list[Head], image: Grey, found: Found) -> Verdicts:

@@ -39,6 +39,8 @@ OF_MARKED = 0.2
 # The inspector has half the say in a class with this many matches, of drawings and of photographs,
 # and from these shares to this. It and the verifier together are this much surer than either.
 HALF_SAY, LEAST_SAY, MOST_SAY, ACCORD = (25, 60), (0.0, 0.35), 0.7, 1.4
+# Crops of photographs, whose verifier has seen no real surroundings, count as this many matches.
+AS_CROPS = 60
 # The examples of each class that a head keeps, for corrections to rehearse.
 REHEARSED = 10
 
@@ -79,7 +81,7 @@ def with_inspector(
         head = Head(
             len(detector.inspectors),
             *network.head(label),
-            *_shares(int(roles.match[own].sum()), lesson.textured),
+            *_shares(max(roles.match[own].sum(), AS_CROPS * cropped), lesson.textured),
             examples=cases.glimpses[examples[:: -(-len(examples) // REHEARSED)]],
         )
         classes[label] = replace(classes[label], head=head)
