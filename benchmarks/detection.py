@@ -13,7 +13,7 @@ from PIL import Image
 import partwise
 from benchmarks.measuring import command, machine, race, table, timed, use_threads
 from benchmarks.peers import PEERS, bare_match_template
-from benchmarks.tasks import CARS, MUSIC, Task, f1, finder, score
+from benchmarks.tasks import CARS, MUSIC, SHAPES, Task, f1, finder, score
 from partwise._options import DEFAULT_THRESHOLD
 
 HEADER = "Task", "Detector", "AP50", "Best F1", "F1 at 0.5", "Learning, s", "An image, ms"
@@ -46,7 +46,7 @@ def accuracy(task: Task, data: Path, folder: Path, peers: bool) -> Iterator[tupl
     model.save(folder / task.name)
     yield row("partwise", finder(model), learning, calibrated=True)
     training = task.training(data)
-    for peer in PEERS[task.name] if peers else ():
+    for peer in PEERS.get(task.name, ()) if peers else ():
         yield row(peer.name, peer.detect, timed(lambda peer=peer: peer.fit(training))[1])
 
 
@@ -79,7 +79,7 @@ def speed(data: Path, folder: Path) -> Iterator[tuple[str, str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Run partwise beside its peers.")
-    parser.add_argument("data", type=Path, help="the folder that holds music/ and cars/")
+    parser.add_argument("data", type=Path, help="the folder that holds music/, cars/ and shapes/")
     parser.add_argument("--no-peers", action="store_true", help="skip the peers' accuracy")
     arguments = parser.parse_args()
     data, peers = arguments.data, not arguments.no_peers
@@ -87,7 +87,8 @@ def main() -> None:
     use_threads(1)
     with tempfile.TemporaryDirectory() as name:
         command("demo", "-o", name)  # compiles the kernels
-        rows = (row for task in (MUSIC, CARS) for row in accuracy(task, data, Path(name), peers))
+        tasks = MUSIC, CARS, SHAPES
+        rows = (row for task in tasks for row in accuracy(task, data, Path(name), peers))
         table(HEADER, rows)
         table(("A page of music", "Measured"), speed(data, Path(name)))
 

@@ -1,4 +1,4 @@
-"""A library of classes, any pose, and examples of very different shapes.
+"""A library of classes, and any pose.
 
 python -m benchmarks.poses DATA
 """
@@ -13,7 +13,6 @@ import numpy as np
 from benchmarks import sheets
 from benchmarks.measuring import machine, race, table, timed, use_threads
 from benchmarks.peers import Line2DLibrary
-from benchmarks.tasks import SHAPES, finder, score
 from partwise._model.poses import TURNS, ZOOMS
 
 SHEETS, FEW, MANY = 10, 10, 964
@@ -49,26 +48,13 @@ def rows(data: Path) -> Iterator[tuple[str, ...]]:
         yield *key, f"{f1:.3f}", pose, f"{seconds:.0f}", f"{1e3 * taken:.0f}"
 
 
-def on_shapes(data: Path) -> tuple[str, ...]:
-    (model, learning), scenes = timed(lambda: SHAPES.learn(data)), SHAPES.scenes(data)
-    model.detect(scenes[0].grey)
-    result, seconds = timed(lambda: score(finder(model), scenes))
-    return (
-        SHAPES.name,
-        f"{100 * result.ap50:.1f}",
-        f"{learning:.0f}",
-        f"{seconds / len(scenes):.2f}",
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure many classes and many poses.")
-    parser.add_argument("data", type=Path, help="the folder that holds omniglot/ and shapes/")
+    parser.add_argument("data", type=Path, help="the folder that holds omniglot/")
     data = parser.parse_args().data
     print(f"{machine()}; one thread")
     use_threads(1)
     table(HEADER, rows(data))
-    table(("Task", "AP50", "Learning, s", "An image, s"), [on_shapes(data)])
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ def discover(pile: Sequence[Page], wishes: Wishes) -> Detector | Classless:
     clear = frozenset(label for label, shape in chosen.items() if is_clear(shape))
     options = Options(
         seed=wishes.seed,
-        inspected=False,
+        vouched=False,
         ranges=Ranges(SCALES[mosaic.plain]),
         leaves=discovery.leaves,
         parts=discovery.hierarchy.levels[:BLOCK_LEVELS],

@@ -63,7 +63,8 @@ class Options:
     parts: tuple[Level, ...] = ()  # over those leaves, that the dictionaries start with
     base: Detector | None = None  # the model that the classes are added to
     objects: int = MOST_OBJECTS
-    inspected: bool = True  # whether real pages may train an inspector
+    # Whether a person chose the examples. Else there is no joint training, and no inspector.
+    vouched: bool = True
     features: NDArray[np.float64] | None = None  # of a network, best first, to learn leaves over
 
 

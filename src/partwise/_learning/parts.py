@@ -12,7 +12,8 @@ from partwise._model.leaves import Leaves
 
 
 def learn_parts(lesson: Lesson, leaves: Leaves | Edges) -> Parts:
-    return trained_jointly(lesson, generative_parts(lesson, leaves))
+    parts = generative_parts(lesson, leaves)
+    return trained_jointly(lesson, parts) if lesson.options.vouched else parts
 
 
 def generative_parts(lesson: Lesson, leaves: Leaves | Edges) -> Parts:

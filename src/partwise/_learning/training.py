@@ -69,7 +69,7 @@ def _learn_scores(
 
     finished = tracked(in_parallel(finish, labels), len(labels), "Learning scores")
     detector = replace(detector, classes=tuple(finished))
-    if lesson.options.ranges.rotate or not lesson.options.inspected:
+    if lesson.options.ranges.rotate or not lesson.options.vouched:
         return detector
     return with_inspector(detector, lesson, candidates, surveys)
 
