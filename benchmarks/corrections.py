@@ -4,8 +4,6 @@ python -m benchmarks.corrections DATA [--marks N] [--seeds N]
 """
 
 import argparse
-import json
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,11 +18,8 @@ from partwise._options import DEFAULT_THRESHOLD
 
 Marks = list[tuple[np.ndarray, partwise.Detection, bool]]
 
-HEADER = (
-    *("Pages", "Seed", "Right marks", "AP50 before", "After"),
-    *("F1 at 0.5 before", "After", "CPU s"),
-)
-SHOTS, SHOWN = 2, 0.05
+HEADER = "Seed", "Right marks", "AP50 before", "After", "F1 at 0.5 before", "After", "CPU s"
+SHOWN = 0.05
 
 
 def simulated_marks(model: partwise.Model, scenes: list[Scene], count: int) -> Marks:
@@ -48,34 +43,16 @@ def is_right(found: partwise.Detection, scene: Scene) -> bool:
     return bool((ious(np.array([found.xyxy]), true) >= 0.5).any())
 
 
-def with_own_pages(boxes: Path, folder: Path) -> Path:
-    """A copy of the COCO file with only the pages that hold the examples."""
-    coco = json.loads(boxes.read_text())
-    first = [
-        box
-        for category in coco["categories"]
-        for box in [e for e in coco["annotations"] if e["category_id"] == category["id"]][:SHOTS]
-    ]
-    images = [
-        {**each, "file_name": str(boxes.parent.resolve() / each["file_name"])}
-        for each in coco["images"]
-        if each["id"] in {box["image_id"] for box in first}
-    ]
-    (folder / boxes.name).write_text(json.dumps({**coco, "images": images, "annotations": first}))
-    return folder / boxes.name
-
-
-def rows(data: Path, boxes: Path, count: int, seeds: int) -> Iterator[tuple[object, ...]]:
+def rows(data: Path, count: int, seeds: int) -> Iterator[tuple[object, ...]]:
     dev, test = MUSIC.scenes(data, "dev"), MUSIC.scenes(data)
     for seed in range(seeds):
-        model = partwise.learn(boxes, shots=SHOTS, seed=seed)
+        model = MUSIC.learn(data, shots=2, seed=seed)
         marks = simulated_marks(model, dev, count)
         start = time.process_time()
         better = model.correct(marks)
         seconds = time.process_time() - start
         both = [score(finder(each), test) for each in (model, better)]
         yield (
-            len(json.loads(boxes.read_text())["images"]),
             seed,
             f"{sum(right for *_, right in marks)} of {len(marks)}",
             *(f"{100 * each.ap50:.1f}" for each in both),
@@ -92,11 +69,7 @@ def main() -> None:
     arguments = parser.parse_args()
     print(f"{machine()}; one thread")
     use_threads(1)
-    data, counts = arguments.data, (arguments.marks, arguments.seeds)
-    with tempfile.TemporaryDirectory() as folder:
-        whole = data / MUSIC.name / MUSIC.examples
-        starts = with_own_pages(whole, Path(folder)), whole
-        table(HEADER, (row for boxes in starts for row in rows(data, boxes, *counts)))
+    table(HEADER, rows(arguments.data, arguments.marks, arguments.seeds))
 
 
 if __name__ == "__main__":

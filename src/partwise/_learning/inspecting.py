@@ -27,8 +27,9 @@ RATE = 7e-3
 # for each, up to the most. With fewer, that only learns them by heart.
 NARROW, WIDE = (32, 64, 96), (32, 96, 192)
 PLENTY, STEPS_AN_EXAMPLE, MOST_STEPS = 400, 6, 8000
-# The shares of the unlabelled instances that are adopted, round by round.
-ADOPTED = (0.5, 0.6, 0.7, 0.8)
+# The shares of the unlabelled instances that are adopted, round by round. More brings in
+# look-alikes, which then bring in others.
+ADOPTED = (0.35, 0.45, 0.5, 0.55)
 # The share of the looks that are at matches; the weight of an adopted one beside an example; and
 # the power of its count that a class's weight is divided by.
 OF_MATCHES, OF_ADOPTED, EVENING = 0.45, 0.3, 0.7
