@@ -24,6 +24,7 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e .
 	touch $@
 
+# Most of these packages' modules are never imported, and compiling them all is slow.
 .venv/%.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e ".[$*]"
+	$(BIN)/pip install -q --no-compile -e ".[$*]"
 	touch $@

@@ -73,6 +73,8 @@ def test_little_memory_changes_nothing(run):
 
 def test_an_inspector_has_its_say_as_on_the_cpu(run):
     plain, inspected = small_detector(), saved("inspected")
+    # Drawings would all lie at the border of so small an image.
+    plain = replace(plain, classes=tuple(replace(each, textured=True) for each in plain.classes))
     classes = tuple(replace(each, head=inspected.classes[0].head) for each in plain.classes)
     detector = replace(plain, classes=classes, inspectors=inspected.inspectors)
     found = assert_as_on_the_cpu(run, detector, [IMAGE[:27]], atol=0.02, threshold=0)

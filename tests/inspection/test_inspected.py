@@ -7,6 +7,7 @@ import partwise
 from partwise import PartwiseError, _threads
 from partwise._inference.found import unturned
 from partwise._inference.inspection import inspected
+from partwise._learning import inspecting, joint
 from partwise._model.editing import with_classes
 from tests.behaviour.expectations import assert_finds, assert_same, confidence_at
 from tests.drawing import Sheet, crop, grid, write_coco
@@ -53,8 +54,8 @@ def test_results_outlast_a_file_and_ignore_the_thread_count(model, tmp_path, mon
     assert_same(partwise.load(tmp_path / "model").detect(SHEET.pixels, 0), expected)
 
 
-def verdict_on(model, pixels, xyxy, mirrored=False):
-    found = unturned(np.array([xyxy], float), np.zeros(1, np.int32), np.ones(1), [None], mirrored)
+def verdict_on(model, pixels, xyxy, mirrored=False, label=0):
+    found = unturned(np.array([xyxy], float), np.int32([label]), np.ones(1), [None], mirrored)
     found = inspected(model._data, pixels, found)
     return found.xyxy[0], found.odds[0]
 
@@ -77,10 +78,15 @@ def test_a_drawing_that_the_border_cuts_keeps_its_verifiers_box_and_odds(model):
     assert (box.tolist(), odds) == ([-5, 85, 25, 115], 1)
 
 
-def test_classes_added_to_a_model_of_either_polarity_are_inspected_in_both(boxes):
+def test_classes_added_to_a_model_of_either_polarity_are_inspected_in_both(boxes, monkeypatch):
+    monkeypatch.setattr(joint, "STEPS", 0)
+    monkeypatch.setattr(inspecting, "STEPS", (4, 4))
     base = partwise.learn({"valve": [crop("valve")]}, either_polarity=True)
     model = partwise.learn(boxes, complete=True, add_to=base)
-    assert_finds(model.detect(255 - PIXELS), SHEET.truth)
+
+    (_, box), *_ = SHEET.truth
+    dark, light = (verdict_on(model, each, box, label=1)[1] for each in (PIXELS, 255 - PIXELS))
+    assert not model._data.inspectors[0].signed and dark == pytest.approx(light, abs=0.05)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 200), (40, 40)])

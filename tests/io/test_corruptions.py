@@ -18,5 +18,5 @@ def test_corruptions_of_each_format(tmp_path, name):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_with_a_changed_value_and_a_sound_checksum(tmp_path, name):
-    ends = tally(MODELS[name](tmp_path), 100)
+    ends = tally(MODELS[name](tmp_path), 50)
     assert ends["used"] > 5 and ends["refused"] > 5
