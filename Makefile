@@ -7,7 +7,7 @@ demo: .venv/base.installed
 	$(BIN)/partwise demo -o demo
 
 test: .venv/dev.installed
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
