@@ -1,4 +1,4 @@
-"""What joint training and the inspector each add, and what the proposals find on their own.
+"""What joint training and the CNN each add, and what the proposals find on their own.
 
 python -m benchmarks.ablation DATA [--tasks NAME ...] [--seed N]
 """
@@ -13,7 +13,7 @@ import partwise
 from benchmarks.measuring import machine, table, use_threads
 from benchmarks.proposals import recall
 from benchmarks.tasks import CARS, MUSIC, MUSIC_FULL, SHAPES, finder, score
-from partwise._learning import joint
+from partwise._training.templates import joint
 
 TASKS = {"music": MUSIC, "music-full": MUSIC_FULL, "shapes": SHAPES, "cars": CARS}
 HEADER = (
@@ -25,7 +25,7 @@ HEADER = (
 def uninspected(model: partwise.Model) -> partwise.Model:
     """The model that learning had before its last stage."""
     classes = tuple(replace(each, head=None) for each in model._data.classes)
-    return partwise.Model(replace(model._data, classes=classes, inspectors=()))
+    return partwise.Model(replace(model._data, classes=classes, cnns=()))
 
 
 def rows(data: Path, name: str, seed: int) -> Iterator[tuple[str, ...]]:

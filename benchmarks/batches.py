@@ -14,8 +14,8 @@ from PIL import Image
 
 import partwise
 from benchmarks.measuring import command, machine, table, timed
-from partwise._boxes import ious
 from partwise._cli.demo_sheet import SYMBOLS, draw_example, draw_sheet
+from partwise._geometry.boxes import ious
 from tests import dask_cluster
 
 Rows = Iterator[tuple[str, str]]

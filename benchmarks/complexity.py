@@ -15,10 +15,10 @@ from matplotlib.figure import Figure
 import partwise
 from benchmarks.dictionaries import regular, unshared
 from benchmarks.measuring import machine, race, table
-from partwise._inference.bottom_up import bottom_up
-from partwise._inference.cost import level_costs
-from partwise._inference.plan import Plan, make_plan
 from partwise._model.hierarchy import Hierarchy
+from partwise._search.bottom_up import bottom_up
+from partwise._search.cost import level_costs
+from partwise._search.plan import Plan, make_plan
 from partwise.compose import Part, build
 
 # The leaves' lattice is SIDE x SIDE, and q = 1 / STRIDE^2.
@@ -55,9 +55,9 @@ def bottom_up_cost(plans: Sequence[Plan], leaves: np.ndarray) -> Curve:
 
 def with_and_without_sharing(hierarchy: Hierarchy) -> tuple[Curve, Curve]:
     leaves = np.random.default_rng(0).integers(-60, 60, (hierarchy.leaves, SIDE, SIDE), np.int16)
-    objects = range(hierarchy.sizes[-1])
-    alone = [make_plan(unshared(hierarchy, [each]), [0]) for each in objects]
-    return bottom_up_cost([make_plan(hierarchy, objects)], leaves), bottom_up_cost(alone, leaves)
+    templates = range(hierarchy.sizes[-1])
+    alone = [make_plan(unshared(hierarchy, [each]), [0]) for each in templates]
+    return bottom_up_cost([make_plan(hierarchy, templates)], leaves), bottom_up_cost(alone, leaves)
 
 
 def figure_12(path: Path) -> None:
@@ -103,9 +103,9 @@ def discovered_costs(hierarchy: Hierarchy, cells: int) -> np.ndarray:
         lower = hierarchy.up_to(height)
         costs[0, height - 1] = level_costs(make_plan(lower, range(size)), cells)[-1].shared
         above = [each.child for each in hierarchy.levels[height : height + 1]]
-        if len(objects := np.setdiff1d(range(size), above)):
+        if len(templates := np.setdiff1d(range(size), above)):
             costs[1, :height] += [
-                each.unshared for each in level_costs(make_plan(lower, objects), cells)
+                each.unshared for each in level_costs(make_plan(lower, templates), cells)
             ]
     return costs
 

@@ -13,7 +13,7 @@ import numpy as np
 import partwise
 from benchmarks.measuring import machine, table, use_threads
 from benchmarks.tasks import MUSIC, Scene, f1, finder, score
-from partwise._boxes import ious
+from partwise._geometry.boxes import ious
 from partwise._options import DEFAULT_THRESHOLD
 
 Marks = list[tuple[np.ndarray, partwise.Detection, bool]]

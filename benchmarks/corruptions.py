@@ -24,7 +24,7 @@ def check_vectors() -> None:
     """A vector must lie in its array, or in the spare bytes that follow a scratch buffer."""
     from partwise import _vectors
     from partwise._scratch import SPARE
-    from partwise._vectors import emitting
+    from partwise._simd import emitting
 
     wide, arrays = emitting.I64, {}
     plain = {name: getattr(emitting, name) for name in ("pointer", "load", "store")}
@@ -58,7 +58,7 @@ def check_vectors() -> None:
         check(builder, address, value.type)
         plain["store"](builder, value, address)
 
-    for each in pkgutil.iter_modules(_vectors.__path__, "partwise._vectors."):
+    for each in pkgutil.iter_modules(_vectors.__path__, "partwise._simd."):
         module = importlib.import_module(each.name)
         for checked in (pointer, load, store):
             if getattr(module, checked.__name__, None) is plain[checked.__name__]:
@@ -69,7 +69,7 @@ def prove_checks() -> None:
     """Fail unless a read that is out of bounds is caught, of either kind."""
     import numpy as np
 
-    from partwise._vectors.maps import transpose_block
+    from partwise._simd.maps import transpose_block
 
     block = np.zeros((16, 16), np.int8)
     for stray in (lambda a: a[16, 0], lambda a: transpose_block(a, 32, 0, a)):

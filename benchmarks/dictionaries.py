@@ -25,12 +25,12 @@ def regular(sizes: Sequence[int], children: int, configurations: int, stride: in
     return Hierarchy(sizes[0], tuple(levels))
 
 
-def unshared(hierarchy: Hierarchy, objects: Sequence[int]) -> Hierarchy:
+def unshared(hierarchy: Hierarchy, templates: Sequence[int]) -> Hierarchy:
     """Those objects, with a part of its own for each node of each tree. Only leaves are shared.
 
     A part's alternatives must all have the same children.
     """
-    levels, parts = [], list(objects)
+    levels, parts = [], list(templates)
     for height, level in reversed(list(enumerate(hierarchy.levels))):
         copies, below = [], []
         for part in parts:

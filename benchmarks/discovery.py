@@ -17,7 +17,7 @@ import partwise
 from benchmarks import known_models, sheets
 from benchmarks.measuring import command, machine, table
 from benchmarks.recognition import flat, split
-from partwise._boxes import ious
+from partwise._geometry.boxes import ious
 from partwise._io.coco import read_coco
 
 Rows = Iterator[tuple[object, ...]]
@@ -123,8 +123,8 @@ def horses(data: Path, folder: Path) -> Rows:
 def class_picture(model: partwise.Model, label: str, images: Sequence[Path]) -> Image.Image:
     """The mean of a class's examples, and then its best detection in the first few images."""
     (width, height), picture = (200, 150), Image.new("RGB", (5 * 204, 2 * 154), "white")
-    portraits = model._data.classes[model.labels.index(label)].portraits
-    crops = [Image.fromarray(each.crop()) for each in portraits]
+    exemplars = model._data.classes[model.labels.index(label)].exemplars
+    crops = [Image.fromarray(each.crop()) for each in exemplars]
     mean = np.mean([each.resize(crops[0].size) for each in crops], axis=0).astype(np.uint8)
     tiles = [ImageOps.autocontrast(Image.fromarray(mean)).convert("RGB")]
     for path in images[:9]:

@@ -15,12 +15,14 @@ from benchmarks.peers import PEERS
 from benchmarks.tasks import CARS, MUSIC, Finder, Scene, covered, finder, score
 from partwise._io.coco import Annotation
 from partwise._io.results import xywh_of
-from partwise._learning import misses, training, views
+from partwise._training.data import augmentation as views
+from partwise._training.scorers import self_training as training
+from partwise._training.templates import misses
 from partwise.compose import learn_edges
 
 SAMPLES = 100
 NO_RULE = mock.patch.object(misses, "NEEDED", (1, 1, 1))
-NO_FORGIVENESS = mock.patch.object(training, "FORGIVENESS", (0, 0))
+NO_OCCLUSION_COMPENSATION = mock.patch.object(training, "FORGIVENESS", (0, 0))
 NO_COVERED_VIEWS = mock.patch.object(views, "COVERED", 0)
 
 
@@ -34,9 +36,9 @@ def on_cars(data: Path) -> Iterator[tuple[str, ...]]:
     for name, changes in {
         "partwise": (),
         "without the passes' rule for misses": (NO_RULE,),
-        "without the verifier's forgiveness": (NO_FORGIVENESS,),
+        "without the verifier's forgiveness": (NO_OCCLUSION_COMPENSATION,),
         "without covered views in learning": (NO_COVERED_VIEWS,),
-        "without all three": (NO_RULE, NO_FORGIVENESS, NO_COVERED_VIEWS),
+        "without all three": (NO_RULE, NO_OCCLUSION_COMPENSATION, NO_COVERED_VIEWS),
     }.items():
         with ExitStack() as stack:
             for change in changes:

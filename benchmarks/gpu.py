@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks import gpu_detection
 from partwise import PartwiseError, _threads
-from partwise._gpu.devices import gpu_for
+from partwise._cuda.devices import gpu_for
 
 
 def summary(detection: Sequence[gpu_detection.Result], layer: Sequence[Any]) -> Iterator[str]:

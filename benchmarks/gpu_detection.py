@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw
 
 import partwise
 from partwise import Detections, Model, Parse
-from partwise._learning import learn
+from partwise._training import fit as learn
 
 # Pixels across each class's symbol, and between the places where a sheet has one.
 PAGE_SIZES, LIBRARY_SIZE, PITCH = (28, 32, 40, 48, 56, 64, 80, 96), 48, 128
@@ -26,7 +26,7 @@ PAGE, SMALL, LARGE = (
     f"1024 x 1024, {FEW} outlined classes",
     f"1024 x 1024, {MANY:,} outlined classes",
 )
-# Verifiers and fits add their terms in another order on the GPU. Now and then that moves a bin's
+# Linear heads and fits add their terms in another order on the GPU. Now and then that moves a bin's
 # edge past a cell, or a point to another edge, and so changes a box by more than rounding.
 PIXELS, CONFIDENCE, LEAST_SHARE_ALIKE = 0.05, 1e-3, 0.98
 
@@ -62,7 +62,7 @@ class Result:
         return f"| {self.case} | {alike} | {self.cpu:.0f} | {gpu} | {self.megabytes:.0f} |"
 
 
-class Lesson(NamedTuple):
+class TrainingSet(NamedTuple):
     sizes: tuple[int, ...]
     shots: int
 
@@ -99,9 +99,9 @@ def sheet(sizes: tuple[int, ...], width: int, height: int, printed: bool = False
     return np.array(canvas) - rng.integers(3, size=(height, width), dtype=np.uint8)
 
 
-def learn_to_file(lesson: Lesson, path: Path) -> None:
+def learn_to_file(training_set: TrainingSet, path: Path) -> None:
     """Classes of one drawing are outlined whatever their count, so that one method is measured."""
-    sizes, shots = lesson
+    sizes, shots = training_set
     examples = {
         str(kind): [crop(kind, size, [0, kind, n] if shots > 1 else []) for n in range(shots)]
         for kind, size in enumerate(sizes)
@@ -110,7 +110,7 @@ def learn_to_file(lesson: Lesson, path: Path) -> None:
         partwise.learn(examples, scales=None if shots > 1 else (1, 1)).save(path)
 
 
-def learned(lessons: Sequence[Lesson], folder: Path) -> list[Model]:
+def learned(lessons: Sequence[TrainingSet], folder: Path) -> list[Model]:
     """Those that the folder lacks are learned side by side."""
     paths = [folder / f"{len(each.sizes)}x{each.shots}.partwise" for each in lessons]
     folder.mkdir(parents=True, exist_ok=True)
@@ -122,8 +122,8 @@ def learned(lessons: Sequence[Lesson], folder: Path) -> list[Model]:
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    libraries = (Lesson((LIBRARY_SIZE,) * count, 1) for count in (FEW, MANY))
-    trained, few, many = learned([Lesson(PAGE_SIZES, 10), *libraries], folder)
+    libraries = (TrainingSet((LIBRARY_SIZE,) * count, 1) for count in (FEW, MANY))
+    trained, few, many = learned([TrainingSet(PAGE_SIZES, 10), *libraries], folder)
     page, printed = sheet(PAGE_SIZES, 3400, 1600), sheet((LIBRARY_SIZE,) * FEW, 1024, 1024, True)
     frames = [page[y : y + 256, x : x + 256] for y, x in 256 * np.argwhere(np.ones((4, 8)))]
     yield Case(PAGE, trained, [page])

@@ -6,13 +6,13 @@ import numpy as np
 
 import partwise
 from benchmarks.tasks import Scene, score
-from partwise._boxes import ious
 from partwise._evaluation import Ranked
-from partwise._evidence.leaves import prepare
-from partwise._evidence.pyramid import Pyramid
-from partwise._inference.competition import one_for_each_object
-from partwise._inference.proposals import in_pixels, propose
-from partwise._inference.tiles import searches_for, tiles
+from partwise._features.leaves import prepare
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.boxes import ious
+from partwise._pipeline.suppression import one_for_each_object
+from partwise._search.dense import in_pixels, propose
+from partwise._search.tiles import searches_for, tiles
 
 # AP50 is of this many objects of each class in an image, strongest first.
 RANKED = 500
@@ -30,9 +30,9 @@ def recall(model: partwise.Model, scenes: list[Scene]) -> Recall:
     names = np.array([each.label for each in detector.classes])
     counts, hits, ranked = [], {}, []
     for grey, truth in scenes:
-        pyramid, found = Pyramid(grey, max(search.rung for search in searches)), []
+        pyramid, found = Pyramid(grey, max(search.pyramid_level for search in searches)), []
         for tile in (tile for search in searches for tile in tiles(pyramid, search)):
-            some = propose(filters, detector.objects, pyramid, tile)
+            some = propose(filters, detector.templates, pyramid, tile)
             found.append((in_pixels(some.box, tile), some.label, some.strength.astype(float)))
         xyxy, label, strength = map(np.concatenate, zip(*found, strict=True))
         counts.append(len(label))

@@ -23,7 +23,7 @@ from benchmarks import sheets
 from benchmarks.dictionaries import unshared
 from benchmarks.measuring import machine, race, table, use_threads
 from benchmarks.peers import Line2DLibrary
-from partwise._learning import learn
+from partwise._training import fit as learn
 
 CLASSES, MEGAPIXELS = (10, 100, 1000, 10_000), (1, 10, 100)
 # Without sharing, more classes than this need too much memory.
@@ -67,7 +67,7 @@ def by_classes(crops: list[np.ndarray]) -> Iterator[tuple[int, Costs, list[int],
         grey, data = pages[0].grey, model._data
         calls = {OURS: partial(model.detect, grey), PEER: partial(peer.match, peer.prepared(grey))}
         if count <= MOST_UNSHARED:
-            alone = replace(data, hierarchy=unshared(data.hierarchy, range(len(data.objects))))
+            alone = replace(data, hierarchy=unshared(data.hierarchy, range(len(data.templates))))
             calls[ALONE] = partial(partwise.Model(alone).detect, grey)
         yield count, measured(calls, 9), data.hierarchy.sizes, f1
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from partwise._model.stamps import INK, PAPER
+from partwise._model.pixel_templates import INK, PAPER
 from partwise.compose import Part
 
 BAR = np.array([[0, 0, 0], [1, 1, 1], [0, 0, 0]])

@@ -6,15 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
 
-from partwise._vectors.emitting import LANES
-from partwise._vectors.maps import (
+from partwise._simd.emitting import LANES
+from partwise._simd.maps import (
     RUN,
     halving_spread_block,
     maximum_block,
     spread_block,
     transpose_block,
 )
-from partwise._vectors.products import BLOCK_ROWS, multiply_block, pack_pairs
+from partwise._simd.products import BLOCK_ROWS, multiply_block, pack_pairs
 from tests.naive.models import generators
 
 UNTOUCHED = 99

@@ -2,10 +2,10 @@
 
 from partwise._api import Model, load
 from partwise._errors import PartwiseError
-from partwise._inference.parses import Parse
 from partwise._io.images import read_pages
 from partwise._making import discover, learn
 from partwise._results import Classification, Detection, Detections
+from partwise._search.parses import Parse
 from partwise._threads import set_num_threads
 
 __all__ = [

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._vectors import summing_kernel
+from partwise._simd import summing_kernel
 
 Floats = NDArray[np.float32]
 

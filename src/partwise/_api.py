@@ -9,9 +9,8 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._cuda.devices import gpu_for
 from partwise._errors import PartwiseError
-from partwise._gpu.devices import gpu_for
-from partwise._inference.found import unturned
 from partwise._io.images import ImageLike, read_image
 from partwise._io.model_file import Saved, read_model, write_model
 from partwise._kinds.built import Built
@@ -32,6 +31,7 @@ from partwise._options import (
     checked_threshold,
 )
 from partwise._results import Classification, Detection, Detections, detections
+from partwise._search.candidates import unturned
 from partwise._threads import in_parallel
 
 # Images that go through one bottom-up pass together. More leave the cache.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from partwise._boxes import Boxes
+from partwise._geometry.boxes import Boxes
 from partwise._io.coco import Annotation
 
 Ranked = tuple[Boxes, NDArray[np.floating], Sequence[str]]  # xyxy, scores, labels

@@ -24,7 +24,7 @@ from partwise._options import DEFAULT_SCALES, checked_count, checked_rotation, c
 if TYPE_CHECKING:
     from torch.nn import Module
 
-    from partwise._discovery.discover import Wishes
+    from partwise._discovery.discover import DiscoveryConfig
 
 # Each class that discovery keeps is trained, and sought on every page.
 DEFAULT_CLASSES, MOST_CLASSES = 32, 100
@@ -74,8 +74,8 @@ def learn(
             empty folder, or an option that is out of range.
     """
     # Imported late, so that detection does not wait for SciPy's optimisers to load.
-    from partwise._learning.learn import learn_detector
-    from partwise._learning.lesson import Options
+    from partwise._training.data.training_set import Options
+    from partwise._training.fit import learn_detector
 
     if parts is not None and add_to is not None:
         raise PartwiseError("added classes use the parts of the model that they are added to")
@@ -134,27 +134,27 @@ def discover(
     Raises:
         PartwiseError: Naming an unreadable image, or an option that is out of range.
     """
-    wishes = checked_wishes(classes, size, seed, either_polarity, edges)
-    return discovered(pages_of(images, "the pile"), wishes)
+    config = checked_config(classes, size, seed, either_polarity, edges)
+    return discovered(pages_of(images, "the pile"), config)
 
 
-def checked_wishes(
+def checked_config(
     classes: int, size: float | None, seed: int, either_polarity: bool, edges: Edges | None
-) -> "Wishes":
-    from partwise._discovery.discover import Wishes
+) -> "DiscoveryConfig":
+    from partwise._discovery.discover import DiscoveryConfig
 
     if checked_count("classes", classes, 1) > MOST_CLASSES:
         raise PartwiseError(f"discovery keeps up to {MOST_CLASSES} classes, not {classes}")
     if size is not None and not (isinstance(size, Real) and SMALLEST <= size <= LARGEST):
         raise PartwiseError(f"the size must be from {SMALLEST} to {LARGEST:,} px, not {size!r}")
     seed, edges = checked_count("the seed", seed, 0), _checked_edges(edges)
-    return Wishes(int(classes), size, seed, bool(either_polarity), edges)
+    return DiscoveryConfig(int(classes), size, seed, bool(either_polarity), edges)
 
 
-def discovered(pile: Sequence[Page], wishes: "Wishes") -> Model:
+def discovered(pile: Sequence[Page], config: "DiscoveryConfig") -> Model:
     from partwise._discovery import discover as discovery
 
-    return Model(discovery.discover(pile, wishes))
+    return Model(discovery.discover(pile, config))
 
 
 def _checked_edges(edges: Any) -> Edges | None:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._boxes import corners_of, enclosing
-from partwise._inference.found import Found, clipped
-from partwise._inference.parses import Forest, Parse
+from partwise._geometry.boxes import corners_of, enclosing
 from partwise._optional import imported
+from partwise._search.candidates import Found, clipped
+from partwise._search.parses import Forest, Parse
 
 
 @dataclass(frozen=True, eq=False)

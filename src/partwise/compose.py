@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from partwise._api import Model
 from partwise._errors import PartwiseError
-from partwise._inference.parses import Parse
 from partwise._io.datasets import Images, pages_of
 from partwise._io.images import ImageLike, read_image
 from partwise._kinds.built import Built
@@ -20,8 +19,9 @@ from partwise._model.checks import require
 from partwise._model.edges import EDGE_NAMES, Edges
 from partwise._model.hierarchy import MAX_STRIDE
 from partwise._model.parts import Part, assemble
-from partwise._model.stamps import Stamps
+from partwise._model.pixel_templates import PixelTemplates
 from partwise._options import checked_count
+from partwise._search.parses import Parse
 
 __all__ = ["Edges", "Part", "build", "learn_edges", "log_likelihood_ratio"]
 
@@ -61,8 +61,10 @@ def build(
     require(len(strides) > 0, "the list of strides is empty")
     if isinstance(leaves, Edges):
         return Model(HandBuilt(leaves, *assemble(EDGE_NAMES, parts, strides), float(least_visible)))
-    stamps = Stamps(_ink(leaves), float(noise), float(clutter))
-    return Model(HandBuilt(stamps, *assemble(list(leaves), parts, strides), float(least_visible)))
+    pixel_templates = PixelTemplates(_ink(leaves), float(noise), float(clutter))
+    return Model(
+        HandBuilt(pixel_templates, *assemble(list(leaves), parts, strides), float(least_visible))
+    )
 
 
 def learn_edges(images: Images, boundaries: Images) -> Edges:
@@ -76,7 +78,7 @@ def learn_edges(images: Images, boundaries: Images) -> Edges:
     Raises:
         PartwiseError: If an image has no marks, or marks of another size.
     """
-    from partwise._learning.edges import edge_statistics
+    from partwise._training.edges import edge_statistics
 
     pages, marks = pages_of(images, "the images"), pages_of(boundaries, "the boundaries")
     if isinstance(boundaries, str | os.PathLike) and Path(boundaries).is_dir():

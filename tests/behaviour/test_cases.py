@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import partwise
-from partwise._inference import tiles
+from partwise._search import tiles
 from tests.behaviour.expectations import assert_finds, assert_same, by_level, confidence_at
 from tests.drawing import Sheet, crop, grid
 

@@ -84,7 +84,7 @@ def test_parses_of_different_classes_have_parts_in_common_at_every_level(found):
 
 
 def test_every_dictionary_below_the_objects_is_shared_within_and_between_classes(symbols):
-    hierarchy, label = symbols._data.hierarchy, symbols._data.objects.label
+    hierarchy, label = symbols._data.hierarchy, symbols._data.templates.label
     uses = np.eye(len(label), dtype=bool)  # (objects, parts of the level)
     for level, size in zip(hierarchy.levels[::-1], hierarchy.sizes[-2::-1], strict=True):
         made_of = np.zeros((len(level), size), bool)

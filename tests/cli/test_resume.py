@@ -68,11 +68,13 @@ def test_only_the_rest_is_searched_and_an_earlier_output_stays_until_then(
 
 @settings(max_examples=8, suppress_health_check=list(HealthCheck))
 @given(st.floats(0, 1), st.sampled_from([b"", b"\0" * 9, b"\n"]))
-def test_a_journal_that_is_cut_anywhere_loses_and_doubles_nothing(detect, searches, share, tail):
+def test_a_journal_that_is_cut_anywhere_loses_and_doubles_nothing(
+    detect, searches, share, baseline
+):
     searches.count, searches.allowed = 0, 3
     detect()
     whole = JOURNAL.read_bytes()
-    JOURNAL.write_bytes(whole[: int(share * len(whole))] + tail)
+    JOURNAL.write_bytes(whole[: int(share * len(whole))] + baseline)
     assert detect("--resume").status == 0
     assert_as_in_one_go(detect)
 

@@ -164,7 +164,7 @@ def test_an_image_too_small_for_an_object_has_none(letters, shape):
 def test_seams_between_tiles_change_nothing(letters, monkeypatch):
     image, truth = letters.sample(40, size=(400, 400))
     whole = letters.detect(image)
-    monkeypatch.setattr("partwise._inference.tiles.TILE", 20)
+    monkeypatch.setattr("partwise._search.tiles.TILE", 20)
     assert_same(letters.detect(image), whole)
     assert len(whole) == len(truth)
 

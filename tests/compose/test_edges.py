@@ -5,8 +5,8 @@ from scipy import ndimage
 
 import partwise
 from partwise import PartwiseError
-from partwise._evidence.leaves import leaf_evidence, prepare
-from partwise._evidence.pyramid import Pyramid, Window
+from partwise._features.leaves import leaf_evidence, prepare
+from partwise._features.pyramid import Pyramid, Window
 from partwise.compose import Part, build, learn_edges
 from tests.behaviour.expectations import assert_finds, assert_same
 from tests.drawing import crop, grid

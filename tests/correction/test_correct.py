@@ -76,14 +76,14 @@ def test_a_turned_detection_is_learned_upright(model):
     with pytest.raises(PartwiseError, match="outline"):  # as it has one example
         model.correct([(image, model.detect(image, rotate=60)[0], False)])
     (shape,) = model._data.classes
-    twice = replace(shape, portraits=2 * shape.portraits)
+    twice = replace(shape, exemplars=2 * shape.exemplars)
     model = partwise.Model(replace(model._data, classes=(twice,)))
     found = model.detect(image, rotate=60)[0]
     assert found.angle == pytest.approx(40, abs=10)
     corrected = model.correct([(image, found, False)])
     assert len(corrected.detect(image, rotate=60)) == 0
     (kept,) = corrected._data.classes[0].marks
-    height, width = kept.portrait.sides
+    height, width = kept.exemplar.sides
     assert width / height == pytest.approx(1.4, rel=0.2) and len(kept.features)
 
 

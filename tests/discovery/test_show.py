@@ -53,7 +53,7 @@ def test_a_hand_built_part_is_drawn_as_its_leaves_lie():
 
 def test_a_learned_object_is_drawn_like_its_shape(named):
     data = named._data
-    number = int(np.argmax(data.objects.label == named.labels.index("E")))
+    number = int(np.argmax(data.templates.label == named.labels.index("E")))
 
     picture = mean_shape(
         learned_palette(data.leaves, False), at_rest(data.hierarchy, 3, number), 60

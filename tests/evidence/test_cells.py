@@ -4,15 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from partwise._evidence.cells import cells
-from partwise._evidence.pyramid import Pyramid, Window
+from partwise._features.cells import cells
+from partwise._features.pyramid import Pyramid, Window
 from partwise._model.leaves import ORIENTATIONS, WIDEST_FEATURE
 from tests.naive import cells as naive
 from tests.naive.models import generators, random_features
 
 # The fast arctangent's error, in degrees.
 ANGLE_ERROR = 0.3
-rungs = st.integers(-1, 6)
+pyramid_levels = st.integers(-1, 6)
 sides = st.sampled_from([2, 4, 6, WIDEST_FEATURE])
 
 
@@ -22,12 +22,12 @@ def blotches(rng):
     return (128 + rng.uniform(5, 127) * np.clip(15 * noise, -1, 1)).astype(np.uint8)
 
 
-@given(generators, rungs, st.booleans())
-def test_cells_equal_their_definition_to_within_the_arctangents_error(rng, rung, signed):
+@given(generators, pyramid_levels, st.booleans())
+def test_cells_equal_their_definition_to_within_the_arctangents_error(rng, pyramid_level, signed):
     image = blotches(rng)
-    pyramid = Pyramid(image, rung)
-    top, left = rng.integers(-4, pyramid.extent(rung)).tolist()
-    window = Window(rung, top, left, *rng.integers(5, 20, 2).tolist())
+    pyramid = Pyramid(image, pyramid_level)
+    top, left = rng.integers(-4, pyramid.extent(pyramid_level)).tolist()
+    window = Window(pyramid_level, top, left, *rng.integers(5, 20, 2).tolist())
     expected = naive.cells(image, window, signed)
 
     fast = cells(pyramid, window, signed).astype(float)
@@ -39,25 +39,25 @@ def test_cells_equal_their_definition_to_within_the_arctangents_error(rng, rung,
     assert (np.abs(fast**2 - expected**2) <= moved + rounding).all()
 
 
-@given(generators, rungs, st.booleans(), sides)
-def test_cells_of_features_equal_their_definition(rng, rung, signed, side):
+@given(generators, pyramid_levels, st.booleans(), sides)
+def test_cells_of_features_equal_their_definition(rng, pyramid_level, signed, side):
     image, features = blotches(rng), random_features(rng, side)
-    pyramid = Pyramid(image, rung)
-    top, left = rng.integers(-4, pyramid.extent(rung)).tolist()
-    window = Window(rung, top, left, *rng.integers(5, 20, 2).tolist())
+    pyramid = Pyramid(image, pyramid_level)
+    top, left = rng.integers(-4, pyramid.extent(pyramid_level)).tolist()
+    window = Window(pyramid_level, top, left, *rng.integers(5, 20, 2).tolist())
 
     fast = cells(pyramid, window, signed, features)
 
     assert np.abs(fast - naive.cells(image, window, signed, features)).max() < 0.7
 
 
-@given(generators, rungs, st.booleans(), st.none() | sides)
-def test_a_cell_is_the_same_in_every_window_that_holds_it(rng, rung, signed, side):
-    pyramid, features = Pyramid(blotches(rng), rung), side and random_features(rng, side)
-    whole = cells(pyramid, Window(rung, -3, -3, 40, 50), signed, features).copy()
+@given(generators, pyramid_levels, st.booleans(), st.none() | sides)
+def test_a_cell_is_the_same_in_every_window_that_holds_it(rng, pyramid_level, signed, side):
+    pyramid, features = Pyramid(blotches(rng), pyramid_level), side and random_features(rng, side)
+    whole = cells(pyramid, Window(pyramid_level, -3, -3, 40, 50), signed, features).copy()
     y, x, height, width = rng.integers(1, 20, 4).tolist()
 
-    part = cells(pyramid, Window(rung, y - 3, x - 3, height, width), signed, features)
+    part = cells(pyramid, Window(pyramid_level, y - 3, x - 3, height, width), signed, features)
 
     np.testing.assert_array_equal(part, whole[y : y + height, x : x + width])
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._evidence.cells import cells
-from partwise._evidence.patches import leaf_evidence, planes, prepare
-from partwise._evidence.pyramid import Pyramid, Window
+from partwise._features.cells import cells
+from partwise._features.patches import leaf_evidence, planes, prepare
+from partwise._features.pyramid import Pyramid, Window
 from partwise._model.leaves import FULL_EVIDENCE, UNIT_LENGTH, WHITENED_SHIFT
-from partwise._vectors.emitting import LANES
+from partwise._simd.emitting import LANES
 from tests.naive import leaves as naive
 from tests.naive.models import generators, random_leaves
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from partwise._evidence.cells import hush
-from partwise._evidence.warps import degrees_of, pyramid_for, warped
+from partwise._features.cells import hush
+from partwise._features.warps import degrees_of, pyramid_for, warped
 from tests.naive.models import generators
 
 sides = st.integers(2, 40)

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from partwise import PartwiseError
-from partwise._model.stamps import INK, PAPER
+from partwise._model.pixel_templates import INK, PAPER
 from partwise.compose import Part, build
 from tests.letters import CELL, ELL, LEAVES, TEE, cell_of
 from tests.naive import joint

@@ -40,20 +40,20 @@ def constants(values):
     """Set some, as {"module.NAME": value}."""
     with ExitStack() as stack:
         for name, value in values.items():
-            stack.enter_context(mock.patch(f"partwise._gpu.{name}", value))
+            stack.enter_context(mock.patch(f"partwise._cuda.{name}", value))
         yield
 
 
 def as_cuda(device, limits=None):
     """A context in which "cuda" means `device`."""
-    from partwise._gpu.machine import Gpu
+    from partwise._cuda.machine import Gpu
 
     blocks = LARGE_BLOCKS if device.type == "cpu" else {}
     return constants(blocks | {"devices._current_gpu": lambda: Gpu(device)} | (limits or {}))
 
 
 def halve(device, images):
-    from partwise._gpu.pyramid import halve
+    from partwise._cuda.pyramid import halve
 
     return halve(torch.tensor(images, device=device)).cpu().numpy()
 
@@ -63,29 +63,29 @@ def samples(device, images, window):
 
 
 def cells(device, images, window, signed, quiet=0):
-    from partwise._gpu.cells import cells
+    from partwise._cuda.cells import cells
 
     return cells(_pyramid(device, images, window), window, signed, quiet).cpu().numpy()
 
 
 def match(device, leaves, grids):
-    from partwise._gpu.patches import match, prepare
+    from partwise._cuda.patches import match, prepare
 
     return _arrays(match(prepare(leaves, device), torch.tensor(_padded(grids), device=device)))
 
 
 def bottom_up(device, plan, leaves):
-    from partwise._gpu.bottom_up import bottom_up
-    from partwise._gpu.plan import stages_of
+    from partwise._cuda.bottom_up import bottom_up
+    from partwise._cuda.plan import stages_of
 
     return _arrays(bottom_up(stages_of(plan, device), torch.tensor(leaves, device=device)))
 
 
-def select(device, evidence, objects, core, room, images=1):
+def select(device, evidence, templates, core, room, images=1):
     """The (object, y, x, evidence) of the roots that found room, and the count of all."""
-    from partwise._gpu.proposals import select, sought
+    from partwise._cuda.proposals import select, sought
 
-    chosen = sought(objects, np.arange(len(objects)), device)
+    chosen = sought(templates, np.arange(len(templates)), device)
     roots, count = _arrays(
         select(torch.tensor(evidence, device=device), chosen, core, room, images)
     )
@@ -94,8 +94,8 @@ def select(device, evidence, objects, core, room, images=1):
 
 def top_down(device, plan, evidence, roots):
     """The slots of each level, for roots that are (object, y, x)."""
-    from partwise._gpu.plan import stages_of
-    from partwise._gpu.top_down import top_down
+    from partwise._cuda.plan import stages_of
+    from partwise._cuda.top_down import top_down
 
     nodes = [[(*root, evidence[-1][root], 0, 0, 1, 0)] for root in roots]
     maps = [torch.tensor(each, device=device) for each in evidence]
@@ -103,52 +103,52 @@ def top_down(device, plan, evidence, roots):
 
 
 def parses(device, plan, evidence, roots):
-    from partwise._gpu.parses import Levels
+    from partwise._cuda.parses import Levels
 
     return list(Levels(plan, top_down(device, plan, evidence, roots)))
 
 
-def verify(device, verifiers, objects, leaves, image, step, margin, forest):
-    from partwise._gpu.proposals import sought
-    from partwise._gpu.verify import Sight, prepare, verify
+def verify(device, linear_heads, templates, leaves, image, step, margin, forest):
+    from partwise._cuda.proposals import sought
+    from partwise._cuda.verify import Sight, prepare, verify
 
     sight = Sight(torch.tensor(leaves, device=device), image, step, margin)
-    chosen = sought(objects, np.arange(len(objects)), device)
+    chosen = sought(templates, np.arange(len(templates)), device)
     levels = [_nodes(device, level) for level in forest]
-    return verify(prepare(verifiers, device), chosen, sight, levels).cpu().numpy()
+    return verify(prepare(linear_heads, device), chosen, sight, levels).cpu().numpy()
 
 
 def gradient_bins(device, images, window):
-    from partwise._gpu.edges import gradient_bins
+    from partwise._cuda.edges import gradient_bins
 
     return gradient_bins(_pyramid(device, images, window), window).cpu().numpy()
 
 
 def edge_evidence(device, edges, images, window):
-    from partwise._gpu.leaves import leaf_evidence, prepare
+    from partwise._cuda.leaves import leaf_evidence, prepare
 
     return _arrays(leaf_evidence(prepare(edges, device), _pyramid(device, images, window), window))
 
 
 def built_maps(device, leaves, image, window):
-    from partwise._gpu.fields import built_field
+    from partwise._cuda.fields import built_field
 
     return built_field(leaves, image, device).maps(window).cpu().numpy()
 
 
-def leaders(device, plan, index, leaves, roots, most, exact, images=1, limits=None):
-    from partwise._gpu.index import leaders, prepare, ranking
-    from partwise._gpu.plan import stages_of
+def top_k(device, plan, index, leaves, roots, most, exact, images=1, limits=None):
+    from partwise._cuda.index import prepare, ranking, top_k
+    from partwise._cuda.plan import stages_of
 
     tables, maps = prepare(index, device), torch.tensor(leaves, device=device)
     with constants(limits or {}):
         _, evidence = ranking(stages_of(plan, device), tables, maps, exact)
-        return leaders(tables, evidence, roots, most, images).cpu().numpy()
+        return top_k(tables, evidence, roots, most, images).cpu().numpy()
 
 
 def shortlist(device, weights, grids, found, label, core, most):
     """For each image."""
-    from partwise._gpu.shortlist import listed, prepare, shortlist
+    from partwise._cuda.shortlist import listed, prepare, shortlist
 
     tensors = (torch.tensor(each, device=device) for each in (_padded(grids), found, label))
     return [
@@ -157,14 +157,14 @@ def shortlist(device, weights, grids, found, label, core, most):
 
 
 def similarity(device, tips, blank):
-    from partwise._gpu.poses import similarity
+    from partwise._cuda.poses import similarity
 
     return similarity(_nodes(device, tips), _nodes(device, blank)).cpu().numpy() @ (1, 1j)
 
 
 def fit(device, image, outlines, which, poses, reach, signed, limits=None):
     """A row for each fit: its centre, its turn, and its agreement."""
-    from partwise._gpu.fitting import fit, prepare
+    from partwise._cuda.fitting import fit, prepare
 
     tables, pixels = prepare(outlines, device), torch.tensor(image, device=device)
     poses = poses._make(each.copy() for each in poses)
@@ -174,15 +174,15 @@ def fit(device, image, outlines, which, poses, reach, signed, limits=None):
 
 
 def mosaic(device, image, coarsest, steps, piece, across):
-    from partwise._gpu.pyramid import Pyramid
-    from partwise._gpu.warps import mosaic
+    from partwise._cuda.pyramid import Pyramid
+    from partwise._cuda.warps import mosaic
 
     pyramid = Pyramid(torch.tensor(image[None], device=device), coarsest)
     return mosaic(pyramid, steps, piece, across).cpu().numpy()
 
 
 def unlikeness(device, rig, glyphs, others):
-    from partwise._gpu.alignment import prepare, sketches, unlikeness
+    from partwise._cuda.alignment import prepare, sketches, unlikeness
 
     rig = prepare(rig, device)
     glyphs, others = (torch.tensor(np.float64(each), device=device) for each in (glyphs, others))
@@ -190,8 +190,8 @@ def unlikeness(device, rig, glyphs, others):
 
 
 def selection(device, leaves, selector, glyphs):
-    from partwise._gpu.leaves import prepare
-    from partwise._gpu.recogniser import selection
+    from partwise._cuda.leaves import prepare
+    from partwise._cuda.recogniser import selection
 
     with as_cuda(device, {"tiles.BATCH_BYTES": 2**19}):
         return selection(selector, prepare(leaves, device), glyphs, device)
@@ -236,13 +236,13 @@ def benchmark(device, data, image, limits=None):
 
 
 def _pyramid(device, images, window):
-    from partwise._gpu.pyramid import Pyramid
+    from partwise._cuda.pyramid import Pyramid
 
-    return Pyramid(torch.tensor(images, device=device), window.rung)
+    return Pyramid(torch.tensor(images, device=device), window.pyramid_level)
 
 
 def _padded(grids):
-    from partwise._gpu.cells import CELL_DEPTH
+    from partwise._cuda.cells import CELL_DEPTH
 
     return np.pad(grids, [(0, 0)] * 3 + [(0, CELL_DEPTH - grids.shape[3])]).astype(np.float16)
 

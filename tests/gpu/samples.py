@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 
 import partwise
-from partwise._inference.index import NOBODY
-from partwise._inference.outlines import outlines_of
-from partwise._learning.examples import from_crop, portrait_of
-from partwise._model.detector import Detector, Proportions, ShapeClass
+from partwise._model.detector import BoxPrior, ClassModel, Detector
 from partwise._model.edges import ANGLES, STRENGTHS, Edges
 from partwise._model.examples import Picture
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.patterns import Patterns
 from partwise._model.poses import Ranges
+from partwise._scoring.outlines import outlines_of
+from partwise._search.index import NOBODY
+from partwise._training.data.examples import exemplar_of, from_crop
 from tests.drawing import crop
-from tests.naive.models import PORTRAIT, level, objects_of, random_leaves, random_verifier
+from tests.naive.models import EXEMPLAR, level, random_leaves, random_linear_head, templates_of
 
 SAVED = Path(__file__).parents[1] / "io" / "saved"
 
@@ -45,7 +45,7 @@ def random_edges():
 
 
 def shortlisting(rng, twins):
-    """Patterns, two images' cells and leaders, and labels. `twins` have equal patterns."""
+    """Patterns, two images' cells and top-k, and labels. `twins` have equal patterns."""
     first = np.arange(0, 8 * 3 + 1, 3, dtype=np.int32)
     sparse = rng.integers(256, size=(first[-1], 12)) * (rng.random((first[-1], 12)) < 0.2)
     sites = rng.integers(-2, 3, (first[-1], 2), np.int8)
@@ -61,10 +61,10 @@ def shortlisting(rng, twins):
 
 def outlines():
     crops = crop("flag", 40, wobble=0), crop("E", 9, wobble=0)
-    return outlines_of([portrait_of(from_crop(0, Picture(each))) for each in crops])
+    return outlines_of([exemplar_of(from_crop(0, Picture(each))) for each in crops])
 
 
-def small_detector(floor=-165, mirror=False, spare=1):
+def small_detector(threshold=-165, mirror=False, spare=1):
     """Two classes of about 20 pixels, with two objects and one, over shared parts."""
     rng = np.random.default_rng(5)
     first = [[(3, 0, 0), (40, 0, 2), (9, 2, 1)], [(40, 0, 0), (63, 2, 0)], [(9, 1, 1)]]
@@ -74,18 +74,18 @@ def small_detector(floor=-165, mirror=False, spare=1):
         level(second, (1, 2), spread=1.3, spare=spare, miss=7.0),
     )
     sides = [(5.2, 4.9), (4.3, 6.1), (7.3, 6.9)]
-    objects = objects_of([0, 0, 1], floor, [0.03, 0.02, 0.04], sides, (0.5, -0.5))
-    proportions = Proportions(np.float32([3, 0]), np.float32([0.3, 0.3]), 0.5)
+    templates = templates_of([0, 0, 1], threshold, [0.03, 0.02, 0.04], sides, (0.5, -0.5))
+    proportions = BoxPrior(np.float32([3, 0]), np.float32([0.3, 0.3]), 0.5)
     classes = tuple(
-        ShapeClass(
+        ClassModel(
             name,
             20.0,
             20.0,
             20.0,
             False,
             proportions,
-            replace(random_verifier(rng, *grid), trust=1.0),
-            (PORTRAIT,),
+            replace(random_linear_head(rng, *grid), trust=1.0),
+            (EXEMPLAR,),
             2,
         )
         for name, grid in (("first", (3, 2)), ("second", (2, 4)))
@@ -93,7 +93,7 @@ def small_detector(floor=-165, mirror=False, spare=1):
     return Detector(
         random_leaves(rng),
         Hierarchy(64, levels),
-        objects,
+        templates,
         classes,
         Ranges((0.9, 1.1), mirror=mirror),
     )

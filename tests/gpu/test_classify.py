@@ -8,10 +8,10 @@ import pytest
 from PIL import Image
 
 from partwise import Model
-from partwise._learning.examples import from_crop, portrait_of
 from partwise._model.examples import Picture
 from partwise._recognition.alignment import make_rig
 from partwise._recognition.glyphs import Ground, glyph_of
+from partwise._training.data.examples import exemplar_of, from_crop
 from tests.drawing import crop
 from tests.gpu import launches
 from tests.gpu.samples import SAVED, saved, small_detector
@@ -29,12 +29,12 @@ def test_alignment_equals_dense_gauss_newton(run, signed):
 
 
 def test_a_learned_model_names_glyphs_as_on_the_cpu(run):
-    def portraits(label):
-        return tuple(portrait_of(from_crop(0, Picture(crop(label, 40, n)))) for n in range(2))
+    def exemplars(label):
+        return tuple(exemplar_of(from_crop(0, Picture(crop(label, 40, n)))) for n in range(2))
 
     detector = small_detector()
     pairs = zip(detector.classes, "EF", strict=True)
-    classes = tuple(replace(each, label=name, portraits=portraits(name)) for each, name in pairs)
+    classes = tuple(replace(each, label=name, exemplars=exemplars(name)) for each, name in pairs)
     detector = replace(detector, classes=classes)
     images = [crop(label, 33, 9, 0.05) for label in ("F", "E", "square")]
     images.append(np.zeros((1, 1), np.uint8))

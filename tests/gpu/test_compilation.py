@@ -8,17 +8,23 @@ import pytest
 import torch
 
 from partwise import _gpu
-from partwise._evidence.pyramid import Window
-from partwise._inference.fitting import Poses
-from partwise._inference.index import make_index
-from partwise._inference.plan import make_plan
-from partwise._inference.shortlist import make_weights
+from partwise._features.pyramid import Window
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import ORIENTATIONS
-from partwise._model.stamps import Stamps
+from partwise._model.pixel_templates import PixelTemplates
+from partwise._scoring.icp import Poses
+from partwise._search.index import make_index
+from partwise._search.plan import make_plan
+from partwise._search.shortlist import make_weights
 from tests.gpu import launches
 from tests.gpu.samples import outlines, shortlisting
-from tests.naive.models import level, objects_of, random_hierarchy, random_leaves, random_verifier
+from tests.naive.models import (
+    level,
+    random_hierarchy,
+    random_leaves,
+    random_linear_head,
+    templates_of,
+)
 from tests.triton_support import compiled_for_hopper, needs_triton
 
 pytestmark = [pytest.mark.triton, needs_triton]
@@ -73,13 +79,13 @@ def test_a_level_takes_the_same_launches_whatever_its_size(parts):
 
 
 def test_selection_and_verification_take_one_launch_each_for_all_classes():
-    rng, objects = np.random.default_rng(0), objects_of([0, 1], 0, 1)
+    rng, templates = np.random.default_rng(0), templates_of([0, 1], 0, 1)
     evidence = np.zeros((2, 5, 5), np.int16)
-    assert names(compiled(launches.select, evidence, objects, (1, 4, 1, 4), 9)) == ["_select"]
-    verifiers = [random_verifier(rng, rows, 4, 128) for rows in (3, 9)]
+    assert names(compiled(launches.select, evidence, templates, (1, 4, 1, 4), 9)) == ["_select"]
+    linear_heads = [random_linear_head(rng, rows, 4, 128) for rows in (3, 9)]
     sight = np.zeros((1, 5, 5, 128), np.int8), (0.0, 5.0, 0.0, 5.0), (1, 1), (2, 2)
     forest = [np.zeros((2, 1, 8))] * 2
-    assert names(compiled(launches.verify, verifiers, objects, *sight, forest)) == ["_verify"]
+    assert names(compiled(launches.verify, linear_heads, templates, *sight, forest)) == ["_verify"]
 
 
 def test_alternatives_and_rigid_links_take_one_more_launch_downward():
@@ -92,17 +98,20 @@ def test_alternatives_and_rigid_links_take_one_more_launch_downward():
     assert names(downward) == ["_choose", "_descend", "_descend"]
 
 
-def test_edges_and_stamps_compile():
-    window, stamps = Window(0, 0, 0, 3, 5), Stamps(np.ones((1, 1, 1), np.float32), 0.1, 0)
+def test_edges_and_pixel_templates_compile():
+    window, pixel_templates = (
+        Window(0, 0, 0, 3, 5),
+        PixelTemplates(np.ones((1, 1, 1), np.float32), 0.1, 0),
+    )
     assert names(compiled(launches.gradient_bins, IMAGES, window)) == ["_resample", "_bin"]
-    assert names(compiled(launches.built_maps, stamps, IMAGES[0], window)) == ["_print"]
+    assert names(compiled(launches.built_maps, pixel_templates, IMAGES[0], window)) == ["_print"]
 
 
 @pytest.mark.parametrize("objects", [1, 10_000])
-def test_the_index_takes_the_same_launches_whatever_its_size(objects):
-    plan = plan_of(objects)
-    index, leaves = make_index(plan, *np.zeros((2, objects))), np.zeros((4, 12, 12), np.int8)
-    kernels = compiled(launches.leaders, plan, index, leaves, (1, 2, 1, 2), 14, False)
+def test_the_index_takes_the_same_launches_whatever_its_size(templates):
+    plan = plan_of(templates)
+    index, leaves = make_index(plan, *np.zeros((2, templates))), np.zeros((4, 12, 12), np.int8)
+    kernels = compiled(launches.top_k, plan, index, leaves, (1, 2, 1, 2), 14, False)
     assert names(kernels) == ["_spread", "_compose", "_spread", "_compose", "_lead"]
 
 

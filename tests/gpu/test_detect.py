@@ -71,12 +71,14 @@ def test_little_memory_changes_nothing(run):
     assert len(assert_as_on_the_cpu(run, small_detector(), [IMAGE[:27]], limits, threshold=0)) > 2
 
 
-def test_an_inspector_has_its_say_as_on_the_cpu(run):
+def test_an_cnn_has_its_say_as_on_the_cpu(run):
     plain, inspected = small_detector(), saved("inspected")
     # Drawings would all lie at the border of so small an image.
-    plain = replace(plain, classes=tuple(replace(each, textured=True) for each in plain.classes))
+    plain = replace(
+        plain, classes=tuple(replace(each, photographic=True) for each in plain.classes)
+    )
     classes = tuple(replace(each, head=inspected.classes[0].head) for each in plain.classes)
-    detector = replace(plain, classes=classes, inspectors=inspected.inspectors)
+    detector = replace(plain, classes=classes, cnns=inspected.cnns)
     found = assert_as_on_the_cpu(run, detector, [IMAGE[:27]], atol=0.02, threshold=0)
     assert found[0].confidence != Model(plain).detect(IMAGE[:27], threshold=0)[0].confidence
 
@@ -117,7 +119,7 @@ def test_the_exact_index_and_a_search_that_has_no_variants(run):
 
 def test_a_turned_trained_class_beside_an_outlined_one(run):
     detector = saved("learned")
-    twice = [replace(each, portraits=each.portraits * 2) for each in detector.classes]
+    twice = [replace(each, exemplars=each.exemplars * 2) for each in detector.classes]
     base = Model(replace(detector, classes=tuple(twice)))
     both = learn({"flag": [crop("flag")]}, add_to=base, rotate=15, scales=(1, 1))._data
     assert [each.is_outlined(both.ranges) for each in both.classes] == [False, True]
@@ -126,7 +128,7 @@ def test_a_turned_trained_class_beside_an_outlined_one(run):
     assert sorted(found.labels) == ["flag", "valve"]
 
 
-def test_a_hand_built_model_of_stamps_and_joint_parts(run):
+def test_a_hand_built_model_of_pixel_templates_and_joint_parts(run):
     images = [page(9, 7, *written(TEE, 1, 1), *written(ELL, 5, 3)), page(2, 1)]
     assert sorted(assert_as_on_the_cpu(run, saved("built"), images).labels) == ["L", "T"]
 
@@ -159,7 +161,7 @@ def test_the_command_searches_a_batch_and_skips_a_bad_image(run, tmp_path):
 
 @needs_triton
 def test_a_models_tables_are_uploaded_once_and_die_with_it():
-    from partwise._gpu.resident import resident
+    from partwise._cuda.resident import resident
 
     detector, device = small_detector(), torch.device("cpu")
     tables = weakref.ref(resident(detector, device))

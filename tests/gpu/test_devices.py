@@ -53,7 +53,7 @@ def test_classify_refuses_the_device_before_it_reads_anything(monkeypatch, capsy
 
 @needs_triton
 def test_a_full_gpu_is_named(monkeypatch):
-    from partwise._gpu import machine
+    from partwise._cuda import machine
 
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "RTX 3050")
     monkeypatch.setattr(machine, "detect", mock.Mock(side_effect=torch.OutOfMemoryError))

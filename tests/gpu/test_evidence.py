@@ -6,13 +6,13 @@ from itertools import cycle
 import numpy as np
 import pytest
 
-from partwise._evidence.cells import CELL_UNIT, NORMALISING_RADIUS, cells
-from partwise._evidence.edges import edge_evidence, edge_table, gradient_bins
-from partwise._evidence.fields import built_field
-from partwise._evidence.patches import leaf_evidence, prepare
-from partwise._evidence.pyramid import Pyramid, Window
+from partwise._features.cells import CELL_UNIT, NORMALISING_RADIUS, cells
+from partwise._features.edges import edge_evidence, edge_table, gradient_bins
+from partwise._features.fields import built_field
+from partwise._features.patches import leaf_evidence, prepare
+from partwise._features.pyramid import Pyramid, Window
 from partwise._model.leaves import ORIENTATIONS
-from partwise._model.stamps import Stamps
+from partwise._model.pixel_templates import PixelTemplates
 from tests.gpu import launches
 from tests.gpu.samples import random_edges, scribble
 from tests.naive import cells as naive_cells
@@ -40,12 +40,12 @@ def test_halving_rounds_and_repeats_an_odd_side(run, shape):
 
 @pytest.mark.parametrize("window", WINDOWS, ids=str)
 def test_samples_are_the_triangle_filter_and_the_cpus(run, window):
-    rung, top, left, height, width = window
+    pyramid_level, top, left, height, width = window
     rows, columns = 2 * top + np.arange(2 * height), 2 * left + np.arange(2 * width)
     for image, samples in zip(IMAGES, run(launches.samples, IMAGES, window), strict=True):
-        expected = naive_pyramid.samples(image, rung, rows, columns)
+        expected = naive_pyramid.samples(image, pyramid_level, rows, columns)
         np.testing.assert_allclose(samples, expected, atol=1e-3)
-        np.testing.assert_array_equal(samples, Pyramid(image, rung).samples(window))
+        np.testing.assert_array_equal(samples, Pyramid(image, pyramid_level).samples(window))
 
 
 @pytest.mark.parametrize(("window", "signed"), [*zip(WINDOWS, cycle([True, False]))], ids=str)
@@ -57,7 +57,9 @@ def test_cells_are_pooled_gradients_and_the_cpus(run, window, signed):
     expected = (naive_cells.cells(IMAGES[0], window, signed) / CELL_UNIT) ** 2
     assert (abs(squares - expected) <= 0.03 * expected.sum(axis=2, keepdims=True) + 2e-3).all()
     for image, grid in zip(IMAGES, grids, strict=True):
-        np.testing.assert_array_equal(grid, cells(Pyramid(image, window.rung), window, signed))
+        np.testing.assert_array_equal(
+            grid, cells(Pyramid(image, window.pyramid_level), window, signed)
+        )
 
 
 def test_quiet_cells_are_blank(run):
@@ -93,7 +95,7 @@ def test_leaf_evidence_is_the_whitened_cosine_and_the_cpus(run, count, depth):
 def test_gradients_fall_in_the_bins_that_numpys_logarithm_and_arctangent_give(run, window):
     # Few grey levels put many gradients on the very edge of a bin.
     images = np.array([IMAGES[0], IMAGES[1] % 3 * 8])
-    expected = [gradient_bins(Pyramid(image, window.rung), window) for image in images]
+    expected = [gradient_bins(Pyramid(image, window.pyramid_level), window) for image in images]
     np.testing.assert_array_equal(run(launches.gradient_bins, images, window), expected)
 
 
@@ -109,6 +111,6 @@ def test_the_edge_leaves_of_a_learned_model_are_the_cpus(run):
 @pytest.mark.parametrize("clutter", [None, 0, 0.1])
 def test_the_leaves_of_a_hand_built_model_are_the_cpus(run, clutter, window):
     ink = np.random.default_rng(0).random((3, 2, 3), np.float32)
-    leaves = random_edges() if clutter is None else Stamps(ink, 0.02, clutter)
+    leaves = random_edges() if clutter is None else PixelTemplates(ink, 0.02, clutter)
     expected = built_field(leaves, IMAGES[0]).maps(window)
     np.testing.assert_array_equal(run(launches.built_maps, leaves, IMAGES[0], window), expected)

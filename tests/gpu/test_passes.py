@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 import pytest
 
-from partwise._inference.plan import make_plan
+from partwise._search.plan import make_plan
 from tests.gpu import launches
 from tests.naive import dynamic_program as naive
 from tests.naive import proposals as naive_proposals
-from tests.naive.models import objects_of, random_hierarchy, random_maps
+from tests.naive.models import random_hierarchy, random_maps, templates_of
 from tests.naive.relation import Tree
 
 # The (stride, reach) of each level.
@@ -87,38 +87,40 @@ def test_top_down_gives_the_best_parse_and_settles_ties(run, lattices, seed):
 @pytest.mark.parametrize("core", [(1, 22, 1, 30), (4, 5, 29, 30), (2, 9, 3, 8)], ids=str)
 def test_selection_equals_a_search_of_every_place(run, values, core):
     evidence = np.random.default_rng(0).integers(-values, values, (6, 23, 31), np.int16)
-    floor = np.array([0.3, 0, -0.4, 0.5, 0.5, 2]) * values // 1
-    objects = objects_of([0, 0, 2, 5, 5, 6], floor, [1, 0.5, 2, 1, 1, 1])
-    expected = naive_proposals.select(evidence, objects.label, objects.floor, objects.gain, core)
-    roots, count = run(launches.select, evidence, objects, core, 2000)
+    threshold = np.array([0.3, 0, -0.4, 0.5, 0.5, 2]) * values // 1
+    templates = templates_of([0, 0, 2, 5, 5, 6], threshold, [1, 0.5, 2, 1, 1, 1])
+    expected = naive_proposals.select(
+        evidence, templates.label, templates.threshold, templates.gain, core
+    )
+    roots, count = run(launches.select, evidence, templates, core, 2000)
     assert count == len(expected)
     assert sorted(roots.tolist()) == sorted([o, y, x, evidence[o, y, x]] for o, y, x, _ in expected)
 
 
 def test_each_band_of_a_class_has_peaks_of_its_own(run):
     evidence = np.random.default_rng(0).integers(-9, 9, (4, 9, 9), np.int16)
-    objects = replace(objects_of([0, 0, 0, 1], 0, 1), zoom=np.array([0, 0, 1, 1], np.int32))
+    templates = replace(templates_of([0, 0, 0, 1], 0, 1), zoom=np.array([0, 0, 1, 1], np.int32))
     bands, core = np.array([0, 0, 1, 2]), (1, 8, 1, 8)
-    expected = naive_proposals.select(evidence, bands, objects.floor, objects.gain, core)
-    roots, _ = run(launches.select, evidence, objects, core, 99)
+    expected = naive_proposals.select(evidence, bands, templates.threshold, templates.gain, core)
+    roots, _ = run(launches.select, evidence, templates, core, 99)
     assert sorted(roots[:, :3].tolist()) == sorted([*root[:3]] for root in expected)
 
 
 def test_selection_keeps_to_each_images_core(run):
     evidence = np.random.default_rng(0).integers(-9, 9, (2, 3 * 7, 9), np.int16)
-    objects, core = objects_of([0, 1], 0, 1), (2, 5, 1, 8)
+    templates, core = templates_of([0, 1], 0, 1), (2, 5, 1, 8)
     cores = [(2 + above, 5 + above, 1, 8) for above in (0, 7, 14)]
-    numbers = objects.label, objects.floor, objects.gain
+    numbers = templates.label, templates.threshold, templates.gain
     expected = [
         [*root[:3]] for c in cores for root in naive_proposals.select(evidence, *numbers, c)
     ]
-    roots, _ = run(launches.select, evidence, objects, core, 99, 3)
+    roots, _ = run(launches.select, evidence, templates, core, 99, 3)
     assert sorted(roots[:, :3].tolist()) == sorted(expected)
 
 
 def test_selection_counts_the_roots_that_find_no_room(run):
     evidence = np.zeros((1, 9, 9), np.int16)
     evidence[0, 1::2, 1::2] = 7
-    roots, count = run(launches.select, evidence, objects_of([0], 1, 1), (1, 8, 1, 8), 5)
+    roots, count = run(launches.select, evidence, templates_of([0], 1, 1), (1, 8, 1, 8), 5)
     assert count == 16
     assert roots[:, 3].tolist() == [7] * 5

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from partwise import Model
-from partwise._evidence.pyramid import Pyramid
-from partwise._gpu import tiles
-from partwise._inference.tiles import searches_for
-from partwise._inference.tiles import tiles as cpu_tiles
+from partwise._cuda import tiles
+from partwise._features.pyramid import Pyramid
+from partwise._search.tiles import searches_for
+from partwise._search.tiles import tiles as cpu_tiles
 from tests.gpu.samples import saved, small_detector
 
 
@@ -17,7 +17,7 @@ def test_cores_cover_each_root_once(monkeypatch, shape, budget):
     monkeypatch.setattr(tiles, "BATCH_BYTES", budget)
     search, pyramid = searches_for(small_detector())[0], Pyramid(np.zeros(shape, np.uint8), 0)
     step = search.plan.steps[-1]
-    covered = np.zeros(-(-np.array(pyramid.extent(search.rung)) // step), int)
+    covered = np.zeros(-(-np.array(pyramid.extent(search.pyramid_level)) // step), int)
     cut = list(tiles.tiles(pyramid, search, 64))
     for _, window, (top, bottom, left, right) in cut:
         y, x = (window.top, window.left) // step

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
-from partwise._evidence.pyramid import Pyramid
-from partwise._inference import righting
-from partwise._inference.bottom_up import bottom_up
-from partwise._inference.fitting import Poses
-from partwise._inference.index import NOBODY, bounds, lower_levels, make_index
-from partwise._inference.outlines import POINTS
-from partwise._inference.plan import make_plan
-from partwise._inference.poses import INERTIA, LEAST_WEIGHT
-from partwise._inference.shortlist import make_weights, shortlist
-from partwise._inference.tiles import whole_margin
+from partwise._features.pyramid import Pyramid
 from partwise._model.hierarchy import Hierarchy
+from partwise._scoring.icp import Poses
+from partwise._scoring.outlines import POINTS
+from partwise._search import righting
+from partwise._search.bottom_up import bottom_up
+from partwise._search.index import NOBODY, bounds, lower_levels, make_index
+from partwise._search.indexed import INERTIA, LEAST_WEIGHT
+from partwise._search.plan import make_plan
+from partwise._search.shortlist import make_weights, shortlist
+from partwise._search.tiles import whole_margin
 from tests.drawing import crop, posed
 from tests.gpu import launches
 from tests.gpu.samples import outlines, scribble, shortlisting
@@ -24,7 +24,7 @@ from tests.naive.models import level
 
 
 @pytest.mark.parametrize(("most", "exact"), [(1, False), (4, True), (5, False), (20, False)])
-def test_leaders_are_the_strongest_and_ties_go_to_the_first(run, most, exact):
+def test_top_k_are_the_strongest_and_ties_go_to_the_first(run, most, exact):
     rng = np.random.default_rng(most)
     middle, top = (rng.integers((0, -2, -2), (3, 3, 3), (count, 3, 3)) for count in (3, 11))
     levels = level(middle, (1, 2), 0, spare=1), level(top, (2, 1), 0, spare=1)
@@ -34,16 +34,16 @@ def test_leaders_are_the_strongest_and_ties_go_to_the_first(run, most, exact):
     roots, shape = (y, y + 3, x, x + 7), (2 * y + 3, 2 * x + 7) * step
     places = np.mgrid[y : y + 3, x : x + 7].reshape(2, -1).T
     stack = rng.choice(np.int8([-13, -13, -7, 0, 7]), (2, 3, *shape))
-    floor, tail = rng.integers(-45, 0, 11), rng.choice([0, 7], 11)
-    index, expected = make_index(plan, floor, tail), []
+    threshold, baseline = rng.integers(-45, 0, 11), rng.choice([0, 7], 11)
+    index, expected = make_index(plan, threshold, baseline), []
     for leaves in stack:
         evidence = bottom_up(plan, leaves)[-1].copy()
         if not exact:
             evidence[:, *places.T] = bounds(index, lower_levels(plan, leaves)[1], places).T
-        expected.append(naive_index.leaders(evidence, floor, tail, roots, most)[y:-y, x:-x])
+        expected.append(naive_index.top_k(evidence, threshold, baseline, roots, most)[y:-y, x:-x])
 
     maps, limits = np.concatenate(stack, axis=1), {"index.OBJECTS": 8}
-    found = run(launches.leaders, plan, index, maps, roots, most, exact, 2, limits)
+    found = run(launches.top_k, plan, index, maps, roots, most, exact, 2, limits)
 
     np.testing.assert_array_equal(np.sort(found), np.sort(expected))
     assert (found != NOBODY).mean() > 0.2
@@ -55,10 +55,10 @@ def test_the_shortlist_is_that_of_sorting_each_neighbourhood_and_the_cpus(run, m
     weights, core = make_weights(patterns), (2, 5, 2, 5)
     lists = run(launches.shortlist, weights, grids, found[:, 1:6, 1:6].copy(), label, core, most)
 
-    for listed, grid, leaders in zip(lists, grids, found, strict=True):
-        np.testing.assert_equal([*listed], [*shortlist(weights, grid, leaders, label, core, most)])
+    for listed, grid, top_k in zip(lists, grids, found, strict=True):
+        np.testing.assert_equal([*listed], [*shortlist(weights, grid, top_k, label, core, most)])
         # The naive one settles ties by the order in which it meets them.
-        expected = naive_shortlist.shortlist(patterns, grid, np.sort(leaders), label, core, most)
+        expected = naive_shortlist.shortlist(patterns, grid, np.sort(top_k), label, core, most)
         keys = map(tuple, np.column_stack([listed.plane, listed.place]).tolist())
         values = zip(listed.direct.tolist(), map(tuple, listed.shift.tolist()), strict=True)
         assert dict(zip(keys, values, strict=True)) == expected != {}

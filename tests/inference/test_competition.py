@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._boxes import boxes_about, centres_of, ious
-from partwise._inference.competition import _overlaps, after_rivalry, one_for_each_object
+from partwise._geometry.boxes import boxes_about, centres_of, ious
+from partwise._pipeline.suppression import _overlaps, after_rivalry, one_for_each_object
 from tests.naive import competition as naive
 from tests.naive.models import generators
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 
 from benchmarks.dictionaries import regular, unshared
-from partwise._inference import bottom_up as passes
-from partwise._inference.cost import level_costs
-from partwise._inference.plan import make_plan
+from partwise._search import bottom_up as passes
+from partwise._search.cost import level_costs
+from partwise._search.plan import make_plan
 from tests.naive.models import generators, lattices, random_hierarchy
 
 

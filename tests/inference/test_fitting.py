@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from partwise._inference import fitting
-from partwise._inference.fitting import Poses, fit
-from partwise._inference.outlines import POINTS, outlines_of
-from partwise._learning.examples import from_crop, portrait_of
 from partwise._model.examples import Picture
+from partwise._scoring import icp as fitting
+from partwise._scoring.icp import Poses, fit
+from partwise._scoring.outlines import POINTS, outlines_of
+from partwise._training.data.examples import exemplar_of, from_crop
 from tests.drawing import crop, posed
 from tests.naive.models import generators
 
@@ -18,7 +18,7 @@ MIDDLE = 60 + 60j
 
 
 def outlines(label):
-    return outlines_of([portrait_of(from_crop(0, Picture(crop(label, 48, wobble=0))))])
+    return outlines_of([exemplar_of(from_crop(0, Picture(crop(label, 48, wobble=0))))])
 
 
 def fitted(label, image, centre=MIDDLE, turn=1, mirrored=False, signed=True):

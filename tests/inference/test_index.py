@@ -4,14 +4,14 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._inference.bottom_up import bottom_up
-from partwise._inference.index import NOBODY, bounds, leaders, lower_levels, make_index
-from partwise._inference.plan import make_plan
-from partwise._inference.shortlist import make_weights, shortlist
-from partwise._inference.sparse import sparse_top_down
-from partwise._inference.tiles import whole_margin
-from partwise._inference.top_down import top_down
 from partwise._model.patterns import Patterns
+from partwise._search.bottom_up import bottom_up
+from partwise._search.index import NOBODY, bounds, lower_levels, make_index, top_k
+from partwise._search.plan import make_plan
+from partwise._search.shortlist import make_weights, shortlist
+from partwise._search.sparse import sparse_top_down
+from partwise._search.tiles import whole_margin
+from partwise._search.top_down import top_down
 from tests.naive import index as naive
 from tests.naive import shortlist as naive_shortlist
 from tests.naive.models import generators, lattices, random_hierarchy, random_maps
@@ -39,17 +39,17 @@ def test_no_evidence_exceeds_its_bound(rng, shapes, misses):
 
 
 @given(generators, deep, st.booleans(), st.integers(1, 6), st.booleans())
-def test_leaders_are_the_strongest_by_dense_evidence_or_by_bound(rng, shapes, misses, most, exact):
+def test_top_k_are_the_strongest_by_dense_evidence_or_by_bound(rng, shapes, misses, most, exact):
     plan, leaves, roots, places = scene(rng, shapes, misses)
     evidence = bottom_up(plan, leaves)[-1].copy()
-    floor, tail = np.quantile(evidence[:, *places.T], [0.3, 0.6], axis=1, method="lower")
-    index, upper = make_index(plan, floor, tail), lower_levels(plan, leaves)[1]
+    threshold, baseline = np.quantile(evidence[:, *places.T], [0.3, 0.6], axis=1, method="lower")
+    index, upper = make_index(plan, threshold, baseline), lower_levels(plan, leaves)[1]
     if not exact:
         evidence[:, *places.T] = bounds(index, upper, places).T
 
-    found = leaders(index, upper, roots, most, exact)
+    found = top_k(index, upper, roots, most, exact)
 
-    expected = naive.leaders(evidence, floor, tail, roots, most)
+    expected = naive.top_k(evidence, threshold, baseline, roots, most)
     np.testing.assert_array_equal(np.sort(found), np.sort(expected))
     np.testing.assert_array_equal(found == NOBODY, expected == NOBODY)
 
@@ -57,10 +57,10 @@ def test_leaders_are_the_strongest_by_dense_evidence_or_by_bound(rng, shapes, mi
 @given(generators, deep, st.booleans(), st.integers(0, 9))
 def test_sparse_parses_are_those_of_the_dense_passes(rng, shapes, misses, count):
     plan, leaves, _, places = scene(rng, shapes, misses)
-    objects, places = rng.integers(len(plan.parts[-1]), size=count), rng.choice(places, count)
-    expected = top_down(plan, bottom_up(plan, leaves), objects, places)
+    templates, places = rng.integers(len(plan.parts[-1]), size=count), rng.choice(places, count)
+    expected = top_down(plan, bottom_up(plan, leaves), templates, places)
 
-    forest = sparse_top_down(plan, *lower_levels(plan, leaves), objects, places)
+    forest = sparse_top_down(plan, *lower_levels(plan, leaves), templates, places)
 
     for nodes, dense in zip(forest, expected, strict=True):
         np.testing.assert_equal(nodes._asdict(), dense._asdict())

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from partwise._inference.bottom_up import bottom_up
-from partwise._inference.plan import make_plan
-from partwise._inference.proposals import locate
-from partwise._inference.top_down import top_down
 from partwise._model.hierarchy import Hierarchy
-from partwise._vectors.maps import RUN
+from partwise._search.bottom_up import bottom_up
+from partwise._search.dense import locate
+from partwise._search.plan import make_plan
+from partwise._search.top_down import top_down
+from partwise._simd.maps import RUN
 from tests.naive import dynamic_program, enumeration, proposals
 from tests.naive.models import generators, lattices, level, random_hierarchy, random_maps
 from tests.naive.relation import Tree
@@ -41,8 +41,8 @@ def some(rng, places):
 def fast_forest(plan, leaves, places):
     """Each object of the plan at each place."""
     count = len(plan.stages[-1].parts)
-    objects = np.repeat(np.arange(count), len(places))
-    return top_down(plan, bottom_up(plan, leaves), objects, np.array(places * count))
+    templates = np.repeat(np.arange(count), len(places))
+    return top_down(plan, bottom_up(plan, leaves), templates, np.array(places * count))
 
 
 def fast_parses(plan, leaves, places):
@@ -202,9 +202,9 @@ def test_the_largest_object_does_not_overflow(extreme):
 def test_a_plan_computes_only_the_parts_of_its_objects_and_each_spread_once():
     bars = level([[(0, 0, 0)], [(1, 0, 0)], [(0, 0, 1), (1, 0, 0)]])
     # Part 2 is read at three offsets, two of them a whole stride apart.
-    objects = level([[(1, 0, 0)], [(2, 0, 0), (0, 0, 0)], [(2, 2, -4), (2, 1, 0)]], stride=(2, 2))
+    templates = level([[(1, 0, 0)], [(2, 0, 0), (0, 0, 0)], [(2, 2, -4), (2, 1, 0)]], stride=(2, 2))
 
-    lower, upper = make_plan(Hierarchy(2, (bars, objects)), [1, 2]).stages
+    lower, upper = make_plan(Hierarchy(2, (bars, templates)), [1, 2]).stages
 
     assert (lower.parts.tolist(), upper.parts.tolist()) == ([0, 2], [1, 2])
     assert (len(lower.source), len(upper.source)) == (2, 3)

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._inference.proposals import select
+from partwise._search.dense import select
 from tests.naive import proposals as naive
 from tests.naive.models import generators
 
@@ -25,11 +25,11 @@ def peaks_of(rows):
 def test_selection_equals_a_search_of_every_place(rng, count, values):
     evidence = rng.integers(-values, values, (count, 9, 21), np.int16)
     label = np.sort(rng.integers(3, size=count, dtype=np.int32))
-    floor = rng.integers(-1, values, count).astype(np.float32)
+    threshold = rng.integers(-1, values, count).astype(np.float32)
     gain = rng.choice([0.5, 1, 2], count).astype(np.float32)
     core = tuple(rng.integers([1, 6, 1, 15], [4, 9, 5, 21]).tolist())
 
-    arguments = evidence, label, floor, gain, core
+    arguments = evidence, label, threshold, gain, core
     assert selected(*arguments) == naive.select(*arguments)
 
 

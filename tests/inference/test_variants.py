@@ -6,21 +6,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partwise import PartwiseError
-from partwise._inference.variants import wanted_variants
-from partwise._model.detector import Proportions, ShapeClass
+from partwise._model.detector import BoxPrior, ClassModel
 from partwise._model.poses import Ranges
-from partwise._model.rungs import FINEST_RUNG, POSED_RANGE, cell_size, shared_rungs
-from tests.naive.models import PORTRAIT, generators
+from partwise._model.resolution import (
+    FINEST_PYRAMID_LEVEL,
+    POSED_RANGE,
+    cell_size,
+    shared_pyramid_levels,
+)
+from partwise._search.posed_templates import wanted_variants
+from tests.naive.models import EXEMPLAR, generators
 
-PROPORTIONS = Proportions(np.zeros(2, np.float32), np.ones(2, np.float32), 1.0)
-LONE = ShapeClass("a", 8.0, 8.0, 8.0, False, PROPORTIONS, None, (PORTRAIT,), FINEST_RUNG)
+PROPORTIONS = BoxPrior(np.zeros(2, np.float32), np.ones(2, np.float32), 1.0)
+LONE = ClassModel("a", 8.0, 8.0, 8.0, False, PROPORTIONS, None, (EXEMPLAR,), FINEST_PYRAMID_LEVEL)
 scales = st.lists(st.floats(0.7, 10), min_size=2, max_size=2).map(sorted).map(tuple)
 
 
 @given(generators, scales, st.floats(0, 180))
 def test_every_pose_in_range_is_within_half_a_step_of_a_variant(rng, scales, rotate):
-    keys, rungs = wanted_variants([LONE], Ranges(scales, rotate))
-    sizes, angles = np.log2(cell_size(rungs)) + keys[:, 4] / 4, 15 * keys[:, 3]
+    keys, pyramid_levels = wanted_variants([LONE], Ranges(scales, rotate))
+    sizes, angles = np.log2(cell_size(pyramid_levels)) + keys[:, 4] / 4, 15 * keys[:, 3]
     for size in np.log2([*scales, rng.uniform(*scales)]):
         for angle in (-rotate, rotate, rng.uniform(-rotate, rotate)):
             turned = np.abs((angles - angle + 180) % 360 - 180)
@@ -28,8 +33,8 @@ def test_every_pose_in_range_is_within_half_a_step_of_a_variant(rng, scales, rot
 
 
 def test_octaves_share_their_variants():
-    keys, rungs = wanted_variants([LONE], Ranges((1, 8), 180, mirror=True))
-    assert len(keys) == 13 * 24 * 2 and set(rungs) == {-1, 1, 3, 5}
+    keys, pyramid_levels = wanted_variants([LONE], Ranges((1, 8), 180, mirror=True))
+    assert len(keys) == 13 * 24 * 2 and set(pyramid_levels) == {-1, 1, 3, 5}
     assert len(np.unique(keys, axis=0)) == 4 * 24 * 2
 
 
@@ -39,11 +44,11 @@ def test_too_many_poses_are_refused_with_their_count():
 
 
 @given(generators, st.integers(1, 40), st.sets(st.integers(-1, 12), max_size=2))
-def test_each_shape_gets_a_rung_that_suits_it(rng, count, taken):
+def test_each_shape_gets_a_pyramid_level_that_suits_it(rng, count, taken):
     lengths = np.exp(rng.uniform(np.log(3), np.log(2000), count))
-    cells = lengths / cell_size(shared_rungs(lengths, taken))
+    cells = lengths / cell_size(shared_pyramid_levels(lengths, taken))
     assert ((POSED_RANGE[0] <= cells) & (cells <= POSED_RANGE[1])).all()
 
 
-def test_a_library_shares_one_rung_though_it_has_a_speck():
-    assert set(shared_rungs(np.array([5, *np.linspace(30, 100, 99)]))) == {5}
+def test_a_library_shares_one_pyramid_level_though_it_has_a_speck():
+    assert set(shared_pyramid_levels(np.array([5, *np.linspace(30, 100, 99)]))) == {5}

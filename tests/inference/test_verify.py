@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._inference import verify
+from partwise._scoring import linear as verify
 from tests.naive import verify as naive
-from tests.naive.models import generators, random_verifier
+from tests.naive.models import generators, random_linear_head
 
 HEIGHT, WIDTH, BOXES = 20, 26, 6
 
@@ -17,12 +17,12 @@ def random_case(rng, rows=3, columns=4, depth=64):
     limit = rng.integers([0, 14, 0, 18], [6, HEIGHT + 1, 6, WIDTH + 1], (BOXES, 4))
     centres = rng.uniform(-2, (HEIGHT + 2, WIDTH + 2), (BOXES, 2))
     boxes = np.hstack([centres, np.exp(rng.uniform(0, 3.3, (BOXES, 2)))])
-    return random_verifier(rng, rows, columns, depth), verify.Sight(leaves, image, limit), boxes
+    return random_linear_head(rng, rows, columns, depth), verify.Sight(leaves, image, limit), boxes
 
 
-def for_each_box(twin, verifier, sight, boxes):
+def for_each_box(twin, linear_head, sight, boxes):
     pairs = zip(sight.limit, boxes, strict=True)
-    return np.array([twin(verifier, sight.leaves, sight.image, *pair) for pair in pairs])
+    return np.array([twin(linear_head, sight.leaves, sight.image, *pair) for pair in pairs])
 
 
 @given(generators, st.integers(1, 5), st.integers(1, 5), st.sampled_from([64, 192]))
@@ -41,13 +41,13 @@ def test_corrections_move_and_scale_each_box_within_bounds(rng):
 
 @given(generators)
 def test_the_log_odds_are_the_score_plus_the_trusted_strength(rng):
-    verifier, strength = random_verifier(rng), rng.uniform(0, 3, BOXES).astype(np.float32)
-    features = rng.integers(128, size=(BOXES, *verifier.unseen.shape), dtype=np.int8)
-    scores = [naive.outputs(verifier, each)[0] for each in features]
+    linear_head, strength = random_linear_head(rng), rng.uniform(0, 3, BOXES).astype(np.float32)
+    features = rng.integers(128, size=(BOXES, *linear_head.unseen.shape), dtype=np.int8)
+    scores = [naive.outputs(linear_head, each)[0] for each in features]
 
-    odds = verify.log_odds(verifier, features.reshape(BOXES, -1), strength)
+    odds = verify.log_odds(linear_head, features.reshape(BOXES, -1), strength)
 
-    np.testing.assert_allclose(odds, scores + verifier.trust * strength, atol=1e-4)
+    np.testing.assert_allclose(odds, scores + linear_head.trust * strength, atol=1e-4)
 
 
 @given(generators, st.integers(0, 9), st.integers(1, 300), st.integers(1, 5))
@@ -69,10 +69,10 @@ def test_a_projection_does_not_depend_on_its_batch_in_any_bit():
 @pytest.mark.parametrize("wild", [np.nan, np.inf, -np.inf, 1e30])
 @pytest.mark.parametrize("field", range(4))
 def test_a_wild_box_reads_nothing_beyond_its_limit(wild, field):
-    verifier, sight, boxes = random_case(np.random.default_rng(0))
+    linear_head, sight, boxes = random_case(np.random.default_rng(0))
     sight.leaves[:] = 127
     sight.leaves[5:15, 5:20] = 1
     sight.limit[:] = 5, 15, 5, 20
-    verifier.unseen[:] = 0
+    linear_head.unseen[:] = 0
     boxes[:, field] = wild
-    assert verify.pooled(verifier, sight, boxes).max() <= 1
+    assert verify.pooled(linear_head, sight, boxes).max() <= 1

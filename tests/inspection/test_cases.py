@@ -1,7 +1,7 @@
 import numpy as np
 
-from partwise._learning.cases import SPARED, SPARED_A_PAGE, Cases, joined
-from partwise._model.inspector import PIXELS
+from partwise._model.cnn import PIXELS
+from partwise._training.scorers.cnn_data import SPARED, SPARED_A_PAGE, Cases, joined
 
 
 def row_of(label, odds, unlabelled=False, start=0):

@@ -5,10 +5,11 @@ import pytest
 
 import partwise
 from partwise import PartwiseError, _threads
-from partwise._inference.found import unturned
-from partwise._inference.inspection import inspected
-from partwise._learning import inspecting, joint
 from partwise._model.editing import with_classes
+from partwise._scoring.cnn import inspected
+from partwise._search.candidates import unturned
+from partwise._training.scorers import cnn as inspecting
+from partwise._training.templates import joint
 from tests.behaviour.expectations import assert_finds, assert_same, confidence_at
 from tests.drawing import Sheet, crop, grid, write_coco
 from tests.inspection.pages import page
@@ -29,9 +30,9 @@ def model(boxes):
     return partwise.learn(boxes, complete=True)
 
 
-def test_surroundings_that_the_verifier_cannot_see_tell_shapes_apart(model):
+def test_surroundings_that_the_linear_head_cannot_see_tell_shapes_apart(model):
     data = model._data
-    plain = replace(data, classes=(replace(data.classes[0], head=None),), inspectors=())
+    plain = replace(data, classes=(replace(data.classes[0], head=None),), cnns=())
     without = partwise.Model(plain).detect(PIXELS, threshold=0)
 
     assert_finds(model.detect(PIXELS), SHEET.truth)
@@ -70,7 +71,7 @@ def test_a_mirrored_detection_is_inspected_as_its_mirror_image_would_be(model):
     assert twins_odds == pytest.approx(odds, abs=0.05)
 
 
-def test_a_drawing_that_the_border_cuts_keeps_its_verifiers_box_and_odds(model):
+def test_a_drawing_that_the_border_cuts_keeps_its_linear_heads_box_and_odds(model):
     pixels = Sheet(200, 200, 0).put("circle", 100, 100, 30).pixels
     assert verdict_on(model, pixels, [85, 85, 115, 115])[1] < 0
 
@@ -86,7 +87,7 @@ def test_classes_added_to_a_model_of_either_polarity_are_inspected_in_both(boxes
 
     (_, box), *_ = SHEET.truth
     dark, light = (verdict_on(model, each, box, label=1)[1] for each in (PIXELS, 255 - PIXELS))
-    assert not model._data.inspectors[0].signed and dark == pytest.approx(light, abs=0.05)
+    assert not model._data.cnns[0].signed and dark == pytest.approx(light, abs=0.05)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 200), (40, 40)])
@@ -94,16 +95,16 @@ def test_a_blank_image_has_nothing(model, shape):
     assert len(model.detect(np.full(shape, 255, np.uint8), 0.01)) == 0
 
 
-def test_an_added_class_leaves_the_inspector_and_a_lost_one_takes_it_along(model):
+def test_an_added_class_leaves_the_cnn_and_a_lost_one_takes_it_along(model):
     both = partwise.learn({"valve": [crop("valve", seed=n) for n in range(2)]}, add_to=model)
     valves = grid(["valve", "E"])
 
     assert_finds(both.detect(PIXELS), SHEET.truth)
     assert_finds(both.detect(valves.pixels), valves.truth[:1])
-    assert [len(with_classes(both._data, [n]).inspectors) for n in (0, 1)] == [1, 0]
+    assert [len(with_classes(both._data, [n]).cnns) for n in (0, 1)] == [1, 0]
 
 
-def test_marks_overrule_the_inspector_and_leave_the_first_model_alone(model, monkeypatch):
+def test_marks_overrule_the_cnn_and_leave_the_first_model_alone(model, monkeypatch):
     before, (_, lamp) = model.detect(PIXELS, 0), SHEET.truth[0]
     wrong, right = (next(e for e in before if iou(e.xyxy, b) > 0.5) for b in (lamp, OTHERS[0]))
     marks = [(PIXELS, wrong, False), (PIXELS, right, True)]
@@ -112,23 +113,23 @@ def test_marks_overrule_the_inspector_and_leave_the_first_model_alone(model, mon
 
     after = corrected.detect(PIXELS, 0)
     assert confidence_at(after, "lamp", lamp) < 0.5 < confidence_at(after, "lamp", OTHERS[0])
-    assert len(corrected._data.inspectors) == 1
+    assert len(corrected._data.cnns) == 1
     assert_same(model.detect(PIXELS, 0), before)
     monkeypatch.setattr(_threads, "_count", 1)
     assert_same(model.correct(marks).detect(PIXELS, 0), after)
 
 
-def test_an_inspector_whose_pieces_do_not_fit_is_refused(model):
+def test_an_cnn_whose_pieces_do_not_fit_is_refused(model):
     data = model._data
-    (inspector,), (shape,) = data.inspectors, data.classes
-    first, second, third = inspector.layers
+    (cnn,), (shape,) = data.cnns, data.classes
+    first, second, third = cnn.layers
     narrow = replace(shape, head=replace(shape.head, weights=shape.head.weights[:, 1:].copy()))
     for whole, changes, message in [
         (data, {"inspectors": ()}, "has no inspector"),
         (data, {"classes": (narrow,)}, "for another inspector"),
-        (inspector, {"layers": (first, third)}, "other channels"),
-        (inspector, {"layers": (first, second)}, "one place"),
-        (inspector, {"layers": (first, second, replace(third, pool=2))}, "does not fit"),
+        (cnn, {"layers": (first, third)}, "other channels"),
+        (cnn, {"layers": (first, second)}, "one place"),
+        (cnn, {"layers": (first, second, replace(third, pool=2))}, "does not fit"),
         (first, {"pool": 3}, "pool 3"),
         (shape.head, {"examples": shape.head.examples[:0]}, "no examples"),
     ]:

@@ -5,16 +5,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._boxes import ious
-from partwise._evidence import glimpses
-from partwise._evidence.glimpses import SAMPLES, cells_of, glimpses_of, looks_at, straight_looks
-from partwise._inference.inspection import moved
-from partwise._inference.layers import forward
-from partwise._learning import looks
-from partwise._learning.descent import MEMORY, MOMENTUM, Adam
-from partwise._learning.network import Network
-from partwise._model.inspector import OUTPUTS, PIXELS, SIDE, Inspector
-from tests.naive import inspector as naive
+from partwise._geometry.boxes import ious
+from partwise._model.cnn import OUTPUTS, PIXELS, SIDE, Cnn
+from partwise._scoring import foveated_crops as foveated_crops
+from partwise._scoring.cnn import moved
+from partwise._scoring.cnn_layers import forward
+from partwise._scoring.foveated_crops import (
+    SAMPLES,
+    cells_of,
+    foveated_crops_of,
+    looks_at,
+    straight_looks,
+)
+from partwise._training.scorers import cnn_augmentation as looks
+from partwise._training.scorers.backpropagation import MEMORY, MOMENTUM, Adam
+from partwise._training.scorers.network import Network
+from tests.naive import cnn as naive
 
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 
@@ -32,19 +38,19 @@ def test_a_layer_equals_its_definition(rng, count, outputs, side, pool):
 
 
 @given(generators, st.integers(1, 300), st.integers(1, 300))
-def test_a_glimpse_equals_its_definition_wherever_its_box_lies(rng, height, width):
+def test_a_foveated_crop_equals_its_definition_wherever_its_box_lies(rng, height, width):
     image = rng.integers(256, size=(height, width), dtype=np.uint8)
     corner = rng.uniform(-80, 330, 2)
     box = np.array([[*corner, *corner + np.exp(rng.uniform(0, 6, 2))]])
 
-    straight, flipped = glimpses_of(image, box.repeat(2, axis=0), np.array([False, True]))
+    straight, flipped = foveated_crops_of(image, box.repeat(2, axis=0), np.array([False, True]))
 
-    assert straight == pytest.approx(naive.glimpse(image, box[0]), abs=0.51)
+    assert straight == pytest.approx(naive.foveated_crop(image, box[0]), abs=0.51)
     assert np.array_equal(flipped, straight[:, ::-1])
 
 
 @given(generators)
-def test_a_look_equals_its_definition_even_beyond_its_glimpse(rng):
+def test_a_look_equals_its_definition_even_beyond_its_foveated_crop(rng):
     pixels = rng.integers(256, size=(1, PIXELS, PIXELS), dtype=np.uint8)
     ys, xs = 3 * rng.standard_normal((2, 1, SAMPLES, SAMPLES), np.float32)
     assert looks_at(pixels, ys, xs)[0] == pytest.approx(
@@ -56,11 +62,13 @@ def test_the_cells_of_a_look_lie_about_its_middle_and_ignore_polarity_unless_sig
     image = np.full((300, 300), 255, np.uint8)
     image[130:170, 120:180] = 0
     box = np.array([[120.0, 130, 180, 170]])
-    both = straight_looks(np.concatenate([glimpses_of(each, box) for each in (image, ~image)]))
+    both = straight_looks(
+        np.concatenate([foveated_crops_of(each, box) for each in (image, ~image)])
+    )
 
     (dark, light), signed = cells_of(both, signed=False), cells_of(both, signed=True)
 
-    edges = (dark + glimpses.USUAL).max(axis=2)
+    edges = (dark + foveated_crops.USUAL).max(axis=2)
     assert edges == pytest.approx(edges[::-1, ::-1], abs=0.02)
     assert edges[SIDE // 2, SIDE // 2] == edges[0, 0] == 0 and edges.max() > 1
     assert dark == pytest.approx(light, abs=0.05) and np.abs(signed[0] - signed[1]).max() > 1
@@ -74,7 +82,11 @@ def test_the_moves_of_a_random_look_take_its_box_to_the_true_one(monkeypatch):
     count, boxes, style = 20, box.repeat(20, axis=0), looks.Style(*[False] * 4)
 
     practice = looks.random_looks(
-        glimpses_of(image, boxes), boxes, np.ones(count, bool), style, np.random.default_rng(0)
+        foveated_crops_of(image, boxes),
+        boxes,
+        np.ones(count, bool),
+        style,
+        np.random.default_rng(0),
     )
 
     own = np.tile([-1.0, -1, 1, 1], (count, 1))
@@ -82,7 +94,7 @@ def test_the_moves_of_a_random_look_take_its_box_to_the_true_one(monkeypatch):
     for look, true, overlap in zip(
         practice.looks[mild], moved(own, practice.moves)[mild], practice.overlap[mild], strict=True
     ):
-        ys, xs = glimpses.STRAIGHT[:, look < 128]
+        ys, xs = foveated_crops.STRAIGHT[:, look < 128]
         assert [xs.min(), ys.min(), xs.max(), ys.max()] == pytest.approx(true, abs=0.25)
         assert ious(own[:1], true[None])[0, 0] == pytest.approx(overlap)
     assert mild.sum() > count / 2
@@ -91,26 +103,26 @@ def test_the_moves_of_a_random_look_take_its_box_to_the_true_one(monkeypatch):
 def test_gradients_equal_finite_differences():
     rng = np.random.default_rng(0)
     shapes = (5, 3, 12, 2), (6, 3, 5, 2), (7, 3, 6, 1)
-    inspector = Inspector(tuple(naive.random_layer(rng, *each) for each in shapes), signed=True)
+    cnn = Cnn(tuple(naive.random_layer(rng, *each) for each in shapes), signed=True)
     weights, bias = rng.standard_normal((2 * OUTPUTS, 7), np.float32), np.zeros(10, np.float32)
     seen = 255 * rng.random((3, SAMPLES, SAMPLES), np.float32)
     kept, pull = rng.random((3, 7), np.float32), rng.standard_normal((3, 2, OUTPUTS), np.float32)
     values = [
-        *(each for one in inspector.layers for each in (one.weights, one.bias)),
+        *(each for one in cnn.layers for each in (one.weights, one.bias)),
         weights,
         bias,
     ]
 
     def loss(values):
         activity = cells_of(seen, signed=True)
-        for n, layer in enumerate(inspector.layers):
+        for n, layer in enumerate(cnn.layers):
             own = (each.astype(np.float32) for each in values[2 * n : 2 * n + 2])
             activity = naive.activity(replace(layer, weights=next(own), bias=next(own)), activity)
         return (
             ((activity[:, 0, 0] * kept) @ values[-2].T + values[-1]) * pull.reshape(3, -1)
         ).sum()
 
-    gradients = Network(inspector, weights, bias).gradients(seen, kept, lambda _: pull)
+    gradients = Network(cnn, weights, bias).gradients(seen, kept, lambda _: pull)
 
     for n, (value, gradient) in enumerate(zip(values, gradients, strict=True)):
         step = 1e-5 * rng.standard_normal(value.shape)

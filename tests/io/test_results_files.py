@@ -69,8 +69,8 @@ def test_csv_text_is_never_a_formula_and_numbers_stay_numbers(tmp_path, text):
 
 
 @given(st.text('a,;"\n\r é弁\u2028', max_size=6))
-def test_any_label_survives_in_one_record(tmp_path_factory, tail):
-    folder, row = tmp_path_factory.getbasetemp(), RECORD | {"label": "x" + tail}
+def test_any_label_survives_in_one_record(tmp_path_factory, baseline):
+    folder, row = tmp_path_factory.getbasetemp(), RECORD | {"label": "x" + baseline}
     write_results([row], folder / "label.csv")
     write_results([row], folder / "label.jsonl")
     assert [each["label"] for each in read_csv(folder / "label.csv")] == [row["label"]]

@@ -3,9 +3,9 @@ import pytest
 from scipy import ndimage
 
 from partwise._io.datasets import labelled_pages
-from partwise._learning import lesson
-from partwise._learning.examples import from_page, gauge_of
 from partwise._model.poses import Ranges
+from partwise._training.data import training_set as training_set
+from partwise._training.data.examples import from_page, resolution_of
 from tests.drawing import crop, grid, write_coco
 
 
@@ -19,20 +19,20 @@ def valve(on_plain_ground, seed):
 
 
 @pytest.mark.parametrize(("plain", "textured"), [(0, True), (6, True), (8, False), (10, False)])
-def test_a_class_is_of_photographs_even_if_most_show_it_on_a_plain_ground(plain, textured):
+def test_a_class_is_of_photographs_even_if_most_show_it_on_a_plain_ground(plain, photographic):
     examples = [valve(n < plain, n) for n in range(10)]
     assert sum(each.tones.plain for each in examples) == plain
-    assert gauge_of(examples).textured == textured
+    assert resolution_of(examples).photographic == photographic
 
 
 def test_of_too_many_pages_those_with_the_examples_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(lesson, "MOST_PAGES", 3)
+    monkeypatch.setattr(training_set, "MOST_PAGES", 3)
     sheets = [grid(["valve", "valve"], seed=n) for n in range(20)]
     pages = labelled_pages(write_coco(tmp_path, [(each, each.truth) for each in sheets]))
-    options = lesson.Options(0, Ranges((0.8, 1.25)), shots=3)
-    examples = lesson.read_examples(pages, ["valve"], options)
+    options = training_set.Options(0, Ranges((0.8, 1.25)), shots=3)
+    examples = training_set.read_examples(pages, ["valve"], options)
 
-    scenes = lesson.prepare_lesson(pages, [], options, ["valve"], examples).scenes
+    scenes = training_set.prepare_training_set(pages, [], options, ["valve"], examples).scenes
 
     assert [each.examples for each in scenes if each.is_real] == [(0, 1), (0,), ()]
     assert np.array_equal(scenes[1].read(), sheets[1].pixels)

@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from partwise._evidence.leaves import leaf_evidence
-from partwise._evidence.pyramid import Pyramid, Window
-from partwise._inference.bottom_up import bottom_up
-from partwise._inference.plan import make_plan
-from partwise._inference.top_down import top_down
-from partwise._learning.boards import coder_for, decoded
-from partwise._learning.contests import Contest, discriminative_loss
-from partwise._learning.gradients import through_parses
+from partwise._features.leaves import leaf_evidence
+from partwise._features.pyramid import Pyramid, Window
+from partwise._search.bottom_up import bottom_up
+from partwise._search.plan import make_plan
+from partwise._search.top_down import top_down
+from partwise._training.templates.gradients import through_parses
+from partwise._training.templates.mosaics import coder_for, decoded
+from partwise._training.templates.ranking_loss import Contest, discriminative_loss
 from tests.drawing import grid
 from tests.naive.dynamic_program import places_within
 from tests.naive.gradients import worth

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._learning.linear import logistic, ridge
+from partwise._training.scorers.regression import logistic, ridge
 from tests.naive import linear as naive
 from tests.naive.models import generators
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._learning.sharing import ABSENT, share
+from partwise._training.templates.sharing import ABSENT, share
 from tests.naive import sharing as naive
 from tests.naive.models import generators
 

@@ -6,27 +6,27 @@ import numpy as np
 import pytest
 
 from partwise import PartwiseError
-from partwise._model.detector import Detector, Proportions, ShapeClass
+from partwise._model.detector import BoxPrior, ClassModel, Detector
 from partwise._model.hierarchy import MAX_OFFSET, MAX_REACH, MAX_STRIDE, Hierarchy
 from partwise._model.patterns import Patterns, no_patterns
 from partwise._model.poses import Ranges
-from tests.naive.models import PORTRAIT, level, objects_of, random_leaves, random_verifier
+from tests.naive.models import EXEMPLAR, level, random_leaves, random_linear_head, templates_of
 
 rng = np.random.default_rng(0)
 LEVEL = level([[(0, 0, 0), (1, 0, 2)], [(63, 1, 0)]])
 HIERARCHY = Hierarchy(64, (LEVEL,))
-LEAVES, VERIFIER = random_leaves(rng), random_verifier(rng)
-PROPORTIONS = Proportions(np.zeros(2, np.float32), np.ones(2, np.float32), trust=1.0)
-SHAPE = ShapeClass("valve", 10.0, 20.0, 30.0, False, PROPORTIONS, VERIFIER, (PORTRAIT,), 2)
-OBJECTS, RANGES = objects_of([0, 1], 0, 1), Ranges((0.8, 1.25))
+LEAVES, LINEAR_HEAD = random_leaves(rng), random_linear_head(rng)
+PROPORTIONS = BoxPrior(np.zeros(2, np.float32), np.ones(2, np.float32), trust=1.0)
+SHAPE = ClassModel("valve", 10.0, 20.0, 30.0, False, PROPORTIONS, LINEAR_HEAD, (EXEMPLAR,), 2)
+OBJECTS, RANGES = templates_of([0, 1], 0, 1), Ranges((0.8, 1.25))
 DETECTOR = Detector(LEAVES, HIERARCHY, OBJECTS, (SHAPE, replace(SHAPE, label="pump")), RANGES)
 PATTERNS = Patterns(np.int32([0, 0, 1]), np.int8([(0, 0)]), np.ones((1, 12), np.uint8))
 VARIANTS = replace(OBJECTS, posed=np.array([False, True]), patterns=PATTERNS)
 OUTLINED = replace(
     DETECTOR,
     hierarchy=Hierarchy(64, (LEVEL, level([[(0, 0, 0)], [(1, 0, 0)]], (4, 4)))),
-    objects=VARIANTS,
-    classes=(SHAPE, replace(SHAPE, label="pump", verifier=None)),
+    templates=VARIANTS,
+    classes=(SHAPE, replace(SHAPE, label="pump", linear_head=None)),
 )
 
 
@@ -75,13 +75,17 @@ FAULTS = [
     (LEAVES, {"softening": np.nan}, "softening nan"),
     (LEAVES, {"chance": -1}, "chance -1"),
     (LEAVES, {"chance": 128}, "chance 128"),
-    (VERIFIER, {"weights": VERIFIER.weights[:4]}, "weights is"),
-    (VERIFIER, {"weights": first_set_to(np.inf, VERIFIER.weights)}, "weights is not finite"),
-    (VERIFIER, {"weights": VERIFIER.weights[:, :0], "unseen": VERIFIER.unseen[:0]}, "no weights"),
-    (VERIFIER, {"bias": VERIFIER.bias[:1]}, "bias is"),
-    (VERIFIER, {"unseen": VERIFIER.unseen[1:]}, "unseen is"),
-    (VERIFIER, {"context": 1.5}, "context 1.5"),
-    (VERIFIER, {"trust": np.nan}, "trust nan"),
+    (LINEAR_HEAD, {"weights": LINEAR_HEAD.weights[:4]}, "weights is"),
+    (LINEAR_HEAD, {"weights": first_set_to(np.inf, LINEAR_HEAD.weights)}, "weights is not finite"),
+    (
+        LINEAR_HEAD,
+        {"weights": LINEAR_HEAD.weights[:, :0], "unseen": LINEAR_HEAD.unseen[:0]},
+        "no weights",
+    ),
+    (LINEAR_HEAD, {"bias": LINEAR_HEAD.bias[:1]}, "bias is"),
+    (LINEAR_HEAD, {"unseen": LINEAR_HEAD.unseen[1:]}, "unseen is"),
+    (LINEAR_HEAD, {"context": 1.5}, "context 1.5"),
+    (LINEAR_HEAD, {"trust": np.nan}, "trust nan"),
     (PROPORTIONS, {"deviation": np.float32([1, 0])}, "deviation .* is not positive"),
     (PROPORTIONS, {"trust": -1.0}, "trust -1"),
     (SHAPE, {"label": 7}, "label 7"),
@@ -91,7 +95,7 @@ FAULTS = [
     (OBJECTS, {"mirrored": np.zeros(3, bool)}, "mirrored is"),
     (OBJECTS, {"sides": first_set_to(0, OBJECTS.sides)}, "side is not positive"),
     (OBJECTS, {"centre": first_set_to(MAX_OFFSET + 1, OBJECTS.centre)}, "centre is over"),
-    (OBJECTS, {"floor": first_set_to(np.nan, OBJECTS.floor)}, "floor is not finite"),
+    (OBJECTS, {"threshold": first_set_to(np.nan, OBJECTS.threshold)}, "floor is not finite"),
     (OBJECTS, {"gain": first_set_to(-1, OBJECTS.gain)}, "gain is not positive"),
     (RANGES, {"scales": (2.0, 1.0)}, r"scales \(2.0, 1.0\)"),
     (RANGES, {"scales": (0.0, 1.0)}, "scales"),
@@ -118,7 +122,7 @@ FAULTS = [
     (DETECTOR, {"objects": replace(OBJECTS, label=np.int32([1, 0]))}, "not in the order"),
     (
         DETECTOR,
-        {"classes": (SHAPE, replace(SHAPE, verifier=random_verifier(rng, leaves=128)))},
+        {"classes": (SHAPE, replace(SHAPE, linear_head=random_linear_head(rng, leaves=128)))},
         "verifier is for other leaves",
     ),
 ]

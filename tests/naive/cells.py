@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from partwise._evidence.cells import CELL_UNIT, FAINT, GRAIN, NORMALISING_RADIUS
+from partwise._features.cells import CELL_UNIT, FAINT, GRAIN, NORMALISING_RADIUS
 from partwise._model.leaves import ORIENTATIONS
 from tests.naive.pyramid import sample_step, samples
 
@@ -18,11 +18,11 @@ def cells(image, window, signed, features=None):
     rows = 2 * (window.top - radius) + np.arange(-1, 2 * height + 1)
     columns = 2 * (window.left - radius) + np.arange(-1, 2 * width + 1)
     if features is None:
-        votes = _votes(image, window.rung, rows, columns, signed)
+        votes = _votes(image, window.pyramid_level, rows, columns, signed)
     else:
-        votes = _feature_votes(image, window.rung, rows, columns, signed, features)
+        votes = _feature_votes(image, window.pyramid_level, rows, columns, signed, features)
     inside = [
-        (numbers >= 0) & (numbers * sample_step(window.rung) < length)
+        (numbers >= 0) & (numbers * sample_step(window.pyramid_level) < length)
         for numbers, length in zip((rows, columns), image.shape, strict=True)
     ]
     votes *= np.outer(*inside)[:, :, None]
@@ -35,9 +35,11 @@ def cells(image, window, signed, features=None):
     return CELL_UNIT * np.sqrt(normalised[radius:-radius, radius:-radius])
 
 
-def _votes(image, rung, rows, columns, signed):
+def _votes(image, pyramid_level, rows, columns, signed):
     """Each gradient's strength, shared between its two nearest orientations."""
-    (a, b), (c, d) = ([samples(image, rung, rows + y, columns + x) for x in (0, 1)] for y in (0, 1))
+    (a, b), (c, d) = (
+        [samples(image, pyramid_level, rows + y, columns + x) for x in (0, 1)] for y in (0, 1)
+    )
     dy, dx = (c + d) - (a + b), (b + d) - (a + c)
     strength = np.maximum(np.hypot(dy, dx) - GRAIN, 0)
     position = np.arctan2(dy, dx) / (2 * np.pi if signed else np.pi) * ORIENTATIONS
@@ -46,11 +48,13 @@ def _votes(image, rung, rows, columns, signed):
     return strength[:, :, None] * np.maximum(1 - distance, 0)
 
 
-def _feature_votes(image, rung, rows, columns, signed, features):
+def _feature_votes(image, pyramid_level, rows, columns, signed, features):
     """The strongest response at each gradient's place, shared in proportion to all."""
     side = features.shape[1]
     responses = sum(
-        samples(image, rung, rows + y + 1 - side // 2, columns + x + 1 - side // 2)[:, :, None]
+        samples(image, pyramid_level, rows + y + 1 - side // 2, columns + x + 1 - side // 2)[
+            :, :, None
+        ]
         * features[:, y, x]
         for y, x in np.ndindex(side, side)
     )

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from partwise._inference.competition import (
+from partwise._pipeline.suppression import (
     DOUBTFUL,
     INSIDE,
     RIVALS,

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from partwise._inference import fitting as f
-from partwise._inference.outlines import GRID, RIM
+from partwise._scoring import icp as f
+from partwise._scoring.outlines import GRID, RIM
 
 
 def levels(image, points):

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from partwise._inference.index import NOBODY
+from partwise._search.index import NOBODY
 
 
-def leaders(evidence, floor, tail, roots, most):
+def top_k(evidence, threshold, baseline, roots, most):
     """From (objects, height, width), strongest first."""
     found = np.full((*evidence.shape[1:], most), NOBODY, np.int32)
     for y in range(*roots[:2]):
         for x in range(*roots[2:]):
             here = evidence[:, y, x].astype(int)
-            above = sorted(np.flatnonzero(here > floor), key=lambda o: (tail[o] - here[o], o))
+            above = sorted(
+                np.flatnonzero(here > threshold), key=lambda o: (baseline[o] - here[o], o)
+            )
             found[y, x, : min(most, len(above))] = above[:most]
     return found

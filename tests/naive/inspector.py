@@ -1,11 +1,11 @@
-"""Glimpses and an inspector's layers, in double precision and without blocks."""
+"""Foveated crops and a CNN's layers, in double precision and without blocks."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from partwise._evidence.glimpses import CURVE, LEAST_SPAN, REACH, SLOPE
-from partwise._model.inspector import PIXELS, Layer
+from partwise._model.cnn import PIXELS, Layer
+from partwise._scoring.foveated_crops import CURVE, LEAST_SPAN, REACH, SLOPE
 
 
 def random_layer(rng, outputs, side, inputs, pool):
@@ -22,14 +22,14 @@ def activity(layer, below):
     return pools.max(axis=(2, 4)).clip(0)
 
 
-def glimpse(image, xyxy):
+def foveated_crop(image, xyxy):
     """Not rounded."""
     left, top, right, bottom = xyxy
     return _shares(top, bottom, image.shape[0]) @ image @ _shares(left, right, image.shape[1]).T
 
 
 def _shares(low, high, length):
-    """Of each of the image's pixels in each of the glimpse's, along one axis."""
+    """Of each of the image's pixels in each of the foveated crop's, along one axis."""
     u = np.linspace(-REACH, REACH, PIXELS + 1)
     edges = (low + high) / 2 + (high - low) / 2 * SLOPE * u / (1 - CURVE * u**2)
     middles, halves = (edges[1:] + edges[:-1]) / 2, np.maximum(np.diff(edges), LEAST_SPAN) / 2

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from partwise._model.joint import CUT_OFF
-from partwise._model.stamps import INK, PAPER
+from partwise._model.pixel_templates import INK, PAPER
 
 
 def relation(offsets, spread, stride):

@@ -3,16 +3,16 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from partwise._model.detector import Objects, Verifier
+from partwise._model.detector import LinearHead, Templates
+from partwise._model.exemplars import Exemplar
 from partwise._model.hierarchy import Alternative, Hierarchy, level_of
 from partwise._model.leaves import ORIENTATIONS, PATCH_DEPTH, UNIT_LENGTH, Leaves
 from partwise._model.patterns import no_patterns
-from partwise._model.portraits import Portrait
 
 # Few, so that links often share a spread. They run from rigid to free of cost.
 SPREADS = (0.05, 0.6, 1.1, 2.3, 50.0)
 
-PORTRAIT = Portrait(
+EXEMPLAR = Exemplar(
     np.eye(8, dtype=np.uint8), None, 0, np.float32([4, 4]), np.float32([8, 8]), 0, 1, True, False
 )
 
@@ -57,18 +57,18 @@ def random_hierarchy(rng, lattices, children=(1, 6), parts=4, offset=3, misses=F
     return Hierarchy(leaves, tuple(levels))
 
 
-def objects_of(label, floor, gain, sides=(4, 4), centre=(0, 0)):
+def templates_of(label, threshold, gain, sides=(4, 4), centre=(0, 0)):
     """Trained ones."""
     count = len(label)
-    return Objects(
+    return Templates(
         label=np.array(label, np.int32),
-        **dict.fromkeys(("portrait", "turn", "zoom"), np.zeros(count, np.int32)),
+        **dict.fromkeys(("exemplar", "turn", "zoom"), np.zeros(count, np.int32)),
         **dict.fromkeys(("mirrored", "posed"), np.zeros(count, bool)),
         sides=np.full((count, 2), sides, np.float32),
         centre=np.full((count, 2), centre, np.float32),
-        floor=np.full(count, floor, np.float32),
+        threshold=np.full(count, threshold, np.float32),
         gain=np.full(count, gain, np.float32),
-        tail=np.zeros(count, np.float32),
+        baseline=np.zeros(count, np.float32),
         patterns=no_patterns(count),
     )
 
@@ -102,12 +102,12 @@ def random_features(rng, side=4):
     return (features - features.mean(axis=(1, 2), keepdims=True)).astype(np.float32)
 
 
-def random_verifier(rng, rows=3, columns=4, leaves=64):
-    return Verifier(
+def random_linear_head(rng, rows=3, columns=4, leaves=64):
+    return LinearHead(
         context=float(rng.uniform(0, 0.4)),
         trust=float(rng.uniform(0, 2)),
         weights=rng.normal(0, 1e-4, (5, rows, columns, leaves)).astype(np.float32),
         bias=rng.normal(0, 0.1, 5).astype(np.float32),
         unseen=rng.integers(0, 128, (rows, columns, leaves), np.int8),
-        forgiveness=0.8 * (columns > 2),
+        occlusion_compensation=0.8 * (columns > 2),
     )

@@ -7,9 +7,9 @@ import numpy as np
 from tests.naive.relation import links
 
 
-def select(evidence, label, floor, gain, core):
+def select(evidence, label, threshold, gain, core):
     """(object, y, x, strength) of each class's positive peaks, by class and in reading order."""
-    strength = (evidence - floor[:, None, None]) * gain[:, None, None]
+    strength = (evidence - threshold[:, None, None]) * gain[:, None, None]
     found = []
     for each in np.unique(label):
         mine = np.flatnonzero(label == each)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from partwise._evidence.pyramid import MIN_RADIUS
+from partwise._features.pyramid import MIN_RADIUS
 
 
 def halved(image):
@@ -12,14 +12,14 @@ def halved(image):
     return np.floor(blocks.mean(axis=(1, 3)) + 0.5).astype(np.uint8)
 
 
-def sample_step(rung):
+def sample_step(pyramid_level):
     """Pixels from one sample to the next."""
-    return 2 ** (rung / 2) / 2
+    return 2 ** (pyramid_level / 2) / 2
 
 
-def samples(image, rung, rows, columns):
+def samples(image, pyramid_level, rows, columns):
     """The samples with these numbers, through a triangle filter. The border goes on outside."""
-    step = sample_step(rung)
+    step = sample_step(pyramid_level)
     while step > 2:
         image, step = halved(image), step / 2
     return _filter(rows, step, image.shape[0]) @ image @ _filter(columns, step, image.shape[1]).T

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from partwise._learning.sharing import ABSENT
+from partwise._training.templates.sharing import ABSENT
 
 
 def fit(profile, filled, children):

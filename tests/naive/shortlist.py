@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from partwise._inference.index import NOBODY
-from partwise._inference.shortlist import LEAST_DIRECT, SLIGHT, UNIT
 from partwise._model.patterns import PITCH, STEP
+from partwise._search.index import NOBODY
+from partwise._search.shortlist import LEAST_DIRECT, SLIGHT, UNIT
 
 
 def direct(patterns, number, cells, root):
@@ -23,11 +23,11 @@ def direct(patterns, number, cells, root):
     return best if best[0] >= LEAST_DIRECT * length else None
 
 
-def shortlist(patterns, cells, leaders, label, core, most):
+def shortlist(patterns, cells, top_k, label, core, most):
     """{(object, y, x): (evidence, shift)}"""
     scored = {
         (int(number), y, x): found
-        for (y, x, _), number in np.ndenumerate(leaders)
+        for (y, x, _), number in np.ndenumerate(top_k)
         if number != NOBODY and (found := direct(patterns, number, cells, (y, x)))
     }
     chosen = {}

@@ -1,19 +1,19 @@
-"""The verifier's pooling and its corrections, a box at a time."""
+"""The linear head's pooling and its corrections, a box at a time."""
 
 import math
 from itertools import pairwise
 
 import numpy as np
 
-from partwise._inference.verify import MAX_CORRECTION, STEPS
+from partwise._scoring.linear import MAX_CORRECTION, STEPS
 
 
-def pooled(verifier, leaves, image, limit, box):
+def pooled(linear_head, leaves, image, limit, box):
     """(rows, columns, leaves) for one box. `image` and `limit` are top, bottom, left, right."""
-    rows, columns, _ = verifier.unseen.shape
-    down = _bins(box[0], box[2] * (1 + 2 * verifier.context), rows, *limit[:2])
-    across = _bins(box[1], box[3] * (1 + 2 * verifier.context), columns, *limit[2:])
-    features = verifier.unseen.copy()
+    rows, columns, _ = linear_head.unseen.shape
+    down = _bins(box[0], box[2] * (1 + 2 * linear_head.context), rows, *limit[:2])
+    across = _bins(box[1], box[3] * (1 + 2 * linear_head.context), columns, *limit[2:])
+    features = linear_head.unseen.copy()
     for row, (y, ys) in enumerate(down):
         for column, (x, xs) in enumerate(across):
             if image[0] <= y <= image[1] and image[2] <= x <= image[3]:
@@ -34,23 +34,23 @@ def _bins(centre, length, count, low, high):
     return bins
 
 
-def outputs(verifier, features):
+def outputs(linear_head, features):
     """The score, and then the four corrections."""
     rows, columns, _ = features.shape
     line, length = np.indices((rows, columns, 1))[int(rows <= columns)], max(rows, columns)
     width, scores = math.ceil(length / 3), []
     for start in range(length - width + 1):
-        share = verifier.forgiveness * ((start <= line) & (line < start + width))
+        share = linear_head.occlusion_compensation * ((start <= line) & (line < start + width))
         scores.append(
-            (verifier.weights[0] * ((1 - share) * features + share * verifier.unseen)).sum()
+            (linear_head.weights[0] * ((1 - share) * features + share * linear_head.unseen)).sum()
         )
-    linear = (verifier.weights.astype(float) * features).sum(axis=(1, 2, 3))
-    return np.array([max(linear[0], *scores), *linear[1:]]) + verifier.bias
+    linear = (linear_head.weights.astype(float) * features).sum(axis=(1, 2, 3))
+    return np.array([max(linear[0], *scores), *linear[1:]]) + linear_head.bias
 
 
-def corrected(verifier, leaves, image, limit, box):
+def corrected(linear_head, leaves, image, limit, box):
     for _ in range(STEPS):
-        changes = outputs(verifier, pooled(verifier, leaves, image, limit, box))[1:]
+        changes = outputs(linear_head, pooled(linear_head, leaves, image, limit, box))[1:]
         down, across, taller, wider = changes.clip(-MAX_CORRECTION, MAX_CORRECTION)
         y, x, height, width = box
         box = y + down * height, x + across * width, height * np.exp(taller), width * np.exp(wider)

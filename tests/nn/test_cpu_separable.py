@@ -80,7 +80,7 @@ def test_the_output_is_the_same_on_any_number_of_threads(threads):
 def test_the_kernels_also_run_on_a_cpu_without_wide_vectors():
     script = """
 import torch
-from partwise._vectors.reals import WIDTH, multiply
+from partwise._simd.reals import WIDTH, multiply
 from tests.nn.test_cpu_separable import error, naive_output, path_of, random_layer
 layer, input = random_layer(5, padding=2), torch.randn(1, 3, 9, 21)
 left, right, out = torch.randn(7, 5), torch.randn(5, 15), torch.empty(7, 15)

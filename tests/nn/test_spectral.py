@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.autograd import forward_ad
 
-from partwise._vectors.reals import multiply
+from partwise._simd.reals import multiply
 from partwise.nn._pooling import rectified_pool
 from partwise.nn._spectral import spectral_convolution
 from tests.nn.reference import convolutions, error, random_layer

@@ -3,9 +3,10 @@ import pytest
 
 import partwise
 from partwise import PartwiseError, _threads
-from partwise._inference import poses, tiles
-from partwise._inference.bottom_up import bottom_up
-from partwise._inference.top_down import top_down
+from partwise._search import indexed as poses
+from partwise._search import tiles
+from partwise._search.bottom_up import bottom_up
+from partwise._search.top_down import top_down
 from tests.behaviour.expectations import assert_same, by_level
 from tests.drawing import crop, posed, scribble
 from tests.naive import index as naive
@@ -35,12 +36,12 @@ def test_exact_indexing_gives_the_detections_of_the_dense_passes(turning, monkey
         dense["maps"] = bottom_up(plan, leaves)
         return None, None
 
-    def leaders(index, _, roots, most, exact):
-        return naive.leaders(dense["maps"][-1], index.floor, index.tail, roots, most)
+    def top_k(index, _, roots, most, exact):
+        return naive.top_k(dense["maps"][-1], index.threshold, index.baseline, roots, most)
 
     monkeypatch.setattr(_threads, "_count", 1)
     monkeypatch.setattr(poses, "lower_levels", whole_pass)
-    monkeypatch.setattr(poses, "leaders", leaders)
+    monkeypatch.setattr(poses, "leaders", top_k)
     monkeypatch.setattr(
         poses, "sparse_top_down", lambda p, _, __, *roots: top_down(p, dense["maps"], *roots)
     )

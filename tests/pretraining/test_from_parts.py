@@ -12,8 +12,8 @@ from partwise import PartwiseError
 from partwise._discovery.blocks import cluster_blocks, cluster_leaves
 from partwise._discovery.mosaic import sample_mosaic
 from partwise._discovery.whitening import landmarks, whitened
-from partwise._evidence.leaves import leaf_evidence, prepare
-from partwise._evidence.pyramid import Pyramid, Window
+from partwise._features.leaves import leaf_evidence, prepare
+from partwise._features.pyramid import Pyramid, Window
 from partwise._io.datasets import pages_of
 from partwise._model.discovery import Classless, Discovery, Tally
 from partwise.nn import GaussianConv2d, from_parts, load
@@ -50,7 +50,7 @@ def discovery(pile):
         Tally(np.ones(n, np.float32), np.ones(n, np.int32), np.zeros((n, 1, 1, 1), np.uint8))
         for n in hierarchy.sizes
     )
-    return Discovery(leaves, hierarchy, mosaic.rung, tallies)
+    return Discovery(leaves, hierarchy, mosaic.pyramid_level, tallies)
 
 
 def model_of(discovery):
@@ -79,9 +79,13 @@ def test_the_heaviest_components_of_a_part_are_its_links(discovery, images):
 
 
 @pytest.mark.parametrize(("rung", "places"), [(-1, 13), (1, 13), (2, 7), (3, 4), (4, 3), (6, 2)])
-def test_the_network_takes_images_at_the_scale_of_the_pile(discovery, images, rung, places):
+def test_the_network_takes_images_at_the_scale_of_the_pile(
+    discovery, images, pyramid_level, places
+):
     larger = torch.nn.functional.pad(images[:4], (10,) * 4, value=1)
-    network = from_parts(model_of(replace(discovery, rung=rung)), larger, features=5)
+    network = from_parts(
+        model_of(replace(discovery, pyramid_level=pyramid_level)), larger, features=5
+    )
     maps = network(larger)
     assert maps.shape == (4, 5, places, places)
     maps.sum().backward()

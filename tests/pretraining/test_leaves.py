@@ -13,10 +13,10 @@ from torch import nn
 
 import partwise
 from partwise import PartwiseError
-from partwise._evidence.cells import cells
-from partwise._evidence.leaves import QUIET, cells_and_leaves, leaf_evidence, prepare
-from partwise._evidence.pyramid import Pyramid, Window
-from partwise._learning.leaves import channels_of
+from partwise._features.cells import cells
+from partwise._features.leaves import QUIET, cells_and_leaves, leaf_evidence, prepare
+from partwise._features.pyramid import Pyramid, Window
+from partwise._training.templates.leaves import channels_of
 from partwise.nn import GaussianConv2d
 from partwise.nn._to_leaves import first_features
 from tests.cli.conftest import run  # noqa: F401
@@ -192,7 +192,7 @@ def test_a_turned_class_is_added_on_the_same_features():
 
 @needs_triton
 def test_the_gpu_refuses_them():
-    from partwise._gpu.resident import resident
+    from partwise._cuda.resident import resident
 
     with pytest.raises(PartwiseError, match="run only on the CPU"):
         resident(partwise.load(SAVED)._data, torch.device("cpu"))

@@ -12,7 +12,7 @@ from partwise._cli.status import Status
 from partwise._errors import PartwiseError
 from partwise._io.batches import Source, read_batch
 from partwise._io.files import check_writable
-from partwise._making import DEFAULT_CLASSES, checked_wishes, discovered
+from partwise._making import DEFAULT_CLASSES, checked_config, discovered
 from partwise._model.examples import Page, Picture
 from partwise._options import checked_dpi
 from partwise._progress import tracked
@@ -44,11 +44,11 @@ def discover(
     _limits.current()  # or each image would be skipped for one mistyped limit
     dpi, batch = checked_dpi(dpi), read_batch(images)
     check_writable(output, batch.files())
-    wishes = checked_wishes(classes, size, seed, either_polarity, options.learned_edges(edges))
+    config = checked_config(classes, size, seed, either_polarity, options.learned_edges(edges))
     pages = [_page(each, dpi) for each in batch.images]
     if not (readable := list(filter(_is_readable, tracked(pages, len(pages), "Reading")))):
         raise PartwiseError("no image could be read")
-    model = discovered(readable, wishes)
+    model = discovered(readable, config)
     model.save(output)
     _tell(model, output)
     if len(readable) < len(pages):

@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import partwise
+from partwise._cuda.devices import gpu_for
 from partwise._errors import PartwiseError
-from partwise._gpu.devices import gpu_for
 from partwise._io.files import check_writable
 from partwise._options import checked_rotation, checked_scales
 from partwise.compose import Edges, learn_edges

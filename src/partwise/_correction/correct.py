@@ -11,18 +11,19 @@ from partwise._correction.pages import Sightings, likeliest, look_over
 from partwise._correction.refit import Pupil, example_of
 from partwise._correction.tuning import tuned
 from partwise._errors import PartwiseError
-from partwise._evidence.leaves import Filters, prepare
-from partwise._inference.variants import has_variants
-from partwise._learning import clutter, drills
-from partwise._learning.examples import Example, from_page
-from partwise._learning.proportions import proportions_of
-from partwise._learning.variants import with_variants
-from partwise._learning.views import Studio
-from partwise._model.detector import Detector, ShapeClass
+from partwise._features.leaves import Filters, prepare
+from partwise._model.detector import ClassModel, Detector
 from partwise._model.marks import MarkedImage
 from partwise._options import DEFAULT_SCALES
 from partwise._progress import tracked
+from partwise._search.posed_templates import has_variants
 from partwise._threads import in_parallel
+from partwise._training.data import clutter
+from partwise._training.data.augmentation import Augmenter
+from partwise._training.data.examples import Example, from_page
+from partwise._training.scorers import roi_features as drills
+from partwise._training.scorers.box_prior import proportions_of
+from partwise._training.templates.posed import with_variants
 
 # Images that are searched all over. More take longer, and add little.
 SEARCHED = 12
@@ -61,7 +62,7 @@ def _marked_classes(detector: Detector, images: Sequence[MarkedImage]) -> list[i
 
 def _searched(
     detector: Detector, filters: Filters, images: Sequence[MarkedImage], marked: list[int]
-) -> tuple[list[ShapeClass], dict[int, Sightings]]:
+) -> tuple[list[ClassModel], dict[int, Sightings]]:
     """The classes with their new marks, and the marked ones' other candidates."""
     scales = detector.ranges.scales
     sizes: dict[str, list[float]] = {each.label: [] for each in detector.classes}
@@ -93,22 +94,24 @@ def _taught(
     detector: Detector,
     filters: Filters,
     images: Sequence[MarkedImage],
-    classes: list[ShapeClass],
+    classes: list[ClassModel],
     rest: dict[int, Sightings],
-) -> tuple[ShapeClass, ...]:
-    objects, scales = detector.objects, detector.ranges.scales
-    textured = any(classes[label].textured for label in rest)
-    studio = Studio([clutter.reference_sheet()], [each.read() for each in images[: 2 * textured]])
+) -> tuple[ClassModel, ...]:
+    templates, scales = detector.templates, detector.ranges.scales
+    photographic = any(classes[label].photographic for label in rest)
+    augmenter = Augmenter(
+        [clutter.reference_sheet()], [each.read() for each in images[: 2 * photographic]]
+    )
 
     def start(label: int) -> Pupil:
-        both_ways = bool((objects.mirrored & ~objects.posed)[objects.label == label].any())
+        both_ways = bool((templates.mirrored & ~templates.posed)[templates.label == label].any())
         shape = _resized(classes[label], scales)
         earlier, rng = len(detector.classes[label].marks), np.random.default_rng(label)
 
         def drill(examples: list[Example], views: int) -> drills.Drill:
             mirrored = [replace(each, mirrored=True) for each in examples if both_ways]
             stages = drills.stage_views(
-                filters, studio, [*examples, *mirrored], shape.gauge, views, rng
+                filters, augmenter, [*examples, *mirrored], shape.resolution, views, rng
             )
             return drills.drill(shape.trained, stages, rng)
 
@@ -126,18 +129,18 @@ def _taught(
     return tuple(taught.get(label, each) for label, each in enumerate(classes))
 
 
-def _resized(shape: ShapeClass, scales: tuple[float, float]) -> ShapeClass:
+def _resized(shape: ClassModel, scales: tuple[float, float]) -> ClassModel:
     """With the sizes and proportions of its right marks too."""
-    if not (right := [each.portrait for each in shape.marks if each.right]):
+    if not (right := [each.exemplar for each in shape.marks if each.right]):
         return shape
-    proportions = proportions_of([example_of(each) for each in (*shape.portraits, *right)])
+    proportions = proportions_of([example_of(each) for each in (*shape.exemplars, *right)])
     shape = replace(shape, proportions=replace(proportions, trust=shape.proportions.trust))
     return _widened(shape, (each.size for each in right), scales)
 
 
-def _widened(shape: ShapeClass, sizes: Iterable[float], scales: tuple[float, float]) -> ShapeClass:
+def _widened(shape: ClassModel, sizes: Iterable[float], scales: tuple[float, float]) -> ClassModel:
     """Sizes that `scales` was chosen to reach are not reached for again."""
-    sizes, own = list(sizes), [each.size for each in shape.portraits]
+    sizes, own = list(sizes), [each.size for each in shape.exemplars]
     down, up = np.maximum(1, (DEFAULT_SCALES[0] / scales[0], scales[1] / DEFAULT_SCALES[1]))
     smallest = max(min(sizes, default=np.inf) * down, min(own) / WIDEST, 1.0)
     largest = min(max(sizes, default=0) / up, max(own) * WIDEST)

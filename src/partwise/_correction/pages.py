@@ -8,7 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._boxes import (
+from partwise._errors import PartwiseError
+from partwise._features.leaves import Filters
+from partwise._features.pyramid import Pyramid
+from partwise._features.warps import as_grey, pyramid_for, warped
+from partwise._geometry.boxes import (
     Boxes,
     areas,
     boxes_about,
@@ -18,30 +22,26 @@ from partwise._boxes import (
     intersections,
     ious,
 )
-from partwise._errors import PartwiseError
-from partwise._evidence.glimpses import glimpses_of
-from partwise._evidence.leaves import Filters
-from partwise._evidence.pyramid import Pyramid
-from partwise._evidence.warps import as_grey, pyramid_for, warped
-from partwise._inference.competition import INSIDE, RIVALS, one_for_each_object
-from partwise._inference.proportions import oddness
-from partwise._inference.proposals import propose
-from partwise._inference.tiles import Search, Tile, searches_for, tiles
-from partwise._inference.upright import verified
-from partwise._inference.verify import Features, log_odds
-from partwise._learning.examples import (
+from partwise._model.detector import ClassModel, Detector
+from partwise._model.examples import Grey
+from partwise._model.marks import Mark, MarkedImage, StoredMark
+from partwise._model.resolution import cell_size
+from partwise._pipeline.suppression import INSIDE, RIVALS, one_for_each_object
+from partwise._scoring.box_prior import oddness
+from partwise._scoring.foveated_crops import foveated_crops_of
+from partwise._scoring.linear import Features, log_odds
+from partwise._search.dense import propose
+from partwise._search.tiles import Search, Tile, searches_for, tiles
+from partwise._search.upright import verified
+from partwise._threads import in_parallel
+from partwise._training.data.examples import (
     SURROUNDINGS,
     check_not_blank,
     check_sides,
+    exemplar_of,
     from_page,
-    portrait_of,
 )
-from partwise._learning.lesson import OVERHANG
-from partwise._model.detector import Detector, ShapeClass
-from partwise._model.examples import Grey
-from partwise._model.marks import Mark, MarkedImage, Remembered
-from partwise._model.rungs import cell_size
-from partwise._threads import in_parallel
+from partwise._training.data.training_set import OVERHANG
 
 # A candidate is on a mark above the first IoU. Above the second it is too near to be judged.
 ON, NEAR = 0.5, 0.3
@@ -63,14 +63,14 @@ class Sightings(NamedTuple):
 
 
 def odds_of(
-    shape: ShapeClass, seen: Sightings | Remembered, scales: tuple[float, float]
+    shape: ClassModel, seen: Sightings | StoredMark, scales: tuple[float, float]
 ) -> NDArray[np.float64]:
     """As detection has them, before competition."""
     odd = oddness(shape.proportions, seen.xyxy.astype(float), scales)
     return log_odds(shape.trained, seen.features, seen.strength) - odd
 
 
-def likeliest(shape: ShapeClass, pile: list[Sightings], scales: tuple[float, float]) -> Sightings:
+def likeliest(shape: ClassModel, pile: list[Sightings], scales: tuple[float, float]) -> Sightings:
     every = Sightings(*map(np.concatenate, zip(_nothing(shape), *pile, strict=True)))
     return every.only(np.argsort(-odds_of(shape, every, scales), kind="stable")[:KEPT])
 
@@ -81,7 +81,7 @@ def digest_of(grey: Grey) -> str:
 
 def look_over(
     detector: Detector, filters: Filters, image: MarkedImage, number: int, whole: bool
-) -> tuple[dict[int, tuple[Remembered, ...]], dict[int, Sightings]]:
+) -> tuple[dict[int, tuple[StoredMark, ...]], dict[int, Sightings]]:
     """Each class's marks, old and new; and its candidates on the rest of the image.
 
     Unless `whole`, only the tiles that hold a mark are searched.
@@ -133,11 +133,11 @@ def _remembered(
     seen: dict[int, Sightings],
     digest: str,
     place: Boxes,
-) -> dict[int, tuple[Remembered]]:
+) -> dict[int, tuple[StoredMark]]:
     """Of merged classes, each learns a wrong mark, and the one that likes it best a right one."""
-    box, objects = np.array(mark.xyxy), detector.objects
-    own, flipped = np.isin(objects.label, list(members)), False
-    if mark.angle or (mark.mirrored and not (own & objects.mirrored & ~objects.posed).any()):
+    box, templates = np.array(mark.xyxy), detector.templates
+    own, flipped = np.isin(templates.label, list(members)), False
+    if mark.angle or (mark.mirrored and not (own & templates.mirrored & ~templates.posed).any()):
         grey, box = _upright(grey, mark)
         seen = _sighted(detector, filters, searches_for(detector, among=own), grey, None)
     else:
@@ -145,7 +145,11 @@ def _remembered(
     example = from_page(0, grey, box)
     if mark.right:
         check_not_blank(f"the box of {mark.name}", example)
-    taken, liking, glimpse = {}, {}, glimpses_of(grey, box[None], np.array([flipped]))[0]
+    taken, liking, foveated_crop = (
+        {},
+        {},
+        foveated_crops_of(grey, box[None], np.array([flipped]))[0],
+    )
     for label in members:
         shape = detector.classes[label]
         on = seen.get(label, _nothing(shape))
@@ -153,9 +157,11 @@ def _remembered(
         odds = odds_of(shape, on, detector.ranges.scales)
         on = on.only(np.argsort(-odds, kind="stable")[:KEPT_ON_A_MARK])
         liking[label] = odds.max(initial=-np.inf), -oddness(shape.proportions, box[None])[0]
-        where, portrait = place.astype(np.float32), portrait_of(example)
+        where, exemplar = place.astype(np.float32), exemplar_of(example)
         candidates = on.features, on.strength, on.xyxy.astype(np.float32)
-        taken[label] = (Remembered(mark.right, digest, where, portrait, *candidates, glimpse),)
+        taken[label] = (
+            StoredMark(mark.right, digest, where, exemplar, *candidates, foveated_crop),
+        )
     best = max(members, key=liking.__getitem__)
     return {best: taken[best]} if mark.right else taken
 
@@ -174,10 +180,10 @@ def _upright(grey: Grey, mark: Mark) -> tuple[Grey, Boxes]:
 def _sighted(
     detector: Detector, filters: Filters, searches: list[Search], grey: Grey, near: Boxes | None
 ) -> dict[int, Sightings]:
-    pyramid = Pyramid(grey, max((search.rung for search in searches), default=0))
+    pyramid = Pyramid(grey, max((search.pyramid_level for search in searches), default=0))
 
     def run(tile: Tile) -> list[tuple[int, Sightings]]:
-        proposals = propose(filters, detector.objects, pyramid, tile)
+        proposals = propose(filters, detector.templates, pyramid, tile)
         found = []
         for label, rows, xyxy, features in verified(detector, pyramid, tile, proposals):
             blanks = np.zeros(len(rows), np.intp), np.zeros(len(rows))
@@ -196,14 +202,14 @@ def _sighted(
 
 def _tiles(pyramid: Pyramid, searches: list[Search], near: Boxes | None) -> Iterator[Tile]:
     for tile in (tile for search in searches for tile in tiles(pyramid, search)):
-        rung, top, left, height, width = tile.window
-        covered = np.array([[left, top, left + width, top + height]]) * cell_size(rung)
+        pyramid_level, top, left, height, width = tile.window
+        covered = np.array([[left, top, left + width, top + height]]) * cell_size(pyramid_level)
         if near is None or intersections(covered, near).any():
             yield tile
 
 
 def _claims(
-    detector: Detector, seen: dict[int, Sightings], marks: list[tuple[str, Remembered]]
+    detector: Detector, seen: dict[int, Sightings], marks: list[tuple[str, StoredMark]]
 ) -> list[tuple[str, NDArray[np.float64]]]:
     """The likely objects on an image: a name, and xyxy and log odds. Marks overrule the model."""
     claims = [(name, np.append(m.place, np.inf)) for name, m in marks if m.right]
@@ -231,7 +237,7 @@ def _iou(first: NDArray[np.floating], second: NDArray[np.floating]) -> float:
     return float(ious(first[None].astype(float), second[None].astype(float))[0, 0])
 
 
-def _nothing(shape: ShapeClass) -> Sightings:
+def _nothing(shape: ClassModel) -> Sightings:
     features = np.empty((0, shape.trained.unseen.size), np.int8)
     columns = np.empty(0, np.float32), np.empty((0, 4)), np.empty(0, np.intp), np.empty(0)
     return Sightings(features, *columns)

@@ -12,20 +12,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from partwise._boxes import Boxes, ious
 from partwise._correction.pages import NEAR, Sightings, odds_of
-from partwise._evidence.pyramid import Pyramid
-from partwise._inference.competition import one_for_each_object
-from partwise._inference.verify import Features, score
-from partwise._learning.calibration import TEMPERATURE
-from partwise._learning.drills import Drill, joined
-from partwise._learning.examples import Example, Tones
-from partwise._learning.linear import logistic
-from partwise._learning.scoring import APART
-from partwise._model.detector import SCORE, ShapeClass
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.boxes import Boxes, ious
+from partwise._model.detector import SCORE, ClassModel
 from partwise._model.examples import Grey
-from partwise._model.portraits import Portrait
-from partwise._model.rungs import nearest_rung
+from partwise._model.exemplars import Exemplar
+from partwise._model.resolution import nearest_pyramid_level
+from partwise._pipeline.suppression import one_for_each_object
+from partwise._scoring.linear import Features, score
+from partwise._training.data.examples import Example, Tones
+from partwise._training.scorers.calibration import TEMPERATURE
+from partwise._training.scorers.cross_validation import APART
+from partwise._training.scorers.regression import logistic
+from partwise._training.scorers.roi_features import Drill, joined
 
 # Warped views: of all the examples, of each mark, of each adopted instance, and the most of a kind.
 VIEWS_OF_EXAMPLES, VIEWS_OF_A_MARK, VIEWS_OF_ADOPTED, MOST_VIEWS = 40, 20, 4, 200
@@ -38,7 +38,7 @@ WRONG_WEIGHT = 0.05
 # up to the second count of examples, and from the third count of background candidates.
 YIELDED, FEW, PLENTY = 0.5, 3, 1000
 # Likewise, the share of their say that a proposal's strength and a box's oddness lose. They come
-# from the first examples, and the verifier has now seen more.
+# from the first examples, and the linear head has now seen more.
 DISTRUSTED = 0.6
 # This many times the count of detections, and this many more for each image, are kept out of the
 # background, unless another class has the third in log odds more.
@@ -62,7 +62,7 @@ class Pupil:
 
     def __init__(
         self,
-        shape: ShapeClass,
+        shape: ClassModel,
         earlier: int,
         rest: Sightings,
         drill: Callable[[list[Example], int], Drill],
@@ -71,10 +71,10 @@ class Pupil:
         self._old, self._earlier, self._rest = shape, earlier, rest
         self._drill, self._scales = drill, scales
         right, wrong = (
-            [example_of(each.portrait) for each in shape.marks if each.right == verdict]
+            [example_of(each.exemplar) for each in shape.marks if each.right == verdict]
             for verdict in (True, False)
         )
-        some = shape.portraits[:: -(-len(shape.portraits) // VIEWS_OF_EXAMPLES)]
+        some = shape.exemplars[:: -(-len(shape.exemplars) // VIEWS_OF_EXAMPLES)]
         self._drills = [drill(list(map(example_of, some)), VIEWS_OF_EXAMPLES)]
         self._mistakes = [rest.features[:0], *(m.features for m in shape.marks if not m.right)]
         if right:
@@ -103,24 +103,24 @@ class Pupil:
         spread = np.linspace(0, len(rows) - 1, min(len(rows), MOST_ADOPTED))
         return self._rest.only(rows[spread.astype(int)])
 
-    def finish(self, adopted: list[Example]) -> ShapeClass:
+    def finish(self, adopted: list[Example]) -> ClassModel:
         if not adopted:
             return self._shape
         self._drills.append(self._drill(adopted, VIEWS_OF_ADOPTED * len(adopted)))
         return self._fitted(self._shape)
 
-    def _odds(self, shape: ShapeClass) -> NDArray[np.float64]:
+    def _odds(self, shape: ClassModel) -> NDArray[np.float64]:
         return odds_of(shape, self._rest, self._scales)
 
     def _apart(self) -> Boxes:
         return self._rest.xyxy + APART * self._rest.image[:, None]
 
-    def _ranked(self, shape: ShapeClass) -> NDArray[np.intp]:
+    def _ranked(self, shape: ClassModel) -> NDArray[np.intp]:
         """The best candidate of each unmarked object, best first."""
         odds = self._odds(shape)
         return one_for_each_object(self._apart(), np.zeros(len(odds), np.int32), odds)[0]
 
-    def _background(self, judge: ShapeClass) -> Features:
+    def _background(self, judge: ClassModel) -> Features:
         """The candidates that are not on a likely instance."""
         rest, apart = self._rest, self._apart()
         count = SPARED * len(self._detected) + SPARED_AN_IMAGE * len(np.unique(rest.image))
@@ -128,10 +128,10 @@ class Pupil:
         top = top[rest.rival[top] < self._odds(judge)[top].clip(0) + OUTBID]
         return rest.features[ious(apart, apart[top]).max(axis=1, initial=0) <= NEAR]
 
-    def _fitted(self, judge: ShapeClass) -> ShapeClass:
+    def _fitted(self, judge: ClassModel) -> ClassModel:
         """The old class, changed. `judge` says which candidates are background."""
         old, drill, background = self._old, joined(self._drills), self._background(judge)
-        novelty = min(1, FEW / len(old.portraits)) * min(1, len(background) / PLENTY)
+        novelty = min(1, FEW / len(old.exemplars)) * min(1, len(background) / PLENTY)
         novelty *= not self._earlier
         matches = drill.features[drill.match]
         others = np.concatenate([drill.features[~drill.match], background])
@@ -149,7 +149,7 @@ class Pupil:
         new = _trusting(new, 1 - DISTRUSTED * novelty)
         return obeying(_changed(new, 0, -self._rise(new, matches)), matches, self._scales)
 
-    def _rise(self, new: ShapeClass, matches: Features) -> float:
+    def _rise(self, new: ClassModel, matches: Features) -> float:
         """What to take off the new log odds, so that 0.5 is still a good threshold."""
         old, count = self._old.trained, len(self._detected)
         rise = float(np.mean(score(new.trained, matches) - score(old, matches)))
@@ -162,8 +162,8 @@ class Pupil:
 
 
 def obeying(
-    shape: ShapeClass, matches: Features, scales: tuple[float, float], more: ArrayLike = 0
-) -> ShapeClass:
+    shape: ClassModel, matches: Features, scales: tuple[float, float], more: ArrayLike = 0
+) -> ClassModel:
     """With about the least change that puts every mark on its side of even odds, by `MARGIN`.
 
     Changes are measured from the usual match, which they therefore leave almost where it is.
@@ -188,23 +188,25 @@ def obeying(
     return shape
 
 
-def _changed(shape: ShapeClass, weights: NDArray[np.floating] | float, bias: float) -> ShapeClass:
+def _changed(shape: ClassModel, weights: NDArray[np.floating] | float, bias: float) -> ClassModel:
     old = shape.trained
-    verifier = replace(old, weights=old.weights.copy(), bias=old.bias.copy())
-    verifier.weights[SCORE] += np.broadcast_to(weights, old.unseen.size).reshape(old.unseen.shape)
-    verifier.bias[SCORE] += bias
-    return replace(shape, verifier=verifier)
+    linear_head = replace(old, weights=old.weights.copy(), bias=old.bias.copy())
+    linear_head.weights[SCORE] += np.broadcast_to(weights, old.unseen.size).reshape(
+        old.unseen.shape
+    )
+    linear_head.bias[SCORE] += bias
+    return replace(shape, linear_head=linear_head)
 
 
-def _trusting(shape: ShapeClass, factor: float) -> ShapeClass:
-    verifier = replace(shape.trained, trust=factor * shape.trained.trust)
+def _trusting(shape: ClassModel, factor: float) -> ClassModel:
+    linear_head = replace(shape.trained, trust=factor * shape.trained.trust)
     proportions = replace(shape.proportions, trust=factor * shape.proportions.trust)
-    return replace(shape, verifier=verifier, proportions=proportions)
+    return replace(shape, linear_head=linear_head, proportions=proportions)
 
 
-def example_of(portrait: Portrait) -> Example:
+def example_of(exemplar: Exemplar) -> Example:
     """At its first size again, though without the detail that halving lost."""
-    factor, coarsest = 2**portrait.octave, int(nearest_rung(portrait.size / 4))
+    factor, coarsest = 2**exemplar.octave, int(nearest_pyramid_level(exemplar.size / 4))
 
     def enlarged(grey: Grey) -> Pyramid:
         size = factor * grey.shape[1], factor * grey.shape[0]
@@ -212,10 +214,10 @@ def example_of(portrait: Portrait) -> Example:
 
     return Example(
         0,
-        enlarged(portrait.grey),
-        None if portrait.opacity is None else enlarged(portrait.opacity),
-        factor * portrait.centre.astype(float),
-        portrait.full_sides.astype(float),
-        Tones(portrait.paper, portrait.ink, portrait.plain),
-        portrait.cut_out,
+        enlarged(exemplar.grey),
+        None if exemplar.opacity is None else enlarged(exemplar.opacity),
+        factor * exemplar.centre.astype(float),
+        exemplar.full_sides.astype(float),
+        Tones(exemplar.paper, exemplar.ink, exemplar.plain),
+        exemplar.cut_out,
     )

@@ -1,4 +1,4 @@
-"""Teaching the marks to a copy of the inspector, along with the rest of the marked images."""
+"""Teaching the marks to a copy of the CNN, along with the rest of the marked images."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 
 from partwise._correction.pages import Sightings, digest_of, odds_of
 from partwise._correction.refit import obeying
-from partwise._evidence.glimpses import glimpses_of
-from partwise._inference.competition import one_for_each_object
-from partwise._inference.inspection import LOWEST, WORTHY, blended, outputs, traits_of
-from partwise._learning.cases import Cases, joined
-from partwise._learning.inspecting import Course, teach, with_experience
-from partwise._learning.looks import Style
-from partwise._learning.network import Network
-from partwise._learning.scoring import APART
-from partwise._model.detector import Detector, ShapeClass
-from partwise._model.editing import with_used_inspectors
-from partwise._model.inspector import Head, Inspector
+from partwise._model.cnn import Cnn, Head
+from partwise._model.detector import ClassModel, Detector
+from partwise._model.editing import with_used_cnns
 from partwise._model.marks import MarkedImage
+from partwise._pipeline.suppression import one_for_each_object
+from partwise._scoring.cnn import LOWEST, WORTHY, blended, outputs, traits_of
+from partwise._scoring.foveated_crops import foveated_crops_of
+from partwise._training.scorers.cnn import Course, teach, with_experience
+from partwise._training.scorers.cnn_augmentation import Style
+from partwise._training.scorers.cnn_data import Cases, joined
+from partwise._training.scorers.cross_validation import APART
+from partwise._training.scorers.network import Network
 
 # One step for this many cases, and the fewest and the most.
 CASES_A_STEP, STEPS, RATE = 8, (40, 400), 1e-3
@@ -29,7 +29,7 @@ UNFOUND = 1.4
 ADOPTED = (0.45, 0.55)
 # The candidates of a class that become cases. Those this far below worthy teach nothing.
 KEPT, UNWORTHY = 600, 1.0
-# The inspector's log odds for a mark may differ by this, once its box has moved a little.
+# The CNN's log odds for a mark may differ by this, once its box has moved a little.
 LEEWAY = 3.0
 
 
@@ -38,32 +38,32 @@ def tuned(
 ) -> Detector:
     """`rest` has the unmarked candidates of each marked class. Other classes stay as they are.
 
-    Only `novices`, which had no marks before, give the inspector more say, so that no instance
+    Only `novices`, which had no marks before, give the CNN more say, so that no instance
     counts twice.
     """
     heads = {label: head for label in rest if (head := detector.classes[label].head)}
-    classes, inspectors = list(detector.classes), list(detector.inspectors)
-    for number in sorted({each.inspector for each in heads.values()}):
-        own = {label: each for label, each in heads.items() if each.inspector == number}
+    classes, cnns = list(detector.classes), list(detector.cnns)
+    for number in sorted({each.cnn for each in heads.values()}):
+        own = {label: each for label, each in heads.items() if each.cnn == number}
         cases = _cases(detector, images, [(classes[label], rest[label]) for label in own])
         style = _style(detector, list(own))
-        inspector, taught = _taught(inspectors[number], list(own.values()), cases, style)
+        cnn, taught = _taught(cnns[number], list(own.values()), cases, style)
         for label, (head, adopted) in zip(own, taught, strict=True):
             if label in novices:
-                head = with_experience(head, adopted, style.textured)
-            shape = replace(classes[label], head=replace(head, inspector=len(inspectors)))
-            classes[label] = _overruled(shape, inspector, rest[label], detector.ranges.scales)
-        inspectors.append(inspector)
-    changed = replace(detector, classes=tuple(classes), inspectors=tuple(inspectors))
-    return with_used_inspectors(changed)
+                head = with_experience(head, adopted, style.photographic)
+            shape = replace(classes[label], head=replace(head, cnn=len(cnns)))
+            classes[label] = _overruled(shape, cnn, rest[label], detector.ranges.scales)
+        cnns.append(cnn)
+    changed = replace(detector, classes=tuple(classes), cnns=tuple(cnns))
+    return with_used_cnns(changed)
 
 
 def _taught(
-    inspector: Inspector, heads: list[Head], cases: Cases, style: Style
-) -> tuple[Inspector, list[tuple[Head, int]]]:
+    cnn: Cnn, heads: list[Head], cases: Cases, style: Style
+) -> tuple[Cnn, list[tuple[Head, int]]]:
     """With each head, the count of the unmarked instances that it adopted."""
-    network = Network.copy_of(inspector, heads)
-    odds = network.odds(cases.glimpses, cases.label)
+    network = Network.copy_of(cnn, heads)
+    odds = network.odds(cases.foveated_crops, cases.label)
     unmarked = [cases.unlabelled & (cases.label == label) for label in range(len(heads))]
     pairs = zip(heads, unmarked, strict=True)
     found = np.array([np.sum(blended(h, cases.odds[rows], odds[rows]) > 0) for h, rows in pairs])
@@ -74,27 +74,27 @@ def _taught(
     for label, (head, rows) in enumerate(zip(heads, unmarked, strict=True)):
         weights, bias = network.head(label)
         taught.append((replace(head, weights=weights, bias=bias), int(roles.match[rows].sum())))
-    return network.inspector, taught
+    return network.cnn, taught
 
 
 def _style(detector: Detector, labels: list[int]) -> Style:
-    objects, shapes = detector.objects, [detector.classes[label] for label in labels]
-    portraits = [each for shape in shapes for each in shape.portraits]
-    cropped = any(each.opacity is not None and not each.plain for each in portraits)
-    on_dark = np.mean([each.paper < each.ink for each in portraits])
-    both_ways = (objects.mirrored & ~objects.posed)[np.isin(objects.label, labels)].any()
+    templates, shapes = detector.templates, [detector.classes[label] for label in labels]
+    exemplars = [each for shape in shapes for each in shape.exemplars]
+    cropped = any(each.opacity is not None and not each.plain for each in exemplars)
+    on_dark = np.mean([each.paper < each.ink for each in exemplars])
+    both_ways = (templates.mirrored & ~templates.posed)[np.isin(templates.label, labels)].any()
     return Style(
-        any(each.textured for each in shapes), cropped, bool(on_dark > 0.5), bool(both_ways)
+        any(each.photographic for each in shapes), cropped, bool(on_dark > 0.5), bool(both_ways)
     )
 
 
 def _overruled(
-    shape: ShapeClass, inspector: Inspector, rest: Sightings, scales: tuple[float, float]
-) -> ShapeClass:
-    """The verifier makes up for each mark that the inspector still doubts."""
+    shape: ClassModel, cnn: Cnn, rest: Sightings, scales: tuple[float, float]
+) -> ClassModel:
+    """The linear head makes up for each mark that the CNN still doubts."""
     head = shape.head
     assert head is not None
-    traits = traits_of(inspector, np.array([each.glimpse for each in shape.marks]))
+    traits = traits_of(cnn, np.array([each.foveated_crop for each in shape.marks]))
     signs = np.array([1 if each.right else -1 for each in shape.marks])
     doubts = (LEEWAY - signs * outputs(head, traits)[:, 0].clip(LOWEST)).clip(0)
     found = rest.features[odds_of(shape, rest, scales) > 0]
@@ -103,7 +103,7 @@ def _overruled(
 
 
 def _cases(
-    detector: Detector, images: Sequence[MarkedImage], marked: list[tuple[ShapeClass, Sightings]]
+    detector: Detector, images: Sequence[MarkedImage], marked: list[tuple[ClassModel, Sightings]]
 ) -> Cases:
     """What is on none of `images` has a scene of its own."""
     kept = [_best(shape, rest, detector.ranges.scales) for shape, rest in marked]
@@ -115,23 +115,23 @@ def _cases(
             here = rest.image == number
             xyxy, unclaimed = rest.xyxy[here], rest.rival[here] < np.inf
             pieces.append(
-                Cases.of(label, number, xyxy, glimpses_of(grey, xyxy), odds[here], unclaimed)
+                Cases.of(label, number, xyxy, foveated_crops_of(grey, xyxy), odds[here], unclaimed)
             )
     for label, (shape, _) in enumerate(marked):
         for mark in shape.marks:
             scene = scenes.get(mark.image, len(images) + len(pieces))
             odds = np.array([np.inf if mark.right else -np.inf])
-            pieces.append(Cases.of(label, scene, mark.place[None], mark.glimpse[None], odds))
+            pieces.append(Cases.of(label, scene, mark.place[None], mark.foveated_crop[None], odds))
         assert shape.head is not None
         box = np.array([[0, 0, 1, np.exp(shape.proportions.mean[1])]])
-        for glimpse in shape.head.examples:
+        for foveated_crop in shape.head.examples:
             scene = len(images) + len(pieces)
-            pieces.append(Cases.of(label, scene, box, glimpse[None], np.array([np.inf])))
+            pieces.append(Cases.of(label, scene, box, foveated_crop[None], np.array([np.inf])))
     return joined(pieces, np.zeros(len(marked)))
 
 
 def _best(
-    shape: ShapeClass, rest: Sightings, scales: tuple[float, float]
+    shape: ClassModel, rest: Sightings, scales: tuple[float, float]
 ) -> tuple[Sightings, NDArray[np.float64]]:
     """The best candidate of each object, and its log odds."""
     odds, apart = odds_of(shape, rest, scales), rest.xyxy + APART * rest.image[:, None]

@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from partwise._discovery.mosaic import Mosaic
-from partwise._evidence.leaves import Filters, leaf_evidence
-from partwise._evidence.pyramid import Window
-from partwise._learning.composition import QUAD, STRIDES, plain_level
-from partwise._learning.leaves import clustered, patches
-from partwise._learning.misses import with_trained_misses
-from partwise._learning.sharing import fits_of
+from partwise._features.leaves import Filters, leaf_evidence
+from partwise._features.pyramid import Window
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import Leaves
 from partwise._model.patterns import PITCH
 from partwise._threads import in_parallel
+from partwise._training.templates.composition import QUAD, STRIDES, plain_level
+from partwise._training.templates.leaves import clustered, patches
+from partwise._training.templates.misses import with_trained_misses
+from partwise._training.templates.sharing import fits_of
 
 # The landmarks that are clustered, and the most parts of each of the two levels.
 SAMPLED, MOST_PARTS = 16_000, (256, 400)

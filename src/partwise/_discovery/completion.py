@@ -14,7 +14,7 @@ from partwise._discovery.matching import TILE, Matcher, Places, Template
 from partwise._discovery.mosaic import Mosaic
 from partwise._discovery.relations import FEWEST
 from partwise._discovery.sharpening import FEW, kinds_of, sharpened
-from partwise._vectors import kernel
+from partwise._simd import kernel
 
 # An instance has this share of the likeness that the best few have.
 KIN = 0.7

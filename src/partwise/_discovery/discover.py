@@ -17,11 +17,9 @@ from partwise._discovery.relations import FEWEST
 from partwise._discovery.shapes import find_shapes
 from partwise._discovery.tallies import tally
 from partwise._discovery.whitening import landmarks, whitened
-from partwise._evidence.leaves import prepare
+from partwise._features.leaves import prepare
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
-from partwise._learning.learn import learn_detector
-from partwise._learning.lesson import Options
 from partwise._model.detector import Detector
 from partwise._model.discovery import BLOCK_LEVELS, Census, Classless, Discovery
 from partwise._model.edges import Edges
@@ -29,6 +27,8 @@ from partwise._model.editing import with_classes
 from partwise._model.examples import Page
 from partwise._model.poses import Ranges
 from partwise._progress import tracked
+from partwise._training.data.training_set import Options
+from partwise._training.fit import learn_detector
 
 # A shape's instances are of one size, so its class is sought at these: in drawings, and in
 # photographs, whose subjects are nearer and further.
@@ -42,7 +42,7 @@ OBJECTS = 3
 
 
 @dataclass(frozen=True)
-class Wishes:
+class DiscoveryConfig:
     """As `partwise.discover` describes them."""
 
     classes: int
@@ -52,23 +52,23 @@ class Wishes:
     edges: Edges | None
 
 
-def discover(pile: Sequence[Page], wishes: Wishes) -> Detector | Classless:
+def discover(pile: Sequence[Page], config: DiscoveryConfig) -> Detector | Classless:
     # A BLAS that shares a sum between threads would make the model depend on their number.
     with threadpool_limits(1):
-        rng = np.random.default_rng(wishes.seed)
-        mosaic = sample_mosaic(pile, wishes.size, wishes.either_polarity, rng)
-        discovery, shapes = _parts_and_shapes(mosaic, wishes.edges, rng)
-    pages, chosen = labelled(mosaic, shapes, wishes.classes)
+        rng = np.random.default_rng(config.seed)
+        mosaic = sample_mosaic(pile, config.size, config.either_polarity, rng)
+        discovery, shapes = _parts_and_shapes(mosaic, config.edges, rng)
+    pages, chosen = labelled(mosaic, shapes, config.classes)
     if not (discovery and pages):
         return Classless(discovery)
     clear = frozenset(label for label, shape in chosen.items() if is_clear(shape))
     options = Options(
-        seed=wishes.seed,
+        seed=config.seed,
         vouched=False,
         ranges=Ranges(SCALES[mosaic.plain]),
         leaves=discovery.leaves,
         parts=discovery.hierarchy.levels[:BLOCK_LEVELS],
-        objects=OBJECTS,
+        templates=OBJECTS,
         shots=MOST_EXAMPLES,
         exhausted=clear,
         typical=frozenset(chosen) - clear,
@@ -98,7 +98,7 @@ def _parts_and_shapes(
     hierarchy, storeys = grow_levels(mosaic, filters, blocks)
     tallies = tuple(tally(mosaic, each) for each in storeys)
     shapes = find_shapes(mosaic, Matcher(field), storeys, len(marks))
-    return Discovery(leaves, hierarchy, mosaic.rung, tallies), shapes
+    return Discovery(leaves, hierarchy, mosaic.pyramid_level, tallies), shapes
 
 
 def _counted(

@@ -6,20 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from partwise._boxes import Boxes
 from partwise._discovery.completion import Shape, spread_over
 from partwise._discovery.mosaic import Mosaic, Piece
 from partwise._discovery.relations import FEWEST
 from partwise._errors import PartwiseError
-from partwise._inference.found import clipped, share_inside
+from partwise._geometry.boxes import Boxes
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
-from partwise._learning.examples import check_not_blank, check_sides, from_page
-from partwise._learning.lesson import MOST_PAGES
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey, Page, Picture
-from partwise._model.rungs import cell_size
+from partwise._model.resolution import cell_size
 from partwise._progress import tracked
+from partwise._search.candidates import clipped, share_inside
+from partwise._training.data.examples import check_not_blank, check_sides, from_page
+from partwise._training.data.training_set import MOST_PAGES
 
 # The instances of a shape that become its examples, from this share of its surest.
 EXAMPLES, SUREST = 40, 0.8
@@ -65,7 +65,7 @@ def relabelled(pages: Sequence[Page], detector: Detector) -> list[Page]:
         for number, page in enumerate(tracked(pages, len(pages), "Finding more"))
         for each in kind.detect(page.read().grey, query)
     ]
-    wanted = {each.label: MORE * len(each.portraits) for each in detector.classes}
+    wanted = {each.label: MORE * len(each.exemplars) for each in detector.classes}
     marks: dict[int, list[tuple[str, Boxes]]] = {}
     for _, number, label, xyxy in sorted(rows):
         if wanted[label] > 0:
@@ -95,7 +95,7 @@ def _on_pages(mosaic: Mosaic, shape: Shape) -> tuple[np.ndarray, Boxes]:
         piece = mosaic.pieces[owner[row]]
         left, top, right, bottom = piece.source
         cells = shape.boxes[row] - np.tile(piece.corner, 2)
-        boxes[row] = cells[[1, 0, 3, 2]] * cell_size(mosaic.rung)
+        boxes[row] = cells[[1, 0, 3, 2]] * cell_size(mosaic.pyramid_level)
         inside[row] = share_inside(boxes[row, None], (bottom - top, right - left))[0]
         boxes[row] = clipped(boxes[row], (bottom - top, right - left))
     kept = inside >= ON_PAGE[mosaic.plain]

@@ -10,7 +10,7 @@ from partwise._discovery.blocks import Blocks
 from partwise._discovery.mosaic import Mosaic
 from partwise._discovery.relations import FEWEST, Sites, cluster_pairs
 from partwise._discovery.sightings import Sightings, sight
-from partwise._evidence.leaves import Filters, on_blank_paper
+from partwise._features.leaves import Filters, on_blank_paper
 from partwise._model.discovery import MAX_LEVELS
 from partwise._model.hierarchy import Hierarchy, Level
 from partwise._model.leaves import FULL_EVIDENCE

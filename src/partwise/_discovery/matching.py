@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy import fft, ndimage
 
 from partwise._discovery.whitening import LENGTH, Whitened
+from partwise._simd import kernel, summing_kernel
 from partwise._threads import in_parallel
-from partwise._vectors import kernel, summing_kernel
 
 Template = NDArray[np.float32]  # (rows, columns, ORIENTATIONS)
 Places = NDArray[np.intp]  # (n, 2) the cells (y, x) under a template's first
@@ -106,7 +106,7 @@ def _local_peaks(
     sides: NDArray[np.intp],
     step: NDArray[np.intp],
     corners: NDArray[np.intp],
-    floor: float,
+    threshold: float,
 ) -> NDArray[np.float32]:
     """Rows of y, x and likeness. Each tile answers for `step` places each way, from its second."""
     out, count = np.empty((len(corners) * step[0] * step[1], 3), np.float32), 0
@@ -123,7 +123,7 @@ def _local_peaks(
             for x in range(1, step[1] + 1):
                 here = like[y, x]
                 if (
-                    here > floor
+                    here > threshold
                     and here > max(like[y, x - 1], like[y - 1, x - 1], like[y - 1, x])
                     and here > like[y - 1, x + 1]
                     and here >= max(like[y, x + 1], like[y + 1, x + 1], like[y + 1, x])

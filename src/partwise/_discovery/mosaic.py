@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from partwise._evidence.cells import GRAIN
-from partwise._evidence.pyramid import Pyramid, Window
+from partwise._features.cells import GRAIN
+from partwise._features.pyramid import Pyramid, Window
 from partwise._model.examples import WHITE, Grey, Page
-from partwise._model.rungs import cell_size, nearest_rung
+from partwise._model.resolution import cell_size, nearest_pyramid_level
 from partwise._progress import tracked
 
-RUNG, CELL, PAPER = 4, 4, 128
+PYRAMID_LEVEL, CELL, PAPER = 4, 4, 128
 # The most cells and pieces that are sampled. More find rarer shapes, and take longer.
 MOST_CELLS, MOST_PIECES = 12_000_000, 3000
 # In cells: the longest side of a piece, and the gap on each side, in which it fades to paper.
@@ -53,13 +53,13 @@ class Mosaic:
     grey: Grey
     owner: NDArray[np.int16]  # (rows, columns) each cell's piece; -1 in the gaps
     pieces: tuple[Piece, ...]
-    rung: int  # at which a page has the mosaic's cells
+    pyramid_level: int  # at which a page has the mosaic's cells
     plain: bool  # whether most images are drawings
     signed: bool  # whether dark on light is told from light on dark
 
     @cached_property
     def pyramid(self) -> Pyramid:
-        return Pyramid(self.grey, RUNG)
+        return Pyramid(self.grey, PYRAMID_LEVEL)
 
     def owner_at(self, places: NDArray[np.integer]) -> NDArray[np.int16]:
         """Of cells (y, x). The mosaic's rim is a gap, and so stands for all beyond it."""
@@ -67,7 +67,10 @@ class Mosaic:
 
     def strips(self, rows: int = 256) -> Iterator[Window]:
         height, width = self.owner.shape
-        return (Window(RUNG, y, 0, min(rows, height - y), width) for y in range(0, height, rows))
+        return (
+            Window(PYRAMID_LEVEL, y, 0, min(rows, height - y), width)
+            for y in range(0, height, rows)
+        )
 
 
 class _Glance(NamedTuple):
@@ -88,15 +91,15 @@ def sample_mosaic(
     alike = np.array([each for each in glances if each.plain == (plain >= 0.5)])
     alike = alike[np.argsort(alike[:, 2], kind="stable")]
     cell = alike[np.searchsorted(alike[:, 3].cumsum(), alike[:, 3].sum() / 2), 2]
-    rung = int(nearest_rung(cell if size is None else size / SHAPE_CELLS))
+    pyramid_level = int(nearest_pyramid_level(cell if size is None else size / SHAPE_CELLS))
 
     pieces, images, cells = [], [], 0
     for page in tracked(pages[:MOST_PIECES], min(len(pages), MOST_PIECES), "Sampling"):
         if cells >= MOST_CELLS:
             break
         grey, quota = page.read().grey, cells + MOST_CELLS / len(pages)
-        for source in _cuts(grey.shape, cell_size(rung), rng):
-            image, paper, gain = _levelled(_resized(grey, source, cell_size(rung)))
+        for source in _cuts(grey.shape, cell_size(pyramid_level), rng):
+            image, paper, gain = _levelled(_resized(grey, source, cell_size(pyramid_level)))
             pieces.append(Piece(page, source, (0, 0), paper, gain))
             images.append(image)
             cells += math.prod(side / CELL + 2 * GAP for side in image.shape)
@@ -105,7 +108,7 @@ def sample_mosaic(
     grey, owner, corners = _laid_out(images)
     placed = (each._replace(corner=corner) for each, corner in zip(pieces, corners, strict=True))
     signed = plain >= 0.5 and not either_polarity and not 0.25 < on_dark < 0.75
-    return Mosaic(grey, owner, tuple(placed), rung, bool(plain >= 0.5), bool(signed))
+    return Mosaic(grey, owner, tuple(placed), pyramid_level, bool(plain >= 0.5), bool(signed))
 
 
 def _glance(grey: Grey) -> _Glance | None:
@@ -155,8 +158,8 @@ def _resized(grey: Grey, source: tuple[int, int, int, int], cell: float) -> Grey
 
 def _levelled(grey: Grey) -> tuple[Grey, float, float]:
     """With the grey that became PAPER, and the factor on the contrast."""
-    pyramid = Pyramid(grey, RUNG)
-    samples = pyramid.samples(Window(RUNG, 0, 0, *pyramid.extent(RUNG)))
+    pyramid = Pyramid(grey, PYRAMID_LEVEL)
+    samples = pyramid.samples(Window(PYRAMID_LEVEL, 0, 0, *pyramid.extent(PYRAMID_LEVEL)))
     falling, rising = samples[1:, 1:] - samples[:-1, :-1], samples[:-1, 1:] - samples[1:, :-1]
     grain = OVER_QUARTILE * math.sqrt(2 * np.quantile(falling**2 + rising**2, 0.25))
     paper = float(np.median(samples))

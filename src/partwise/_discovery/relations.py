@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from scipy import ndimage, spatial, special
 
 from partwise._discovery.sightings import Sightings
-from partwise._learning.composition import plain_level
 from partwise._model.hierarchy import Level
-from partwise._vectors import kernel
+from partwise._simd import kernel
+from partwise._training.templates.composition import plain_level
 
 Sites = NDArray[np.float64]  # (n, 2) a part's inked leaves, in cells from its place
 

@@ -8,7 +8,7 @@ from scipy import ndimage, signal
 
 from partwise._discovery.completion import Shape
 from partwise._discovery.matching import Template
-from partwise._vectors import kernel
+from partwise._simd import kernel
 
 # A shape is explained if this share of its instances lie in larger ones, and a box lies in another
 # if the second share of it does.

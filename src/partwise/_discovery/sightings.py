@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._discovery.mosaic import RUNG, Mosaic
-from partwise._evidence.fields import learned_field, widened
-from partwise._evidence.leaves import Filters
-from partwise._evidence.pyramid import Window
-from partwise._inference.bottom_up import Maps, bottom_up
-from partwise._inference.plan import make_plan
-from partwise._inference.tiles import whole_margin, windows
+from partwise._discovery.mosaic import PYRAMID_LEVEL, Mosaic
+from partwise._features.fields import learned_field, widened
+from partwise._features.leaves import Filters
+from partwise._features.pyramid import Window
 from partwise._model.discovery import BLOCK_LEVELS
 from partwise._model.hierarchy import Hierarchy
 from partwise._progress import tracked
+from partwise._search.bottom_up import Maps, bottom_up
+from partwise._search.plan import make_plan
+from partwise._search.tiles import whole_margin, windows
+from partwise._simd import inlined_kernel, kernel
 from partwise._threads import in_parallel
-from partwise._vectors import inlined_kernel, kernel
 
 # The best sightings of a part that are kept. The rest are only counted.
 KEPT = 1000
@@ -58,10 +58,10 @@ def sight(
     """The parts of the top dictionary."""
     plan, field = (
         make_plan(hierarchy, range(len(thresholds))),
-        learned_field(filters, mosaic.pyramid, RUNG),
+        learned_field(filters, mosaic.pyramid, PYRAMID_LEVEL),
     )
     field, step = field if hierarchy.fits(np.int16, 128) else widened(field), plan.steps[-1]
-    cuts = list(windows(field.extent, RUNG, step, whole_margin(plan) + step, TILE_SHARE))
+    cuts = list(windows(field.extent, PYRAMID_LEVEL, step, whole_margin(plan) + step, TILE_SHARE))
 
     def search(cut: tuple[Window, tuple[int, int, int, int]]) -> NDArray[np.int64]:
         window, core = cut

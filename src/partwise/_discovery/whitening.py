@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from partwise._discovery.mosaic import Mosaic
-from partwise._evidence.cells import cells, hush
-from partwise._evidence.pyramid import Window
+from partwise._features.cells import cells, hush
+from partwise._features.pyramid import Window
 from partwise._model.leaves import ORIENTATIONS
 from partwise._threads import in_parallel
 

@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
-from partwise._evidence.fields import EDGE_RADIUS
-from partwise._evidence.pyramid import Window
+from partwise._features.fields import EDGE_RADIUS
+from partwise._features.pyramid import Window
 from partwise._generation.placing import TRIES, Scene, place, roomy_shape
 from partwise._generation.trees import TreeSampler, moved
-from partwise._inference.parses import Forest, frame_of
-from partwise._inference.top_down import Nodes
 from partwise._model.built import HandBuilt
 from partwise._model.edges import DIRECTIONS
 from partwise._model.examples import WHITE
-from partwise._model.stamps import Stamps
+from partwise._model.pixel_templates import PixelTemplates
+from partwise._search.parses import Forest, frame_of
+from partwise._search.top_down import Nodes
 
 # An edge leaf is drawn as a short step of this many grey levels to each side, on grainy grey.
 EDGE_CONTRAST, EDGE_GRAIN = 110.0, 2.0
@@ -24,13 +24,13 @@ EDGE_CONTRAST, EDGE_GRAIN = 110.0, 2.0
 def sample_built(
     model: HandBuilt,
     sampler: TreeSampler,
-    objects: Sequence[int],
+    templates: Sequence[int],
     shape: tuple[int, int] | None,
     rng: np.random.Generator,
 ) -> Scene:
     leaves, steps = model.leaves, model.hierarchy.steps
-    cell, radius = (leaves.cell, 0) if isinstance(leaves, Stamps) else ((1, 1), EDGE_RADIUS)
-    trees = [_without_clashes(model, sampler, each, rng) for each in objects]
+    cell, radius = (leaves.cell, 0) if isinstance(leaves, PixelTemplates) else ((1, 1), EDGE_RADIUS)
+    trees = [_without_clashes(model, sampler, each, rng) for each in templates]
     bounds = [
         np.concatenate([each[0].place.min(axis=0) - radius, each[0].place.max(axis=0) + radius + 1])
         for each in trees
@@ -44,7 +44,7 @@ def sample_built(
     trees = [moved(tree, steps, root) for tree, root in zip(trees, roots, strict=True)]
 
     shown = [tree[0] for tree in trees]
-    draw = _stamped if isinstance(leaves, Stamps) else _with_edges
+    draw = _stamped if isinstance(leaves, PixelTemplates) else _with_edges
     levels = draw(leaves, shown, shape, rng)  # type: ignore[arg-type]
     boxes = (np.reshape(bounds, (-1, 4)) + np.tile(roots * steps[-1], 2)) * (cell * 2)
     parts = tuple(np.arange(size) for size in model.hierarchy.sizes)
@@ -71,14 +71,21 @@ def _without_clashes(
 
 
 def _stamped(
-    stamps: Stamps, leaves: list[Nodes], shape: tuple[int, int], rng: np.random.Generator
+    pixel_templates: PixelTemplates,
+    leaves: list[Nodes],
+    shape: tuple[int, int],
+    rng: np.random.Generator,
 ) -> NDArray[np.float64]:
-    rows, columns = -(-np.array(shape) // stamps.cell)
-    which = rng.choice(len(stamps) + 1, (rows, columns), p=stamps.background)
+    rows, columns = -(-np.array(shape) // pixel_templates.cell)
+    which = rng.choice(len(pixel_templates) + 1, (rows, columns), p=pixel_templates.background)
     for nodes in leaves:
         which[tuple(nodes.place[nodes.visible].T)] = nodes.plane[nodes.visible]
-    clean = stamps.greys[which].transpose(0, 2, 1, 3).reshape(rows * stamps.cell[0], -1)
-    return rng.normal(clean[: shape[0], : shape[1]], stamps.deviation)
+    clean = (
+        pixel_templates.greys[which]
+        .transpose(0, 2, 1, 3)
+        .reshape(rows * pixel_templates.cell[0], -1)
+    )
+    return rng.normal(clean[: shape[0], : shape[1]], pixel_templates.deviation)
 
 
 def _with_edges(

@@ -14,11 +14,11 @@ from scipy import ndimage
 
 from partwise._generation.placing import Scene, place, roomy_shape
 from partwise._generation.trees import TreeSampler
-from partwise._inference.parses import Forest
-from partwise._inference.top_down import Nodes
-from partwise._model.detector import Detector, Objects
+from partwise._model.detector import Detector, Templates
 from partwise._model.examples import WHITE
-from partwise._model.portraits import Portrait
+from partwise._model.exemplars import Exemplar
+from partwise._search.parses import Forest
+from partwise._search.top_down import Nodes
 
 # Children move independently in the model, and would tear a picture. So their displacements are
 # averaged over this share of the object's size, and taken at this share of their length.
@@ -46,8 +46,8 @@ def sample_learned(
     shape: tuple[int, int] | None,
     rng: np.random.Generator,
 ) -> Scene:
-    objects = [rng.choice(_unturned(detector.objects, each)) for each in labels]
-    figures = [_figure(detector, each, sampler.tree(each, rng)) for each in objects]
+    templates = [rng.choice(_unturned(detector.templates, each)) for each in labels]
+    figures = [_figure(detector, each, sampler.tree(each, rng)) for each in templates]
     extents = [np.array(figure.cover.shape, float) for figure in figures]
     shape = shape or roomy_shape(extents, min(each.median for each in detector.classes))
     corners = place([np.append([0, 0], each) for each in extents], shape, np.ones(2, int), rng)
@@ -62,63 +62,63 @@ def sample_learned(
     return Scene(np.rint(image).clip(0, WHITE).astype(np.uint8), np.reshape(boxes, (-1, 4)), trees)
 
 
-def _unturned(objects: Objects, label: int) -> NDArray[np.intp]:
+def _unturned(templates: Templates, label: int) -> NDArray[np.intp]:
     """A class's trained objects, or else its upright variants."""
-    own = (objects.label == label) & (objects.turn == 0)
-    return np.flatnonzero(own & (objects.posed == objects.posed[own].all()))
+    own = (templates.label == label) & (templates.turn == 0)
+    return np.flatnonzero(own & (templates.posed == templates.posed[own].all()))
 
 
 def _ground(
     detector: Detector, shape: tuple[int, int], rng: np.random.Generator
 ) -> NDArray[np.float64]:
-    portraits = [each.portraits[0] for each in detector.classes]
-    if plain := [each.paper for each in portraits if each.plain]:
+    exemplars = [each.exemplars[0] for each in detector.classes]
+    if plain := [each.paper for each in exemplars if each.plain]:
         return np.full(shape, np.quantile(plain, 0.5, method="higher"))
     blotches = ndimage.gaussian_filter(rng.normal(size=shape), BLOTCH_SIZE, mode="wrap")
     # Smoothing leaves white noise this share of its deviation.
     left = 1 / (2 * math.sqrt(math.pi) * BLOTCH_SIZE)
-    return np.mean([each.crop().mean() for each in portraits]) + BLOTCHES / left * blotches
+    return np.mean([each.crop().mean() for each in exemplars]) + BLOTCHES / left * blotches
 
 
 def _figure(detector: Detector, number: int, tree: list[Nodes]) -> _Figure:
-    objects = detector.objects
-    portrait = detector.classes[objects.label[number]].portraits[objects.portrait[number]]
-    sides = portrait.sides.astype(float) * 2**portrait.octave
-    cell = sides / objects.sides[number]
+    templates = detector.templates
+    exemplar = detector.classes[templates.label[number]].exemplars[templates.exemplar[number]]
+    sides = exemplar.sides.astype(float) * 2**exemplar.octave
+    cell = sides / templates.sides[number]
     rest = np.zeros((1, 2))
     levels = zip(detector.hierarchy.levels, detector.hierarchy.steps, tree, strict=False)
     for level, step, nodes in reversed(list(levels)):
         rest = rest[nodes.parent] + level.offset[nodes.link] * step
     moves = DAMPING * cell * (tree[0].place - rest - np.mean(tree[0].place - rest, axis=0))
-    rest = cell * (rest - objects.centre[number])
+    rest = cell * (rest - templates.centre[number])
 
     def bend(points: NDArray[np.float64]) -> NDArray[np.float64]:
         """Points are (..., 2) from the box's centre."""
         squares = ((points[..., None, :] - rest) ** 2).sum(axis=-1) / (
-            SMOOTHING * portrait.size
+            SMOOTHING * exemplar.size
         ) ** 2
         weights = np.exp((squares.min(axis=-1, keepdims=True) - squares) / 2)
         return weights @ moves / weights.sum(axis=-1, keepdims=True)
 
-    rim = RIM * portrait.size
+    rim = RIM * exemplar.size
     shape = np.ceil(sides + 2 * rim + 2 * np.abs(bend(rest)).max(axis=0)).astype(int)
     # The bend is smooth, so a coarse grid of it will do.
     coarse = np.stack(np.meshgrid(*(np.linspace(-n, n, 24) / 2 for n in shape), indexing="ij"), 2)
     source = ndimage.zoom(coarse - bend(coarse), (*shape / 24, 1), order=1)
     outside = (np.abs(source) - sides / 2).max(axis=2)
-    cover = (1.5 - outside if portrait.plain else 1 - outside / rim).clip(0, 1)
-    picture = _read(portrait, source * (1, -1 if objects.mirrored[number] else 1))
+    cover = (1.5 - outside if exemplar.plain else 1 - outside / rim).clip(0, 1)
+    picture = _read(exemplar, source * (1, -1 if templates.mirrored[number] else 1))
 
     along = np.linspace(-0.5, 0.5, 9)[:, None] * np.eye(2)[::-1, None] * sides
     edges = [(along[i] + end * sides / 2 * np.eye(2)[i], i) for end in (-1, 1) for i in (0, 1)]
     box = np.array([(points + bend(points))[:, i].mean() for points, i in edges])
     leaves = tree[0]._replace(place=rest + bend(rest) + shape / 2 - 0.5)
-    return _Figure(picture, cover, portrait.plain, box + np.tile(shape / 2, 2), [leaves, *tree[1:]])
+    return _Figure(picture, cover, exemplar.plain, box + np.tile(shape / 2, 2), [leaves, *tree[1:]])
 
 
-def _read(portrait: Portrait, points: NDArray[np.float64]) -> NDArray[np.float32]:
-    where = (points / 2**portrait.octave + portrait.centre - 0.5).transpose(2, 0, 1)
-    if portrait.plain:
-        ink = portrait.on_paper() - np.float32(portrait.paper)
+def _read(exemplar: Exemplar, points: NDArray[np.float64]) -> NDArray[np.float32]:
+    where = (points / 2**exemplar.octave + exemplar.centre - 0.5).transpose(2, 0, 1)
+    if exemplar.plain:
+        ink = exemplar.on_paper() - np.float32(exemplar.paper)
         return ndimage.map_coordinates(ink, where, order=1, mode="grid-constant")
-    return ndimage.map_coordinates(portrait.on_paper(), where, order=1, mode="nearest")
+    return ndimage.map_coordinates(exemplar.on_paper(), where, order=1, mode="nearest")

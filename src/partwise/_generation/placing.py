@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._boxes import Boxes, intersections
 from partwise._errors import PartwiseError
-from partwise._inference.parses import Forest
+from partwise._geometry.boxes import Boxes, intersections
 from partwise._model.examples import Grey
+from partwise._search.parses import Forest
 
 TRIES = 200
 # An image of no given size has this many times the area of its largest object, for each.

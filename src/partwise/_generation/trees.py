@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._inference.top_down import Nodes
 from partwise._model.hierarchy import UNITS_PER_NAT, Hierarchy, Level
+from partwise._search.top_down import Nodes
 
 
 class TreeSampler:

@@ -6,23 +6,23 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._cuda.devices import gpu_for
 from partwise._errors import PartwiseError
-from partwise._evidence.fields import Field, built_field
+from partwise._features.fields import Field, built_field
 from partwise._generation.built import sample_built
 from partwise._generation.placing import Scene
 from partwise._generation.trees import TreeSampler
-from partwise._gpu.devices import gpu_for
-from partwise._inference.maps import evidence_map
-from partwise._inference.parses import Parse
-from partwise._inference.parts import Hunt, find_parts, names_up_to, select_model
-from partwise._inference.plan import Plan, make_plan
-from partwise._inference.ratio import configuration_ratio, log_uniform
 from partwise._kinds.protocol import Query
 from partwise._model.built import HandBuilt
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT
-from partwise._model.stamps import Stamps
+from partwise._model.pixel_templates import PixelTemplates
 from partwise._results import Classification, Detections, detections
+from partwise._search.maps import evidence_map
+from partwise._search.parses import Parse
+from partwise._search.parts import SearchSpec, find_parts, names_up_to, select_model
+from partwise._search.plan import Plan, make_plan
+from partwise._search.ratio import configuration_ratio, log_uniform
 
 
 class Built:
@@ -37,8 +37,8 @@ class Built:
             raise PartwiseError(f"a hand-built model cannot be searched with {given[0]}")
         height = len(self.names) - 1 if query.level is None else query.level
         field = built_field(self.data.leaves, image)
-        hunt, gpu = self._hunt(height, field), gpu_for(query.device)
-        found = gpu.built_parts(self.data, hunt, image) if gpu else find_parts(hunt, field)
+        spec, gpu = self._spec(height, field), gpu_for(query.device)
+        found = gpu.built_parts(self.data, spec, image) if gpu else find_parts(spec, field)
         scale = np.ones(len(found.odds))
         return detections(found, self.names[height], scale, image.shape, query.threshold)
 
@@ -49,9 +49,9 @@ class Built:
         results, gpu = [], gpu_for(device)
         for image in images:
             field = built_field(self.data.leaves, image)
-            hunt = self._hunt(len(self.names) - 1, field)
+            spec = self._spec(len(self.names) - 1, field)
             nats, forest = (
-                gpu.select_model(self.data, hunt, image) if gpu else select_model(hunt, field)
+                gpu.select_model(self.data, spec, image) if gpu else select_model(spec, field)
             )
             label = forest.names[-1][forest.levels[-1].plane[0]]
             confidence = float(1 / np.exp(nats - nats.max()).sum()) * bool(np.ptp(image))
@@ -73,19 +73,19 @@ class Built:
 
     def passes(self, shape: tuple[int, int]) -> list[tuple[Plan, float]]:
         leaves = self.data.leaves
-        down, across = leaves.cell if isinstance(leaves, Stamps) else (1, 1)
+        down, across = leaves.cell if isinstance(leaves, PixelTemplates) else (1, 1)
         return [(self._plan(len(self.names) - 1), (shape[0] // down) * (shape[1] // across))]
 
     @cached_property
     def _sampler(self) -> TreeSampler:
         return TreeSampler(self.data.hierarchy, hiding=True)
 
-    def _hunt(self, height: int, field: Field) -> Hunt:
-        plan, floor = self._plan(height), np.zeros(len(self.names[height]), np.float32)
-        even = floor - np.float32(UNITS_PER_NAT * log_uniform(field, plan.steps[-1]))
+    def _spec(self, height: int, field: Field) -> SearchSpec:
+        plan, threshold = self._plan(height), np.zeros(len(self.names[height]), np.float32)
+        even = threshold - np.float32(UNITS_PER_NAT * log_uniform(field, plan.steps[-1]))
         # An anchored part need not lie amid its children, and so may be outside when they are not.
         names = names_up_to(self.names, height)
-        return Hunt(plan, names, floor, even, self.data.least_visible, plan.margin, True)
+        return SearchSpec(plan, names, threshold, even, self.data.least_visible, plan.margin, True)
 
     def _plan(self, height: int) -> Plan:
         if height not in self._plans:

@@ -6,22 +6,22 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._cuda.devices import gpu_for
 from partwise._errors import PartwiseError
-from partwise._evidence.fields import Field, learned_field, widened
-from partwise._evidence.leaves import Filters, prepare
-from partwise._evidence.pyramid import Pyramid
+from partwise._features.fields import Field, learned_field, widened
+from partwise._features.leaves import Filters, prepare
+from partwise._features.pyramid import Pyramid
 from partwise._generation.placing import Scene
-from partwise._gpu.devices import gpu_for
-from partwise._inference.found import joined
-from partwise._inference.maps import evidence_map
-from partwise._inference.parts import Hunt, find_parts, names_up_to
-from partwise._inference.plan import Plan, make_plan
-from partwise._inference.proposals import LEAST_VISIBLE
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
 from partwise._model.discovery import BLOCK_LEVELS, Discovery
 from partwise._model.examples import Grey
 from partwise._results import Classification, Detections, detections
+from partwise._search.candidates import joined
+from partwise._search.dense import LEAST_VISIBLE
+from partwise._search.maps import evidence_map
+from partwise._search.parts import SearchSpec, find_parts, names_up_to
+from partwise._search.plan import Plan, make_plan
 
 # A part is listed from this share of the evidence at which discovery saw it, and has even odds.
 LISTED = 0.7
@@ -55,11 +55,16 @@ class Discovered:
                     f"the discovered parts of level {query.level} are sought only as they were "
                     "seen: not at other scales, mirrored or turned"
                 )
-            hunt, rungs = self._hunt(self._discovery, query.level), [self._discovery.rung]
+            spec, pyramid_levels = (
+                self._spec(self._discovery, query.level),
+                [self._discovery.pyramid_level],
+            )
             if gpu := gpu_for(query.device):
-                (found,) = gpu.learned_parts(self._discovery.leaves, hunt, image, rungs, wide=True)
+                (found,) = gpu.learned_parts(
+                    self._discovery.leaves, spec, image, pyramid_levels, wide=True
+                )
             else:
-                found = find_parts(hunt, self._field(image))
+                found = find_parts(spec, self._field(image))
         names = self.names[-1 if query.level is None else query.level]
         return detections(found, names, np.ones(len(found.odds)), image.shape, query.threshold)
 
@@ -95,11 +100,11 @@ class Discovered:
 
     def _field(self, image: Grey) -> Field:
         assert self._discovery
-        rung = self._discovery.rung
-        return widened(learned_field(self._filters, Pyramid(image, rung), rung))
+        pyramid_level = self._discovery.pyramid_level
+        return widened(learned_field(self._filters, Pyramid(image, pyramid_level), pyramid_level))
 
-    def _hunt(self, discovery: Discovery, height: int) -> Hunt:
+    def _spec(self, discovery: Discovery, height: int) -> SearchSpec:
         even = discovery.tallies[height].threshold
         plan = make_plan(discovery.hierarchy.up_to(height), range(len(even)))
-        names, floor = names_up_to(self.names, height), np.float32(LISTED) * even
-        return Hunt(plan, names, floor, even, LEAST_VISIBLE, np.zeros(2, np.intp), False)
+        names, threshold = names_up_to(self.names, height), np.float32(LISTED) * even
+        return SearchSpec(plan, names, threshold, even, LEAST_VISIBLE, np.zeros(2, np.intp), False)

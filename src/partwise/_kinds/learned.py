@@ -10,32 +10,32 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._boxes import areas
+from partwise._cuda.devices import gpu_for
 from partwise._errors import PartwiseError
-from partwise._evidence.fields import learned_field
-from partwise._evidence.leaves import prepare
-from partwise._evidence.pyramid import Pyramid
+from partwise._features.fields import learned_field
+from partwise._features.leaves import prepare
+from partwise._features.pyramid import Pyramid
 from partwise._generation.placing import Scene
 from partwise._generation.trees import TreeSampler
-from partwise._gpu.devices import gpu_for
-from partwise._inference.competition import one_for_each_object
-from partwise._inference.detect import detect
-from partwise._inference.found import Found, joined
-from partwise._inference.maps import blank_evidence, evidence_map
-from partwise._inference.parts import Hunt, find_parts, names_up_to
-from partwise._inference.plan import Plan, make_plan
-from partwise._inference.poses import PosedSearch
-from partwise._inference.proposals import LEAST_VISIBLE
-from partwise._inference.searches import all_searches
-from partwise._inference.tiles import Search
-from partwise._inference.variants import has_variants
+from partwise._geometry.boxes import areas
 from partwise._kinds.protocol import Query
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import UNITS_PER_NAT
 from partwise._model.poses import Ranges
-from partwise._model.rungs import cell_size
+from partwise._model.resolution import cell_size
+from partwise._pipeline.detect import detect
+from partwise._pipeline.suppression import one_for_each_object
 from partwise._results import Classification, Detections, detections
+from partwise._search.candidates import Found, joined
+from partwise._search.dense import LEAST_VISIBLE
+from partwise._search.indexed import PosedSearch
+from partwise._search.maps import blank_evidence, evidence_map
+from partwise._search.parts import SearchSpec, find_parts, names_up_to
+from partwise._search.plan import Plan, make_plan
+from partwise._search.planner import all_searches
+from partwise._search.posed_templates import has_variants
+from partwise._search.tiles import Search
 
 if TYPE_CHECKING:
     from partwise._recognition.recogniser import Recogniser
@@ -103,9 +103,9 @@ class Learned:
             parts = np.array([number])
             if height == len(self.sizes) - 1:
                 parts = search.plan.parts[-1]
-                parts = parts[self._name[self.data.objects.label[parts]] == number]
+                parts = parts[self._name[self.data.templates.label[parts]] == number]
             if len(parts):
-                field = learned_field(self._filters, pyramid, search.rung)
+                field = learned_field(self._filters, pyramid, search.pyramid_level)
                 centres = np.rint(hierarchy.centres[parts]).astype(np.intp)
                 best = np.maximum(best, evidence_map(make_plan(hierarchy, parts), field, centres))
         return best
@@ -121,7 +121,8 @@ class Learned:
 
     def passes(self, shape: tuple[int, int]) -> list[tuple[Plan, float]]:
         return [
-            (each.plan, math.prod(shape) / cell_size(each.rung) ** 2) for each in self._searches
+            (each.plan, math.prod(shape) / cell_size(each.pyramid_level) ** 2)
+            for each in self._searches
         ]
 
     @property
@@ -134,7 +135,7 @@ class Learned:
             if ranges not in self._prepared:
                 detector = replace(self.data, ranges=ranges)
                 if not has_variants(detector):
-                    from partwise._learning.variants import with_variants
+                    from partwise._training.templates.posed import with_variants
 
                     detector = with_variants(detector)
                 if len(self._prepared) == REMEMBERED:
@@ -156,40 +157,47 @@ class Learned:
         """A level's parts, at each resolution at which classes are sought."""
         if query.mirror or query.rotate:
             raise PartwiseError("the parts of a level are not sought mirrored or turned")
-        searches = list({each.rung: each for each in self._searches_within(ranges)[1]}.values())
+        searches = list(
+            {each.pyramid_level: each for each in self._searches_within(ranges)[1]}.values()
+        )
         hierarchy = self.data.hierarchy.up_to(height)
         plan = make_plan(hierarchy, range(self.sizes[height]))
         nothing = learned_field(self._filters, Pyramid(np.zeros((1, 1), np.uint8), 0), 0)
         blank = blank_evidence(plan, nothing).clip(0)
         leaves = UNITS_PER_NAT * hierarchy.leaf_counts[-1]
-        floor, even = (
+        threshold, even = (
             (blank + each * leaves).astype(np.float32) for each in (PART_FLOOR, PART_EVEN)
         )
-        hunt = Hunt(
+        spec = SearchSpec(
             plan,
             names_up_to(self.names, height),
-            floor,
+            threshold,
             even,
             LEAST_VISIBLE,
             np.zeros(2, np.intp),
             False,
         )
         if gpu := gpu_for(query.device):
-            by_rung = gpu.learned_parts(self.data.leaves, hunt, image, [s.rung for s in searches])
+            by_pyramid_level = gpu.learned_parts(
+                self.data.leaves, spec, image, [s.pyramid_level for s in searches]
+            )
         else:
             pyramid = self._pyramid(image, searches)
-            by_rung = [
-                find_parts(hunt, learned_field(self._filters, pyramid, s.rung)) for s in searches
+            by_pyramid_level = [
+                find_parts(spec, learned_field(self._filters, pyramid, s.pyramid_level))
+                for s in searches
             ]
-        usual = max(self._searches, key=lambda each: len(each.plan.parts[-1])).rung
-        rungs = np.repeat([each.rung for each in searches], [len(each.odds) for each in by_rung])
-        found = joined(by_rung)
+        usual = max(self._searches, key=lambda each: len(each.plan.parts[-1])).pyramid_level
+        pyramid_levels = np.repeat(
+            [each.pyramid_level for each in searches], [len(each.odds) for each in by_pyramid_level]
+        )
+        found = joined(by_pyramid_level)
         order = np.argsort(-found.odds, kind="stable")
-        scale = cell_size(rungs[order] - usual)
+        scale = cell_size(pyramid_levels[order] - usual)
         return detections(
             found.only(order), self.names[height], scale, image.shape, query.threshold
         )
 
     @staticmethod
     def _pyramid(image: Grey, searches: list[Search]) -> Pyramid:
-        return Pyramid(image, max((each.rung for each in searches), default=0))
+        return Pyramid(image, max((each.pyramid_level for each in searches), default=0))

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._generation.placing import Scene
-from partwise._inference.plan import Plan
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import Names
 from partwise._options import DEFAULT_THRESHOLD
 from partwise._results import Classification, Detections
+from partwise._search.plan import Plan
 
 
 class Query(NamedTuple):

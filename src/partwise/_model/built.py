@@ -1,4 +1,4 @@
-"""A model that was built by hand. It is purely generative: it has no verifier."""
+"""A model that was built by hand. It is purely generative: it has no linear head."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from partwise._model.checks import require
 from partwise._model.edges import DIRECTIONS, Edges
 from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT, Hierarchy, Names
-from partwise._model.stamps import Stamps
+from partwise._model.pixel_templates import PixelTemplates
 
 # No leaf's evidence goes beyond this, and beyond the image's border all have minus this.
 MOST_EVIDENCE = 1000 * UNITS_PER_NAT
@@ -17,7 +17,7 @@ MAX_EXTENT = 1024
 
 @dataclass(frozen=True, eq=False)
 class HandBuilt:
-    leaves: Stamps | Edges
+    leaves: PixelTemplates | Edges
     hierarchy: Hierarchy
     names: Names
     least_visible: float  # the share of its leaves that a detection must show

@@ -8,27 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.checks import require, require_array
+from partwise._model.cnn import Cnn, Head
 from partwise._model.discovery import BLOCK_LEVELS, Census, Discovery
 from partwise._model.edges import Edges
+from partwise._model.exemplars import Exemplar
 from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
-from partwise._model.inspector import Head, Inspector
 from partwise._model.leaves import Leaves
-from partwise._model.marks import Remembered
+from partwise._model.marks import StoredMark
 from partwise._model.patterns import PITCH, STEP, Patterns
-from partwise._model.portraits import Portrait
 from partwise._model.poses import TURNS, Ranges
-from partwise._model.rungs import COARSEST_RUNG, FINEST_RUNG, Gauge
+from partwise._model.resolution import COARSEST_PYRAMID_LEVEL, FINEST_PYRAMID_LEVEL, Resolution
 
 # The range of sizes, in pixels, that a class may have or be searched at.
 MIN_SIZE, MAX_SIZE = 1.0, 1e5
 MAX_ZOOM = 128
-# Rows of `Verifier.weights`: the score, then the corrections to a box.
+# Rows of `LinearHead.weights`: the score, then the corrections to a box.
 SCORE, CORRECTIONS = slice(0, 1), slice(1, 5)
 MAX_BINS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Verifier:
+class LinearHead:
     """Linear functions of the leaves' evidence, rectified and max-pooled in a grid over a box.
 
     The score, plus `trust` times the proposal's strength, is the log odds of a match. The
@@ -36,7 +36,7 @@ class Verifier:
     by their exponentials.
 
     An object may be partly covered. So of all the *strips* across the grid's longer side, the one
-    that falls furthest short of `unseen` has the share `forgiveness` of its shortfall given back.
+    that falls furthest short of `unseen` has the share `occlusion_compensation` of its shortfall given back.
     """
 
     context: float  # the grid reaches this share of the box's sides beyond it
@@ -44,7 +44,7 @@ class Verifier:
     weights: NDArray[np.float32]  # (5, rows, columns, leaves)
     bias: NDArray[np.float32]  # (5,)
     unseen: NDArray[np.int8]  # (rows, columns, leaves) stands in for bins outside the image
-    forgiveness: float = 0.0
+    occlusion_compensation: float = 0.0
 
     def __post_init__(self) -> None:
         require_array("weights", self.weights, np.float32, (5, None, None, None))
@@ -52,7 +52,10 @@ class Verifier:
         require_array("unseen", self.unseen, np.int8, self.weights.shape[1:])
         require(self.weights.size > 0, "a verifier has no weights")
         require(max(self.unseen.shape[:2]) <= MAX_BINS, f"a grid is over {MAX_BINS} bins long")
-        require(0 <= self.forgiveness <= 1, f"forgiveness {self.forgiveness} is not from 0 to 1")
+        require(
+            0 <= self.occlusion_compensation <= 1,
+            f"compensation {self.occlusion_compensation} is not from 0 to 1",
+        )
         require(0 <= self.context <= 1, f"context {self.context} is not from 0 to 1")
         require(0 <= self.trust < np.inf, f"trust {self.trust} is out of range")
 
@@ -63,7 +66,7 @@ class Verifier:
 
 
 @dataclass(frozen=True, eq=False)
-class Proportions:
+class BoxPrior:
     """What a class's boxes are like: the log of their size, and of their height over their width.
 
     Each has a Student's t distribution, whose long tails let a good match outweigh an odd box.
@@ -71,7 +74,7 @@ class Proportions:
 
     mean: NDArray[np.float32]  # (2,)
     deviation: NDArray[np.float32]  # (2,)
-    trust: float  # the weight of their log likelihood beside the verifier's score
+    trust: float  # the weight of their log likelihood beside the linear head's score
 
     def __post_init__(self) -> None:
         require_array("mean", self.mean, np.float32, (2,))
@@ -81,64 +84,67 @@ class Proportions:
 
 
 @dataclass(frozen=True, eq=False)
-class ShapeClass:
+class ClassModel:
     """Sizes are in pixels, and are the geometric mean of a box's sides."""
 
     label: str
     smallest: float
     median: float
     largest: float
-    textured: bool  # whether its examples are photographs, and not drawings on plain paper
-    proportions: Proportions
-    verifier: Verifier | None  # None if it has variants and no trained objects
-    portraits: tuple[Portrait, ...]
-    rung: int  # of its variants, at its examples' usual size
+    photographic: bool  # whether its examples are photographs, and not drawings on plain paper
+    proportions: BoxPrior
+    linear_head: LinearHead | None  # None if it has variants and no trained objects
+    exemplars: tuple[Exemplar, ...]
+    pyramid_level: int  # of its variants, at its examples' usual size
     census: Census | None = None  # if it was discovered
-    marks: tuple[Remembered, ...] = ()  # if it was corrected
+    marks: tuple[StoredMark, ...] = ()  # if it was corrected
     head: Head | None = None  # if it is inspected
 
     def __post_init__(self) -> None:
         require(isinstance(self.label, str), f"label {self.label!r} is not text")
-        require(len(self.portraits) > 0, f"class {self.label!r} has no examples")
-        require(FINEST_RUNG <= self.rung <= COARSEST_RUNG, f"rung {self.rung} is out of range")
+        require(len(self.exemplars) > 0, f"class {self.label!r} has no examples")
+        require(
+            FINEST_PYRAMID_LEVEL <= self.pyramid_level <= COARSEST_PYRAMID_LEVEL,
+            f"pyramid level {self.pyramid_level} is out of range",
+        )
         require(
             MIN_SIZE <= self.smallest <= self.median <= self.largest <= MAX_SIZE,
             f"the sizes of class {self.label!r} are out of order or range",
         )
-        depth = self.verifier.unseen.size if self.verifier else None
+        depth = self.linear_head.unseen.size if self.linear_head else None
         fitting = [each.features.shape[1] == depth for each in self.marks]
         require(fitting, f"a mark of class {self.label!r} is for another verifier")
 
     @property
-    def gauge(self) -> Gauge:
-        return Gauge(self.median, self.textured)
+    def resolution(self) -> Resolution:
+        return Resolution(self.median, self.photographic)
 
     @cached_property
     def length(self) -> float:
-        return length_of(self.portraits)
+        return length_of(self.exemplars)
 
     @property
-    def trained(self) -> Verifier:
-        assert self.verifier is not None
-        return self.verifier
+    def trained(self) -> LinearHead:
+        assert self.linear_head is not None
+        return self.linear_head
 
     @property
     def is_lone_drawing(self) -> bool:
-        return len(self.portraits) == 1 and not self.textured
+        return len(self.exemplars) == 1 and not self.photographic
 
     def is_outlined(self, ranges: Ranges) -> bool:
-        """Whether its examples' outlines verify it, and not its verifier."""
-        return self.verifier is None or (self.is_lone_drawing and ranges.rotate > 0)
+        """Whether its examples' outlines verify it, and not its linear head."""
+        return self.linear_head is None or (self.is_lone_drawing and ranges.rotate > 0)
 
 
-def length_of(portraits: Sequence[Portrait]) -> float:
+def length_of(exemplars: Sequence[Exemplar]) -> float:
     """The usual longer side, in pixels."""
-    lengths = sorted(float(each.full_sides.max()) for each in portraits)
+    lengths = sorted(float(each.full_sides.max()) for each in exemplars)
     return lengths[len(lengths) // 2]
 
 
 @dataclass(frozen=True, eq=False)
-class Objects:
+class Templates:
     """What goes with each part of the top dictionary. Lengths are in cells, as (y, x).
 
     A *trained* object blends an example with its class, and is upright. A *variant* is one example
@@ -146,7 +152,7 @@ class Objects:
     """
 
     label: NDArray[np.int32]  # its class
-    portrait: NDArray[np.int32]  # the example that it was learned from, among its class's
+    exemplar: NDArray[np.int32]  # the example that it was learned from, among its class's
     mirrored: NDArray[np.bool_]
     posed: NDArray[np.bool_]  # whether it is a variant
     turn: NDArray[np.int32]  # a variant's angle, in steps
@@ -154,14 +160,14 @@ class Objects:
     zoom: NDArray[np.int32]
     sides: NDArray[np.float32]  # of its box, before it is turned
     centre: NDArray[np.float32]  # of its box, from its root
-    floor: NDArray[np.float32]  # evidence above this is proposed
+    threshold: NDArray[np.float32]  # evidence above this is proposed
     gain: NDArray[np.float32]  # turns evidence above the floor into a comparable strength
-    tail: NDArray[np.float32]  # a variant's evidence where clutter is most like it
+    baseline: NDArray[np.float32]  # a variant's evidence where clutter is most like it
     patterns: Patterns
 
     def __post_init__(self) -> None:
         require_array("label", self.label, np.int32, (None,))
-        for name in ("portrait", "turn", "zoom"):
+        for name in ("exemplar", "turn", "zoom"):
             require_array(name, getattr(self, name), np.int32, (len(self),))
         for name in ("mirrored", "posed"):
             require_array(name, getattr(self, name), np.bool_, (len(self),))
@@ -170,7 +176,7 @@ class Objects:
         for name in ("sides", "centre"):
             require_array(name, getattr(self, name), np.float32, (len(self), 2))
             require(np.abs(getattr(self, name)) <= MAX_OFFSET, f"{name} is over {MAX_OFFSET}")
-        for name in ("floor", "gain", "tail"):
+        for name in ("threshold", "gain", "baseline"):
             require_array(name, getattr(self, name), np.float32, (len(self),))
         require(self.sides > 0, "an object's side is not positive")
         require(self.gain > 0, "an object's gain is not positive")
@@ -181,8 +187,8 @@ class Objects:
         return len(self.label)
 
     def numbers_of(self, keys: NDArray[np.int32]) -> NDArray[np.intp]:
-        """The variant with each label, portrait, mirrored, turn and zoom; -1 if there is none."""
-        own = np.column_stack([self.label, self.portrait, self.mirrored, self.turn, self.zoom])
+        """The variant with each label, exemplar, mirrored, turn and zoom; -1 if there is none."""
+        own = np.column_stack([self.label, self.exemplar, self.mirrored, self.turn, self.zoom])
         rows = np.flatnonzero(self.posed)
         known = dict(zip(map(tuple, own[rows].tolist()), rows.tolist(), strict=True))
         return np.array([known.get(key, -1) for key in map(tuple, keys.tolist())], np.intp)
@@ -192,37 +198,39 @@ class Objects:
 class Detector:
     leaves: Leaves | Edges
     hierarchy: Hierarchy
-    objects: Objects
-    classes: tuple[ShapeClass, ...]
+    templates: Templates
+    classes: tuple[ClassModel, ...]
     ranges: Ranges  # searched by default
     discovery: Discovery | None = None  # its blocks are the first of the hierarchy's
-    inspectors: tuple[Inspector, ...] = ()
+    cnns: tuple[Cnn, ...] = ()
 
     def __post_init__(self) -> None:
         require(len(self.leaves) == self.hierarchy.leaves, "the counts of leaves differ")
         require(self.hierarchy.fits(np.int16, 128), "an object has too many leaves")
-        require(len(self.objects) == self.hierarchy.sizes[-1], "the counts of objects differ")
+        require(len(self.templates) == self.hierarchy.sizes[-1], "the counts of objects differ")
         require(
-            np.array_equal(np.unique(self.objects.label), np.arange(len(self.classes))),
+            np.array_equal(np.unique(self.templates.label), np.arange(len(self.classes))),
             "objects and classes do not match",
         )
         self._check_discovery()
         self._check_heads()
-        if self.objects.posed.any():
+        if self.templates.posed.any():
             self._check_variants()
-        require(np.diff(self.objects.label) >= 0, "objects are not in the order of their classes")
-        verifiers = {n: each.verifier for n, each in enumerate(self.classes) if each.verifier}
+        require(np.diff(self.templates.label) >= 0, "objects are not in the order of their classes")
+        linear_heads = {
+            n: each.linear_head for n, each in enumerate(self.classes) if each.linear_head
+        }
         require(
-            [each.weights.shape[-1] == len(self.leaves) for each in verifiers.values()],
+            [each.weights.shape[-1] == len(self.leaves) for each in linear_heads.values()],
             "a verifier is for other leaves",
         )
-        objects = self.objects
-        for trained in (~objects.posed, ~objects.posed & ~objects.mirrored):
-            labels = set(objects.label[trained].tolist())
-            require(labels == set(verifiers), "trained objects and verifiers do not match")
-        counts = np.array([len(each.portraits) for each in self.classes])[self.objects.label]
-        portrait = self.objects.portrait
-        require((portrait >= 0) & (portrait < counts), "an object is of an unknown example")
+        templates = self.templates
+        for trained in (~templates.posed, ~templates.posed & ~templates.mirrored):
+            labels = set(templates.label[trained].tolist())
+            require(labels == set(linear_heads), "trained objects and verifiers do not match")
+        counts = np.array([len(each.exemplars) for each in self.classes])[self.templates.label]
+        exemplar = self.templates.exemplar
+        require((exemplar >= 0) & (exemplar < counts), "an object is of an unknown example")
 
     def _check_discovery(self) -> None:
         sizes = self.discovery.hierarchy.sizes if self.discovery else []
@@ -236,12 +244,12 @@ class Detector:
 
     def _check_heads(self) -> None:
         for head in (each.head for each in self.classes if each.head):
-            require(0 <= head.inspector < len(self.inspectors), "a head has no inspector")
-            fits = head.weights.shape[1] == self.inspectors[head.inspector].depth
+            require(0 <= head.cnn < len(self.cnns), "a head has no inspector")
+            fits = head.weights.shape[1] == self.cnns[head.cnn].depth
             require(fits, "a head is for another inspector")
 
     def _check_variants(self) -> None:
-        hierarchy, patterns = self.hierarchy, self.objects.patterns
+        hierarchy, patterns = self.hierarchy, self.templates.patterns
         plain = [len(each.prior) == len(each) and not each.prior.any() for each in hierarchy.levels]
         require(len(plain) > 1 and all(plain), "variants need parts of one alternative")
         require(hierarchy.steps[-1] == STEP, f"variants need roots {STEP} cells apart")

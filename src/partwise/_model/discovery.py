@@ -9,7 +9,7 @@ from partwise._model.checks import require, require_array
 from partwise._model.edges import Edges
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import Leaves
-from partwise._model.rungs import COARSEST_RUNG, FINEST_RUNG
+from partwise._model.resolution import COARSEST_PYRAMID_LEVEL, FINEST_PYRAMID_LEVEL
 
 # The levels of 2 x 2 blocks, which classes are made of. Those above are pairs.
 BLOCK_LEVELS = 2
@@ -36,7 +36,7 @@ class Tally:
 class Discovery:
     leaves: Leaves | Edges
     hierarchy: Hierarchy
-    rung: int  # at which the pile was looked at
+    pyramid_level: int  # at which the pile was looked at
     tallies: tuple[Tally, ...]  # leaves first
 
     def __post_init__(self) -> None:
@@ -44,7 +44,10 @@ class Discovery:
         require(len(self.leaves) == hierarchy.leaves, "the counts of leaves differ")
         require(BLOCK_LEVELS <= len(hierarchy.levels) <= MAX_LEVELS, "too few or too many levels")
         require([len(each.count) for each in self.tallies] == hierarchy.sizes, "tallies differ")
-        require(FINEST_RUNG <= self.rung <= COARSEST_RUNG, f"rung {self.rung} is out of range")
+        require(
+            FINEST_PYRAMID_LEVEL <= self.pyramid_level <= COARSEST_PYRAMID_LEVEL,
+            f"pyramid level {self.pyramid_level} is out of range",
+        )
         require(hierarchy.fits(np.int32, 128), "a discovered part has too many leaves")
         for height in range(1, len(hierarchy.sizes)):
             reach = max(hierarchy.up_to(height).margins.max(), hierarchy.steps[height].max())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._boxes import Boxes
+from partwise._geometry.boxes import Boxes
 
 Grey = NDArray[np.uint8]
 WHITE = 255

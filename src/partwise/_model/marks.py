@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.checks import require, require_array
+from partwise._model.cnn import PIXELS
 from partwise._model.examples import Grey
-from partwise._model.inspector import PIXELS
-from partwise._model.portraits import Portrait
+from partwise._model.exemplars import Exemplar
 
 
 class Mark(NamedTuple):
@@ -31,23 +31,23 @@ class MarkedImage(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Remembered:
-    """One mark, and the candidates that the verifier saw there, if any."""
+class StoredMark:
+    """One mark, and the candidates that the linear head saw there, if any."""
 
     right: bool
     image: str  # a digest of its pixels
     place: NDArray[np.float32]  # (4,) its upright box in that image, as xyxy
-    portrait: Portrait  # set upright
+    exemplar: Exemplar  # set upright
     features: NDArray[np.int8]  # (candidates, rows * columns * leaves)
     strength: NDArray[np.float32]  # (candidates,)
     xyxy: NDArray[np.float32]  # (candidates, 4)
-    glimpse: NDArray[np.uint8]  # (PIXELS, PIXELS) set upright
+    foveated_crop: NDArray[np.uint8]  # (PIXELS, PIXELS) set upright
 
     def __post_init__(self) -> None:
         require_array("a mark's place", self.place, np.float32, (4,))
         require_array("a mark's features", self.features, np.int8, (None, None))
         require_array("a mark's strengths", self.strength, np.float32, (len(self.features),))
         require_array("a mark's boxes", self.xyxy, np.float32, (len(self.features), 4))
-        require_array("a mark's glimpse", self.glimpse, np.uint8, (PIXELS, PIXELS))
+        require_array("a mark's glimpse", self.foveated_crop, np.uint8, (PIXELS, PIXELS))
         boxes = np.vstack([self.place, self.xyxy])
         require(boxes[:, 2:] > boxes[:, :2], "a mark's box is empty")

@@ -38,14 +38,14 @@ class Patterns:
     def __len__(self) -> int:
         return len(self.first) - 1
 
-    def only(self, objects: NDArray[np.intp]) -> "Patterns":
-        sites, first = runs(self.first, objects)
+    def only(self, templates: NDArray[np.intp]) -> "Patterns":
+        sites, first = runs(self.first, templates)
         return Patterns(first, self.site[sites], self.cells[sites])
 
 
-def no_patterns(objects: int) -> Patterns:
+def no_patterns(templates: int) -> Patterns:
     nothing = np.empty((0, 2), np.int8), np.empty((0, ORIENTATIONS), np.uint8)
-    return Patterns(np.zeros(objects + 1, np.int32), *nothing)
+    return Patterns(np.zeros(templates + 1, np.int32), *nothing)
 
 
 def in_a_row(lots: Sequence[Patterns]) -> Patterns:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from partwise._algebra import solved
 from partwise._recognition.glyphs import RADIUS, SIDE
-from partwise._vectors import summing_kernel
+from partwise._simd import summing_kernel
 
 Floats = NDArray[np.float32]
 

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from partwise._evidence.leaves import Filters
-from partwise._inference.verify import project
+from partwise._features.leaves import Filters
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey
 from partwise._recognition.alignment import make_rig, sketches, unlikeness
 from partwise._recognition.glyphs import Glyph, Ground, as_grey, glyph_of
 from partwise._recognition.selection import Selector
 from partwise._results import Classification
+from partwise._scoring.linear import project
 
 # A glyph is aligned with up to this many examples: those whose sketches are nearest as they
 # stand, and no more than so many times as far as the nearest. More are slower, and find little.
@@ -32,12 +32,12 @@ Likenesses = Callable[[Sequence[Glyph], Sequence[Grey]], list[NDArray[np.float64
 
 
 class Recogniser:
-    """All that it knows follows from a model's leaves and portraits."""
+    """All that it knows follows from a model's leaves and exemplars."""
 
     def __init__(self, detector: Detector, filters: Filters) -> None:
-        portraits = [each for shape in detector.classes for each in shape.portraits]
-        lighter = np.mean([each.paper > each.ink for each in portraits]) >= 0.5
-        plain = bool(np.mean([each.plain for each in portraits]) > 0.5)
+        exemplars = [each for shape in detector.classes for each in shape.exemplars]
+        lighter = np.mean([each.paper > each.ink for each in exemplars]) >= 0.5
+        plain = bool(np.mean([each.plain for each in exemplars]) > 0.5)
         self._ground = Ground(plain, (1 if lighter else -1) * detector.signed)
         self.rig, self._names = make_rig(detector.signed), [s.label for s in detector.classes]
         flips = (1, -1)[: 1 + detector.ranges.mirror]
@@ -45,7 +45,7 @@ class Recogniser:
             [
                 glyph_of(each.crop()[:, ::flip], self._ground)
                 for flip in flips
-                for each in shape.portraits
+                for each in shape.exemplars
             ]
             for shape in detector.classes
         ]

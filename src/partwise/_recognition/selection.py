@@ -11,24 +11,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._evidence.leaves import Filters, leaf_evidence
-from partwise._evidence.patches import planes
-from partwise._evidence.pyramid import Pyramid, Window
-from partwise._inference.bottom_up import bottom_up
-from partwise._inference.parses import Forest
-from partwise._inference.plan import make_plan
-from partwise._inference.top_down import top_down
-from partwise._learning.composition import compose
-from partwise._learning.lesson import MOST_OBJECTS
+from partwise._features.leaves import Filters, leaf_evidence
+from partwise._features.patches import planes
+from partwise._features.pyramid import Pyramid, Window
 from partwise._model.examples import Grey
 from partwise._model.hierarchy import UNITS_PER_NAT
 from partwise._model.patterns import PITCH
-from partwise._model.rungs import cell_size
+from partwise._model.resolution import cell_size
 from partwise._recognition.glyphs import SIDE
-from partwise._vectors.emitting import LANES
+from partwise._search.bottom_up import bottom_up
+from partwise._search.parses import Forest
+from partwise._search.plan import make_plan
+from partwise._search.top_down import top_down
+from partwise._simd.emitting import LANES
+from partwise._training.data.training_set import MOST_OBJECTS
+from partwise._training.templates.composition import compose
 
-RUNG = 4
-CELL = round(cell_size(RUNG))
+PYRAMID_LEVEL = 4
+CELL = round(cell_size(PYRAMID_LEVEL))
 # An object has this many leaves each way.
 SITES = 5
 # A leaf's evidence depends on pixels up to this many cells away.
@@ -67,7 +67,7 @@ class Selector:
         """The glyphs as one image, and the window over it."""
         pads = np.column_stack([self._corner, self.pitch * CELL - SIDE - self._corner])
         column = np.pad(np.array(glyphs), [(0, 0), *pads], "edge").reshape(-1, self.pitch * CELL)
-        return column, Window(RUNG, 0, 0, len(glyphs) * self.pitch, self.pitch)
+        return column, Window(PYRAMID_LEVEL, 0, 0, len(glyphs) * self.pitch, self.pitch)
 
     def at_roots(self, maps: Any) -> Any:
         """From the objects' maps of a column, on any device, to (objects, glyphs)."""
@@ -82,8 +82,8 @@ class Selector:
     ) -> Forest:
         """The best parse as one class, in the image that `frame` maps the glyph to."""
         evidence = bottom_up(self.plan, self._leaves([glyph]))
-        objects = np.flatnonzero(self._labels == label)
-        best = objects[evidence[-1][objects, *self._root].argmax()]
+        templates = np.flatnonzero(self._labels == label)
+        best = templates[evidence[-1][templates, *self._root].argmax()]
         levels = top_down(self.plan, evidence, np.array([best]), self._root[None])
         to_glyph = np.vstack([np.column_stack([CELL * np.eye(2), -self._corner]), (0, 0, 1)])
         return Forest(self.plan.parts, frame @ to_glyph, shape, levels)
@@ -91,10 +91,12 @@ class Selector:
     def _profile(self, glyph: Grey) -> NDArray[np.float32]:
         span = (SITES - 1) * PITCH + 1
         rim = ((span + 2 * SEEN) * CELL - SIDE) // 2
-        pyramid = Pyramid(np.pad(glyph, rim, "edge"), RUNG)
-        leaves = leaf_evidence(self._filters, pyramid, Window(RUNG, SEEN, SEEN, span, span))
+        pyramid = Pyramid(np.pad(glyph, rim, "edge"), PYRAMID_LEVEL)
+        leaves = leaf_evidence(
+            self._filters, pyramid, Window(PYRAMID_LEVEL, SEEN, SEEN, span, span)
+        )
         return leaves[::PITCH, ::PITCH].astype(np.float32)
 
     def _leaves(self, glyphs: Sequence[Grey]) -> NDArray[np.int8]:
         column, window = self.column(glyphs)
-        return planes(leaf_evidence(self._filters, Pyramid(column, RUNG), window))
+        return planes(leaf_evidence(self._filters, Pyramid(column, PYRAMID_LEVEL), window))

@@ -11,11 +11,11 @@ from PIL import Image, ImageOps
 
 from partwise._api import Model
 from partwise._model.built import HandBuilt
-from partwise._model.detector import Detector, ShapeClass
+from partwise._model.detector import ClassModel, Detector
 from partwise._model.discovery import BLOCK_LEVELS
 from partwise._model.examples import Grey
+from partwise._model.exemplars import Exemplar
 from partwise._model.hierarchy import CARRIER, Hierarchy
-from partwise._model.portraits import Portrait
 from partwise._report.exhibits import data_url
 from partwise._report.html import write_page
 from partwise._report.likenesses import Palette, at_rest, built_palette, learned_palette, mean_shape
@@ -77,12 +77,12 @@ def write_dictionaries(path: Path, model: Model, title: str, facts: dict[str, An
 
 def _entries(model: Model) -> Iterator[tuple[Key, _Entry]]:
     data, names = model._data, model._kind.names
-    objects = _objects(data) if isinstance(data, Detector) else {}
+    templates = _objects(data) if isinstance(data, Detector) else {}
     for height, level in enumerate(names):
         for number in range(len(level)):
             own = np.array([number])
             if isinstance(data, Detector) and height == len(names) - 1:
-                entry = _Entry(data.hierarchy, BLOCK_LEVELS + 1, np.array(objects[level[number]]))
+                entry = _Entry(data.hierarchy, BLOCK_LEVELS + 1, np.array(templates[level[number]]))
             elif isinstance(data, HandBuilt) or (
                 isinstance(data, Detector) and height <= BLOCK_LEVELS
             ):
@@ -94,9 +94,9 @@ def _entries(model: Model) -> Iterator[tuple[Key, _Entry]]:
 
 
 def _objects(detector: Detector) -> dict[str, list[int]]:
-    objects, by_name = detector.objects, dict[str, list[int]]()
-    for row in range(len(objects)):
-        by_name.setdefault(detector.classes[objects.label[row]].label, []).append(row)
+    templates, by_name = detector.templates, dict[str, list[int]]()
+    for row in range(len(templates)):
+        by_name.setdefault(detector.classes[templates.label[row]].label, []).append(row)
     return by_name
 
 
@@ -119,14 +119,14 @@ def _palette(model: Model) -> Palette:
     if isinstance(data, HandBuilt):
         return built_palette(data.leaves)
     if isinstance(data, Detector):
-        lighter = [each.portraits[0].paper < each.portraits[0].ink for each in data.classes]
+        lighter = [each.exemplars[0].paper < each.exemplars[0].ink for each in data.classes]
         return learned_palette(data.leaves, bool(np.mean(lighter) > 0.5))
     assert data.discovery
     greys = data.discovery.tallies[BLOCK_LEVELS].best[:, 0]
     return learned_palette(data.discovery.leaves, bool(greys.mean() > np.median(greys)))
 
 
-def _picture(palette: Palette, entry: _Entry, examples: list[Portrait] | None) -> str:
+def _picture(palette: Palette, entry: _Entry, examples: list[Exemplar] | None) -> str:
     if examples:
         mean = np.mean(list(map(_squared, examples)), axis=0).astype(np.uint8)
         return data_url(ImageOps.autocontrast(Image.fromarray(mean)), SIDE)
@@ -134,21 +134,21 @@ def _picture(palette: Palette, entry: _Entry, examples: list[Portrait] | None) -
     return data_url(Image.fromarray(mean_shape(palette, leaves, SIDE)), SIDE)
 
 
-def _classes(model: Model) -> Iterator[tuple[Key, ShapeClass]]:
+def _classes(model: Model) -> Iterator[tuple[Key, ClassModel]]:
     top, numbers = len(model._kind.names) - 1, {name: n for n, name in enumerate(model.labels)}
     for each in model._data.classes if isinstance(model._data, Detector) else ():
         yield (top, numbers[each.label]), each
 
 
-def _examples(model: Model) -> dict[Key, list[Portrait]]:
-    examples: dict[Key, list[Portrait]] = {}
+def _examples(model: Model) -> dict[Key, list[Exemplar]]:
+    examples: dict[Key, list[Exemplar]] = {}
     for key, each in _classes(model):
-        examples.setdefault(key, []).extend(each.portraits)
+        examples.setdefault(key, []).extend(each.exemplars)
     return examples
 
 
 def _seen(
-    model: Model, examples: dict[Key, list[Portrait]]
+    model: Model, examples: dict[Key, list[Exemplar]]
 ) -> tuple[dict[Key, int], dict[Key, list[Grey]]]:
     """The counts of what was discovered; and its best matches, or a learned class's examples."""
     counts: dict[Key, int] = {}
@@ -172,9 +172,9 @@ def _origins(model: Model) -> dict[Key, Key]:
     return {key: (c.census.level, c.census.part) for key, c in _classes(model) if c.census}
 
 
-def _squared(portrait: Portrait) -> Grey:
-    crop = Image.fromarray(portrait.crop())
-    square = Image.new("L", (max(crop.size),) * 2, round(portrait.paper) if portrait.plain else 255)
+def _squared(exemplar: Exemplar) -> Grey:
+    crop = Image.fromarray(exemplar.crop())
+    square = Image.new("L", (max(crop.size),) * 2, round(exemplar.paper) if exemplar.plain else 255)
     square.paste(crop, ((square.width - crop.width) // 2, (square.height - crop.height) // 2))
     return np.asarray(square.resize((SIDE, SIDE)))
 

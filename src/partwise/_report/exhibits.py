@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from partwise._inference.parses import Parse
 from partwise._model.examples import WHITE, Grey
 from partwise._results import Detections
+from partwise._search.parses import Parse
 
 # The most pixels on a side. With the quality, they trade sharpness against the page's size.
 PREVIEW_SIDE, CLOSE_UP_SIDE, QUALITY = 1800, 192, 70

@@ -7,15 +7,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
 
-from partwise._evidence.leaves import leaf_evidence, on_blank_paper, prepare
-from partwise._evidence.pyramid import Pyramid, Window
-from partwise._learning import clutter
+from partwise._features.leaves import leaf_evidence, on_blank_paper, prepare
+from partwise._features.pyramid import Pyramid, Window
 from partwise._model.edges import DIRECTIONS, Edges
 from partwise._model.examples import WHITE, Grey
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import FULL_EVIDENCE, Leaves
-from partwise._model.rungs import cell_size
-from partwise._model.stamps import Stamps
+from partwise._model.pixel_templates import PixelTemplates
+from partwise._model.resolution import cell_size
+from partwise._training.data import clutter
 
 # A learned leaf has no greys of its own. Its picture is the mean of this many places that it
 # matches best, on each of this many sheets of random strokes, and is this many cells wide.
@@ -31,14 +31,14 @@ class Palette(NamedTuple):
 
 
 def learned_palette(leaves: Leaves | Edges, on_dark: bool) -> Palette:
-    filters, cell = prepare(leaves), round(cell_size(clutter.RUNG))
+    filters, cell = prepare(leaves), round(cell_size(clutter.PYRAMID_LEVEL))
     side, rim, rng = CELLS * cell, CELLS // 2, np.random.default_rng(0)
     total = np.zeros((len(leaves), side, side), np.float32)
     for each in rng.spawn(SHEETS):
         sheet = clutter.as_seen(clutter.drawn_sheet(each), on_dark, rng)
         rows, columns = (length // cell - 2 * rim for length in sheet.shape)
-        window = Window(clutter.RUNG, rim, rim, rows, columns)
-        evidence = leaf_evidence(filters, Pyramid(sheet, clutter.RUNG), window)
+        window = Window(clutter.PYRAMID_LEVEL, rim, rim, rows, columns)
+        evidence = leaf_evidence(filters, Pyramid(sheet, clutter.PYRAMID_LEVEL), window)
         best = np.argpartition(evidence.reshape(rows * columns, -1), -AVERAGED, axis=0)[-AVERAGED:]
         ink = np.abs(sheet - np.median(sheet)).astype(np.float32)
         patches = sliding_window_view(ink / ink.max(), (side, side))
@@ -48,8 +48,8 @@ def learned_palette(leaves: Leaves | Edges, on_dark: bool) -> Palette:
     return Palette((1.8 * total - 0.3).clip(0, 1), np.outer(along, along), (cell, cell))
 
 
-def built_palette(leaves: Stamps | Edges) -> Palette:
-    if isinstance(leaves, Stamps):
+def built_palette(leaves: PixelTemplates | Edges) -> Palette:
+    if isinstance(leaves, PixelTemplates):
         return Palette(leaves.ink, np.ones(leaves.cell, np.float32), leaves.cell)
     (y, x), angle = (
         np.indices((7, 7)) - 3,

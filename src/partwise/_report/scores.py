@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise._boxes import Boxes, ious
 from partwise._evaluation import Evaluation, Judged
+from partwise._geometry.boxes import Boxes, ious
 from partwise._io.coco import CocoImage
 from partwise._model.examples import Page
 from partwise._options import DEFAULT_THRESHOLD

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from partwise._api import Model
-from partwise._inference.cost import level_costs
 from partwise._options import checked_size
+from partwise._search.cost import level_costs
 
 _BY_LEVEL = "shared", "unshared", "nodes", "connections"
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageColor
 
-from partwise._inference.parses import Parse
 from partwise._report.canvas import FAINT_TEXT, RULE, TEXT, Box, Canvas, Point, colour
 from partwise._results import Detection
+from partwise._search.parses import Parse
 
 # The close-up is this many times as wide as the detection's longer side.
 CLOSE_UP = 1.25

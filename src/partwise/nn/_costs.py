@@ -8,7 +8,7 @@ import math
 
 import torch
 
-from partwise._vectors.reals import WIDTH
+from partwise._simd.reals import WIDTH
 from partwise.nn._geometry import Geometry
 from partwise.nn._terms import Terms
 

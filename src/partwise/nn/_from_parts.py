@@ -15,12 +15,12 @@ from torch import Tensor, nn
 
 from partwise._api import Model
 from partwise._errors import PartwiseError
-from partwise._evidence.leaves import leaf_evidence, prepare
-from partwise._evidence.pyramid import Pyramid, Window
+from partwise._features.leaves import leaf_evidence, prepare
+from partwise._features.pyramid import Pyramid, Window
 from partwise._making import opened_discovery
 from partwise._model.discovery import Discovery
 from partwise._model.hierarchy import Level
-from partwise._model.rungs import cell_size
+from partwise._model.resolution import cell_size
 from partwise._options import checked_count
 from partwise.nn._classifier import Centre
 from partwise.nn._gaussian import LEAST_SIGMA, MARGIN
@@ -66,7 +66,7 @@ def from_parts(
             another shape or range.
     """
     discovery, features = opened_discovery(model), checked_count("features", features, 1)
-    cell = cell_size(discovery.rung)
+    cell = cell_size(discovery.pyramid_level)
     # Edges are found on about two pixels to a cell, and then averaged over about a cell.
     shrink = max(1, round(cell / 2))
     stride = max(1, round(cell / shrink))
@@ -146,14 +146,14 @@ def _leaf_weights(
 
     A leaf's own filter would not do, as it expects normalised cells of sharply tuned orientations.
     """
-    filters, rung = prepare(discovery.leaves), discovery.rung
+    filters, pyramid_level = prepare(discovery.leaves), discovery.pyramid_level
     rows, columns = (
-        ((np.arange(length) + 0.5) * step / cell_size(rung)).astype(int)
+        ((np.arange(length) + 0.5) * step / cell_size(pyramid_level)).astype(int)
         for length in edges.shape[2:]
     )
-    window = Window(rung, 0, 0, int(rows[-1]) + 1, int(columns[-1]) + 1)
+    window = Window(pyramid_level, 0, 0, int(rows[-1]) + 1, int(columns[-1]) + 1)
     evidence = [
-        leaf_evidence(filters, Pyramid(grey, rung), window)[np.ix_(rows, columns)]
+        leaf_evidence(filters, Pyramid(grey, pyramid_level), window)[np.ix_(rows, columns)]
         for grey in (255 * images[:, 0]).round().byte().numpy()
     ]
     wanted = torch.from_numpy(np.stack(evidence)).flatten(0, 2).float()

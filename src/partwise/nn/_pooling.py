@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from partwise._vectors import kernel
-from partwise._vectors.pooling import MOST_PLACES, pool_block, unpool_block
-from partwise._vectors.reals import WIDTH, Reals
+from partwise._simd import kernel
+from partwise._simd.pooling import MOST_PLACES, pool_block, unpool_block
+from partwise._simd.reals import WIDTH, Reals
 from partwise.nn._arrays import as_maps, as_tensor, fresh, is_plain
 from partwise.nn._workers import share
 

@@ -26,7 +26,7 @@ class Team(NamedTuple):
     def leads(self) -> bool:
         return self.rank == 0
 
-    def leaders(self, compute: Callable[[], Value]) -> Value:
+    def top_k(self, compute: Callable[[], Value]) -> Value:
         """What the leader computes, in every process."""
         values = [compute() if self.leads else None]
         if self.size > 1:

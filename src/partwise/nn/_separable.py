@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from partwise._scratch import scratch
-from partwise._vectors import kernel
-from partwise._vectors.reals import WIDTH, Reals, scaled_copy
-from partwise._vectors.separable import SPAN, TWIN_SPAN, add_terms
+from partwise._simd import kernel
+from partwise._simd.reals import WIDTH, Reals, scaled_copy
+from partwise._simd.separable import SPAN, TWIN_SPAN, add_terms
 from partwise.nn._arrays import fresh
 from partwise.nn._costs import separable_cost
 from partwise.nn._filters import Filters

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from partwise._scratch import scratch
-from partwise._vectors.reals import Reals
+from partwise._simd.reals import Reals
 from partwise.nn._arrays import as_maps, as_tensor, fresh, is_plain
 from partwise.nn._costs import dense_cost, spectral_cost
 from partwise.nn._geometry import Geometry, Pair

@@ -52,7 +52,7 @@ def train(
     identity = _identity(network, examples, settings, seed) | {"mixed precision": str(mixed)}
     network.to(team.device).train()
     run = Run(network, _optimiser(network, settings), Curves())
-    if checkpoints and (state := team.leaders(lambda: checkpoints.read(identity))):
+    if checkpoints and (state := team.top_k(lambda: checkpoints.read(identity))):
         run.restore(state)
         report(f"resuming after iteration {len(run.curves.training):,}")
     model: nn.Module = _Logits(network)
@@ -71,7 +71,7 @@ def train(
             _update(run, settings, min(1, (last - done) / max(settings.cooling * last, 1)))
             run.curves.training.append(Point(done + 1, loss, right))
             if team.leads and (done + 1) * _REPORTS // last > done * _REPORTS // last:
-                report(_take_stock(network, run.curves, validation, last))
+                report(_take_template_set(network, run.curves, validation, last))
             if team.leads and checkpoints:
                 checkpoints.write_if_due(identity, run)
     network.eval().zero_grad()
@@ -144,7 +144,9 @@ def _update(run: Run, settings: Settings, warmth: float) -> None:
                 layer.weight.sub_(warmth * settings.shrinkage * layer.weight.sign())
 
 
-def _take_stock(network: Classifier, curves: Curves, validation: Examples | None, last: int) -> str:
+def _take_template_set(
+    network: Classifier, curves: Curves, validation: Examples | None, last: int
+) -> str:
     """Score the held-out examples, and describe the latest stretch of the run."""
     done = len(curves.training)
     _, loss, right = np.mean(curves.training[-max(last // _REPORTS, 1) :], axis=0)

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from partwise._scratch import scratch
-from partwise._vectors import inlined_kernel, kernel
-from partwise._vectors.reals import Reals, butterfly, multiply, scaled_copy
+from partwise._simd import inlined_kernel, kernel
+from partwise._simd.reals import Reals, butterfly, multiply, scaled_copy
 from partwise.nn._workers import share
 
 __all__ = ["basis", "correlate", "from_waves", "mix", "to_waves"]

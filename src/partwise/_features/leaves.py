@@ -1,0 +1,41 @@
+"""The leaves of a learned model, patches or edges, behind one set of functions."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._features import edges, patches
+from partwise._features.cells import cells
+from partwise._features.pyramid import Pyramid, Window
+from partwise._model.edges import Edges
+from partwise._model.leaves import Leaves
+
+Filters = patches.Filters | NDArray[np.int8]
+
+# Variants take cells under this for blank paper. That makes grain free, and loses very faint ink.
+QUIET = 72
+
+
+def prepare(leaves: Leaves | Edges) -> Filters:
+    return edges.edge_table(leaves) if isinstance(leaves, Edges) else patches.prepare(leaves)
+
+
+def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray[np.int8]:
+    """Each leaf's evidence at each cell, as (height, width, leaves). It may be scratch."""
+    if isinstance(filters, patches.Filters):
+        return patches.leaf_evidence(filters, pyramid, window)
+    return edges.edge_evidence(filters, pyramid, window)
+
+
+def cells_and_leaves(
+    filters: Filters, pyramid: Pyramid, window: Window
+) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
+    """What variants are matched on. The cells are as (height, width, ORIENTATIONS)."""
+    if isinstance(filters, patches.Filters):
+        return patches.cells_and_leaves(filters, pyramid, window, QUIET)
+    leaves = edges.edge_evidence(filters, pyramid, window)
+    return cells(pyramid, window, signed=False), leaves
+
+
+def on_blank_paper(filters: Filters) -> NDArray[np.int8]:
+    paper = Pyramid(np.zeros((1, 1), np.uint8), 0)
+    return leaf_evidence(filters, paper, Window(0, 0, 0, 1, 1))[0, 0].copy()

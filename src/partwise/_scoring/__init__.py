@@ -1,0 +1,1 @@
+"""The scorers. Each looks at a candidate in the candidate's own frame."""

@@ -1,0 +1,158 @@
+"""Foveated crops: a box and its surroundings in a small square, sharp in the middle and coarse outside.
+
+Along each axis, the point u of a foveated crop shows the point SLOPE * u / (1 - CURVE * u^2) of the
+image, in half sides of the box from its centre. The network sees u from -1 to 1: 3.5 times the box.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._features.cells import NORMALISING_RADIUS, normalise, pool_gradients
+from partwise._geometry.boxes import Boxes
+from partwise._model.cnn import PIXELS, SIDE
+from partwise._model.examples import Grey
+from partwise._model.leaves import ORIENTATIONS
+from partwise._simd import inlined_kernel, kernel
+
+SLOPE, CURVE = 1.5, 0.57
+# A foveated crop reaches this u, which leaves room to warp it.
+REACH = 1.08
+# A pixel of a foveated crop is the mean of at least this many of the image's along each axis.
+LEAST_SPAN = 1.5
+# The samples along each side of a look: two to a cell, and one more on either side.
+SAMPLES = 2 * SIDE + 3
+# Cells are scaled by the first and less the second, so that they lie about zero and within one.
+UNIT, USUAL = 1 / 96, 0.25
+
+FoveatedCrops = NDArray[np.uint8]  # (n, PIXELS, PIXELS)
+Looks = NDArray[np.float32]  # (n, SAMPLES, SAMPLES) grey levels
+
+
+def _shown(u: NDArray[np.floating]) -> NDArray[np.floating]:
+    return SLOPE * u / (1 - CURVE * u**2)
+
+
+# In half sides from the centre of the box: the edges of a foveated crop's pixels, their middles, and
+# (y, x) of each sample of a straight look.
+EDGES = _shown(np.linspace(-REACH, REACH, PIXELS + 1))
+MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
+STRAIGHT = _shown(np.linspace(-1, 1, SAMPLES, dtype=np.float32))[np.mgrid[:SAMPLES, :SAMPLES]]
+
+
+def foveated_crops_of(
+    image: Grey, xyxy: Boxes, mirrored: NDArray[np.bool_] | None = None
+) -> FoveatedCrops:
+    """Beyond the image, its border goes on."""
+    centres, halves = (xyxy[:, 2:] + xyxy[:, :2]) / 2, (xyxy[:, 2:] - xyxy[:, :2]) / 2
+    edges = centres[..., None] + halves[..., None] * EDGES
+    out = np.empty((len(xyxy), PIXELS, PIXELS), np.uint8)
+    _average(np.require(image, requirements=["C", "W"]), edges, out)
+    if mirrored is not None:
+        out[mirrored] = out[mirrored, :, ::-1]
+    return out
+
+
+def looks_at(
+    foveated_crops: FoveatedCrops, ys: NDArray[np.float32], xs: NDArray[np.float32]
+) -> Looks:
+    """Each foveated crop at the given points, which are in half sides, as (n, SAMPLES, SAMPLES)."""
+    out = np.empty(ys.shape, np.float32)
+    _sample(foveated_crops, *(each.reshape(-1, SAMPLES**2) for each in (ys, xs, out)))
+    return out
+
+
+def straight_looks(foveated_crops: FoveatedCrops) -> Looks:
+    return looks_at(foveated_crops, *STRAIGHT[:, None].repeat(len(foveated_crops), axis=1))
+
+
+def cells_of(looks: Looks, signed: bool) -> NDArray[np.float32]:
+    """As (n, SIDE, SIDE, ORIENTATIONS)."""
+    out = np.empty((len(looks), SIDE, SIDE * ORIENTATIONS), np.float32)
+    _cells(looks, 1 if signed else 2, out)
+    return out.reshape(-1, SIDE, SIDE, ORIENTATIONS)
+
+
+@kernel
+def _average(image: Grey, edges: NDArray[np.float64], out: FoveatedCrops) -> None:
+    """First down each column of the image, and then, turned over, along each row."""
+    height, width = image.shape
+    line, total = np.empty(width, np.float32), np.empty(PIXELS, np.float32)
+    columns = np.empty((width, PIXELS), np.float32)
+    for n in range(len(out)):
+        left = int(_span(edges[n, 0, 0], edges[n, 0, 1], width)[0])
+        right = int(np.ceil(_span(edges[n, 0, -2], edges[n, 0, -1], width)[1]))
+        used, turned = line[left:right], columns[left:right]
+        for y in range(PIXELS):
+            _mean(image, _span(edges[n, 1, y], edges[n, 1, y + 1], height), left, used)
+            for x in range(len(used)):
+                turned[x, y] = used[x]
+        for x in range(PIXELS):
+            _mean(columns, _span(edges[n, 0, x], edges[n, 0, x + 1], width), 0, total)
+            for y in range(PIXELS):
+                out[n, y, x] = np.int32(total[y] + np.float32(0.5))
+
+
+@inlined_kernel
+def _mean(rows: NDArray, span: tuple[float, float], left: int, out: NDArray[np.float32]) -> None:
+    (low, high), start = span, np.uint64(left)
+    for x in range(len(out)):
+        out[x] = 0
+    for row in range(np.uint64(low), np.uint64(np.ceil(high))):
+        share = np.float32((min(row + 1.0, high) - max(float(row), low)) / (high - low))
+        for x in range(np.uint64(len(out))):
+            out[x] += share * np.float32(rows[row, start + x])
+
+
+@inlined_kernel
+def _span(low: float, high: float, length: int) -> tuple[float, float]:
+    """The stretch of the image that a pixel of a foveated crop is the mean of."""
+    more = max(0.0, LEAST_SPAN - (high - low)) / 2
+    return min(max(low - more, 0.0), length - 1.0), min(max(high + more, 1.0), float(length))
+
+
+@kernel
+def _sample(
+    foveated_crops: FoveatedCrops,
+    ys: NDArray[np.float32],
+    xs: NDArray[np.float32],
+    out: NDArray[np.float32],
+) -> None:
+    rows, columns = np.empty(ys.shape[1], np.float32), np.empty(xs.shape[1], np.float32)
+    for n in range(len(out)):
+        for i in range(len(rows)):
+            rows[i], columns[i] = _pixel(ys[n, i]), _pixel(xs[n, i])
+        for i in range(len(rows)):
+            y, x = np.uint32(rows[i]), np.uint32(columns[i])
+            down, across = rows[i] - np.float32(y), columns[i] - np.float32(x)
+            a, b = np.float32(foveated_crops[n, y, x]), np.float32(foveated_crops[n, y, x + 1])
+            c, d = (
+                np.float32(foveated_crops[n, y + 1, x]),
+                np.float32(foveated_crops[n, y + 1, x + 1]),
+            )
+            upper, lower = a + across * (b - a), c + across * (d - c)
+            out[n, i] = upper + down * (lower - upper)
+
+
+@inlined_kernel
+def _pixel(point: np.float32) -> np.float32:
+    slope, middle = np.float32(SLOPE), np.float32((PIXELS - 1) / 2)
+    half_u = point / (slope + np.sqrt(slope * slope + np.float32(4 * CURVE) * point * point))
+    pixel = middle + half_u * np.float32(PIXELS / REACH)
+    return min(max(pixel, np.float32(0)), np.float32(PIXELS - 1.001))
+
+
+@kernel
+def _cells(looks: Looks, turns: int, out: NDArray[np.float32]) -> None:
+    side, rim = SIDE + 2 * NORMALISING_RADIUS, 2 * NORMALISING_RADIUS + 1
+    samples = np.zeros((2 * side + 4, 2 * side + 4), np.float32)
+    histograms = np.empty((side, side * ORIENTATIONS), np.float32)
+    energy, cells = np.empty((side, side), np.float32), np.empty(out.shape[1:], np.int16)
+    end = rim + SAMPLES
+    for n in range(len(looks)):
+        for y, x in np.ndindex(SAMPLES, SAMPLES):
+            samples[rim + y, rim + x] = looks[n, y, x]
+        pool_gradients(samples, (rim, end - 1, rim, end - 1), turns, histograms, energy)
+        normalise(histograms, energy, cells)
+        for y in range(SIDE):
+            for i in range(out.shape[2]):
+                out[n, y, i] = np.float32(UNIT) * cells[y, i] - np.float32(USUAL)

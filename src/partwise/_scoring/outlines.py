@@ -1,0 +1,109 @@
+"""Examples as outlines: points on their edges, and where they have none.
+
+Lengths are in an outline's own *units*, from the centre of its example's box.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._features.warps import Floats, pyramid_for, warped
+from partwise._model.exemplars import Exemplar
+from partwise._simd import kernel
+
+# The most units along an example's longer side, and the units around its box that are looked at.
+LENGTH, RIM = 64, 5
+# More points fit more surely, and take longer. A multiple of LANES, as is GRID squared.
+POINTS = 80
+# An edge has this share of the example's steepest slope, and a flat place has less than the second.
+EDGE, FLAT = 0.3, 0.15
+# Flat places are kept on a grid of this many points along the longer side.
+GRID = 40
+_PAD = RIM + 5
+
+_f = np.float32
+
+
+class Outlines(NamedTuple):
+    used: NDArray[np.int64]  # (outlines,) how many of its points
+    points: NDArray[np.float32]  # (outlines, 5, POINTS) x, y, the normal's x, y, and the slope
+    flat: NDArray[np.bool_]  # (outlines, GRID, GRID)
+    sides: NDArray[np.float64]  # (outlines, 2) height and width
+    length: NDArray[np.float64]  # (outlines,) of all edges
+    unit: NDArray[np.float64]  # (outlines,) in the example's pixels
+
+
+def outlines_of(exemplars: Sequence[Exemplar]) -> Outlines:
+    count = len(exemplars)
+    made = Outlines(
+        np.zeros(count, np.int64),
+        np.zeros((count, 5, POINTS), _f),
+        np.zeros((count, GRID, GRID), bool),
+        np.empty((count, 2)),
+        np.empty(count),
+        np.empty(count),
+    )
+    for n, exemplar in enumerate(exemplars):
+        step = max(1.0, float(exemplar.sides.max()) / LENGTH)
+        made.sides[n], made.unit[n] = exemplar.sides / step, step * 2**exemplar.octave
+        height, width = (np.ceil(made.sides[n]).astype(int) + 2 * _PAD).tolist()
+        grey, centre = exemplar.framed()
+        levels = warped(pyramid_for(grey, step), centre, step, (height, width))
+        dx, dy = _slopes(levels)
+        slope = np.hypot(dx, dy)
+        slope /= slope[_PAD - 1 : 1 - _PAD, _PAD - 1 : 1 - _PAD].max() + _f(1e-6)
+        edges = _edges(dx, dy, slope)
+        made.length[n] = np.sum(1 / np.abs(edges[2:4]).max(axis=0))
+        # Multiples of the golden ratio thin a list evenly, whatever period it has.
+        kept = np.argsort(np.arange(edges.shape[1]) * 0.6180339887 % 1)[:POINTS]
+        made.used[n], made.points[n, :, : len(kept)] = len(kept), edges[:, kept]
+        _mark_flat(slope, made.sides[n], made.flat[n])
+        # What shows through a cut-out is no part of it.
+        made.flat[n] &= not exemplar.cut_out
+    return made
+
+
+@kernel
+def _edges(dx: Floats, dy: Floats, slope: Floats) -> Floats:
+    """Every crest of the slope in the box, as `Outlines.points` has them."""
+    (height, width), edges, count = slope.shape, np.empty((5, slope.size), _f), 0
+    for y in range(_PAD - 1, height + 1 - _PAD):
+        for x in range(_PAD - 1, width + 1 - _PAD):
+            i, j = (1, 0) if abs(dy[y, x]) > abs(dx[y, x]) else (0, 1)
+            before, here, after = slope[y - i, x - j], slope[y, x], slope[y + i, x + j]
+            if here >= EDGE and before < here >= after:
+                nudge = (after - before) / (2 * (2 * here - before - after))
+                length = np.hypot(dx[y, x], dy[y, x])
+                edges[0, count] = x + j * nudge + 0.5 - width / 2
+                edges[1, count] = y + i * nudge + 0.5 - height / 2
+                edges[2, count], edges[3, count] = dx[y, x] / length, dy[y, x] / length
+                edges[4, count] = here
+                count += 1
+    return edges[:, :count]
+
+
+@kernel
+def _mark_flat(slope: Floats, sides: NDArray[np.float64], flat: NDArray[np.bool_]) -> None:
+    pitch = (max(sides[0], sides[1]) + 2 * RIM) / GRID
+    for row in range(1, GRID - 1):
+        for column in range(1, GRID - 1):
+            v, u = (row + 0.5 - GRID / 2) * pitch, (column + 0.5 - GRID / 2) * pitch
+            if abs(v) <= sides[0] / 2 + RIM and abs(u) <= sides[1] / 2 + RIM:
+                y, x, most = int(v + slope.shape[0] / 2), int(u + slope.shape[1] / 2), _f(0)
+                for i in range(y - 1, y + 2):
+                    most = max(most, slope[i, x - 1], slope[i, x], slope[i, x + 1])
+                flat[row, column] = most < FLAT
+
+
+@kernel
+def _slopes(levels: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Central differences, smoothed along the edge so that the steps of pixels do not turn them."""
+    dx, dy = np.zeros_like(levels), np.zeros_like(levels)
+    for d, weight in enumerate((_f(1), _f(4), _f(6), _f(4), _f(1))):
+        for y in range(2, levels.shape[0] - 2):
+            for x in range(2, levels.shape[1] - 2):
+                dx[y, x] += weight * (levels[y + d - 2, x + 1] - levels[y + d - 2, x - 1])
+                dy[y, x] += weight * (levels[y + 1, x + d - 2] - levels[y - 1, x + d - 2])
+    return dx, dy

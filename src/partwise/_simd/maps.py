@@ -1,0 +1,154 @@
+"""Maxima, sums and transposes of maps of evidence."""
+
+from functools import partial, reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from partwise._simd.emitting import (
+    I8,
+    I16,
+    I64,
+    LANES,
+    load,
+    maximum,
+    pointer,
+    repeated,
+    shuffle,
+    store,
+)
+
+# The values that a block of a spread writes.
+RUN = 2 * LANES
+# The sums that a block of the index compares, which is the bits of its result.
+WIDE_RUN = 64
+
+
+@intrinsic
+def transpose_block(_: Any, source: Any, row: Any, column: Any, out: Any) -> Any:
+    """Copy the LANES x LANES block at (row, column) of an int8 matrix to (column, row) of `out`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def at(argument: int, row: Any, step: int, column: Any) -> Any:
+            index = builder.add(row, I64(step)), column
+            return pointer(context, builder, signature.args[argument], values[argument], *index)
+
+        half, line = LANES // 2, ir.VectorType(I8, LANES)
+        lines = [load(builder, at(0, values[1], r, values[2]), line) for r in range(LANES)]
+        zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
+        # Zipping line i with line i + 8 rotates the bits of an entry's (row, column) by one.
+        for _ in range(half.bit_length()):
+            lines = [
+                shuffle(builder, lines[r], lines[r + half], order)
+                for r in range(half)
+                for order in (zipped[:LANES], zipped[LANES:])
+            ]
+        for r, value in enumerate(lines):
+            store(builder, value, at(3, values[2], r, values[1]))
+
+    return types.void(source, types.int64, types.int64, out), build
+
+
+@intrinsic
+def maximum_block(_: Any, maps: Any, window: Any, channel: Any, out: Any, start: Any) -> Any:
+    """Write the maxima of 4 * LANES channels of (y, x, channel) int8 `maps` to `out[start:]`.
+
+    `window` is (top, bottom, left, right), ends excluded. No maximum is below zero.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        line = ir.VectorType(I8, 4 * LANES)
+        best = cgutils.alloca_once_value(builder, ir.Constant(line, None))
+        top, bottom, left, right = cgutils.unpack_tuple(builder, values[1])
+        with (
+            cgutils.for_range(builder, bottom, start=top) as y,
+            cgutils.for_range(builder, right, start=left) as x,
+        ):
+            index = y.index, x.index, values[2]
+            at = pointer(context, builder, signature.args[0], values[0], *index)
+            builder.store(maximum(builder, load(builder, at, line), builder.load(best)), best)
+        target = pointer(context, builder, signature.args[3], values[3], values[4])
+        store(builder, builder.load(best), target)
+
+    return types.void(maps, types.UniTuple(types.int64, 4), types.int64, out, types.int64), build
+
+
+@intrinsic
+def exceeding_block(
+    _: Any, source: Any, taps: Any, links: Any, start: Any, least: Any, bar: Any, out: Any
+) -> Any:
+    """out[i] = sum_j source[taps[j] + start + i] - least[1], for WIDE_RUN of i, all in int16.
+
+    j runs over the range `links`. Bit i of the result says whether the sum is above least[0], and
+    out[i] above bar[start + i].
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def at(argument: int, index: Any) -> Any:
+            return pointer(context, builder, signature.args[argument], values[argument], index)
+
+        line, (first, last) = (
+            ir.VectorType(I16, WIDE_RUN),
+            cgutils.unpack_tuple(builder, values[2]),
+        )
+        total = cgutils.alloca_once_value(builder, ir.Constant(line, None))
+        with cgutils.for_range(builder, last, start=first) as link:
+            index = builder.add(builder.load(at(1, link.index)), values[3])
+            term = load(builder, at(0, index), line)
+            builder.store(builder.add(builder.load(total), term), total)
+        threshold, baseline = (
+            repeated(builder, v, line) for v in cgutils.unpack_tuple(builder, values[4])
+        )
+        strength = builder.sub(builder.load(total), baseline)
+        store(builder, strength, at(6, I64(0)))
+        stronger = builder.icmp_signed(">", strength, load(builder, at(5, values[3]), line))
+        above = builder.icmp_signed(">", builder.load(total), threshold)
+        return builder.bitcast(builder.and_(above, stronger), I64)
+
+    pair = types.UniTuple(types.int64, 2)
+    return types.uint64(source, taps, pair, types.int64, least, bar, out), build
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(0))
+
+    return types.int64(types.uint64), build
+
+
+def _spreading(stride: int) -> Any:
+    @intrinsic
+    def block(_: Any, source: Any, start: Any, taps: Any, costs: Any, out: Any, at: Any) -> Any:
+        """out[y, x + i] = max_d source[start + i * stride + taps[d]] - costs[d], for RUN of i.
+
+        `at` is (y, x). `source` is no wider than `out`, and `costs` are int16.
+        """
+
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            narrow = ir.VectorType(ir.IntType(source.dtype.bitwidth), stride * RUN)
+            wide, terms = ir.VectorType(ir.IntType(out.dtype.bitwidth), stride * RUN), []
+            pairs = (cgutils.unpack_tuple(builder, each) for each in values[2:4])
+            for tap, cost in zip(*pairs, strict=True):
+                index = builder.add(values[1], tap)
+                read = load(builder, pointer(context, builder, source, values[0], index), narrow)
+                every = repeated(builder, builder.sext(cost, wide.element), wide)
+                terms.append(builder.sub(builder.sext(read, wide), every))
+            best = reduce(partial(maximum, builder), terms)
+            place = cgutils.unpack_tuple(builder, values[5])
+            kept = shuffle(builder, best, best, range(0, wide.count, stride))
+            store(builder, kept, pointer(context, builder, out, values[4], *place))
+
+        whole = types.int64
+        four = types.UniTuple(whole, 4)
+        return types.void(source, whole, four, costs, out, types.UniTuple(whole, 2)), build
+
+    return block
+
+
+spread_block, halving_spread_block = _spreading(1), _spreading(2)

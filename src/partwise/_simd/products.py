@@ -1,0 +1,104 @@
+"""Sums of products of 16-bit integers."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from partwise._simd.emitting import (
+    I16,
+    I32,
+    I64,
+    LANES,
+    load,
+    maximum,
+    multiply_pairs,
+    pointer,
+    repeated,
+    shuffle,
+    store,
+)
+
+# The block of a matrix product that stays in registers: 12 of AVX2's 16.
+BLOCK_ROWS = 6
+# A long sum is kept in this many parts, so that no addition waits for the last.
+CHAINS = 4
+
+
+def pack_pairs(matrix: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Lay a (depth, columns) matrix out for `multiply_block`, padding it with zero columns."""
+    depth, columns = matrix.shape
+    padded = np.pad(matrix, ((0, 0), (0, -columns % LANES)))
+    blocks = padded.reshape(depth // 2, 2, -1, LANES).transpose(2, 0, 3, 1)
+    return np.ascontiguousarray(blocks).reshape(-1, depth // 2, 2 * LANES)
+
+
+@intrinsic
+def multiply_block(_: Any, left: Any, row: Any, packed: Any, block: Any, out: Any) -> Any:
+    """Compute BLOCK_ROWS x LANES entries of `out = left @ matrix`, from `row` and in `block`.
+
+    `left` is int16, `packed` is `pack_pairs(matrix)`, and `out` is int32; all are C-contiguous.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def at(argument: int, *index: Any) -> Any:
+            return pointer(context, builder, signature.args[argument], values[argument], *index)
+
+        sums, pairs = ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES)
+        rows = [builder.add(values[1], I64(r)) for r in range(BLOCK_ROWS)]
+        totals = [cgutils.alloca_once_value(builder, ir.Constant(sums, None)) for _ in rows]
+        shape = context.make_array(signature.args[2])(context, builder, values[2]).shape
+        with cgutils.for_range(builder, builder.extract_value(shape, 1)) as loop:
+            weights = load(builder, at(2, values[3], loop.index, I64(0)), pairs)
+            for r, total in zip(rows, totals, strict=True):
+                pair = load(builder, at(0, r, builder.shl(loop.index, I64(1))), I32)
+                both = builder.bitcast(repeated(builder, pair, sums), pairs)
+                step = multiply_pairs(builder, both, weights)
+                builder.store(builder.add(builder.load(total), step), total)
+        for r, total in zip(rows, totals, strict=True):
+            store(builder, builder.load(total), at(4, r, builder.mul(values[3], I64(LANES))))
+
+    return types.void(left, types.int64, packed, types.int64, out), build
+
+
+@intrinsic
+def best_product_block(_: Any, source: Any, start: Any, taps: Any, weights: Any, terms: Any) -> Any:
+    """max_i LANES * sum_j weights[j] . source[start + taps[j], i] + i, for j in the range `terms`.
+
+    `source` is (any, LANES, 2) and `weights` is (any, 2), both int16. `taps` are int32, and the
+    count of terms is a multiple of CHAINS.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def at(argument: int, *index: Any) -> Any:
+            return pointer(context, builder, signature.args[argument], values[argument], *index)
+
+        sums, pairs, zero = ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES), I64(0)
+        first, last = cgutils.unpack_tuple(builder, values[4])
+        origin = builder.bitcast(at(0, values[1], zero, zero), pairs.as_pointer())
+        totals = [
+            cgutils.alloca_once_value(builder, ir.Constant(sums, None)) for _ in range(CHAINS)
+        ]
+        with cgutils.for_range_slice(builder, first, last, I64(CHAINS)) as (index, _):
+            for n, total in enumerate(totals):
+                term = builder.add(index, I64(n))
+                read = load(builder, builder.gep(origin, [builder.load(at(2, term))]), pairs)
+                both = repeated(builder, load(builder, at(3, term, zero), I32), sums)
+                step = multiply_pairs(builder, builder.bitcast(both, pairs), read)
+                builder.store(builder.add(builder.load(total), step), total)
+        total = reduce(builder.add, map(builder.load, totals))
+        keys = builder.mul(total, ir.Constant(sums, [LANES] * LANES))
+        keys = builder.add(keys, ir.Constant(sums, list(range(LANES))))
+        for half in (8, 4, 2, 1):
+            keys = maximum(
+                builder, keys, shuffle(builder, keys, keys, [i ^ half for i in range(LANES)])
+            )
+        return builder.sext(builder.extract_element(keys, I32(0)), I64)
+
+    pair = types.UniTuple(types.int64, 2)
+    return types.int64(source, types.int64, taps, weights, pair), build

@@ -1,0 +1,1 @@
+"""What training works from: examples, their augmentation, and scenes to search."""

@@ -1,0 +1,241 @@
+"""Warped copies of examples in new surroundings, which stand in for the examples we lack."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from partwise._features.pyramid import Pyramid, Window, octave_of
+from partwise._model.examples import WHITE, Grey
+from partwise._model.resolution import Resolution, cell_size, nearest_pyramid_level
+from partwise._training.data.examples import Example
+
+# Deviations of the random warps: turn (radians), shear, log aspect, log scale, and bending (as a
+# share of the size). They stand for how instances differ; more trades precision for tolerance.
+TURN, SHEAR, ASPECT, SCALE, BEND = 0.07, 0.1, 0.1, 0.12, 0.035
+# The shares of views that have: another pen; a poorer camera; neighbours; a line through them.
+REPENNED, DEGRADED, CROWDED, CROSSED = 0.5, 0.3, 0.6, 0.25
+# The share of a cropped drawing's views that are scanned in black and white. A page shows for
+# itself how it is scanned.
+ONE_BIT = 0.15
+# The share of a photograph's views that are partly covered, and by how much. Drawings are spared:
+# one with a piece missing is too often another symbol.
+COVERED, COVER = 0.65, (0.27, 0.42)
+
+Levels = NDArray[np.float32]  # grey levels, not yet rounded
+
+
+class View(NamedTuple):
+    """An example in the middle of an image of its own, which `window` covers."""
+
+    image: Grey
+    window: Window
+    box: NDArray[np.float64]  # centre and sides, in cells
+
+    def pyramid(self) -> Pyramid:
+        return Pyramid(self.image, self.window.pyramid_level)
+
+
+class Warp(NamedTuple):
+    matrix: NDArray[np.float64]  # (2, 2) from the example's pixels to the view's
+    bend: NDArray[np.float64]  # (2, knots, knots) in the example's pixels
+
+    def sides(self, example: Example) -> NDArray[np.float64]:
+        return np.hypot(*(self.matrix * example.sides).T)
+
+
+@dataclass(frozen=True, eq=False)
+class Augmenter:
+    """What views are staged with."""
+
+    drawings: list[Grey]  # clutter, black on white
+    photographs: list[Grey]  # may be empty
+
+    def view(
+        self, example: Example, resolution: Resolution, rng: np.random.Generator, turn: float = 0
+    ) -> View:
+        """A random view, at a pyramid level where it would be found in a class with that gauge."""
+        warp = random_warp(example, rng)
+        warp = warp._replace(matrix=_turning(turn) @ warp.matrix)
+        sides = warp.sides(example)
+        pyramid_level = int(
+            resolution.pyramid_level(math.sqrt(sides.prod()) * 2 ** rng.uniform(-0.2, 0.2))
+        )
+        sides = sides / cell_size(pyramid_level)
+        height, width = np.ceil(2 * sides + 6).astype(int).tolist()
+        window, octave = _window(example, pyramid_level, (height, width))
+        image = self.staged(example, warp, _pixels(window), octave, rng)
+        if resolution.photographic and rng.random() < COVERED:
+            self._cover(image, sides * cell_size(window.pyramid_level), rng)
+        return View(image, window, np.array([height / 2, width / 2, *sides]))
+
+    def _cover(self, image: Grey, sides: NDArray[np.float64], rng: np.random.Generator) -> None:
+        """Put a piece of background over some of the box in the middle of `image`."""
+        across = rng.uniform(0.5, 1.3)
+        shares = np.array([rng.uniform(*COVER) / min(across, 1), across])
+        extent = np.maximum(sides * (shares if sides[0] > sides[1] else shares[::-1]), 1)
+        corner = (image.shape - sides) / 2 + rng.random(2) * (sides - extent)
+        (top, left), (bottom, right) = np.rint([corner, corner + extent]).astype(int).clip(0)
+        patch = image[top:bottom, left:right]
+        images, size = self.photographs or self.drawings, math.sqrt(sides.prod())
+        patch[:] = WHITE - self._piece(images, patch.shape, size, rng)
+
+    def staged(
+        self,
+        example: Example,
+        warp: Warp,
+        shape: tuple[int, int],
+        octave: int,
+        rng: np.random.Generator,
+    ) -> Grey:
+        """The warped example amid `shape` pixels, each 2**octave of those that `warp` gives."""
+        levels, hole = _resampled(example, warp, shape, octave)
+        sides = warp.sides(example) / 2**octave
+        size, (paper, ink, plain) = math.sqrt(sides.prod()), example.tones
+        if hole is not None and plain:
+            if example.cut_out:
+                paper += (ink - paper) * rng.uniform(0, 0.6)
+            crowd = self._piece(self.drawings, shape, size, rng) * (rng.random() < CROWDED)
+            levels += hole * (paper - WHITE + (ink - paper) * crowd / WHITE)
+            if rng.random() < CROSSED:
+                levels += (ink - levels) * _line(shape, sides, rng)
+        elif hole is not None:
+            levels -= hole * self._piece(self.photographs or self.drawings, shape, size, rng)
+        if plain and rng.random() < REPENNED:
+            levels = _repenned(levels, size, paper > ink, rng)
+        if plain and hole is not None and rng.random() < ONE_BIT:
+            levels = np.where(
+                (levels - paper) / (ink - paper) > rng.uniform(0.35, 0.55), ink, paper
+            )
+        return degraded(levels, rng) if rng.random() < DEGRADED else _rounded(levels)
+
+    @staticmethod
+    def _piece(
+        images: list[Grey], shape: tuple[int, ...], size: float, rng: np.random.Generator
+    ) -> Levels:
+        """The darkness of a random piece of one of `images`, enlarged for a large example."""
+        image, step = images[rng.integers(len(images))], min(1.0, 50 / size)
+        rows, columns = (
+            (rng.integers(length) + np.arange(count) * step).astype(int) % length
+            for length, count in zip(image.shape, shape, strict=True)
+        )
+        return WHITE - image[np.ix_(rows, columns)].astype(np.float32)
+
+
+def fitted_view(
+    example: Example, sides: NDArray[np.float64], shape: tuple[int, int], warp: Warp | None = None
+) -> View:
+    """The example on bare paper, stretched to `sides` cells, in the middle of `shape` cells."""
+    pyramid_level = int(nearest_pyramid_level(example.size / math.sqrt(sides.prod())))
+    warp = warp or Warp(np.eye(2), np.zeros((2, 2, 2)))
+    stretch = np.diag(sides * cell_size(pyramid_level) / warp.sides(example))
+    window, octave = _window(example, pyramid_level, shape)
+    image = on_paper(example, Warp(stretch @ warp.matrix, warp.bend), _pixels(window), octave)
+    return View(image, window, np.array([shape[0] / 2, shape[1] / 2, *sides]))
+
+
+def on_paper(example: Example, warp: Warp, shape: tuple[int, int], octave: int) -> Grey:
+    levels, hole = _resampled(example, warp, shape, octave)
+    paper, ink, plain = example.tones
+    if hole is not None:
+        levels += hole * ((paper if plain else (paper + ink) / 2) - WHITE)
+    return _rounded(levels)
+
+
+def random_warp(example: Example, rng: np.random.Generator, amount: float = 1.0) -> Warp:
+    deviations = np.array([TURN, SHEAR, ASPECT, SCALE]) * amount
+    turn, shear, aspect, scale = rng.normal(size=4).clip(-2.5, 2.5) * deviations
+    matrix = (
+        _turning(turn)
+        @ np.array([[1, 0], [shear, 1]])
+        @ np.diag(np.exp([scale + aspect, scale - aspect]))
+    )
+    # A long, thin shape that turned as far as a round one would leave its box.
+    matrix *= np.minimum(1, 3 * example.sides[:, None] / example.sides)
+    reach = BEND * amount * min(example.size, 2 * example.sides.min())
+    return Warp(matrix, rng.normal(0, reach, (2, 6, 6)))
+
+
+def degraded(levels: NDArray[np.number], rng: np.random.Generator) -> Grey:
+    """As a camera might see it: blurred, with less contrast, and grainy."""
+    blurred = ndimage.gaussian_filter(levels.astype(np.float32), rng.uniform(0, 1.2))
+    faded = 160 + (blurred - 160) * rng.uniform(0.25, 0.8)
+    return _rounded(faded + rng.uniform(0, 8) * rng.standard_normal(levels.shape, np.float32))
+
+
+def _turning(radians: float) -> NDArray[np.float64]:
+    cosine, sine = math.cos(radians), math.sin(radians)
+    return np.array([[cosine, -sine], [sine, cosine]])
+
+
+def _rounded(levels: NDArray[np.floating]) -> Grey:
+    return np.rint(levels).clip(0, WHITE).astype(np.uint8)
+
+
+def _window(example: Example, pyramid_level: int, shape: tuple[int, int]) -> tuple[Window, int]:
+    """A view of a large example is drawn already halved, as often as its pyramid level would halve it."""
+    octave = min(octave_of(pyramid_level), len(example.grey.octaves) - 1)
+    return Window(pyramid_level - 2 * octave, 0, 0, *shape), octave
+
+
+def _pixels(window: Window) -> tuple[int, int]:
+    cell = cell_size(window.pyramid_level)
+    return round(window.height * cell), round(window.width * cell)
+
+
+def _resampled(
+    example: Example, warp: Warp, shape: tuple[int, int], octave: int
+) -> tuple[Levels, Levels | None]:
+    """The example laid on white, and how much of the white shows, if that is not its own page."""
+    y, x = ((np.arange(length) + 0.5 - length / 2) * 2**octave for length in shape)
+    inverse, knots = np.linalg.inv(warp.matrix), warp.bend.shape[1]
+    source = inverse[:, 0, None, None] * y[:, None] + inverse[:, 1, None, None] * x
+    source += smooth_weights(len(y), knots) @ warp.bend @ smooth_weights(len(x), knots).T
+    if example.mirrored:
+        source[1] *= -1
+    # Read from the halving that is as fine as the view, so that thin lines are not missed.
+    shrinking = octave - math.log2(abs(np.linalg.det(warp.matrix))) / 2
+    octave = min(max(0, math.floor(shrinking + 0.4)), len(example.grey.octaves) - 1)
+    source = (source + example.centre[:, None, None]) / 2**octave - 0.5
+
+    def read(pyramid: Pyramid, mode: str, outside: int = 0) -> Levels:
+        return ndimage.map_coordinates(
+            pyramid.octaves[octave], source, np.float32, 1, mode, outside
+        )
+
+    if example.opacity is None:
+        return read(example.grey, "nearest"), None
+    hole = np.float32(1) - read(example.opacity, "grid-constant") / np.float32(WHITE)
+    return read(example.grey, "grid-constant", WHITE), hole
+
+
+def smooth_weights(length: int, knots: int) -> NDArray[np.float64]:
+    """Weights that turn independent values at `knots` into a smooth field of the same variance."""
+    distance = np.linspace(0, knots - 1, length)[:, None] - np.arange(knots)
+    weights = np.exp(-(distance**2))
+    return weights / np.linalg.norm(weights, axis=1, keepdims=True)
+
+
+def _line(shape: tuple[int, int], sides: NDArray[np.float64], rng: np.random.Generator) -> Levels:
+    """The cover of a thin line through a box in the middle; most such lines follow an axis."""
+    angle = rng.choice([0, math.pi / 2, rng.uniform(0, math.pi)])
+    through = np.array(shape) / 2 + sides * rng.uniform(-0.5, 0.5, 2)
+    y, x = np.arange(shape[0])[:, None] - through[0], np.arange(shape[1]) - through[1]
+    half_width = math.sqrt(sides.prod()) * rng.uniform(0.005, 0.03)
+    distance = np.abs(y * math.cos(angle) + x * math.sin(angle))
+    return (half_width + 0.5 - distance).clip(0, min(1, 2 * half_width)).astype(np.float32)
+
+
+def _repenned(levels: Levels, size: float, dark_ink: bool, rng: np.random.Generator) -> Levels:
+    """Strokes made thicker, or less often thinner, by a small share of the example's size."""
+    thicker = rng.random() < 0.6
+    grow = ndimage.minimum_filter if thicker == dark_ink else ndimage.maximum_filter
+    pixels = size * rng.uniform(0, 0.04 if thicker else 0.02)
+    if not thicker:
+        pixels = min(pixels, 0.7)  # no stroke may vanish
+    whole, part = divmod(pixels, 1)
+    levels = grow(levels, 2 * int(whole) + 1)
+    return levels + np.float32(part) * (grow(levels, 3) - levels)

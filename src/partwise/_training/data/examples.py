@@ -1,0 +1,165 @@
+"""Examples, cut from their pages with what is known of their surroundings."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from partwise._errors import PartwiseError
+from partwise._features.cells import GRAIN
+from partwise._features.pyramid import Pyramid
+from partwise._model.examples import WHITE, Grey, Picture
+from partwise._model.exemplars import Exemplar
+from partwise._model.resolution import Resolution, nearest_pyramid_level
+
+# A longer example would need more leaves than an object may have.
+MAX_ASPECT = 64
+MIN_SIDE = 2
+# A warped view shows no more than this many sides of an example beyond its box.
+SURROUNDINGS = 1.0
+# An example is a drawing if its paper varies by less than this share of its contrast.
+PLAIN = 0.05
+# A class is of drawings if this share of its examples are. Half of all photographs of a thing show
+# it on a plain ground.
+DRAWN = 0.8
+# A photograph's crop fades into its new surroundings over this share of its size.
+FEATHER = 0.1
+# A model keeps an example halved as often as leaves it this size, and this share of its size
+# around it.
+EXEMPLAR_SIZE, EXEMPLAR_RIM = 56, 0.3
+
+
+class Tones(NamedTuple):
+    paper: float
+    ink: float
+    plain: bool  # whether the paper is of one grey, as in a drawing
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    label: int
+    grey: Pyramid  # laid on white
+    opacity: Pyramid | None  # None if the surroundings are its own page's
+    centre: NDArray[np.float64]  # (y, x) in pixels
+    sides: NDArray[np.float64]  # (height, width)
+    tones: Tones
+    cut_out: bool = False  # whether it came with transparent pixels
+    mirrored: bool = False
+    number: int = 0  # within its class; its mirror image has the same
+
+    @property
+    def size(self) -> float:
+        return math.sqrt(self.sides.prod())
+
+    @property
+    def is_cropped_photograph(self) -> bool:
+        return self.opacity is not None and not self.tones.plain
+
+    @property
+    def fold(self) -> int:
+        """For cross-validation."""
+        return self.number % 2
+
+
+def resolution_of(examples: list[Example]) -> Resolution:
+    plain = np.mean([each.tones.plain for each in examples])
+    return Resolution(float(np.median([each.size for each in examples])), bool(plain < DRAWN))
+
+
+def from_page(label: int, grey: Grey, xyxy: NDArray[np.float64]) -> Example:
+    low, high = xyxy[1::-1], xyxy[:1:-1]
+    sides = high - low
+    size = math.sqrt(sides.prod())
+
+    def around(reach: NDArray[np.float64]) -> tuple[NDArray[np.intp], Grey]:
+        corner, end = np.floor(low - reach).clip(0).astype(int), np.ceil(high + reach).astype(int)
+        return corner, grey[corner[0] : end[0], corner[1] : end[1]].copy()
+
+    corner, patch = around(SURROUNDINGS * np.maximum(sides, size))
+    tones = _tones(around(np.full(2, 1 + size / 20))[1])
+    return Example(label, _pyramid(patch, size), None, (low + high) / 2 - corner, sides, tones)
+
+
+def from_crop(label: int, picture: Picture) -> Example:
+    grey, opacity = picture.grey, picture.opacity
+    sides = np.array(grey.shape, float)
+    size = math.sqrt(sides.prod())
+    tones = _tones(grey) if opacity is None else _tones_of_cut_out(grey, opacity)
+    if opacity is None:
+        rim = 0 if tones.plain else math.ceil(FEATHER * size)
+        opacity = np.pad(np.full_like(grey, WHITE), rim, "linear_ramp")
+        darkness = (WHITE - np.pad(grey, rim, "edge")) * (opacity / WHITE)
+        grey = (WHITE - darkness).round().astype(np.uint8)
+    return Example(
+        label,
+        _pyramid(grey, size),
+        _pyramid(opacity, size),
+        np.array(grey.shape) / 2,
+        sides,
+        tones,
+        cut_out=picture.opacity is not None,
+    )
+
+
+def exemplar_of(example: Example) -> Exemplar:
+    halvings = math.floor(math.log2(min(example.size / EXEMPLAR_SIZE, example.sides.min() / 8)))
+    octave = min(max(0, halvings), len(example.grey.octaves) - 1)
+    centre, sides = example.centre / 2**octave, example.sides / 2**octave
+    reach = sides / 2 + EXEMPLAR_RIM * example.size / 2**octave
+    corner, end = np.floor(centre - reach).clip(0).astype(int), np.ceil(centre + reach).astype(int)
+    kept = slice(corner[0], end[0]), slice(corner[1], end[1])
+    return Exemplar(
+        example.grey.octaves[octave][kept].copy(),
+        None if example.opacity is None else example.opacity.octaves[octave][kept].copy(),
+        octave,
+        (centre - corner).astype(np.float32),
+        sides.astype(np.float32),
+        *example.tones,
+        example.cut_out,
+    )
+
+
+def check_sides(name: str, height: float, width: float) -> None:
+    size = f"{width:g} x {height:g} px"
+    if min(height, width) < MIN_SIDE:
+        raise PartwiseError(f"{name} is {size}; an example needs {MIN_SIDE} px on each side")
+    if max(height, width) > MAX_ASPECT * min(height, width):
+        raise PartwiseError(f"{name} is {size}; an example may be up to {MAX_ASPECT} times as long")
+
+
+def check_not_blank(name: str, example: Example) -> None:
+    if abs(example.tones.paper - example.tones.ink) <= 2 * GRAIN:
+        raise PartwiseError(f"{name} is blank or of one colour, so there is no shape to learn")
+
+
+def _pyramid(grey: Grey, size: float) -> Pyramid:
+    return Pyramid(grey, int(nearest_pyramid_level(size / 4)))
+
+
+def _tones(grey: Grey) -> Tones:
+    # Smoothed in proportion, so that grain does not count against plain paper.
+    smooth = ndimage.uniform_filter(grey.astype(np.float32), max(1, min(grey.shape) // 24))
+    darkest, lightest = float(smooth.min()), float(smooth.max())
+    light = smooth >= (darkest + lightest) / 2
+    rim = np.concatenate([light[0], light[-1], light[:, 0], light[:, -1]])
+    # Tight crops of bold shapes are mostly ink, so dark paper has to be plain to see.
+    on_dark = rim.mean() < 0.5 and light.mean() < 0.35
+    paper = smooth[light != on_dark]
+    level = float(np.median(paper))
+    plain = np.quantile(np.abs(paper - level), 0.4) <= PLAIN * (lightest - darkest)
+    return Tones(level, lightest if on_dark else darkest, bool(plain))
+
+
+def _tones_of_cut_out(grey: Grey, opacity: Grey) -> Tones:
+    cover = opacity / WHITE
+    if not cover.any():
+        return Tones(WHITE, WHITE, True)
+    level = WHITE - float((WHITE - grey).sum() / cover.sum())
+    darkest = float(grey.min())
+    # A light shape with no dark line in it is meant for a dark ground.
+    if darkest > WHITE * 2 / 3:
+        return Tones(0.0, level, True)
+    return Tones(WHITE, darkest, True)

@@ -1,0 +1,1 @@
+"""Learning the classes' scorers and their calibration."""

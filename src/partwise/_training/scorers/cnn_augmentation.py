@@ -1,0 +1,126 @@
+"""Random looks at foveated crops: through a box that strays, at a shape that is warped."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._geometry.boxes import Boxes, ious
+from partwise._scoring.foveated_crops import (
+    MIDDLES,
+    SAMPLES,
+    STRAIGHT,
+    FoveatedCrops,
+    Looks,
+    looks_at,
+)
+from partwise._training.data.augmentation import smooth_weights
+
+# Deviations of a box: of its centre in half sides, of each log side, and of its log size.
+SHIFT, STRETCH, SCALE = 0.2, 0.18, 0.07
+# A match's box strays by these multiples of those, this often. A mistake's by the first.
+STRAYS, OFTEN = (0.5, 1.0, 2.0), (0.4, 0.35, 0.25)
+# Deviations of the shape: turn (radians), shear, and bending (in half sides).
+TURN, SHEAR, BEND = 0.12, 0.18, 0.14
+# Of a stroke's growth, in samples; and of the log of a photograph's contrast.
+PEN, CONTRAST = 0.6, 0.5
+# This share of photographs get other surroundings, from this many half sides out, fading in over
+# this many. Where the examples are crops, all do, or the seam would give the matches away.
+MOVED, IF_CROPPED = (0.7, (1.0, 1.5), 0.4), (1.0, (0.8, 1.0), 0.2)
+# This share get a cover, whose half sides are these shares of the box's.
+COVERED, COVER = 0.3, (0.3, 0.8)
+# The image ends this often on each side of a look, so many half sides from its centre.
+CUT, CUT_AT = 0.05, (0.5, 1.5)
+# This share of drawings stand on bare paper, from this many half sides out, and half of those are
+# cropped there. More leans less on surroundings, which tell many shapes from their look-alikes.
+BARE, BARE_FROM = 0.08, 1.1
+_KNOTS = smooth_weights(SAMPLES, 6).astype(np.float32)
+_POINTS = np.vstack([STRAIGHT.reshape(2, -1), np.ones(SAMPLES**2, np.float32)])
+
+
+class Style(NamedTuple):
+    """How instances may differ."""
+
+    photographic: bool
+    cropped: bool  # whether some examples are photographs whose surroundings are unknown
+    on_dark: bool
+    mirror: bool
+
+
+class Practice(NamedTuple):
+    looks: Looks
+    overlap: NDArray[np.float64]  # the IoU of each look's box with its foveated crop's
+    moves: NDArray[np.float64]  # (n, 4) the corrections that would make them one
+
+
+def random_looks(
+    foveated_crops: FoveatedCrops,
+    xyxy: Boxes,
+    match: NDArray[np.bool_],
+    style: Style,
+    rng: np.random.Generator,
+) -> Practice:
+    count, aspects = len(foveated_crops), (xyxy[:, 3] - xyxy[:, 1]) / (xyxy[:, 2] - xyxy[:, 0])
+    stray = np.where(match, rng.choice(STRAYS, count, p=OFTEN), STRAYS[0])[:, None]
+    shift = stray * rng.normal(0, SHIFT, (count, 2))
+    stretch = stray * (rng.normal(0, STRETCH, (count, 2)) + rng.normal(0, SCALE, (count, 1)))
+    halves = np.exp(stretch)
+    placing = np.dstack([halves[:, :, None] * np.eye(2), shift])
+    affine = (_warps(aspects, style.mirror, rng) @ placing).swapaxes(0, 1).astype(np.float32)
+    points = (affine.reshape(-1, 3) @ _POINTS).reshape(2, count, SAMPLES, SAMPLES)
+    points += _KNOTS @ (BEND * rng.standard_normal((2, count, 6, 6), np.float32)) @ _KNOTS.T
+    bare = (rng.random(count) < BARE) & (not style.photographic)
+    ends = np.where(rng.random((2, 2, count)) < CUT, rng.uniform(*CUT_AT, (2, 2, count)), np.inf)
+    ends[..., bare & (rng.random(count) < 0.5)] = 1
+    before, after = ends.astype(np.float32)[..., None, None]
+    points = points.clip(-before, after)
+    looks = looks_at(foveated_crops, *points)
+    if style.photographic:
+        looks *= np.exp(rng.normal(0, CONTRAST, (count, 1, 1))).astype(np.float32)
+    else:
+        paper = (np.min if style.on_dark else np.max)(looks[bare], axis=(1, 2), keepdims=True)
+        looks[bare] = np.where(np.abs(points[:, bare]).max(axis=0) > BARE_FROM, paper, looks[bare])
+        _repen(looks, rng.normal(0, PEN, count).clip(-0.7, 1) * (-1 if style.on_dark else 1))
+    overlap = ious(np.hstack([shift - halves, shift + halves]), np.array([[-1.0, -1, 1, 1]]))
+    return Practice(looks, overlap[:, 0], np.hstack([-shift / halves / 2, -stretch]))
+
+
+def transplanted(
+    foveated_crops: FoveatedCrops, others: FoveatedCrops, cropped: bool, rng: np.random.Generator
+) -> FoveatedCrops:
+    """Some get the surroundings of another photograph, and some a piece of it over their box."""
+    count, reach = len(foveated_crops), np.abs(MIDDLES)
+    moved, rims, fade = IF_CROPPED if cropped else MOVED
+    rim = np.where(rng.random((count, 1)) < moved, rng.uniform(*rims, (count, 1)), np.inf)
+    inside = ((rim - reach) / fade + 1).clip(0, 1).astype(np.float32)
+    own = inside[:, :, None] * inside[:, None]
+    centres, halves = rng.uniform(-1, 1, (2, count, 1)), rng.uniform(*COVER, (2, count, 1))
+    rows, columns = np.abs(MIDDLES - centres) < halves * (rng.random((count, 1)) < COVERED)
+    own *= ~(rows[:, :, None] & columns[:, None])
+    other = others[rng.integers(len(others), size=count)]
+    return (other + own * (foveated_crops - other.astype(np.float32))).astype(np.uint8)
+
+
+def _warps(
+    aspects: NDArray[np.float64], mirror: bool, rng: np.random.Generator
+) -> NDArray[np.float64]:
+    """From a warped shape's box to the shape's own, both in half sides."""
+    count, aspects = len(aspects), aspects.clip(0.5, 2)
+    turn, shear = rng.normal(0, TURN, count), rng.normal(0, SHEAR, count)
+    warps = np.tile(np.eye(2), (count, 1, 1))
+    warps[:, 0, 1], warps[:, 1, 0] = turn / aspects, (shear - turn) * aspects
+    inverse = np.linalg.inv(warps / np.linalg.norm(warps, axis=2, keepdims=True))
+    if mirror:
+        inverse[:, 1] *= rng.choice([-1, 1], (count, 1))
+    return inverse
+
+
+def _repen(looks: Looks, darker: NDArray[np.float64]) -> None:
+    """Spread the dark of each look by a share of a sample, or the light if that is negative."""
+    amount = darker.astype(np.float32)[:, None, None]
+    signed = looks * np.sign(amount)
+    least = signed.copy()
+    for one, other in (np.s_[:, 1:], np.s_[:, :-1]), (np.s_[..., 1:], np.s_[..., :-1]):
+        np.minimum(least[one], signed[other], out=least[one])
+        np.minimum(least[other], signed[one], out=least[other])
+    looks += amount * (least - signed)

@@ -1,0 +1,1 @@
+"""Learning the leaves, the shared parts and the templates."""

@@ -1,0 +1,32 @@
+"""What clutter gives each variant. Some match almost anything, and must not crowd out the rest."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._features.leaves import Filters, cells_and_leaves
+from partwise._features.patches import planes
+from partwise._features.pyramid import Pyramid, Window
+from partwise._model.examples import WHITE
+from partwise._model.hierarchy import Hierarchy
+from partwise._search.index import bounds, lower_levels, make_index
+from partwise._search.plan import make_plan
+from partwise._search.tiles import framed, whole_margin
+from partwise._training.data import clutter
+
+# The tail is the mean of this share of the places on a sheet of clutter.
+TAIL = 0.03
+
+
+def tails(filters: Filters, hierarchy: Hierarchy, on_dark: bool) -> NDArray[np.float32]:
+    sheet, count = clutter.reference_sheet(), hierarchy.sizes[-1]
+    pyramid = Pyramid(WHITE - sheet if on_dark else sheet, clutter.PYRAMID_LEVEL)
+    plan, whole = (
+        make_plan(hierarchy.confined, range(count)),
+        Window(clutter.PYRAMID_LEVEL, 0, 0, *pyramid.extent(clutter.PYRAMID_LEVEL)),
+    )
+    window, (top, bottom, left, right) = framed(whole, plan.steps[-1], whole_margin(plan))
+    _, upper = lower_levels(plan, planes(cells_and_leaves(filters, pyramid, window)[1]))
+    index = make_index(plan, *np.zeros((2, count), np.float32))
+    seen = bounds(index, upper, np.mgrid[top:bottom, left:right].reshape(2, -1).T)
+    most = round(TAIL * len(seen))
+    return np.partition(seen.T, -most)[:, -most:].mean(axis=1, dtype=np.float32)

@@ -1,0 +1,32 @@
+"""Joining objects that were learned one lot after another, each on the parts of those before."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise._model.detector import Templates
+from partwise._model.hierarchy import Hierarchy, chained
+from partwise._model.patterns import in_a_row
+
+
+class TemplateSet(NamedTuple):
+    hierarchy: Hierarchy
+    templates: Templates
+
+
+def merged(template_sets: Sequence[TemplateSet]) -> TemplateSet:
+    """All the objects, in the order of their classes, over the last one's dictionaries."""
+    columns = {
+        field.name: np.concatenate([getattr(each.templates, field.name) for each in template_sets])
+        for field in fields(Templates)
+        if field.name != "patterns"
+    }
+    order, last = np.argsort(columns["label"], kind="stable"), template_sets[-1].hierarchy
+    top = chained([each.hierarchy.levels[-1] for each in template_sets]).only(order)
+    patterns = in_a_row([each.templates.patterns for each in template_sets]).only(order)
+    templates = Templates(
+        **{name: each[order] for name, each in columns.items()}, patterns=patterns
+    )
+    return TemplateSet(replace(last, levels=(*last.levels[:-1], top)), templates)
