@@ -1,5 +1,7 @@
 """The leaves of a learned model, patches or edges, behind one set of functions."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,12 +13,19 @@ from partwise._model.leaves import Leaves
 
 Filters = patches.Filters | NDArray[np.int8]
 
-# Variants take cells under this for blank paper. That makes grain free, and loses very faint ink.
+# Posed templates take a cell under this for blank paper. Higher makes more grain free, and loses
+# fainter ink.
 QUIET = 72
+
+_prepared: WeakKeyDictionary[Leaves | Edges, Filters] = WeakKeyDictionary()
 
 
 def prepare(leaves: Leaves | Edges) -> Filters:
-    return edges.edge_table(leaves) if isinstance(leaves, Edges) else patches.prepare(leaves)
+    """The leaves laid out for the kernels, once."""
+    if leaves not in _prepared:
+        made = edges.edge_table(leaves) if isinstance(leaves, Edges) else patches.prepare(leaves)
+        _prepared[leaves] = made
+    return _prepared[leaves]
 
 
 def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray[np.int8]:
@@ -29,7 +38,7 @@ def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray
 def cells_and_leaves(
     filters: Filters, pyramid: Pyramid, window: Window
 ) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
-    """What variants are matched on. The cells are as (height, width, ORIENTATIONS)."""
+    """What posed templates are matched on. The cells are as (height, width, ORIENTATIONS)."""
     if isinstance(filters, patches.Filters):
         return patches.cells_and_leaves(filters, pyramid, window, QUIET)
     leaves = edges.edge_evidence(filters, pyramid, window)

@@ -1,15 +1,18 @@
-"""Any window of an image at any pyramid level, two samples to a cell: on its edge and in its middle."""
+"""The image pyramid: any window of an image at any resolution, upright or in a turned frame.
+
+A window is sampled twice a cell along each axis: on the cell's edge, and in its middle.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._geometry.pose import Pose
+from partwise._geometry.warp import Grey, as_grey, octave_for, warp
 from partwise._model.resolution import cell_size
 from partwise._scratch import scratch
 from partwise._simd import kernel
-
-Grey = NDArray[np.uint8]
 
 # The triangle filter is at least this wide, in pixels, to smooth the steps of one-bit scans.
 MIN_RADIUS = 1.5
@@ -26,10 +29,18 @@ class Window(NamedTuple):
     width: int
 
     def grown(self, cells: int) -> "Window":
-        pyramid_level, top, left, height, width = self
-        return Window(
-            pyramid_level, top - cells, left - cells, height + 2 * cells, width + 2 * cells
-        )
+        level, top, left, height, width = self
+        return Window(level, top - cells, left - cells, height + 2 * cells, width + 2 * cells)
+
+
+class Taps(NamedTuple):
+    """How a window's samples are made: along each axis, each mixes TAPS pixels of `source`."""
+
+    source: Grey
+    rows: NDArray[np.uint32]  # (samples, TAPS)
+    row_weights: NDArray[np.float32]
+    columns: NDArray[np.uint32]
+    column_weights: NDArray[np.float32]
 
 
 def octave_of(pyramid_level: int) -> int:
@@ -38,14 +49,21 @@ def octave_of(pyramid_level: int) -> int:
 
 
 class Pyramid:
-    """An image and its repeated halvings, as far as `coarsest` pyramid level needs them."""
+    """An image and its repeated halvings, as far as the `coarsest` pyramid level needs them."""
+
+    frame = Pose.of(0)  # from this pyramid's pixels to the image's
 
     def __init__(self, image: Grey, coarsest: int) -> None:
-        self.shape = image.shape
+        self.shape: tuple[int, ...] = image.shape
         # One array type, so that each kernel is compiled once.
         self.octaves = [np.require(image, requirements=["C", "W"])]
         for _ in range(octave_of(coarsest)):
             self.octaves.append(_halve(self.octaves[-1]))
+
+    @classmethod
+    def for_step(cls, image: Grey, step: float) -> "Pyramid":
+        """With the halvings for a warp whose samples are up to `step` pixels apart."""
+        return Pyramid(image, 3 + 2 * int(octave_for(step)))
 
     def extent(self, pyramid_level: int) -> tuple[int, int]:
         """The cells that cover the image."""
@@ -54,14 +72,42 @@ class Pyramid:
 
     def samples(self, window: Window) -> NDArray[np.float32]:
         """The window's grey levels, as (2 * height, 2 * width); the border's go on outside."""
-        octave = octave_of(window.pyramid_level)
-        source = self.octaves[octave]
-        step = cell_size(window.pyramid_level - 2 * octave) / 2
-        rows = _taps(2 * window.top, 2 * window.height, step, source.shape[0])
-        columns = _taps(2 * window.left, 2 * window.width, step, source.shape[1])
         out = scratch("samples", (2 * window.height, 2 * window.width), np.float32)
-        _resample(source, *rows, *columns, out)
+        _resample(*self.taps(window), out)
         return out
+
+    def taps(self, window: Window) -> Taps:
+        octave = octave_of(window.pyramid_level)
+        step = cell_size(window.pyramid_level - 2 * octave) / 2
+        height, width = (-(-length >> octave) for length in self.shape)
+        rows = _taps(2 * window.top, 2 * window.height, step, height)
+        columns = _taps(2 * window.left, 2 * window.width, step, width)
+        return Taps(self.octaves[octave], *rows, *columns)
+
+    def in_frame(self, turn: complex, mirrored: bool) -> "Pyramid":
+        """The pyramid in which shapes at that pose stand upright."""
+        return self if turn == 1 and not mirrored else _TurnedPyramid(self, turn, mirrored)
+
+
+class _TurnedPyramid(Pyramid):
+    """The least rectangle around a turned image. Only the windows that are read are warped."""
+
+    def __init__(self, upright: Pyramid, turn: complex, mirrored: bool) -> None:
+        height, width = upright.shape
+        pose = Pose.of(0, turn, mirrored)
+        corners = pose.to_own(np.array([0, width, 1j * height, width + 1j * height]))
+        origin = complex(corners.real.min(), corners.imag.min())
+        self.frame, self.octaves = Pose.of(pose.to_image(origin), turn, mirrored), upright.octaves
+        self.shape = round(np.ptp(corners.imag)), round(np.ptp(corners.real))
+
+    def taps(self, window: Window) -> Taps:
+        taps, factor = super().taps(window), 2 ** octave_of(window.pyramid_level)
+        top, left = int(taps.rows[0, 0]), int(taps.columns[0, 0])
+        shape = int(taps.rows[-1, -1]) + 1 - top, int(taps.columns[-1, -1]) + 1 - left
+        middle = self.frame.to_image(factor * complex(left + shape[1] / 2, top + shape[0] / 2))
+        pose = Pose(middle, factor * self.frame.turn, self.frame.mirrored)
+        source = as_grey(warp(self.octaves, pose, shape)[0])
+        return taps._replace(source=source, rows=taps.rows - top, columns=taps.columns - left)
 
 
 @kernel

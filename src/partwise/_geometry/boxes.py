@@ -5,6 +5,11 @@ from numpy.typing import NDArray
 
 Boxes = NDArray[np.float64]  # (n, 4) as xyxy
 
+# This share of a detection's box must lie in the image.
+LEAST_INSIDE = 0.55
+# And no side of it may be over this many times the image's.
+MOST_OVERHANG = 1.2
+
 
 def areas(boxes: Boxes) -> NDArray[np.float64]:
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
@@ -27,6 +32,11 @@ def centres_of(boxes: Boxes) -> NDArray[np.complex128]:
     return boxes @ np.array([0.5, 0.5j, 0.5, 0.5j])
 
 
+def sides_of(boxes: Boxes) -> NDArray[np.float64]:
+    """As (height, width)."""
+    return boxes[:, :1:-1] - boxes[:, 1::-1]
+
+
 def boxes_about(centres: NDArray[np.complex128], sides: NDArray[np.float64]) -> Boxes:
     """From each x + iy, and (height, width)."""
     middle, half = np.column_stack([centres.real, centres.imag]), sides[:, ::-1] / 2
@@ -43,3 +53,18 @@ def corners_of(boxes: Boxes, angle: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def enclosing(corners: NDArray[np.float64]) -> Boxes:
     return np.hstack([corners.min(axis=1), corners.max(axis=1)])
+
+
+def clipped(boxes: Boxes, shape: tuple[int, ...]) -> Boxes:
+    """To an image of that shape."""
+    return boxes.clip(0, (shape[1], shape[0]) * 2)
+
+
+def share_inside(boxes: Boxes, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    return areas(clipped(boxes, shape)) / areas(boxes)
+
+
+def fits_image(boxes: Boxes, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Whether enough of each box is in the image for a detection."""
+    small = (sides_of(boxes) <= MOST_OVERHANG * np.array(shape)).all(axis=1)
+    return small & (share_inside(boxes, shape) >= LEAST_INSIDE)

@@ -1,4 +1,4 @@
-"""The CNN: a small network that takes a second look at the linear heads' best boxes."""
+"""The CNN rescorer: a small network that takes a second look at the best candidates."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from partwise._model.checks import require, require_array
 from partwise._model.leaves import ORIENTATIONS
 
-# The pixels along each side of a foveated crop, and the cells along each side of what is made of it.
-PIXELS, SIDE = 56, 18
-# A class's outputs: the log odds of a match, and then the corrections to a box, as a linear head's.
+# The pixels along each side of a foveated crop.
+PIXELS = 56
+# The cells along each side of the network's input, which is made from that crop.
+SIDE = 18
+# A class's outputs: the log odds of a match, and then a box regression like a linear head's.
 OUTPUTS = 5
 MAX_CHANNELS = 1024
 
@@ -45,7 +47,7 @@ class Cnn:
             side, rest = divmod(side - layer.weights.shape[1] + 1, layer.pool)
             require(side > 0 and not rest, "a layer does not fit the one before")
             depth = len(layer.bias)
-        require(side == 1, "an inspector does not end in one place")
+        require(side == 1, "a CNN does not end in one place")
 
     @property
     def depth(self) -> int:
@@ -53,24 +55,16 @@ class Cnn:
 
 
 @dataclass(frozen=True, eq=False)
-class Head:
-    """One class's linear functions of a CNN's last layer.
-
-    The final log odds are `trust` times the first of them, plus `deference` times the linear head's.
-    With a `trust` under 1, a box moves only that share of the way.
-    """
+class CnnHead:
+    """One class's linear functions of a CNN's last layer."""
 
     cnn: int  # among the detector's
     weights: NDArray[np.float32]  # (OUTPUTS, depth)
     bias: NDArray[np.float32]  # (OUTPUTS,)
-    trust: float
-    deference: float
-    examples: NDArray[np.uint8]  # (n, PIXELS, PIXELS) foveated crops, which corrections rehearse
+    examples: NDArray[np.uint8]  # (n, PIXELS, PIXELS) foveated crops, for later training to keep
 
     def __post_init__(self) -> None:
         require_array("a head's weights", self.weights, np.float32, (OUTPUTS, None))
         require_array("a head's bias", self.bias, np.float32, (OUTPUTS,))
         require_array("a head's examples", self.examples, np.uint8, (None, PIXELS, PIXELS))
         require(len(self.examples) > 0, "a head has no examples")
-        require(0 <= self.trust < np.inf, f"trust {self.trust} is out of range")
-        require(0 < self.deference < np.inf, f"deference {self.deference} is out of range")

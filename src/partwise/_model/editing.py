@@ -1,11 +1,13 @@
 """Changing which classes a detector has, and what they are called. Nothing is learned again."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
-from partwise._model.detector import Detector, Templates
+from partwise._model.classes import ClassModel
+from partwise._model.cnn import Cnn
+from partwise._model.detector import Detector
 
 
 def renamed(detector: Detector, names: Mapping[str, str]) -> Detector:
@@ -19,24 +21,29 @@ def with_classes(detector: Detector, numbers: Sequence[int]) -> Detector:
     templates, hierarchy = detector.templates, detector.hierarchy
     own = [np.flatnonzero(templates.label == each) for each in numbers]
     rows = np.concatenate(own)
-    names = (field.name for field in fields(Templates) if field.name != "patterns")
-    columns = {name: getattr(templates, name)[rows] for name in names}
-    columns["label"] = np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own)))
+    label = np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own)))
     levels = (*hierarchy.levels[:-1], hierarchy.levels[-1].only(rows))
     kept = replace(
         detector,
         hierarchy=replace(hierarchy, levels=levels),
-        templates=Templates(**columns, patterns=templates.patterns.only(rows)),
+        templates=replace(templates.only(rows), label=label),
         classes=tuple(detector.classes[each] for each in numbers),
     )
-    return with_used_cnns(kept)
+    return with_replaced(kept, [], kept)
 
 
-def with_used_cnns(detector: Detector) -> Detector:
-    used = sorted({each.head.cnn for each in detector.classes if each.head})
-    classes = (
-        replace(each, head=replace(each.head, cnn=used.index(each.head.cnn))) if each.head else each
-        for each in detector.classes
-    )
-    cnns = tuple(detector.cnns[each] for each in used)
-    return replace(detector, classes=tuple(classes), cnns=cnns)
+def with_replaced(detector: Detector, numbers: Sequence[int], source: Detector) -> Detector:
+    """With `source`'s classes and their CNNs in the places `numbers`. Unused CNNs are dropped."""
+    classes = [(each, detector.cnns) for each in detector.classes]
+    for number, each in zip(numbers, source.classes, strict=False):
+        classes[number] = each, source.cnns
+    used: dict[Cnn, int] = {}
+
+    def renumbered(shape: ClassModel, cnns: Sequence[Cnn]) -> ClassModel:
+        if not (head := shape.cnn_head):
+            return shape
+        number = used.setdefault(cnns[head.cnn], len(used))
+        return replace(shape, cnn_head=replace(head, cnn=number))
+
+    renumbered_classes = tuple(renumbered(*each) for each in classes)
+    return replace(detector, classes=renumbered_classes, cnns=tuple(used))

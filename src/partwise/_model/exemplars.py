@@ -27,17 +27,17 @@ class Exemplar:
     cut_out: bool  # whether it came with transparent pixels
 
     def __post_init__(self) -> None:
-        require_array("a portrait", self.grey, np.uint8, (None, None))
+        require_array("an exemplar", self.grey, np.uint8, (None, None))
         if self.opacity is not None:
-            require_array("a portrait's opacity", self.opacity, np.uint8, self.grey.shape)
+            require_array("an exemplar's opacity", self.opacity, np.uint8, self.grey.shape)
         for name in ("centre", "sides"):
-            require_array(f"a portrait's {name}", getattr(self, name), np.float32, (2,))
+            require_array(f"an exemplar's {name}", getattr(self, name), np.float32, (2,))
         shape = np.array(self.grey.shape)
         require(
             (shape > 0) & (self.sides > 0) & (self.sides <= 4 * shape),
-            "a portrait's box does not fit it",
+            "an exemplar's box does not fit it",
         )
-        require(np.abs(self.centre - shape / 2) <= shape, "a portrait's box is outside it")
+        require(np.abs(self.centre - shape / 2) <= shape, "an exemplar's box is outside it")
         require(self.octave in range(MAX_OCTAVE + 1), f"octave {self.octave} is out of range")
         require([0 <= tone <= WHITE for tone in (self.paper, self.ink)], "a tone is not a grey")
 

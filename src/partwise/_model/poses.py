@@ -10,9 +10,11 @@ from partwise._model.checks import require
 
 # No search goes further than this factor from the examples' sizes.
 MAX_SCALE = 10.0
-# Steps to a whole turn, and to an octave. A tree of parts absorbs the half step that is left; fewer
-# steps make fewer objects, and propose the right one less surely.
-TURNS, ZOOMS = 24, 4
+# The steps of angle in a whole turn. A tree of parts absorbs the half step that is left; fewer are
+# faster, and propose an instance less surely.
+TURNS = 24
+# Likewise, the steps of size in an octave.
+ZOOMS = 4
 HALF_TURN = 180.0
 
 

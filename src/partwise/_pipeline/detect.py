@@ -1,74 +1,99 @@
-"""One image, from pixels to detections: propose and verify by tile, then inspect and compete."""
+"""The one driver: every learned class, at every pose, on every device, goes this way.
+
+    for each tile:   leaf maps -> propose and parse -> outline -> linear head -> priors -> calibrate
+    for the image:   suppress within classes -> angle -> CNN -> suppress within and across classes
+
+A stage passes through the candidates of a class that lacks its scorer.
+"""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from partwise._features.leaves import Filters
-from partwise._features.pyramid import Grey, Pyramid
-from partwise._geometry.boxes import corners_of, enclosing
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.boxes import Boxes, fits_image
+from partwise._geometry.pose import Pose
 from partwise._model.detector import Detector
-from partwise._pipeline.suppression import VOTING_RANGE, after_rivalry, one_for_each_object
+from partwise._model.examples import Grey
+from partwise._model.resolution import cell_size
+from partwise._pipeline.suppression import across_classes, within_classes
 from partwise._progress import tracked
-from partwise._scoring.box_prior import oddness
-from partwise._scoring.cnn import WORTHY, inspected, is_inspected
-from partwise._scoring.outline import search_poses
-from partwise._search.candidates import Found, joined, share_inside
-from partwise._search.indexed import PosedSearch
+from partwise._scoring.cnn import CnnScorer
+from partwise._scoring.linear import LinearScorer
+from partwise._scoring.outline import OutlineScorer
+from partwise._scoring.priors import BoxPriorScorer, PosePriorScorer
+from partwise._scoring.scorer import FeaturePyramid, Scorer
+from partwise._search.backend import CPU, Backend
+from partwise._search.candidates import Candidates
+from partwise._search.config import DetectConfig
+from partwise._search.dense import propose_dense
+from partwise._search.indexed import IndexedSearch, propose_indexed
+from partwise._search.planner import plan_searches
 from partwise._search.tiles import Search, Tile, tiles
-from partwise._search.upright import search_upright
 from partwise._threads import in_parallel
 
-# Nats for the share of a box that is outside the image, where a linear head also forgives a cover.
-# With both for nothing, a scrap at the border would pass.
-OUTSIDE = 15.0
+
+class Pipeline:
+    """A detector, prepared for its ranges. It must have the posed templates that those need."""
+
+    def __init__(self, detector: Detector, config: DetectConfig = DetectConfig()) -> None:
+        self.detector, self.config, self.searches = detector, config, plan_searches(detector)
+        self._outline, self._cnn = OutlineScorer(detector, config), CnnScorer(detector, config)
+        self._scorers: tuple[Scorer, ...] = (
+            self._outline,
+            LinearScorer(detector, config),
+            BoxPriorScorer(detector),
+            PosePriorScorer(detector),
+        )
+        self._bias = np.array([each.calibration.bias for each in detector.classes])
+        self._weights = np.array([each.calibration.weights for each in detector.classes])
+
+    def detect(self, grey: Grey, least_odds: float, backend: Backend = CPU) -> Candidates:
+        """Those with log odds of `least_odds` or more, best first. No result depends on that."""
+        config, image = self.config.suppression, pyramid_for(grey, self.searches)
+        # Weaker candidates can still vote on a box, beat a rival, or be raised by the CNN.
+        least = min(least_odds, self.config.cnn_gate if self._cnn.is_used else 0)
+
+        def likely(tile: Tile) -> Candidates:
+            scored = self.scored(image, tile, backend)
+            return scored[scored.odds >= least - config.voting_range].compacted()
+
+        work = tiles_of(image, self.searches)
+        searched = tracked(in_parallel(likely, work), len(work), "Searching")
+        found = within_classes(Candidates.concatenate([Candidates.empty(), *searched]), config)
+        found = self._outline.refine_angles(FeaturePyramid(image), found)
+        if self._cnn.is_used:
+            found = within_classes(self._cnn(FeaturePyramid(image), found), config)
+        odds = across_classes(found, config)
+        order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds >= least_odds)]
+        return replace(found, odds=odds)[order]
+
+    def scored(self, image: Pyramid, tile: Tile, backend: Backend = CPU) -> Candidates:
+        """One tile's candidates, with the log odds that they have before the CNN."""
+        features, candidates = self.proposed(image, tile, backend)
+        for scorer in self._scorers:
+            candidates = scorer(features, candidates)
+        label, pose = candidates.label, candidates.pose
+        odds = self._bias[label] + (self._weights[label] * candidates.scores).sum(axis=1)
+        if not self.detector.ranges.rotate:
+            pose = Pose.of(pose.centre, 1, pose.mirrored)  # a fit may have turned it a little
+        candidates = replace(candidates, pose=pose, odds=odds)
+        return candidates[fits_image(candidates.enclosing, image.shape)]
+
+    def proposed(
+        self, image: Pyramid, tile: Tile, backend: Backend = CPU
+    ) -> tuple[FeaturePyramid, Candidates]:
+        features = FeaturePyramid(image, cell_size(tile.window.pyramid_level))
+        if isinstance(tile.search, IndexedSearch):
+            return features, propose_indexed(backend, self.detector, image, tile, self.config)
+        candidates, maps = propose_dense(backend, self.detector, image, tile)
+        return features._replace(maps=maps), candidates
 
 
-def detect(
-    detector: Detector, filters: Filters, searches: list[Search], image: Grey, least_odds: float
-) -> Found:
-    """Detections with log odds of `least_odds` or more, best first. No result depends on that."""
-    coarsest = max((search.pyramid_level for search in searches), default=0)
-    pyramids = {
-        flipped: Pyramid(image[:, ::-1] if flipped else image, coarsest)
-        for flipped in {search.flipped for search in searches}
-    }
-    work = [tile for search in searches for tile in tiles(pyramids[search.flipped], search)]
-    least = least_for_candidates(detector, least_odds)
-
-    def candidates(tile: Tile) -> Found:
-        search = search_poses if isinstance(tile.search, PosedSearch) else search_upright
-        return search(detector, filters, least, pyramids[tile.search.flipped], tile)
-
-    searched = tracked(in_parallel(candidates, work), len(work), "Searching")
-    return winners(detector, searched, image, least_odds)
+def pyramid_for(grey: Grey, searches: Iterable[Search]) -> Pyramid:
+    return Pyramid(grey, max((each.pyramid_level for each in searches), default=0))
 
 
-def least_for_candidates(detector: Detector, least_odds: float) -> float:
-    """Weaker candidates can still vote on a box, and likely ones can still beat a rival."""
-    return min(least_odds, WORTHY if is_inspected(detector) else 0) - VOTING_RANGE
-
-
-def winners(
-    detector: Detector, candidates: Iterable[Found], image: Grey, least_odds: float
-) -> Found:
-    """The detections that competition leaves of every tile's candidates."""
-    found, ranges = joined(candidates), detector.ranges
-    outside = 1 - share_inside(enclosing(corners_of(found.xyxy, found.angle)), image.shape)
-    for label in np.unique(found.label):
-        if not (own := detector.classes[label]).is_outlined(ranges):
-            rows = found.label == label
-            found.odds[rows] -= oddness(own.proportions, found.xyxy[rows], ranges.scales)
-            found.odds[rows] -= OUTSIDE * own.trained.occlusion_compensation * outside[rows]
-
-    found = _one_each(found)
-    if is_inspected(detector):
-        found = _one_each(inspected(detector, image, found))
-    odds = after_rivalry(found.xyxy, found.label, found.odds, found.angle)
-    kept = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds >= least_odds)]
-    return found._replace(odds=odds).only(kept)
-
-
-def _one_each(found: Found) -> Found:
-    best, xyxy = one_for_each_object(found.xyxy, found.label, found.odds, found.angle)
-    return found.only(best)._replace(xyxy=xyxy)
+def tiles_of(image: Pyramid, searches: Iterable[Search], region: Boxes | None = None) -> list[Tile]:
+    return [tile for search in searches for tile in tiles(image, search, region)]

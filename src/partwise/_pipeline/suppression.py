@@ -1,63 +1,54 @@
-"""Competition between overlapping detections. It is greedy, and so not exact.
-
-Boxes are turned about their centres by `angle` degrees.
-"""
+"""Non-maximum suppression, within classes and across them. It is greedy, and so not exact."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from partwise._geometry.boxes import Boxes, areas, corners_of, enclosing
+from partwise._geometry.boxes import Boxes, areas, centres_of, corners_of, enclosing, sides_of
+from partwise._search.candidates import Candidates
+from partwise._search.config import SuppressionConfig
 from partwise._simd import inlined_kernel, kernel
 
-# Two boxes of one class are one object above this intersection over union, and two boxes of
-# different classes are rivals above the second. Lower loses objects that overlap.
-SAME_OBJECT, RIVALS = 0.3, 0.45
-# A box is inside another when this share of its area is.
-INSIDE = 0.75
-# A whole with log odds under the first loses to a piece with over the second.
-DOUBTFUL, SURE = 1.5, 6.0
-# Candidates within this many nats of an object's best vote on its box, if they are within this
-# many degrees of it.
-VOTING_RANGE, VOTING_ANGLE = 2.0, 10.0
+USUAL = SuppressionConfig()
 
 
-def one_for_each_object(
-    xyxy: Boxes, label: NDArray[np.int32], odds: NDArray[np.float64], angle: ArrayLike = 0.0
+def best_of_each_object(
+    candidates: Candidates, config: SuppressionConfig = USUAL
 ) -> tuple[NDArray[np.intp], Boxes]:
     """The best candidate of each object, best first, and the box that its candidates vote for."""
+    xyxy, label, odds = candidates.xyxy, candidates.label, candidates.odds
     order = np.lexsort((label, xyxy[:, 0], xyxy[:, 1], -odds))
-    xyxy, label, odds = xyxy[order], label[order], odds[order]
-    angle = np.broadcast_to(angle, len(odds))[order]
-    better, worse, iou, _, _ = pairs = _overlaps(xyxy, angle)
-    same = (label[better] == label[worse]) & (
-        (iou > SAME_OBJECT) | (np.maximum(pairs[3], pairs[4]) > INSIDE)
-    )
+    xyxy, label, odds, angle = (each[order] for each in (xyxy, label, odds, candidates.pose.angle))
+    better, worse, iou, *inside = _overlaps(xyxy, angle)
+    same = (iou > config.same_object) | (np.maximum(*inside) > config.inside)
+    same &= label[better] == label[worse]
     owner = _owners(len(xyxy), better[same], worse[same])
-    behind = odds[owner] - odds
-    near = np.arange(len(xyxy)) == owner
-    aligned = np.abs((angle[better] - angle[worse] + 180) % 360 - 180) <= VOTING_ANGLE
-    near[worse[(owner[worse] == better) & (iou > 0.5) & aligned]] = True
-    votes = np.where(near, (1 - behind / VOTING_RANGE).clip(0), 0)
+    voting = np.arange(len(xyxy)) == owner
+    aligned = np.abs((angle[better] - angle[worse] + 180) % 360 - 180) <= config.voting_angle
+    voting[worse[(owner[worse] == better) & (iou > 0.5) & aligned]] = True
+    votes = np.where(voting, (1 - (odds[owner] - odds) / config.voting_range).clip(0), 0)
     sums = np.zeros((len(xyxy), 5))
     np.add.at(sums, owner, votes[:, None] * np.column_stack([xyxy, np.ones(len(xyxy))]))
     kept = np.flatnonzero(sums[:, 4])
     return order[kept], sums[kept, :4] / sums[kept, 4:]
 
 
-def after_rivalry(
-    xyxy: Boxes, label: NDArray[np.int32], odds: NDArray[np.float64], angle: ArrayLike = 0.0
-) -> NDArray[np.float64]:
+def within_classes(candidates: Candidates, config: SuppressionConfig = USUAL) -> Candidates:
+    """One for each object of each class, best first, in the box that was voted for."""
+    best, xyxy = best_of_each_object(candidates, config)
+    return candidates[best].moved(centres_of(xyxy), sides_of(xyxy))
+
+
+def across_classes(found: Candidates, config: SuppressionConfig = USUAL) -> NDArray[np.float64]:
     """Log odds, once each detection has yielded to likely ones that explain the same ink.
 
-    The detections come best first. One that yields ends below even odds, and stays in the list.
+    The detections come best first. One that yields ends below even odds.
     """
-    better, worse, iou, better_inside, worse_inside = _overlaps(xyxy, angle)
-    rivals = iou > RIVALS
-    other = label[better] != label[worse]
+    better, worse, iou, better_inside, worse_inside = _overlaps(found.xyxy, found.pose.angle)
+    odds, rivals, other = found.odds, iou > config.same_ink, found.label[better] != found.label[worse]
     # A whole explains more ink than its piece, so it wins even if it is the less certain.
-    piece = other & ~rivals & (better_inside > INSIDE)
-    outdone = piece & (odds[worse] < DOUBTFUL) & (odds[better] > SURE)
-    piece, beaten = piece & ~outdone, outdone | (other & (rivals | (worse_inside > INSIDE)))
+    piece = other & ~rivals & (better_inside > config.inside)
+    outdone = piece & (odds[worse] < config.doubtful) & (odds[better] > config.sure)
+    piece, beaten = piece & ~outdone, outdone | (other & (rivals | (worse_inside > config.inside)))
     winner = np.concatenate([better[beaten], worse[piece]])
     loser = np.concatenate([worse[beaten], better[piece]])
     against = np.zeros(len(odds))
@@ -66,10 +57,10 @@ def after_rivalry(
 
 
 def _overlaps(
-    xyxy: Boxes, angle: ArrayLike
+    xyxy: Boxes, angle: NDArray[np.float64]
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], Boxes, Boxes, Boxes]:
     """Pairs that intersect, in rising order; their IoU; and the share of each in the other."""
-    corners = corners_of(xyxy, np.broadcast_to(angle, len(xyxy))) if np.any(angle) else None
+    corners = corners_of(xyxy, angle) if np.any(angle) else None
     outer = xyxy if corners is None else enclosing(corners)
     first, second, shared = _sweep(outer, np.argsort(outer[:, 1], kind="stable"))
     if corners is not None:

@@ -1,116 +1,109 @@
-"""Inspection: a network moves each likely detection's box, and has its say in the odds."""
+"""The CNN rescorer: a small network has its say in each likely candidate's odds, and its box."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from partwise._geometry.boxes import Boxes
-from partwise._model.cnn import OUTPUTS, Cnn, Head
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.boxes import Boxes, fits_image
+from partwise._model.cnn import OUTPUTS, Cnn, CnnHead
 from partwise._model.detector import Detector
-from partwise._model.examples import Grey
 from partwise._scoring.cnn_layers import forward
 from partwise._scoring.foveated_crops import (
     FoveatedCrops,
     cells_of,
-    foveated_crops_of,
+    foveated_crops,
     straight_looks,
 )
-from partwise._search.candidates import Found, fits_image
+from partwise._scoring.scorer import FeaturePyramid, groups_of
+from partwise._search.candidates import Candidates
+from partwise._search.config import DetectConfig
 from partwise._threads import in_parallel
 
-# A detection with lower log odds is not inspected. Lower finds a few more, and takes longer.
-WORTHY = -6.0
-# Nor is one looked at again, in its new box, if the first look leaves it under this. Two looks are
-# averaged.
-WORTH_ANOTHER = -4.0
-# A CNN's log odds count as no lower than this, which is what the unworthy get.
+# The CNN's log odds count as no lower than this, which is also what those under its gate get.
 LOWEST = -10.0
-# The most that it may do to a box: in sides for the centre, and in logarithms for the sides.
+# The most that it may do to a box: in sides to the centre, and to the log of a side.
 MAX_MOVE = 0.4
-# A drawing within this share of its sides from the border may be cut, and is left to its linear head.
-# To a CNN, the smeared border looks like strokes.
+# A drawing within this share of its sides from the border may be cut, and is left to the other
+# scorers. To the CNN, the smeared border looks like strokes.
 BORDER = 0.1
 # Boxes that a thread takes at a time.
 BATCH = 32
 
 
-class Verdicts(NamedTuple):
-    xyxy: Boxes
-    odds: NDArray[np.float64]
+class CnnScorer:
+    """It looks, moves a deformable class's box, looks again, and averages."""
+
+    def __init__(self, detector: Detector, config: DetectConfig) -> None:
+        classes, self._cnns, self._config = detector.classes, detector.cnns, config
+        self._heads = [each.cnn_head if each.calibration.cnn else None for each in classes]
+        self._cnn = np.array([head.cnn if head else -1 for head in self._heads])
+        self._drawn = np.array([not each.photographic for each in classes])
+        self._weight = np.array([each.calibration.cnn for each in classes])
+        self._before = np.array([each.calibration.before_cnn for each in classes])
+        self._move = np.minimum(self._weight, 1) * ~detector.rigid
+
+    @property
+    def is_used(self) -> bool:
+        return bool((self._cnn >= 0).any())
+
+    def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
+        label, cut = candidates.label, _at_the_border(candidates.enclosing, image.pixels.shape)
+        cnn = np.where(self._drawn[label] & cut, -1, self._cnn[label])
+        likely = (cnn >= 0) & (candidates.odds >= self._config.cnn_gate)
+        capped = np.minimum(candidates.odds, self._blended(candidates, LOWEST))
+        rest = replace(candidates, odds=np.where(cnn >= 0, capped, candidates.odds))[~likely]
+        batches = (
+            candidates[rows[first : first + BATCH]]
+            for number, rows in groups_of(np.where(likely, cnn, -1))
+            for first in range(0, len(rows) * (number >= 0), BATCH)
+        )
+        rescored = in_parallel(lambda batch: self._rescored(image.pixels, batch), batches)
+        return Candidates.concatenate([rest, *rescored])
+
+    def _rescored(self, image: Pyramid, batch: Candidates) -> Candidates:
+        said = self._outputs(image, batch)
+        odds = self._blended(batch, said[:, 0])
+        moves = (said[:, 1:] * self._move[batch.label, None]).clip(-MAX_MOVE, MAX_MOVE)
+        moves *= fits_image(_moved(batch, moves).enclosing, image.shape)[:, None]
+        batch = _moved(batch, moves)
+        again = np.flatnonzero((odds >= self._config.second_look_gate) & moves.any(axis=1))
+        if len(again):
+            second = self._blended(batch[again], self._outputs(image, batch[again])[:, 0])
+            odds[again] = (odds[again] + second) / 2
+        return replace(batch, odds=odds)
+
+    def _outputs(self, image: Pyramid, batch: Candidates) -> NDArray[np.float64]:
+        cnn, said = self._cnns[self._cnn[batch.label[0]]], np.empty((len(batch), OUTPUTS))
+        embeddings = embed(cnn, foveated_crops(image, batch.pose, batch.sides))
+        for label, rows in groups_of(batch.label):
+            said[rows] = outputs(self._heads[label], embeddings[rows])  # type: ignore[arg-type]
+        return said
+
+    def _blended(self, candidates: Candidates, own: ArrayLike) -> NDArray[np.float64]:
+        before, weight = self._before[candidates.label], self._weight[candidates.label]
+        return before * candidates.odds + weight * np.maximum(own, LOWEST)
 
 
-def is_inspected(detector: Detector) -> bool:
-    return bool(detector.cnns) and not detector.ranges.rotate
-
-
-def inspected(detector: Detector, image: Grey, found: Found) -> Found:
-    xyxy, odds = found.xyxy.copy(), found.odds.copy()
-    heads = [each.head for each in detector.classes]
-    which = np.array([head.cnn if head else -1 for head in heads])[found.label]
-    drawn = ~np.array([each.photographic for each in detector.classes])[found.label]
-    which[drawn & _at_the_border(xyxy, image.shape)] = -1
-    for label in np.unique(found.label[which >= 0]):
-        head, rows = heads[label], (found.label == label) & (which >= 0)
-        odds[rows] = np.minimum(odds[rows], blended(head, odds[rows], LOWEST))
-
-    def judge(rows: NDArray[np.intp]) -> None:
-        cnn, own = detector.cnns[which[rows[0]]], [heads[n] for n in found.label[rows]]
-        xyxy[rows], odds[rows] = _verdicts(cnn, own, image, found.only(rows))
-
-    worthy = (
-        np.flatnonzero((which == number) & (found.odds >= WORTHY))
-        for number in range(len(detector.cnns))
-    )
-    batches = [rows[i : i + BATCH] for rows in worthy for i in range(0, len(rows), BATCH)]
-    list(in_parallel(judge, batches))
-    return found._replace(xyxy=xyxy, odds=odds)
-
-
-def _at_the_border(xyxy: Boxes, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    room = np.minimum(xyxy[:, :2], shape[::-1] - xyxy[:, 2:])
-    return np.min(room / (xyxy[:, 2:] - xyxy[:, :2]), axis=1) < BORDER
-
-
-def _verdicts(cnn: Cnn, heads: list[Head], image: Grey, found: Found) -> Verdicts:
-    def look(rows: NDArray[np.intp], xyxy: Boxes) -> tuple[NDArray[np.float64], Boxes]:
-        mirrored = found.mirrored[rows]
-        traits = traits_of(cnn, foveated_crops_of(image, xyxy, mirrored))
-        said = [outputs(heads[row], each) for row, each in zip(rows, traits, strict=True)]
-        odds = [blended(heads[r], found.odds[r], s[0]) for r, s in zip(rows, said, strict=True)]
-        moves = np.reshape(said, (-1, OUTPUTS))[:, 1:]
-        moves[mirrored, 1] *= -1
-        return np.array(odds), moves
-
-    odds, moves = look(np.arange(len(heads)), found.xyxy)
-    xyxy = moved(found.xyxy, moves * np.array([min(each.trust, 1) for each in heads])[:, None])
-    xyxy = np.where(fits_image(xyxy, image.shape)[:, None], xyxy, found.xyxy)
-    again = np.flatnonzero(odds >= WORTH_ANOTHER)
-    odds[again] = (odds[again] + look(again, xyxy[again])[0]) / 2
-    return Verdicts(xyxy, odds)
-
-
-def traits_of(cnn: Cnn, foveated_crops: FoveatedCrops) -> NDArray[np.float32]:
+def embed(cnn: Cnn, crops: FoveatedCrops) -> NDArray[np.float32]:
     """The last layer's activity, as (n, depth)."""
-    activity = cells_of(straight_looks(foveated_crops), cnn.signed)
+    activity = cells_of(straight_looks(crops), cnn.signed)
     for layer in cnn.layers:
         activity, _ = forward(layer, activity)
     return activity[:, 0, 0]
 
 
-def outputs(head: Head, traits: NDArray[np.float32]) -> NDArray[np.float64]:
-    return (head.weights * traits[..., None, :]).sum(axis=-1, dtype=float) + head.bias
+def outputs(head: CnnHead, embeddings: NDArray[np.float32]) -> NDArray[np.float64]:
+    return (head.weights * embeddings[:, None]).sum(axis=-1, dtype=float) + head.bias
 
 
-def blended(
-    head: Head, first: NDArray[np.float64], own: NDArray[np.float64] | float
-) -> NDArray[np.float64]:
-    """The final log odds, from the linear head's and the CNN's."""
-    return head.deference * first + head.trust * np.maximum(own, LOWEST)
+def _moved(candidates: Candidates, moves: NDArray[np.float64]) -> Candidates:
+    """By moves of the centre (y, x) in sides, and of the log of the sides, in their own frame."""
+    centre = candidates.pose.to_image((moves[:, :2] * candidates.sides) @ (1j, 1))
+    return candidates.moved(centre, candidates.sides * np.exp(moves[:, 2:]))
 
 
-def moved(xyxy: Boxes, moves: NDArray[np.float64]) -> Boxes:
-    moves, sides = moves.clip(-MAX_MOVE, MAX_MOVE), xyxy[:, 2:] - xyxy[:, :2]
-    centres = xyxy[:, :2] + sides * (0.5 + moves[:, 1::-1])
-    halves = sides * np.exp(moves[:, :1:-1]) / 2
-    return np.hstack([centres - halves, centres + halves])
+def _at_the_border(xyxy: Boxes, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    room = np.minimum(xyxy[:, :2], shape[::-1] - xyxy[:, 2:])
+    return np.min(room / (xyxy[:, 2:] - xyxy[:, :2]), axis=1) < BORDER

@@ -1,28 +1,34 @@
-"""Foveated crops: a box and its surroundings in a small square, sharp in the middle and coarse outside.
+"""Foveated crops: a box and its surroundings in a small square, sharp only in the middle.
 
-Along each axis, the point u of a foveated crop shows the point SLOPE * u / (1 - CURVE * u^2) of the
-image, in half sides of the box from its centre. The network sees u from -1 to 1: 3.5 times the box.
+Along each axis of the box's own frame, the point u of a crop shows the point
+SLOPE * u / (1 - CURVE * u^2), in half sides from the box's centre. The CNN sees u from -1 to 1,
+which is 3.5 times the box. A *look* is a crop resampled as the CNN's input.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.cells import NORMALISING_RADIUS, normalise, pool_gradients
-from partwise._geometry.boxes import Boxes
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.pose import Pose
+from partwise._geometry.warp import Grey, as_grey, warp
 from partwise._model.cnn import PIXELS, SIDE
-from partwise._model.examples import Grey
 from partwise._model.leaves import ORIENTATIONS
 from partwise._simd import inlined_kernel, kernel
 
-SLOPE, CURVE = 1.5, 0.57
-# A foveated crop reaches this u, which leaves room to warp it.
+SLOPE = 1.5
+CURVE = 0.57
+# A crop reaches this u, which leaves room to warp it.
 REACH = 1.08
-# A pixel of a foveated crop is the mean of at least this many of the image's along each axis.
+# A pixel of a crop is the mean of at least this many of the image's along each axis.
 LEAST_SPAN = 1.5
+# A turned box is rectified with up to this many pixels on its shorter side. More take longer.
+RECTIFIED = 40
 # The samples along each side of a look: two to a cell, and one more on either side.
 SAMPLES = 2 * SIDE + 3
-# Cells are scaled by the first and less the second, so that they lie about zero and within one.
-UNIT, USUAL = 1 / 96, 0.25
+# Cells are multiplied by UNIT, less USUAL, so that they lie about zero and within one.
+UNIT = 1 / 96
+USUAL = 0.25
 
 FoveatedCrops = NDArray[np.uint8]  # (n, PIXELS, PIXELS)
 Looks = NDArray[np.float32]  # (n, SAMPLES, SAMPLES) grey levels
@@ -32,37 +38,47 @@ def _shown(u: NDArray[np.floating]) -> NDArray[np.floating]:
     return SLOPE * u / (1 - CURVE * u**2)
 
 
-# In half sides from the centre of the box: the edges of a foveated crop's pixels, their middles, and
-# (y, x) of each sample of a straight look.
+# In half sides from the centre of the box: the edges of a crop's pixels, their middles, and (y, x)
+# of each sample of an unwarped look.
 EDGES = _shown(np.linspace(-REACH, REACH, PIXELS + 1))
 MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
 STRAIGHT = _shown(np.linspace(-1, 1, SAMPLES, dtype=np.float32))[np.mgrid[:SAMPLES, :SAMPLES]]
 
 
-def foveated_crops_of(
-    image: Grey, xyxy: Boxes, mirrored: NDArray[np.bool_] | None = None
+def foveated_crops(image: Pyramid, pose: Pose, sides: NDArray[np.float64]) -> FoveatedCrops:
+    """Of boxes in their own frames. Beyond the image, its border goes on."""
+    out, upright = np.empty((len(pose), PIXELS, PIXELS), np.uint8), pose.turn == 1
+    # An upright box needs no rectifying, so the image is read in place.
+    out[upright] = _upright_crops(image.octaves[0], pose.centre[upright], sides[upright])
+    out[upright & pose.mirrored] = out[upright & pose.mirrored, :, ::-1]
+    for n in np.flatnonzero(~upright):
+        step = max(1.0, sides[n].min() / RECTIFIED)
+        height, width = np.ceil(EDGES[-1] * sides[n] / step).astype(int).tolist()
+        rectified = as_grey(warp(image.octaves, pose[[n]].scaled(step), (height, width))[0])
+        out[n] = _upright_crops(rectified, np.array([width + 1j * height]) / 2, sides[[n]] / step)
+    return out
+
+
+def _upright_crops(
+    image: Grey, centres: NDArray[np.complex128], sides: NDArray[np.float64]
 ) -> FoveatedCrops:
-    """Beyond the image, its border goes on."""
-    centres, halves = (xyxy[:, 2:] + xyxy[:, :2]) / 2, (xyxy[:, 2:] - xyxy[:, :2]) / 2
-    edges = centres[..., None] + halves[..., None] * EDGES
-    out = np.empty((len(xyxy), PIXELS, PIXELS), np.uint8)
-    _average(np.require(image, requirements=["C", "W"]), edges, out)
-    if mirrored is not None:
-        out[mirrored] = out[mirrored, :, ::-1]
+    edges = np.column_stack([centres.real, centres.imag])[..., None]
+    out = np.empty((len(centres), PIXELS, PIXELS), np.uint8)
+    _average(image, edges + sides[:, ::-1, None] / 2 * EDGES, out)
     return out
 
 
 def looks_at(
-    foveated_crops: FoveatedCrops, ys: NDArray[np.float32], xs: NDArray[np.float32]
+    crops: FoveatedCrops, ys: NDArray[np.float32], xs: NDArray[np.float32]
 ) -> Looks:
-    """Each foveated crop at the given points, which are in half sides, as (n, SAMPLES, SAMPLES)."""
+    """Each crop at the given points, which are in half sides, as (n, SAMPLES, SAMPLES)."""
     out = np.empty(ys.shape, np.float32)
-    _sample(foveated_crops, *(each.reshape(-1, SAMPLES**2) for each in (ys, xs, out)))
+    _sample(crops, *(each.reshape(-1, SAMPLES**2) for each in (ys, xs, out)))
     return out
 
 
-def straight_looks(foveated_crops: FoveatedCrops) -> Looks:
-    return looks_at(foveated_crops, *STRAIGHT[:, None].repeat(len(foveated_crops), axis=1))
+def straight_looks(crops: FoveatedCrops) -> Looks:
+    return looks_at(crops, *STRAIGHT[:, None].repeat(len(crops), axis=1))
 
 
 def cells_of(looks: Looks, signed: bool) -> NDArray[np.float32]:
@@ -105,14 +121,14 @@ def _mean(rows: NDArray, span: tuple[float, float], left: int, out: NDArray[np.f
 
 @inlined_kernel
 def _span(low: float, high: float, length: int) -> tuple[float, float]:
-    """The stretch of the image that a pixel of a foveated crop is the mean of."""
+    """The stretch of the image that a pixel of a crop is the mean of."""
     more = max(0.0, LEAST_SPAN - (high - low)) / 2
     return min(max(low - more, 0.0), length - 1.0), min(max(high + more, 1.0), float(length))
 
 
 @kernel
 def _sample(
-    foveated_crops: FoveatedCrops,
+    crops: FoveatedCrops,
     ys: NDArray[np.float32],
     xs: NDArray[np.float32],
     out: NDArray[np.float32],
@@ -124,10 +140,10 @@ def _sample(
         for i in range(len(rows)):
             y, x = np.uint32(rows[i]), np.uint32(columns[i])
             down, across = rows[i] - np.float32(y), columns[i] - np.float32(x)
-            a, b = np.float32(foveated_crops[n, y, x]), np.float32(foveated_crops[n, y, x + 1])
+            a, b = np.float32(crops[n, y, x]), np.float32(crops[n, y, x + 1])
             c, d = (
-                np.float32(foveated_crops[n, y + 1, x]),
-                np.float32(foveated_crops[n, y + 1, x + 1]),
+                np.float32(crops[n, y + 1, x]),
+                np.float32(crops[n, y + 1, x + 1]),
             )
             upper, lower = a + across * (b - a), c + across * (d - c)
             out[n, i] = upper + down * (lower - upper)

@@ -1,4 +1,4 @@
-"""Fitting an outline to an image: the pose below the search's steps, and how well the two agree.
+"""Edge-based ICP: the pose below the search's steps, and how well outline and image then agree.
 
 A point m of the outline lies in the image at
 
@@ -15,43 +15,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._algebra import solved
-from partwise._features.pyramid import Grey
-from partwise._features.warps import Floats, read_levels
+from partwise._geometry.pose import Points
+from partwise._geometry.warp import Floats, Grey, read_levels
 from partwise._scoring.outlines import GRID, POINTS, RIM, Outlines
 from partwise._simd import inlined_kernel, summing_kernel
 
 _f = np.float32
 
-# How far each round looks, as a share of a fit's reach, and how many are rigid.
-ROUNDS, RIGID = (1.0, 0.7, 0.5), 1
-NEAREST, FARTHEST = 2, 6
+# How far each round looks, as a share of a fit's reach.
+ROUNDS = (1.0, 0.7, 0.5)
+# The first so many rounds move only the pose.
+RIGID = 1
+# Whatever the reach, a round looks from the first to the second of these, in units.
+NEAREST = 2
+FARTHEST = 6
 # A fit is given up if a smaller share of the points finds an edge after the rigid rounds.
 HOPELESS = 0.6
-# Each cosine's waves along (y, x). Unknowns are the pose, the swell, and the bend in x and in y.
+# Each cosine's half waves along (y, x).
 WAVES = np.array([(i, j) for i in range(4) for j in range(4) if 0 < i + j <= 4] + [(2, 3)])
-POSE, SWELL, BEND = 4, 4, 5
-UNKNOWNS = 32
-# The deviations expected of the longest waves and of the swell, beside that of a point's place.
-BENDING, SWELLING = 1.0, 0.3
+# The unknowns in order: four of the pose, the swell, and the bend in x and then in y.
+POSE, SWELL, BEND, UNKNOWNS = 4, 4, 5, 32
+# The deviation expected of the longest waves, beside 1 for a point's place. More bends further.
+BENDING = 1.0
+# Likewise of the swell.
+SWELLING = 0.3
 # A point counts half at this many units from its edge.
 TOLERANCE = 1.5
 # The share of an edge's steepness that it loses at the end of a round's look.
 NEARNESS = 0.6
-# An edge counts from nothing to in full over these: the squared cosine of its direction's error,
-# and its share of the slope expected. Likewise a slope in a flat place, as a share of the contrast.
-ALIGNED, STEEP, STRAY = (0.5, 0.8), (0.2, 0.5), (0.35, 0.7)
+# An edge counts from nothing to in full as the squared cosine of its direction's error rises so,
+ALIGNED = (0.5, 0.8)
+# and as its slope does, as a share of the slope expected.
+STEEP = (0.2, 0.5)
+# Likewise a stray edge, where the exemplar is flat, by its slope as a share of the contrast.
+STRAY = (0.35, 0.7)
 # The share that a point outside the image counts for.
 UNSEEN = 0.8
 
 _STIFFNESS = np.concatenate(
     [[0.3] * POSE, [SWELLING**-2], np.tile((WAVES**2).sum(axis=1) / BENDING**2, 2), [1]]
 ).astype(_f)
-
-
-class Poses(NamedTuple):
-    centre: NDArray[np.complex128]  # x + iy
-    turn: NDArray[np.complex128]  # where a unit to the right goes
-    mirrored: NDArray[np.bool_]
 
 
 class Agreement(NamedTuple):
@@ -66,20 +69,24 @@ def fit(
     image: Grey,
     outlines: Outlines,
     which: NDArray[np.int64],
-    poses: Poses,
+    poses: tuple[Points, Points, NDArray[np.bool_]],
     reach: NDArray[np.float64],
     signed: bool,
 ) -> Agreement:
-    """Move `poses`, each up to about its `reach` in units, to where its outline fits best."""
+    """Move `poses` in place, each up to about its `reach` in units, to where its outline fits.
+
+    They are the columns of a `Pose` from an outline's units to the image's pixels.
+    """
+    centres, turns, mirrored = poses
     figures = np.zeros((4, len(which)), _f)
     terms, waves = np.zeros((UNKNOWNS, POINTS), _f), np.empty((len(WAVES), POINTS), _f)
     for n, o in enumerate(which):
         count, half = outlines.used[o], max(outlines.sides[o, 0], outlines.sides[o, 1]) / 2 + RIM
         points, flat = outlines.points[o], outlines.flat[o]
-        if poses.mirrored[n]:
+        if mirrored[n]:
             points, flat = _mirrored(points, flat)
         _design(points, half, terms, waves)
-        centre, turn, shape = poses.centre[n], poses.turn[n], np.zeros(UNKNOWNS, _f)
+        centre, turn, shape = centres[n], turns[n], np.zeros(UNKNOWNS, _f)
         for step in range(len(ROUNDS) + 1):
             share = ROUNDS[step] if step < len(ROUNDS) else 0.0
             far = min(max(round(share * reach[n]), NEAREST), FARTHEST)
@@ -100,7 +107,7 @@ def fit(
         for k in range(BEND, UNKNOWNS):
             figures[2, n] += _STIFFNESS[k] * shape[k] * shape[k] / max(1, count)
         figures[3, n] = contrast
-        poses.centre[n], poses.turn[n] = centre, turn
+        centres[n], turns[n] = centre, turn
     return Agreement(figures[0], figures[1], figures[2], figures[3])
 
 

@@ -1,140 +1,82 @@
-"""Verification: learned weights on the leaves' evidence, at the proposed boxes only."""
+"""The linear scorer: learned weights on the leaves' evidence, in a grid over each candidate."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._features.pyramid import Pyramid, Window
-from partwise._model.detector import CORRECTIONS, SCORE, LinearHead
-from partwise._model.leaves import LEAF_BLOCK
+from partwise._features.leaves import leaf_evidence, prepare
+from partwise._features.pyramid import Pyramid, Window, octave_of
+from partwise._geometry.warp import as_grey, warp
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
 from partwise._model.resolution import cell_size
-from partwise._simd import inlined_kernel, kernel, summing_kernel
-from partwise._simd.maps import maximum_block
+from partwise._model.scorers import Score
+from partwise._scoring.roi_pooling import Features, RoiMaps, pooled, regressed, score
+from partwise._scoring.scorer import FeaturePyramid, groups_of
+from partwise._search.candidates import Candidates
+from partwise._search.config import DetectConfig
+from partwise._search.dense import LeafMaps
 
-# The most that one correction may do: in sides for the centre, and in logarithms for the sides.
-MAX_CORRECTION = 0.3
-# A box is corrected this many times. Each costs as much as scoring it.
-STEPS = 2
-# Rounds to the nearest. A bin's edge often falls on a cell's centre, where the rounding error of
-# the tile's own coordinates must not decide.
-HALF = 0.5 + 2**-20
-
-Features = NDArray[np.int8]  # (boxes, rows * columns * leaves)
-CellBoxes = NDArray[np.float64]  # (boxes, 4) centre (y, x) and sides, in a window's cells
+# A leaf's evidence depends on pixels up to this many cells away.
+SEEN = 5
+# Rectified candidates whose leaves are computed together. More leave the cache.
+BATCH = 64
 
 
-class Sight(NamedTuple):
-    """What the linear head may look at, for some boxes. Bounds are top, bottom, left, right."""
+class LinearScorer:
+    """It also regresses the boxes of a deformable class."""
 
-    leaves: NDArray[np.int8]  # (height, width, leaves)
-    image: tuple[float, float, float, float]  # the image's bounds, in the same cells
-    limit: NDArray[np.int64]  # (boxes, 4) nothing beyond these bounds is read
+    def __init__(self, detector: Detector, config: DetectConfig) -> None:
+        self._classes, self._filters = detector.classes, prepare(detector.leaves)
+        self._used = np.array([bool(c.linear_head and c.calibration.linear) for c in self._classes])
+        self._gate = config.linear_gate
 
+    def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
+        used = self._used[candidates.label]
+        if not used.any():
+            return candidates
+        pieces = [candidates[~used]]
+        candidates = candidates[used & (candidates.scores[:, Score.OUTLINE] >= self._gate)]
+        for label, rows in groups_of(candidates.label):
+            shape, own = self._classes[label], candidates[rows]
+            if image.maps:
+                own, features = _in_place(shape, image.maps, own)
+            else:
+                features = np.concatenate(list(self._rectified(shape, image.pixels, own)))
+            own = replace(own, features=np.fromiter(features, object, len(own)))
+            pieces.append(own.scored(Score.LINEAR, score(shape.head, features)))
+        return Candidates.concatenate(pieces)
 
-def image_bounds(pyramid: Pyramid, window: Window) -> tuple[float, float, float, float]:
-    height, width = (length / cell_size(window.pyramid_level) for length in pyramid.shape)
-    return -float(window.top), height - window.top, -float(window.left), width - window.left
-
-
-def pooled(linear_head: LinearHead, sight: Sight, boxes: CellBoxes) -> Features:
-    out = np.empty((len(boxes), linear_head.unseen.size), np.int8)
-    _pool(sight, boxes, float(linear_head.context), linear_head.unseen, out)
-    return out
-
-
-def corrected(linear_head: LinearHead, sight: Sight, boxes: CellBoxes) -> CellBoxes:
-    for _ in range(STEPS):
-        change = _linear(linear_head, CORRECTIONS, pooled(linear_head, sight, boxes))
-        change = change.clip(-MAX_CORRECTION, MAX_CORRECTION)
-        centre, sides = boxes[:, :2], boxes[:, 2:]
-        boxes = np.hstack([centre + change[:, :2] * sides, sides * np.exp(change[:, 2:])])
-    return boxes
-
-
-def log_odds(
-    linear_head: LinearHead, features: Features, strength: NDArray[np.float32]
-) -> NDArray[np.float32]:
-    return score(linear_head, features) + np.float32(linear_head.trust) * strength
-
-
-def score(linear_head: LinearHead, features: Features) -> NDArray[np.float32]:
-    linear = _linear(linear_head, SCORE, features)[:, 0]
-    if not linear_head.occlusion_compensation:
-        return linear
-    weights, unseen = linear_head.weights[SCORE][0], linear_head.unseen
-    shortfall = _worst_strip(features, weights, unseen, linear_head.strip)
-    return linear + np.float32(linear_head.occlusion_compensation) * shortfall
-
-
-def _linear(linear_head: LinearHead, rows: slice, features: Features) -> NDArray[np.float32]:
-    weights = linear_head.weights[rows]
-    return project(features, weights.reshape(len(weights), -1)) + linear_head.bias[rows]
+    def _rectified(self, shape: ClassModel, image: Pyramid, own: Candidates) -> Iterator[Features]:
+        """Each candidate is drawn upright at its class's usual size, one below another."""
+        level = int(shape.resolution.pyramid_level(shape.median))
+        cells = own.sides * (shape.median / cell_size(level) / own.size)[:, None]
+        # Whole pixels to a cell, so that every candidate lies alike on the lattice.
+        level = (level - 2 * octave_of(level) + 1) // 2 * 2
+        cell = round(cell_size(level))
+        halves = np.ceil((0.5 + shape.head.context) * cells.max(axis=0)).astype(int) + SEEN
+        height, width = (2 * halves).tolist()
+        poses = own.pose.scaled(own.sides[:, 0] / cells[:, 0] / cell)
+        for first in range(0, len(own), BATCH):
+            rows = slice(first, first + BATCH)
+            column = as_grey(warp(image.octaves, poses[rows], (height * cell, width * cell)))
+            count, pyramid = len(column), Pyramid(column.reshape(-1, width * cell), level)
+            window = Window(level, 0, 0, count * height, width)
+            maps = RoiMaps.whole(leaf_evidence(self._filters, pyramid, window), count)
+            centres = halves + np.outer(np.arange(count), (height, 0))
+            yield pooled(shape.head, maps, np.hstack([centres, cells[rows]]))
 
 
-@summing_kernel
-def project(features: Features, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    """features @ weights.T, each row on its own, so that no result depends on its batch."""
-    out = np.empty((len(features), len(weights)), np.float32)
-    for n in range(len(features)):
-        for k in range(len(weights)):
-            total = np.float32(0)
-            for i in range(features.shape[1]):
-                total += np.float32(features[n, i]) * weights[k, i]
-            out[n, k] = total
-    return out
-
-
-@summing_kernel
-def _worst_strip(
-    features: Features, weights: NDArray[np.float32], unseen: NDArray[np.int8], width: int
-) -> NDArray[np.float32]:
-    rows, columns, depth = unseen.shape
-    out, lines = np.zeros(len(features), np.float32), np.empty(max(rows, columns), np.float32)
-    for n in range(len(features)):
-        lines[:] = 0
-        for row, column in np.ndindex(rows, columns):
-            total, start = np.float32(0), np.uint64((row * columns + column) * depth)
-            for i in range(np.uint64(depth)):
-                lack = np.float32(unseen[row, column, i]) - np.float32(features[n, start + i])
-                total += weights[row, column, i] * lack
-            lines[row if rows > columns else column] += total
-        for first in range(len(lines) - width + 1):
-            out[n] = max(out[n], lines[first : first + width].sum())
-    return out
-
-
-@kernel
-def _pool(
-    sight: Sight, boxes: CellBoxes, context: float, unseen: NDArray[np.int8], out: Features
-) -> None:
-    leaves, image, limit = sight
-    rows, columns, depth = unseen.shape
-    for n in range(len(boxes)):
-        features = out[n]
-        tall = boxes[n, 2] * (1 + 2 * context) / rows
-        wide = boxes[n, 3] * (1 + 2 * context) / columns
-        for row in range(rows):
-            y = boxes[n, 0] + tall * (row - (rows - 1) / 2)
-            top, bottom = _cells_of_bin(y, tall, limit[n, 0], limit[n, 1])
-            for column in range(columns):
-                x = boxes[n, 1] + wide * (column - (columns - 1) / 2)
-                left, right = _cells_of_bin(x, wide, limit[n, 2], limit[n, 3])
-                start = (row * columns + column) * depth
-                if image[0] <= y <= image[1] and image[2] <= x <= image[3]:
-                    for leaf in range(0, depth, LEAF_BLOCK):
-                        window = top, bottom, left, right
-                        maximum_block(leaves, window, leaf, features, start + leaf)
-                else:
-                    for leaf in range(depth):
-                        features[start + leaf] = unseen[row, column, leaf]
-
-
-@inlined_kernel
-def _cells_of_bin(centre: float, side: float, low: int, high: int) -> tuple[int, int]:
-    """The cells whose centres lie in a bin, or else the nearest. The test fails safe on NaN."""
-    half = max(side, 1.0) / 2
-    first, last = np.floor(centre - half + HALF), np.floor(centre + half + HALF)
-    if not (first < high and last > low):
-        return low, low
-    return int(max(first, low)), int(min(last, high))
+def _in_place(shape: ClassModel, maps: LeafMaps, own: Candidates) -> tuple[Candidates, Features]:
+    """From the maps of the tile that proposed them, in which they already stand upright."""
+    leaves, view, (level, top, left, _, _), limit = maps
+    cell, corner = cell_size(level), complex(left, top)
+    height, width = np.divide(view.shape, cell).tolist()
+    source = RoiMaps(leaves, (-float(top), height - top, -float(left), width - left), limit[own.root])
+    centre: NDArray[np.complex128] = view.frame.to_own(own.pose.centre) / cell - corner
+    boxes = np.column_stack([centre.imag, centre.real, own.sides / cell])
+    boxes = regressed(shape.head, source, boxes)
+    centre = view.frame.to_image(cell * (boxes[:, :2] @ (1j, 1) + corner))
+    return own.moved(centre, cell * boxes[:, 2:]), pooled(shape.head, source, boxes)

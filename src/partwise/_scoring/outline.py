@@ -1,138 +1,127 @@
-"""One tile of a search among variants: its proposals are verified by outline, or set upright."""
+"""The outline scorer: an exemplar's edges are fitted to the image, which also refines the pose."""
 
-import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from partwise._features.leaves import Filters
-from partwise._features.pyramid import Grey, Pyramid
-from partwise._features.warps import degrees_of, octave_for
-from partwise._geometry.boxes import boxes_about, corners_of, enclosing
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.pose import Pose, turn_of
+from partwise._geometry.warp import octave_for
 from partwise._model.detector import Detector
-from partwise._model.resolution import cell_size
-from partwise._pipeline.suppression import DOUBTFUL
-from partwise._scoring.icp import Agreement, Poses, fit
-from partwise._search.candidates import Found, fits_image, joined
-from partwise._search.indexed import Posed, PosedSearch, propose_poses
-from partwise._search.parses import Forest
-from partwise._search.righting import MosaicSearch, righted, search_mosaic
-from partwise._search.tiles import Tile
+from partwise._model.scorers import Score
+from partwise._scoring.icp import Agreement, fit
+from partwise._scoring.outlines import Outlines, outlines_of
+from partwise._scoring.priors import LEEWAY
+from partwise._scoring.scorer import FeaturePyramid, groups_of
+from partwise._search.candidates import Candidates
+from partwise._search.config import DetectConfig
 from partwise._search.top_down import Whole
 from partwise._simd import kernel
 
-# The log odds of a perfect fit, and what each kind of disagreement takes off. A higher start finds
-# more of another hand, and more look-alikes.
-PERFECT, UNFOUND, STRAY, BENT = 7.0, 20.0, 10.0, 1.0
-# An outline with less contrast than this, in grey levels, may be the paper's grain.
-FAINT = 12.0
-# A likely fit explains away the proposals with less than this share of its direct evidence, within
-# its box grown by this share of its length.
-CLOSE, REACH = 0.75, 0.08
-# A trained class is set upright by its outline's pose from these log odds, and else by its parse's.
-FITS = -2.0
-# Its linear head is calibrated for one angle, and pays this many nats for each factor of e in theirs.
-MORE_ANGLES = 0.5
-# A pose may leave its range by this much, in the logarithm of its scale and in radians. Beyond
-# that each costs these nats times the square of how many times as much.
-LEEWAY, BEYOND = 0.1, np.array([4.0, 2.0])
-# The nats that half a turn costs, and half that a mirror image.
-TURNING = 0.5
+# A likely fit explains away the proposals with less than this share of its strength,
+CLOSE = 0.75
+# within its box grown by this share of its length.
+REACH = 0.08
 # A shape that fits within this many nats as well unturned, as a circle does, is reported so.
 AS_WELL = 0.5
+# A box that was regressed may be out by about this share of its size.
+BOX_ERROR = 0.1
 
 
-Fitter = Callable[[Posed], tuple[Posed, NDArray[np.float64]]]
+def fit_outlines(
+    image: Pyramid, outlines: Outlines, which: Whole, poses: Pose, error: ArrayLike, signed: bool
+) -> tuple[Pose, Agreement]:
+    """From poses of the exemplars' pixels, which may be out by about `error` of the image's."""
+    unit = outlines.unit[which]
+    centre, turn = poses.centre.copy(), poses.turn * unit
+    reach, figures = error / np.abs(turn), np.empty((4, len(which)), np.float32)
+    for octave, rows in groups_of(np.minimum(octave_for(np.abs(turn)), len(image.octaves) - 1)):
+        some = centre[rows] / 2**octave, turn[rows] / 2**octave, poses.mirrored[rows]
+        pixels = image.octaves[octave]
+        figures[:, rows] = fit(pixels, outlines, which[rows], some, reach[rows], signed)
+        centre[rows], turn[rows] = 2**octave * some[0], 2**octave * some[1]
+    return Pose(centre, turn / unit, poses.mirrored), Agreement(*figures)
 
 
-class Means(NamedTuple):
-    """What verification asks of a device."""
-
-    fit: Fitter  # for proposals as they came
-    refit: Fitter  # for any poses
-    search_mosaic: MosaicSearch
-    parses: Callable[[Whole], Forest]  # of some roots, in rising order
+def log_odds(weights: NDArray[np.float64], agreement: Agreement) -> NDArray[np.float64]:
+    """`weights` has the fields of an `OutlineFit` along its last axis."""
+    perfect, missing, stray, bending, faint = weights.T
+    lost = missing * (1 - agreement.found) + stray * agreement.stray + bending * agreement.bent
+    return perfect * (1 - (2 - 2 * agreement.contrast / faint).clip(0)) - lost
 
 
-def search_poses(
-    detector: Detector, filters: Filters, least_odds: float, pyramid: Pyramid, tile: Tile
-) -> Found:
-    search = tile.search
-    assert isinstance(search, PosedSearch)
-    posed, forest = propose_poses(filters, detector.templates, pyramid, tile)
+class OutlineScorer:
+    """It places and scores the rigid classes, and gives the deformable ones their angle."""
 
-    def on_cpu(image: Grey, *rest: Any) -> Agreement:
-        return fit(image, search.outlines, *rest)
+    def __init__(self, detector: Detector, config: DetectConfig) -> None:
+        classes, templates = detector.classes, detector.templates
+        self._config, self._signed, self._rotate = config, detector.signed, detector.ranges.rotate
+        self._rigid = detector.rigid
+        self._weights = np.array([list(vars(each.outline).values()) for each in classes])
+        used = self._rigid[templates.label] | bool(self._rotate)
+        keys = np.column_stack([templates.label, templates.exemplar])[used]
+        keys, which = np.unique(keys, axis=0, return_inverse=True)
+        self._outlines = outlines_of([classes[label].exemplars[n] for label, n in keys.tolist()])
+        self._outline = np.zeros(len(templates), np.int64)  # of each template
+        self._outline[used] = which.ravel()
 
-    fitter = partial(fitted, on_cpu, search, pyramid, detector.signed)
-    upright = partial(search_mosaic, detector, filters, least_odds, pyramid)
-    means = Means(fitter, fitter, upright, forest.only)
-    return verify_poses(detector, least_odds, pyramid.shape, search, posed, means)
+    def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
+        rigid = self._rigid[candidates.label]
+        if not rigid.any():
+            return candidates
+        fitted = self._strongest_first(image, candidates[rigid])
+        if self._rotate:
+            fitted = self._unturned_if_symmetric(image, fitted)
+        return Candidates.concatenate([candidates[~rigid], fitted])
 
+    def refine_angles(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
+        """Below the steps between frames. Boxes and scores stay, being the linear head's."""
+        likely = ~self._rigid[candidates.label] & (candidates.odds >= self._config.cnn_gate)
+        if not (self._rotate and likely.any()):
+            return candidates
+        fitted, turn = self._fitted(image, candidates[likely]), candidates.pose.turn.copy()
+        good = fitted.scores[:, Score.OUTLINE] > self._config.angle_gate
+        angle = fitted.pose.angle[good].clip(-self._rotate, self._rotate)
+        turn[np.flatnonzero(likely)[good]] = turn_of(angle)
+        return replace(candidates, pose=replace(candidates.pose, turn=turn))
 
-def verify_poses(
-    detector: Detector,
-    least_odds: float,
-    shape: tuple[int, ...],
-    search: PosedSearch,
-    posed: Posed,
-    means: Means,
-) -> Found:
-    """The candidates among one tile's proposals, in an image of `shape`."""
-    trained = np.isin(posed.label, list(search.rightings))
-    outlined, odds = _in_turn(means.fit, posed.only(~trained))
-    if detector.ranges.rotate:
-        _unturn_symmetric(means.refit, outlined, odds)
-    # The other parses go, or they would fill the memory on a large image.
-    likely = odds >= least_odds
-    pieces = [_as_found(detector, outlined.only(likely), odds[likely], means.parses)]
-    for label in np.unique(posed.label[trained]).tolist():
-        parsed = posed.only(posed.label == label)
-        moved, odds = means.fit(parsed)
-        both = zip(moved.poses, parsed.poses, strict=True)
-        poses = Poses._make(np.where(odds > FITS, *each) for each in both)
-        righting, sizes = search.rightings[label], np.sqrt(parsed.sides.prod(axis=1))
-        pieces.append(righted(means.search_mosaic, shape, righting, poses, sizes))
-        pieces[-1].odds[:] -= MORE_ANGLES * math.log(len(detector.ranges.turns))
-    found = joined(pieces)
-    found.odds[:] -= TURNING * (np.abs(found.angle) / 180 + found.mirrored / 2)
-    inside = fits_image(enclosing(corners_of(found.xyxy, found.angle)), shape)
-    return found.only(np.flatnonzero(inside & (found.odds >= least_odds)))
+    def _fitted(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
+        which, size = self._outline[candidates.template], candidates.size
+        sides = self._outlines.sides[which] * self._outlines.unit[which, None]
+        start = candidates.pose.scaled(size / np.sqrt(sides.prod(axis=1)))
+        error = image.cell or BOX_ERROR * size
+        pose, agreement = fit_outlines(
+            image.pixels, self._outlines, which, start, error, self._signed
+        )
+        scale = np.abs(pose.turn)
+        placed = replace(candidates, pose=pose.scaled(1 / scale), sides=sides * scale[:, None])
+        return placed.scored(Score.OUTLINE, log_odds(self._weights[candidates.label], agreement))
 
+    def _strongest_first(self, image: FeaturePyramid, proposals: Candidates) -> Candidates:
+        """Fitted in rounds, without those that a likely fit of an earlier round explains away."""
+        pose, strength = proposals.pose, proposals.scores[:, Score.PROPOSAL].copy()
+        better, worse = _explaining(pose.centre, pose.turn, proposals.sides, strength)
+        waiting, likely, rounds = np.ones(len(pose), bool), np.zeros(len(pose), bool), []
+        while waiting.any():
+            now = waiting.copy()
+            now[worse[waiting[better]]] = False
+            rounds.append(self._fitted(image, proposals[np.flatnonzero(now)]))
+            likely[now] = rounds[-1].scores[:, Score.OUTLINE] > self._config.explaining
+            waiting[now] = waiting[worse[likely[better]]] = False
+        return Candidates.concatenate(rounds)
 
-def log_odds(agreement: Agreement) -> NDArray[np.float64]:
-    found, stray, bent, contrast = np.array(agreement, float)
-    faint = PERFECT * (2 - 2 * contrast / FAINT).clip(0)
-    return PERFECT - UNFOUND * (1 - found) - STRAY * stray - BENT * bent - faint
-
-
-def _in_turn(fitter: Fitter, posed: Posed) -> tuple[Posed, NDArray[np.float64]]:
-    """Fit those that explain most first, and drop those that a likely fit explains away."""
-    better, worse = _explaining(posed.centre, posed.turn, posed.sides, posed.direct)
-    waiting, odds = np.ones(len(posed.root), bool), np.zeros(len(posed.root))
-    lots: list[tuple[Posed, NDArray[np.float64]]] = []
-    while waiting.any() or not lots:
-        now = waiting.copy()
-        now[worse[waiting[better]]] = False
-        lots.append(fitter(posed.only(now)))
-        odds[now], waiting[now] = lots[-1][1], False
-        waiting[worse[now[better] & (odds[better] > DOUBTFUL)]] = False
-    moved, scores = zip(*lots, strict=True)
-    return Posed._make(map(np.concatenate, zip(*moved, strict=True))), np.concatenate(scores)
-
-
-def _unturn_symmetric(fitter: Fitter, posed: Posed, odds: NDArray[np.float64]) -> None:
-    tried = (odds > 0) & (np.abs(np.angle(posed.turn)) > LEEWAY)
-    some = posed.only(tried)
-    level, again = fitter(some._replace(turn=np.abs(some.turn).astype(complex)))
-    # One that only found its way back towards the first fit shows no symmetry.
-    stayed = np.abs(np.angle(level.turn)) < np.minimum(LEEWAY, np.abs(np.angle(some.turn)) / 2)
-    good = stayed & (again > odds[tried] - AS_WELL)
-    rows = np.flatnonzero(tried)[good]
-    posed.centre[rows], posed.turn[rows] = level.centre[good], level.turn[good]
+    def _unturned_if_symmetric(self, image: FeaturePyramid, fitted: Candidates) -> Candidates:
+        odds, angle = fitted.scores[:, Score.OUTLINE], np.abs(np.angle(fitted.pose.turn))
+        tried = np.flatnonzero((odds > 0) & (angle > LEEWAY))
+        some = fitted[tried]
+        level = self._fitted(image, replace(some, pose=some.pose.scaled(1 / some.pose.turn)))
+        # One that only found its way back towards the first fit shows no symmetry.
+        stayed = np.abs(np.angle(level.pose.turn)) < np.minimum(LEEWAY, angle[tried] / 2)
+        good = stayed & (level.scores[:, Score.OUTLINE] > odds[tried] - AS_WELL)
+        rows = np.arange(len(fitted))
+        rows[tried[good]] = len(fitted) + np.flatnonzero(good)
+        return Candidates.concatenate([fitted, replace(level, scores=some.scores)])[rows]
 
 
 @kernel
@@ -140,7 +129,7 @@ def _explaining(
     centre: NDArray[np.complex128],
     turn: NDArray[np.complex128],
     sides: NDArray[np.float64],
-    direct: NDArray[np.float64],
+    strength: NDArray[np.float64],
 ) -> tuple[Whole, Whole]:
     """Pairs in which the second's centre is in the first's box, and it explains clearly less."""
     better, worse = [], []
@@ -152,44 +141,8 @@ def _explaining(
             if (
                 (abs(seen.imag) <= down)
                 & (abs(seen.real) <= across)
-                & (direct[j] < CLOSE * direct[i])
+                & (strength[j] < CLOSE * strength[i])
             ):
                 better.append(i)
                 worse.append(j)
     return np.array(better, np.int64), np.array(worse, np.int64)
-
-
-def fitted(
-    fit: Callable[..., Agreement], search: PosedSearch, pyramid: Pyramid, signed: bool, posed: Posed
-) -> tuple[Posed, NDArray[np.float64]]:
-    """Poses and log odds, by a device's `fit` that has been given the outlines."""
-    which, unit = posed.outline, search.outlines.unit[posed.outline]
-    centre, turn = posed.centre.copy(), posed.turn * unit
-    step, figures = np.abs(turn), np.empty((4, len(which)), np.float32)
-    octaves = np.minimum(octave_for(step), len(pyramid.octaves) - 1)
-    for octave in set(octaves.tolist()):
-        rows, factor = np.flatnonzero(octaves == octave), 2**octave
-        some = Poses(centre[rows] / factor, turn[rows] / factor, posed.mirrored[rows])
-        reach = cell_size(search.pyramid_level) / step[rows]
-        image = pyramid.octaves[octave]
-        figures[:, rows] = fit(image, which[rows], some, reach, signed)
-        centre[rows], turn[rows] = factor * some.centre, factor * some.turn
-    odds = log_odds(Agreement(*figures))
-    return posed._replace(centre=centre, turn=turn / unit), odds
-
-
-def _as_found(
-    detector: Detector, posed: Posed, odds: NDArray[np.float64], parses: Callable[[Whole], Forest]
-) -> Found:
-    ranges, angle = detector.ranges, degrees_of(posed.turn)
-    sides = posed.sides * np.abs(posed.turn)[:, None]
-    shapes = [detector.classes[each] for each in posed.label.tolist()]
-    ends = np.reshape([(each.smallest, each.largest) for each in shapes], (-1, 2)) * ranges.scales
-    size = np.log(sides.prod(axis=1)) / 2
-    beyond = np.abs(size - size.clip(*np.log(ends).T)), np.radians(np.abs(angle) - ranges.rotate)
-    odds = odds - BEYOND @ (np.array(beyond) / LEEWAY - 1).clip(0) ** 2
-    kept, numbers = np.unique(posed.root, return_inverse=True)
-    forest = parses(kept)
-    roots = [(forest, root) for root in numbers.tolist()]
-    angle = angle if ranges.rotate else np.zeros(len(odds))
-    return Found(boxes_about(posed.centre, sides), posed.label, odds, angle, posed.mirrored, roots)

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._features.warps import Floats, pyramid_for, warped
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.pose import Pose
+from partwise._geometry.warp import Floats, warp
 from partwise._model.exemplars import Exemplar
 from partwise._simd import kernel
 
@@ -50,7 +52,7 @@ def outlines_of(exemplars: Sequence[Exemplar]) -> Outlines:
         made.sides[n], made.unit[n] = exemplar.sides / step, step * 2**exemplar.octave
         height, width = (np.ceil(made.sides[n]).astype(int) + 2 * _PAD).tolist()
         grey, centre = exemplar.framed()
-        levels = warped(pyramid_for(grey, step), centre, step, (height, width))
+        levels = warp(Pyramid.for_step(grey, step).octaves, Pose.of(centre, step), (height, width))[0]
         dx, dy = _slopes(levels)
         slope = np.hypot(dx, dy)
         slope /= slope[_PAD - 1 : 1 - _PAD, _PAD - 1 : 1 - _PAD].max() + _f(1e-6)

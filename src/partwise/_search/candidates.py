@@ -1,54 +1,99 @@
-"""Detections, and the candidates for them, as arrays."""
+"""The one table that every stage of detection takes and gives."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from partwise._geometry.boxes import Boxes, areas
+from partwise._geometry.boxes import Boxes, boxes_about, centres_of, corners_of, enclosing, sides_of
+from partwise._geometry.pose import Pose
+from partwise._model.scorers import Score
 from partwise._search.parses import Forest
-
-# This share of a box must lie in the image, and no side may exceed the image's by more than that.
-LEAST_INSIDE, MOST_OVERHANG = 0.55, 1.2
+from partwise._table import Table
 
 
-class Found(NamedTuple):
-    xyxy: Boxes  # before it is turned about its centre; not clipped to the image
-    label: NDArray[np.int32]
-    odds: NDArray[np.float64]  # their logarithms
-    angle: NDArray[np.float64]  # degrees, counter-clockwise
-    mirrored: NDArray[np.bool_]
-    roots: list[tuple[Forest, int]]
+@dataclass(frozen=True, eq=False)
+class Candidates(Table):
+    """A row for each. A stage returns a new table, and leaves its argument as it was."""
 
-    def only(self, rows: NDArray[np.intp]) -> "Found":
-        return Found._make([*(each[rows] for each in self[:-1]), [self.roots[i] for i in rows]])
+    pose: Pose  # from the middle of its box, at a scale of 1
+    sides: NDArray[np.float64]  # (n, 2) the box's height and width in its own frame, in pixels
+    label: NDArray[np.int32]  # its class; for a search among parts, its part
+    template: NDArray[np.intp]  # the one that proposed it, among the detector's; or -1
+    scores: NDArray[np.float64]  # (n, len(Score)); 0 until a scorer has run
+    odds: NDArray[np.float64]  # the log odds of a match, from the scores so far
+    forest: NDArray[Any]  # the `Forest` that holds its parse
+    root: NDArray[np.intp]  # the parse's number there
+    features: NDArray[Any]  # what the linear head read, for training; or None
 
+    @classmethod
+    def of(
+        cls,
+        pose: Pose,
+        sides: NDArray[np.float64],
+        label: ArrayLike,
+        forest: Forest | None = None,
+        *,
+        template: ArrayLike = -1,
+        strength: ArrayLike = 0,
+        odds: ArrayLike = 0,
+    ) -> "Candidates":
+        """Proposals whose parses are the trees of `forest`, in order."""
+        count, scores = len(pose), np.zeros((len(pose), len(Score)))
+        scores[:, Score.PROPOSAL] = strength
+        return cls(
+            pose,
+            sides,
+            np.full(count, label, np.int32),
+            np.full(count, template, np.intp),
+            scores,
+            np.full(count, odds, float),
+            np.full(count, forest, object),
+            np.arange(count),
+            np.full(count, None),
+        )
 
-def unturned(
-    xyxy: Boxes,
-    label: NDArray[np.int32],
-    odds: NDArray[np.float64],
-    roots: list[tuple[Forest, int]],
-    mirrored: ArrayLike = False,
-) -> Found:
-    return Found(xyxy, label, odds, np.zeros(len(odds)), np.full(len(odds), mirrored), roots)
+    @classmethod
+    def upright(
+        cls, xyxy: Boxes, label: ArrayLike, odds: ArrayLike, forest: Forest | None = None
+    ) -> "Candidates":
+        return cls.of(Pose.of(centres_of(xyxy)), sides_of(xyxy), label, forest, odds=odds)
 
+    @classmethod
+    def empty(cls) -> "Candidates":
+        return cls.upright(np.empty((0, 4)), 0, 0)
 
-def joined(pieces: Iterable[Found]) -> Found:
-    every = [unturned(np.empty((0, 4)), np.empty(0, np.int32), np.empty(0), []), *pieces]
-    *arrays, roots = zip(*every, strict=True)
-    return Found._make([*map(np.concatenate, arrays), [root for each in roots for root in each]])
+    @property
+    def xyxy(self) -> Boxes:
+        """Each box before it is turned about its centre. It is not clipped to the image."""
+        return boxes_about(self.pose.centre, self.sides)
 
+    @property
+    def corners(self) -> NDArray[np.float64]:
+        return corners_of(self.xyxy, self.pose.angle)
 
-def clipped(xyxy: Boxes, shape: tuple[int, ...]) -> Boxes:
-    return xyxy.clip(0, (shape[1], shape[0]) * 2)
+    @property
+    def enclosing(self) -> Boxes:
+        """The least upright box around each."""
+        return enclosing(self.corners)
 
+    @property
+    def size(self) -> NDArray[np.float64]:
+        return np.sqrt(self.sides.prod(axis=1))
 
-def share_inside(xyxy: Boxes, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    return areas(clipped(xyxy, shape)) / areas(xyxy)
+    def moved(self, centre: NDArray[np.complex128], sides: NDArray[np.float64]) -> "Candidates":
+        return replace(self, pose=replace(self.pose, centre=centre), sides=sides)
 
+    def scored(self, scorer: Score, values: ArrayLike) -> "Candidates":
+        scores = self.scores.copy()
+        scores[:, scorer] = values
+        return replace(self, scores=scores)
 
-def fits_image(xyxy: Boxes, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    small = (xyxy[:, 2:] - xyxy[:, :2] <= MOST_OVERHANG * np.array(shape[::-1])).all(axis=1)
-    return small & (share_inside(xyxy, shape) >= LEAST_INSIDE)
+    def compacted(self) -> "Candidates":
+        """Holding only these rows' parses, and no features. The rows are of one forest."""
+        if not len(self):
+            return Candidates.empty()
+        kept, root = np.unique(self.root, return_inverse=True)
+        forest = np.full(len(self), self.forest[0].only(kept), object)
+        return replace(self, forest=forest, root=root, features=np.full(len(self), None))

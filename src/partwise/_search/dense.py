@@ -1,17 +1,20 @@
-"""One tile, from pixels to proposals: both passes, and selection against background between."""
+"""Proposals of trained templates in one tile: both passes in full, and selection between them."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._features.leaves import Filters, leaf_evidence
 from partwise._features.patches import planes
-from partwise._features.pyramid import Pyramid
-from partwise._model.detector import Templates
+from partwise._features.pyramid import Pyramid, Window
+from partwise._geometry.pose import Pose
+from partwise._model.detector import Detector
 from partwise._model.resolution import cell_size
-from partwise._search.bottom_up import Maps, bottom_up
+from partwise._model.templates import Templates
+from partwise._search.backend import Backend
+from partwise._search.bottom_up import Maps
+from partwise._search.candidates import Candidates
+from partwise._search.parses import Forest, frame_of
 from partwise._search.plan import Plan
 from partwise._search.tiles import Tile
 from partwise._search.top_down import Nodes, top_down
@@ -22,50 +25,51 @@ from partwise._simd import kernel
 LEAST_VISIBLE = 0.5
 
 
-class Proposals(NamedTuple):
-    """In the order of their classes. The maps are scratch: use them before the next tile."""
+class LeafMaps(NamedTuple):
+    """The leaves' evidence in a tile, which is already in its proposals' own frame."""
 
-    leaves: NDArray[np.int8]  # (height, width, leaves)
-    evidence: list[Maps]
-    plane: NDArray[np.int64]  # each object's, among the maps
-    place: NDArray[np.int64]  # (n, 2) on the top lattice
-    label: NDArray[np.int32]
-    strength: NDArray[np.float32]
-    box: NDArray[np.float64]  # (n, 4) centre (y, x) and sides, in the tile's cells
-    limit: NDArray[np.int64]  # (n, 4) top, bottom, left, right: in every tile that has the root
-
-    def by_class(self) -> Iterator[tuple[int, slice]]:
-        labels, starts, counts = np.unique(self.label, return_index=True, return_counts=True)
-        for label, start, count in zip(labels.tolist(), starts, counts, strict=True):
-            yield label, slice(start, start + count)
+    leaves: NDArray[np.int8]  # (height, width, leaves) scratch: use it before the next tile
+    view: Pyramid
+    window: Window
+    # (roots, 4) top, bottom, left, right: the cells that every tile with that root has.
+    limit: NDArray[np.int64]
 
 
-def propose(filters: Filters, templates: Templates, pyramid: Pyramid, tile: Tile) -> Proposals:
-    plan = tile.search.plan
-    leaves = leaf_evidence(filters, pyramid, tile.window)
-    evidence = bottom_up(plan, planes(leaves))
-    chosen = plan.stages[-1].parts
-    threshold, gain = templates.threshold[chosen], templates.gain[chosen]
-    plane, place, strength = select(
-        evidence[-1], bands_of(templates, chosen), threshold, gain, tile.core
+def propose_dense(
+    backend: Backend, detector: Detector, image: Pyramid, tile: Tile
+) -> tuple[Candidates, LeafMaps]:
+    """In the order of their classes."""
+    (search, window, core), templates = tile, detector.templates
+    plan, view, chosen = search.plan, search.view(image), search.plan.parts[-1]
+    leaves = backend.leaf_evidence(detector.leaves, view, window)
+    evidence = backend.bottom_up(plan, planes(leaves))
+    groups, threshold = components_of(templates, chosen), templates.threshold[chosen]
+    plane, place, strength = select(evidence[-1], groups, threshold, templates.gain[chosen], core)
+    levels = top_down(plan, evidence, plane, place)
+    origin, visible = locate(plan, levels)
+
+    found, cell = chosen[plane], cell_size(window.pyramid_level)
+    centre = cell * (origin + templates.centre[found] + (window.top, window.left)) @ (1j, 1)
+    mirrored = templates.mirrored[found] ^ search.mirrored
+    proposals = Candidates.of(
+        Pose.of(view.frame.to_image(centre), view.frame.turn[0], mirrored),
+        cell * templates.sides[found].astype(float),
+        templates.label[found],
+        Forest(plan.parts, frame_of(window), view.shape, levels).posed(view.frame, image.shape),
+        template=found,
+        strength=strength,
     )
-    origin, visible = locate(plan, top_down(plan, evidence, plane, place))
-    kept = visible >= LEAST_VISIBLE
-    plane, place, strength, origin = plane[kept], place[kept], strength[kept], origin[kept]
-    found = chosen[plane]
-    box = np.column_stack([origin + templates.centre[found], templates.sides[found]])
-    step, margin = plan.steps[-1], tile.search.margin
-    limit = np.stack([place * step - margin, (place + 1) * step + margin], axis=2).reshape(-1, 4)
-    return Proposals(leaves, evidence, plane, place, templates.label[found], strength, box, limit)
+    ends = place * plan.steps[-1] - search.margin, (place + 1) * plan.steps[-1] + search.margin
+    limit = np.stack(ends, axis=2).reshape(-1, 4)
+    return proposals[visible >= LEAST_VISIBLE], LeafMaps(leaves, view, window, limit)
 
 
-def bands_of(templates: Templates, chosen: NDArray[np.int64]) -> NDArray[np.int32]:
-    """A rising number for each run of trained objects that are of one class and one band.
+def components_of(templates: Templates, chosen: NDArray[np.int64]) -> NDArray[np.int32]:
+    """A rising number for each run of templates of one class and one aspect-ratio component.
 
-    A band's objects are alike in shape. Only they compete in selection, so that a peak of the wrong
-    size does not hide the right one.
+    Only those compete in selection, so that a peak of the wrong shape does not hide the right one.
     """
-    keys = np.array([templates.label[chosen], templates.zoom[chosen]])
+    keys = np.array([templates.label[chosen], templates.component[chosen]])
     return np.diff(keys, prepend=keys[:, :1]).any(axis=0).cumsum(dtype=np.int32)
 
 
@@ -83,12 +87,6 @@ def resting_places(
     for stage, nodes in zip(plan.stages[::-1], forest[-2::-1], strict=True):
         root, rest = _inherit(root, rest, nodes.parent, nodes.link, stage.rest)
     return root, rest
-
-
-def in_pixels(box: NDArray[np.float64], tile: Tile) -> NDArray[np.float64]:
-    """Boxes of a tile as xyxy in the image."""
-    centre, half = box[:, 1::-1] + (tile.window.left, tile.window.top), box[:, :1:-1] / 2
-    return np.hstack([centre - half, centre + half]) * cell_size(tile.window.pyramid_level)
 
 
 @kernel
@@ -132,7 +130,7 @@ def select(
     gain: NDArray[np.float32],
     core: tuple[int, int, int, int],
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float32]]:
-    """Roots in `core` where a `label`'s best object beats the background, and its neighbours."""
+    """Roots in `core` where a `label`'s best template beats the background, and its neighbours."""
     count, height, width = evidence.shape
     best, which = np.zeros(height * width, np.float32), np.zeros(height * width, np.int32)
     found = []

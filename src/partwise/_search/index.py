@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.hierarchy import runs
-from partwise._search.bottom_up import Maps, bottom_up, spread
+from partwise._search.bottom_up import Maps, spread
 from partwise._search.plan import Plan, Stage
 from partwise._search.sparse import Upper, root_evidence
 from partwise._search.top_down import Whole
@@ -71,12 +71,11 @@ def make_index(plan: Plan, threshold: NDArray[np.float32], baseline: NDArray[np.
     )
 
 
-def lower_levels(plan: Plan, leaves: Maps) -> tuple[list[Maps], Upper]:
-    """The dense share of the bottom-up pass."""
-    lower = bottom_up(plan, leaves, len(plan.stages) - 2)
+def upper_levels(plan: Plan, lower: list[Maps]) -> Upper:
+    """What the top two levels are computed from, given the maps of all the levels below them."""
     middle, top = plan.stages[-2:]
     gains = np.empty((2, max(np.diff(each.first).max() for each in (middle, top))), np.int64)
-    return lower, Upper(middle, top, spread(middle, lower[-1], "middle spreads"), gains)
+    return Upper(middle, top, spread(middle, lower[-1], "middle spreads"), gains)
 
 
 def bounds(index: Index, upper: Upper, places: Whole) -> NDArray[np.int64]:

@@ -1,108 +1,75 @@
-"""One tile, from pixels to proposals among variants: index, shortlist, parse and pose."""
+"""Proposals of posed templates in one tile: index, shortlist, parse, and pose from the parse."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._features.leaves import Filters, cells_and_leaves
 from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid
-from partwise._model.detector import Templates
+from partwise._geometry.pose import Pose, turn_of
+from partwise._model.detector import Detector
 from partwise._model.patterns import STEP
-from partwise._model.poses import TURNS, ZOOMS
+from partwise._model.poses import TURNS
 from partwise._model.resolution import cell_size
-from partwise._scoring.icp import Poses
-from partwise._scoring.outlines import Outlines
+from partwise._search.backend import Backend
+from partwise._search.candidates import Candidates
+from partwise._search.config import DetectConfig
 from partwise._search.dense import resting_places
-from partwise._search.index import Index, lower_levels, top_k
+from partwise._search.index import Index, top_k, upper_levels
 from partwise._search.parses import Forest, frame_of
-from partwise._search.righting import Righting
-from partwise._search.shortlist import Shortlist, Weights, shortlist
+from partwise._search.shortlist import Weights, shortlist
 from partwise._search.sparse import sparse_top_down
 from partwise._search.tiles import Search, Tile
-from partwise._search.top_down import Nodes, Whole
+from partwise._search.top_down import Nodes
 
-# How firmly a parse keeps its variant's angle and scale, as a leaf's squared distance in cells.
+# How firmly a parse keeps its template's angle and scale, as a leaf's squared distance in cells.
 INERTIA = 4.0
-# That of a leaf on blank paper, which has no place of its own.
+# The weight, in that fit, of a leaf on blank paper, which has no place of its own.
 LEAST_WEIGHT = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class PosedSearch(Search):
+class IndexedSearch(Search):
+    """A search among templates that are too many for the maps of the top two levels."""
+
     index: Index
-    top_k: int  # the objects that each root keeps
     weights: Weights
-    contenders: tuple[int, int]  # those that a neighbourhood of roots has verified; of one class
     blank: NDArray[np.int8]  # each leaf's evidence on blank paper
-    outlines: Outlines
-    outline: Whole  # of each object sought
-    rightings: dict[int, Righting]  # for the classes that are not outlined
-    exact: bool = False
 
 
-class Posed(NamedTuple):
-    """Proposals. Their poses are in the image's pixels, and turn those of the examples."""
-
-    root: Whole  # in the tile's forest
-    label: NDArray[np.int32]
-    outline: Whole
-    sides: NDArray[np.float64]  # of the example, in its pixels
-    direct: NDArray[np.float64]
-    centre: NDArray[np.complex128]
-    turn: NDArray[np.complex128]
-    mirrored: NDArray[np.bool_]
-
-    def only(self, rows: NDArray[np.bool_] | Whole) -> "Posed":
-        return Posed._make(each[rows] for each in self)
-
-    @property
-    def poses(self) -> Poses:
-        return Poses(self.centre, self.turn, self.mirrored)
-
-
-def propose_poses(
-    filters: Filters, templates: Templates, pyramid: Pyramid, tile: Tile
-) -> tuple[Posed, Forest]:
-    search = tile.search
-    assert isinstance(search, PosedSearch)
-    plan, (top, bottom, left, right) = search.plan, tile.core
-    cells, leaves = cells_and_leaves(filters, pyramid, tile.window)
-    lower, upper = lower_levels(plan, planes(leaves))
-    around = top - 1, bottom + 1, left - 1, right + 1
-    best = top_k(search.index, upper, around, search.top_k, search.exact)
-    labels = templates.label[plan.parts[-1]]
-    listed = shortlist(search.weights, cells, best, labels, tile.core, search.contenders)
+def propose_indexed(
+    backend: Backend, detector: Detector, image: Pyramid, tile: Tile, config: DetectConfig
+) -> Candidates:
+    """A proposal's strength is the direct evidence of its template's pattern."""
+    (search, window, core), templates = tile, detector.templates
+    assert isinstance(search, IndexedSearch)
+    plan, chosen, (top, bottom, left, right) = search.plan, search.plan.parts[-1], core
+    cells, leaves = backend.cells_and_leaves(detector.leaves, image, window)
+    lower = backend.bottom_up(plan, planes(leaves), len(plan.stages) - 2)
+    upper, around = upper_levels(plan, lower), (top - 1, bottom + 1, left - 1, right + 1)
+    count = round(config.top_k * len(chosen) ** 0.25)
+    best = top_k(search.index, upper, around, count, config.exact)
+    most = config.shortlisted, config.shortlisted_of_a_class
+    listed = shortlist(search.weights, cells, best, templates.label[chosen], core, most)
     levels = sparse_top_down(plan, lower, upper, listed.plane, listed.place)
-    posed = poses_of(templates, tile, listed, _similarity(search, levels))
-    return posed, Forest(plan.parts, frame_of(tile.window), pyramid.shape, levels)
 
-
-def poses_of(
-    templates: Templates, tile: Tile, listed: Shortlist, similarity: NDArray[np.complex128]
-) -> Posed:
-    search = tile.search
-    assert isinstance(search, PosedSearch)
-    number, cell = search.plan.parts[-1][listed.plane], cell_size(search.pyramid_level)
-    centre = listed.place * STEP + listed.shift + 0.5 + templates.centre[number] + tile.window[1:3]
-    zoom = 2 ** (templates.zoom[number] / ZOOMS)
-    turn = zoom * np.exp(-2j * np.pi * templates.turn[number] / TURNS) * similarity
-    return Posed(
-        root=np.arange(len(number)),
-        label=templates.label[number],
-        outline=search.outline[listed.plane],
-        sides=templates.sides[number] / zoom[:, None],
-        direct=listed.direct,
-        centre=cell * centre @ (1j, 1),
-        turn=cell * turn,
-        mirrored=templates.mirrored[number],
+    found, cell = chosen[listed.plane], cell_size(window.pyramid_level)
+    centre = listed.place * STEP + listed.shift + 0.5 + templates.centre[found] + window[1:3]
+    turn = turn_of(templates.turn[found] * 360 / TURNS) * _similarity(search, levels)
+    return Candidates.of(
+        Pose(cell * centre @ (1j, 1), turn / np.abs(turn), templates.mirrored[found]),
+        cell * np.abs(turn)[:, None] * templates.sides[found],
+        templates.label[found],
+        Forest(plan.parts, frame_of(window), image.shape, levels),
+        template=found,
+        strength=listed.direct,
     )
 
 
-def _similarity(search: PosedSearch, levels: list[Nodes]) -> NDArray[np.complex128]:
-    """The turn and scale that best take each variant's leaves from rest to where they are."""
+def _similarity(search: IndexedSearch, levels: list[Nodes]) -> NDArray[np.complex128]:
+    """The turn and scale that best take each template's leaves from rest to where they are."""
     leaves, (root, rest) = levels[0], resting_places(search.plan, levels)
     starts = np.searchsorted(root, np.arange(len(levels[-1].plane)))
     weight = (leaves.visible * (leaves.evidence - search.blank[leaves.plane])).clip(LEAST_WEIGHT)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.pyramid import Window
+from partwise._geometry.pose import Pose
 from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT, Names
 from partwise._model.resolution import cell_size
 from partwise._search.top_down import Nodes
@@ -55,12 +56,20 @@ class Forest:
 
     def only(self, roots: NDArray[np.intp]) -> "Forest":
         """Those trees, which must be in rising order, numbered afresh."""
-        levels, kept = [Nodes._make(each[roots] for each in self.levels[-1])], roots
+        kept = np.zeros(len(self.levels[-1].plane), bool)
+        kept[roots] = True
+        levels = [Nodes._make(each[kept] for each in self.levels[-1])]
         for nodes in self.levels[-2::-1]:
-            parents, kept = kept, np.flatnonzero(np.isin(nodes.parent, kept))
-            some = Nodes._make(each[kept] for each in nodes)
-            levels.insert(0, some._replace(parent=np.searchsorted(parents, some.parent)))
+            numbers, kept = np.cumsum(kept) - 1, kept[nodes.parent]
+            rows = np.flatnonzero(kept)
+            some = Nodes._make(each[rows] for each in nodes)
+            levels.insert(0, some._replace(parent=numbers[some.parent]))
         return replace(self, levels=levels)
+
+    def posed(self, pose: Pose, image_shape: tuple[int, ...]) -> "Forest":
+        """In another image, to which one pose takes this one's pixels."""
+        frame = pose.matrix[0] @ np.vstack([self.frame, (0, 0, 1)])
+        return replace(self, frame=frame, image_shape=image_shape)
 
     def _grow(self, height: int, node: int, name: str | None = None) -> Parse:
         nodes = self.levels[height]

@@ -1,33 +1,32 @@
 """Detection by the log-likelihood ratio alone (section 4): for parts, and for hand-built models.
 
-Both passes and selection are exact. The competition that follows is greedy: a parse is dropped if
+Both passes and selection are exact. The suppression that follows is greedy: a parse is dropped if
 better ones have claimed too many of its leaves.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._features.fields import Field
 from partwise._features.pyramid import Window
 from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT, Names
-from partwise._search.bottom_up import bottom_up
-from partwise._search.candidates import Found, joined, unturned
+from partwise._search.backend import Backend
+from partwise._search.bottom_up import Maps
+from partwise._search.candidates import Candidates
 from partwise._search.dense import select
+from partwise._search.fields import Field
 from partwise._search.parses import Forest, frame_of
 from partwise._search.plan import Plan
-from partwise._search.tiles import whole_margin, windows
+from partwise._search.tiles import Core, whole_margin, windows
 from partwise._search.top_down import Nodes, Whole, top_down
 from partwise._simd import kernel
 from partwise._threads import in_parallel
 
 # A parse is dropped if this share of its visible leaves is claimed.
 CLAIMED = 0.25
-
-Core = tuple[int, int, int, int]  # top, bottom, left, right on a window's top lattice
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,84 +49,45 @@ class _Claims(NamedTuple):
     cells: NDArray[np.int64]  # (leaves, 2) in the whole field
 
 
-class Passes:
-    """The work on maps, here on the CPU. A device's subclass takes that device's maps."""
-
-    def each(self, work: Callable[[Any], Any], cuts: Iterable[Any]) -> Iterator[Any]:
-        return in_parallel(work, cuts)
-
-    def bottom_up(self, plan: Plan, leaves: Any) -> list[Any]:
-        return bottom_up(plan, leaves)
-
-    def roots(
-        self, evidence: Any, threshold: NDArray[np.float32], core: Core, peaks: bool
-    ) -> tuple[Whole, Whole]:
-        """Each part and place that is above its floor (section 4.2).
-
-        Where leaves overlap, only the best part at a peak counts: the rest are it again.
-        """
-        if peaks:
-            alike = (
-                np.zeros(len(threshold), np.int32),
-                threshold,
-                np.ones(len(threshold), np.float32),
-            )
-            return select(evidence, *alike, core)[:2]
-        excess = evidence[:, core[0] : core[1], core[2] : core[3]] - threshold[:, None, None]
-        above = np.argwhere(excess > 0)
-        return above[:, 0], above[:, 1:] + core[::2]
-
-    def best_places(self, evidence: Any, core: Core) -> Whole:
-        roots = evidence[:, core[0] : core[1], core[2] : core[3]]
-        peaks = np.unravel_index(roots.reshape(len(roots), -1).argmax(axis=1), roots.shape[1:])
-        return np.column_stack(peaks) + core[::2]
-
-    def top_down(self, plan: Plan, evidence: list[Any], templates: Whole, places: Whole) -> Any:
-        return top_down(plan, evidence, templates, places)
-
-
-ON_CPU = Passes()
-
-
 def names_up_to(names: Names, height: int) -> Names:
     """Those of `Hierarchy.up_to`."""
     return names[: height + 1] if height else (names[0], (CARRIER,) * len(names[0]))
 
 
-def find_parts(spec: SearchSpec, field: Field, passes: Passes = ON_CPU) -> Found:
+def find_parts(backend: Backend, spec: SearchSpec, field: Field) -> Candidates:
     """Best first. Labels are numbers in the top dictionary."""
     cuts = _cuts(spec.plan, field, spec.beyond)
-    searched = list(passes.each(lambda cut: _search(spec, field, passes, *cut), cuts))
-    found = joined(each for each, _ in searched)
-    if not len(found.odds):
+    pieces, claims = zip(
+        *in_parallel(lambda cut: _search(backend, spec, field, *cut), cuts), strict=True
+    )
+    found = Candidates.concatenate(pieces)
+    if not len(found):
         return found
-    counts, cells = map(np.concatenate, zip(*(each for _, each in searched), strict=True))
-    order = np.lexsort((found.label, found.xyxy[:, 0], found.xyxy[:, 1], -found.odds))
+    counts, cells = map(np.concatenate, zip(*claims, strict=True))
+    order = np.lexsort((found.label, *found.xyxy[:, :2].T, -found.odds))
     starts = np.concatenate([[0], np.cumsum(counts)])
     cells -= cells.min(axis=0) - field.radius
     claimed = np.zeros(cells.max(axis=0) + field.radius + 1, bool)
-    return found.only(order[_unclaimed(order, starts, cells, field.radius, claimed)])
+    return found[order[_unclaimed(order, starts, cells, field.radius, claimed)]]
 
 
 def select_model(
-    spec: SearchSpec, field: Field, passes: Passes = ON_CPU
+    backend: Backend, spec: SearchSpec, field: Field
 ) -> tuple[NDArray[np.float64], Forest]:
     """Equation 9: each object's nats at its best place, and the parse of the best of all."""
-    plan, templates = spec.plan, np.arange(len(spec.plan.parts[-1]))
-    best, winner = np.full(len(templates), -np.inf), None
+    plan, objects = spec.plan, np.arange(len(spec.plan.parts[-1]))
+    best, winner = np.full(len(objects), -np.inf), None
     for window, core in _cuts(plan, field, spec.beyond):
-        evidence = passes.bottom_up(plan, field.maps(window))
-        places = passes.best_places(evidence[-1], core)
-        levels = passes.top_down(plan, evidence, templates, places)
-        twice = _counted_twice(levels[0], _root_of_each_leaf(levels), len(templates))
+        evidence = backend.bottom_up(plan, field.maps(window))
+        roots = evidence[-1][:, core[0] : core[1], core[2] : core[3]]
+        peaks = np.unravel_index(roots.reshape(len(roots), -1).argmax(axis=1), roots.shape[1:])
+        levels = top_down(plan, evidence, objects, np.column_stack(peaks) + core[::2])
+        twice = _counted_twice(levels[0], _root_of_each_leaf(levels), len(objects))
         units = levels[-1].evidence - twice
         if units.max() > best.max():
-            first = np.array([units.argmax()])
-            levels, frame = (
-                passes.top_down(plan, evidence, first, places[first]),
-                frame_of(window, field.cell),
-            )
-            winner = Forest(plan.parts, frame, field.shape, levels, spec.names, plan.steps)
+            frame = frame_of(window, field.cell)
+            forest = Forest(plan.parts, frame, field.shape, levels, spec.names, plan.steps)
+            winner = forest.only(np.array([units.argmax()]))
         best = np.maximum(best, units)
     assert winner is not None
     return best / UNITS_PER_NAT, winner
@@ -141,13 +101,28 @@ def _cuts(plan: Plan, field: Field, beyond: NDArray[np.intp]) -> Iterator[tuple[
         yield window._replace(top=window.top - above, left=window.left - beside), core
 
 
+def _roots(
+    evidence: Maps, threshold: NDArray[np.float32], core: Core, peaks: bool
+) -> tuple[Whole, Whole]:
+    """Each part and place that is above its threshold (section 4.2).
+
+    Where leaves overlap, only the best part at a peak counts: the rest are it again.
+    """
+    if peaks:
+        alike = np.zeros(len(threshold), np.int32), threshold, np.ones_like(threshold)
+        return select(evidence, *alike, core)[:2]
+    inner = evidence[:, core[0] : core[1], core[2] : core[3]]
+    above = np.argwhere(inner - threshold[:, None, None] > 0)
+    return above[:, 0], above[:, 1:] + core[::2]
+
+
 def _search(
-    spec: SearchSpec, field: Field, passes: Passes, window: Window, core: Core
-) -> tuple[Found, _Claims]:
+    backend: Backend, spec: SearchSpec, field: Field, window: Window, core: Core
+) -> tuple[Candidates, _Claims]:
     plan, parts = spec.plan, spec.plan.stages[-1].parts
-    evidence = passes.bottom_up(plan, field.maps(window))
-    plane, place = passes.roots(evidence[-1], spec.threshold[parts], core, peaks=field.radius > 0)
-    levels = passes.top_down(plan, evidence, plane, place)
+    evidence = backend.bottom_up(plan, field.maps(window))
+    plane, place = _roots(evidence[-1], spec.threshold[parts], core, peaks=field.radius > 0)
+    levels = top_down(plan, evidence, plane, place)
     leaves, root = levels[0], _root_of_each_leaf(levels)
     cells = leaves.place + np.array([window.top, window.left])
     first = np.searchsorted(root, np.arange(len(plane)))
@@ -160,14 +135,9 @@ def _search(
     )
     frame, steps = frame_of(window, field.cell), plan.steps if spec.on_lattice else None
     forest = Forest(plan.parts, frame, field.shape, levels, spec.names, steps)
-    roots = [(forest, each) for each in range(len(plane))]
-    found = unturned(
-        xyxy[:, [1, 0, 3, 2]] * 1.0, parts[plane].astype(np.int32), excess / UNITS_PER_NAT, roots
-    )
+    found = Candidates.upright(xyxy[:, [1, 0, 3, 2]], parts[plane], excess / UNITS_PER_NAT, forest)
     kept = shown >= spec.least_visible * np.bincount(root, minlength=len(plane))
-    return found.only(np.flatnonzero(kept)), _Claims(
-        shown[kept], cells[leaves.visible & kept[root]]
-    )
+    return found[kept], _Claims(shown[kept], cells[leaves.visible & kept[root]])
 
 
 def _root_of_each_leaf(levels: list[Nodes]) -> NDArray[np.int64]:

@@ -1,82 +1,100 @@
-"""Every search that a detector's ranges call for."""
+"""The searches that cover a detector's ranges of pose.
+
+A pose is covered by turning either the template or the image. A rigid class's templates cost a
+millisecond each, so they are turned, and the many that result are indexed. A deformable class's are
+trained upright, so the image is turned, and they are evaluated densely in each of its frames.
+"""
 
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from partwise._features.leaves import Filters, on_blank_paper
+from partwise._features.leaves import on_blank_paper, prepare
 from partwise._model.detector import Detector
-from partwise._scoring.outlines import outlines_of
+from partwise._model.hierarchy import Hierarchy
+from partwise._model.resolution import (
+    FINEST_PYRAMID_LEVEL,
+    Resolution,
+    cell_size,
+    nearest_pyramid_level,
+)
+from partwise._model.templates import Templates
 from partwise._search.index import make_index
-from partwise._search.indexed import PosedSearch
+from partwise._search.indexed import IndexedSearch
 from partwise._search.plan import make_plan
-from partwise._search.posed_templates import wanted_variants
-from partwise._search.righting import make_righting
+from partwise._search.posed_templates import wanted_templates
 from partwise._search.shortlist import make_weights
-from partwise._search.tiles import Search, searches_for, whole_margin
+from partwise._search.tiles import Search, whole_margin
 
-# The objects that a root keeps: this many, times the fourth root of the count sought. More miss
-# less, and take longer.
-TOP_K = 14
-# The objects that a neighbourhood of roots has verified, and those of one class among them. One
-# example says less about where a trained class is, and in a photograph little.
-CONTENDERS, IF_TRAINED, IN_PHOTOGRAPHS = (5, 2), (12, 4), (16, 16)
-# Of the usual tile's side, since variants have many more parts of level 1 to hold.
-TILE_SHARE = 0.6
+# The linear head may look this many of a template's sides from its root.
+LINEAR_HEAD_REACH = 0.9
+# An example has trained templates a quarter of an octave apart, so each answers for half of that.
+SIZE_SLACK = 2 ** (1 / 8)
+# An indexed search's share of the usual tile's side: it has many more parts of level 1 to hold.
+INDEXED_TILE = 0.6
 
 
-def all_searches(detector: Detector, filters: Filters) -> list[Search]:
-    """The detector must have the variants that its ranges need."""
-    searches = [] if detector.ranges.rotate else _upright(detector)
-    return searches + _posed(detector, filters)
+def plan_searches(detector: Detector) -> list[Search]:
+    """The detector must have the posed templates that its ranges need."""
+    templates, ranges = detector.templates, detector.ranges
+    trained = ~templates.posed & ~detector.rigid[templates.label]
+    searches = _dense(detector, trained)
+    if ranges.mirror:
+        one_way = trained & ~detector.trained_mirrored[templates.label]
+        searches += [replace(each, mirrored=True) for each in _dense(detector, one_way)]
+    turned = [replace(each, turn=turn) for turn in ranges.turns for each in searches]
+    return turned + _indexed(detector)
 
 
-def _upright(detector: Detector) -> list[Search]:
-    templates, searches = detector.templates, searches_for(detector)
-    if detector.ranges.mirror:
-        both_ways = np.isin(templates.label, templates.label[templates.mirrored & ~templates.posed])
-        one_way = searches_for(detector, among=~both_ways)
-        searches += [replace(each, flipped=True) for each in one_way]
-    return searches
+def dense_search(
+    hierarchy: Hierarchy, templates: Templates, pyramid_level: int, chosen: NDArray[np.intp]
+) -> Search:
+    plan, reach = make_plan(hierarchy, chosen), LINEAR_HEAD_REACH * templates.sides[chosen]
+    return Search(pyramid_level, plan, whole_margin(plan, reach.max(axis=0)))
 
 
-def _posed(detector: Detector, filters: Filters) -> list[PosedSearch]:
-    templates, classes = detector.templates, detector.classes
-    keys, pyramid_levels = wanted_variants(classes, detector.ranges)
-    if not len(keys):
+def _dense(detector: Detector, among: NDArray[np.bool_]) -> list[Search]:
+    """Upright searches for some trained templates, over the range of their classes' sizes."""
+    if not among.any():
         return []
-    numbers = templates.numbers_of(keys)
-    examples, outline = np.unique(keys[:, :2], axis=0, return_inverse=True)
-    outlines = outlines_of([classes[label].exemplars[n] for label, n in examples.tolist()])
-    outline_of = np.zeros(len(templates), np.int64)
-    outline_of[numbers] = outline.ravel()
-    rightings = {
-        label: make_righting(detector, label)
-        for label in np.unique(keys[:, 0]).tolist()
-        if not classes[label].is_outlined(detector.ranges)
-    }
-    searches = []
-    for pyramid_level in np.unique(pyramid_levels).tolist():
-        chosen = np.unique(numbers[pyramid_levels == pyramid_level])
-        plan, labels = (
-            make_plan(detector.hierarchy.confined, chosen),
-            set(templates.label[chosen].tolist()),
-        )
-        own = {label: each for label, each in rightings.items() if label in labels}
-        photographic = any(classes[label].photographic for label in own)
-        search = PosedSearch(
-            pyramid_level,
+    templates, label = detector.templates, detector.templates.label
+    resolution = Resolution(*np.array([c.resolution for c in detector.classes]).T[:, label, None])
+    sizes = np.array([(c.smallest, c.largest) for c in detector.classes]) * detector.ranges.scales
+    cells = np.sqrt(templates.sides.prod(axis=1))[:, None]
+    coarsest = nearest_pyramid_level(sizes.max() / cells[among].min()) + 1
+    levels = np.arange(FINEST_PYRAMID_LEVEL, coarsest + 1)
+    size, (least, most) = cells * cell_size(levels), sizes[label].T[:, :, None]
+    wanted = among[:, None] & (least / SIZE_SLACK <= size) & (size <= most * SIZE_SLACK)
+    # A small instance does not need the detail of a large example, which would cost a finer level.
+    # Detailed templates step in only for the sizes that no plainer one of their class covers.
+    plain = wanted & (levels >= resolution.pyramid_level(size))
+    covered = np.full(len(sizes), np.inf)
+    np.minimum.at(covered, label, np.where(plain, size, np.inf).min(axis=1))
+    gap = covered[label, None] / SIZE_SLACK > least
+    wanted = plain | (wanted & gap & (size * SIZE_SLACK < covered[label, None]))
+    return [
+        dense_search(detector.hierarchy, templates, level, np.flatnonzero(column))
+        for level, column in zip(levels.tolist(), wanted.T, strict=True)
+        if column.any()
+    ]
+
+
+def _indexed(detector: Detector) -> list[Search]:
+    keys, levels = wanted_templates(detector.classes, detector.ranges)
+    templates, numbers = detector.templates, detector.templates.numbers_of(keys)
+    searches: list[Search] = []
+    for level in np.unique(levels).tolist():
+        chosen = np.unique(numbers[levels == level])
+        plan = make_plan(detector.hierarchy.confined, chosen)
+        search = IndexedSearch(
+            level,
             plan,
             whole_margin(plan),
-            share=TILE_SHARE,
+            share=INDEXED_TILE,
             index=make_index(plan, templates.threshold[chosen], templates.baseline[chosen]),
-            top_k=round(TOP_K * len(chosen) ** 0.25),
-            contenders=IN_PHOTOGRAPHS if photographic else IF_TRAINED if own else CONTENDERS,
             weights=make_weights(templates.patterns.only(chosen)),
-            outlines=outlines,
-            outline=outline_of[chosen],
-            blank=on_blank_paper(filters),
-            rightings=own,
+            blank=on_blank_paper(prepare(detector.leaves)),
         )
         searches.append(search)
     return searches

@@ -1,4 +1,4 @@
-"""Which variants a search needs. A *variant* is an object made from one example at one pose."""
+"""Which posed templates the rigid classes need, to cover some ranges of pose."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,56 +9,59 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
-from partwise._model.detector import ClassModel, Detector
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
+from partwise._model.exemplars import Exemplar
 from partwise._model.poses import ZOOMS, Ranges
 from partwise._model.resolution import FINEST_PYRAMID_LEVEL
 
-# The examples of a class that have variants.
+# The exemplars of a class that have posed templates.
 MOST_POSED = 5
 # Each takes about a millisecond to make, and adds to every search.
-MAX_VARIANTS = 250_000
+MAX_POSED_TEMPLATES = 250_000
 # A shape that is shorter than this, in pixels, is not sought.
 SHORTEST = 5
 
 
 class Wanted(NamedTuple):
-    """A variant that serves at two pyramid levels has a row for each."""
+    """A template that serves at two pyramid levels has a row for each."""
 
     key: NDArray[np.int32]  # (n, 5) as `Templates.numbers_of` takes them
     pyramid_level: NDArray[np.int32]
 
 
-def wanted_variants(classes: Sequence[ClassModel], ranges: Ranges) -> Wanted:
+def wanted_templates(classes: Sequence[ClassModel], ranges: Ranges) -> Wanted:
     """In the order of their classes.
 
     Raises:
         PartwiseError: If there are too many to search.
     """
     flips, turns = range(1 + ranges.mirror), ranges.turns
-    sizes = [
-        (label, *size)
-        for label, shape in enumerate(classes)
-        if ranges.rotate or shape.linear_head is None
-        for size in _sizes(shape, ranges)
-    ]
+    rigid = ((label, shape) for label, shape in enumerate(classes) if shape.rigid)
+    sizes = [(label, *size) for label, shape in rigid for size in _sizes(shape, ranges)]
     count = len(sizes) * len(flips) * len(turns)
-    if count > MAX_VARIANTS:
+    if count > MAX_POSED_TEMPLATES:
         raise PartwiseError(
-            f"these scales and angles make {count:,} poses of the examples to search, and the "
-            f"most is {MAX_VARIANTS:,}; narrow the ranges, or split the classes between models"
+            f"these scales and angles make {count:,} poses of the examples to search, and the most "
+            f"is {MAX_POSED_TEMPLATES:,}; narrow the ranges, or split the classes between models"
         )
     rows = [
-        (label, exemplar, flip, turn, zoom, pyramid_level)
-        for (label, exemplar, zoom, pyramid_level), flip, turn in product(sizes, flips, turns)
+        (label, exemplar, flip, turn, zoom, level)
+        for (label, exemplar, zoom, level), flip, turn in product(sizes, flips, turns)
     ]
     table = np.array(rows, np.int32).reshape(-1, 6)
     return Wanted(table[:, :5], table[:, 5])
 
 
-def has_variants(detector: Detector) -> bool:
+def has_posed_templates(detector: Detector) -> bool:
     """Whether it has all that its ranges need."""
-    keys = wanted_variants(detector.classes, detector.ranges).key
+    keys = wanted_templates(detector.classes, detector.ranges).key
     return bool((detector.templates.numbers_of(keys) >= 0).all())
+
+
+def posed_exemplars(exemplars: Sequence[Exemplar]) -> list[int]:
+    """The numbers of those that get posed templates."""
+    return most_varied(np.array([each.full_sides for each in exemplars]), MOST_POSED)
 
 
 def most_varied(sides: NDArray[np.floating], count: int) -> list[int]:
@@ -75,16 +78,15 @@ def most_varied(sides: NDArray[np.floating], count: int) -> list[int]:
 
 
 def _sizes(shape: ClassModel, ranges: Ranges) -> Iterator[tuple[int, int, int]]:
-    """Example, zoom and pyramid level. Sizes an octave apart are one variant, two pyramid levels apart."""
-    sides = np.array([each.full_sides for each in shape.exemplars])
-    for number in most_varied(sides, MOST_POSED):
-        size, length = shape.exemplars[number].size, float(sides[number].max())
+    """Exemplar, zoom and pyramid level. One template serves for sizes an octave apart."""
+    for number in posed_exemplars(shape.exemplars):
+        size, length = shape.exemplars[number].size, float(shape.exemplars[number].full_sides.max())
         ends = shape.smallest * ranges.scales[0], shape.largest * ranges.scales[1]
         first, last = (round(ZOOMS * math.log2(end / size)) for end in ends)
         for step in range(first, last + 1):
             sought = length * 2 ** (step / ZOOMS)
             beyond = round(ZOOMS * math.log2(sought / shape.length))
             octaves = math.copysign((abs(beyond) + 1) // ZOOMS, beyond)
-            pyramid_level = max(FINEST_PYRAMID_LEVEL, shape.pyramid_level + 2 * int(octaves))
+            level = max(FINEST_PYRAMID_LEVEL, shape.pyramid_level + 2 * int(octaves))
             if sought >= min(SHORTEST, length):
-                yield number, step - pyramid_level * ZOOMS // 2, pyramid_level
+                yield number, step - level * ZOOMS // 2, level

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.edges import pixel_bins
-from partwise._features.leaves import Filters, leaf_evidence
+from partwise._search.backend import Backend
 from partwise._features.patches import planes
-from partwise._features.pyramid import Grey, Pyramid, Window
+from partwise._features.pyramid import Pyramid, Window
 from partwise._model.built import MOST_EVIDENCE
 from partwise._model.edges import DIRECTIONS, Edges
+from partwise._model.examples import Grey
 from partwise._model.hierarchy import UNITS_PER_NAT, in_units
-from partwise._model.leaves import PATCH_CELLS
+from partwise._model.leaves import PATCH_CELLS, Leaves
 from partwise._model.pixel_templates import PixelTemplates
 from partwise._model.resolution import cell_size
 
@@ -30,17 +31,16 @@ class Field:
     extent: tuple[int, int]  # the cells that cover it
     cell: tuple[float, float]  # in pixels
     radius: int  # a leaf sees this many cells beyond its own
-    maps: Callable[
-        [Window], Any
-    ]  # (leaves, height, width) of integers, on any device; any pyramid level
+    # As (leaves, height, width). The window's own pyramid level is not read.
+    maps: Callable[[Window], NDArray[np.signedinteger[Any]]]
 
 
-def learned_field(filters: Filters, pyramid: Pyramid, pyramid_level: int) -> Field:
+def learned_field(backend: Backend, leaves: Leaves | Edges, image: Pyramid, level: int) -> Field:
     def maps(window: Window) -> NDArray[np.int8]:
-        return planes(leaf_evidence(filters, pyramid, window._replace(pyramid_level=pyramid_level)))
+        return planes(backend.leaf_evidence(leaves, image, window._replace(pyramid_level=level)))
 
-    cell = cell_size(pyramid_level)
-    return Field(pyramid.shape, pyramid.extent(pyramid_level), (cell, cell), PATCH_CELLS // 2, maps)
+    cell = cell_size(level)
+    return Field(image.shape, image.extent(level), (cell, cell), PATCH_CELLS // 2, maps)
 
 
 def widened(field: Field) -> Field:

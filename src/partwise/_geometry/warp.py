@@ -1,0 +1,73 @@
+"""Bilinear resampling of an image: at given points, and on the grid of a pose."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._geometry.pose import Pose
+from partwise._simd import kernel
+from partwise._simd.emitting import LANES
+from partwise._simd.levels import bilinear_block
+
+# An image is read from the halving where samples are up to this many pixels apart. Further apart
+# they would miss thin lines.
+WIDEST_STEP = 1.7
+
+Grey = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+
+
+def octave_for(step: Any) -> Any:
+    """How often to halve an image for samples `step` pixels apart."""
+    return np.maximum(0, np.ceil(np.log2(step / WIDEST_STEP))).astype(int)
+
+
+def warp(octaves: Sequence[Grey], poses: Pose, shape: tuple[int, int]) -> Floats:
+    """Each pose's own frame as a picture of `shape` about its origin, as (poses, height, width).
+
+    `octaves` are the image and its halvings. The border's levels go on outside it.
+    """
+    out = np.empty((len(poses), *shape), np.float32)
+    chosen = np.minimum(octave_for(np.abs(poses.turn)), len(octaves) - 1)
+    for n, octave in enumerate(chosen.tolist()):
+        centre, down = poses.centre[n] / 2**octave, 1j * poses.turn[n] / 2**octave
+        _warp(octaves[octave], centre, down * (1j if poses.mirrored[n] else -1j), down, out[n])
+    return out
+
+
+def remap(image: Grey, ys: NDArray[np.floating], xs: NDArray[np.floating]) -> Floats:
+    """The levels at any points, in their shape. The first pixel's centre is (0.5, 0.5)."""
+    points = np.zeros((2, xs.size + -xs.size % LANES), np.float32)
+    points[:, : xs.size] = xs.ravel(), ys.ravel()
+    return read_levels(image, *points)[: xs.size].reshape(xs.shape)
+
+
+def as_grey(levels: NDArray[np.floating]) -> Grey:
+    return (levels + np.float32(0.5)).clip(0, 255).astype(np.uint8)
+
+
+@kernel
+def read_levels(image: Grey, xs: Floats, ys: Floats) -> Floats:
+    """`remap` inside a kernel, for a multiple of LANES of points."""
+    out = np.full(len(xs), image[0, 0], np.float32)
+    # An image of one row or column holds no shape, and reads as flat.
+    if min(image.shape) > 1:
+        for start in range(0, len(out), LANES):
+            bilinear_block(image, xs, ys, start, out)
+    return out
+
+
+@kernel
+def _warp(image: Grey, centre: complex, right: complex, down: complex, out: Floats) -> None:
+    height, width = out.shape
+    xs = np.empty(width + -width % LANES, np.float32)
+    ys = np.empty_like(xs)
+    for row in range(height):
+        start = centre + right * (0.5 - width / 2) + down * (row + 0.5 - height / 2)
+        for i in range(len(xs)):
+            xs[i], ys[i] = start.real + right.real * i, start.imag + right.imag * i
+        levels = read_levels(image, xs, ys)
+        for i in range(width):
+            out[row, i] = levels[i]

@@ -1,0 +1,80 @@
+"""One class of a learned model: its exemplars, its marks, its scorers and their calibration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from partwise._model.checks import require
+from partwise._model.cnn import CnnHead
+from partwise._model.discovery import Census
+from partwise._model.exemplars import Exemplar
+from partwise._model.marks import StoredMark
+from partwise._model.resolution import COARSEST_PYRAMID_LEVEL, FINEST_PYRAMID_LEVEL, Resolution
+from partwise._model.scorers import BoxPrior, Calibration, LinearHead, OutlineFit, PosePrior
+
+# The range of sizes, in pixels, that a class may have.
+MIN_SIZE = 1.0
+MAX_SIZE = 1e5
+
+
+@dataclass(frozen=True, eq=False)
+class ClassModel:
+    """Sizes are in pixels, and are the geometric mean of a box's sides.
+
+    A *rigid* class is proposed by posed templates of its exemplars, and placed by their outlines.
+    A *deformable* one is proposed by trained templates, and placed by box regression.
+    """
+
+    label: str
+    rigid: bool
+    photographic: bool  # whether its examples are photographs, and not drawings on plain paper
+    smallest: float
+    median: float
+    largest: float
+    pyramid_level: int  # of its posed templates, at its examples' usual size
+    exemplars: tuple[Exemplar, ...]
+    outline: OutlineFit
+    box_prior: BoxPrior
+    pose_prior: PosePrior
+    calibration: Calibration
+    linear_head: LinearHead | None = None
+    cnn_head: CnnHead | None = None
+    marks: tuple[StoredMark, ...] = ()
+    census: Census | None = None  # if it was discovered
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.label, str), f"label {self.label!r} is not text")
+        name = f"class {self.label!r}"
+        require(len(self.exemplars) > 0, f"{name} has no examples")
+        require(
+            FINEST_PYRAMID_LEVEL <= self.pyramid_level <= COARSEST_PYRAMID_LEVEL,
+            f"pyramid level {self.pyramid_level} is out of range",
+        )
+        require(
+            MIN_SIZE <= self.smallest <= self.median <= self.largest <= MAX_SIZE,
+            f"the sizes of {name} are out of order or range",
+        )
+        require(self.rigid or self.linear_head is not None, f"deformable {name} has no linear head")
+        depth = self.linear_head.typical.size if self.linear_head else None
+        fitting = all(each.features.shape[1] == depth for each in self.marks)
+        require(fitting, f"a mark of {name} is for another linear head")
+
+    @property
+    def resolution(self) -> Resolution:
+        return Resolution(self.median, self.photographic)
+
+    @cached_property
+    def length(self) -> float:
+        return length_of(self.exemplars)
+
+    @property
+    def head(self) -> LinearHead:
+        """The linear head of a class that is known to have one."""
+        assert self.linear_head is not None
+        return self.linear_head
+
+
+def length_of(exemplars: Sequence[Exemplar]) -> float:
+    """The usual longer side, in pixels."""
+    lengths = sorted(float(each.full_sides.max()) for each in exemplars)
+    return lengths[len(lengths) // 2]

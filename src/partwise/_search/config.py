@@ -1,0 +1,45 @@
+"""The tuned values of detection. Those of a class's scores are in its `Calibration` instead."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SuppressionConfig:
+    # Two boxes of one class are one object above this IoU. Lower loses objects that overlap.
+    same_object: float = 0.3
+    # Above this IoU, two boxes of different classes claim the same ink.
+    same_ink: float = 0.45
+    # A box is inside another when this share of its area is.
+    inside: float = 0.75
+    # A whole beats its piece, unless its log odds are under `doubtful` and the piece's over `sure`.
+    doubtful: float = 1.5
+    sure: float = 6.0
+    # Candidates within this many nats of an object's best vote on its box,
+    voting_range: float = 2.0
+    # if they are within this many degrees of it.
+    voting_angle: float = 10.0
+
+
+@dataclass(frozen=True)
+class DetectConfig:
+    """Gates are in log odds. A lower gate finds a few more instances, and takes longer."""
+
+    # Rank posed templates by their evidence, and not by its bound.
+    exact: bool = False
+    # The posed templates that a root keeps: this many, times the fourth root of the count sought.
+    top_k: float = 14.0
+    # Those that 3 x 3 roots send on to the scorers. More miss less, and take longer.
+    shortlisted: int = 5
+    # Of those, the most of one class.
+    shortlisted_of_a_class: int = 2
+    # A fit with these log odds explains away the clearly weaker proposals inside its box.
+    explaining: float = 1.5
+    # A deformable class takes its angle from an outline that fits with these log odds.
+    angle_gate: float = -2.0
+    # A rigid class's linear head scores the candidates whose outline fits this well.
+    linear_gate: float = -10.0
+    # The CNN scores the candidates that the other scorers leave above this.
+    cnn_gate: float = -6.0
+    # It looks again, at the box that it moved, if its first look leaves a candidate above this.
+    second_look_gate: float = -4.0
+    suppression: SuppressionConfig = SuppressionConfig()

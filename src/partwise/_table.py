@@ -1,0 +1,24 @@
+"""Tables: dataclasses whose fields are columns of one length."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A column is an array, or another table. Rows are picked by a slice, a mask or indices."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    @classmethod
+    def concatenate(cls, tables: Sequence[Self]) -> Self:
+        """The rows of one or more tables, in order."""
+        columns = zip(*(vars(each).values() for each in tables), strict=True)
+        return cls(*(getattr(each[0], "concatenate", np.concatenate)(each) for each in columns))
