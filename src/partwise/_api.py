@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._cuda.devices import gpu_for
+from partwise._cuda.devices import backend_for
 from partwise._errors import PartwiseError
 from partwise._io.images import ImageLike, read_image
 from partwise._io.model_file import Saved, read_model, write_model
@@ -31,12 +31,14 @@ from partwise._options import (
     checked_threshold,
 )
 from partwise._results import Classification, Detection, Detections, detections
-from partwise._search.candidates import unturned
+from partwise._search.candidates import Candidates
+from partwise._search.config import DetectConfig
 from partwise._threads import in_parallel
 
 # Images that go through one bottom-up pass together. More leave the cache.
-CLASSIFIED_TOGETHER, CLASSIFIED_ON_A_GPU = 16, 256
-MAX_SAMPLED_PIXELS, MAX_SAMPLED_OBJECTS = 50_000_000, 1000
+CLASSIFIED_TOGETHER = 16
+MAX_SAMPLED_PIXELS = 50_000_000
+MAX_SAMPLED_OBJECTS = 1000
 
 
 class Model:
@@ -115,10 +117,10 @@ class Model:
 
         Raises:
             PartwiseError: If there is no mark, a mark or its image cannot be read, its class is
-                unknown or verified by its outline, or the model is hand-built.
+                unknown, or the model is hand-built.
         """
-        from partwise._correction.correct import corrected
         from partwise._io.marks import marked_images
+        from partwise._training.corrections import corrected
 
         if not isinstance(self._data, Detector):
             raise PartwiseError("only learned and discovered classes can be corrected")
@@ -151,7 +153,7 @@ class Model:
             rotate: Search this many degrees each way; 180 is any angle. The default is the
                 model's. The first call with ranges beyond the model's may take seconds.
             mirror: Also find mirror images. A model that was learned with `mirror` always does.
-            exact: Rank turned and outlined objects by their evidence, and not by its bound.
+            exact: Rank posed templates by their evidence, and not by its bound.
             level: Find the parts of this level instead, by their evidence alone. 0 is the leaves.
             device: "cpu", or "cuda" for PyTorch's current GPU, which needs the `gpu` extra.
 
@@ -159,33 +161,16 @@ class Model:
             PartwiseError: If the image cannot be read, an option is out of range, or the device
                 is not there.
         """
-        query = self._query(threshold, scales, rotate, mirror, exact, level, device)
-        return self._kind.detect(read_image(image).grey, query)
-
-    def _detect_all(self, images: Sequence[Grey], **options: Any) -> list[Detections]:
-        """`detect` for each. A GPU searches those of one size together."""
-        return self._kind.detect_all(images, self._query(**options))
-
-    def _query(
-        self,
-        threshold: float | None = None,
-        scales: tuple[float, float] | None = None,
-        rotate: float | None = None,
-        mirror: bool = False,
-        exact: bool = False,
-        level: int | None = None,
-        device: str = "cpu",
-    ) -> Query:
-        gpu_for(device)
-        return Query(
+        query = Query(
             threshold=checked_threshold(threshold),
             scales=None if scales is None else checked_scales(scales),
             rotate=None if rotate is None else checked_rotation(rotate),
             mirror=bool(mirror),
-            exact=bool(exact),
+            config=DetectConfig(exact=bool(exact)),
             level=self._level(level),
-            device=device,
+            backend=backend_for(device),
         )
+        return self._kind.detect(read_image(image).grey, query)
 
     @overload
     def classify(self, image: ImageLike, *, device: str = ...) -> Classification: ...
@@ -198,22 +183,20 @@ class Model:
     def classify(self, image: Any, *, device: str = "cpu") -> Classification | list[Classification]:
         """Name the one object in an image, wherever it is and whatever its size.
 
-        A list of images gives a list of results, and is faster than one call for each.
-        `device` is as for `detect`.
+        It may be at any angle that the model was learned for. A list of images gives a list of
+        results, and is faster than one call for each. `device` is as for `detect`.
         """
-        gpu = gpu_for(device)
-        together = CLASSIFIED_ON_A_GPU if gpu else CLASSIFIED_TOGETHER
+        backend = backend_for(device)
         if not isinstance(image, list | tuple):
-            return self._kind.classify([read_image(image).grey], device)[0]
+            return self._kind.classify([read_image(image).grey], backend)[0]
 
         def batch(start: int) -> list[Classification]:
-            some = enumerate(image[start : start + together], start + 1)
+            some = enumerate(image[start : start + CLASSIFIED_TOGETHER], start + 1)
             greys = [read_image(each, f"image {n}").grey for n, each in some]
-            return self._kind.classify(greys, device)
+            return self._kind.classify(greys, backend)
 
-        self._kind.classify([], device)  # what is built on first use is built once
-        starts = range(0, len(image), together)
-        batches = map(batch, starts) if gpu else in_parallel(batch, starts)
+        self._kind.classify([], backend)  # what is built on first use is built once
+        batches = in_parallel(batch, range(0, len(image), CLASSIFIED_TOGETHER))
         return [result for results in batches for result in results]
 
     def evidence(self, image: ImageLike, part: str) -> NDArray[np.float32]:
@@ -255,8 +238,8 @@ class Model:
             raise PartwiseError(f"a sample may have {MAX_SAMPLED_PIXELS:,} pixels, not {size}")
         labels = _sampled_labels(objects, names, rng)
         image, xyxy, trees = self._kind.sample(labels, shape, rng)
-        sure, roots = np.full(len(labels), np.inf), [(tree, 0) for tree in trees]
-        truth = unturned(xyxy, np.array(labels, np.int32), sure, roots)
+        rows = (Candidates.upright(xyxy[[n]], labels[n], np.inf, t) for n, t in enumerate(trees))
+        truth = Candidates.concatenate([Candidates.empty(), *rows])
         return image, detections(truth, names, np.ones(len(labels)), image.shape, 0)
 
     def _editable(self, labels: Iterable[str]) -> Detector:

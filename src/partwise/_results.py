@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._geometry.boxes import corners_of, enclosing
+from partwise._geometry.boxes import clipped, enclosing
 from partwise._optional import imported
-from partwise._search.candidates import Found, clipped
+from partwise._search.candidates import Candidates
 from partwise._search.parses import Forest, Parse
 
 
@@ -127,7 +127,7 @@ class Classification:
 
 
 def detections(
-    found: Found,
+    found: Candidates,
     names: Sequence[str],
     scale: NDArray[np.float64],
     shape: tuple[int, ...],
@@ -136,15 +136,16 @@ def detections(
     """Those of `found`, which come best first, that reach the threshold."""
     confidence = np.exp(-np.logaddexp(0, -found.odds))
     count = np.count_nonzero(confidence >= threshold)
-    corners = corners_of(found.xyxy[:count], found.angle[:count])
+    found = found[:count]
+    corners = found.corners
     return Detections(
-        labels=[names[each] for each in found.label[:count]],
+        labels=[names[each] for each in found.label],
         xyxy=clipped(enclosing(corners), shape),
         confidence=confidence[:count],
-        angle=found.angle[:count],
+        angle=found.pose.angle,
         scale=scale[:count],
-        mirrored=found.mirrored[:count],
+        mirrored=found.pose.mirrored,
         corners=corners,
-        _roots=found.roots[:count],
-        _class_numbers=found.label[:count],
+        _roots=list(zip(found.forest, found.root.tolist(), strict=True)),
+        _class_numbers=found.label,
     )

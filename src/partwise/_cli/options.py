@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import partwise
-from partwise._cuda.devices import gpu_for
+from partwise._cuda.devices import backend_for
 from partwise._errors import PartwiseError
 from partwise._io.files import check_writable
 from partwise._options import checked_rotation, checked_scales
@@ -125,7 +125,7 @@ def parsed_size(text: str) -> tuple[int, int]:
 
 def check_device(device: str) -> None:
     """Fail now, rather than after learning."""
-    gpu_for(device)
+    backend_for(device)
 
 
 def check_report(path: Path | None, inputs: Iterable[Path]) -> None:

@@ -1,4 +1,4 @@
-"""Inference on a GPU. Each module of kernels is the twin of the CPU's module of the same name.
+"""The dense stages on an NVIDIA GPU. Each kernel gives the same bits as its twin on the CPU.
 
 Only `devices` may be imported without PyTorch and Triton.
 """

@@ -5,8 +5,7 @@
                         prior + sum_i spread[child_i](x + shift_i) + the best gains from hiding some
 
 A program takes one map and one block of places. Maps are treated as one long row, as on the CPU.
-Values within `plan.margin` of a map's border are therefore meaningless; all others are exact. So
-the maps of several images, each with its margins, may lie one below another.
+Values within `plan.margin` of a map's border are therefore meaningless; all others are exact.
 """
 
 # mypy: disable-error-code="no-untyped-def, assignment, misc"
@@ -18,7 +17,8 @@ from torch import Tensor
 
 from partwise._cuda.plan import Stage
 
-SPREAD_BLOCK, COMPOSE_BLOCK, WARPS = 1024, 1024, 4
+BLOCK = 1024
+WARPS = 4
 LOWEST = tl.constexpr(1 - 2**31)
 
 
@@ -38,9 +38,9 @@ def spread(stage: Stage, below: Tensor) -> Tensor:
     shape = len(tables.source), height // down, width // across
     out = below.new_empty(shape, dtype=torch.promote_types(below.dtype, torch.int16))
     # Maps vary fastest, so that programs which run together read the same places.
-    _spread[shape[0], triton.cdiv(shape[1] * shape[2], SPREAD_BLOCK)](
+    _spread[shape[0], triton.cdiv(shape[1] * shape[2], BLOCK)](
         *(below, tables.source, tables.start, tables.span, tables.row_cost, tables.column_cost),
-        *(out, height, width, down, across, *stage.window, stage.regular, SPREAD_BLOCK),
+        *(out, height, width, down, across, *stage.window, stage.regular, BLOCK),
         num_warps=WARPS,
     )
     return out
@@ -49,9 +49,9 @@ def spread(stage: Stage, below: Tensor) -> Tensor:
 def compose(stage: Stage, spreads: Tensor) -> Tensor:
     _, height, width = spreads.shape
     out = spreads.new_empty((stage.parts, height, width))
-    _compose[stage.parts, triton.cdiv(height * width, COMPOSE_BLOCK)](
+    _compose[stage.parts, triton.cdiv(height * width, BLOCK)](
         *(spreads, stage.tables[:7], out, height * width, width),
-        *(stage.mixed, stage.most_spare, COMPOSE_BLOCK),
+        *(stage.mixed, stage.most_spare, BLOCK),
         num_warps=WARPS,
     )
     return out
@@ -136,14 +136,14 @@ def _sum(spreads, tables, alternative, i, area, width, MOST_SPARE: tl.constexpr)
         term = tl.load(child + at, (at >= 0) & (at < area), 0).to(tl.int32)
         total += term
         if MOST_SPARE:
-            greatest = ranked(greatest, -tl.load(miss + link) - term, MOST_SPARE)
+            greatest = _ranked(greatest, -tl.load(miss + link) - term, MOST_SPARE)
     for rank in tl.static_range(MOST_SPARE):
         total += tl.where(rank < tl.load(spare + alternative), greatest[rank], 0)
     return total
 
 
 @triton.jit
-def ranked(greatest, gain, COUNT: tl.constexpr):
+def _ranked(greatest, gain, COUNT: tl.constexpr):
     """The greatest gains so far, falling, once one more is among them."""
     merged = ()
     for rank in tl.static_range(COUNT):

@@ -12,19 +12,22 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from partwise._cuda.pyramid import Pyramid
+from partwise._cuda.samples import samples as sampled_levels
 from partwise._features.cells import CELL_UNIT, FAINT, GRAIN, NORMALISING_RADIUS
-from partwise._features.pyramid import Window
+from partwise._features.pyramid import Pyramid, Window
 from partwise._model.leaves import ORIENTATIONS
 from partwise._model.resolution import cell_size
 
 # A cell's orientations, and zeros up to a length that the matrix units take.
 CELL_DEPTH = max(16, triton.next_power_of_2(ORIENTATIONS))
-GRADIENT_BLOCK, CELL_BLOCK = 1024, 128
+GRADIENT_BLOCK = 1024
+CELL_BLOCK = 128
 
 
-def cells(pyramid: Pyramid, window: Window, signed: bool, quiet: int = 0) -> Tensor:
-    """The window's cells, as (images, height, width, CELL_DEPTH). All is blank outside the image.
+def cells(
+    pyramid: Pyramid, window: Window, signed: bool, quiet: int, device: torch.device
+) -> Tensor:
+    """The window's cells, as (height, width, CELL_DEPTH). All is blank outside the image.
 
     So is a cell in which no orientation reaches `quiet`.
     Cells are whole numbers up to CELL_UNIT * (2 * NORMALISING_RADIUS + 1), held in float16.
@@ -36,26 +39,26 @@ def cells(pyramid: Pyramid, window: Window, signed: bool, quiet: int = 0) -> Ten
     bottom, right = (math.ceil(length / step) for length in pyramid.shape)
     inside = (-top, bottom - top, -left, right - left)
 
-    samples, count = pyramid.samples(sampled), pyramid.count
+    samples = sampled_levels(pyramid.taps(sampled), device)
     shape = (2 * pooled.height + 2, 2 * pooled.width + 2)
-    strength, angle = samples.new_empty((count, *shape)), samples.new_empty((count, *shape))
+    strength, angle = samples.new_empty(shape), samples.new_empty(shape)
     quarter = ORIENTATIONS * (1 if signed else 2) / 4
-    _gradients[(triton.cdiv(math.prod(shape), GRADIENT_BLOCK), count)](
+    _gradients[(triton.cdiv(math.prod(shape), GRADIENT_BLOCK),)](
         *(samples, strength, angle, *shape, *inside, quarter, GRAIN, GRADIENT_BLOCK),
         enable_fp_fusion=False,
     )
 
     shape = (pooled.height, pooled.width)
-    histograms = samples.new_empty((count, *shape, CELL_DEPTH))
-    energy = samples.new_empty((count, *shape))
-    _pool[(triton.cdiv(math.prod(shape), CELL_BLOCK), count)](
+    histograms = samples.new_empty((*shape, CELL_DEPTH))
+    energy = samples.new_empty(shape)
+    _pool[(triton.cdiv(math.prod(shape), CELL_BLOCK),)](
         *(strength, angle, histograms, energy, *shape, ORIENTATIONS, CELL_DEPTH, CELL_BLOCK),
         enable_fp_fusion=False,
     )
 
     shape = (window.height, window.width)
-    out = samples.new_empty((count, *shape, CELL_DEPTH), dtype=torch.float16)
-    _normalise[(triton.cdiv(math.prod(shape), CELL_BLOCK), count)](
+    out = samples.new_empty((*shape, CELL_DEPTH), dtype=torch.float16)
+    _normalise[(triton.cdiv(math.prod(shape), CELL_BLOCK),)](
         *(histograms, energy, out, *shape, quiet, NORMALISING_RADIUS, FAINT, CELL_UNIT),
         *(CELL_DEPTH, CELL_BLOCK),
         enable_fp_fusion=False,
@@ -80,9 +83,7 @@ def _gradients(
 ):
     """The gradient amid each 2 x 2 samples but the first. Beyond the bounds it has no strength."""
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    live, number = i < height * width, tl.program_id(1).to(tl.int64)
-    samples += number * (height + 2) * (width + 2)
-    strength, angle = strength + number * height * width, angle + number * height * width
+    live = i < height * width
     y, x, pitch = i // width + 1, i % width + 1, width + 2
     at = samples + y * pitch + x
     falling = tl.load(at + pitch + 1, live, 0.0) - tl.load(at, live, 0.0)
@@ -114,8 +115,7 @@ def _pool(
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)[:, None]
     live, pitch = i < height * width, 2 * width + 2
     orientation = tl.arange(0, DEPTH)[None, :]
-    number = tl.program_id(1).to(tl.int64)
-    corner = number * (2 * height + 2) * pitch + 2 * (i // width * pitch + i % width)
+    corner = 2 * (i // width * pitch + i % width)
     histogram, mass = tl.zeros((BLOCK, DEPTH), tl.float32), tl.zeros((BLOCK, 1), tl.float32)
     for dy in range(4):
         line, sums = tl.zeros((BLOCK, DEPTH), tl.float32), tl.zeros((BLOCK, 1), tl.float32)
@@ -130,9 +130,8 @@ def _pool(
             sums += share * total
         histogram += _share(dy) * line
         mass += _share(dy) * sums
-    place = number * height * width + i
-    tl.store(histograms + place * DEPTH + orientation, histogram, live)
-    tl.store(energy + place, mass, live)
+    tl.store(histograms + i * DEPTH + orientation, histogram, live)
+    tl.store(energy + i, mass, live)
 
 
 @triton.jit
@@ -158,8 +157,7 @@ def _normalise(
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)[:, None]
     live, pitch = i < height * width, width + 2 * RADIUS
     orientation = tl.arange(0, DEPTH)[None, :]
-    number = tl.program_id(1).to(tl.int64)
-    corner = number * (height + 2 * RADIUS) * pitch + (i // width * pitch + i % width)
+    corner = i // width * pitch + i % width
     mean = tl.full((BLOCK, 1), FAINT, tl.float32)
     for dx in tl.static_range(SIDE):
         column = tl.zeros((BLOCK, 1), tl.float32)
@@ -172,4 +170,4 @@ def _normalise(
     cell = (tl.sqrt_rn(histogram * gain) + 0.5).to(tl.int32)
     if QUIET:
         cell = tl.where(tl.max(cell, axis=1)[:, None] >= QUIET, cell, 0)
-    tl.store(out + (number * height * width + i) * DEPTH + orientation, cell.to(tl.float16), live)
+    tl.store(out + i * DEPTH + orientation, cell.to(tl.float16), live)

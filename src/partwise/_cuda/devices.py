@@ -1,24 +1,23 @@
-"""The choice between the CPU's kernels and the GPU's."""
+"""The choice between the CPU's backend and a GPU's."""
 
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import Any
 
 from partwise._errors import PartwiseError
-
-if TYPE_CHECKING:
-    from partwise._cuda.machine import Gpu
+from partwise._search.backend import CPU, Backend
 
 # The oldest GPUs that Triton supports.
 LEAST_CAPABILITY = (8, 0)
 
 
-def gpu_for(device: Any) -> "Gpu | None":
-    """None for the CPU. There is no fall-back from one to the other."""
+def backend_for(device: Any) -> Backend:
+    """There is no fall-back from one device to the other."""
     if not isinstance(device, str) or device not in ("cpu", "cuda"):
         raise PartwiseError(f"the device must be 'cpu' or 'cuda', not {device!r}")
-    return None if device == "cpu" else _current_gpu()
+    return CPU if device == "cpu" else _current_gpu()
 
 
-def _current_gpu() -> "Gpu":
+def _current_gpu() -> Backend:
     try:
         import torch
         import triton  # noqa: F401
@@ -33,7 +32,13 @@ def _current_gpu() -> "Gpu":
     if torch.cuda.get_device_capability() < LEAST_CAPABILITY:
         least, name = "{}.{}".format(*LEAST_CAPABILITY), torch.cuda.get_device_name()
         raise PartwiseError(f"device 'cuda' needs compute capability {least}, which {name} lacks")
+    return _gpu(torch.cuda.current_device())
 
-    from partwise._cuda.machine import Gpu
 
-    return Gpu(torch.device("cuda", torch.cuda.current_device()))
+@cache
+def _gpu(number: int) -> Backend:
+    import torch
+
+    from partwise._cuda.backend import Cuda
+
+    return Cuda(torch.device("cuda", number))

@@ -27,7 +27,8 @@ from partwise._model.leaves import (
     Leaves,
 )
 
-BLOCK, WARPS = 64, 4
+BLOCK = 64
+WARPS = 4
 
 
 class Filters(NamedTuple):
@@ -36,7 +37,6 @@ class Filters(NamedTuple):
     whitening: Tensor  # (2, PATCH_CELLS ** 2, CELL_DEPTH, depth)
     centre: Tensor  # (depth,)
     filters: Tensor  # (2, depth, leaves)
-    signed: bool
     softening: float
     chance: int
 
@@ -50,45 +50,37 @@ def prepare(leaves: Leaves, device: torch.device) -> Filters:
         _bytes(whitening, device),
         upload(np.pad(leaves.centre, padding), np.int32, device),
         _bytes(np.pad(leaves.filters, (padding, (0, 0))), device),
-        leaves.signed,
         float(leaves.softening),
         leaves.chance,
     )
 
 
-def match(filters: Filters, grid: Tensor) -> tuple[Tensor, Tensor]:
-    """The evidence of each whole patch of cells, as (y, x, leaves) and as (leaves, y, x).
-
-    The maps of the images lie one below another.
-    """
-    rows, width = (length - PATCH_CELLS + 1 for length in grid.shape[1:3])
-    height = len(grid) * rows
+def match(filters: Filters, grid: Tensor) -> Tensor:
+    """The evidence of each whole patch of cells, as (height, width, leaves)."""
+    height, width = (length - PATCH_CELLS + 1 for length in grid.shape[:2])
     _, depth, leaves = filters.filters.shape
-    by_place = grid.new_empty((height, width, leaves), dtype=torch.int8)
-    by_leaf = by_place.new_empty((leaves, height, width))
+    out = grid.new_empty((height, width, leaves), dtype=torch.int8)
     _match[(triton.cdiv(height * width, BLOCK),)](
-        *(grid, filters[:3], by_place, by_leaf, height * width, rows, width),
+        *(grid, filters[:3], out, height * width, width),
         *(filters.softening**2, FULL_EVIDENCE / UNIT_LENGTH, 128.5 - filters.chance),
         *(PATCH_CELLS, CELL_DEPTH, depth, WHITENED_SHIFT, leaves, LEAF_BLOCK, BLOCK),
         num_warps=WARPS,
         num_stages=1,
         enable_fp_fusion=False,
     )
-    return by_place, by_leaf
+    return out
 
 
 def _bytes(values: NDArray[np.int16], device: torch.device) -> Tensor:
     return upload(np.stack([values >> 8, values & 255]), np.float16, device)
 
 
-@triton.jit(do_not_specialize=["rows", "width"])
+@triton.jit(do_not_specialize=["width"])
 def _match(
     grid,
     tables,
-    by_place,
-    by_leaf,
+    out,
     area,
-    rows,
     width,
     softening,
     scale,
@@ -106,8 +98,7 @@ def _match(
     live, pitch = place < area, width + SIDE - 1
     orientation, component = tl.arange(0, CELL_DEPTH), tl.arange(0, DEPTH)
 
-    y = place // width + place // width // rows * (SIDE - 1)
-    grid += (y * pitch + place % width) * CELL_DEPTH + orientation[None, :]
+    grid += (place // width * pitch + place % width) * CELL_DEPTH + orientation[None, :]
     whitening += orientation[:, None] * DEPTH + component[None, :]
     high, low = tl.zeros((BLOCK, DEPTH), tl.float32), tl.zeros((BLOCK, DEPTH), tl.float32)
     for k in tl.static_range(SIDE * SIDE):
@@ -130,8 +121,7 @@ def _match(
         # Shifted to be positive, where the conversion rounds down.
         shifted = (products.to(tl.float32) * gain[:, None] + shift).to(tl.int32)
         evidence = (shifted - 128).to(tl.int8)
-        tl.store(by_place + place.to(tl.int64) * LEAVES + leaf, evidence, live)
-        tl.store(by_leaf + leaf.to(tl.int64) * area + place, evidence, live)
+        tl.store(out + place.to(tl.int64) * LEAVES + leaf, evidence, live)
 
 
 @triton.jit

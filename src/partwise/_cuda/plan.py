@@ -1,7 +1,6 @@
 """A plan's stages, as tables on the device."""
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -9,7 +8,6 @@ from torch import Tensor
 
 from partwise._cuda.tensors import upload
 from partwise._search import plan as on_host
-from partwise._search.plan import Plan
 
 # A window of more places than this is swept by a loop. Unrolled, it would take long to compile.
 MOST_UNROLLED = 64
@@ -25,7 +23,6 @@ class Tables(NamedTuple):
     miss: Tensor
     spread: Tensor
     shift: Tensor
-    rest: Tensor
     source: Tensor
     start: Tensor
     span: Tensor
@@ -39,8 +36,7 @@ class Stage(NamedTuple):
     regular: bool  # whether every child has that window, and it is small
     parts: int
     mixed: bool  # whether a part has alternatives, or a prior
-    fan: int  # the most children that a part has
-    most_spare: int  # and that it may hide
+    most_spare: int  # the most children that a part may hide
     tables: Tables
 
 
@@ -51,23 +47,7 @@ def stage_of(stage: on_host.Stage, device: torch.device) -> Stage:
         window=window,
         regular=bool((stage.span == window).all()) and window[0] * window[1] <= MOST_UNROLLED,
         parts=len(stage.parts),
-        mixed=is_mixed(stage),
-        fan=int(np.diff(stage.first).max()),
+        mixed=len(stage.prior) > len(stage.parts) or bool(stage.prior.any()),
         most_spare=int(stage.spare.max()),
         tables=Tables(*(upload(getattr(stage, each), np.int32, device) for each in Tables._fields)),
     )
-
-
-def is_mixed(stage: on_host.Stage) -> bool:
-    return len(stage.prior) > len(stage.parts) or bool(stage.prior.any())
-
-
-_uploaded: WeakKeyDictionary[Plan, dict[torch.device, list[Stage]]] = WeakKeyDictionary()
-
-
-def stages_of(plan: Plan, device: torch.device) -> list[Stage]:
-    """Uploaded once, and kept as long as the plan is."""
-    by_device = _uploaded.setdefault(plan, {})
-    if device not in by_device:
-        by_device[device] = [stage_of(stage, device) for stage in plan.stages]
-    return by_device[device]

@@ -1,31 +1,23 @@
-"""The model file: safetensors, with everything that is not an array in one JSON metadata entry.
+"""The model file: safetensors, with everything that is not an array in one JSON metadata entry."""
 
-The JSON mirrors the model's dataclasses, by their names and field by field, with each array
-replaced by its tensor's name. So a change to those names is a new format version, and needs a step
-in `_MIGRATIONS`.
-"""
-
-import dataclasses
 import hashlib
 import json
-import types
-import typing
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
-from numpy.typing import NDArray
 
 from partwise import _limits
 from partwise._errors import PartwiseError
+from partwise._io.codecs import Tensors
 from partwise._io.files import replacing
+from partwise._io.model_migrations import MIGRATIONS
+from partwise._io.model_schema import MODEL
 from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
 from partwise._model.discovery import Classless
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "partwise"
 
 _SIGNS_OF_DAMAGE = (
@@ -33,20 +25,17 @@ _SIGNS_OF_DAMAGE = (
     ValueError,
     LookupError,
     TypeError,
+    AttributeError,
     OverflowError,
     RecursionError,
 )
 
 Saved = Detector | HandBuilt | Classless
-Tensors = dict[str, NDArray[Any]]
-
-# Step v turns the description and tensors of version v into those of version v + 1, in place.
-_MIGRATIONS: dict[int, Callable[[dict[str, Any], Tensors], None]] = {}
 
 
 def write_model(data: Saved, path: Path) -> None:
     tensors: Tensors = {}
-    model = _described(data, "model", tensors)
+    model = MODEL.encode(data, "model", tensors)
     header = {"format_version": FORMAT_VERSION, "sha256": _digest(model, tensors), "model": model}
     with replacing(path) as file:
         file.write(safetensors.numpy.save(tensors, {_KEY: json.dumps(header)}))
@@ -72,9 +61,13 @@ def read_model(path: Path) -> Saved:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if header["sha256"] != _digest(header["model"], tensors):
             raise PartwiseError("it is damaged: its checksum does not match")
+        model = header["model"]
         for step in range(version, FORMAT_VERSION):
-            _MIGRATIONS[step](header["model"], tensors)
-        return _built(Saved, header["model"], tensors)
+            model = MIGRATIONS[step](model, tensors)
+        data = MODEL.decode(model, "model", tensors)
+        if tensors:
+            raise PartwiseError(f"it is damaged: nothing refers to its tensor {min(tensors)!r}")
+        return data
     except (PartwiseError, OSError) as error:
         raise PartwiseError(f"cannot read the model {path}: {error}") from error
     except _SIGNS_OF_DAMAGE as error:
@@ -92,36 +85,3 @@ def _digest(model: Any, tensors: Tensors) -> str:
         digest.update(f"{name} {tensor.dtype.str} {tensor.shape}".encode())
         digest.update(tensor.tobytes())
     return digest.hexdigest()
-
-
-def _described(value: Any, name: str, tensors: Tensors) -> Any:
-    if dataclasses.is_dataclass(value):
-        fields = (field.name for field in dataclasses.fields(value))
-        described = {f: _described(getattr(value, f), f"{name}.{f}", tensors) for f in fields}
-        return {"kind": type(value).__name__, **described}
-    if isinstance(value, tuple):
-        return [_described(item, f"{name}.{i}", tensors) for i, item in enumerate(value)]
-    if isinstance(value, np.ndarray):
-        tensors[name] = np.ascontiguousarray(value)
-        return name
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def _built(kind: Any, description: Any, tensors: Tensors) -> Any:
-    if typing.get_origin(kind) in (types.UnionType, typing.Union):
-        options = typing.get_args(kind)
-        if types.NoneType in options:
-            return None if description is None else _built(options[0], description, tensors)
-        kind = {each.__name__: each for each in options}[description["kind"]]
-    if dataclasses.is_dataclass(kind):
-        # A field that a file lacks takes its default, if it has one.
-        fields = typing.get_type_hints(kind).items()
-        values = {
-            name: _built(hint, description[name], tensors)
-            for name, hint in fields
-            if name in description
-        }
-        return kind(**values)  # type: ignore[operator]
-    if typing.get_origin(kind) is tuple:
-        return tuple(_built(typing.get_args(kind)[0], item, tensors) for item in description)
-    return kind(description) if kind in (bool, int, float, str) else tensors[description]

@@ -1,1 +1,1 @@
-"""The two kinds of model, learned and hand-built, behind the one protocol that `Model` uses."""
+"""Learned, discovered and hand-built models, behind the one protocol that `Model` uses."""

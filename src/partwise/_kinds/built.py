@@ -6,9 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._cuda.devices import gpu_for
 from partwise._errors import PartwiseError
-from partwise._features.fields import Field, built_field
 from partwise._generation.built import sample_built
 from partwise._generation.placing import Scene
 from partwise._generation.trees import TreeSampler
@@ -18,6 +16,8 @@ from partwise._model.examples import Grey
 from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT
 from partwise._model.pixel_templates import PixelTemplates
 from partwise._results import Classification, Detections, detections
+from partwise._search.backend import Backend
+from partwise._search.fields import Field, built_field
 from partwise._search.maps import evidence_map
 from partwise._search.parses import Parse
 from partwise._search.parts import SearchSpec, find_parts, names_up_to, select_model
@@ -37,22 +37,15 @@ class Built:
             raise PartwiseError(f"a hand-built model cannot be searched with {given[0]}")
         height = len(self.names) - 1 if query.level is None else query.level
         field = built_field(self.data.leaves, image)
-        spec, gpu = self._spec(height, field), gpu_for(query.device)
-        found = gpu.built_parts(self.data, spec, image) if gpu else find_parts(spec, field)
+        found = find_parts(query.backend, self._spec(height, field), field)
         scale = np.ones(len(found.odds))
         return detections(found, self.names[height], scale, image.shape, query.threshold)
 
-    def detect_all(self, images: Sequence[Grey], query: Query) -> list[Detections]:
-        return [self.detect(image, query) for image in images]
-
-    def classify(self, images: Sequence[Grey], device: str) -> list[Classification]:
-        results, gpu = [], gpu_for(device)
+    def classify(self, images: Sequence[Grey], backend: Backend) -> list[Classification]:
+        results = []
         for image in images:
             field = built_field(self.data.leaves, image)
-            spec = self._spec(len(self.names) - 1, field)
-            nats, forest = (
-                gpu.select_model(self.data, spec, image) if gpu else select_model(spec, field)
-            )
+            nats, forest = select_model(backend, self._spec(len(self.names) - 1, field), field)
             label = forest.names[-1][forest.levels[-1].plane[0]]
             confidence = float(1 / np.exp(nats - nats.max()).sum()) * bool(np.ptp(image))
             results.append(Classification(label, confidence, lambda forest=forest: forest))  # type: ignore[misc]

@@ -1,15 +1,11 @@
 """A discovered model at work: its classes as any learned model's, and its deeper dictionaries."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._cuda.devices import gpu_for
 from partwise._errors import PartwiseError
-from partwise._features.fields import Field, learned_field, widened
-from partwise._features.leaves import Filters, prepare
 from partwise._features.pyramid import Pyramid
 from partwise._generation.placing import Scene
 from partwise._kinds.learned import Learned
@@ -17,8 +13,10 @@ from partwise._kinds.protocol import Query
 from partwise._model.discovery import BLOCK_LEVELS, Discovery
 from partwise._model.examples import Grey
 from partwise._results import Classification, Detections, detections
-from partwise._search.candidates import joined
+from partwise._search.backend import CPU, Backend
+from partwise._search.candidates import Candidates
 from partwise._search.dense import LEAST_VISIBLE
+from partwise._search.fields import Field, learned_field, widened
 from partwise._search.maps import evidence_map
 from partwise._search.parts import SearchSpec, find_parts, names_up_to
 from partwise._search.plan import Plan, make_plan
@@ -40,36 +38,22 @@ class Discovered:
         self.names = (*parts, classes.names[-1] if classes else ())
 
     def detect(self, image: Grey, query: Query) -> Detections:
-        return self.detect_all([image], query)[0]
-
-    def detect_all(self, images: Sequence[Grey], query: Query) -> list[Detections]:
         if self._learned and (query.level is None or query.level <= BLOCK_LEVELS):
-            return self._learned.detect_all(images, query)
-        return [self._parts(image, query) for image in images]
-
-    def _parts(self, image: Grey, query: Query) -> Detections:
-        found = joined([])
+            return self._learned.detect(image, query)
+        found = Candidates.empty()
         if self._discovery and query.level is not None:
             if query.scales or query.mirror or query.rotate:
                 raise PartwiseError(
                     f"the discovered parts of level {query.level} are sought only as they were "
                     "seen: not at other scales, mirrored or turned"
                 )
-            spec, pyramid_levels = (
-                self._spec(self._discovery, query.level),
-                [self._discovery.pyramid_level],
-            )
-            if gpu := gpu_for(query.device):
-                (found,) = gpu.learned_parts(
-                    self._discovery.leaves, spec, image, pyramid_levels, wide=True
-                )
-            else:
-                found = find_parts(spec, self._field(image))
+            spec = self._spec(self._discovery, query.level)
+            found = find_parts(query.backend, spec, self._field(query.backend, image))
         names = self.names[-1 if query.level is None else query.level]
-        return detections(found, names, np.ones(len(found.odds)), image.shape, query.threshold)
+        return detections(found, names, np.ones(len(found)), image.shape, query.threshold)
 
-    def classify(self, images: Sequence[Grey], device: str) -> list[Classification]:
-        return self._classes.classify(images, device)
+    def classify(self, images: Sequence[Grey], backend: Backend) -> list[Classification]:
+        return self._classes.classify(images, backend)
 
     def evidence(self, image: Grey, height: int, number: int) -> NDArray[np.float32]:
         if self._learned and not BLOCK_LEVELS < height < len(self.names) - 1:
@@ -77,7 +61,7 @@ class Discovered:
         assert self._discovery
         hierarchy = self._discovery.hierarchy.up_to(height)
         centres = np.rint(hierarchy.centres[[number]]).astype(np.intp)
-        return evidence_map(make_plan(hierarchy, [number]), self._field(image), centres)
+        return evidence_map(make_plan(hierarchy, [number]), self._field(CPU, image), centres)
 
     def sample(
         self, labels: Sequence[int], shape: tuple[int, int] | None, rng: np.random.Generator
@@ -93,15 +77,10 @@ class Discovered:
             raise PartwiseError("the model has no classes: discovery found no shape that repeats")
         return self._learned
 
-    @cached_property
-    def _filters(self) -> Filters:
+    def _field(self, backend: Backend, image: Grey) -> Field:
         assert self._discovery
-        return prepare(self._discovery.leaves)
-
-    def _field(self, image: Grey) -> Field:
-        assert self._discovery
-        pyramid_level = self._discovery.pyramid_level
-        return widened(learned_field(self._filters, Pyramid(image, pyramid_level), pyramid_level))
+        leaves, level = self._discovery.leaves, self._discovery.pyramid_level
+        return widened(learned_field(backend, leaves, Pyramid(image, level), level))
 
     def _spec(self, discovery: Discovery, height: int) -> SearchSpec:
         even = discovery.tallies[height].threshold

@@ -1,4 +1,4 @@
-"""What `Model` asks of either kind. Arguments are already checked."""
+"""What `Model` asks of each kind of model. Arguments are already checked."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -11,6 +11,8 @@ from partwise._model.examples import Grey
 from partwise._model.hierarchy import Names
 from partwise._options import DEFAULT_THRESHOLD
 from partwise._results import Classification, Detections
+from partwise._search.backend import CPU, Backend
+from partwise._search.config import DetectConfig
 from partwise._search.plan import Plan
 
 
@@ -21,9 +23,9 @@ class Query(NamedTuple):
     scales: tuple[float, float] | None = None
     rotate: float | None = None
     mirror: bool = False
-    exact: bool = False
+    config: DetectConfig = DetectConfig()
     level: int | None = None  # None for the classes
-    device: str = "cpu"
+    backend: Backend = CPU
 
 
 class Kind(Protocol):
@@ -37,10 +39,7 @@ class Kind(Protocol):
 
     def detect(self, image: Grey, query: Query) -> Detections: ...
 
-    def detect_all(self, images: Sequence[Grey], query: Query) -> list[Detections]:
-        """`detect` for each, which a GPU may do together."""
-
-    def classify(self, images: Sequence[Grey], device: str) -> list[Classification]: ...
+    def classify(self, images: Sequence[Grey], backend: Backend) -> list[Classification]: ...
 
     def evidence(self, image: Grey, height: int, number: int) -> NDArray[np.float32]: ...
 

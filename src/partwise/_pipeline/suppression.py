@@ -44,7 +44,11 @@ def across_classes(found: Candidates, config: SuppressionConfig = USUAL) -> NDAr
     The detections come best first. One that yields ends below even odds.
     """
     better, worse, iou, better_inside, worse_inside = _overlaps(found.xyxy, found.pose.angle)
-    odds, rivals, other = found.odds, iou > config.same_ink, found.label[better] != found.label[worse]
+    odds, rivals, other = (
+        found.odds,
+        iou > config.same_ink,
+        found.label[better] != found.label[worse],
+    )
     # A whole explains more ink than its piece, so it wins even if it is the less certain.
     piece = other & ~rivals & (better_inside > config.inside)
     outdone = piece & (odds[worse] < config.doubtful) & (odds[better] > config.sure)

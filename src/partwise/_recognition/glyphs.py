@@ -1,6 +1,7 @@
 """Glyphs: objects cut to one size, by the moments of their edges."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +9,24 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.pose import Pose, turn_of
+from partwise._geometry.warp import as_grey, warp
 from partwise._model.examples import WHITE, Grey
 
-# A glyph's side, and the root mean square distance of its edges from its centre, in its pixels.
-SIDE, RADIUS = 48, 10.8
+# A glyph's side, in its pixels.
+SIDE = 48
+# The root mean square distance of its edges from its centre, likewise.
+RADIUS = 10.8
 # How far the ratio of height to width is evened out. It tells classes apart, and hands too.
 ASPECT = 0.5
 # Slopes below this share of the steepest are grain, and have no say in the moments.
 GRAIN = 0.15
 # Moments are measured in a copy of at most this side.
 MEASURED = 384
+# A turned object is rectified in a square of this side, before it is made a glyph.
+RECTIFIED = 2 * SIDE
+# The deviation of a glyph's blur, in its pixels.
 BLUR = 0.7
 # Paper is evened out if half of the image is within this share of its contrast from one plane.
 EVEN = 0.03
@@ -35,16 +44,37 @@ class Glyph(NamedTuple):
     frame: NDArray[np.float64]  # (2, 3) from its (y, x, 1) to the image's (x, y)
 
 
-def glyph_of(image: Grey, ground: Ground) -> Glyph:
-    """A blank image gives a glyph of zeros."""
-    factor = math.ceil(max(image.shape) / MEASURED)
-    small = np.asarray(Image.fromarray(image).reduce(factor)) if factor > 1 else image
+def glyphs_of(image: Grey, ground: Ground, angles: Sequence[float] = (0,)) -> list[Glyph]:
+    """Of an object that is turned by each of `angles`. A blank image gives glyphs of zeros."""
     if ground.plain and ground.side:
-        image = _evenly_lit(image, small)
-        small = np.asarray(Image.fromarray(image).reduce(factor)) if factor > 1 else image
+        image = _evenly_lit(image, _reduced(image)[0])
+    small = _reduced(image)[0]
     # Paper may be little of a tight crop.
     rank = int((0.5 + 0.4 * ground.side) * small.size)
     paper = int(np.searchsorted(np.bincount(small.ravel()).cumsum(), rank, "right"))
+    upright = _normalised(image, paper, ground)
+    if not any(angles):
+        return [upright]
+
+    step = upright.frame[:, :2].max() * SIDE / RECTIFIED
+    rim = 1 + math.ceil(2 * step) if ground.plain else 0  # so that halvings end in paper too
+    octaves = Pyramid.for_step(np.pad(image, rim, constant_values=paper), step).octaves
+    centre = upright.frame @ (SIDE / 2, SIDE / 2, 1) @ (1, 1j) + rim * (1 + 1j)
+    poses, glyphs = Pose.of(np.full(len(angles), centre), step * turn_of(angles)), []
+    for levels, matrix in zip(warp(octaves, poses, (RECTIFIED,) * 2), poses.matrix, strict=True):
+        glyph = _normalised(as_grey(levels), paper, ground)
+        frame = np.vstack([glyph.frame - (0, 0, RECTIFIED / 2), (0, 0, 1)])
+        glyphs.append(Glyph(glyph.levels, matrix @ frame - (0, 0, rim)))
+    return glyphs
+
+
+def _reduced(image: Grey) -> tuple[Grey, int]:
+    factor = math.ceil(max(image.shape) / MEASURED)
+    return np.asarray(Image.fromarray(image).reduce(factor)) if factor > 1 else image, factor
+
+
+def _normalised(image: Grey, paper: int, ground: Ground) -> Glyph:
+    small, factor = _reduced(image)
 
     def cut(source: Grey, low: NDArray[np.intp], high: NDArray[np.intp]) -> Grey:
         inside = source[max(low[0], 0) : high[0], max(low[1], 0) : high[1]]
@@ -70,7 +100,7 @@ def glyph_of(image: Grey, ground: Ground) -> Glyph:
     return Glyph(levels / max(1.0, float(np.abs(levels).max())), frame)
 
 
-def as_grey(glyph: Glyph, ground: Ground) -> Grey:
+def glyph_pixels(glyph: Glyph, ground: Ground) -> Grey:
     paper = WHITE / 2 * (1 + 0.9 * ground.side)
     contrast = WHITE / 2 * (1 + 0.8 * abs(ground.side))
     return np.rint(paper + contrast * glyph.levels).clip(0, WHITE).astype(np.uint8)

@@ -1,112 +1,121 @@
-"""Recognition with a learned model: model selection, and then verification by alignment."""
+"""Recognition with a learned model: model selection proposes, and alignment scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from partwise._features.leaves import Filters
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey
+from partwise._model.poses import TURNS
 from partwise._recognition.alignment import make_rig, sketches, unlikeness
-from partwise._recognition.glyphs import Glyph, Ground, as_grey, glyph_of
+from partwise._recognition.glyphs import Glyph, Ground, glyph_pixels, glyphs_of
 from partwise._recognition.selection import Selector
 from partwise._results import Classification
-from partwise._scoring.linear import project
+from partwise._scoring.roi_pooling import project
+from partwise._search.backend import Backend
 
-# A glyph is aligned with up to this many examples: those whose sketches are nearest as they
-# stand, and no more than so many times as far as the nearest. More are slower, and find little.
-SHORTLIST, FARTHEST = 12, 2.6
-# The step of the alignment whose sketches make the shortlist, and their integer for 1.
-SHORTLIST_STEP, SKETCH_UNIT = 1, 64
-# An example is bent to fit the glyph too, if the glyph fits it within this factor of its best fit.
+# A glyph is aligned with up to this many exemplars: those whose sketches are nearest as they stand.
+SHORTLIST = 12
+# None is more than this many times as far as the nearest. More are slower, and find little.
+FARTHEST = 2.6
+# The step of the alignment whose sketches make the shortlist.
+SHORTLIST_STEP = 1
+# Their integer for 1.
+SKETCH_UNIT = 64
+# An exemplar is bent to fit the glyph too, if the glyph fits it within this factor of its best fit.
 CONTENDING = 1.5
-# A class's examples vote together if their unlikenesses are within about this share.
+# A class's exemplars vote together if their unlikenesses are within about this share.
 VOTING = 0.15
 # The log odds between two classes, for a factor of e in their unlikenesses.
 SHARPNESS = 6.5
 
-Likenesses = Callable[[Sequence[Glyph], Sequence[Grey]], list[NDArray[np.float64]]]
-
 
 class Recogniser:
-    """All that it knows follows from a model's leaves and exemplars."""
+    """All that it knows follows from a model's leaves, exemplars and ranges."""
 
-    def __init__(self, detector: Detector, filters: Filters) -> None:
+    def __init__(self, detector: Detector) -> None:
         exemplars = [each for shape in detector.classes for each in shape.exemplars]
         lighter = np.mean([each.paper > each.ink for each in exemplars]) >= 0.5
         plain = bool(np.mean([each.plain for each in exemplars]) > 0.5)
-        self._ground = Ground(plain, (1 if lighter else -1) * detector.signed)
-        self.rig, self._names = make_rig(detector.signed), [s.label for s in detector.classes]
+        self._ground = ground = Ground(plain, (1 if lighter else -1) * detector.signed)
+        self._rig, self._names = make_rig(detector.signed), [s.label for s in detector.classes]
+        self._angles = [turn * 360 / TURNS for turn in detector.ranges.turns]
         flips = (1, -1)[: 1 + detector.ranges.mirror]
         classes = [
-            [
-                glyph_of(each.crop()[:, ::flip], self._ground)
-                for flip in flips
-                for each in shape.exemplars
-            ]
+            [glyphs_of(e.crop()[:, ::flip], ground)[0] for flip in flips for e in shape.exemplars]
             for shape in detector.classes
         ]
-        self.labels = np.repeat(np.arange(len(classes)), list(map(len, classes)))
-        self.glyphs = [glyph.levels for glyphs in classes for glyph in glyphs]
-        self.sketches = np.array([sketches(self.rig, each) for each in self.glyphs])
-        rough = self.sketches[:, SHORTLIST_STEP].reshape(len(self.glyphs), -1) * SKETCH_UNIT
-        self.rough = np.rint(rough).clip(0, 127).astype(np.int8)
-        self.squares = np.square(self.rough, dtype=np.float32).sum(axis=1)
-        greys = [[as_grey(each, self._ground) for each in glyphs] for glyphs in classes]
-        self.selector = Selector(filters, greys)
+        self._labels = np.repeat(np.arange(len(classes)), list(map(len, classes)))
+        self._glyphs = [glyph.levels for glyphs in classes for glyph in glyphs]
+        self._sketches = np.array([sketches(self._rig, each) for each in self._glyphs])
+        rough = self._sketches[:, SHORTLIST_STEP].reshape(len(self._glyphs), -1) * SKETCH_UNIT
+        self._rough = np.rint(rough).clip(0, 127).astype(np.int8)
+        self._squares = np.square(self._rough, dtype=np.float32).sum(axis=1)
+        pixels = [[glyph_pixels(each, ground) for each in glyphs] for glyphs in classes]
+        self._selector = Selector(detector.leaves, pixels)
 
-    def classify(
-        self, images: Sequence[Grey], likenesses: Likenesses | None = None
-    ) -> list[Classification]:
-        """No result depends on the others in its batch. `likenesses` is another device's."""
+    def classify(self, images: Sequence[Grey], backend: Backend) -> list[Classification]:
+        """No result depends on the others in its batch."""
         if not images:
             return []
-        glyphs = [glyph_of(image, self._ground) for image in images]
-        greys = [as_grey(each, self._ground) for each in glyphs]
-        results = []
-        for image, glyph, grey, alike in zip(
-            images, glyphs, greys, (likenesses or self.likenesses)(glyphs, greys), strict=True
-        ):
-            odds = SHARPNESS * alike
-            label = int(odds.argmax())
-            merged = [name == self._names[label] for name in self._names]
-            confidence = min(1.0, float(special.softmax(odds)[merged].sum())) * bool(
-                glyph.levels.any()
-            )
-            parse = partial(self.selector.parse, grey, label, glyph.frame, image.shape)
-            results.append(Classification(self._names[label], confidence, parse))
-        return results
+        queries = [_Query(self, glyphs_of(each, self._ground, self._angles)) for each in images]
+        nearest = [glyph_pixels(each.nearest(), self._ground) for each in queries]
+        selected = self._selector.evidence(backend, nearest).argmax(axis=1).tolist()
+        return list(map(self._classified, images, queries, selected))
 
-    def likenesses(self, glyphs: Sequence[Glyph], greys: Sequence[Grey]) -> list[NDArray]:
-        """Each glyph's `likeness`."""
-        selected = self.selector.evidence(greys).argmax(axis=1).tolist()
-        return list(map(self._likeness, glyphs, selected))
+    def _classified(self, image: Grey, query: "_Query", selected: int) -> Classification:
+        listed = shortlist(self._labels, query.distances, selected)
+        both_ways = self._unlikenesses(query, listed)
+        odds = SHARPNESS * likeness(self._labels, listed, both_ways)
+        label = int(odds.argmax())
+        best = listed[np.where(self._labels[listed] == label, both_ways, np.inf).argmin()]
+        glyph, merged = query.nearest(best), [name == self._names[label] for name in self._names]
+        confidence = min(1.0, float(special.softmax(odds)[merged].sum())) * bool(glyph.levels.any())
+        pixels = glyph_pixels(glyph, self._ground)
+        parse = partial(self._selector.parse, pixels, label, glyph.frame, image.shape)
+        return Classification(self._names[label], confidence, parse)
 
-    def _likeness(self, glyph: Glyph, selected: int) -> NDArray[np.float64]:
-        rig, own = self.rig, sketches(self.rig, glyph.levels)
-        rough = own[SHORTLIST_STEP].reshape(1, -1) * np.float32(SKETCH_UNIT)
-        distances = self.squares - 2 * project(self.rough, rough)[:, 0] + (rough**2).sum()
-        listed = shortlist(self.labels, distances, selected)
-        forth = np.array([unlikeness(rig, glyph.levels, own, self.sketches[i]) for i in listed])
-        both_ways = [
-            one + unlikeness(rig, self.glyphs[i], self.sketches[i], own)
-            if one <= CONTENDING * forth.min()
-            else 2 * one
-            for i, one in zip(listed, forth, strict=True)
+    def _unlikenesses(self, query: "_Query", listed: NDArray[np.intp]) -> NDArray[np.float64]:
+        """With each of some exemplars, summed over both ways of bending."""
+        rig, theirs, own = self._rig, self._sketches, query.sketches[query.angle[listed]]
+        pairs = list(zip(listed.tolist(), own, strict=True))
+        forth = [unlikeness(rig, query.nearest(i).levels, mine, theirs[i]) for i, mine in pairs]
+        back = [
+            unlikeness(rig, self._glyphs[i], theirs[i], mine)
+            if one <= CONTENDING * min(forth)
+            else one
+            for (i, mine), one in zip(pairs, forth, strict=True)
         ]
-        return likeness(self.labels, listed, np.array(both_ways))
+        return np.add(forth, back)
 
 
-def shortlist(of_examples: NDArray[np.intp], distances: NDArray, selected: int) -> NDArray[np.intp]:
-    """The nearest examples, the nearest of the class that was selected, and one rival."""
+class _Query:
+    """One image's glyph at each angle, and the angle at which each exemplar is nearest to it."""
+
+    def __init__(self, known: Recogniser, glyphs: list[Glyph]) -> None:
+        self._glyphs = glyphs
+        self.sketches = np.array([sketches(known._rig, each.levels) for each in glyphs])
+        rough = self.sketches[:, SHORTLIST_STEP].reshape(len(glyphs), -1) * np.float32(SKETCH_UNIT)
+        table = known._squares[:, None] - 2 * project(known._rough, rough) + (rough**2).sum(axis=1)
+        self.angle, self.distances = table.argmin(axis=1), table.min(axis=1)
+
+    def nearest(self, exemplar: int | None = None) -> Glyph:
+        """To one exemplar, or to any."""
+        return self._glyphs[self.angle[self.distances.argmin() if exemplar is None else exemplar]]
+
+
+def shortlist(
+    of_exemplars: NDArray[np.intp], distances: NDArray, selected: int
+) -> NDArray[np.intp]:
+    """The nearest exemplars, the nearest of the class that was selected, and one rival."""
     order = np.argsort(distances, kind="stable")
-    labels, near = of_examples[order], distances[order] <= FARTHEST * distances.min()
+    labels, near = of_exemplars[order], distances[order] <= FARTHEST * distances.min()
     near[SHORTLIST:] = False
     near[[0, np.argmax(labels == selected)]] = True
-    # Where one class has them all, aligning more of its examples would change nothing.
+    # Where one class has them all, aligning more of its exemplars would change nothing.
     if (labels[near] == labels[0]).all():
         near[2:] = False
     near[np.argmax(labels != labels[0])] = True

@@ -68,9 +68,7 @@ def _upright_crops(
     return out
 
 
-def looks_at(
-    crops: FoveatedCrops, ys: NDArray[np.float32], xs: NDArray[np.float32]
-) -> Looks:
+def looks_at(crops: FoveatedCrops, ys: NDArray[np.float32], xs: NDArray[np.float32]) -> Looks:
     """Each crop at the given points, which are in half sides, as (n, SAMPLES, SAMPLES)."""
     out = np.empty(ys.shape, np.float32)
     _sample(crops, *(each.reshape(-1, SAMPLES**2) for each in (ys, xs, out)))

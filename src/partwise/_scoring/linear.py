@@ -74,7 +74,9 @@ def _in_place(shape: ClassModel, maps: LeafMaps, own: Candidates) -> tuple[Candi
     leaves, view, (level, top, left, _, _), limit = maps
     cell, corner = cell_size(level), complex(left, top)
     height, width = np.divide(view.shape, cell).tolist()
-    source = RoiMaps(leaves, (-float(top), height - top, -float(left), width - left), limit[own.root])
+    source = RoiMaps(
+        leaves, (-float(top), height - top, -float(left), width - left), limit[own.root]
+    )
     centre: NDArray[np.complex128] = view.frame.to_own(own.pose.centre) / cell - corner
     boxes = np.column_stack([centre.imag, centre.real, own.sides / cell])
     boxes = regressed(shape.head, source, boxes)

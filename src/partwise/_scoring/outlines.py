@@ -52,7 +52,9 @@ def outlines_of(exemplars: Sequence[Exemplar]) -> Outlines:
         made.sides[n], made.unit[n] = exemplar.sides / step, step * 2**exemplar.octave
         height, width = (np.ceil(made.sides[n]).astype(int) + 2 * _PAD).tolist()
         grey, centre = exemplar.framed()
-        levels = warp(Pyramid.for_step(grey, step).octaves, Pose.of(centre, step), (height, width))[0]
+        levels = warp(Pyramid.for_step(grey, step).octaves, Pose.of(centre, step), (height, width))[
+            0
+        ]
         dx, dy = _slopes(levels)
         slope = np.hypot(dx, dy)
         slope /= slope[_PAD - 1 : 1 - _PAD, _PAD - 1 : 1 - _PAD].max() + _f(1e-6)

@@ -55,7 +55,9 @@ class BoxPriorScorer:
 class PosePriorScorer:
     def __init__(self, detector: Detector) -> None:
         classes, self._ranges = detector.classes, detector.ranges
-        self._sizes = np.log([(c.smallest, c.largest) for c in classes] * np.array(self._ranges.scales))
+        self._sizes = np.log(
+            [(c.smallest, c.largest) for c in classes] * np.array(self._ranges.scales)
+        )
         self._costs = np.array([list(vars(each.pose_prior).values()) for each in classes])
 
     def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.edges import pixel_bins
-from partwise._search.backend import Backend
 from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.built import MOST_EVIDENCE
@@ -18,6 +17,7 @@ from partwise._model.hierarchy import UNITS_PER_NAT, in_units
 from partwise._model.leaves import PATCH_CELLS, Leaves
 from partwise._model.pixel_templates import PixelTemplates
 from partwise._model.resolution import cell_size
+from partwise._search.backend import Backend
 
 # A gradient draws on pixels this far from its own.
 EDGE_RADIUS = 2

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._features.fields import Field
 from partwise._model.hierarchy import UNITS_PER_NAT
 from partwise._search.bottom_up import bottom_up
+from partwise._search.fields import Field
 from partwise._search.plan import Plan
 from partwise._search.tiles import whole_margin, windows
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
-from partwise._features.fields import Field
 from partwise._features.pyramid import Window
 from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT, Hierarchy, Names, in_units
+from partwise._search.fields import Field
 from partwise._search.parses import Parse
 
 

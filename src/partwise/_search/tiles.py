@@ -80,9 +80,7 @@ def whole_margin(plan: Plan, seen: ArrayLike = 0) -> NDArray[np.intp]:
     return (np.ceil(np.maximum(plan.margin, seen) / step).astype(np.intp) + 1) * step
 
 
-def framed(
-    inner: Window, step: NDArray[np.intp], margin: NDArray[np.intp]
-) -> tuple[Window, Core]:
+def framed(inner: Window, step: NDArray[np.intp], margin: NDArray[np.intp]) -> tuple[Window, Core]:
     """A window that the passes can take, with `margin` around `inner`; and the core's bounds."""
     (down, across), (above, beside) = step.tolist(), margin.tolist()
     rows, columns = math.ceil(inner.height / down), math.ceil(inner.width / across)
