@@ -23,7 +23,7 @@ from partwise._training.data.augmentation import Augmenter
 from partwise._training.data.examples import Example, from_page
 from partwise._training.scorers import roi_features as drills
 from partwise._training.scorers.box_prior import proportions_of
-from partwise._training.templates.posed import with_variants
+from partwise._training.templates.posed import with_posed_templates
 
 # Images that are searched all over. More take longer, and add little.
 SEARCHED = 12
@@ -41,7 +41,7 @@ def corrected(detector: Detector, images: Sequence[MarkedImage]) -> Detector:
         taught = _taught(detector, filters, images, classes, rest)
         novices = {label for label in rest if not detector.classes[label].marks}
         detector = tuned(replace(detector, classes=taught), images, rest, novices)
-        return detector if has_variants(detector) else with_variants(detector)
+        return detector if has_variants(detector) else with_posed_templates(detector)
 
 
 def _marked_classes(detector: Detector, images: Sequence[MarkedImage]) -> list[int]:

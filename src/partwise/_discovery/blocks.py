@@ -18,6 +18,7 @@ from partwise._model.leaves import Leaves
 from partwise._model.patterns import PITCH
 from partwise._threads import in_parallel
 from partwise._training.templates.composition import QUAD, STRIDES, plain_level
+from partwise._training.templates.config import LeafConfig, TemplateConfig
 from partwise._training.templates.leaves import clustered, patches
 from partwise._training.templates.misses import with_trained_misses
 from partwise._training.templates.sharing import fits_of
@@ -53,7 +54,9 @@ def cluster_leaves(mosaic: Mosaic, marks: NDArray[np.intp], rng: np.random.Gener
         shapes.append(seen[(y - strip.top) * strip.width + x])
         inked = rng.permutation(np.flatnonzero(seen.any(axis=1)))
         background.append(seen[inked[: SAMPLED // len(strips) + 1]])
-    return clustered(np.concatenate(shapes), np.concatenate(background), mosaic.signed, rng)
+    return clustered(
+        np.concatenate(shapes), np.concatenate(background), mosaic.signed, LeafConfig(), rng
+    )
 
 
 def cluster_blocks(
@@ -75,7 +78,9 @@ def cluster_blocks(
         thresholds.append(threshold)
         if not height:
             profiles = profiles[:, np.arange(len(QUAD)), children].sum(axis=2, dtype=np.int16)
-    hierarchy = with_trained_misses(Hierarchy(leaves, tuple(levels)), not mosaic.plain)
+    hierarchy = with_trained_misses(
+        Hierarchy(leaves, tuple(levels)), not mosaic.plain, TemplateConfig()
+    )
     return Blocks(hierarchy, thresholds)
 
 

@@ -27,8 +27,10 @@ from partwise._model.editing import with_classes
 from partwise._model.examples import Page
 from partwise._model.poses import Ranges
 from partwise._progress import tracked
+from partwise._training.config import TrainConfig
 from partwise._training.data.training_set import Options
 from partwise._training.fit import learn_detector
+from partwise._training.templates.config import TemplateConfig
 
 # A shape's instances are of one size, so its class is sought at these: in drawings, and in
 # photographs, whose subjects are nearer and further.
@@ -68,7 +70,7 @@ def discover(pile: Sequence[Page], config: DiscoveryConfig) -> Detector | Classl
         ranges=Ranges(SCALES[mosaic.plain]),
         leaves=discovery.leaves,
         parts=discovery.hierarchy.levels[:BLOCK_LEVELS],
-        templates=OBJECTS,
+        config=TrainConfig(templates=TemplateConfig(per_class=OBJECTS)),
         shots=MOST_EXAMPLES,
         exhausted=clear,
         typical=frozenset(chosen) - clear,

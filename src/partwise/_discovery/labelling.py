@@ -18,8 +18,8 @@ from partwise._model.examples import Grey, Page, Picture
 from partwise._model.resolution import cell_size
 from partwise._progress import tracked
 from partwise._search.candidates import clipped, share_inside
+from partwise._training.data.config import DataConfig
 from partwise._training.data.examples import check_not_blank, check_sides, from_page
-from partwise._training.data.training_set import MOST_PAGES
 
 # The instances of a shape that become its examples, from this share of its surest.
 EXAMPLES, SUREST = 40, 0.8
@@ -84,7 +84,7 @@ def _marked(pages: Sequence[Page], marks: dict[int, list[tuple[str, Boxes]]]) ->
         boxes = np.reshape([box for _, box in some], (-1, 4))
         labels = tuple(label for label, _ in some)
         (marked if some else bare).append(replace(page, labels=labels, boxes=boxes))
-    return marked + bare[: max(0, MOST_PAGES - len(marked))] if marked else []
+    return marked + bare[: max(0, DataConfig.max_pages - len(marked))] if marked else []
 
 
 def _on_pages(mosaic: Mosaic, shape: Shape) -> tuple[np.ndarray, Boxes]:

@@ -135,9 +135,9 @@ class Learned:
             if ranges not in self._prepared:
                 detector = replace(self.data, ranges=ranges)
                 if not has_variants(detector):
-                    from partwise._training.templates.posed import with_variants
+                    from partwise._training.templates.posed import with_posed_templates
 
-                    detector = with_variants(detector)
+                    detector = with_posed_templates(detector)
                 if len(self._prepared) == REMEMBERED:
                     del self._prepared[next(iter(self._prepared))]
                 self._prepared[ranges] = detector, all_searches(detector, self._filters)

@@ -24,8 +24,8 @@ from partwise._search.parses import Forest
 from partwise._search.plan import make_plan
 from partwise._search.top_down import top_down
 from partwise._simd.emitting import LANES
-from partwise._training.data.training_set import MOST_OBJECTS
 from partwise._training.templates.composition import compose
+from partwise._training.templates.config import TemplateConfig
 
 PYRAMID_LEVEL = 4
 CELL = round(cell_size(PYRAMID_LEVEL))
@@ -45,7 +45,7 @@ class Selector:
         self._filters = filters
         profiles, labels = [], []
         for label, glyphs in enumerate(classes):
-            some = glyphs[:: -(-len(glyphs) // MOST_OBJECTS)]
+            some = glyphs[:: -(-len(glyphs) // TemplateConfig.per_class)]
             profiles += [self._profile(each) for each in some]
             labels += [label] * len(some)
         hierarchy, centres, _ = compose(profiles, STRIDES, LOSS)

@@ -14,30 +14,26 @@ from partwise._model.examples import Page
 from partwise._progress import tracked
 from partwise._threads import in_parallel
 
-# People mark a boundary to within about this many pixels, so nearer ones count neither way.
-UNSURE = 2
-# A boundary's direction is taken over about this many pixels.
-SMOOTHING = 2.0
-# This share of each distribution is spread evenly, which bounds the ratio in bins that are rare.
-EVEN = 0.01
-# Photographs lack the steepest slopes, which drawings are made of. So this share of the marks, the
-# steepest, stand for all that are steeper.
-STEEPEST = 0.02
+TOLERANCE = 2  # pixels this near a marked boundary are ignored, since marks are that imprecise
+SMOOTHING = 2.0  # pixels over which a boundary's direction is averaged; more rounds off corners
+UNIFORM_SHARE = 0.01  # mixed into each histogram; more bounds the likelihood ratio of rare bins
+# Photographs lack the strong gradients of drawings, so the strongest bins are pooled until they
+# hold this share of the boundary pixels. More is steadier, and tells strengths apart less.
+POOLED_SHARE = 0.02
 
 
 def edge_statistics(pairs: Sequence[tuple[Page, Page]]) -> Edges:
-    """From each image and its marks, in which 0 is no boundary and more is a surer one."""
+    """From (image, boundary map) pairs. In a map 0 is no boundary, and more is a surer one."""
     counted = tracked(in_parallel(lambda pair: _count(*pair), pairs), len(pairs), "Learning edges")
     on, off = (np.sum(each, axis=0) for each in zip(*counted, strict=True))
     if not on.any():
         raise PartwiseError(f"no boundary is marked in {pairs[0][1].name}, nor in any other image")
-    first = np.flatnonzero(on.sum(axis=1)[::-1].cumsum()[::-1] >= STEEPEST * on.sum())[-1]
+    first = np.flatnonzero(on.sum(axis=1)[::-1].cumsum()[::-1] >= POOLED_SHARE * on.sum())[-1]
     on[first:], off[first:] = on[first:].mean(axis=0), off[first:].mean()
     # A boundary looks the same in a mirror.
     on = on + np.roll(on[:, ::-1], 1, axis=1)
-    return Edges(
-        *(((1 - EVEN) * n / n.sum() + EVEN / n.size).astype(np.float32) for n in (on, off))
-    )
+    mixed = ((1 - UNIFORM_SHARE) * n / n.sum() + UNIFORM_SHARE / n.size for n in (on, off))
+    return Edges(*(each.astype(np.float32) for each in mixed))
 
 
 def _count(image: Page, boundaries: Page) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -45,12 +41,12 @@ def _count(image: Page, boundaries: Page) -> tuple[NDArray[np.float64], NDArray[
     if grey.shape != marks.shape:
         marked, seen = (f"{each.shape[1]} x {len(each)}" for each in (marks, grey))
         raise PartwiseError(f"{boundaries.name} is {marked}, but {image.name} is {seen}")
-    away = ndimage.maximum_filter(marks, 2 * UNSURE + 1) == 0
+    away = ndimage.maximum_filter(marks, 2 * TOLERANCE + 1) == 0
     if (marks > 0).mean() > 0.5 or not away.any():
         raise PartwiseError(f"{boundaries.name} is nearly all boundary; marks are light on black")
     strength, angle = np.divmod(pixel_bins(Pyramid(grey, 0), 0, 0, *grey.shape), ANGLES)
     down, across = np.gradient(ndimage.gaussian_filter(np.pad(marks, 1), 1))
-    # Doubled angles, so that the slopes on both sides of a line agree.
+    # Doubled angles, so that the gradients on both sides of a line agree.
     doubled = ndimage.gaussian_filter((down + 1j * across) ** 2, SMOOTHING)[1:-1, 1:-1]
     direction = np.rint(np.angle(doubled) * ANGLES / (2 * np.pi)).astype(np.intp)
     bins = strength * ANGLES + (angle - direction) % ANGLES

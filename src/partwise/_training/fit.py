@@ -15,13 +15,13 @@ from partwise._training.data.training_set import (
     Options,
     prepare_training_set,
     read_examples,
-    with_trials,
+    with_scorer_scenes,
 )
 from partwise._training.scorers.box_prior import proportions_of
 from partwise._training.scorers.self_training import train
 from partwise._training.templates.leaves import learn_leaves
 from partwise._training.templates.merging import TemplateSet, merged
-from partwise._training.templates.posed import variants_for
+from partwise._training.templates.posed import posed_templates
 
 # Training takes seconds for each class. It is left out for more classes than the first at once, and
 # for lone drawings in a model of more than the second.
@@ -48,7 +48,7 @@ def learn_detector(pages: list[Page], background: list[Page], options: Options) 
         template_sets = [TemplateSet(base.hierarchy, base.templates)] if base else []
         cnns = base.cnns if base else ()
         if _worth_training(new, len(old), options):
-            trained = train(with_trials(training_set), leaves, new)
+            trained = train(with_scorer_scenes(training_set), leaves, new)
             leaves = trained.leaves
             cnns = trained.cnns
             templates = replace(trained.templates, label=trained.templates.label + len(old))
@@ -58,7 +58,8 @@ def learn_detector(pages: list[Page], background: list[Page], options: Options) 
             )
         classes = (*old, *new)
         known = merged(template_sets) if template_sets else None
-        template_set = variants_for(leaves, classes, options.ranges, known, options.parts)
+        posed = options.config.templates.posed
+        template_set = posed_templates(leaves, classes, options.ranges, known, posed, options.parts)
     discovery = base.discovery if base else None
     return Detector(leaves, *template_set, classes, options.ranges, discovery, cnns)
 

@@ -1,7 +1,7 @@
-"""Sheets of things that are not the examples, for when little or no background is given.
+"""Synthetic negatives, for when little or no background is given.
 
-They are drawn black on white at one scale, and objects, which are measured in cells, are all
-tried on them at `PYRAMID_LEVEL`.
+Sheets are drawn black on white at one scale. Templates are measured in cells, so all of them are
+matched against a sheet at the same `PYRAMID_LEVEL`.
 """
 
 import math
@@ -16,16 +16,14 @@ from scipy.interpolate import CubicSpline
 
 from partwise._model.examples import WHITE, Grey
 from partwise._model.resolution import cell_size
-from partwise._training.data.augmentation import Warp, degraded, on_paper, random_warp
+from partwise._training.data.augmentation import Augmenter, Warp, degraded, on_paper
 from partwise._training.data.examples import Example, resolution_of
 
 PYRAMID_LEVEL = 4
-SIDE = 896
-# Drawn this much larger and then reduced, since Pillow's lines have hard edges.
-FINE = 2
-CELL = FINE * cell_size(PYRAMID_LEVEL)
-# A sheet is bands, each of one kind and one pen.
-BANDS = 4
+SIDE = 896  # of a sheet, in pixels
+SUPERSAMPLING = 2  # Pillow's lines are not antialiased, so they are drawn larger and reduced
+CELL = SUPERSAMPLING * cell_size(PYRAMID_LEVEL)
+STRIPS = 4  # in a sheet, each with one kind of clutter and one stroke width
 
 Draw = ImageDraw.ImageDraw
 Points = NDArray[np.float64]  # (n, 2) as (x, y)
@@ -36,26 +34,29 @@ def drawn_sheet(rng: np.random.Generator) -> Grey:
     """Symbols, handwriting, print and hatching."""
     kinds: list[Drawer]
     kinds = [_symbols, _symbols, _symbols, _handwriting, _handwriting, _text, _text, _hatching]
-    bands = []
-    for _ in range(BANDS):
+    strips = []
+    for _ in range(STRIPS):
         pen, lines = round(CELL * 2 ** rng.uniform(-2, 0.6)), rng.choice([0, 4, 16])
-        bands.append(_band(kinds[rng.integers(len(kinds))], pen, lines, rng))
-    return np.vstack(bands)
+        strips.append(_strip(kinds[rng.integers(len(kinds))], pen, lines, rng))
+    return np.vstack(strips)
 
 
 @cache
 def reference_sheet() -> Grey:
-    """Always the same drawing, which objects that were learned apart are compared on."""
+    """Always the same drawing, so that templates learned separately have comparable baselines."""
     rng, kinds = np.random.default_rng(0), (_symbols, _handwriting, _handwriting, _text)
-    return np.vstack([_band(kind, round(CELL * 0.6), 0, rng) for kind in kinds])
+    return np.vstack([_strip(kind, round(CELL * 0.6), 0, rng) for kind in kinds])
 
 
-def scrambled_sheet(examples: list[Example], rng: np.random.Generator) -> Grey:
+def scrambled_sheet(
+    examples: list[Example], augmenter: Augmenter, rng: np.random.Generator
+) -> Grey:
     """The examples' own strokes in wrong arrangements: turned, flipped, and cut and rejoined."""
     sheet = np.full((SIDE, SIDE), WHITE, np.uint8)
     top = left = tallest = 0
     while top < SIDE:
-        first, second = (_specimen(examples[i], rng) for i in rng.integers(len(examples), size=2))
+        pair = rng.integers(len(examples), size=2)
+        first, second = (_warped(examples[i], augmenter, rng) for i in pair)
         piece = _scrambled(first, second, rng)
         if left + piece.shape[1] > SIDE:
             top, left, tallest = top + tallest, 0, 0
@@ -67,28 +68,27 @@ def scrambled_sheet(examples: list[Example], rng: np.random.Generator) -> Grey:
 
 
 def as_seen(sheet: Grey, on_dark: bool, rng: np.random.Generator) -> Grey:
-    """The sheet in the examples' polarity, with a share of it poorly photographed."""
+    """The sheet in the examples' polarity, with its left quarter degraded."""
     sheet = WHITE - sheet if on_dark else sheet.copy()
     sheet[:, : SIDE // 4] = degraded(sheet[:, : SIDE // 4], rng)
     return sheet
 
 
-def _band(kind: Drawer, pen: int, lines: int, rng: np.random.Generator) -> Grey:
-    extent = np.array([FINE * SIDE, FINE * SIDE // BANDS])
-    band = Image.new("L", tuple(extent.tolist()), WHITE)
-    draw = ImageDraw.Draw(band)
+def _strip(kind: Drawer, pen: int, lines: int, rng: np.random.Generator) -> Grey:
+    extent = np.array([SUPERSAMPLING * SIDE, SUPERSAMPLING * SIDE // STRIPS])
+    strip = Image.new("L", tuple(extent.tolist()), WHITE)
+    draw = ImageDraw.Draw(strip)
     kind(draw, extent, pen, rng)
     for _ in range(lines):
         _long_line(draw, extent, max(2, pen // 2), rng)
-    return np.asarray(band.reduce(FINE))
+    return np.asarray(strip.reduce(SUPERSAMPLING))
 
 
-def _specimen(example: Example, rng: np.random.Generator) -> Grey:
-    zoom = cell_size(PYRAMID_LEVEL) / cell_size(
-        resolution_of([example]).pyramid_level(example.size)
-    )
-    matrix, bend = random_warp(example, rng)
-    warp = Warp(zoom * matrix, bend)
+def _warped(example: Example, augmenter: Augmenter, rng: np.random.Generator) -> Grey:
+    """A random warp of the example at the sheets' scale; a drawing becomes black on white."""
+    own_level = resolution_of([example]).pyramid_level(example.size)
+    matrix, bend = augmenter.random_warp(example, rng)
+    warp = Warp(cell_size(PYRAMID_LEVEL) / cell_size(own_level) * matrix, bend)
     height, width = np.ceil(warp.sides(example) + 2).astype(int).tolist()
     paper, ink, plain = example.tones
     image = on_paper(example, warp, (height, width), 0)

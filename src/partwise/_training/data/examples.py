@@ -15,26 +15,21 @@ from partwise._model.examples import WHITE, Grey, Picture
 from partwise._model.exemplars import Exemplar
 from partwise._model.resolution import Resolution, nearest_pyramid_level
 
-# A longer example would need more leaves than an object may have.
-MAX_ASPECT = 64
-MIN_SIDE = 2
-# A warped view shows no more than this many sides of an example beyond its box.
-SURROUNDINGS = 1.0
-# An example is a drawing if its paper varies by less than this share of its contrast.
-PLAIN = 0.05
-# A class is of drawings if this share of its examples are. Half of all photographs of a thing show
-# it on a plain ground.
-DRAWN = 0.8
-# A photograph's crop fades into its new surroundings over this share of its size.
-FEATHER = 0.1
-# A model keeps an example halved as often as leaves it this size, and this share of its size
-# around it.
-EXEMPLAR_SIZE, EXEMPLAR_RIM = 56, 0.3
+MAX_ASPECT = 64  # a longer example would need more leaves than a template may have
+MIN_SIDE = 2  # pixels; a thinner example has no gradient across it
+SURROUNDINGS = 1.0  # of the page kept around a box, in its sides; no sample shows more
+# The most that a drawing's paper varies, as a share of its contrast. More takes in photographs.
+PAPER_VARIATION = 0.05
+# The share of a class's examples on plain paper that makes it drawings. Photographs reach a half.
+DRAWING_SHARE = 0.8
+FEATHER = 0.1  # the share of its size over which a cropped photograph fades, to hide the seam
+EXEMPLAR_SIZE = 56  # pixels that halving must leave an exemplar; more is sharper, in a larger file
+EXEMPLAR_MARGIN = 0.3  # kept around an exemplar, as a share of its size; more makes a larger file
 
 
 class Tones(NamedTuple):
-    paper: float
-    ink: float
+    paper: float  # the background's grey level
+    ink: float  # the grey level furthest from it
     plain: bool  # whether the paper is of one grey, as in a drawing
 
 
@@ -49,6 +44,7 @@ class Example:
     cut_out: bool = False  # whether it came with transparent pixels
     mirrored: bool = False
     number: int = 0  # within its class; its mirror image has the same
+    source: tuple[int, int] | None = None  # the indices of its page and box, if it was given
 
     @property
     def size(self) -> float:
@@ -66,7 +62,9 @@ class Example:
 
 def resolution_of(examples: list[Example]) -> Resolution:
     plain = np.mean([each.tones.plain for each in examples])
-    return Resolution(float(np.median([each.size for each in examples])), bool(plain < DRAWN))
+    return Resolution(
+        float(np.median([each.size for each in examples])), bool(plain < DRAWING_SHARE)
+    )
 
 
 def from_page(label: int, grey: Grey, xyxy: NDArray[np.float64]) -> Example:
@@ -108,7 +106,7 @@ def exemplar_of(example: Example) -> Exemplar:
     halvings = math.floor(math.log2(min(example.size / EXEMPLAR_SIZE, example.sides.min() / 8)))
     octave = min(max(0, halvings), len(example.grey.octaves) - 1)
     centre, sides = example.centre / 2**octave, example.sides / 2**octave
-    reach = sides / 2 + EXEMPLAR_RIM * example.size / 2**octave
+    reach = sides / 2 + EXEMPLAR_MARGIN * example.size / 2**octave
     corner, end = np.floor(centre - reach).clip(0).astype(int), np.ceil(centre + reach).astype(int)
     kept = slice(corner[0], end[0]), slice(corner[1], end[1])
     return Exemplar(
@@ -140,16 +138,16 @@ def _pyramid(grey: Grey, size: float) -> Pyramid:
 
 
 def _tones(grey: Grey) -> Tones:
-    # Smoothed in proportion, so that grain does not count against plain paper.
+    # Smoothed first, so that noise does not make plain paper look textured.
     smooth = ndimage.uniform_filter(grey.astype(np.float32), max(1, min(grey.shape) // 24))
     darkest, lightest = float(smooth.min()), float(smooth.max())
     light = smooth >= (darkest + lightest) / 2
     rim = np.concatenate([light[0], light[-1], light[:, 0], light[:, -1]])
-    # Tight crops of bold shapes are mostly ink, so dark paper has to be plain to see.
+    # Tight crops of bold shapes are mostly ink, so assume dark paper only on strong evidence.
     on_dark = rim.mean() < 0.5 and light.mean() < 0.35
     paper = smooth[light != on_dark]
     level = float(np.median(paper))
-    plain = np.quantile(np.abs(paper - level), 0.4) <= PLAIN * (lightest - darkest)
+    plain = np.quantile(np.abs(paper - level), 0.4) <= PAPER_VARIATION * (lightest - darkest)
     return Tones(level, lightest if on_dark else darkest, bool(plain))
 
 

@@ -1,9 +1,9 @@
-"""The images that a model is tried on while it learns, and what is known about each."""
+"""Scenes: the images that training searches for positives and hard negatives."""
 
 import enum
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,26 +12,20 @@ from PIL import Image
 from partwise._geometry.boxes import Boxes, boxes_about
 from partwise._model.detector import ClassModel
 from partwise._model.examples import Grey, Page
-from partwise._training.data.augmentation import Augmenter, random_warp
+from partwise._training.data.augmentation import Augmenter
+from partwise._training.data.config import DataConfig
 from partwise._training.data.examples import Example
 
-# Small images are packed into sheets of about this side, where more windows fit than in each.
+# Small images are packed into sheets of about this side in pixels, to waste less on borders.
 SHEET = 1024
-# Backgrounds are packed again, flipped, until they cover this many pixels or the flips run out.
-BACKGROUND_AREA = 4e6
-# Each example is shown up to this often, and this many of each class, in about this many pixels.
-SHOWINGS, SHOWN, SPECIMEN_AREA = 16, 60, 12e6
-# A specimen has this share of its sides around it.
-SPECIMEN_RIM = 0.4
-# The examples that are shown of each class of an older model.
-RIVALS = 10
+VALIDATION_MARGIN = 0.4  # around a validation sample, as a share of its sides, to keep them apart
 
 
 class Kind(enum.IntEnum):
     COMPLETE = enum.auto()  # whatever is not labelled is background
     PARTLY_LABELLED = enum.auto()
     CLUTTER = enum.auto()  # holds a class's shape only by chance
-    SPECIMENS = enum.auto()  # warped examples, side by side
+    VALIDATION = enum.auto()  # augmented samples of the examples, side by side
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,27 +34,29 @@ class Scene:
     read: Callable[[], Grey]
     boxes: Boxes = field(default_factory=lambda: np.empty((0, 4)))
     labels: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
-    folds: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # of specimens
-    exhausted: frozenset[int] = frozenset()  # the classes for which it is complete all the same
+    exhausted: frozenset[int] = frozenset()  # classes that are fully labelled, whatever the kind
     examples: tuple[int, ...] = ()  # the boxes that are learned from
+    folds: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # for VALIDATION
 
     @property
     def is_real(self) -> bool:
         return self.kind in (Kind.COMPLETE, Kind.PARTLY_LABELLED)
 
 
-class _Specimen(NamedTuple):
+class _ValidationSample(NamedTuple):
     image: Grey
     sides: NDArray[np.float64]  # of the box in its middle
     label: int
     fold: int
 
 
-def held(kind: Kind, image: Grey, *labelled: NDArray[np.generic]) -> Scene:
-    return Scene(kind, lambda: image, *labelled)  # type: ignore[arg-type]
+def in_memory(kind: Kind, image: Grey, **fields: Any) -> Scene:
+    return Scene(kind, lambda: image, **fields)
 
 
-def background_scenes(pages: list[Page], rng: np.random.Generator) -> list[Scene]:
+def background_scenes(
+    pages: list[Page], config: DataConfig, rng: np.random.Generator
+) -> list[Scene]:
     scenes, small = [], []
     for page in pages:
         grey = page.read().grey
@@ -72,53 +68,55 @@ def background_scenes(pages: list[Page], rng: np.random.Generator) -> list[Scene
     for down, across in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
         flipped = [small[i][::down, ::across] for i in rng.permutation(len(small))]
         for sheet, _ in _packed(sorted(flipped, key=len)):
-            scenes.append(held(Kind.COMPLETE, sheet))
+            scenes.append(in_memory(Kind.COMPLETE, sheet))
             area += sheet.size
-        if area >= BACKGROUND_AREA:
+        if area >= config.background_area:
             break
     return scenes
 
 
-def specimen_scenes(
-    classes: list[list[Example]], augmenter: Augmenter, rng: np.random.Generator
+def validation_scenes(
+    classes: list[list[Example]], augmenter: Augmenter, config: DataConfig, rng: np.random.Generator
 ) -> list[Scene]:
-    """Every class at its own size, to show how each scores on itself and on the others."""
-    shown = []
+    """Samples of every class at its own size, to measure how it scores on itself and on others."""
+    samples = []
     for examples in classes:
-        area, order = 0, rng.permutation(len(examples))
-        for count, i in enumerate(np.tile(order, SHOWINGS)[:SHOWN]):
-            if count >= 4 and area > SPECIMEN_AREA / len(classes):
+        # With a single fold there is no in_memory-out example, so stronger warps stand in for one.
+        amount = 1.3 if len({each.fold for each in examples}) == 1 else 0.5
+        area, order = 0, np.tile(rng.permutation(len(examples)), config.validation_per_example)
+        for count, i in enumerate(order[: config.validation_per_class]):
+            if count >= 4 and area > config.validation_area / len(classes):
                 break
-            # A lone example has only its warps to say how others will differ from it.
-            alone = len({each.fold for each in examples}) == 1
-            warp = random_warp(examples[i], rng, 1.3 if alone else 0.5)
+            warp = augmenter.random_warp(examples[i], rng, amount)
             sides = warp.sides(examples[i])
-            height, width = np.ceil(sides + 2 * SPECIMEN_RIM * np.maximum(sides, sides.mean()))
-            image = augmenter.staged(examples[i], warp, (int(height), int(width)), 0, rng)
-            shown.append(_Specimen(image, sides, examples[i].label, examples[i].fold))
+            margin = VALIDATION_MARGIN * np.maximum(sides, sides.mean())
+            height, width = np.ceil(sides + 2 * margin).astype(int).tolist()
+            image = augmenter.render(examples[i], warp, (height, width), 0, rng)
+            samples.append(_ValidationSample(image, sides, examples[i].label, examples[i].fold))
             area += image.size
-    return _side_by_side(shown)
+    return _side_by_side(samples)
 
 
-def rival_scenes(classes: Sequence[ClassModel]) -> list[Scene]:
-    """The examples of an older model's classes, which are none of the new ones."""
-    shown = []
-    for exemplar in (each for shape in classes for each in shape.exemplars[:RIVALS]):
+def base_class_scenes(classes: Sequence[ClassModel], count: int) -> list[Scene]:
+    """Up to `count` exemplars of each class that a model already has, as negatives for new ones."""
+    samples = []
+    for exemplar in (each for shape in classes for each in shape.exemplars[:count]):
         crop = Image.fromarray(exemplar.crop())
         crop = crop.resize((crop.width << exemplar.octave, crop.height << exemplar.octave))
-        rim, paper = round(SPECIMEN_RIM * exemplar.size), round(exemplar.paper)
-        image = np.pad(np.asarray(crop), rim, constant_values=paper)
-        shown.append(_Specimen(image, np.array([crop.height, crop.width], float), -1, -1))
-    return _side_by_side(shown)
+        margin, paper = round(VALIDATION_MARGIN * exemplar.size), round(exemplar.paper)
+        image = np.pad(np.asarray(crop), margin, constant_values=paper)
+        samples.append(_ValidationSample(image, np.array([crop.height, crop.width], float), -1, -1))
+    return _side_by_side(samples)
 
 
-def _side_by_side(shown: list[_Specimen]) -> list[Scene]:
-    shown = sorted(shown, key=lambda each: len(each.image))
+def _side_by_side(samples: list[_ValidationSample]) -> list[Scene]:
+    samples = sorted(samples, key=lambda each: len(each.image))
     scenes, start = [], 0
-    for sheet, centres in _packed(each.image for each in shown):
-        _, sides, labels, folds = zip(*shown[start : start + len(centres)], strict=True)
-        boxes = boxes_about(centres[:, 0] + 1j * centres[:, 1], np.array(sides))
-        scenes.append(held(Kind.SPECIMENS, sheet, boxes, np.array(labels), np.array(folds)))
+    for sheet, centres in _packed(each.image for each in samples):
+        _, *columns = zip(*samples[start : start + len(centres)], strict=True)
+        sides, labels, folds = map(np.array, columns)
+        boxes = boxes_about(centres[:, 0] + 1j * centres[:, 1], sides)
+        scenes.append(in_memory(Kind.VALIDATION, sheet, boxes=boxes, labels=labels, folds=folds))
         start += len(centres)
     return scenes
 

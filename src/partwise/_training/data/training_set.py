@@ -1,6 +1,6 @@
-"""Everything that learning works from: examples by class, scenes, and a augmenter for views."""
+"""Everything that learning works from: examples by class, scenes, and an augmenter."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -10,13 +10,14 @@ from partwise._errors import PartwiseError
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.detector import Detector
 from partwise._model.edges import Edges
-from partwise._model.examples import Grey, Page
+from partwise._model.examples import Page
 from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
 from partwise._model.resolution import Resolution
 from partwise._progress import tracked
 from partwise._threads import in_parallel
+from partwise._training.config import TrainConfig
 from partwise._training.data import clutter
 from partwise._training.data.augmentation import Augmenter
 from partwise._training.data.examples import (
@@ -31,21 +32,13 @@ from partwise._training.data.scenes import (
     Kind,
     Scene,
     background_scenes,
-    held,
-    rival_scenes,
-    specimen_scenes,
+    base_class_scenes,
+    in_memory,
+    validation_scenes,
 )
 
-# Beyond these, more examples of a class and more pages add time and little else.
-MOST_EXAMPLES, MOST_PAGES = 400, 200
-# The examples of a class that become objects.
-MOST_OBJECTS = 10
-# Sheets of clutter: drawn, and made of the examples' own strokes.
-DRAWN, SCRAMBLED = 16, 6
-# Windows of real scenes that stand for the background, and their side in cells.
-SAMPLES, SAMPLE_SIDE = 24, 224
-# A box may overhang its image by this share of its area, as boxes of cut objects do.
-OVERHANG = 0.5
+WINDOW_SIDE = 224  # of a background window, in cells: one whole sheet of clutter
+OVERHANG = 0.5  # the share of a box's area that may lie outside its image, as when it is truncated
 
 
 @dataclass(frozen=True)
@@ -60,12 +53,12 @@ class Options:
     shots: int | None = None
     either_polarity: bool = False
     leaves: Leaves | Edges | None = None
-    parts: tuple[Level, ...] = ()  # over those leaves, that the dictionaries start with
+    parts: tuple[Level, ...] = ()  # the dictionaries to start from, over those leaves
     base: Detector | None = None  # the model that the classes are added to
-    templates: int = MOST_OBJECTS
     # Whether a person chose the examples. Else there is no joint training, and no CNN.
     vouched: bool = True
-    features: NDArray[np.float64] | None = None  # of a network, best first, to learn leaves over
+    features: NDArray[np.float64] | None = None  # a network's filters, best first, for the leaves
+    config: TrainConfig = field(default_factory=TrainConfig)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +68,7 @@ class TrainingSet:
     classes: list[list[Example]]
     scenes: list[Scene]
     augmenter: Augmenter
-    samples: list[tuple[Pyramid, Window]]  # of background, real and drawn
+    background_windows: list[tuple[Pyramid, Window]]  # real and synthetic
     signed: bool  # whether to tell dark on light from light on dark
     on_dark: bool  # whether most examples are light on dark
 
@@ -89,7 +82,14 @@ class TrainingSet:
 
 
 def read_examples(pages: list[Page], labels: list[str], options: Options) -> list[list[Example]]:
-    classes = _examples(pages, labels, options.shots)
+    """The examples of each class, followed by their mirror images if those are searched for."""
+    chosen = _chosen_boxes(pages, labels, options)
+    classes: list[list[Example]] = [[] for _ in labels]
+    cut = in_parallel(lambda page: _cut(pages[page], page, chosen[page]), sorted(chosen))
+    for examples in tracked(cut, len(chosen), "Reading examples"):
+        for example in examples:
+            own = classes[example.label]
+            own.append(replace(example, number=len(own)))
     if options.ranges.mirror:
         return [[*each, *(replace(one, mirrored=True) for one in each)] for each in classes]
     return classes
@@ -102,77 +102,66 @@ def prepare_training_set(
     labels: list[str],
     classes: list[list[Example]],
 ) -> TrainingSet:
-    rng = np.random.default_rng([options.seed, 0])
+    rng, config = np.random.default_rng([options.seed, 0]), options.config.data
     examples = [example for each in classes for example in each]
 
-    wanted = _wanted(pages, labels, options.shots)
-    real = [
-        _scene(page, options, labels, wanted.get(number, []))
-        for number, page in enumerate(pages)
-        if page.boxes is not None
-    ]
-    real = _most_useful(real, rng) + background_scenes(background, rng)
-    samples = _samples(real, examples, rng)
+    labelled = _labelled_scenes(pages, labels, examples, options)
+    # Pages that hold examples are kept first, and the rest at random.
+    order = sorted(rng.permutation(len(labelled)), key=lambda i: not labelled[i].examples)
+    real = [labelled[i] for i in sorted(order[: config.max_pages])]
+    real += background_scenes(background, config, rng)
+    windows = _background_windows(real, examples, config.background_windows, rng)
 
-    drawings = list(in_parallel(clutter.drawn_sheet, rng.spawn(DRAWN)))
+    drawings = list(in_parallel(clutter.drawn_sheet, rng.spawn(config.drawn_sheets)))
     plain = not resolution_of(examples).photographic
     on_dark = float(np.mean([each.tones.paper < each.tones.ink for each in examples]))
     sheets = [clutter.as_seen(sheet, on_dark > 0.5, rng) for sheet in drawings]
-    window = Window(clutter.PYRAMID_LEVEL, 0, 0, SAMPLE_SIDE, SAMPLE_SIDE)
-    drawn = sheets[: DRAWN // 4 if samples else DRAWN]
-    samples += [(Pyramid(sheet, clutter.PYRAMID_LEVEL), window) for sheet in drawn]
+    whole = Window(clutter.PYRAMID_LEVEL, 0, 0, WINDOW_SIDE, WINDOW_SIDE)
+    drawn = sheets[: len(sheets) // 4] if windows else sheets
+    windows += [(Pyramid(sheet, clutter.PYRAMID_LEVEL), whole) for sheet in drawn]
 
-    augmenter = Augmenter(drawings, [scene.read() for scene in real[-2:] if background])
-    scenes = [*real, *(held(Kind.CLUTTER, sheet) for sheet in sheets)]
+    photographs = [scene.read() for scene in real[-2:] if background]
+    augmenter = Augmenter(drawings, photographs, options.config.augment)
+    scenes = [*real, *(in_memory(Kind.CLUTTER, sheet) for sheet in sheets)]
     # In a photograph an object is as often darker than its surroundings as lighter.
     signed = bool(plain and not options.either_polarity and not 0.25 < on_dark < 0.75)
-    return TrainingSet(options, labels, classes, scenes, augmenter, samples, signed, on_dark > 0.5)
+    return TrainingSet(options, labels, classes, scenes, augmenter, windows, signed, on_dark > 0.5)
 
 
-def with_trials(training_set: TrainingSet) -> TrainingSet:
-    """With the scenes that only training needs: scrambled strokes, specimens and older classes."""
-    rng, base = np.random.default_rng([training_set.options.seed, 4]), training_set.options.base
-    examples = [example for each in training_set.classes for example in each]
-    sheets = in_parallel(partial(clutter.scrambled_sheet, examples), rng.spawn(SCRAMBLED))
-    scenes = [
-        held(Kind.CLUTTER, clutter.as_seen(each, training_set.on_dark, rng)) for each in sheets
-    ]
-    scenes += specimen_scenes(training_set.classes, training_set.augmenter, rng)
-    scenes += rival_scenes(base.classes if base else ())
-    return replace(training_set, scenes=[*training_set.scenes, *scenes])
+def with_scorer_scenes(training_set: TrainingSet) -> TrainingSet:
+    """Adds scrambled strokes, validation samples and the base model's classes to the scenes."""
+    options, classes, augmenter = training_set.options, training_set.classes, training_set.augmenter
+    rng, config = np.random.default_rng([options.seed, 4]), options.config.data
+    scramble = partial(clutter.scrambled_sheet, [e for each in classes for e in each], augmenter)
+    scenes = list(training_set.scenes)
+    for sheet in in_parallel(scramble, rng.spawn(config.scrambled_sheets)):
+        scenes.append(in_memory(Kind.CLUTTER, clutter.as_seen(sheet, training_set.on_dark, rng)))
+    scenes += validation_scenes(classes, augmenter, config, rng)
+    scenes += base_class_scenes(options.base.classes if options.base else (), config.base_exemplars)
+    return replace(training_set, scenes=scenes)
 
 
-def _wanted(
-    pages: list[Page], labels: list[str], shots: int | None
+def _chosen_boxes(
+    pages: list[Page], labels: list[str], options: Options
 ) -> dict[int, list[tuple[int, int]]]:
-    """The box and the class of each example, by page."""
+    """The box and the class of each example, by page. Too many are thinned out evenly."""
     places: dict[str, list[tuple[int, int]]] = {label: [] for label in labels}
     for number, page in enumerate(pages):
         for box, label in enumerate(page.labels):
             places[label].append((number, box))
-    wanted: dict[int, list[tuple[int, int]]] = {}
+    chosen: dict[int, list[tuple[int, int]]] = {}
     for index, each in enumerate(places.values()):
-        each = each[:shots]
-        for i in np.linspace(0, len(each) - 1, min(len(each), MOST_EXAMPLES)).round().astype(int):
-            wanted.setdefault(each[i][0], []).append((each[i][1], index))
-    return wanted
+        each = each[: options.shots]
+        count = min(len(each), options.config.data.max_examples)
+        for i in np.linspace(0, len(each) - 1, count).round().astype(int):
+            chosen.setdefault(each[i][0], []).append((each[i][1], index))
+    return chosen
 
 
-def _examples(pages: list[Page], labels: list[str], shots: int | None) -> list[list[Example]]:
-    wanted = _wanted(pages, labels, shots)
-    classes: list[list[Example]] = [[] for _ in labels]
-    cut = in_parallel(lambda number: _cut(pages[number], wanted[number]), sorted(wanted))
-    for examples in tracked(cut, len(wanted), "Reading examples"):
-        for example in examples:
-            kin = classes[example.label]
-            kin.append(replace(example, number=len(kin)))
-    return classes
-
-
-def _cut(page: Page, wanted: list[tuple[int, int]]) -> list[Example]:
+def _cut(page: Page, number: int, chosen: list[tuple[int, int]]) -> list[Example]:
     picture, examples = page.read(), []
     height, width = picture.grey.shape
-    for box, label in wanted:
+    for box, label in chosen:
         if page.boxes is None:
             name = page.name
             check_sides(name, height, width)
@@ -187,45 +176,37 @@ def _cut(page: Page, wanted: list[tuple[int, int]]) -> list[Example]:
                 raise PartwiseError(f"{name} lies outside that image, which is {width} x {height}")
             example = from_page(label, picture.grey, xyxy)
         check_not_blank(name, example)
-        examples.append(example)
+        examples.append(replace(example, source=(number, box)))
     return examples
 
 
-def _scene(page: Page, options: Options, labels: list[str], wanted: list[tuple[int, int]]) -> Scene:
-    assert page.boxes is not None
-    numbers = np.array([labels.index(label) for label in page.labels], np.intp)
-    kind = Kind.COMPLETE if options.complete and not page.crowded else Kind.PARTLY_LABELLED
+def _labelled_scenes(
+    pages: list[Page], labels: list[str], examples: list[Example], options: Options
+) -> list[Scene]:
+    sources = {each.source for each in examples}
     exhausted = frozenset(n for n, label in enumerate(labels) if label in options.exhausted)
-    scene = Scene(kind, lambda: page.read().grey, page.boxes, numbers, exhausted=exhausted)
-    return replace(scene, examples=tuple(sorted(box for box, _ in wanted)))
+
+    def scene(number: int, page: Page) -> Scene:
+        assert page.boxes is not None
+        kind = Kind.COMPLETE if options.complete and not page.crowded else Kind.PARTLY_LABELLED
+        classes = np.array([labels.index(label) for label in page.labels], np.intp)
+        used = tuple(box for box in range(len(classes)) if (number, box) in sources)
+        return Scene(kind, lambda: page.read().grey, page.boxes, classes, exhausted, used)
+
+    return [scene(number, page) for number, page in enumerate(pages) if page.boxes is not None]
 
 
-def _most_useful(scenes: list[Scene], rng: np.random.Generator) -> list[Scene]:
-    """Up to `MOST_PAGES`, in their order. Those that hold examples have the first claim."""
-    order = sorted(rng.permutation(len(scenes)), key=lambda i: not scenes[i].examples)
-    return [scenes[i] for i in sorted(order[:MOST_PAGES])]
-
-
-def _some(scenes: list[Scene], most: int, rng: np.random.Generator) -> list[Scene]:
-    return [scenes[i] for i in np.sort(rng.permutation(len(scenes))[:most])]
-
-
-def _samples(
-    scenes: list[Scene], examples: list[Example], rng: np.random.Generator
+def _background_windows(
+    scenes: list[Scene], examples: list[Example], count: int, rng: np.random.Generator
 ) -> list[tuple[Pyramid, Window]]:
-    samples = []
-    chosen = _some(scenes, SAMPLES // 2, rng)
-    for grey in in_parallel(lambda scene: scene.read(), chosen):
+    """Up to `count` random windows, two from a scene, each at a random example's pyramid level."""
+    windows, chosen = [], np.sort(rng.permutation(len(scenes))[: count // 2])
+    for grey in in_parallel(lambda i: scenes[i].read(), chosen):
         for _ in range(2):
             example = examples[rng.integers(len(examples))]
-            samples.append(
-                _sample(grey, int(resolution_of([example]).pyramid_level(example.size)), rng)
-            )
-    return samples
-
-
-def _sample(grey: Grey, pyramid_level: int, rng: np.random.Generator) -> tuple[Pyramid, Window]:
-    side = round(SAMPLE_SIDE * 2 ** (pyramid_level / 2))
-    top, left = (rng.integers(max(0, length - side) + 1) for length in grey.shape)
-    pyramid = Pyramid(grey[top : top + side, left : left + side].copy(), pyramid_level)
-    return pyramid, Window(pyramid_level, 0, 0, *pyramid.extent(pyramid_level))
+            level = int(resolution_of([example]).pyramid_level(example.size))
+            side = round(WINDOW_SIDE * 2 ** (level / 2))
+            top, left = (rng.integers(max(0, length - side) + 1) for length in grey.shape)
+            pyramid = Pyramid(grey[top : top + side, left : left + side].copy(), level)
+            windows.append((pyramid, Window(level, 0, 0, *pyramid.extent(level))))
+    return windows

@@ -113,7 +113,7 @@ def _judged(scene: Scene, label: int, xyxy: Boxes) -> tuple[NDArray[np.intp], ND
         Kind.COMPLETE: Status.WRONG,
         Kind.PARTLY_LABELLED: Status.UNLABELLED,
         Kind.CLUTTER: Status.DOUBTFUL,
-        Kind.SPECIMENS: Status.IGNORED,
+        Kind.VALIDATION: Status.IGNORED,
     }[Kind.COMPLETE if label in scene.exhausted else scene.kind]
     status = np.full(len(xyxy), elsewhere, np.intp)
     if not len(scene.boxes):
@@ -125,6 +125,6 @@ def _judged(scene: Scene, label: int, xyxy: Boxes) -> tuple[NDArray[np.intp], ND
     status[((overlap > 0.45) & ~own).any(axis=1)] = Status.WRONG
     best = (overlap * own).max(axis=1)
     status[best > 0.3] = Status.IGNORED
-    if scene.kind == Kind.SPECIMENS:
+    if scene.kind == Kind.VALIDATION:
         status[best > 0.5] = Status.SPECIMEN
     return status, (overlap * own).argmax(axis=1)

@@ -58,7 +58,7 @@ def stage_views(
 ) -> list[Stage]:
     stages = []
     for i in np.resize(rng.permutation(len(examples)), count):
-        view = augmenter.view(examples[i], resolution, rng)
+        view = augmenter.sample(examples[i], resolution, rng)
         leaves = leaf_evidence(filters, view.pyramid(), view.window).copy()
         stages.append(Stage(leaves, view.box[None], examples[i].fold))
     return stages

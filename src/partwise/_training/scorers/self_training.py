@@ -102,7 +102,7 @@ def _harvest(training_set: TrainingSet, detector: Detector) -> list[Candidates]:
     on_clutter = [make_search(detector.hierarchy, detector.templates, clutter.PYRAMID_LEVEL, every)]
     # Specimens are of the examples' sizes, which the range to be searched need not include.
     on_specimens, on_pages = searches_for(detector, (0.85, 1.18)), searches_for(detector)
-    searches = {Kind.CLUTTER: on_clutter, Kind.SPECIMENS: on_specimens}
+    searches = {Kind.CLUTTER: on_clutter, Kind.VALIDATION: on_specimens}
 
     def run(number: int) -> dict[int, Candidates]:
         scene = training_set.scenes[number]

@@ -1,4 +1,4 @@
-"""What clutter gives each variant. Some match almost anything, and must not crowd out the rest."""
+"""Each posed template's evidence on clutter, so that unselective ones do not crowd out others."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,20 +13,18 @@ from partwise._search.plan import make_plan
 from partwise._search.tiles import framed, whole_margin
 from partwise._training.data import clutter
 
-# The tail is the mean of this share of the places on a sheet of clutter.
-TAIL = 0.03
 
-
-def tails(filters: Filters, hierarchy: Hierarchy, on_dark: bool) -> NDArray[np.float32]:
+def baselines(
+    filters: Filters, hierarchy: Hierarchy, on_dark: bool, share: float
+) -> NDArray[np.float32]:
+    """The mean of each template's upper bound over the top `share` of a clutter sheet."""
     sheet, count = clutter.reference_sheet(), hierarchy.sizes[-1]
     pyramid = Pyramid(WHITE - sheet if on_dark else sheet, clutter.PYRAMID_LEVEL)
-    plan, whole = (
-        make_plan(hierarchy.confined, range(count)),
-        Window(clutter.PYRAMID_LEVEL, 0, 0, *pyramid.extent(clutter.PYRAMID_LEVEL)),
-    )
+    plan = make_plan(hierarchy.confined, range(count))
+    whole = Window(clutter.PYRAMID_LEVEL, 0, 0, *pyramid.extent(clutter.PYRAMID_LEVEL))
     window, (top, bottom, left, right) = framed(whole, plan.steps[-1], whole_margin(plan))
     _, upper = lower_levels(plan, planes(cells_and_leaves(filters, pyramid, window)[1]))
     index = make_index(plan, *np.zeros((2, count), np.float32))
     seen = bounds(index, upper, np.mgrid[top:bottom, left:right].reshape(2, -1).T)
-    most = round(TAIL * len(seen))
+    most = round(share * len(seen))
     return np.partition(seen.T, -most)[:, -most:].mean(axis=1, dtype=np.float32)

@@ -1,4 +1,4 @@
-"""Objects as quadtrees of shared parts, from the evidence for each leaf at each site of a grid."""
+"""Templates as quadtrees of shared parts, from each leaf's evidence at each site of a grid."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,20 +11,18 @@ from partwise._model.hierarchy import Hierarchy, Level, chained
 from partwise._model.patterns import PITCH
 from partwise._training.templates.sharing import ABSENT, share
 
-# Each lattice has half the points of the one below.
-STRIDES = ((2, 1), (1, 2), (2, 2))
-REACH = 1
-# Where the learning of spreads starts, in steps of the children's lattice.
-FIRST_SPREAD = 1.0
-QUAD = np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
+STRIDES = ((2, 1), (1, 2), (2, 2))  # (y, x) from each lattice to the next, leaves first
+REACH = 1  # lattice steps that a child may move beyond its parent's cell
+FIRST_SPREAD = 1.0  # before spreads are learned, in lattice steps: wide, so as not to bias them
+QUAD = np.array([(0, 0), (0, 1), (1, 0), (1, 1)])  # the slots of a part's children
 
-Grid = NDArray[np.float32]  # (rows, columns, children); NaN at a site that is no part of it
+Grid = NDArray[np.float32]  # (rows, columns, children); NaN at a site outside the template
 
 
 class Composition(NamedTuple):
     hierarchy: Hierarchy
-    centres: NDArray[np.float64]  # the middle of each grid, from its object's root
-    evidence: NDArray[np.float64]  # of each object on its own grid, with every part at rest
+    centres: NDArray[np.float64]  # the middle of each grid, from its template's root
+    evidence: NDArray[np.float64]  # of each template on its own grid, with every part at rest
 
 
 def compose(
@@ -33,7 +31,7 @@ def compose(
     losses: Sequence[float],
     given: Sequence[Level] = (),
 ) -> Composition:
-    """An object for each grid. The dictionaries below the objects start with those `given`."""
+    """A template for each grid, over dictionaries that extend those `given`."""
     steps = np.cumprod([(1, 1), *strides], axis=0)
     leaves, shapes = grids[0].shape[2], [grid.shape[:2] for grid in grids]
     levels, spacing = [], PITCH
@@ -50,7 +48,7 @@ def compose(
         spacing *= 2
 
     middles = (np.array(shapes) - 1) * PITCH / 2
-    # Whole steps of the top lattice, so that all objects share the same spreads.
+    # Whole steps of the top lattice, so that all templates share the same spreads.
     roots = np.rint(middles / steps[-1]).astype(int) * steps[-1]
     sites = [np.argwhere(~np.isnan(grid[..., 0])) for grid in grids]
     fits = [grid[*each.T] for grid, each in zip(grids, sites, strict=True)]
@@ -63,7 +61,7 @@ def compose(
 
 
 def keeping(hierarchy: Hierarchy, given: Sequence[Level]) -> Hierarchy:
-    """With the parts that it was given as they were, whatever was since set for all."""
+    """With the `given` parts restored to their own spreads and miss costs."""
     levels = list(hierarchy.levels)
     for height, old in enumerate(given):
         more = np.arange(len(old), len(levels[height]))
@@ -74,7 +72,7 @@ def keeping(hierarchy: Hierarchy, given: Sequence[Level]) -> Hierarchy:
 def _shared(
     grids: list[Grid], loss: float, known: NDArray[np.intp]
 ) -> tuple[NDArray[np.intp], list[Grid]]:
-    """A dictionary for the grids' sites in fours, and the grids of the level above."""
+    """A dictionary for the grids' 2 x 2 blocks of sites, and the grids of the level above."""
     fours = [in_fours(grid) for grid in grids]
     profiles = np.concatenate([each.reshape(-1, *each.shape[2:]) for each in fours])
     filled = ~np.isnan(profiles[..., 0])

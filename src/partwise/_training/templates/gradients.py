@@ -1,6 +1,6 @@
 """The gradient through the parse.
 
-An object's evidence is a maximum over parses, so the gradient of its best parse is a subgradient:
+A template's evidence is a maximum over parses, so the gradient of its best parse is a subgradient:
 
     evidence = sum over visible leaves of  codes(place) . filter - chance
              - sum over visible nodes of   (d^2 - least d^2) / (2 spread^2),  on each axis
@@ -41,9 +41,10 @@ def through_parses(
     of_evidence: Reals,
     of_likelihood: Reals,
 ) -> Gradient:
-    """Of a weighted sum of the roots' evidence and log likelihood ratios.
+    """The gradient of a weighted sum of the roots' evidence and log likelihood ratios.
 
-    `codes` is (height, width, depth). Parts have one alternative, and no spread is zero.
+    `of_evidence` and `of_likelihood` are the weights, one for each root. `codes` is
+    (height, width, depth). Parts have one alternative, and no spread is zero.
     """
     spreads, offsets, misses = [], [], []
     for height in reversed(range(len(plan.stages))):

@@ -1,8 +1,9 @@
-"""Joint training: the parts and the leaves, by gradient on a generative and a discriminative loss.
+"""Joint training of the parts and the leaves, by gradient descent on
 
-    loss = mean over views of  discriminative loss - GENERATIVE * log likelihood ratio a leaf
+    loss = mean over samples of  ranking loss - generative_weight * log likelihood ratio a leaf
 
-`contests` has the first term, and `gradients` the second. Each step parses a new board.
+`ranking_loss` has the first term, and `gradients` the second. Each step parses a new mosaic. A
+parse's *strength* is (evidence - threshold) * gain, so it is proposed where that is positive.
 """
 
 import math
@@ -25,39 +26,13 @@ from partwise._search.top_down import top_down
 from partwise._threads import in_parallel
 from partwise._training.data.scenes import Kind
 from partwise._training.data.training_set import TrainingSet
-from partwise._training.templates import ranking_loss as contests
-from partwise._training.templates.components import in_bands
+from partwise._training.templates import mosaics
+from partwise._training.templates.components import in_components
+from partwise._training.templates.config import JointConfig
 from partwise._training.templates.gradients import Reals, through_parses
 from partwise._training.templates.latent_weights import LatentWeights, Model, Values
-from partwise._training.templates.mosaics import (
-    Board,
-    Coder,
-    Piece,
-    coder_for,
-    cut_from,
-    decoded,
-    laid_out,
-    views_of,
-)
-from partwise._training.templates.trials import LOWEST_FLOOR
-
-# Steps for each example beyond a class's first FEW, and the most for up to CLASSES classes; that
-# grows with the root of their count. With no steps the stage is left out.
-STEPS, MOST_STEPS = 2.0, 110
-# Views of so few examples are little but their own warps.
-FEW = 3
-# A board has this many views of each of up to so many classes, and these pieces of background.
-SHOWN, CLASSES, GROUNDS = 8, 8, 5
-# A view is parsed about this often, and a piece of background.
-REPEATS = 6
-# The weight of a nat a leaf. More keeps the parts nearer to the examples.
-GENERATIVE = 0.3
-# As a share of the deviation of a class's strength on its views.
-TEMPERATURE = 0.4
-# The boards on which a class's strength is measured, before training and after.
-SURVEYED = 6
-# The quantile of a class's views that stays as far above its floors as it was.
-WEAK = 0.1
+from partwise._training.templates.mosaics import Encoder, Mosaic, Tile
+from partwise._training.templates.ranking_loss import MINING_MARGIN, parses_of, ranking_loss
 
 
 class Parts(NamedTuple):
@@ -67,204 +42,206 @@ class Parts(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
-    coder: Coder
-    views: list[list[Piece]]  # of each class
-    grounds: list[Piece]
+class TileSampler:
+    """The encoded tiles that batches are drawn from."""
 
-    def drawn(self, count: int, rng: np.random.Generator) -> Iterator[list[Piece]]:
-        """The pieces of `count` boards for each group of classes."""
-        for _ in range(count):
-            order = rng.permutation(len(self.views))
-            for group in np.array_split(order, math.ceil(len(order) / CLASSES)):
-                piles = [*((self.views[n], SHOWN) for n in group), (self.grounds, GROUNDS)]
-                yield [pile[i] for pile, some in piles for i in rng.permutation(len(pile))[:some]]
+    config: JointConfig
+    encoder: Encoder
+    samples: list[list[Tile]]  # of each class
+    backgrounds: list[Tile]
+
+    def batches(self, epochs: int, rng: np.random.Generator) -> Iterator[list[Tile]]:
+        """The tiles of each mosaic. In an epoch every class is in one mosaic."""
+        config = self.config
+        for _ in range(epochs):
+            order = rng.permutation(len(self.samples))
+            for group in np.array_split(order, math.ceil(len(order) / config.classes_per_mosaic)):
+                pools = [(self.samples[label], config.samples_per_class) for label in group]
+                pools.append((self.backgrounds, config.backgrounds_per_mosaic))
+                yield [pool[i] for pool, count in pools for i in rng.permutation(len(pool))[:count]]
 
 
-class Standing(NamedTuple):
-    """Strengths of one class, falling. A single zero stands for none."""
+class Strengths(NamedTuple):
+    """Of one class, in descending order. A single zero stands for none."""
 
-    views: Reals
-    peaks: Reals
+    samples: Reals  # of the best well placed parse of each
+    peaks: Reals  # anywhere on the mosaics
 
 
 def trained_jointly(training_set: TrainingSet, start: Parts) -> Parts:
-    """Given leaves and given parts stay as they are."""
-    groups = math.ceil(len(training_set.classes) / CLASSES)
+    """Leaves and parts that were given in the options stay as they are."""
+    options, config = training_set.options, training_set.options.config.templates.joint
+    groups = math.ceil(len(training_set.classes) / config.classes_per_mosaic)
     counts = [sum(not one.mirrored for one in each) for each in training_set.classes]
-    examples = sum(max(0, count - FEW) for count in counts)
-    rounds = int(min(STEPS * examples / groups, MOST_STEPS / math.sqrt(groups)))
-    if not rounds:
+    steps = config.steps_per_example * sum(max(0, n - config.uncounted_examples) for n in counts)
+    epochs = int(min(steps / groups, config.max_steps / math.sqrt(groups)))
+    if not epochs:
         return start
-    rng = np.random.default_rng([training_set.options.seed, 5])
-    course = course_for(training_set, start.leaves, rounds, rng)
-    first = Model(course.coder.filters, start.hierarchy, start.templates)
-    surveyed = list(course.drawn(min(SURVEYED, 2 + rounds // 8), rng))
-    before = survey(first, course, surveyed)
-    given = [len(each) for each in training_set.options.parts]
-    # The views are upright, and would pull the leaves away from what turned shapes need.
-    free = training_set.options.leaves is None and not training_set.options.ranges.rotate
-    latent_weights = LatentWeights(
-        first, np.array([np.median(each.views) for each in before]), given, free
-    )
-    last = descend(latent_weights, course, before, rounds, rng)
-    last = Model(last.filters, *in_bands(last.hierarchy, last.templates))
-    templates = _with_floors(
-        training_set, last, course.coder, before, survey(last, course, surveyed)
-    )
+    # The samples are upright, and would pull the leaves away from what rotated shapes need.
+    if frozen_leaves := options.leaves is not None or options.ranges.rotate:
+        config = replace(config, filter_rate=0)
+
+    rng = np.random.default_rng([options.seed, 5])
+    sampler = sampler_for(training_set, start.leaves, epochs, rng)
+    first = Model(sampler.encoder.filters, start.hierarchy, start.templates)
+    batches = list(sampler.batches(min(config.calibration_mosaics, 2 + epochs // 8), rng))
+    before = _measure(first, sampler, batches)
+    pivots = np.array([np.median(each.samples) for each in before])
+    weights = LatentWeights(first, pivots, [len(each) for each in options.parts], config)
+    last = _descend(weights, sampler, before, epochs, rng)
+    last = Model(last.filters, *in_components(last.hierarchy, last.templates, config))
+    after = _measure(last, sampler, batches)
+    templates = _recalibrated(training_set, last, sampler.encoder, before, after)
     leaves = start.leaves
-    if free and isinstance(leaves, Leaves):
+    if not frozen_leaves and isinstance(leaves, Leaves):
         leaves = replace(leaves, filters=np.rint(last.filters * UNIT_LENGTH).astype(np.int16))
     return Parts(leaves, last.hierarchy, templates)
 
 
-def course_for(
-    training_set: TrainingSet, leaves: Leaves | Edges, rounds: int, rng: np.random.Generator
-) -> Course:
-    coder, labels = coder_for(leaves), range(len(training_set.classes))
-    count, rngs = max(2 * SHOWN, rounds * SHOWN // REPEATS), rng.spawn(len(labels))
-    views = in_parallel(lambda n: views_of(training_set, coder, n, count, rngs[n]), labels)
-    shown = list(tracked(views, len(labels), "Warping examples"))
-    wanted = 1 + rounds * GROUNDS // REPEATS // 4
+def sampler_for(
+    training_set: TrainingSet, leaves: Leaves | Edges, epochs: int, rng: np.random.Generator
+) -> TileSampler:
+    config = training_set.options.config.templates.joint
+    encoder, labels = mosaics.encoder_for(leaves), range(len(training_set.classes))
+    count = max(2 * config.samples_per_class, epochs * config.samples_per_class // config.reuse)
+    rngs = rng.spawn(len(labels))
+    made = in_parallel(
+        lambda n: mosaics.sample_tiles(training_set, encoder, n, count, rngs[n]), labels
+    )
+    samples = list(tracked(made, len(labels), "Warping examples"))
+    wanted = 1 + epochs * config.backgrounds_per_mosaic // config.reuse // 4
     drawn = [each for each in training_set.scenes if each.kind == Kind.CLUTTER]
     real = [each for each in training_set.scenes if each.is_real]
-    shares = [(real, wanted), (drawn, 1 + wanted // 3)] if real else [(drawn, wanted)]
-    scenes = [pile[i] for pile, n in shares for i in np.resize(rng.permutation(len(pile)), n)]
-    cuts = in_parallel(
-        lambda task: cut_from(training_set, coder, *task),
-        zip(scenes, rng.spawn(len(scenes)), strict=True),
-    )
-    return Course(coder, shown, [piece for each in cuts for piece in each])
+    pools = [(real, wanted), (drawn, 1 + wanted // 3)] if real else [(drawn, wanted)]
+    scenes = [pool[i] for pool, n in pools for i in np.resize(rng.permutation(len(pool)), n)]
+    tasks = zip(scenes, rng.spawn(len(scenes)), strict=True)
+    cuts = in_parallel(lambda task: mosaics.background_tiles(training_set, encoder, *task), tasks)
+    return TileSampler(config, encoder, samples, [tile for each in cuts for tile in each])
 
 
-def descend(
-    latent_weights: LatentWeights,
-    course: Course,
-    before: list[Standing],
-    rounds: int,
+def _descend(
+    weights: LatentWeights,
+    sampler: TileSampler,
+    before: list[Strengths],
+    epochs: int,
     rng: np.random.Generator,
 ) -> Model:
-    boards = list(course.drawn(rounds, rng))
-    temperatures = [TEMPERATURE * max(each.views.std(), 0.2) for each in before]
-    recent = [rng.permutation(each.views) for each in before]
-    for step, pieces in enumerate(tracked(boards, len(boards), "Training parts")):
-        doubted = [float(np.quantile(each, contests.SPARED)) for each in recent]
-        _, slopes, seen = loss_and_slopes(
-            latent_weights, course.coder, pieces, temperatures, doubted
-        )
+    config, batches = sampler.config, list(sampler.batches(epochs, rng))
+    temperatures = [config.temperature * max(each.samples.std(), 0.2) for each in before]
+    recent = [rng.permutation(each.samples) for each in before]
+    remembered = config.calibration_mosaics * config.samples_per_class
+    for step, tiles in enumerate(tracked(batches, len(batches), "Training parts")):
+        ceilings = [float(np.quantile(each, config.unlabelled_quantile)) for each in recent]
+        _, gradients, seen = loss_and_gradients(weights, sampler, tiles, temperatures, ceilings)
         for label, strengths in seen.items():
-            recent[label] = np.append(recent[label], strengths)[-SURVEYED * SHOWN :]
-        latent_weights.step(slopes, min(1, 2 * (1 - step / len(boards))))
-    return latent_weights.model()
+            recent[label] = np.append(recent[label], strengths)[-remembered:]
+        weights.step(gradients, min(1, 2 * (1 - step / len(batches))))
+    return weights.model()
 
 
-def loss_and_slopes(
-    latent_weights: LatentWeights,
-    coder: Coder,
-    pieces: list[Piece],
+def loss_and_gradients(
+    weights: LatentWeights,
+    sampler: TileSampler,
+    tiles: list[Tile],
     temperatures: list[float],
-    doubted: list[float],
+    ceilings: list[float],
 ) -> tuple[float, Values, dict[int, Reals]]:
-    """The discriminative loss, the slopes of the whole loss, and each class's views' strengths."""
-    _, hierarchy, templates = model = latent_weights.model()
-    plan = _plan_for(model, pieces)
-    board, maps = _passed(model, plan, coder, pieces)
+    """The ranking loss, the gradients of the whole loss, and the samples' strengths by class."""
+    _, hierarchy, templates = model = weights.model()
+    config, plan = sampler.config, _plan_for(model, tiles)
+    mosaic, maps = _forward(model, plan, sampler.encoder, tiles)
     leaves = hierarchy.leaf_counts[-1]
     total, seen, rows = 0.0, {}, []
     for label in np.unique(templates.label[plan.parts[-1]]).tolist():
-        contest = contests.contest(templates, plan, maps, board, label)
-        loss, slope = contests.discriminative_loss(contest, temperatures[label], doubted[label])
-        best = np.isin(np.arange(len(slope)), contest.best)
+        parses = parses_of(templates, plan, maps, mosaic, label, config)
+        loss, slope = ranking_loss(parses, temperatures[label], ceilings[label], config)
+        best = np.isin(np.arange(len(slope)), parses.best)
         used = best | (np.abs(slope) * temperatures[label] > 1e-3)
-        total, seen[label] = total + loss, contest.strength[best]
-        rows.append([each[used] for each in (*contest[:3], slope, best)])
+        total, seen[label] = total + loss, parses.strength[best]
+        rows.append([each[used] for each in (*parses[:3], slope, best)])
     plane, place, strength, slope, best = map(np.concatenate, zip(*rows, strict=True))
     found = plan.parts[-1][plane]
-    gradient = through_parses(
-        hierarchy,
-        plan,
-        top_down(plan, maps, plane, place),
-        board.codes,
-        slope * templates.gain[found],
-        best * (-GENERATIVE / UNITS_PER_NAT / leaves[found]),
-    )
-    lever = strength - (latent_weights.pivot + latent_weights.values["biases", 0])[found]
-    slopes: Values = {
+    forest = top_down(plan, maps, plane, place)
+    of_evidence = slope * templates.gain[found]
+    of_likelihood = best * (-config.generative_weight / UNITS_PER_NAT / leaves[found])
+    gradient = through_parses(hierarchy, plan, forest, mosaic.codes, of_evidence, of_likelihood)
+    from_pivot = strength - (weights.pivot + weights.values["biases", 0])[found]
+    gradients: Values = {
         ("filters", 0): gradient.filters,
         ("biases", 0): np.bincount(found, slope, len(templates)),
-        ("gains", 0): np.bincount(found, slope * lever, len(templates)),
+        ("gains", 0): np.bincount(found, slope * from_pivot, len(templates)),
     }
-    for height, counts in enumerate(latent_weights.leaf_counts):
-        slopes["spreads", height] = gradient.spreads[height]
-        slopes["offsets", height] = gradient.offsets[height]
-        slopes["misses", height] = gradient.misses[height] * counts
-    return total, slopes, seen
+    for height, counts in enumerate(weights.leaf_counts):
+        gradients["spreads", height] = gradient.spreads[height]
+        gradients["offsets", height] = gradient.offsets[height]
+        gradients["misses", height] = gradient.misses[height] * counts
+    return total, gradients, seen
 
 
-def _plan_for(model: Model, pieces: list[Piece]) -> Plan:
-    labels = [piece.labels[0] for piece in pieces if piece.view]
+def _plan_for(model: Model, tiles: list[Tile]) -> Plan:
+    labels = [tile.labels[0] for tile in tiles if tile.is_sample]
     return make_plan(model.hierarchy, np.flatnonzero(np.isin(model.templates.label, labels)))
 
 
-def _passed(
-    model: Model, plan: Plan, coder: Coder, pieces: list[Piece]
-) -> tuple[Board, list[Maps]]:
-    """A board of the pieces, and the bottom-up pass over it, whose maps are scratch."""
-    board = laid_out(pieces, coder.blank, plan.steps[-1], whole_margin(plan))
-    return board, bottom_up(plan, decoded(board.codes, model.filters, coder.chance))
+def _forward(
+    model: Model, plan: Plan, encoder: Encoder, tiles: list[Tile]
+) -> tuple[Mosaic, list[Maps]]:
+    """A mosaic of the tiles, and its bottom-up maps, which the next pass overwrites."""
+    mosaic = mosaics.mosaic_of(tiles, encoder.blank, plan.steps[-1], whole_margin(plan))
+    return mosaic, bottom_up(plan, mosaics.decoded(mosaic.codes, model.filters, encoder.chance))
 
 
-def survey(model: Model, course: Course, boards: list[list[Piece]]) -> list[Standing]:
-    templates = model.templates
-    views: list[list[Reals]] = [[] for _ in course.views]
-    peaks: list[list[Reals]] = [[] for _ in course.views]
-    for pieces in boards:
-        plan = _plan_for(model, pieces)
-        board, maps = _passed(model, plan, course.coder, pieces)
-        label, threshold, gain = (
-            each[plan.parts[-1]] for each in (templates.label, templates.threshold, templates.gain)
-        )
-        depth, bands = np.float32(contests.DEPTH), bands_of(templates, plan.parts[-1])
-        plane, _, strength = select(maps[-1], bands, threshold - depth / gain, gain, board.core)
-        for each in np.unique(label).tolist():
-            contest = contests.contest(templates, plan, maps, board, each)
-            views[each].append(contest.strength[contest.best])
-            peaks[each].append(strength[label[plane] == each] - depth)
+def _measure(model: Model, sampler: TileSampler, batches: list[list[Tile]]) -> list[Strengths]:
+    templates, margin = model.templates, np.float32(MINING_MARGIN)
+    samples: list[list[Reals]] = [[] for _ in sampler.samples]
+    peaks: list[list[Reals]] = [[] for _ in sampler.samples]
+    for tiles in batches:
+        plan = _plan_for(model, tiles)
+        mosaic, maps = _forward(model, plan, sampler.encoder, tiles)
+        chosen = plan.parts[-1]
+        labels, gain = templates.label[chosen], templates.gain[chosen]
+        lowered = templates.threshold[chosen] - margin / gain
+        components = bands_of(templates, chosen)
+        plane, _, strength = select(maps[-1], components, lowered, gain, mosaic.core)
+        for label in np.unique(labels).tolist():
+            parses = parses_of(templates, plan, maps, mosaic, label, sampler.config)
+            samples[label].append(parses.strength[parses.best])
+            peaks[label].append(strength[labels[plane] == label] - margin)
 
-    def falling(pile: list[Reals]) -> Reals:
-        every = np.concatenate(pile)
+    def descending(arrays: list[Reals]) -> Reals:
+        every = np.concatenate(arrays)
         return -np.sort(-every) if len(every) else np.zeros(1)
 
-    return [Standing(falling(own), falling(all_)) for own, all_ in zip(views, peaks, strict=True)]
+    return [Strengths(*map(descending, pair)) for pair in zip(samples, peaks, strict=True)]
 
 
-def _with_floors(
+def _recalibrated(
     training_set: TrainingSet,
     model: Model,
-    coder: Coder,
-    before: list[Standing],
-    after: list[Standing],
+    encoder: Encoder,
+    before: list[Strengths],
+    after: list[Strengths],
 ) -> Templates:
-    """Each class proposes as much as it did, unless its weaker views would come nearer the floor.
+    """Thresholds at which each class makes as many proposals as before training.
 
-    A photograph has that allowance for each of its bands.
+    A class of photographs may make that many for each aspect-ratio component. A threshold rises no
+    further than the class's weak samples did, and stays above blank paper's evidence.
     """
-    templates, rises = model.templates, []
+    config, templates, rises = training_set.options.config.templates, model.templates, []
+    weak = config.joint.weak_quantile
     for label, (old, new) in enumerate(zip(before, after, strict=True)):
-        bands = len(set(templates.zoom[templates.label == label]))
-        allowed = int(np.sum(old.peaks > 0)) * (
-            bands if training_set.resolution(label).photographic else 1
-        )
-        gained = np.quantile(new.views, WEAK) - np.quantile(old.views, WEAK)
+        allowed = int(np.sum(old.peaks > 0))
+        if training_set.resolution(label).photographic:
+            allowed *= len(set(templates.zoom[templates.label == label]))
+        gained = np.quantile(new.samples, weak) - np.quantile(old.samples, weak)
         rises.append(min(new.peaks[min(allowed, len(new.peaks) - 1)], gained))
     threshold = templates.threshold + np.array(rises)[templates.label] / templates.gain
 
     plan = make_plan(model.hierarchy, np.arange(len(templates)))
-    paper = Piece(coder.blank[None, None], np.empty((0, 4)), np.empty(0, np.intp), False, True)
-    board, maps = _passed(model, plan, coder, [paper])
-    blank = maps[-1][:, board.core[0], board.core[2]]
-    usual = np.array([np.median(each.views) for each in after])[templates.label]
+    paper = Tile(encoder.blank[None, None], np.empty((0, 4)), np.empty(0, np.intp), False, True)
+    mosaic, maps = _forward(model, plan, encoder, [paper])
+    blank = maps[-1][:, mosaic.core[0], mosaic.core[2]]
+    usual = np.array([np.median(each.samples) for each in after])[templates.label]
     span = np.maximum(templates.threshold + usual / templates.gain - blank, 10)
-    return replace(
-        templates, threshold=threshold.clip(blank + LOWEST_FLOOR * span).astype(np.float32)
-    )
+    threshold = threshold.clip(blank + config.min_threshold * span)
+    return replace(templates, threshold=threshold.astype(np.float32))

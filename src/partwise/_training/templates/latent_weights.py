@@ -1,4 +1,4 @@
-"""What joint training moves: real values, from which a model is rounded at each step."""
+"""Latent weights: the real values that joint training updates, and quantises at each step."""
 
 import math
 from dataclasses import replace
@@ -9,20 +9,13 @@ from numpy.typing import NDArray
 
 from partwise._model.detector import Templates
 from partwise._model.hierarchy import Hierarchy
+from partwise._training.templates.config import JointConfig
 from partwise._training.templates.gradients import Reals
 
-# Adam's first step in each parameter. With zero it stays as it is.
-RATES = {
-    "filters": 0.1,
-    "spreads": 0.02,
-    "offsets": 0.02,
-    "misses": 0.03,
-    "biases": 0.02,
-    "gains": 0.005,
-}
-MOMENTUM, MEMORY = 0.8, 0.98
-# In steps of a part's lattice.
-NARROWEST, WIDEST = 0.3, 1.0
+BETA1 = 0.8  # Adam's decay of the mean gradient; low, since there are only about 100 steps
+BETA2 = 0.98  # Adam's decay of the mean squared gradient; likewise
+MIN_SPREAD = 0.3  # in lattice steps; a narrower part is all but rigid
+MAX_SPREAD = 1.0  # a wider one matches clutter
 
 Values = dict[tuple[str, int], Reals]  # by name and level
 
@@ -36,14 +29,22 @@ class Model(NamedTuple):
 class LatentWeights:
     """The real values behind a model, and Adam's moments for them.
 
-    Only objects move their children: variants and later classes take the parts below them for
-    squares of four. A miss is kept in nats a leaf. An object's gain turns its strength about its
-    class's `pivot`, and its bias is added. Within a class, both average zero.
+    Only the top level learns offsets, since other templates reuse the lower parts as 2 x 2 blocks.
+    Misses are kept in nats a leaf. A template's gain scales its strength about its class's `pivot`,
+    and its bias is added. Within a class, the log gains and the biases average zero.
 
-    The first `given` parts of each level stay as they are, as do filters that are not `free`.
+    The first `given` parts of each level are frozen.
     """
 
-    def __init__(self, start: Model, pivot: Reals, given: list[int], free: bool) -> None:
+    def __init__(self, start: Model, pivot: Reals, given: list[int], config: JointConfig) -> None:
+        self.rates = {
+            "filters": config.filter_rate,
+            "spreads": config.spread_rate,
+            "offsets": config.offset_rate,
+            "misses": config.miss_rate,
+            "biases": config.bias_rate,
+            "gains": config.gain_rate,
+        }
         self.start, hierarchy = start, start.hierarchy
         self.pivot = pivot[start.templates.label]
         self.values: Values = {
@@ -52,7 +53,7 @@ class LatentWeights:
             ("biases", 0): np.zeros(len(start.templates)),
             ("gains", 0): np.zeros(len(start.templates)),
         }
-        self.new, self.leaf_counts, self.free = [], [], free
+        self.new, self.leaf_counts = [], []
         for height, level in enumerate(hierarchy.levels):
             self.new.append(level.parent >= (given[height] if height < len(given) else 0))
             self.leaf_counts.append(hierarchy.leaf_counts[height][level.child])
@@ -85,28 +86,29 @@ class LatentWeights:
         )
         return Model(filters, replace(hierarchy, levels=tuple(levels)), templates)
 
-    def step(self, slopes: Values, pace: float) -> None:
+    def step(self, gradients: Values, pace: float) -> None:
+        """One step of Adam at `pace` times the rates, projected back onto the constraints."""
         self._steps += 1
         label = self.start.templates.label
         for key, value in self.values.items():
-            name, slope = key[0], slopes[key]
-            if not RATES[name] or (name == "filters" and not self.free):
+            name, gradient = key[0], gradients[key]
+            if not self.rates[name]:
                 continue
-            direction = name == "filters"
-            if direction:
-                slope = slope - value * (slope * value).sum(axis=1, keepdims=True)
-            squares = (slope**2).sum(axis=1, keepdims=True) if direction else slope**2
-            mean, power = self._moments.get(key, (0 * slope, 0 * squares))
-            mean = mean + (1 - MOMENTUM) * (slope - mean)
-            power = power + (1 - MEMORY) * (squares - power)
+            unit_norm = name == "filters"
+            if unit_norm:
+                gradient = gradient - value * (gradient * value).sum(axis=1, keepdims=True)
+            squares = (gradient**2).sum(axis=1, keepdims=True) if unit_norm else gradient**2
+            mean, power = self._moments.get(key, (0 * gradient, 0 * squares))
+            mean = mean + (1 - BETA1) * (gradient - mean)
+            power = power + (1 - BETA2) * (squares - power)
             self._moments[key] = mean, power
-            # What is seldom in a parse moves less than Adam would have it.
-            scale = np.sqrt((power + power.mean()) / (1 - MEMORY**self._steps)) + 1e-12
-            value -= pace * RATES[name] * mean / (1 - MOMENTUM**self._steps) / scale
-            if direction:
+            # Unlike plain Adam, adding the mean damps the weights that are seldom in a parse.
+            scale = np.sqrt((power + power.mean()) / (1 - BETA2**self._steps)) + 1e-12
+            value -= pace * self.rates[name] * mean / (1 - BETA1**self._steps) / scale
+            if unit_norm:
                 value /= np.linalg.norm(value, axis=1, keepdims=True) + 1e-12
             elif name == "spreads":
-                value.clip(math.log(NARROWEST), math.log(WIDEST), out=value)
+                value.clip(math.log(MIN_SPREAD), math.log(MAX_SPREAD), out=value)
             elif name == "misses":
                 # With a cheaper miss, parts in plain view would be reported hidden.
                 cheapest = self.start.hierarchy.levels[key[1]].miss / self.leaf_counts[key[1]]

@@ -17,26 +17,15 @@ from partwise._model.leaves import (
     Leaves,
 )
 from partwise._training.data.training_set import TrainingSet
+from partwise._training.templates.config import LeafConfig
 
 Patches = NDArray[np.float32]  # (n, PATCH_DEPTH)
-
-LEAVES = 128
-# Principal components kept. The cost of the evidence is proportional to this.
-DEPTH = 48
-# Added to each variance, as a share of their mean: less whitens harder, and amplifies noise.
-SHRINKAGE = 0.3
-# As a share of a typical patch's whitened length.
-SOFTENING = 0.3
-CHANCE = 24
-ROUNDS = 12
-# Views of examples whose patches are clustered, and patches kept from each background sample.
-VIEWS, PATCHES_A_SAMPLE = 240, 3000
 
 
 def patches(
     pyramid: Pyramid, window: Window, signed: bool, features: NDArray[np.float32] | None
 ) -> Patches:
-    """The patch centred on each cell of the window, in reading order, as such `Leaves` see it."""
+    """The patch centred on each cell of the window, in row-major order."""
     grid = cells(pyramid, window.grown(PATCH_CELLS // 2), signed, features)
     around = sliding_window_view(grid, (PATCH_CELLS, PATCH_CELLS), axis=(0, 1))
     return around.transpose(0, 1, 3, 4, 2).astype(np.float32).reshape(-1, PATCH_DEPTH)
@@ -44,21 +33,23 @@ def patches(
 
 def learn_leaves(training_set: TrainingSet, rng: np.random.Generator) -> Leaves:
     """Leaves that describe the examples' patches, as seen against those of the background."""
-    signed, inside, around = training_set.signed, [], []
-    given = training_set.options.features
-    features = None if given is None else channels_of(given, signed)
-    labels = np.resize(rng.permutation(len(training_set.classes)), VIEWS).tolist()
-    turns = np.radians(training_set.options.ranges.rotate) * np.linspace(-1, 1, VIEWS)
+    options, classes, signed = training_set.options, training_set.classes, training_set.signed
+    config, inside, around = options.config.templates.leaves, [], []
+    features = None if options.features is None else channels_of(options.features, signed)
+    labels = np.resize(rng.permutation(len(classes)), config.samples).tolist()
+    turns = np.radians(options.ranges.rotate) * np.linspace(-1, 1, config.samples)
     for label, turn in zip(labels, turns.tolist(), strict=True):
-        example = training_set.classes[label][rng.integers(len(training_set.classes[label]))]
-        view = training_set.augmenter.view(example, training_set.resolution(label), rng, turn)
-        corner, sides = view.box[:2] - view.box[2:] / 2 - 0.5, view.box[2:] + 1
-        window = Window(view.window.pyramid_level, *np.rint([*corner, *sides]).astype(int).tolist())
-        inside.append(patches(view.pyramid(), window, signed, features))
-    for pyramid, window in training_set.samples:
+        example = classes[label][rng.integers(len(classes[label]))]
+        sample = training_set.augmenter.sample(example, training_set.resolution(label), rng, turn)
+        centre, sides = sample.box[:2], sample.box[2:]
+        box = np.rint([*(centre - sides / 2 - 0.5), *(sides + 1)]).astype(int).tolist()
+        window = Window(sample.window.pyramid_level, *box)
+        inside.append(patches(sample.pyramid(), window, signed, features))
+    for pyramid, window in training_set.background_windows:
         seen = patches(pyramid, window, signed, features)
-        around.append(seen[rng.permutation(np.flatnonzero(seen.any(axis=1)))[:PATCHES_A_SAMPLE]])
-    leaves = clustered(np.concatenate(inside), np.concatenate(around), signed, rng)
+        not_blank = np.flatnonzero(seen.any(axis=1))
+        around.append(seen[rng.permutation(not_blank)[: config.patches_per_window]])
+    leaves = clustered(np.concatenate(inside), np.concatenate(around), signed, config, rng)
     return replace(leaves, features=features)
 
 
@@ -70,43 +61,45 @@ def channels_of(units: NDArray[np.float64], signed: bool) -> NDArray[np.float32]
     if signed:
         units = np.concatenate([units[: ORIENTATIONS // 2], -units[: ORIENTATIONS // 2]])
     features = np.zeros((ORIENTATIONS, *units.shape[1:]), np.float32)
-    # Four taps of 1, as a gradient has, so that the thresholds on grey levels keep their meaning.
+    # Scaled to a gradient filter's L1 norm of 4, so that thresholds in grey levels still hold.
     features[: len(units)] = units * 4 * len(units) / np.abs(units).sum()
     return features
 
 
 def clustered(
-    shapes: Patches, background: Patches, signed: bool, rng: np.random.Generator
+    shapes: Patches, background: Patches, signed: bool, config: LeafConfig, rng: np.random.Generator
 ) -> Leaves:
     mean = background.mean(axis=0)
     variances, axes = np.linalg.eigh(np.cov(background, rowvar=False))
-    gains = 1 / np.sqrt(variances[-DEPTH:] + SHRINKAGE * variances.mean() + 1)
-    whitening = np.rint(axes[:, -DEPTH:] * gains / gains.max() * np.iinfo(np.int16).max)
+    gains = 1 / np.sqrt(variances[-config.depth :] + config.shrinkage * variances.mean() + 1)
+    whitening = np.rint(axes[:, -config.depth :] * gains / gains.max() * np.iinfo(np.int16).max)
     whitened = ((shapes - mean) @ whitening / 2**WHITENED_SHIFT).astype(np.float32)
     lengths = np.linalg.norm(whitened, axis=1)
-    softening = SOFTENING * float(np.median(lengths)) + 1
-    filters = _cluster(whitened / np.hypot(lengths, softening)[:, None], rng)
+    softening = config.softening * float(np.median(lengths)) + 1
+    filters = _k_means(whitened / np.hypot(lengths, softening)[:, None], config, rng)
     return Leaves(
         signed=signed,
         whitening=whitening.astype(np.int16),
         centre=np.rint(mean @ whitening).astype(np.int32),
         softening=softening,
         filters=np.rint(filters.T * UNIT_LENGTH).astype(np.int16, order="C"),
-        chance=CHANCE,
+        chance=config.chance,
     )
 
 
-def _cluster(points: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
-    """Spherical k-means, from seeds that are drawn far apart."""
+def _k_means(
+    points: NDArray[np.float32], config: LeafConfig, rng: np.random.Generator
+) -> NDArray[np.float32]:
+    """Spherical k-means, with k-means++ seeds."""
     units = points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-9)
-    centres = np.empty((LEAVES, points.shape[1]), np.float32)
+    centres = np.empty((config.count, points.shape[1]), np.float32)
     gaps = np.ones(len(points))
-    for k in range(LEAVES):
+    for k in range(config.count):
         centres[k] = units[rng.choice(len(points), p=gaps / gaps.sum())]
         gaps = np.minimum(gaps, (1 - units @ centres[k]).clip(1e-9))
-    for _ in range(ROUNDS):
+    for _ in range(config.iterations):
         nearest = (points @ centres.T).argmax(axis=1)
-        sums = np.eye(LEAVES, dtype=np.float32)[nearest].T @ points
+        sums = np.eye(config.count, dtype=np.float32)[nearest].T @ points
         lengths = np.linalg.norm(sums, axis=1, keepdims=True)
         centres = np.where(lengths > 0, sums / (lengths + 1e-9), centres)
     return centres

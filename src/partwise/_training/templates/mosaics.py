@@ -1,11 +1,11 @@
-"""What joint training looks at: views of the examples and pieces of background, side by side.
+"""Mosaics, the batches of joint training: tiles of augmented samples and of background.
 
-A piece is kept as *codes*, from which any filters give their evidence by one matrix product:
+A tile is stored as *codes*, from which any filters give their evidence by one matrix product:
 
     evidence = codes @ filters - chance
 
-For patches the codes are the whitened patches, at the length of their evidence. For edges they are
-the evidence itself, and the filters are the identity.
+For patch leaves the codes are the whitened patches, scaled to units of evidence. For edge leaves
+they are the evidence itself, and the filters are the identity.
 """
 
 import math
@@ -30,19 +30,18 @@ from partwise._training.data import clutter
 from partwise._training.data.scenes import Kind, Scene
 from partwise._training.data.training_set import TrainingSet
 
-# A view keeps this share of its box's sides around it, and this many cells.
-RIM, RIM_CELLS = 0.25, 3
-# The side of a piece of background, in cells, and how many are cut from a scene at a time.
-SIDE, CUTS = 80, 8
-# Of this many places in a scene, the piece is cut where the grey varies most.
-TRIES = 3
-# Directions in which the filters reach less than this share of their furthest are left out of the
-# codes, since rounding would drown them.
-FAINTEST = 0.01
+MARGIN = 0.25  # around a sample's box, as a share of its sides; more context makes steps slower
+MARGIN_CELLS = 3  # added to that, so that the parts of small templates can move too
+BACKGROUND_SIDE = 80  # of a background tile, in cells; more gives more negatives, and slower steps
+TILES_PER_SCENE = 8  # more saves reading scenes, and gives less variety
+PLACES_TRIED = 3  # for a background tile, which takes the busiest; more avoids blank paper
+SINGULAR_CUTOFF = 0.01  # of the filters' pseudo-inverse; less amplifies rounding errors
 _SHIFT = 12  # bits of a filter's fraction
 
 
-class Coder(NamedTuple):
+class Encoder(NamedTuple):
+    """Turns the evidence of `leaves` into codes."""
+
     leaves: Filters
     filters: NDArray[np.float32]  # (depth, leaves), each of length one
     inverse: NDArray[np.float32]  # (leaves, depth)
@@ -59,7 +58,7 @@ class Coder(NamedTuple):
 
 
 def decoded(codes: NDArray[np.int8], filters: NDArray[np.float32], chance: int) -> Maps:
-    """The leaves' evidence on a board, as (leaves, height, width). It is scratch."""
+    """The leaves' evidence on a mosaic, as (leaves, height, width). It is scratch."""
     packed = pack_pairs(np.rint(filters * 2**_SHIFT).astype(np.int16))
     out = scratch("leaves", (*codes.shape[:2], filters.shape[1]), np.int8)
     _decode(codes, packed, chance, out)
@@ -86,92 +85,91 @@ def _decode(
             evidence[i] = np.int32(sums[i] + bias) >> _SHIFT
 
 
-def coder_for(leaves: Leaves | Edges) -> Coder:
+def encoder_for(leaves: Leaves | Edges) -> Encoder:
     if isinstance(leaves, Edges):
         same = np.eye(len(leaves), dtype=np.float32)
-        return Coder(prepare(leaves), same, same, 0)
+        return Encoder(prepare(leaves), same, same, 0)
     filters = (leaves.filters / UNIT_LENGTH).astype(np.float32)
-    return Coder(prepare(leaves), filters, np.linalg.pinv(filters, FAINTEST), leaves.chance)
+    return Encoder(
+        prepare(leaves), filters, np.linalg.pinv(filters, SINGULAR_CUTOFF), leaves.chance
+    )
 
 
-class Piece(NamedTuple):
+class Tile(NamedTuple):
     codes: NDArray[np.int8]  # (height, width, depth)
     boxes: NDArray[np.float64]  # (n, 4) centre (y, x) and sides, in cells
     labels: NDArray[np.intp]
-    view: bool  # whether its one box is to be found; other boxes are only known
+    is_sample: bool  # whether its one box is a positive; boxes in background are only not negative
     complete: bool  # whether all else in it is background
 
 
-class Board(NamedTuple):
-    """Pieces on blank paper, with the fields of all their boxes."""
+class Mosaic(NamedTuple):
+    """Tiles on blank paper. `boxes`, `labels` and `is_sample` have a row for each box."""
 
     codes: NDArray[np.int8]
     core: tuple[int, int, int, int]  # on the top lattice
     boxes: NDArray[np.float64]
     labels: NDArray[np.intp]
-    view: NDArray[np.bool_]
+    is_sample: NDArray[np.bool_]
     complete: NDArray[np.bool_]  # (height, width)
 
 
-def views_of(
-    training_set: TrainingSet, coder: Coder, label: int, count: int, rng: np.random.Generator
-) -> list[Piece]:
-    examples, resolution, pieces = training_set.classes[label], training_set.resolution(label), []
+def sample_tiles(
+    training_set: TrainingSet, encoder: Encoder, label: int, count: int, rng: np.random.Generator
+) -> list[Tile]:
+    examples, resolution, tiles = training_set.classes[label], training_set.resolution(label), []
     for i in np.resize(rng.permutation(len(examples)), count):
-        view = training_set.augmenter.view(examples[i], resolution, rng)
-        centre, sides = view.box[:2], view.box[2:]
-        corner = np.floor(centre - (0.5 + RIM) * sides - RIM_CELLS).clip(0).astype(int)
+        sample = training_set.augmenter.sample(examples[i], resolution, rng)
+        centre, sides = sample.box[:2], sample.box[2:]
+        corner = np.floor(centre - (0.5 + MARGIN) * sides - MARGIN_CELLS).clip(0).astype(int)
         extent = np.rint(2 * (centre - corner)).astype(int)
-        window = Window(view.window.pyramid_level, *corner.tolist(), *extent.tolist())
-        codes = coder.codes(leaf_evidence(coder.leaves, view.pyramid(), window))
+        window = Window(sample.window.pyramid_level, *corner.tolist(), *extent.tolist())
+        codes = encoder.codes(leaf_evidence(encoder.leaves, sample.pyramid(), window))
         box = np.append(centre - corner, sides)
-        pieces.append(Piece(codes, box[None], np.array([label]), view=True, complete=False))
-    return pieces
+        tiles.append(Tile(codes, box[None], np.array([label]), is_sample=True, complete=False))
+    return tiles
 
 
-def cut_from(
-    training_set: TrainingSet, coder: Coder, scene: Scene, rng: np.random.Generator
-) -> list[Piece]:
-    """Pieces of a scene, at pyramid levels where the classes are sought."""
-    pyramid_levels = [clutter.PYRAMID_LEVEL] * (CUTS // 2)
+def background_tiles(
+    training_set: TrainingSet, encoder: Encoder, scene: Scene, rng: np.random.Generator
+) -> list[Tile]:
+    """Tiles of a scene, at the pyramid levels where random examples would be found."""
+    pyramid_levels = [clutter.PYRAMID_LEVEL] * (TILES_PER_SCENE // 2)
     if scene.kind != Kind.CLUTTER:
-        labels = rng.integers(len(training_set.classes), size=CUTS).tolist()
-        sizes = [
-            training_set.classes[n][rng.integers(len(training_set.classes[n]))].size for n in labels
-        ]
-        pyramid_levels = [
-            int(training_set.resolution(n).pyramid_level(size))
-            for n, size in zip(labels, sizes, strict=True)
-        ]
+        pyramid_levels = []
+        for label in rng.integers(len(training_set.classes), size=TILES_PER_SCENE).tolist():
+            examples = training_set.classes[label]
+            size = examples[rng.integers(len(examples))].size
+            pyramid_levels.append(int(training_set.resolution(label).pyramid_level(size)))
     grey = scene.read()
-    pyramid, pieces = Pyramid(grey, max(pyramid_levels)), []
+    pyramid, tiles = Pyramid(grey, max(pyramid_levels)), []
     low, high = scene.boxes[:, 1::-1], scene.boxes[:, :1:-1]
     for pyramid_level in pyramid_levels:
         cell, whole = cell_size(pyramid_level), np.array(pyramid.extent(pyramid_level))
-        extent = np.minimum(whole, SIDE)
-        corners = rng.integers(whole - extent + 1, size=(TRIES, 2))
+        extent = np.minimum(whole, BACKGROUND_SIDE)
+        corners = rng.integers(whole - extent + 1, size=(PLACES_TRIED, 2))
         spans = (np.hstack([corners, corners + extent]) * cell).astype(int)
         stride = math.ceil(cell)
         variety = [grey[y:below:stride, x:right:stride].std() for y, x, below, right in spans]
         corner = corners[np.argmax(variety)]
         window = Window(pyramid_level, *corner.tolist(), *extent.tolist())
-        codes = coder.codes(leaf_evidence(coder.leaves, pyramid, window))
+        codes = encoder.codes(leaf_evidence(encoder.leaves, pyramid, window))
         boxes = np.hstack([(low + high) / 2 / cell - corner, (high - low) / cell])
         near = (np.abs(boxes[:, :2] - extent / 2) < (boxes[:, 2:] + extent) / 2).all(axis=1)
         complete = scene.kind == Kind.COMPLETE
-        pieces.append(Piece(codes, boxes[near], scene.labels[near], False, complete))
-    return pieces
+        tiles.append(Tile(codes, boxes[near], scene.labels[near], False, complete))
+    return tiles
 
 
-def laid_out(
-    pieces: Sequence[Piece],
+def mosaic_of(
+    tiles: Sequence[Tile],
     blank: NDArray[np.int8],
     step: NDArray[np.intp],
     margin: NDArray[np.intp],
-) -> Board:
-    """In rows, tallest first, with the margin that the passes need."""
-    pieces = sorted(pieces, key=lambda piece: -len(piece.codes))
-    sides = np.array([piece.codes.shape[:2] for piece in pieces])
+) -> Mosaic:
+    """Shelf packing: in rows, tallest first, with the margin that the passes need."""
+    tiles = sorted(tiles, key=lambda tile: -len(tile.codes))
+    sides = np.array([tile.codes.shape[:2] for tile in tiles])
     width = max(math.isqrt(sides.prod(axis=1).sum()) * 5 // 4, sides[:, 1].max())
     corners, top, left, bottom = np.empty_like(sides), 0, 0, 0
     for n, (rows, columns) in enumerate(sides.tolist()):
@@ -184,12 +182,12 @@ def laid_out(
 
     codes = np.tile(blank, (window.height, window.width, 1))
     complete = np.zeros(codes.shape[:2], bool)
-    for piece, (top, left), (rows, columns) in zip(pieces, corners, sides, strict=True):
-        codes[top : top + rows, left : left + columns] = piece.codes
-        complete[top : top + rows, left : left + columns] = piece.complete
-    counts = [len(piece.labels) for piece in pieces]
-    boxes = np.concatenate([piece.boxes for piece in pieces])
+    for tile, (top, left), (rows, columns) in zip(tiles, corners, sides, strict=True):
+        codes[top : top + rows, left : left + columns] = tile.codes
+        complete[top : top + rows, left : left + columns] = tile.complete
+    counts = [len(tile.labels) for tile in tiles]
+    boxes = np.concatenate([tile.boxes for tile in tiles])
     boxes[:, :2] += corners.repeat(counts, axis=0)
-    labels = np.concatenate([piece.labels for piece in pieces])
-    view = np.repeat([piece.view for piece in pieces], counts)
-    return Board(codes, core, boxes, labels, view, complete)
+    labels = np.concatenate([tile.labels for tile in tiles])
+    is_sample = np.repeat([tile.is_sample for tile in tiles], counts)
+    return Mosaic(codes, core, boxes, labels, is_sample, complete)

@@ -1,4 +1,4 @@
-"""Making variants: each example is drawn at a pose, and described by the shared parts."""
+"""Posed templates: each example is rendered at a pose, and described by the shared parts."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from partwise._model.resolution import cell_size
 from partwise._progress import tracked
 from partwise._search.posed_templates import wanted_variants
 from partwise._threads import in_parallel
-from partwise._training.templates.baselines import tails
+from partwise._training.templates.baselines import baselines
 from partwise._training.templates.composition import (
     QUAD,
     STRIDES,
@@ -31,50 +31,41 @@ from partwise._training.templates.composition import (
     compose,
     keeping,
 )
+from partwise._training.templates.config import PosedConfig
 from partwise._training.templates.merging import TemplateSet, merged
 from partwise._training.templates.misses import with_misses
 
-# The evidence that a place may lose by taking a shared part, at the first two levels, for a single
-# variant. It rises by the second for each doubling of their count, so the dictionaries grow slowly.
-LOSS, LOSS_A_DOUBLING = (45.0, 10.0), (6.0, 10.0)
-# New parts are made for this many variants, spread over all. The rest take the parts that exist.
-FOUNDERS, BATCH = 2500, 1000
-NO_NEW_PARTS = (1e9, 1e9)
-# Of new parts, for samples and for any trained object that comes to share them.
-SPREAD = 0.5
-# The rule for misses. Cheaper ones loosen the index's bound.
-NEEDED, MISS = (1.0, 1.0, 0.6), 1.0
-# A variant proposes from this share of the way between blank paper's evidence and its example's.
-FLOOR = 0.5
-# A variant is drawn at this pyramid level, with this many cells around its leaves.
-PYRAMID_LEVEL, SEEN = 4, 4
+BATCH = 1000  # templates composed at a time after the first batch; more take more memory
+NO_NEW_PARTS = (1e9, 1e9)  # sharing losses that any existing part meets
+PYRAMID_LEVEL = 4  # at which examples are rendered: 4 pixels to a cell
+MARGIN = 4  # cells rendered around the leaves, so that their patches are whole
 
 
-def with_variants(detector: Detector) -> Detector:
-    """With every variant that its ranges need."""
-    template_set = TemplateSet(detector.hierarchy, detector.templates)
-    grown = variants_for(detector.leaves, detector.classes, detector.ranges, template_set)
-    return replace(detector, hierarchy=grown.hierarchy, templates=grown.templates)
+def with_posed_templates(detector: Detector) -> Detector:
+    """With every posed template that its ranges need, made with the default settings."""
+    known = TemplateSet(detector.hierarchy, detector.templates)
+    hierarchy, templates = posed_templates(
+        detector.leaves, detector.classes, detector.ranges, known, PosedConfig()
+    )
+    return replace(detector, hierarchy=hierarchy, templates=templates)
 
 
-def variants_for(
+def posed_templates(
     leaves: Leaves | Edges,
     classes: Sequence[ClassModel],
     ranges: Ranges,
-    template_set: TemplateSet | None,
+    known: TemplateSet | None,
+    config: PosedConfig,
     parts: Sequence[Level] = (),
 ) -> TemplateSet:
-    """`template_set`, and the variants that it lacks. Without one, the dictionaries start as `parts`."""
+    """`known`, plus the posed templates it lacks. Without it, the dictionaries start as `parts`."""
     keys = np.unique(wanted_variants(classes, ranges).key, axis=0)
-    keys = keys[template_set.templates.numbers_of(keys) < 0] if template_set else keys
-    if not len(keys):
-        assert template_set is not None
-        return template_set
-    filters, template_sets = prepare(leaves), [template_set] if template_set else []
-    doublings = math.log2(
-        min(len(keys) + (len(template_set.templates) if template_set else 0), FOUNDERS)
-    )
-    losses = tuple(np.add(LOSS, np.multiply(LOSS_A_DOUBLING, doublings)))
+    keys = keys[known.templates.numbers_of(keys) < 0] if known else keys
+    if known and not len(keys):
+        return known
+    filters, template_sets = prepare(leaves), [known] if known else []
+    count = min(len(keys) + (len(known.templates) if known else 0), config.first_batch)
+    losses = tuple(np.multiply(config.sharing_loss_growth, math.log2(count)) + config.sharing_loss)
     on_dark = bool(np.mean([c.exemplars[0].paper < c.exemplars[0].ink for c in classes]) > 0.5)
 
     @lru_cache(maxsize=256)
@@ -83,26 +74,26 @@ def variants_for(
         grey, centre = exemplar.framed()
         return pyramid_for(grey, float(exemplar.sides.max()) / 8), centre
 
-    def drawn(key: list[int]) -> tuple[Grid, NDArray[np.int16]]:
-        return _drawn(filters, classes[key[0]].exemplars[key[1]], *source(*key[:2]), *key[2:])
+    def rendered(key: list[int]) -> tuple[Grid, NDArray[np.int16]]:
+        return _rendered(filters, classes[key[0]].exemplars[key[1]], *source(*key[:2]), *key[2:])
 
     keys = keys[np.random.default_rng(0).permutation(len(keys))]
-    batches = np.split(keys, range(FOUNDERS, len(keys), BATCH))
+    batches = np.split(keys, range(config.first_batch, len(keys), BATCH))
     for n, batch in enumerate(tracked(batches, len(batches), "Learning poses")):
         batch = np.unique(batch, axis=0)
         given = template_sets[-1].hierarchy.levels[:-1] if template_sets else parts
-        grids, cells = zip(*in_parallel(drawn, batch.tolist()), strict=True)
+        grids, cells = zip(*in_parallel(rendered, batch.tolist()), strict=True)
         made = compose(list(grids), STRIDES, NO_NEW_PARTS if n else losses, given)
-        hierarchy = keeping(with_misses(_stiffened(made.hierarchy), NEEDED, MISS), given)
+        hierarchy = _with_spread(made.hierarchy, config.spread)
+        hierarchy = keeping(with_misses(hierarchy, config.min_visible, config.miss_cost), given)
         made, patterns = made._replace(hierarchy=hierarchy), _patterns(grids, cells, made.centres)
-        templates = _objects(classes, batch, made, patterns, filters)
-        template_sets.append(
-            TemplateSet(hierarchy, replace(templates, baseline=tails(filters, hierarchy, on_dark)))
-        )
+        templates = _templates(classes, batch, made, patterns, filters, config)
+        baseline = baselines(filters, hierarchy, on_dark, config.baseline_share)
+        template_sets.append(TemplateSet(hierarchy, replace(templates, baseline=baseline)))
     return merged(template_sets)
 
 
-def _drawn(
+def _rendered(
     filters: Filters,
     exemplar: Exemplar,
     pyramid: Pyramid,
@@ -111,9 +102,9 @@ def _drawn(
     turn: int,
     zoom: int,
 ) -> tuple[Grid, NDArray[np.int16]]:
-    """The leaves' evidence at a variant's sites, and the cells there."""
-    cells = 2 ** (zoom / ZOOMS + exemplar.octave)  # to a pixel of the exemplar
-    back = np.exp(2j * np.pi * turn / TURNS)  # from the variant to the example
+    """The leaves' evidence at a posed template's sites, and the gradient cells there."""
+    cells = 2 ** (zoom / ZOOMS + exemplar.octave)  # per pixel of the exemplar
+    back = np.exp(2j * np.pi * turn / TURNS)  # rotates the template back onto the example
     half = (cells * exemplar.sides + 1) / 2
     extent = np.abs([[back.real, back.imag], [back.imag, back.real]]) @ half
     # Whole parts of level 1, of which those outside the turned box are left out.
@@ -124,12 +115,11 @@ def _drawn(
     inside[rows // 2 - 1 : rows // 2 + 1, columns // 2 - 1 : columns // 2 + 1] |= not inside.any()
 
     span, cell = [(n - 1) * PITCH + 1 for n in (rows, columns)], round(cell_size(PYRAMID_LEVEL))
-    height, width = ((n + 2 * SEEN) * cell for n in span)
+    height, width = ((n + 2 * MARGIN) * cell for n in span)
     step = (back.conjugate() if mirrored else back) / (cells * cell)
     image = as_grey(warped(pyramid, centre, step, (height, width), bool(mirrored)))
-    both = cells_and_leaves(
-        filters, Pyramid(image, PYRAMID_LEVEL), Window(PYRAMID_LEVEL, SEEN, SEEN, *span)
-    )
+    window = Window(PYRAMID_LEVEL, MARGIN, MARGIN, *span)
+    both = cells_and_leaves(filters, Pyramid(image, PYRAMID_LEVEL), window)
     gradients, evidence = (each[::PITCH, ::PITCH] for each in both)
     return np.where(inside[..., None], evidence, np.float32(np.nan)), gradients[inside]
 
@@ -148,25 +138,28 @@ def _patterns(
     )
 
 
-def _stiffened(hierarchy: Hierarchy) -> Hierarchy:
-    levels = (replace(each, spread=np.full_like(each.spread, SPREAD)) for each in hierarchy.levels)
+def _with_spread(hierarchy: Hierarchy, spread: float) -> Hierarchy:
+    levels = (replace(each, spread=np.full_like(each.spread, spread)) for each in hierarchy.levels)
     return replace(hierarchy, levels=tuple(levels))
 
 
-def _objects(
+def _templates(
     classes: Sequence[ClassModel],
     keys: NDArray[np.int32],
     made: Composition,
     patterns: Patterns,
     filters: Filters,
+    config: PosedConfig,
 ) -> Templates:
     label, exemplar, mirrored, turn, zoom = np.ascontiguousarray(keys.T)
     exemplars = [classes[c].exemplars[n] for c, n in zip(label, exemplar, strict=True)]
     pixels = np.array([each.full_sides for each in exemplars])
-    first, middle, top = made.hierarchy.levels
-    # As much as the index's bound gives, in which any part of level 1 may be hidden.
-    blank = _summed(first, on_blank_paper(filters)).clip(-len(QUAD) * MISS * UNITS_PER_NAT)
-    blank = _summed(top, _summed(middle, blank))
+    # Blank paper's evidence as the index bounds it, where any part of level 1 may be hidden.
+    first, *upper = made.hierarchy.levels
+    blank = first.most(on_blank_paper(filters)[first.child].astype(float))
+    blank = blank.clip(-len(QUAD) * config.miss_cost * UNITS_PER_NAT)
+    for level in upper:
+        blank = level.most(blank[level.child])
     span = np.maximum(made.evidence - blank, 10)
     return Templates(
         label=label,
@@ -177,12 +170,8 @@ def _objects(
         zoom=zoom,
         sides=(pixels * 2 ** (zoom[:, None] / ZOOMS)).astype(np.float32),
         centre=made.centres.astype(np.float32),
-        threshold=(blank + FLOOR * span).astype(np.float32),
+        threshold=(blank + config.threshold * span).astype(np.float32),
         gain=(1 / span).astype(np.float32),
         baseline=np.zeros(len(keys), np.float32),
         patterns=patterns,
     )
-
-
-def _summed(level: Level, below: NDArray[np.number]) -> NDArray[np.float64]:
-    return level.most(below[level.child].astype(float))

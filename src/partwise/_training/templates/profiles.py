@@ -1,4 +1,4 @@
-"""Trained objects: each example, blended with its class, at three sizes."""
+"""The first templates: each example's leaf evidence, blended with its class's, at three sizes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.leaves import Filters, leaf_evidence
-from partwise._features.pyramid import Pyramid, Window
 from partwise._model.detector import Templates
 from partwise._model.hierarchy import Hierarchy, Level
 from partwise._model.patterns import PITCH, no_patterns
@@ -15,87 +14,77 @@ from partwise._model.resolution import cell_size
 from partwise._progress import tracked
 from partwise._search.posed_templates import most_varied
 from partwise._threads import in_parallel
-from partwise._training.data.augmentation import fitted_view
+from partwise._training.data.augmentation import fitted_sample
 from partwise._training.data.examples import Example
 from partwise._training.data.training_set import TrainingSet
-from partwise._training.templates.composition import STRIDES, compose
-
-# The evidence that a place may lose by taking a shared part, at the first two levels.
-LOSS = (45.0, 100.0)
-# The share of an object's profile that comes from its own example; the rest is its class's mean.
-OWN = 0.3
-# The examples that a class's mean is taken over.
-MOST_KIN = 20
+from partwise._training.templates.composition import STRIDES, Grid, compose
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
-    """An object before it has parts: the evidence for each leaf at each site of a grid."""
+class Profile:
+    """A template before it has parts: the evidence for each leaf at each site of a grid."""
 
     example: Example
-    kin: list[Example]  # of its class, and mirrored if it is
-    sides: NDArray[np.float64]
-    profile: NDArray[np.float32]  # (rows, columns, leaves), above that of the background
+    peers: list[Example]  # of its class, and mirrored if it is
+    sides: NDArray[np.float64]  # in cells
+    evidence: NDArray[np.float32]  # (rows, columns, leaves), above that of the background
 
 
-def sketch_classes(filters: Filters, training_set: TrainingSet) -> list[Sketch]:
-    """Sketches of each class's most varied examples, at three sizes each."""
-    usual = np.mean([_mean_evidence(filters, *sample) for sample in training_set.samples], axis=0)
+def class_profiles(filters: Filters, training_set: TrainingSet) -> list[Profile]:
+    """Profiles of each class's most varied examples, at three sizes each."""
+    config = training_set.options.config.templates
+    windows = (leaf_evidence(filters, *each) for each in training_set.background_windows)
+    background = np.mean([each.mean(axis=(0, 1), dtype=np.float32) for each in windows], axis=0)
 
-    def sketch(task: tuple[Example, list[Example]]) -> list[Sketch]:
-        example, kin = task
-        scales = 2 ** (np.array([0, -1, 1]) / 4)
-        zooms = scales / cell_size(
-            training_set.resolution(example.label).pyramid_level(example.size * scales)
-        )
+    def profiles_of(task: tuple[Example, list[Example]]) -> list[Profile]:
+        example, peers = task
+        scales, resolution = 2 ** (np.array([0, -1, 1]) / 4), training_set.resolution(example.label)
+        zooms = scales / cell_size(resolution.pyramid_level(example.size * scales))
         _, distinct = np.unique(zooms.round(6), return_index=True)
-        sketches = []
+        profiles, weight = [], config.own_weight
         for sides in zooms[distinct, None] * example.sides:
-            mean = np.mean([_profile(filters, each, sides) for each in kin], axis=0)
-            profile = OWN * _profile(filters, example, sides) + (1 - OWN) * mean
-            sketches.append(Sketch(example, kin, sides, profile - usual))
-        return sketches
+            mean = np.mean([_evidence(filters, each, sides) for each in peers], axis=0)
+            blend = weight * _evidence(filters, example, sides) + (1 - weight) * mean
+            profiles.append(Profile(example, peers, sides, blend - background))
+        return profiles
 
     tasks = []
     for examples in training_set.classes:
         for mirrored in (False, True):
-            kin = [each for each in examples if each.mirrored == mirrored]
-            some = kin[:: max(1, -(-len(kin) // MOST_KIN))]
-            varied = most_varied(
-                np.array([each.sides for each in kin]), training_set.options.templates
-            )
-            tasks += [(kin[i], some) for i in varied]
-    sketched = tracked(in_parallel(sketch, tasks), len(tasks), "Learning parts")
-    return [each for sketches in sketched for each in sketches]
+            own = [each for each in examples if each.mirrored == mirrored]
+            peers = own[:: max(1, -(-len(own) // config.mean_examples))]
+            varied = most_varied(np.array([each.sides for each in own]), config.per_class)
+            tasks += [(own[i], peers) for i in varied]
+    made = tracked(in_parallel(profiles_of, tasks), len(tasks), "Learning parts")
+    return [each for profiles in made for each in profiles]
 
 
-def _mean_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray[np.float32]:
-    return leaf_evidence(filters, pyramid, window).mean(axis=(0, 1), dtype=np.float32)
-
-
-def _profile(filters: Filters, example: Example, sides: NDArray[np.float64]) -> NDArray[np.float32]:
+def _evidence(filters: Filters, example: Example, sides: NDArray[np.float64]) -> Grid:
     rows, columns = np.maximum(np.rint((sides + 1) / PITCH), 2).astype(int).tolist()
     pad = 4
     shape = ((rows - 1) * PITCH + 1 + 2 * pad, (columns - 1) * PITCH + 1 + 2 * pad)
-    view = fitted_view(example, sides, shape)
-    evidence = leaf_evidence(filters, view.pyramid(), view.window).astype(np.float32)
+    sample = fitted_sample(example, sides, shape)
+    evidence = leaf_evidence(filters, sample.pyramid(), sample.window).astype(np.float32)
     return evidence[pad:-pad:PITCH, pad:-pad:PITCH]
 
 
-def learn_objects(sketches: list[Sketch], given: Sequence[Level]) -> tuple[Hierarchy, Templates]:
-    """The shared hierarchy, and its objects with their floors still at zero."""
-    hierarchy, centres, _ = compose([sketch.profile for sketch in sketches], STRIDES, LOSS, given)
+def compose_templates(
+    profiles: list[Profile], losses: Sequence[float], given: Sequence[Level]
+) -> tuple[Hierarchy, Templates]:
+    """The shared hierarchy, and its templates with their proposal thresholds still at zero."""
+    hierarchy, centres, _ = compose([each.evidence for each in profiles], STRIDES, losses, given)
+    count = len(profiles)
     return hierarchy, Templates(
-        label=np.array([sketch.example.label for sketch in sketches], np.int32),
-        exemplar=np.array([sketch.example.number for sketch in sketches], np.int32),
-        mirrored=np.array([sketch.example.mirrored for sketch in sketches]),
-        posed=np.zeros(len(sketches), bool),
-        turn=np.zeros(len(sketches), np.int32),
-        zoom=np.zeros(len(sketches), np.int32),
-        sides=np.array([sketch.sides for sketch in sketches], np.float32),
+        label=np.array([each.example.label for each in profiles], np.int32),
+        exemplar=np.array([each.example.number for each in profiles], np.int32),
+        mirrored=np.array([each.example.mirrored for each in profiles]),
+        posed=np.zeros(count, bool),
+        turn=np.zeros(count, np.int32),
+        zoom=np.zeros(count, np.int32),
+        sides=np.array([each.sides for each in profiles], np.float32),
         centre=centres.astype(np.float32),
-        threshold=np.zeros(len(sketches), np.float32),
-        gain=np.ones(len(sketches), np.float32),
-        baseline=np.zeros(len(sketches), np.float32),
-        patterns=no_patterns(len(sketches)),
+        threshold=np.zeros(count, np.float32),
+        gain=np.ones(count, np.float32),
+        baseline=np.zeros(count, np.float32),
+        patterns=no_patterns(count),
     )

@@ -1,13 +1,13 @@
-"""The parses on a board that compete for a class, and the discriminative loss between them.
+"""The ranking loss between one class's parses on a mosaic.
 
-With s a parse's strength over its class's temperature, each view of the class costs
+With s a parse's strength over its class's temperature, each sample of the class costs
 
-    log(1 + sum over wrong proposals of sigmoid(s_wrong - s_view) / TOLERATED)
-    + PLACING * -log(share of exp(s) that the well placed parses have, of all on the view)
+    log(1 + sum over negatives of sigmoid(s_negative - s_sample) / rank_offset)
+    - localisation_weight * log(share of exp(s) that well placed parses have, of all on the sample)
 
-where s_view is that of its best well placed parse. The first is the log of a smooth rank. It is
-bounded in each proposal, so an instance that nobody labelled does limited harm. The second is for
-selection, which keeps only a class's best object at each peak.
+where s_sample is that of its best well placed parse. The first term is the log of a smooth rank. It
+is bounded in each negative, so an unlabelled instance does limited harm. The second is needed since
+the search keeps only a class's strongest template at each peak, which must have a good box.
 """
 
 from typing import NamedTuple
@@ -22,47 +22,46 @@ from partwise._search.bottom_up import Maps
 from partwise._search.dense import LEAST_VISIBLE, locate, select
 from partwise._search.plan import Plan
 from partwise._search.top_down import top_down
-from partwise._training.templates.mosaics import Board
+from partwise._training.templates.config import JointConfig
+from partwise._training.templates.mosaics import Mosaic
 
-# A parse is well placed above the first IoU with its view's box. It is misplaced below the second,
-# unless it is below the third, where it may be on a neighbour. A proposal is another object's
-# below the fourth.
-PLACED, MISPLACED, ASTRAY, APART = 0.6, 0.5, 0.2, 0.3
-# The strongest peaks of each class that are parsed, and how far below the floor they may be.
-HARDEST, DEPTH = 48, 3.0
-# At each root near a view, so many of the strongest objects are parsed, and of those that fit it.
-TRIED = 2
-# Wrong proposals above a view that cost it little. More gives the weakest views more of a say.
-TOLERATED = 3.0
-PLACING = 1.0
-# Where instances may lack labels, a proposal counts as wrong only below this quantile of the views.
-SPARED = 0.25
+PLACED_IOU = 0.6  # with its sample's box, above which a parse is a positive
+MISPLACED_IOU = 0.5  # below which it is badly localised; between the two it is ignored
+STRAY_IOU = 0.2  # below which it is ignored again, since it may be on a neighbour
+NEGATIVE_IOU = 0.3  # with every box of its class, below which a peak is a negative
+MINING_MARGIN = 3.0  # strength below the proposal threshold down to which peaks are considered
+TEMPLATES_TRIED = 2  # at each root near a sample: of those that fit its box, and of the others
 
 _AROUND = np.argwhere(np.ones((3, 3))) - 1
 
 
-class Contest(NamedTuple):
-    """The parses of one class: first as many on each of its views, then its strongest peaks."""
+class Parses(NamedTuple):
+    """The parses of one class: first an equal number on each sample, then its strongest peaks."""
 
     plane: NDArray[np.int64]
     place: NDArray[np.int64]
     strength: NDArray[np.float64]
-    placed: NDArray[np.bool_]  # (views, parses of each)
+    placed: NDArray[np.bool_]  # (samples, parses of each)
     misplaced: NDArray[np.bool_]
-    wrong: NDArray[np.bool_]  # (peaks,) on no box of the class
+    negative: NDArray[np.bool_]  # (peaks,) on no box of the class
     sure: NDArray[np.bool_]  # (peaks,) where no instance lacks a label
 
     @property
     def best(self) -> NDArray[np.intp]:
-        """The strongest well placed parse of each view that has one."""
-        on_views = self.strength[: self.placed.size].reshape(self.placed.shape)
-        best = np.where(self.placed, on_views, -np.inf).argmax(axis=1)
+        """The strongest well placed parse of each sample that has one."""
+        on_samples = self.strength[: self.placed.size].reshape(self.placed.shape)
+        best = np.where(self.placed, on_samples, -np.inf).argmax(axis=1)
         return (best + np.arange(len(best)) * self.placed.shape[1])[self.placed.any(axis=1)]
 
 
-def contest(
-    templates: Templates, plan: Plan, maps: list[Maps], board: Board, label: int
-) -> Contest:
+def parses_of(
+    templates: Templates,
+    plan: Plan,
+    maps: list[Maps],
+    mosaic: Mosaic,
+    label: int,
+    config: JointConfig,
+) -> Parses:
     chosen, step = plan.parts[-1], plan.steps[-1]
     first, last = np.searchsorted(templates.label[chosen], [label, label + 1])
     own, evidence = chosen[first:last], maps[-1][first:last]
@@ -70,69 +69,74 @@ def contest(
         each[own]
         for each in (templates.threshold, templates.gain, templates.centre, templates.sides)
     )
-    views = board.boxes[board.view & (board.labels == label)]
+    samples = mosaic.boxes[mosaic.is_sample & (mosaic.labels == label)]
 
-    # As (views, roots, objects).
-    nearest = ((views[:, None, None, :2] - centre) // step).astype(np.int64)
-    roots = (nearest + _AROUND[:, None]).clip(board.core[::2], np.subtract(board.core[1::2], 1))
+    # On the samples. Arrays are (samples, roots, templates).
+    nearest = ((samples[:, None, None, :2] - centre) // step).astype(np.int64)
+    roots = (nearest + _AROUND[:, None]).clip(mosaic.core[::2], np.subtract(mosaic.core[1::2], 1))
     strengths = (evidence[np.arange(len(own)), roots[..., 0], roots[..., 1]] - threshold) * gain
-    shared = np.minimum(views[:, None, 2:], sides).prod(axis=2)
-    fit = shared / (views[:, None, 2:].prod(axis=2) + sides.prod(axis=1) - shared)
-    fitting = (fit >= np.minimum(PLACED + 0.1, fit.max(axis=1, keepdims=True)))[:, None]
+    shared = np.minimum(samples[:, None, 2:], sides).prod(axis=2)
+    fit = shared / (samples[:, None, 2:].prod(axis=2) + sides.prod(axis=1) - shared)
+    fitting = (fit >= np.minimum(PLACED_IOU + 0.1, fit.max(axis=1, keepdims=True)))[:, None]
     groups = (np.where(each, -strengths, np.inf) for each in (fitting, ~fitting))
-    tried = np.concatenate([each.argsort(kind="stable")[..., :TRIED] for each in groups], axis=2)
+    tried = np.concatenate(
+        [each.argsort(kind="stable")[..., :TEMPLATES_TRIED] for each in groups], axis=2
+    )
     at = np.take_along_axis(roots, tried[..., None], axis=2)
 
-    lowered = threshold - np.float32(DEPTH) / gain
-    peak, where, height = select(evidence, templates.label[own], lowered, gain, board.core)
-    hardest = np.argsort(-height, kind="stable")[:HARDEST]
+    # Hard negatives.
+    lowered = threshold - np.float32(MINING_MARGIN) / gain
+    peak, where, height = select(evidence, templates.label[own], lowered, gain, mosaic.core)
+    hardest = np.argsort(-height, kind="stable")[: config.hard_negatives]
     plane = np.concatenate([tried.ravel(), peak[hardest]])
     place = np.concatenate([at.reshape(-1, 2), where[hardest]])
 
     forest = top_down(plan, maps, first + plane, place)
     origin, visible = locate(plan, forest)
     xyxy = _corners(np.hstack([origin + centre[plane], sides[plane]]))
-    known, kept = _corners(board.boxes), visible >= LEAST_VISIBLE
-    mine, count, each = board.labels == label, tried.size, len(_AROUND) * tried.shape[2]
-    with_view = ious(xyxy[:count], _corners(views))[np.arange(count), np.arange(count) // each]
-    with_view, overlap = (with_view * kept[:count]).reshape(-1, each), ious(xyxy[count:], known)
-    on_another = (overlap[:, ~mine] > MISPLACED).any(axis=1)
-    return Contest(
+    known, kept = _corners(mosaic.boxes), visible >= LEAST_VISIBLE
+    mine, count, each = mosaic.labels == label, tried.size, len(_AROUND) * tried.shape[2]
+    iou = ious(xyxy[:count], _corners(samples))[np.arange(count), np.arange(count) // each]
+    iou = (iou * kept[:count]).reshape(-1, each)
+    overlap = ious(xyxy[count:], known)
+    on_another = (overlap[:, ~mine] > MISPLACED_IOU).any(axis=1)
+    return Parses(
         first + plane,
         place,
         (forest[-1].evidence - threshold[plane].astype(float)) * gain[plane],
-        placed=with_view > PLACED,
-        misplaced=(with_view > ASTRAY) & (with_view < MISPLACED),
-        wrong=kept[count:] & (overlap[:, mine] < APART).all(axis=1),
-        sure=on_another | board.complete[*(place[count:] * step).T],
+        placed=iou > PLACED_IOU,
+        misplaced=(iou > STRAY_IOU) & (iou < MISPLACED_IOU),
+        negative=kept[count:] & (overlap[:, mine] < NEGATIVE_IOU).all(axis=1),
+        sure=on_another | mosaic.complete[*(place[count:] * step).T],
     )
 
 
-def discriminative_loss(
-    contest: Contest, temperature: float, doubted: float
+def ranking_loss(
+    parses: Parses, temperature: float, ceiling: float, config: JointConfig
 ) -> tuple[float, NDArray[np.float64]]:
-    """Summed over the views, and its slope in each parse's strength.
+    """The loss summed over the samples, and its gradient in each parse's strength.
 
-    A proposal that is not surely wrong is left out if its strength is above `doubted`.
+    Where instances may lack labels, a peak stronger than `ceiling` does not count as a negative.
     """
-    s, best, count = contest.strength / temperature, contest.best, contest.placed.size
-    slope = np.zeros(len(s))
-    believed = contest.sure | (contest.strength[count:] < doubted)
-    wrong = count + np.flatnonzero(contest.wrong & believed)
-    above = special.expit(s[wrong] - s[best, None])
-    rank = TOLERATED + above.sum(axis=1, keepdims=True)
+    s, best, count = parses.strength / temperature, parses.best, parses.placed.size
+    gradient = np.zeros(len(s))
+    believed = parses.sure | (parses.strength[count:] < ceiling)
+    negative = count + np.flatnonzero(parses.negative & believed)
+    above = special.expit(s[negative] - s[best, None])
+    rank = config.rank_offset + above.sum(axis=1, keepdims=True)
     pull = above * (1 - above) / rank
-    slope[wrong] += pull.sum(axis=0)
-    slope[best] -= pull.sum(axis=1)
+    gradient[negative] += pull.sum(axis=0)
+    gradient[best] -= pull.sum(axis=1)
 
-    found = contest.placed.any(axis=1)
-    rows = np.arange(count).reshape(contest.placed.shape)[found]
-    placed = np.where(contest.placed[found], s[rows], -np.inf)
-    every = np.where(contest.misplaced[found], s[rows], placed)
+    found = parses.placed.any(axis=1)
+    rows = np.arange(count).reshape(parses.placed.shape)[found]
+    placed = np.where(parses.placed[found], s[rows], -np.inf)
+    every = np.where(parses.misplaced[found], s[rows], placed)
     of_placed, of_every = (np.logaddexp.reduce(each, axis=1)[:, None] for each in (placed, every))
-    slope[rows] += PLACING * (np.exp(every - of_every) - np.exp(placed - of_placed))
-    loss = np.log(rank / TOLERATED).sum() + PLACING * (of_every - of_placed).sum()
-    return float(loss), slope / temperature
+    weight = config.localisation_weight
+    gradient[rows] += weight * (np.exp(every - of_every) - np.exp(placed - of_placed))
+    loss = np.log(rank / config.rank_offset).sum() + weight * (of_every - of_placed).sum()
+    return float(loss), gradient / temperature
 
 
 def _corners(boxes: NDArray[np.float64]) -> Boxes:

@@ -1,6 +1,6 @@
-"""Shared dictionaries: the few parts that serve many places in many objects.
+"""Shared dictionaries: the few parts that serve many places in many templates.
 
-A *demand* is a place where an object needs a part. It has a slot for each child, and a *profile*
+A *demand* is a place where a template needs a part. It has a slot for each child, and a *profile*
 that says how well each part of the level below would fill each slot. A part's fit to a demand is
 the sum over its children, so the best part for a group of demands has, in each slot, the best
 child for their summed profiles. Those fits are in turn the profiles of the level above.
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from partwise._simd import kernel
 
-ROUNDS = 3
-ABSENT = -1
+ITERATIONS = 3  # of refitting parts and reassigning demands, as in k-means; more take longer
+ABSENT = -1  # the child in an empty slot
 
 
 class Dictionary(NamedTuple):
@@ -36,10 +36,10 @@ def share(
     profiles = np.where(filled[:, :, None], profiles, np.float32(0))
     given = np.empty((0, filled.shape[1]), np.intp) if given is None else given
     old = Dictionary(given, fits_of(profiles, filled, given))
-    owner = _founded(profiles, filled, loss, old.fits.max(axis=1, initial=-np.inf))
+    owner = _seeded(profiles, filled, loss, old.fits.max(axis=1, initial=-np.inf))
     if owner.max() < 0:
         return old
-    for _ in range(ROUNDS):
+    for _ in range(ITERATIONS):
         groups = [np.flatnonzero(owner == each) for each in np.unique(owner[owner >= 0])]
         parts = np.array([profiles[group].sum(axis=0).argmax(axis=1) for group in groups], np.intp)
         parts = parts.reshape(-1, filled.shape[1])
@@ -51,13 +51,13 @@ def share(
     return Dictionary(children[used], fits[:, used])
 
 
-def _founded(
+def _seeded(
     profiles: NDArray[np.float32],
     filled: NDArray[np.bool_],
     loss: float,
     served: NDArray[np.float32],
 ) -> NDArray[np.intp]:
-    """The worst served demands get their own parts. Whose each demand takes; -1 for a given one."""
+    """Farthest-first seeding: for each demand, the one whose part it takes, or -1 if given."""
     ideal = profiles.max(axis=2).sum(axis=1)
     shortfall, owner = ideal - served, np.full(len(profiles), -1)
     if shortfall.max() <= loss:

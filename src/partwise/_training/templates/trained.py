@@ -1,4 +1,4 @@
-"""A training set's hierarchy: composed, fitted to the examples, and then trained with its leaves."""
+"""Trained templates: composed, fitted to the examples, and then trained with their leaves."""
 
 from partwise._features.leaves import prepare
 from partwise._model.edges import Edges
@@ -7,8 +7,8 @@ from partwise._training.data.training_set import TrainingSet
 from partwise._training.templates.composition import keeping
 from partwise._training.templates.joint import Parts, trained_jointly
 from partwise._training.templates.misses import with_trained_misses
-from partwise._training.templates.profiles import learn_objects, sketch_classes
-from partwise._training.templates.trials import try_objects, with_floors, with_spreads
+from partwise._training.templates.profiles import class_profiles, compose_templates
+from partwise._training.templates.trials import run_trials, with_spreads, with_thresholds
 
 
 def learn_parts(training_set: TrainingSet, leaves: Leaves | Edges) -> Parts:
@@ -17,15 +17,14 @@ def learn_parts(training_set: TrainingSet, leaves: Leaves | Edges) -> Parts:
 
 
 def generative_parts(training_set: TrainingSet, leaves: Leaves | Edges) -> Parts:
-    filters, seed, given = prepare(leaves), training_set.options.seed, training_set.options.parts
-    sketches = sketch_classes(filters, training_set)
-    hierarchy, templates = learn_objects(sketches, given)
-    trials = try_objects(filters, hierarchy, sketches, seed, "Learning spreads")
-    hierarchy = keeping(
-        with_trained_misses(with_spreads(hierarchy, trials), training_set.photographic), given
-    )
-    trials = try_objects(filters, hierarchy, sketches, seed, "Learning floors")
-    templates = with_floors(
-        filters, hierarchy, templates, trials, training_set.samples, training_set.photographic
-    )
+    """The parts before joint training: shared, with spreads, misses and proposal thresholds."""
+    filters, given = prepare(leaves), training_set.options.parts
+    config = training_set.options.config.templates
+    profiles = class_profiles(filters, training_set)
+    hierarchy, templates = compose_templates(profiles, config.sharing_loss, given)
+    trials = run_trials(filters, hierarchy, profiles, training_set, "Learning spreads")
+    hierarchy = with_spreads(hierarchy, trials, config)
+    hierarchy = keeping(with_trained_misses(hierarchy, training_set.photographic, config), given)
+    trials = run_trials(filters, hierarchy, profiles, training_set, "Learning thresholds")
+    templates = with_thresholds(filters, hierarchy, templates, trials, training_set)
     return Parts(leaves, hierarchy, templates)
