@@ -9,7 +9,7 @@ from partwise._model.editing import with_classes
 from partwise._scoring.cnn import inspected
 from partwise._search.candidates import unturned
 from partwise._training.scorers import cnn as inspecting
-from partwise._training.templates import joint
+from partwise._training.templates import trained
 from tests.behaviour.expectations import assert_finds, assert_same, confidence_at
 from tests.drawing import Sheet, crop, grid, write_coco
 from tests.inspection.pages import page
@@ -80,7 +80,7 @@ def test_a_drawing_that_the_border_cuts_keeps_its_linear_heads_box_and_odds(mode
 
 
 def test_classes_added_to_a_model_of_either_polarity_are_inspected_in_both(boxes, monkeypatch):
-    monkeypatch.setattr(joint, "STEPS", 0)
+    monkeypatch.setattr(trained, "trained_jointly", lambda _, start: start)
     monkeypatch.setattr(inspecting, "STEPS", (4, 4))
     base = partwise.learn({"valve": [crop("valve")]}, either_polarity=True)
     model = partwise.learn(boxes, complete=True, add_to=base)

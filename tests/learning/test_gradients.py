@@ -8,9 +8,10 @@ from partwise._features.pyramid import Pyramid, Window
 from partwise._search.bottom_up import bottom_up
 from partwise._search.plan import make_plan
 from partwise._search.top_down import top_down
+from partwise._training.templates.config import JointConfig
 from partwise._training.templates.gradients import through_parses
-from partwise._training.templates.mosaics import coder_for, decoded
-from partwise._training.templates.ranking_loss import Contest, discriminative_loss
+from partwise._training.templates.mosaics import decoded, encoder_for
+from partwise._training.templates.ranking_loss import Parses, ranking_loss
 from tests.drawing import grid
 from tests.naive.dynamic_program import places_within
 from tests.naive.gradients import worth
@@ -64,35 +65,37 @@ def test_the_gradient_through_parses_equals_finite_differences(seed):
             assert found == pytest.approx(differences(total, array), abs=1e-3)
 
 
-def random_contest(rng, views=4, each=5, peaks=6):
-    kind, strength = rng.integers(3, size=(views, each)), rng.normal(size=views * each + peaks)
-    kind[0] = 1  # a view that no parse is well placed on
-    wrong, sure = np.arange(peaks) > 0, np.arange(peaks) < peaks / 2
-    return Contest(None, None, strength, kind == 0, kind == 1, wrong, sure)
+def random_parses(rng, samples=4, each=5, peaks=6):
+    kind, strength = rng.integers(3, size=(samples, each)), rng.normal(size=samples * each + peaks)
+    kind[0] = 1  # a sample that no parse is well placed on
+    negative, sure = np.arange(peaks) > 0, np.arange(peaks) < peaks / 2
+    return Parses(None, None, strength, kind == 0, kind == 1, negative, sure)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_slopes_of_the_discriminative_loss_equal_finite_differences(seed):
-    contest = random_contest(np.random.default_rng(seed))
-    expected = differences(lambda: discriminative_loss(contest, 0.7, 0.3)[0], contest.strength)
+def test_the_gradient_of_the_ranking_loss_equals_finite_differences(seed):
+    parses = random_parses(np.random.default_rng(seed))
+    expected = differences(
+        lambda: ranking_loss(parses, 0.7, 0.3, JointConfig())[0], parses.strength
+    )
     assert expected.any()
-    assert discriminative_loss(contest, 0.7, 0.3)[1] == pytest.approx(expected, abs=1e-6)
+    assert ranking_loss(parses, 0.7, 0.3, JointConfig())[1] == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_strong_proposal_is_spared_only_where_it_may_lack_a_label():
-    contest = random_contest(np.random.default_rng(0))
-    contest.strength[-6:] = 1, 1, 0, 1, 1, 0
-    pushed = discriminative_loss(contest, 1, doubted=0.5)[1][-6:] > 0
+    parses = random_parses(np.random.default_rng(0))
+    parses.strength[-6:] = 1, 1, 0, 1, 1, 0
+    pushed = ranking_loss(parses, 1, ceiling=0.5, config=JointConfig())[1][-6:] > 0
     assert pushed.tolist() == [False, True, True, False, False, True]
 
 
 def test_codes_give_the_evidence_of_other_filters_too():
     rng = np.random.default_rng(0)
     leaves = random_leaves(rng)
-    others = coder_for(replace(leaves, filters=random_leaves(rng).filters))
+    others = encoder_for(replace(leaves, filters=random_leaves(rng).filters))
     seen = Pyramid(grid(["valve", "E"]).pixels, 4), Window(4, 0, 0, 20, 32)
-    coder = coder_for(leaves)
-    codes = coder.codes(leaf_evidence(coder.leaves, *seen))
+    encoder = encoder_for(leaves)
+    codes = encoder.codes(leaf_evidence(encoder.leaves, *seen))
     expected = leaf_evidence(others.leaves, *seen).transpose(2, 0, 1).astype(int)
     assert expected.std() > 5
     assert np.abs(decoded(codes, others.filters, others.chance) - expected).max() <= 3

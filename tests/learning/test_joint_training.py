@@ -14,12 +14,14 @@ from partwise._model.poses import Ranges
 from partwise._search.dense import bands_of, propose
 from partwise._search.plan import make_plan
 from partwise._search.tiles import make_search, tiles
+from partwise._training.config import TrainConfig
 from partwise._training.data.training_set import Options, prepare_training_set, read_examples
 from partwise._training.templates import joint
-from partwise._training.templates.components import in_bands
+from partwise._training.templates.components import in_components
+from partwise._training.templates.config import JointConfig, TemplateConfig
 from partwise._training.templates.latent_weights import LatentWeights, Model
 from partwise._training.templates.leaves import learn_leaves
-from partwise._training.templates.mosaics import coder_for
+from partwise._training.templates.mosaics import encoder_for
 from partwise._training.templates.trained import generative_parts
 from tests.drawing import crop
 from tests.naive.models import level, templates_of
@@ -36,7 +38,8 @@ def one_blas_thread():
 @pytest.fixture(scope="module")
 def training_set():
     crops = {label: [crop(label, size, size) for size in range(36, 44)] for label in LABELS}
-    pages, options = labelled_pages(crops), Options(0, Ranges((0.8, 1.25)), templates=2)
+    config = TrainConfig(templates=TemplateConfig(per_class=2))
+    pages, options = labelled_pages(crops), Options(0, Ranges((0.8, 1.25)), config=config)
     return prepare_training_set(pages, [], options, LABELS, read_examples(pages, LABELS, options))
 
 
@@ -55,15 +58,15 @@ def arrays(parts):
     return [v for each in holders for v in vars(each).values() if isinstance(v, np.ndarray)]
 
 
-def test_the_loss_falls_on_views_that_training_never_saw(training_set, start, trained):
+def test_the_loss_falls_on_samples_that_training_never_saw(training_set, start, trained):
     def loss(parts):
         rng = np.random.default_rng(99)
-        course = joint.course_for(training_set, parts.leaves, 12, rng)
-        model = Model(coder_for(parts.leaves).filters, parts.hierarchy, parts.templates)
-        latent_weights = LatentWeights(model, np.zeros(2), [], free=True)
+        sampler = joint.sampler_for(training_set, parts.leaves, 12, rng)
+        model = Model(encoder_for(parts.leaves).filters, parts.hierarchy, parts.templates)
+        weights = LatentWeights(model, np.zeros(2), [], JointConfig())
         return sum(
-            joint.loss_and_slopes(latent_weights, course.coder, pieces, [0.3] * 2, [np.inf] * 2)[0]
-            for pieces in course.drawn(4, rng)
+            joint.loss_and_gradients(weights, sampler, batch, [0.3] * 2, [np.inf] * 2)[0]
+            for batch in sampler.batches(4, rng)
         )
 
     assert loss(trained) < 0.8 * loss(start)
@@ -74,7 +77,7 @@ def test_filters_move_and_keep_their_length(start, trained):
     assert np.linalg.norm(trained.leaves.filters, axis=0) == pytest.approx(UNIT_LENGTH, abs=2)
 
 
-def test_the_parts_below_the_objects_share_as_many_spread_maps_as_before(start, trained):
+def test_the_parts_below_the_templates_share_as_many_spread_maps_as_before(start, trained):
     every = np.arange(len(start.templates))
     for height, (old, new) in enumerate(
         zip(
@@ -88,7 +91,7 @@ def test_the_parts_below_the_objects_share_as_many_spread_maps_as_before(start, 
         ).any()
 
 
-def test_a_blank_page_stays_below_every_floor(trained):
+def test_a_blank_page_stays_below_every_proposal_threshold(trained):
     leaves, hierarchy, templates = trained
     search = make_search(hierarchy, templates, 4, np.arange(len(templates)))
     # A lone dot makes a peak of what would else be a plateau.
@@ -108,10 +111,10 @@ def test_the_thread_count_changes_nothing(training_set, start, trained, monkeypa
     assert all(map(np.array_equal, arrays(again), arrays(trained)))
 
 
-def test_given_leaves_and_parts_stay_as_they_are(training_set, start, monkeypatch):
-    monkeypatch.setattr(joint, "MOST_STEPS", 3)
+def test_given_leaves_and_parts_stay_as_they_are(training_set, start):
+    config = TrainConfig(templates=TemplateConfig(joint=JointConfig(max_steps=3)))
     given = tuple(each.only(np.arange(len(each) // 2)) for each in start.hierarchy.levels[:-1])
-    options = replace(training_set.options, leaves=start.leaves, parts=given)
+    options = replace(training_set.options, leaves=start.leaves, parts=given, config=config)
     found = joint.trained_jointly(replace(training_set, options=options), start)
     assert found.leaves is start.leaves
     for old, before, after in zip(
@@ -127,13 +130,28 @@ def test_very_few_examples_are_not_trained_on(training_set, start):
     assert joint.trained_jointly(few, start) is start
 
 
-def test_a_class_of_varied_shapes_is_split_into_bands_and_a_uniform_one_is_not():
+def test_no_steps_turn_joint_training_off(training_set, start):
+    config = TrainConfig(templates=TemplateConfig(joint=JointConfig(steps_per_example=0)))
+    options = replace(training_set.options, config=config)
+    assert joint.trained_jointly(replace(training_set, options=options), start) is start
+
+
+def test_the_rule_for_misses_can_be_turned_off(training_set, start):
+    def may_hide(parts):
+        return any((each.least < np.diff(each.first)).any() for each in parts.hierarchy.levels)
+
+    config = TrainConfig(templates=TemplateConfig(per_class=1, min_visible=(1, 1, 1)))
+    strict = replace(training_set, options=replace(training_set.options, config=config))
+    assert may_hide(start) and not may_hide(generative_parts(strict, start.leaves))
+
+
+def test_a_class_of_varied_shapes_is_split_into_components_and_a_uniform_one_is_not():
     sides = [(8, 8), (8, 14), (30, 30), (9, 8), (8, 15), (31, 30), (8, 8), (9, 9)]
     templates = templates_of([0] * 6 + [1] * 2, np.arange(8), 1, sides)
     hierarchy = Hierarchy(8, (level([[(n, 0, 0)] for n in range(8)]),))
-    hierarchy, templates = in_bands(hierarchy, templates)
-    bands = bands_of(templates, np.arange(8))
-    assert sorted(templates.threshold[bands == n].tolist() for n in range(4)) == [
+    hierarchy, templates = in_components(hierarchy, templates, JointConfig())
+    components = bands_of(templates, np.arange(8))
+    assert sorted(templates.threshold[components == n].tolist() for n in range(4)) == [
         [0, 3],
         [1, 4],
         [2, 5],
