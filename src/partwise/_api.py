@@ -274,6 +274,13 @@ class Model:
         return None if level in (None, top) else int(level)
 
 
+def model_data(model: Any, use: str) -> Saved:
+    """The data of a `Model` or of its file. `use` begins the message that refuses anything else."""
+    if not isinstance(model, Model | str | os.PathLike):
+        raise PartwiseError(f"{use} a model or its file, not {model!r}")
+    return model._data if isinstance(model, Model) else read_model(Path(model))
+
+
 def _kind_of(data: Saved) -> Kind:
     if isinstance(data, HandBuilt):
         return Built(data)

@@ -3,16 +3,15 @@
 import os
 from collections.abc import Sequence
 from numbers import Real
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from partwise._api import Model
+from partwise._api import Model, model_data
 from partwise._errors import PartwiseError
 from partwise._io.datasets import Data, Images, labelled_pages, pages_of
-from partwise._io.model_file import Saved, read_model
+from partwise._io.model_file import Saved
 from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
-from partwise._model.discovery import BLOCK_LEVELS, Discovery
+from partwise._model.discovery import BLOCK_LEVELS
 from partwise._model.edges import Edges
 from partwise._model.examples import Page
 from partwise._model.hierarchy import Level
@@ -84,7 +83,7 @@ def learn(
     given: Leaves | Edges | None = _checked_edges(edges)
     levels: tuple[Level, ...] = ()
     base = None if add_to is None else _base(add_to)
-    if source := base if parts is None else _opened(parts, "parts come from"):
+    if source := base if parts is None else model_data(parts, "parts come from"):
         given, levels = _dictionaries(source, bool(either_polarity), edges)
     usual = base.ranges if base else Ranges(DEFAULT_SCALES)
     ranges = usual.changed(
@@ -170,22 +169,8 @@ def _first_features(network: Any) -> Any:
     return first_features(network)
 
 
-def opened_discovery(model: Any) -> Discovery:
-    data = _opened(model, "parts come from")
-    if isinstance(data, HandBuilt) or not data.discovery:
-        name = "the model" if isinstance(model, Model) else f"the model {model}"
-        raise PartwiseError(f"{name} has no discovered parts; they come from 'partwise discover'")
-    return data.discovery
-
-
-def _opened(model: Any, use: str) -> Saved:
-    if not isinstance(model, Model | str | os.PathLike):
-        raise PartwiseError(f"{use} a model or its file, not {model!r}")
-    return model._data if isinstance(model, Model) else read_model(Path(model))
-
-
 def _base(model: Any) -> Detector:
-    data = _opened(model, "classes are added to")
+    data = model_data(model, "classes are added to")
     if isinstance(data, HandBuilt):
         raise PartwiseError("learned classes cannot be added to a hand-built model")
     if not isinstance(data, Detector):

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,21 @@ import typer
 
 from partwise import _limits
 from partwise._api import Model
-from partwise._batch.jobs import Job, Outcome, Task
+from partwise._batch.jobs import Job, Task
 from partwise._batch.journal import Journal, journal_of, key_of
 from partwise._cli import options, terminal
 from partwise._cli.status import Status
 from partwise._errors import PartwiseError
 from partwise._io.batches import Source, read_batch
 from partwise._io.files import check_writable
-from partwise._io.results import FIELDS, NAMING_FIELDS, write_lines, write_results, writer_for
+from partwise._io.results import (
+    FIELDS,
+    NAMING_FIELDS,
+    Record,
+    write_lines,
+    write_results,
+    writer_for,
+)
 from partwise._options import checked_dpi
 from partwise._progress import tracked
 
@@ -87,9 +95,7 @@ class Search:
         if self._report is not None:
             from partwise._report.matches import write_report
 
-            def results() -> Iterator[tuple[Source, Outcome]]:
-                return self._results(done, job)
-
+            results = partial(self._results, done, job)
             write_report(self._report, results, labels, keywords["threshold"], self._problems)
         self._sum_up(f"{terminal.counted(self._found, 'detection')} in {{}}")
 
@@ -125,7 +131,7 @@ class Search:
         if len(self._problems) == len(tasks):
             raise PartwiseError(f"none of the {len(tasks):,} images could be read")
         if self._output is not None:
-            rows = (row for _, outcome in self._results(done, job) for row in outcome.records)
+            rows = (row for _, records, _ in self._results(done, job) for row in records)
             self._found = write_results(rows, self._output, fields)
         return done
 
@@ -158,13 +164,15 @@ class Search:
         )
         return done
 
-    def _results(self, done: Mapping[int, int], job: Job) -> Iterator[tuple[Source, Outcome]]:
+    def _results(
+        self, done: Mapping[int, int], job: Job
+    ) -> Iterator[tuple[Source, list[Record], Any]]:
         """With this run's ids, which differ from an earlier one's if files have come or gone."""
         for number in sorted(done):
             source, outcome = self._batch.images[number], self._journal.outcome_at(done[number])
             for row in outcome.records:
                 row.update(image_id=source.id, category_id=job.category_ids[row["label"]])
-            yield source, outcome
+            yield source, outcome.records, outcome.pictures
 
     def _sum_up(self, done: str) -> None:
         skipped = len(self._problems)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from partwise._batch.jobs import Outcome
 from partwise._io.batches import Source
+from partwise._io.results import Record
 from partwise._report.canvas import colour
 from partwise._report.html import write_page
 
@@ -22,7 +22,8 @@ LARGE_EXHIBIT = 200_000
 STEPS = 100
 MOST_PROBLEMS = 1000
 
-Results = Callable[[], Iterator[tuple[Source, Outcome]]]
+# Iterates afresh over the images: each with its records, and its pictures if it has any.
+Results = Callable[[], Iterator[tuple[Source, list[Record], dict[str, Any] | None]]]
 
 
 def worth_picturing(images: Sequence[Source]) -> list[bool]:
@@ -41,18 +42,18 @@ def write_report(
     least = _step_of(threshold)
     counts: dict[str, Counter[int]] = {label: Counter() for label in labels}
     sizes, total, digest = [], 0, hashlib.sha256()
-    for _, outcome in results():
+    for _, records, pictures in results():
         total += 1
-        digest.update(rows := json.dumps(outcome.records).encode())
-        for row in outcome.records:
+        digest.update(rows := json.dumps(records).encode())
+        for row in records:
             counts[row["label"]][_step_of(row["score"])] += 1
-        if outcome.pictures:
-            sizes.append(len(json.dumps(outcome.pictures)) + len(rows))
+        if pictures:
+            sizes.append(len(json.dumps(pictures)) + len(rows))
     kept = _within_budget(sizes)
 
     def shown() -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        pictured = (each for each in results() if each[1].pictures)
-        for number, (source, (records, pictures, _)) in enumerate(pictured):
+        pictured = (each for each in results() if each[2])
+        for number, (source, records, pictures) in enumerate(pictured):
             if pictures and number in kept:
                 name = source.file_name + (f", page {source.page.number}" if source.page else "")
                 rows = records[: len(pictures["matches"])]

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partwise._api import Model
+from partwise._api import Model, model_data
 from partwise._errors import PartwiseError
 from partwise._features.leaves import leaf_evidence, prepare
 from partwise._features.pyramid import Pyramid, Window
-from partwise._making import opened_discovery
+from partwise._model.built import HandBuilt
 from partwise._model.discovery import Discovery
 from partwise._model.hierarchy import Level
 from partwise._model.resolution import cell_size
@@ -65,7 +65,7 @@ def from_parts(
         PartwiseError: If the model was not discovered, or the images are blank, too small, or of
             another shape or range.
     """
-    discovery, features = opened_discovery(model), checked_count("features", features, 1)
+    discovery, features = _discovery_of(model), checked_count("features", features, 1)
     cell = cell_size(discovery.pyramid_level)
     # Edges are found on about two pixels to a cell, and then averaged over about a cell.
     shrink = max(1, round(cell / 2))
@@ -90,6 +90,14 @@ def from_parts(
         mean, average = offsets * cell / (2 * step), nn.AvgPool2d(2, ceil_mode=True)
         parts, _, _ = _stage(weight, mean, average, maps, THRESHOLDS[1], features)
     return network.extend([*leaves, *parts])
+
+
+def _discovery_of(model: Any) -> Discovery:
+    data = model_data(model, "parts come from")
+    if isinstance(data, HandBuilt) or not data.discovery:
+        name = "the model" if isinstance(model, Model) else f"the model {model}"
+        raise PartwiseError(f"{name} has no discovered parts; they come from 'partwise discover'")
+    return data.discovery
 
 
 def _some(images: Any, step: int) -> Tensor:
