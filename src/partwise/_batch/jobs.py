@@ -14,11 +14,11 @@ from partwise._io.batches import Source
 from partwise._io.coco import Id
 from partwise._io.results import Record, naming, records
 from partwise._model.examples import Grey
-from partwise._results import Detections
 
-# `classify`, and `detect` on a GPU, hold up to this many images at once, and no more once they have
-# this many pixels.
-HELD_IMAGES, HELD_PIXELS = 256, 50_000_000
+# `classify` takes this many images at a time. More keep the threads busy, and take more memory.
+BATCH_IMAGES = 256
+# A batch ends early once it has this many pixels, which bounds the memory that large images take.
+BATCH_PIXELS = 50_000_000
 
 # A file's bytes, or why they could not be read.
 Contents = bytes | str
@@ -36,7 +36,8 @@ class Outcome(NamedTuple):
     problem: str | None = None  # why the image was skipped, with its name
 
 
-Held = list[tuple[Task, Grey | Outcome]]
+# Tasks, each with its image or with the outcome of failing to read it.
+_Batch = list[tuple[Task, Grey | Outcome]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,31 +70,16 @@ class Job:
     def outcomes(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         """One for each task, in order."""
         if self.options is None:
-            return chain.from_iterable(map(self._named, self._lots(tasks)))
-        if self.options.get("device", "cpu") != "cpu":
-            return chain.from_iterable(map(self._detected_together, self._lots(tasks)))
-        return (self._detected(task, self._read(task)) for task in tasks)
+            return chain.from_iterable(map(self._classified, self._batches(tasks)))
+        return map(self._detected, tasks)
 
-    def _detected(self, task: Task, grey: Grey | Outcome) -> Outcome:
-        if isinstance(grey, Outcome):
+    def _detected(self, task: Task) -> Outcome:
+        if isinstance(grey := self._read(task), Outcome):
             return grey
         try:
             found = self.model.detect(grey, **(self.options or {}))
         except MemoryError:
             return Outcome([], problem=f"cannot search {task.source.name}: out of memory")
-        return self._recorded(task, grey, found)
-
-    def _detected_together(self, held: Held) -> Iterator[Outcome]:
-        greys = [each for _, each in held if not isinstance(each, Outcome)]
-        try:
-            results = iter(self.model._detect_all(greys, **(self.options or {})))
-        except MemoryError:
-            yield from (self._detected(*each) for each in held)
-            return
-        for task, each in held:
-            yield each if isinstance(each, Outcome) else self._recorded(task, each, next(results))
-
-    def _recorded(self, task: Task, grey: Grey, found: Detections) -> Outcome:
         rows = records(task.source, found, self.category_ids)
         if not task.pictured:
             return Outcome(rows)
@@ -101,21 +87,21 @@ class Job:
 
         return Outcome(rows, exhibit(grey, found))
 
-    def _lots(self, tasks: Iterable[Task]) -> Iterator[Held]:
-        held: Held = []
+    def _batches(self, tasks: Iterable[Task]) -> Iterator[_Batch]:
+        batch: _Batch = []
         pixels = 0
         for task in tasks:
-            held.append((task, grey := self._read(task)))
+            batch.append((task, grey := self._read(task)))
             pixels += 0 if isinstance(grey, Outcome) else grey.size
-            if len(held) == HELD_IMAGES or pixels > HELD_PIXELS:
-                yield held
-                held, pixels = [], 0
-        yield held
+            if len(batch) == BATCH_IMAGES or pixels > BATCH_PIXELS:
+                yield batch
+                batch, pixels = [], 0
+        yield batch
 
-    def _named(self, held: Held) -> Iterator[Outcome]:
-        greys = [each for _, each in held if not isinstance(each, Outcome)]
+    def _classified(self, batch: _Batch) -> Iterator[Outcome]:
+        greys = [each for _, each in batch if not isinstance(each, Outcome)]
         results = iter(self.model.classify(greys, device=self.classifying_on))
-        for task, each in held:
+        for task, each in batch:
             if isinstance(each, Outcome):
                 yield each
             else:

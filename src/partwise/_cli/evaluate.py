@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import partwise
-from partwise._batch.jobs import HELD_IMAGES
+from partwise._batch.jobs import BATCH_IMAGES
 from partwise._cli import options, terminal
 from partwise._errors import PartwiseError
 from partwise._io import idx
@@ -59,9 +59,9 @@ def _score_labels(model: partwise.Model, data: Path, as_json: bool, report: Path
     right: dict[str, list[bool]] = {label: [] for label in model.labels}
     pages = [page for page in pages if page.labels[0] in right]
     named = []
-    starts = range(0, len(pages), HELD_IMAGES)
+    starts = range(0, len(pages), BATCH_IMAGES)
     for start in tracked(starts, len(starts), "Images"):
-        some = pages[start : start + HELD_IMAGES]
+        some = pages[start : start + BATCH_IMAGES]
         results = model.classify([page.read().grey for page in some])
         for page, result in zip(some, results, strict=True):
             right[page.labels[0]].append(result.label == page.labels[0])
