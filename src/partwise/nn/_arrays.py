@@ -10,8 +10,6 @@ from torch import Tensor, nn
 
 from partwise._scratch import LINE
 
-__all__ = ["as_maps", "as_tensor", "fresh", "is_plain"]
-
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether this is float32 in the CPU's memory, and no stand-in of `vmap` or a compiler."""

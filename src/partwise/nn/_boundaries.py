@@ -12,8 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csgraph, csr_array
 
-__all__ = ["boundaries", "positive_side"]
-
 Map = NDArray[np.float64]
 
 # SciPy's flows are 32-bit integers. The mass of either sign is scaled to stay within this.

@@ -11,8 +11,6 @@ from torch import nn
 from partwise._errors import PartwiseError
 from partwise.nn._network_file import Tensors, reading, write
 
-__all__ = ["Checkpoints", "Curves", "Point", "Run"]
-
 
 class Point(NamedTuple):
     iteration: int  # counted from 1

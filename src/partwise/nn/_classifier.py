@@ -8,12 +8,10 @@ from torch import Tensor, nn
 from partwise._progress import tracked
 from partwise.nn._data import Examples, Shape
 from partwise.nn._geometry import Geometry
-from partwise.nn._layer import GaussianConv2d
+from partwise.nn._layer import GaussianConv2d, kernel_of
 from partwise.nn._pooling import rectified_pool
 from partwise.nn._spectral import spectral_convolution, suits
 from partwise.nn._workers import repeatable
-
-__all__ = ["Centre", "Classifier", "as_input", "census", "logits", "score"]
 
 _SCORED_AT_ONCE = 100
 
@@ -59,8 +57,7 @@ def logits(network: nn.Sequential, maps: Tensor) -> Tensor:
         if type(layer) is nn.ReLU and layers and type(layers[0]) is nn.MaxPool2d:
             maps = rectified_pool(layers.pop(0), maps)  # type: ignore[arg-type]
         elif isinstance(layer, GaussianConv2d | nn.Conv2d):
-            kernel = layer.kernel() if isinstance(layer, GaussianConv2d) else layer.weight
-            arguments = Geometry.of(layer), maps, kernel, layer.bias
+            arguments = Geometry.of(layer), maps, kernel_of(layer), layer.bias
             maps = spectral_convolution(*arguments) if suits(*arguments) else layer(maps)
         else:
             maps = layer(maps)

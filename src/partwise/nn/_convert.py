@@ -14,8 +14,6 @@ from partwise.nn._gaussian import bounded_mean, bounded_sigma, dense_kernel, fac
 from partwise.nn._geometry import Geometry, Pair, as_pair
 from partwise.nn._layer import GaussianConv2d, with_components
 
-__all__ = ["Conversion", "convert"]
-
 # Each component starts as the best of these spreads, on the best tap.
 _TRIED_SIGMAS = (0.5, 1.0, 2.0, 4.0)
 # Adam's steps and first rate, in pixels and in lengths of a filter. More steps fit closer.

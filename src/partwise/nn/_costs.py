@@ -12,15 +12,6 @@ from partwise._simd.reals import WIDTH
 from partwise.nn._geometry import Geometry
 from partwise.nn._terms import Terms
 
-__all__ = [
-    "LARGEST_SPECTRUM_BYTES",
-    "dense_cost",
-    "fourier_cost",
-    "separable_cost",
-    "spectral_cost",
-    "triton_cost",
-]
-
 # A spectrum is as large as the input for every pair of channels. This trades memory for speed.
 LARGEST_SPECTRUM_BYTES = 2**28
 

@@ -20,8 +20,6 @@ from partwise._io.idx import Split
 from partwise._io.images import read_image
 from partwise._progress import tracked
 
-__all__ = ["Examples", "Shape", "read_examples", "read_training_examples"]
-
 Shape = tuple[int, int, int]  # channels, height, width
 _Pixels = NDArray[np.uint8]  # (height, width), or (height, width, 3)
 
@@ -54,9 +52,8 @@ class Examples:
         held = torch.zeros(len(self), dtype=torch.bool)
         for target in range(len(self.labels)):
             members = (self.targets == target).nonzero()[:, 0]
-            held[members[len(members) - min(round(share * len(members)), len(members) - 1) :]] = (
-                True
-            )
+            count = min(round(share * len(members)), len(members) - 1)
+            held[members[len(members) - count :]] = True
         return self.part(~held), self.part(held)
 
     def first(self, count: int) -> Self:

@@ -9,8 +9,6 @@ from partwise.nn._costs import dense_cost
 from partwise.nn._filters import Filters
 from partwise.nn._gaussian import dense_kernel
 
-__all__ = ["Dense"]
-
 
 class Dense:
     """The summed filter, handed to `conv2d`."""

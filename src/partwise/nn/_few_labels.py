@@ -12,8 +12,6 @@ from partwise.nn._from_parts import FEATURES, from_parts
 from partwise.nn._recipes import Recipe, Settings
 from partwise.nn._workers import repeatable
 
-__all__ = ["RECIPE", "SETTINGS", "pretrained", "with_head"]
-
 # Chosen on held-out images, with 10 labels a class.
 SETTINGS = Settings(batch_size=20, iterations=60, factors=((50, 5), (50, 5)))
 # Images keep their size, since the parts are of that size.

@@ -8,8 +8,6 @@ from torch.nn import functional
 
 from partwise.nn._geometry import Geometry
 
-__all__ = ["Filters", "Path"]
-
 
 @dataclass(frozen=True)
 class Filters:
@@ -25,16 +23,12 @@ class Filters:
 
     def dilated(self) -> tuple[Tensor, Tensor]:
         """The vertical and horizontal taps, with the zeros that dilation puts between them."""
-        vertical, horizontal = (
-            functional.pad(taps.unsqueeze(-1), (0, step - 1)).flatten(-2)[..., :extent]
-            for taps, step, extent in zip(
-                (self.vertical, self.horizontal),
-                self.geometry.dilation,
-                self.geometry.extent,
-                strict=True,
-            )
-        )
-        return vertical, horizontal
+        (down, across), (rows, columns) = self.geometry.dilation, self.geometry.extent
+        return _spaced(self.vertical, down, rows), _spaced(self.horizontal, across, columns)
+
+
+def _spaced(taps: Tensor, step: int, extent: int) -> Tensor:
+    return functional.pad(taps.unsqueeze(-1), (0, step - 1)).flatten(-2)[..., :extent]
 
 
 class Path(Protocol):

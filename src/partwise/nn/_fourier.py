@@ -10,8 +10,6 @@ from partwise.nn._costs import LARGEST_SPECTRUM_BYTES, fourier_cost
 from partwise.nn._filters import Filters
 from partwise.nn._geometry import Pair
 
-__all__ = ["Fourier"]
-
 # For as many sizes of input. It trades memory for speed.
 _SPECTRA_KEPT = 2
 

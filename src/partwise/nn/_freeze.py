@@ -17,8 +17,6 @@ from partwise.nn._geometry import Geometry
 from partwise.nn._layer import Convolution, GaussianConv2d
 from partwise.nn._separable import Separable
 
-__all__ = ["FrozenConv2d", "candidate_paths", "freeze"]
-
 # Bounds the memory of a layer that sees ever new shapes; a forgotten choice is just made again.
 _CHOICES_KEPT = 1024
 

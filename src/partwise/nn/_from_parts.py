@@ -28,8 +28,6 @@ from partwise.nn._layer import GaussianConv2d
 from partwise.nn._root import Root
 from partwise.nn._workers import repeatable
 
-__all__ = ["FEATURES", "THRESHOLDS", "from_parts", "standardise"]
-
 # Twice as many gain about a point of accuracy, and the last layer costs four times as much.
 FEATURES = 32
 _DIRECTIONS, _EDGE_SIGMA = 16, 0.7

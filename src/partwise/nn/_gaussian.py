@@ -14,16 +14,6 @@ from torch import Tensor
 
 from partwise.nn._geometry import Pair
 
-__all__ = [
-    "LEAST_SIGMA",
-    "MARGIN",
-    "bounded_mean",
-    "bounded_sigma",
-    "dense_kernel",
-    "factors",
-    "mean_limit",
-]
-
 # Pixels between a mean and the window's edge. Closer in, the window cuts off much of the Gaussian.
 MARGIN = 1.5
 # A narrower Gaussian falls between pixels, and its mean gets no gradient.

@@ -11,8 +11,6 @@ from torch.nn import functional
 
 from partwise._errors import PartwiseError
 
-__all__ = ["Geometry", "Pair", "as_pair"]
-
 Pair = tuple[int, int]
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")

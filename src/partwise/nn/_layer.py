@@ -20,8 +20,6 @@ from partwise.nn._gaussian import (
 from partwise.nn._geometry import Geometry, Pair, as_pair
 from partwise.nn._spectral import convolve
 
-__all__ = ["Convolution", "GaussianConv2d", "with_components"]
-
 _FIRST_SIGMA = 0.8
 # Forgives the rounding of components that were computed to lie on a bound.
 _BOUND_SLACK = 1e-5
@@ -220,6 +218,11 @@ def with_components(
     arguments = geometry.arguments()
     del arguments["in_channels"], arguments["out_channels"]
     return GaussianConv2d.from_components(weight, mean, sigma, bias=bias, **arguments)
+
+
+def kernel_of(layer: GaussianConv2d | nn.Conv2d) -> Tensor:
+    """The dense (out, in / groups, kh, kw) filter of either kind of layer."""
+    return layer.kernel() if isinstance(layer, GaussianConv2d) else layer.weight
 
 
 def _summed(weight: Tensor, mean: Tensor, sigma: Tensor, kernel_size: Pair) -> Tensor:

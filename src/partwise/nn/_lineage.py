@@ -12,8 +12,6 @@ from partwise._errors import PartwiseError
 from partwise.nn._geometry import Geometry, Pair, as_pair
 from partwise.nn._layer import Convolution, GaussianConv2d
 
-__all__ = ["Lineage", "lineage"]
-
 _POOLING_MODULES = (nn.MaxPool2d, nn.AvgPool2d, nn.LPPool2d)
 _POOLING_FUNCTIONS = (functional.max_pool2d, functional.avg_pool2d, torch.max_pool2d)
 _PROBE_SIZE = (13, 17)
@@ -96,10 +94,8 @@ def _window(node: fx.Node, module: nn.Module | None, below: GaussianConv2d) -> t
 def _pooling(
     input: Any, kernel_size: Any, stride: Any = None, dilation: Any = 1, **_: Any
 ) -> tuple[Pair, Pair]:
-    (rows, columns), apart = (
-        as_pair("kernel_size", kernel_size, 1),
-        as_pair("dilation", dilation, 1),
-    )
+    rows, columns = as_pair("kernel_size", kernel_size, 1)
+    apart = as_pair("dilation", dilation, 1)
     extent = (rows - 1) * apart[0] + 1, (columns - 1) * apart[1] + 1
     return extent, as_pair("stride", stride or kernel_size, 1)
 

@@ -24,8 +24,6 @@ from partwise.nn._geometry import Geometry
 from partwise.nn._layer import GaussianConv2d, with_components
 from partwise.nn._root import Root
 
-__all__ = ["load", "reading", "save", "write"]
-
 FORMAT_VERSION = 1
 _KEY = "partwise.nn"
 

@@ -15,10 +15,8 @@ from torch import Tensor, nn
 from partwise._errors import PartwiseError
 from partwise.nn._classifier import Centre, Classifier
 from partwise.nn._geometry import Geometry, as_pair
-from partwise.nn._layer import GaussianConv2d
+from partwise.nn._layer import GaussianConv2d, kernel_of
 from partwise.nn._root import Root
-
-__all__ = ["exported", "runtime_error"]
 
 # The first with circular padding, and its version of the file format. Both date from 2023.
 _OPSET, _IR_VERSION = 19, 9
@@ -34,10 +32,8 @@ class _Chain:
         self.constants: list[onnx.TensorProto] = []
 
     def add(self, operator: str, *operands: Tensor | None, **attributes: Any) -> None:
-        name, inputs = (
-            f"{operator}_{len(self.nodes)}",
-            [self.nodes[-1].name if self.nodes else "images"],
-        )
+        name = f"{operator}_{len(self.nodes)}"
+        inputs = [self.nodes[-1].name if self.nodes else "images"]
         for operand in (each for each in operands if each is not None):
             inputs.append(f"{name}_operand_{len(inputs)}")
             self.constants.append(numpy_helper.from_array(operand.numpy(force=True), inputs[-1]))
@@ -95,9 +91,8 @@ def _add_layer(chain: _Chain, layer: nn.Module) -> None:
             widths = torch.tensor([0, 0, top, left, 0, 0, bottom, right])
             chain.add("Pad", widths, mode=_PADDING_MODES[layer.padding_mode])
             pads = [0] * 4
-        kernel = layer.kernel() if isinstance(layer, GaussianConv2d) else layer.weight
         steps = {"strides": layer.stride, "dilations": layer.dilation}
-        chain.add("Conv", kernel, layer.bias, pads=pads, group=layer.groups, **steps)
+        chain.add("Conv", kernel_of(layer), layer.bias, pads=pads, group=layer.groups, **steps)
     elif isinstance(layer, nn.MaxPool2d):
         chain.add("MaxPool", **_pooling(layer), dilations=as_pair("dilation", layer.dilation, 1))
     elif isinstance(layer, nn.AvgPool2d):

@@ -13,8 +13,6 @@ from partwise.nn._layer import GaussianConv2d
 from partwise.nn._lineage import lineage
 from partwise.nn._pictures import WIDTH, filters_picture, reconstructions_picture
 
-__all__ = ["as_html", "as_png"]
-
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -48,6 +46,7 @@ def as_html(network: Classifier, name: str) -> bytes:
     """A page that needs no other file."""
     parameters, components = census(network)
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(_PAGE)
+    encoded = {title: base64.b64encode(png).decode() for title, png in _pictures(network).items()}
     text = page.render(
         name=name,
         width=WIDTH,
@@ -55,9 +54,7 @@ def as_html(network: Classifier, name: str) -> bytes:
         components=components,
         shape=network.input_shape,
         labels=network.labels,
-        pictures={
-            title: base64.b64encode(png).decode() for title, png in _pictures(network).items()
-        },
+        pictures=encoded,
     )
     return text.encode(errors="replace")
 

@@ -8,8 +8,6 @@ from torch import nn
 from partwise._errors import PartwiseError
 from partwise.nn._layer import GaussianConv2d
 
-__all__ = ["parameter_groups"]
-
 
 def parameter_groups(
     network: nn.Module, lr: float, *, mean_factor: float = 50.0, sigma_factor: float = 5.0

@@ -13,11 +13,9 @@ from torch import nn
 
 from partwise._progress import tracked
 from partwise.nn._checkpoints import Curves
-from partwise.nn._layer import GaussianConv2d
+from partwise.nn._layer import GaussianConv2d, kernel_of
 from partwise.nn._lineage import Lineage
 from partwise.nn._reconstruct import reconstruction
-
-__all__ = ["WIDTH", "curves_picture", "filters_picture", "reconstructions_picture"]
 
 WIDTH = 1200  # of every picture, in pixels
 _DPI = 100
@@ -38,8 +36,7 @@ _STRETCHES = 100
 
 def filters_picture(layer: GaussianConv2d | nn.Conv2d, title: str) -> bytes:
     """A PNG with a column for each feature and a row for each input channel."""
-    dense = layer.kernel() if isinstance(layer, GaussianConv2d) else layer.weight
-    kernel = dense.numpy(force=True)
+    kernel = kernel_of(layer).numpy(force=True)
     features, inputs, height, width = kernel.shape
     peaks = np.abs(kernel).max(axis=(1, 2, 3), keepdims=True)
     mosaic = _mosaic((kernel / np.maximum(peaks, 1e-30)).swapaxes(0, 1), 1)

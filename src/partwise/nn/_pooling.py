@@ -14,8 +14,6 @@ from partwise._simd.reals import WIDTH, Reals
 from partwise.nn._arrays import as_maps, as_tensor, fresh, is_plain
 from partwise.nn._workers import share
 
-__all__ = ["rectified_pool"]
-
 
 def rectified_pool(pool: nn.MaxPool2d, input: Tensor) -> Tensor:
     """`pool(relu(input))` for a batch, differentiable once."""

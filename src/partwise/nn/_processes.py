@@ -10,8 +10,6 @@ from torch import distributed
 
 from partwise._errors import PartwiseError
 
-__all__ = ["ALONE", "Team", "joined"]
-
 Value = TypeVar("Value")
 
 

@@ -17,8 +17,6 @@ from torch import Tensor, nn
 from partwise._errors import PartwiseError
 from partwise.nn._layer import GaussianConv2d
 
-__all__ = ["prune"]
-
 Network = TypeVar("Network", bound=nn.Module)
 
 # The authors' Hellinger distance. At equal spreads, it is means 0.72 sigma apart.

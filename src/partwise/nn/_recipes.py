@@ -12,9 +12,7 @@ from torch import nn
 from partwise._errors import PartwiseError
 from partwise.nn._classifier import Centre, Classifier
 from partwise.nn._data import Examples
-from partwise.nn._layer import GaussianConv2d
-
-__all__ = ["RECIPES", "Recipe", "Settings", "build", "recipe_named"]
+from partwise.nn._layer import GaussianConv2d, kernel_of
 
 _WINDOWS, _DENSE_WINDOW = (7, 9), 5
 _POOLING, _POOLING_STRIDES = 3, (1, 2)
@@ -90,6 +88,5 @@ def _start_on_edges(layer: Any) -> None:
     """
     weight = layer.weight.flatten(2)
     weight -= weight.mean(dim=2, keepdim=True)
-    kernel = layer.kernel() if isinstance(layer, GaussianConv2d) else layer.weight
-    weight /= kernel.flatten(1).norm(dim=1)[:, None, None]
+    weight /= kernel_of(layer).flatten(1).norm(dim=1)[:, None, None]
     layer.bias.zero_()

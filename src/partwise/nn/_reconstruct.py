@@ -24,8 +24,6 @@ from partwise.nn._geometry import Pair
 from partwise.nn._layer import GaussianConv2d
 from partwise.nn._lineage import Lineage, lineage
 
-__all__ = ["Reconstruction", "reconstruct", "reconstruction"]
-
 Map = NDArray[np.float64]
 
 # A Gaussian and its transform both count out to this many deviations, where they are 2e-8 high.

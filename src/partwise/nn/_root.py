@@ -2,8 +2,6 @@
 
 from torch import Tensor, nn
 
-__all__ = ["Root"]
-
 
 class Root(nn.Module):
     """For maps that are not negative. It keeps strong contrast from drowning out the shape."""

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from partwise._scratch import scratch
+from partwise._scratch import LINE, scratch
 from partwise._simd import kernel
 from partwise._simd.reals import WIDTH, Reals, scaled_copy
 from partwise._simd.separable import SPAN, TWIN_SPAN, add_terms
@@ -17,11 +17,8 @@ from partwise.nn._arrays import fresh
 from partwise.nn._costs import separable_cost
 from partwise.nn._filters import Filters
 from partwise.nn._geometry import Pair
-from partwise.nn._terms import split_into_terms
-from partwise.nn._trimming import trimmed
+from partwise.nn._terms import split_into_terms, trimmed
 from partwise.nn._workers import share
-
-__all__ = ["Separable"]
 
 # The most outputs of a tile. A taller one repeats fewer rows, until a strip of input outgrows the
 # L1 cache. A wider one stages fewer columns twice, until its sums outgrow the L2 cache.
@@ -29,7 +26,7 @@ _TILE = (96, 64)
 # In a small window, staging is more of the time. Tiles are then twice as wide, if there are this
 # many images to keep the threads busy.
 _SMALL_REACH, _MANY_IMAGES = 9, 4
-_LINE = 16  # float32 values in a cache line
+_LINE = LINE // 4  # float32 values in a cache line
 
 
 class _Table(NamedTuple):
@@ -147,11 +144,8 @@ def _convolve(
                 while t < last:
                     top_tap, left_tap, length = places[t, 1], places[t, 2], places[t, 3]
                     u = min(t + 1, last - 1)
-                    alike = (places[u, 1], places[u, 2], places[u, 3]) == (
-                        top_tap,
-                        left_tap,
-                        length,
-                    )
+                    following = places[u, 1], places[u, 2], places[u, 3]
+                    alike = following == (top_tap, left_tap, length)
                     count = 1 + u - t if alike and length <= TWIN_SPAN else 1
                     targets = places[t, 0] * strips + strip, places[u, 0] * strips + strip
                     place = top_tap, left_tap + strip * WIDTH

@@ -22,8 +22,6 @@ from partwise.nn._costs import dense_cost, spectral_cost
 from partwise.nn._geometry import Geometry, Pair
 from partwise.nn._waves import Bases, basis, correlate, from_waves, mix, to_waves
 
-__all__ = ["convolve", "spectral_convolution", "suits"]
-
 # Values. Waves up to this size reuse a buffer, which saves page faults and is never given back.
 _LARGEST_SCRATCH = 2**24
 

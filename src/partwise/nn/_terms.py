@@ -1,17 +1,21 @@
 """The work that is left of some filters without their pruned components and negligible tails."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from partwise.nn._filters import Filters
 
-__all__ = ["Terms", "cut", "mass_within", "split_into_terms", "support"]
-
 # The share of a component's mass that may be lost at each of its four sides. This is 3.7 sigma,
 # and keeps the loss under that of rounding to half precision.
 _TAIL = 1e-4
+# The same share after `trimmed`, for a term of typical strength in its output channel: 3.4 sigma.
+# More leaves fewer taps. On noise, the output is off by about this share of its largest value.
+_TRIMMED_TAIL = 3e-4
+# A weak term may lose a larger share, but no more than this, since its input may be far larger than
+# those of the other terms.
+_LARGEST_TAIL = 1e-3
 
 
 @dataclass(frozen=True)
@@ -56,31 +60,50 @@ def split_into_terms(filters: Filters, span: int, alignment: int) -> Terms:
     pair = target * live.shape[1] + member
     top, down = _cover(vertical, pair, span, 1)
     left, across = _cover(horizontal, pair, span, alignment)
-    vertical = mass_within(vertical, top, span * down)
-    horizontal = mass_within(horizontal, left, span * across)
+    vertical = _mass_within(vertical, top, span * down)
+    horizontal = _mass_within(horizontal, left, span * across)
     squares = down * across
     component = torch.repeat_interleave(squares)
     square = torch.arange(len(component)) - (squares.cumsum(0) - squares)[component]
     top = top[component] + span * (square // across[component])
     left = left[component] + span * (square % across[component])
-    vertical, horizontal = (
-        cut(vertical[component], top, span),
-        cut(horizontal[component], left, span),
-    )
+    vertical = _cut(vertical[component], top, span)
+    horizontal = _cut(horizontal[component], left, span)
     # Under a wide dilation, a square can fall between the taps.
     used = vertical.any(dim=1) & horizontal.any(dim=1)
     fields = target[component], source[component], top, left, vertical, horizontal
     return Terms(*(field[used] for field in fields))
 
 
-def support(taps: Tensor, tail: Tensor | float) -> tuple[Tensor, Tensor]:
+def trimmed(terms: Terms) -> tuple[Terms, Tensor]:
+    """The terms, each moved to where its taps start to matter, and how many it then has a side."""
+    tail = _tails(terms).unsqueeze(1)
+    (top, bottom), (left, right) = _support(terms.vertical, tail), _support(terms.horizontal, tail)
+    lengths, span = torch.maximum(bottom - top, right - left) + 1, terms.vertical.shape[1]
+    moved = replace(
+        terms,
+        top=terms.top + top,
+        left=terms.left + left,
+        vertical=_cut(_mass_within(terms.vertical, top, lengths), top, span),
+        horizontal=_cut(_mass_within(terms.horizontal, left, lengths), left, span),
+    )
+    return moved, lengths
+
+
+def _tails(terms: Terms) -> Tensor:
+    energy = (terms.vertical.double().norm(dim=1) * terms.horizontal.double().norm(dim=1)) ** 2
+    typical = terms.target.bincount(energy)[terms.target] / terms.target.bincount()[terms.target]
+    return (_TRIMMED_TAIL * (typical / energy).sqrt()).clamp(max=_LARGEST_TAIL)
+
+
+def _support(taps: Tensor, tail: Tensor | float) -> tuple[Tensor, Tensor]:
     """The first and the last tap of each row, without a `tail` of its mass at each end."""
     mass = taps.abs().cumsum(dim=-1)
     share = mass / mass[:, -1:]
     return (share <= tail).sum(dim=-1), (share < 1 - tail).sum(dim=-1)
 
 
-def mass_within(taps: Tensor, start: Tensor, length: Tensor) -> Tensor:
+def _mass_within(taps: Tensor, start: Tensor, length: Tensor) -> Tensor:
     """Only `length` taps of each row from `start` on, scaled to the whole row's sum.
 
     So what is lost with the tails does not show on flat input, however bright.
@@ -92,7 +115,7 @@ def mass_within(taps: Tensor, start: Tensor, length: Tensor) -> Tensor:
 
 def _cover(taps: Tensor, pair: Tensor, span: int, alignment: int) -> tuple[Tensor, Tensor]:
     """Where each row's taps start to matter, and how many spans reach to where they stop."""
-    first, last = support(taps, _TAIL)
+    first, last = _support(taps, _TAIL)
     start = first // alignment * alignment
     shared = _least_in_pair(start, pair)
     start = torch.where(-_least_in_pair(-last, pair) < shared + span, shared, start)
@@ -104,6 +127,6 @@ def _least_in_pair(values: Tensor, pair: Tensor) -> Tensor:
     return pairs.scatter_reduce(0, index, values, "amin", include_self=False)[index]
 
 
-def cut(taps: Tensor, start: Tensor, span: int) -> Tensor:
+def _cut(taps: Tensor, start: Tensor, span: int) -> Tensor:
     padded = torch.nn.functional.pad(taps, (0, span))
     return padded.gather(1, start[:, None] + torch.arange(span))

@@ -10,10 +10,8 @@ from torch import nn
 
 from partwise._errors import PartwiseError
 from partwise._model.leaves import ORIENTATIONS, WIDEST_FEATURE
-from partwise.nn._layer import GaussianConv2d
+from partwise.nn._layer import GaussianConv2d, kernel_of
 from partwise.nn._network_file import load
-
-__all__ = ["first_features"]
 
 Filters = NDArray[np.float64]  # (count, height, width)
 
@@ -54,8 +52,7 @@ def _on_grey(layer: GaussianConv2d | nn.Conv2d, what: str) -> Filters:
             f"{what} is {height} x {width} with dilation {max(layer.dilation)}; leaves need at "
             f"most {widest} x {widest}, with dilation 1"
         )
-    kernel = layer.kernel() if isinstance(layer, GaussianConv2d) else layer.weight
-    grey: Filters = kernel.cpu().double().sum(dim=1).numpy()
+    grey: Filters = kernel_of(layer).cpu().double().sum(dim=1).numpy()
     if not np.isfinite(grey).all():
         raise PartwiseError(f"the weights of {what} are not all finite")
     return grey

@@ -23,8 +23,6 @@ from partwise.nn._processes import ALONE, Team
 from partwise.nn._recipes import Settings
 from partwise.nn._workers import repeatable
 
-__all__ = ["train"]
-
 # How many times in a run the held-out examples are scored, and progress is reported.
 _REPORTS = 10
 

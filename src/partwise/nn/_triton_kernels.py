@@ -18,8 +18,6 @@ float32. Triton cannot slice a tensor, so a tile is a tuple of blocks.
 import triton
 import triton.language as tl
 
-__all__ = ["BLOCK", "STRIP", "stage", "sum_terms"]
-
 BLOCK = tl.constexpr(16)
 AREA = tl.constexpr(16 * 16)
 # Staged planes are stored as strips of this many columns, and a term starts at a strip's edge.

@@ -15,8 +15,6 @@ from partwise.nn._geometry import Geometry, Pair
 from partwise.nn._terms import Terms, split_into_terms
 from partwise.nn._triton_kernels import BLOCK, STRIP, stage, sum_terms
 
-__all__ = ["TritonSeparable"]
-
 _BLOCK: int = BLOCK.value
 _STRIP: int = STRIP.value
 _STAGED_TILE = (16, 64)
@@ -90,16 +88,14 @@ class TritonSeparable:
         return triton_cost(terms, batch * tiling.tiles, batch * (staged + written), self._rescales)
 
     def __call__(self, input: Tensor) -> Tensor:
-        size = input.shape[2:]
+        output_size = self._filters.geometry.output_size(*input.shape[2:])
         input, zeros = self._filters.geometry.extend(input)
         key = (input.shape, input.stride(), input.data_ptr() % 16)
         plan = self._plans.get(key)
         if plan is None:
             if len(self._plans) >= _PLANS_KEPT:
                 self._plans = {}
-            plan = self._plans[key] = self._plan(
-                input, zeros, self._filters.geometry.output_size(*size)
-            )
+            plan = self._plans[key] = self._plan(input, zeros, output_size)
 
         peaks = None
         if self._rescales:

@@ -19,8 +19,6 @@ from partwise._simd import inlined_kernel, kernel
 from partwise._simd.reals import Reals, butterfly, multiply, scaled_copy
 from partwise.nn._workers import share
 
-__all__ = ["basis", "correlate", "from_waves", "mix", "to_waves"]
-
 Bases = tuple[Reals, Reals]
 
 

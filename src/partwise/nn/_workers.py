@@ -12,8 +12,6 @@ import torch
 
 from partwise._scratch import lender
 
-__all__ = ["repeatable", "share"]
-
 # More pieces even out threads that start late, but each costs a call from Python.
 _PIECES_A_THREAD = 4
 
