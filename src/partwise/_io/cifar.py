@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
+from partwise._io.files import read_bytes
 from partwise._io.idx import Split
 
 _SIDE = 32
@@ -43,7 +44,7 @@ def label_names(folder: Path) -> list[str]:
     names = [str(number) for number in range(256)]
     for place in {file.parent for file in cifar_files(folder)}:
         for file in filter(Path.is_file, (place / name for name in _NAME_FILES)):
-            lines = _bytes(file).decode("utf-8-sig", "replace").splitlines()
+            lines = read_bytes(file).decode("utf-8-sig", "replace").splitlines()
             listed = [line.strip() for line in lines if line.strip()]
             names[: len(listed)] = listed
     return names
@@ -51,7 +52,7 @@ def label_names(folder: Path) -> list[str]:
 
 def _read(path: Path) -> NDArray[np.uint8]:
     """(count, 1 + pixels), with the finest label first."""
-    data, labels = _bytes(path), 1 if "batch" in path.name.lower() else 2
+    data, labels = read_bytes(path), 1 if "batch" in path.name.lower() else 2
     size = labels + _PIXEL_BYTES
     if not data or len(data) % size:
         raise PartwiseError(
@@ -59,10 +60,3 @@ def _read(path: Path) -> NDArray[np.uint8]:
             f"one or more records of {size:,}"
         )
     return np.frombuffer(data, np.uint8).reshape(-1, size)[:, labels - 1 :]
-
-
-def _bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise PartwiseError(f"cannot read {path}: {error.strerror}") from error

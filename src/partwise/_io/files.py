@@ -11,6 +11,13 @@ from typing import BinaryIO
 from partwise._errors import PartwiseError
 
 
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise PartwiseError(f"cannot read {path}: {error.strerror}") from error
+
+
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its number."""
     try:

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from partwise._errors import PartwiseError
+from partwise._io.files import read_bytes
 from partwise._io.folders import located
 from partwise._io.images import pages_in, read_image, read_page
-from partwise._io.results import Record
+from partwise._io.results import Record, unescaped_cell
 from partwise._model.examples import Grey
 from partwise._model.marks import Mark, MarkedImage
 from partwise._options import checked_dpi
@@ -173,10 +174,7 @@ def _records(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _decoded(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise PartwiseError(f"cannot read {path}: {error.strerror}") from error
+    data = read_bytes(path)
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return data.decode("utf-16" if wide else "utf-8-sig")
@@ -197,12 +195,6 @@ def _rows(text: str, path: Path) -> Iterator[tuple[str, Record]]:
     try:
         header = [each.strip().lower() for each in next(rows, [])]
         for number, row in enumerate(rows, start=2):
-            yield f"row {number}", dict(zip(header, map(_unescaped, row), strict=False))
+            yield f"row {number}", dict(zip(header, map(unescaped_cell, row), strict=False))
     except csv.Error as error:
         raise PartwiseError(f"{path} is not a CSV file: {error}") from error
-
-
-def _unescaped(cell: str) -> str:
-    """Without the quote that kept a spreadsheet from running it."""
-    quoted = cell.startswith("'") and cell[1:].lstrip(" ").startswith(tuple("=+-@\t\r\n"))
-    return cell[1:] if quoted else cell

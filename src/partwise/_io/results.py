@@ -95,10 +95,18 @@ def _write_json(rows: Iterable[Record], file: TextIO, _: Sequence[str]) -> None:
 def _write_csv(rows: Iterable[Record], file: TextIO, fields: Sequence[str]) -> None:
     table = csv.writer(file)
     table.writerow(fields)
-    table.writerows([_as_text(value) for value in row.values()] for row in rows)
+    table.writerows([_escaped_cell(value) for value in row.values()] for row in rows)
 
 
-def _as_text(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    risky = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
-    return "'" + value if risky else value
+def _escaped_cell(value: Any) -> Any:
+    """Put a quote before text that a spreadsheet would run as a formula."""
+    return "'" + value if isinstance(value, str) and _is_formula(value) else value
+
+
+def unescaped_cell(cell: str) -> str:
+    """A CSV cell without the quote that `write_results` puts before a formula."""
+    return cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell
+
+
+def _is_formula(text: str) -> bool:
+    return text.lstrip(" ").startswith(tuple("=+-@\t\r\n"))

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from partwise._errors import PartwiseError
 from partwise._io.coco import Annotation, Coco, CocoImage, Id, as_number, stated_size
-from partwise._io.files import read_lines
+from partwise._io.files import read_bytes, read_lines
 from partwise._io.folders import entries, files_below, spelling
 from partwise._io.idx import Split
 from partwise._io.images import SUFFIXES
@@ -72,10 +72,9 @@ def _by_stem(files: Iterable[Path], folder: Path) -> dict[str, list[Path]]:
 
 
 def _root(file: Path) -> Element:
+    data = read_bytes(file)
     try:
-        return ElementTree.parse(file).getroot()
-    except OSError as error:
-        raise PartwiseError(f"cannot read {file}: {error.strerror}") from error
+        return ElementTree.fromstring(data)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise PartwiseError(
             f"{file} is not XML in UTF-8 or in a stated encoding: {error}"
