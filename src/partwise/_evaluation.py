@@ -100,13 +100,8 @@ def evaluate(
 
 def _entry(image: int, category: int, xywh: Sequence[float], **more: float) -> dict[str, Any]:
     box = [float(value) for value in xywh]
-    return {
-        "image_id": image,
-        "category_id": category,
-        "bbox": box,
-        "area": box[2] * box[3],
-        **more,
-    }
+    entry = {"image_id": image, "category_id": category, "bbox": box, "area": box[2] * box[3]}
+    return entry | more
 
 
 def _indexed(entries: list[dict[str, Any]], images: int, categories: int) -> COCO:

@@ -135,7 +135,7 @@ def test_ten_thousand_detections_are_shown_a_page_at_a_time(page, model_file, pa
             rows = [outcome.records[0] | {"score": (100 * n + image) / 1e4} for n in range(100)]
             pictures = outcome.pictures | {"matches": [(0, 0, 9, "data:,", parse[:5])] * 100}
             pictures["matches"][0] = (*close_up, parse)
-            yield source, outcome._replace(records=rows, pictures=pictures)
+            yield source, rows, pictures
 
     matches.write_report(Path("report.html"), results, ["lamp"], 0, [])
     page.open("report.html").one("#later").click()

@@ -5,9 +5,8 @@ import pytest
 from PIL import Image, ImageColor
 
 from partwise import Parse
-from partwise._report.boxes import draw_boxes
 from partwise._report.canvas import TEXT, Canvas, colour
-from partwise._report.overview import overview
+from partwise._report.overview import draw_boxes, overview
 from partwise._report.trees import draw_parse_on_ink, nodes
 
 WHITE = (255, 255, 255)

@@ -1,26 +1,149 @@
-"""`partwise net`: the list of its commands, and those that start from a trained network."""
+"""`partwise net`. PyTorch is imported only once one of its commands runs."""
 
+import atexit
+import gc
+import importlib
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from partwise._cli import options, terminal
-from partwise._cli.net_options import Data, need, use_threads
-from partwise._cli.net_train import train
 from partwise._errors import PartwiseError
 from partwise._io.files import check_writable, replacing
+from partwise._options import checked_count
+from partwise._threads import MAX_DEFAULT_THREADS
 
 if TYPE_CHECKING:
     from partwise.nn._classifier import Classifier
 
 HELP = "Train, prune, picture and export compositional networks. Needs the 'nn' extra."
 
+_SEEDS = 2**64  # PyTorch's seeds have 64 bits
+
+Data = Annotated[
+    Path,
+    Argument(
+        metavar="DATA",
+        readable=False,
+        help="A folder of CIFAR binary files, of IDX files, or of class folders, which may lie "
+        "in train/ and test/.",
+    ),
+]
 NetFile = Annotated[
     Path, Argument(metavar="NET", readable=False, help="A file that 'partwise net train' wrote.")
 ]
+
+
+def train(
+    data: Data,
+    output: Annotated[
+        Path,
+        Option("--output", "-o", metavar="NET", help="The learning curves go to NET.curves.png."),
+    ],
+    recipe_name: Annotated[
+        str | None, Option("--recipe", metavar="NAME", help="cifar10 (colour) or pacman (grey).")
+    ] = None,
+    parts: Annotated[
+        Path | None,
+        Option(
+            "--parts",
+            metavar="MODEL",
+            readable=False,
+            help="Instead of a recipe, start from this discovered model's parts.",
+        ),
+    ] = None,
+    shots: Annotated[
+        int | None, Option("--shots", metavar="N", help="Use the first N images of each class.")
+    ] = None,
+    dense: Annotated[bool, Option("--dense", help="Train the dense twin instead.")] = False,
+    iterations: Annotated[
+        int | None, Option("--iterations", metavar="N", help="The default is the recipe's.")
+    ] = None,
+    hold_out: Annotated[
+        float,
+        Option("--hold-out", metavar="SHARE", help="Validate on this last share of each class."),
+    ] = 0,
+    seed: options.Seed = 0,
+    resume: Annotated[
+        bool,
+        Option("--resume/--restart", help="Go on from NET.checkpoint, if a killed run left one."),
+    ] = True,
+    checkpoint_every: Annotated[
+        float, Option("--checkpoint-every", metavar="SECONDS", help="0 is after every iteration.")
+    ] = 5,
+    device: Annotated[
+        str, Option("--device", metavar="cpu|cuda", help="cuda trains in mixed precision.")
+    ] = "cpu",
+    threads: options.Threads = None,
+) -> None:
+    """Train a compositional network on DATA's training split. Under torchrun, data-parallel."""
+    if not 0 <= hold_out < 1:
+        raise PartwiseError(f"--hold-out must be at least 0 and under 1, not {hold_out:g}")
+    if not checkpoint_every >= 0:
+        raise PartwiseError(f"--checkpoint-every must be at least 0, not {checkpoint_every:g}")
+    if (recipe_name is None) == (parts is None):
+        raise PartwiseError("give either --recipe NAME or --parts MODEL")
+    if dense and parts:
+        raise PartwiseError("--dense is the twin of a recipe, and cannot start from --parts")
+    if shots is not None:
+        checked_count("--shots", shots, 1)
+    seed = checked_count("--seed", seed, 0) % _SEEDS
+    _require("torch")
+    _use_threads(threads)
+    from partwise.nn import _checkpoints, _data, _network_file, _processes, _recipes, _training
+    from partwise.nn._few_labels import RECIPE, pretrained
+    from partwise.nn._pictures import curves_picture
+
+    recipe = RECIPE if recipe_name is None else _recipes.recipe_named(recipe_name)
+    settings = recipe.settings
+    if iterations is not None:
+        settings = replace(settings, iterations=checked_count("--iterations", iterations, 1))
+    checkpoint, plot = Path(f"{output}.checkpoint"), Path(f"{output}.curves.png")
+
+    with _processes.joined(device) as team:
+        for path in (output, checkpoint, plot) if team.leads else ():
+            check_writable(path)
+        examples = _data.read_training_examples(data, recipe.side, recipe.colour)
+        examples, held = examples.split(hold_out)
+        if hold_out and not held:
+            raise PartwiseError(
+                f"--hold-out {hold_out:g} is under one image of any class in {data}"
+            )
+        examples = examples.first(shots) if shots else examples
+        if parts:
+            network = pretrained(parts, examples)
+        else:
+            network = _recipes.build(recipe, examples, dense, seed)
+        if team.leads and not resume:
+            checkpoint.unlink(missing_ok=True)
+        note = terminal.note if team.leads else lambda _: None
+        channels, height, width = network.input_shape
+        note(
+            f"training on {len(examples):,} {'colour' if channels == 3 else 'grey'} images of "
+            f"{width} x {height} px, in {len(examples.labels):,} classes"
+            + (f", with {team.size} processes" if team.size > 1 else "")
+        )
+        curves = _training.train(
+            network,
+            examples,
+            settings,
+            seed,
+            validation=held,
+            checkpoints=_checkpoints.Checkpoints(checkpoint, checkpoint_every),
+            team=team,
+            mixed=team.device.type == "cuda",
+            report=note,
+        )
+    if team.leads:
+        _network_file.save(network, output)
+        with replacing(plot) as file:
+            file.write(curves_picture(curves))
+        checkpoint.unlink(missing_ok=True)
+        note(f"wrote {output} and {plot}")
 
 
 def evaluate(
@@ -28,7 +151,7 @@ def evaluate(
 ) -> None:
     """Score a network on DATA's test split, and count its parameters and components."""
     network = _load(net_file)
-    use_threads(threads)
+    _use_threads(threads)
     from partwise.nn._classifier import census, score
     from partwise.nn._data import read_examples
 
@@ -116,7 +239,7 @@ def export(
     """Write ONNX, from images in [0, 1] to logits, after checking it in ONNX Runtime."""
     output, network = output or Path(f"{net_file}.onnx"), _load(net_file)
     check_writable(output, [net_file])
-    need("onnx")
+    _require("onnx")
     from partwise.nn._onnx import exported, runtime_error
 
     model = exported(network)
@@ -130,10 +253,28 @@ def export(
 
 
 def _load(net_file: Path) -> "Classifier":
-    need("torch")
+    _require("torch")
     from partwise.nn import load
 
     return load(net_file)
+
+
+def _require(package: str) -> None:
+    # PyTorch loads Triton where it finds it, and that lists as leaks whatever the exit leaves.
+    atexit.unregister(gc.freeze)
+    try:
+        importlib.import_module(package)
+    except ImportError as error:
+        raise PartwiseError(
+            f"'partwise net' needs the 'nn' extra ({error}): pip install 'partwise[nn]'"
+        ) from None
+
+
+def _use_threads(count: int | None) -> None:
+    import torch
+
+    default = min(torch.get_num_threads(), MAX_DEFAULT_THREADS)
+    torch.set_num_threads(default if count is None else checked_count("--threads", count, 1))
 
 
 COMMANDS: tuple[Callable[..., None], ...] = (train, evaluate, prune, show, export)

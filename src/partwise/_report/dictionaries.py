@@ -156,10 +156,8 @@ def _seen(
     discovery = None if isinstance(model._data, HandBuilt) else model._data.discovery
     for height, tally in enumerate(discovery.tallies if discovery else ()):
         for number, count in enumerate(tally.count.tolist()):
-            counts[height, number], matches[height, number] = (
-                count,
-                list(tally.best[number, :count]),
-            )
+            counts[height, number] = count
+            matches[height, number] = list(tally.best[number, :count])
     for key, each in _classes(model):
         if each.census:
             counts[key] = counts.get(key, 0) + each.census.count

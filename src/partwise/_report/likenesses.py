@@ -51,10 +51,8 @@ def learned_palette(leaves: Leaves | Edges, on_dark: bool) -> Palette:
 def built_palette(leaves: PixelTemplates | Edges) -> Palette:
     if isinstance(leaves, PixelTemplates):
         return Palette(leaves.ink, np.ones(leaves.cell, np.float32), leaves.cell)
-    (y, x), angle = (
-        np.indices((7, 7)) - 3,
-        np.pi * np.arange(DIRECTIONS)[:, None, None] / DIRECTIONS,
-    )
+    y, x = np.indices((7, 7)) - 3
+    angle = np.pi * np.arange(DIRECTIONS)[:, None, None] / DIRECTIONS
     ink = (1.2 - np.abs(y * np.cos(angle) + x * np.sin(angle))).clip(0, 1)
     return Palette(ink.astype(np.float32), np.ones((7, 7), np.float32), (1, 1))
 

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from PIL import Image
 
-from partwise._report.boxes import draw_boxes
-from partwise._report.canvas import FAINT_TEXT, RULE, Canvas, colour
+from partwise._report.canvas import FAINT_TEXT, RULE, Canvas, Point, colour
 from partwise._report.trees import draw_parse_diagram, draw_parse_on_ink
 from partwise._results import Detection
 
@@ -56,6 +55,27 @@ def overview(
             place = left, diagram_top, left + side, diagram_top + DIAGRAM
             draw_parse_diagram(canvas, place, best.parse)
     return canvas.finished()
+
+
+def draw_boxes(
+    canvas: Canvas,
+    corner: Point,
+    zoom: float,
+    image: Image.Image,
+    found: Sequence[Detection],
+    colours: Mapping[str, str],
+) -> None:
+    """Draw `image`, `zoom` times its size, from `corner`. `colours` has one for each label."""
+    x, y = corner
+    place = x, y, x + image.width * zoom, y + image.height * zoom
+    canvas.paste(image, place)
+    canvas.frame(place, RULE, 1)
+    # The best comes last, so that it lies on top.
+    for each in reversed(found):
+        left, top, right, bottom = (value * zoom for value in each.xyxy)
+        canvas.frame((x + left, y + top, x + right, y + bottom), colours[each.label], 2)
+        caption = f"{each.label} {each.confidence:.2f}"
+        canvas.tag((x + left, y + top), caption, 12, colours[each.label])
 
 
 def _heading(canvas: Canvas, bottom: int, title: str, explanation: str) -> None:
