@@ -22,7 +22,7 @@ PATIENCE = 300
 
 def check_vectors() -> None:
     """A vector must lie in its array, or in the spare bytes that follow a scratch buffer."""
-    from partwise import _vectors
+    from partwise import _simd
     from partwise._scratch import SPARE
     from partwise._simd import emitting
 
@@ -58,7 +58,7 @@ def check_vectors() -> None:
         check(builder, address, value.type)
         plain["store"](builder, value, address)
 
-    for each in pkgutil.iter_modules(_vectors.__path__, "partwise._simd."):
+    for each in pkgutil.iter_modules(_simd.__path__, "partwise._simd."):
         module = importlib.import_module(each.name)
         for checked in (pointer, load, store):
             if getattr(module, checked.__name__, None) is plain[checked.__name__]:

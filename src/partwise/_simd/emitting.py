@@ -1,6 +1,6 @@
 """What the intrinsics are written in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -14,6 +14,11 @@ I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 def pointer(context: Any, builder: Any, array_type: Any, value: Any, *index: Any) -> Any:
     array = context.make_array(array_type)(context, builder, value)
     return cgutils.get_item_pointer(context, builder, array_type, array, list(index))
+
+
+def addresses(context: Any, builder: Any, signature: Any, values: Any) -> Callable[..., Any]:
+    """A function `at(n, *index)`: the address of an element of an intrinsic's nth argument."""
+    return lambda n, *index: pointer(context, builder, signature.args[n], values[n], *index)
 
 
 def load(builder: Any, address: Any, value_type: Any) -> Any:

@@ -13,8 +13,8 @@ from partwise._simd.emitting import (
     I32,
     I64,
     LANES,
+    addresses,
     load,
-    pointer,
     repeated,
     shuffle,
     store,
@@ -29,9 +29,7 @@ def bilinear_block(_: Any, image: Any, xs: Any, ys: Any, start: Any, out: Any) -
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def at(argument: int, *index: Any) -> Any:
-            return pointer(context, builder, signature.args[argument], values[argument], *index)
-
+        at = addresses(context, builder, signature, values)
         reals, wholes = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(I64, LANES)
         zero, half, one = (ir.Constant(reals, [value] * LANES) for value in (0.0, 0.5, 1.0))
         shape = context.make_array(signature.args[0])(context, builder, values[0]).shape

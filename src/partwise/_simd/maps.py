@@ -13,6 +13,7 @@ from partwise._simd.emitting import (
     I16,
     I64,
     LANES,
+    addresses,
     load,
     maximum,
     pointer,
@@ -32,12 +33,10 @@ def transpose_block(_: Any, source: Any, row: Any, column: Any, out: Any) -> Any
     """Copy the LANES x LANES block at (row, column) of an int8 matrix to (column, row) of `out`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def at(argument: int, row: Any, step: int, column: Any) -> Any:
-            index = builder.add(row, I64(step)), column
-            return pointer(context, builder, signature.args[argument], values[argument], *index)
-
+        at = addresses(context, builder, signature, values)
         half, line = LANES // 2, ir.VectorType(I8, LANES)
-        lines = [load(builder, at(0, values[1], r, values[2]), line) for r in range(LANES)]
+        rows = (builder.add(values[1], I64(r)) for r in range(LANES))
+        lines = [load(builder, at(0, row, values[2]), line) for row in rows]
         zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
         # Zipping line i with line i + 8 rotates the bits of an entry's (row, column) by one.
         for _ in range(half.bit_length()):
@@ -47,7 +46,7 @@ def transpose_block(_: Any, source: Any, row: Any, column: Any, out: Any) -> Any
                 for order in (zipped[:LANES], zipped[LANES:])
             ]
         for r, value in enumerate(lines):
-            store(builder, value, at(3, values[2], r, values[1]))
+            store(builder, value, at(3, builder.add(values[2], I64(r)), values[1]))
 
     return types.void(source, types.int64, types.int64, out), build
 
@@ -60,6 +59,7 @@ def maximum_block(_: Any, maps: Any, window: Any, channel: Any, out: Any, start:
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        at = addresses(context, builder, signature, values)
         line = ir.VectorType(I8, 4 * LANES)
         best = cgutils.alloca_once_value(builder, ir.Constant(line, None))
         top, bottom, left, right = cgutils.unpack_tuple(builder, values[1])
@@ -67,11 +67,9 @@ def maximum_block(_: Any, maps: Any, window: Any, channel: Any, out: Any, start:
             cgutils.for_range(builder, bottom, start=top) as y,
             cgutils.for_range(builder, right, start=left) as x,
         ):
-            index = y.index, x.index, values[2]
-            at = pointer(context, builder, signature.args[0], values[0], *index)
-            builder.store(maximum(builder, load(builder, at, line), builder.load(best)), best)
-        target = pointer(context, builder, signature.args[3], values[3], values[4])
-        store(builder, builder.load(best), target)
+            value = load(builder, at(0, y.index, x.index, values[2]), line)
+            builder.store(maximum(builder, value, builder.load(best)), best)
+        store(builder, builder.load(best), at(3, values[4]))
 
     return types.void(maps, types.UniTuple(types.int64, 4), types.int64, out, types.int64), build
 
@@ -87,13 +85,9 @@ def exceeding_block(
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def at(argument: int, index: Any) -> Any:
-            return pointer(context, builder, signature.args[argument], values[argument], index)
-
-        line, (first, last) = (
-            ir.VectorType(I16, WIDE_RUN),
-            cgutils.unpack_tuple(builder, values[2]),
-        )
+        at = addresses(context, builder, signature, values)
+        line = ir.VectorType(I16, WIDE_RUN)
+        first, last = cgutils.unpack_tuple(builder, values[2])
         total = cgutils.alloca_once_value(builder, ir.Constant(line, None))
         with cgutils.for_range(builder, last, start=first) as link:
             index = builder.add(builder.load(at(1, link.index)), values[3])

@@ -15,10 +15,10 @@ from partwise._simd.emitting import (
     I32,
     I64,
     LANES,
+    addresses,
     load,
     maximum,
     multiply_pairs,
-    pointer,
     repeated,
     shuffle,
     store,
@@ -46,9 +46,7 @@ def multiply_block(_: Any, left: Any, row: Any, packed: Any, block: Any, out: An
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def at(argument: int, *index: Any) -> Any:
-            return pointer(context, builder, signature.args[argument], values[argument], *index)
-
+        at = addresses(context, builder, signature, values)
         sums, pairs = ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES)
         rows = [builder.add(values[1], I64(r)) for r in range(BLOCK_ROWS)]
         totals = [cgutils.alloca_once_value(builder, ir.Constant(sums, None)) for _ in rows]
@@ -75,9 +73,7 @@ def best_product_block(_: Any, source: Any, start: Any, taps: Any, weights: Any,
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def at(argument: int, *index: Any) -> Any:
-            return pointer(context, builder, signature.args[argument], values[argument], *index)
-
+        at = addresses(context, builder, signature, values)
         sums, pairs, zero = ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES), I64(0)
         first, last = cgutils.unpack_tuple(builder, values[4])
         origin = builder.bitcast(at(0, values[1], zero, zero), pairs.as_pointer())

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from partwise._simd import kernel
-from partwise._simd.emitting import I32, I64, load, pointer, repeated, store
+from partwise._simd.emitting import I32, I64, addresses, load, pointer, repeated, store
 
 Reals = NDArray[np.float32]
 
@@ -129,8 +129,7 @@ def _product_block(vectors: int, ragged: bool) -> Any:
         """
 
         def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            def at(argument: int, *index: Any) -> Any:
-                return pointer(context, builder, signature.args[argument], values[argument], *index)
+            at = addresses(context, builder, signature, values)
 
             def shape(argument: int) -> list[Any]:
                 array = context.make_array(signature.args[argument])

@@ -6,7 +6,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from partwise._simd.emitting import I64, load, pointer, repeated, store
+from partwise._simd.emitting import I64, addresses, load, repeated, store
 from partwise._simd.reals import REALS, WIDTH, multiply_add
 
 # The most taps of a term. A Gaussian of sigma 1.8 fits; a wider one is cut into squares.
@@ -29,9 +29,7 @@ def add_terms(_: Any, plane: Any, place: Any, taps: Any, term: Any, sums: Any, s
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def at(argument: int, *index: Any) -> Any:
-            return pointer(context, builder, signature.args[argument], values[argument], *index)
-
+        at = addresses(context, builder, signature, values)
         first, length, count = cgutils.unpack_tuple(builder, values[3])
         origin = at(0, *cgutils.unpack_tuple(builder, values[1]))
         targets = [at(4, n, I64(0), I64(0)) for n in cgutils.unpack_tuple(builder, values[5])]
