@@ -8,32 +8,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-# Bytes after each array, which a vector may read.
+# Bytes of padding after each array, so that a vector load may run past its end.
 SPARE = 256
-# Arrays start on a cache line.
+# Bytes in a cache line. Arrays are aligned to it.
 LINE = 64
 
 
 class _Buffers(threading.local):
     def __init__(self) -> None:
         self.by_name: dict[str, NDArray[np.uint8]] = {}
-        self.of_helpers: dict[int, dict[str, NDArray[np.uint8]]] = {}
+        self.by_worker: dict[int, dict[str, NDArray[np.uint8]]] = {}
 
 
 _buffers = _Buffers()
 
 
-def lender() -> Callable[[int], None]:
-    """A function by which a numbered helper of this thread takes up the buffers it had last time.
+def worker_buffers() -> Callable[[int], None]:
+    """A function `attach(n)` that gives this thread's nth worker the buffers it had last time.
 
-    It is for threads that Python did not start, and so forgets between one call and the next.
+    It is for OpenMP's threads. Python did not start them, so it drops their thread-local data
+    after each call.
     """
-    kept = _buffers.of_helpers
+    kept = _buffers.by_worker
 
-    def borrow(helper: int) -> None:
-        _buffers.by_name = kept.setdefault(helper, {})
+    def attach(worker: int) -> None:
+        _buffers.by_name = kept.setdefault(worker, {})
 
-    return borrow
+    return attach
 
 
 def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

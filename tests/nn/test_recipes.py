@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from partwise import PartwiseError
-from partwise.nn._classifier import as_input, census, logits, score
+from partwise.nn._classifier import as_input, count_parameters, logits, score
 from partwise.nn._data import Examples, read_training_examples
-from partwise.nn._processes import ALONE
+from partwise.nn._processes import SINGLE_PROCESS
 from partwise.nn._recipes import RECIPES, Settings, build
 from partwise.nn._training import train
 from tests.nn.bars import write_bars
@@ -29,15 +29,15 @@ def test_the_cifar10_network_and_its_twin_have_the_parameters_counted_by_hand():
     examples = Examples(images, torch.arange(10), tuple("0123456789"))
     pairs, rest = 3 * 32 + 32 * 32, 2 * 32 + 32 * 15 * 15 * 10 + 10
     gaussian, twin = (build(RECIPES["cifar10"], examples, dense, 0) for dense in (False, True))
-    assert census(gaussian) == (16 * pairs + rest, [384, 4096])
-    assert census(twin) == (25 * pairs + rest, [])
-    assert gaussian[0](as_input(images, ALONE.device)).mean((0, 2, 3)).abs().max() < 1e-4
+    assert count_parameters(gaussian) == (16 * pairs + rest, [384, 4096])
+    assert count_parameters(twin) == (25 * pairs + rest, [])
+    assert gaussian[0](as_input(images, SINGLE_PROCESS.device)).mean((0, 2, 3)).abs().max() < 1e-4
 
 
 @pytest.mark.parametrize("dense", [False, True])
 def test_the_fast_pass_has_the_outputs_and_gradients_of_the_plain_network(examples, dense):
     network = build(RECIPES["pacman"], examples, dense, 0)
-    images = as_input(examples.images, ALONE.device)
+    images = as_input(examples.images, SINGLE_PROCESS.device)
     actual, expected = (
         (output, *torch.autograd.grad(output.square().sum(), list(network.parameters())))
         for output in (logits(network, images), network(images))
@@ -76,7 +76,13 @@ def test_the_result_depends_on_the_seed_and_not_on_the_threads(examples, threads
 def test_mixed_precision_learns_and_keeps_float32_parameters(examples, device):
     network, seen = build(RECIPES["pacman"], examples, False, 0), set()
     network[-1].register_forward_hook(lambda _, inputs, output: seen.add(output.dtype))
-    train(network, examples, SETTINGS, team=ALONE._replace(device=torch.device(device)), mixed=True)
+    train(
+        network,
+        examples,
+        SETTINGS,
+        processes=SINGLE_PROCESS._replace(device=torch.device(device)),
+        mixed=True,
+    )
     assert seen == {torch.bfloat16}
     assert {each.dtype for each in network.parameters()} == {torch.float32}
     assert score(network, examples)[1].all()

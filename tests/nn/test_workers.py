@@ -10,7 +10,7 @@ import torch
 
 from partwise._scratch import scratch
 from partwise.nn import _workers
-from partwise.nn._workers import share
+from partwise.nn._workers import parallel_for
 
 PATIENCE = 30  # seconds
 
@@ -30,7 +30,7 @@ def on_both(call):
         barrier.wait()
         results[threading.get_ident()] = call()
 
-    share(work, 2)
+    parallel_for(work, 2)
     return results
 
 
@@ -43,7 +43,7 @@ def test_pytorchs_openmp_is_found():
 @pytest.mark.parametrize("count", [0, 1, 3, 100])
 def test_every_item_is_done_once(count):
     done = []
-    share(lambda start, stop: done.extend(range(start, stop)), count)
+    parallel_for(lambda start, stop: done.extend(range(start, stop)), count)
     assert sorted(done) == list(range(count))
 
 

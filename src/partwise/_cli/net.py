@@ -104,8 +104,8 @@ def train(
         settings = replace(settings, iterations=checked_count("--iterations", iterations, 1))
     checkpoint, plot = Path(f"{output}.checkpoint"), Path(f"{output}.curves.png")
 
-    with _processes.joined(device) as team:
-        for path in (output, checkpoint, plot) if team.leads else ():
+    with _processes.process_group(device) as processes:
+        for path in (output, checkpoint, plot) if processes.is_main else ():
             check_writable(path)
         examples = _data.read_training_examples(data, recipe.side, recipe.colour)
         examples, held = examples.split(hold_out)
@@ -118,14 +118,14 @@ def train(
             network = pretrained(parts, examples)
         else:
             network = _recipes.build(recipe, examples, dense, seed)
-        if team.leads and not resume:
+        if processes.is_main and not resume:
             checkpoint.unlink(missing_ok=True)
-        note = terminal.note if team.leads else lambda _: None
+        note = terminal.note if processes.is_main else lambda _: None
         channels, height, width = network.input_shape
         note(
             f"training on {len(examples):,} {'colour' if channels == 3 else 'grey'} images of "
             f"{width} x {height} px, in {len(examples.labels):,} classes"
-            + (f", with {team.size} processes" if team.size > 1 else "")
+            + (f", with {processes.size} processes" if processes.size > 1 else "")
         )
         curves = _training.train(
             network,
@@ -134,11 +134,11 @@ def train(
             seed,
             validation=held,
             checkpoints=_checkpoints.Checkpoints(checkpoint, checkpoint_every),
-            team=team,
-            mixed=team.device.type == "cuda",
+            processes=processes,
+            mixed=processes.device.type == "cuda",
             report=note,
         )
-    if team.leads:
+    if processes.is_main:
         _network_file.save(network, output)
         with replacing(plot) as file:
             file.write(curves_picture(curves))
@@ -152,7 +152,7 @@ def evaluate(
     """Score a network on DATA's test split, and count its parameters and components."""
     network = _load(net_file)
     _use_threads(threads)
-    from partwise.nn._classifier import census, score
+    from partwise.nn._classifier import count_parameters, score
     from partwise.nn._data import read_examples
 
     found = read_examples(data, "test", network.input_shape)
@@ -169,7 +169,7 @@ def evaluate(
         network.labels[target]: float(right[examples.targets == target].mean())
         for target in examples.targets.unique().tolist()
     }
-    accuracy, (parameters, components) = float(right.mean()), census(network)
+    accuracy, (parameters, components) = float(right.mean()), count_parameters(network)
 
     if as_json:
         figures = {"accuracy": accuracy, "parameters": parameters, "components": sum(components)}
@@ -197,7 +197,7 @@ def prune(
     from partwise.nn import _classifier, _network_file, _prune
 
     smaller = _prune.prune(network, threshold)
-    (_, before), (_, after) = map(_classifier.census, (network, smaller))
+    (_, before), (_, after) = map(_classifier.count_parameters, (network, smaller))
     if not before:
         raise PartwiseError(f"{net_file} is a dense network, with no components to prune")
     _network_file.save(smaller, output)

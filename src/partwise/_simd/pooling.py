@@ -13,7 +13,7 @@ from partwise._simd.emitting import I8, I32, I64, load, pointer, repeated, store
 from partwise._simd.reals import REALS, WIDTH
 
 # A winner's place in its window, counted from 1, is kept in a byte.
-MOST_PLACES = 255
+MAX_WINDOW_AREA = 255
 
 _PLACES, _BYTES = ir.VectorType(I32, WIDTH), ir.VectorType(I8, WIDTH)
 _WINDOW, _INDEX = types.UniTuple(types.int64, 4), types.UniTuple(types.int64, 3)

@@ -13,7 +13,7 @@ from partwise._simd.reals import REALS, WIDTH, multiply_add
 SPAN = 14
 # A short term waits for its loads, so two that read the same place share them. Two of this many
 # taps fill AVX-512's 32 registers.
-TWIN_SPAN = 5 if WIDTH == 16 else 3
+PAIRED_SPAN = 5 if WIDTH == 16 else 3
 # From this many taps a sum is kept in two parts, so that fewer additions wait for one another.
 _SPLIT_FROM = 6
 
@@ -69,7 +69,7 @@ def add_terms(_: Any, plane: Any, place: Any, taps: Any, term: Any, sums: Any, s
 
         done = builder.append_basic_block()
         switch = builder.switch(builder.add(builder.mul(count, I64(SPAN)), length), done)
-        for members, longest in ((1, SPAN), (2, TWIN_SPAN)):
+        for members, longest in ((1, SPAN), (2, PAIRED_SPAN)):
             for size in range(1, longest + 1):
                 case = builder.append_basic_block()
                 switch.add_case(I64(members * SPAN + size), case)

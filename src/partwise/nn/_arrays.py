@@ -12,7 +12,7 @@ from partwise._scratch import LINE
 
 
 def is_plain(tensor: Tensor) -> bool:
-    """Whether this is float32 in the CPU's memory, and no stand-in of `vmap` or a compiler."""
+    """Whether this is real float32 memory on the CPU, not a proxy of `vmap` or of a compiler."""
     return (
         type(tensor) in (Tensor, nn.Parameter)
         and tensor.is_cpu
@@ -22,7 +22,7 @@ def is_plain(tensor: Tensor) -> bool:
     )
 
 
-def fresh(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """An uninitialised array that starts on a cache line.
 
     NumPy asks Linux for huge pages and PyTorch does not. The faults of small pages can take
@@ -38,7 +38,7 @@ def as_maps(tensor: Tensor) -> NDArray[np.float32]:
     moved = tensor.detach().permute(0, 2, 3, 1)
     if moved.is_contiguous():
         return moved.numpy()
-    maps = fresh(tuple(moved.shape))
+    maps = aligned_empty(tuple(moved.shape))
     torch.from_numpy(maps).copy_(moved)
     return maps
 
@@ -46,4 +46,8 @@ def as_maps(tensor: Tensor) -> NDArray[np.float32]:
 def as_tensor(maps: NDArray[np.float32], channels_last: bool = True) -> Tensor:
     """The reverse of `as_maps`. To autograd the result is no view, so it may change in place."""
     tensor = torch.from_numpy(maps.transpose(0, 3, 1, 2))
-    return tensor if channels_last else torch.from_numpy(fresh(tuple(tensor.shape))).copy_(tensor)
+    return (
+        tensor
+        if channels_last
+        else torch.from_numpy(aligned_empty(tuple(tensor.shape))).copy_(tensor)
+    )

@@ -1,4 +1,4 @@
-"""A run's state between two iterations, from which it goes on to the same result."""
+"""Checkpoints of training. A resumed run gives the same result as an uninterrupted one."""
 
 import time
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Curves:
 
 
 class Run(NamedTuple):
-    """All that changes in training. Batches and rates follow from the length of the curve."""
+    """The state of training. The next batch and learning rate follow from the length of `curves`."""
 
     network: nn.Module
     optimiser: torch.optim.Optimizer

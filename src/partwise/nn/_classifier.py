@@ -1,4 +1,4 @@
-"""A network that names images: a sequence of layers, with its labels and the size of its input."""
+"""An image classifier: a sequence of layers, with its labels and the shape of its input."""
 
 from collections.abc import Iterable
 
@@ -10,10 +10,11 @@ from partwise.nn._data import Examples, Shape
 from partwise.nn._geometry import Geometry
 from partwise.nn._layer import GaussianConv2d, kernel_of
 from partwise.nn._pooling import rectified_pool
-from partwise.nn._spectral import spectral_convolution, suits
+from partwise.nn._spectral import spectral_convolution, supports_spectral
 from partwise.nn._workers import repeatable
 
-_SCORED_AT_ONCE = 100
+# Images in one forward pass of `score`. More are a little faster, and take more memory.
+_SCORING_BATCH = 100
 
 
 class Centre(nn.Module):
@@ -58,7 +59,9 @@ def logits(network: nn.Sequential, maps: Tensor) -> Tensor:
             maps = rectified_pool(layers.pop(0), maps)  # type: ignore[arg-type]
         elif isinstance(layer, GaussianConv2d | nn.Conv2d):
             arguments = Geometry.of(layer), maps, kernel_of(layer), layer.bias
-            maps = spectral_convolution(*arguments) if suits(*arguments) else layer(maps)
+            maps = (
+                spectral_convolution(*arguments) if supports_spectral(*arguments) else layer(maps)
+            )
         else:
             maps = layer(maps)
     return maps
@@ -66,8 +69,8 @@ def logits(network: nn.Sequential, maps: Tensor) -> Tensor:
 
 @torch.no_grad()
 def score(network: nn.Sequential, examples: Examples) -> tuple[Tensor, Tensor]:
-    """Each example's loss, and whether it is named rightly. Targets index the network's outputs."""
-    device, batches = next(network.parameters()).device, examples.images.split(_SCORED_AT_ONCE)
+    """Each example's loss, and whether it is classified correctly. Targets index the outputs."""
+    device, batches = next(network.parameters()).device, examples.images.split(_SCORING_BATCH)
     with repeatable():
         counted = tracked(batches, len(batches), "Scoring")
         outputs = torch.cat([logits(network, as_input(each, device)).cpu() for each in counted])
@@ -75,7 +78,7 @@ def score(network: nn.Sequential, examples: Examples) -> tuple[Tensor, Tensor]:
     return losses, outputs.argmax(dim=1) == examples.targets
 
 
-def census(network: nn.Module) -> tuple[int, list[int]]:
+def count_parameters(network: nn.Module) -> tuple[int, list[int]]:
     """Count the parameters, and each Gaussian layer's components, without the pruned ones."""
     layers = [module for module in network.modules() if isinstance(module, GaussianConv2d)]
     components = [int(layer.weight.count_nonzero()) for layer in layers]

@@ -14,13 +14,15 @@ from partwise.nn._gaussian import bounded_mean, bounded_sigma, dense_kernel, fac
 from partwise.nn._geometry import Geometry, Pair, as_pair
 from partwise.nn._layer import GaussianConv2d, with_components
 
-# Each component starts as the best of these spreads, on the best tap.
+# Each component starts with the best of these spreads, centred on the best tap.
 _TRIED_SIGMAS = (0.5, 1.0, 2.0, 4.0)
-# Adam's steps and first rate, in pixels and in lengths of a filter. More steps fit closer.
-_STEPS, _RATE = 200, 0.1
+# Adam's steps in fitting the means and spreads. More fit closer, and take longer.
+_STEPS = 200
+# Adam's initial learning rate, in pixels. Higher moves a component further, and less precisely.
+_RATE = 0.1
 # Keeps two components that coincide from taking huge weights of opposite signs.
 _RIDGE = 1e-6
-# Bounds memory: the taps of the components that are fitted at once.
+# Filters are fitted in chunks whose components have this many taps in all, to bound memory.
 _TAPS_AT_ONCE = 2**23
 
 
@@ -79,21 +81,21 @@ def _fit(filters: Tensor, size: Pair, count: int) -> tuple[Tensor, Tensor, Tenso
     """The weights, means and spreads of `count` components for each (kh, kw) filter."""
     lengths = filters.flatten(1).norm(dim=1, keepdim=True)
     wanted = filters.flatten(1) / lengths.clamp(min=1e-30)
-    raw_mean, raw_sigma = (each.requires_grad_() for each in _pursue(wanted, size, count))
+    raw_mean, raw_sigma = (each.requires_grad_() for each in _matching_pursuit(wanted, size, count))
     optimiser = torch.optim.Adam([raw_mean, raw_sigma], betas=(0.8, 0.95))
     with torch.enable_grad():
         for step in range(_STEPS):
             optimiser.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS) ** 2
             optimiser.zero_grad()
             shapes = _shapes(bounded_mean(raw_mean, size), bounded_sigma(raw_sigma), size)
-            # At the best weights the error has no slope in them, so they need no gradient.
+            # The weights solve a least-squares problem, so the error's gradient in them is zero.
             _residual(wanted, _best_weights(wanted, shapes), shapes).square().sum().backward()
             optimiser.step()
     mean, sigma = bounded_mean(raw_mean.detach(), size), bounded_sigma(raw_sigma.detach())
     return lengths * _best_weights(wanted, _shapes(mean, sigma, size)), mean, sigma
 
 
-def _pursue(wanted: Tensor, size: Pair, count: int) -> tuple[Tensor, Tensor]:
+def _matching_pursuit(wanted: Tensor, size: Pair, count: int) -> tuple[Tensor, Tensor]:
     """Add, one at a time, the component that explains most of what the others leave."""
     axes = [torch.arange(2 * mean_limit(n) + 1) - mean_limit(n) for n in size]
     tried = torch.cartesian_prod(*axes, torch.tensor(_TRIED_SIGMAS)).to(wanted)

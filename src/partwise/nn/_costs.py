@@ -12,7 +12,8 @@ from partwise._simd.reals import WIDTH
 from partwise.nn._geometry import Geometry
 from partwise.nn._terms import Terms
 
-# A spectrum is as large as the input for every pair of channels. This trades memory for speed.
+# The Fourier paths need an input-sized spectrum for every pair of channels, and are ruled out
+# beyond this many bytes. Higher lets larger layers use them, at the cost of memory.
 LARGEST_SPECTRUM_BYTES = 2**28
 
 _PICOSECOND = 1e-6
@@ -47,7 +48,7 @@ def dense_cost(
 
 
 def fourier_cost(geometry: Geometry, batch: int, period: int, device: torch.device) -> float:
-    """For transforms of `period` pixels."""
+    """For FFTs of `period` pixels, which is rows times columns."""
     transformed = batch * (geometry.in_channels + geometry.out_channels) * period
     spectrum = geometry.in_channels * geometry.out_channels // geometry.groups * period
     if device.type != "cuda":
@@ -58,7 +59,10 @@ def fourier_cost(geometry: Geometry, batch: int, period: int, device: torch.devi
 
 
 def spectral_cost(geometry: Geometry, batch: int, height: int, width: int) -> float:
-    """A third of a training step through waves, on the high side, to set against `dense_cost`."""
+    """A third of a training step by `spectral_convolution`, to compare with `dense_cost`.
+
+    It errs on the high side.
+    """
     left, right, top, bottom = geometry.margins
     rows, columns = height + max(top, bottom), width + max(left, right)
     inputs, outputs, period = geometry.in_channels, geometry.out_channels, rows * columns
@@ -71,8 +75,11 @@ def spectral_cost(geometry: Geometry, batch: int, height: int, width: int) -> fl
 
 
 def separable_cost(lengths: torch.Tensor, strips: int, rows: int, moved: int) -> float:
-    """For terms of these lengths, on `strips` vectors of `rows` rows, and `moved` elements."""
-    # Two passes a row, and the horizontal one also on the rows that only the window reaches.
+    """For terms with `lengths` taps, on `strips` strips of `rows` rows by one vector.
+
+    `moved` counts the elements that are copied in and out.
+    """
+    # Each row takes two passes, and each row of the halo takes the horizontal one.
     steps = float((rows * (2 * lengths) + lengths * lengths + 30).sum())
     return 90 + (strips * steps * 0.0175 * WIDTH + moved * 0.35) * _NANOSECOND
 

@@ -24,7 +24,7 @@ Shape = tuple[int, int, int]  # channels, height, width
 _Pixels = NDArray[np.uint8]  # (height, width), or (height, width, 3)
 
 # The least side that survives two 3 x 3 poolings with room to spare.
-_LEAST_SIDE = 8
+_MIN_SIDE = 8
 # A data set's size and colour are judged from this many of its images, spread through it.
 _SURVEYED = 64
 _COLOUR_MODES = ("RGB", "RGBA", "RGBX", "P", "PA", "CMYK", "YCbCr")
@@ -45,9 +45,9 @@ class Examples:
         return type(self)(self.images[chosen], self.targets[chosen], self.labels)
 
     def split(self, share: float) -> tuple[Self, Self]:
-        """All but the last `share` of each class, and those.
+        """(training, held out), where the last `share` of each class is held out.
 
-        Neighbours are often views of one object, which a random split would put on both sides.
+        Neighbouring images often show one object, which a random split would put on both sides.
         """
         held = torch.zeros(len(self), dtype=torch.bool)
         for target in range(len(self.labels)):
@@ -57,12 +57,12 @@ class Examples:
         return self.part(~held), self.part(held)
 
     def first(self, count: int) -> Self:
-        """The first so many of each class."""
+        """The first `count` examples of each class."""
         rows = [(self.targets == target).nonzero()[:count, 0] for target in range(len(self.labels))]
         return self.part(torch.cat(rows).sort().values)
 
     def among(self, labels: tuple[str, ...]) -> Self:
-        """Those that have one of these labels, with targets that index these."""
+        """The examples whose label is in `labels`, with their targets renumbered to index it."""
         index = {label: number for number, label in enumerate(labels)}
         targets = torch.tensor([index.get(label, -1) for label in self.labels])[self.targets]
         return type(self)(self.images, targets, labels).part(targets >= 0)
@@ -75,14 +75,14 @@ class Examples:
 
 
 def read_training_examples(data: Path, side: int, colour: bool) -> Examples:
-    """The training split at its usual size, shrunk to at most `side`, and grey unless `colour`."""
+    """The training split at its median size, shrunk to at most `side`; grey unless `colour`."""
     sources, names, labels = _list(data, "train")
     if len(labels) < 2:
         raise PartwiseError(f"{data} has only the class {names[0]!r}; a network needs two or more")
     step = -(-len(sources) // _SURVEYED)
     surveyed = [_pixels(source, colour) for source in sources[::step]]
     size = np.median([each.shape[:2] for each in surveyed], axis=0)
-    height, width = (max(round(n * min(1, side / size.max())), _LEAST_SIDE) for n in size)
+    height, width = (max(round(n * min(1, side / size.max())), _MIN_SIDE) for n in size)
     coloured = colour and any(each.ndim == 3 and np.ptp(each, axis=2).any() for each in surveyed)
     return _loaded(sources, names, labels, (3 if coloured else 1, height, width))
 
@@ -93,7 +93,7 @@ def read_examples(data: Path, split: Split, shape: Shape) -> Examples:
 
 
 def _list(data: Path, split: Split) -> tuple[Sequence[Path | _Pixels], list[str], list[str]]:
-    """The images, the label of each, and the labels in their own order."""
+    """The images, the label of each, and the distinct labels in the order of the classes."""
     if not data.is_dir():
         cause = "it is not a folder" if data.exists() else "there is no such folder"
         raise PartwiseError(
@@ -142,7 +142,7 @@ def _loaded(
 def _pixels(source: Path | _Pixels, colour: bool) -> _Pixels:
     if not isinstance(source, Path):
         return source
-    # This also refuses, by name, whatever file the lines below could not read.
+    # Read in grey even for colour, since this raises `PartwiseError` for a file that is unreadable.
     grey = read_image(source).grey
     if not colour:
         return grey

@@ -16,41 +16,45 @@ from partwise.nn._workers import repeatable
 SETTINGS = Settings(batch_size=20, iterations=60, factors=((50, 5), (50, 5)))
 # Images keep their size, since the parts are of that size.
 RECIPE = Recipe(FEATURES, sys.maxsize, False, SETTINGS)
-# The most examples that the linear layer is first fitted to, and how many are run at once.
-_FITTED, _AT_ONCE = 2000, 100
-# As a share of an example's squared length. Less fits the examples closer.
+# The most examples that initialise the linear layer. Its solve grows with the cube of this.
+_MAX_EXAMPLES = 2000
+# Images in one forward pass. More are a little faster, and take more memory.
+_BATCH = 100
+# The ridge penalty, as a share of the features' mean squared norm. Less fits the examples closer.
 _RIDGE = 0.1
-# The logit that the fit aims at for an example's own class, and the length of its features.
-_SURE, _LENGTH = 6.0, 10.0
+# The regression's target for an example's own class. Higher starts the network more confident.
+_TARGET_LOGIT = 6.0
+# Features are scaled to this mean norm. Higher makes each step of the linear layer count for more.
+_FEATURE_NORM = 10.0
 
 
 def pretrained(model: Path, examples: Examples) -> Classifier:
-    return with_head(from_parts(model, _some(examples).images / 255), examples)
+    return with_head(from_parts(model, _subsample(examples).images / 255), examples)
 
 
-def _some(examples: Examples) -> Examples:
-    return examples.first(max(1, _FITTED // len(examples.labels)))
+def _subsample(examples: Examples) -> Examples:
+    return examples.first(max(1, _MAX_EXAMPLES // len(examples.labels)))
 
 
 @torch.no_grad()
 def with_head(layers: nn.Sequential, examples: Examples) -> Classifier:
-    """With a linear layer that starts as a ridge regression.
+    """`layers` and a linear layer, which is initialised by ridge regression on the examples.
 
-    The errors of a random one would undo the layers below it in the first few steps.
+    The gradients from a random one would wreck the pre-trained layers in the first few steps.
     """
-    some = _some(examples)
+    some = _subsample(examples)
     with repeatable():
-        batches = (as_input(each, torch.device("cpu")) for each in some.images.split(_AT_ONCE))
+        batches = (as_input(each, torch.device("cpu")) for each in some.images.split(_BATCH))
         maps = torch.cat([logits(layers, each) for each in batches])
         centre = Centre(maps.mean(dim=(0, 2, 3)), torch.tensor(1.0))
-        centre.gain *= _LENGTH / centre(maps).flatten(1).norm(dim=1).mean().clamp(min=1e-6)
-        seen = centre(maps).flatten(1).double()
-        mean = seen.mean(dim=0)
-        seen -= mean
-        gram = seen @ seen.T
+        centre.gain *= _FEATURE_NORM / centre(maps).flatten(1).norm(dim=1).mean().clamp(min=1e-6)
+        features = centre(maps).flatten(1).double()
+        mean = features.mean(dim=0)
+        features -= mean
+        gram = features @ features.T
         gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-9)
-        wanted = _SURE * nn.functional.one_hot(some.targets, len(some.labels)).double()
-        weight = torch.linalg.solve(gram, wanted).T @ seen
+        targets = _TARGET_LOGIT * nn.functional.one_hot(some.targets, len(some.labels)).double()
+        weight = torch.linalg.solve(gram, targets).T @ features
     head = nn.Linear(len(mean), len(some.labels), device="meta")
     state = {"weight": weight.float(), "bias": (-weight @ mean).float()}
     head.load_state_dict(state, assign=True)

@@ -1,4 +1,4 @@
-"""What every inference path starts from, and what it must offer."""
+"""A frozen layer's filters, and the interface of the algorithms (paths) that apply them."""
 
 from dataclasses import dataclass
 from typing import Protocol

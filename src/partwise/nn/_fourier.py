@@ -10,7 +10,7 @@ from partwise.nn._costs import LARGEST_SPECTRUM_BYTES, fourier_cost
 from partwise.nn._filters import Filters
 from partwise.nn._geometry import Pair
 
-# For as many sizes of input. It trades memory for speed.
+# The filters' spectra are cached for this many sizes of input. More trade memory for speed.
 _SPECTRA_KEPT = 2
 
 
@@ -39,14 +39,16 @@ class Fourier:
         extended, zeros = geometry.extend(input)
         spectrum = self._spectrum(period, zeros)
 
-        waves = torch.fft.rfft2(extended.to(self._real), period)
+        spectra = torch.fft.rfft2(extended.to(self._real), period)
         if geometry.groups == geometry.in_channels:
-            mixed = (waves.unsqueeze(2) * spectrum).flatten(1, 2)
+            mixed = (spectra.unsqueeze(2) * spectrum).flatten(1, 2)
         else:
             # (frequency, group, batch, in) @ (frequency, group, in, out)
-            by_frequency = waves.flatten(2).unflatten(1, (geometry.groups, -1)).permute(3, 1, 0, 2)
+            by_frequency = (
+                spectra.flatten(2).unflatten(1, (geometry.groups, -1)).permute(3, 1, 0, 2)
+            )
             mixed = (by_frequency.contiguous() @ spectrum).permute(2, 1, 3, 0)
-            mixed = mixed.reshape(batch, geometry.out_channels, *waves.shape[2:])
+            mixed = mixed.reshape(batch, geometry.out_channels, *spectra.shape[2:])
         periodic = torch.fft.irfft2(mixed, period, norm="forward")
 
         (rows, columns), (down, across) = geometry.output_size(height, width), geometry.stride

@@ -17,7 +17,7 @@ from partwise.nn._geometry import Geometry
 from partwise.nn._layer import Convolution, GaussianConv2d
 from partwise.nn._separable import Separable
 
-# Bounds the memory of a layer that sees ever new shapes; a forgotten choice is just made again.
+# The choice of path is cached for this many shapes of input, which bounds memory.
 _CHOICES_KEPT = 1024
 
 
@@ -87,13 +87,15 @@ class FrozenConv2d(Convolution):
         self.register_buffer("vertical", vertical.to(layer.weight.dtype))
         self.register_buffer("horizontal", horizontal.to(layer.weight.dtype))
         self.register_buffer("bias", None if layer.bias is None else layer.bias.clone())
-        self._forget()
+        self._clear_caches()
 
     def forward(self, input: Tensor) -> Tensor:
         recording = torch.compiler.is_compiling() or torch.jit.is_tracing()
         recording = recording or isinstance(input, fx.Proxy)
         if recording or (input.requires_grad and torch.is_grad_enabled()):
-            return _plainly(self._geometry, input, self.vertical, self.horizontal, self.bias)
+            return _traceable_convolution(
+                self._geometry, input, self.vertical, self.horizontal, self.bias
+            )
         device = input.device
         key = (input.shape, input.dtype, device, _autocast_dtype(device.type))
         run = self._choices.get(key)
@@ -130,17 +132,17 @@ class FrozenConv2d(Convolution):
     def extra_repr(self) -> str:
         return str(self._geometry)
 
-    # Paths hold tables made from the buffers, so they go whenever the buffers move or are loaded.
+    # Paths hold tables made from the buffers, so they are dropped when those move or are loaded.
 
-    def _forget(self) -> None:
+    def _clear_caches(self) -> None:
         self._paths, self._choices = {}, {}
 
     def _apply(self, *args: Any, **kwargs: Any) -> Self:
-        self._forget()
+        self._clear_caches()
         return super()._apply(*args, **kwargs)
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        self._forget()
+        self._clear_caches()
         super()._load_from_state_dict(*args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -148,10 +150,10 @@ class FrozenConv2d(Convolution):
 
 
 @fx.wrap
-def _plainly(
+def _traceable_convolution(
     geometry: Geometry, input: Tensor, vertical: Tensor, horizontal: Tensor, bias: Tensor | None
 ) -> Tensor:
-    """In PyTorch's own operations, which autograd and the compilers can follow."""
+    """A dense convolution in PyTorch's own operations, which autograd and compilers can trace."""
     geometry.check_input(input.shape)
     return geometry.convolve(input, dense_kernel(vertical, horizontal).to(vertical.dtype), bias)
 

@@ -23,24 +23,28 @@ from partwise._model.hierarchy import Level
 from partwise._model.resolution import cell_size
 from partwise._options import checked_count
 from partwise.nn._classifier import Centre
-from partwise.nn._gaussian import LEAST_SIGMA, MARGIN
+from partwise.nn._gaussian import MARGIN, MIN_SIGMA
 from partwise.nn._layer import GaussianConv2d
 from partwise.nn._root import Root
 from partwise.nn._workers import repeatable
 
-# Twice as many gain about a point of accuracy, and the last layer costs four times as much.
+# Channels kept in each layer. Twice as many gain about a point of accuracy, and the last layer
+# costs four times as much.
 FEATURES = 32
-_DIRECTIONS, _EDGE_SIGMA = 16, 0.7
-# Where the leaves and the parts start to fire, in deviations above their mean. Higher is more like
-# detection, and passes on less.
+# The first layer's gradient directions. More resolve orientation finer, and cost more channels.
+_DIRECTIONS = 16
+# The blur of those gradients, in pixels. More resists noise, and loses thin lines.
+_EDGE_SIGMA = 0.7
+# Where the ReLUs of the leaves and of the parts start to fire, in standard deviations above each
+# feature's mean. Higher is sparser, like detection, and passes less information on.
 THRESHOLDS = (0.0, -0.5)
-# Added to each variance in a regression, as a share of their mean. Less fits the leaves closer,
-# with filters that amplify noise.
+# The ridge penalty of the leaves' regression, as a share of the mean variance. Less fits the leaves
+# closer, with filters that amplify noise.
 _RIDGE = 0.1
-# The most cells that are looked at. More take longer, and change little.
-_MOST_CELLS = 100_000
-# A part is about this long, in cells.
-_LEAST_CELLS = 6
+# Images are subsampled to about this many cells in all. More take longer, and change little.
+_MAX_CELLS = 100_000
+# An image's least side, in cells. A part is about this long.
+_MIN_CELLS = 6
 
 
 @torch.no_grad()
@@ -51,9 +55,9 @@ def from_parts(
 
     Args:
         model: From `partwise.discover`, or its file.
-        images: (count, 1, height, width) in [0, 1], at the scale of the model's pile. They need no
-            labels, and some dozens are enough. They set each feature's gain and bias, and decide
-            which are kept.
+        images: (count, 1, height, width) in [0, 1], at the scale of the model's own images. They
+            need no labels, and some dozens are enough. They set each feature's gain and bias, and
+            decide which are kept.
         features: The most leaves that are kept, and the most parts.
 
     Returns:
@@ -69,7 +73,7 @@ def from_parts(
     shrink = max(1, round(cell / 2))
     stride = max(1, round(cell / shrink))
     step = shrink * stride
-    images = _some(images, step)
+    images = _subsample(images, step)
     with repeatable():
         network = nn.Sequential(Centre(images.mean(), 1 / images.std()))
         if shrink > 1:
@@ -98,17 +102,17 @@ def _discovery_of(model: Any) -> Discovery:
     return data.discovery
 
 
-def _some(images: Any, step: int) -> Tensor:
+def _subsample(images: Any, step: int) -> Tensor:
     if not (isinstance(images, Tensor) and images.ndim == 4 and images.shape[1] == 1):
         given = tuple(images.shape) if isinstance(images, Tensor) else type(images).__name__
         raise PartwiseError(f"images must be a (count, 1, height, width) tensor, not {given}")
     count, _, height, width = images.shape
-    if not count or min(height, width) < _LEAST_CELLS * step:
+    if not count or min(height, width) < _MIN_CELLS * step:
         raise PartwiseError(
-            f"these parts need images of {_LEAST_CELLS * step} px or more each way, and there are "
+            f"these parts need images of {_MIN_CELLS * step} px or more each way, and there are "
             f"{count} of {width} x {height}"
         )
-    every = math.ceil(count * height * width / (_MOST_CELLS * step**2))
+    every = math.ceil(count * height * width / (_MAX_CELLS * step**2))
     images = images[::every].to("cpu", torch.float32)
     if not 0 <= images.min() <= images.max() <= 1:
         raise PartwiseError(f"images must be in [0, 1], not [{images.min():g}, {images.max():g}]")
@@ -123,9 +127,9 @@ def _square(*places: float) -> Tensor:
 
 
 def _layer(
-    weight: Tensor, mean: Tensor, sigma: float = LEAST_SIGMA, padding_mode: str = "zeros"
+    weight: Tensor, mean: Tensor, sigma: float = MIN_SIGMA, padding_mode: str = "zeros"
 ) -> GaussianConv2d:
-    """With the same (n, 2) means for every pair, in the least window that holds them."""
+    """A layer whose channel pairs all have these (n, 2) means, in the least window that fits."""
     radius = math.ceil(float(mean.abs().max()) + MARGIN - 0.5)
     return GaussianConv2d.from_components(
         weight,
@@ -139,7 +143,7 @@ def _layer(
 
 
 def _edges() -> GaussianConv2d:
-    """The slope in each direction, amid 2 x 2 pixels, as the model's cells take it."""
+    """Directional derivatives at the centre of each 2 x 2 block, like the detector's gradients."""
     angle, corners = torch.arange(_DIRECTIONS) * 2 * math.pi / _DIRECTIONS, _square(-0.5, 0.5)
     weight = torch.stack([angle.sin(), angle.cos()], dim=1) @ corners.T
     return _layer(weight[:, None], corners, _EDGE_SIGMA, "replicate")
@@ -181,7 +185,10 @@ def _links(level: Level, children: int) -> tuple[Tensor, Tensor]:
 def _stage(
     weight: Tensor, mean: Tensor, pool: nn.Module, maps: Tensor, threshold: float, features: int
 ) -> tuple[list[nn.Module], Tensor, Tensor]:
-    """The layers for the best of a dictionary, their maps, and the mixing of `_representatives`."""
+    """Convolution, ReLU, pooling and root for the most useful `features` parts of a dictionary.
+
+    Returns those layers, their output on `maps`, and the blends from `_representatives`.
+    """
     every, rest = _layer(weight, mean), [nn.ReLU(), pool, Root()]
     maps = nn.Sequential(*rest)(standardise(every, maps, threshold))
     kept, mixing = _representatives(maps, features)
@@ -193,7 +200,10 @@ def _stage(
 
 @torch.no_grad()
 def standardise(layer: GaussianConv2d, maps: Tensor, threshold: float) -> Tensor:
-    """Give each feature a deviation of 1 on these maps, and a mean of -threshold. Returns them."""
+    """Rescale `layer` in place, so that each output on `maps` has std 1 and mean -threshold.
+
+    Returns those outputs.
+    """
     assert layer.bias is not None
     outputs = layer(maps)
     deviation, mean = torch.std_mean(outputs, dim=(0, 2, 3), correction=0)
@@ -204,9 +214,10 @@ def standardise(layer: GaussianConv2d, maps: Tensor, threshold: float) -> Tensor
 
 
 def _representatives(maps: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The features that explain most of all, picked greedily; and each as a blend of those.
+    """Greedily pick the `count` features that explain most of the variance of all.
 
-    The blends, (all, kept), let a part keep a child that was dropped.
+    Also returns each feature as a linear blend of the kept ones, as (all, kept), by which a part
+    can still use a child that was dropped.
     """
     values = maps.movedim(1, 0).flatten(1)
     values = values - values.mean(dim=1, keepdim=True)

@@ -17,7 +17,7 @@ from partwise.nn._geometry import Pair
 # Pixels between a mean and the window's edge. Closer in, the window cuts off much of the Gaussian.
 MARGIN = 1.5
 # A narrower Gaussian falls between pixels, and its mean gets no gradient.
-LEAST_SIGMA = 0.5
+MIN_SIGMA = 0.5
 
 
 def mean_limit(size: int) -> float:
@@ -25,8 +25,8 @@ def mean_limit(size: int) -> float:
     return max(size / 2 - MARGIN, 0.0)
 
 
-# The bounds are mirrors. Inside them a parameter is its own value, in pixels, as with a clamp. But
-# the slope beyond them is -1 or 1 and never 0, so no optimiser's step can strand a component.
+# Parameters are reflected at their bounds, not clamped. Within the bounds both are the identity,
+# but beyond them a reflection has a slope of -1 or 1, so a component never loses its gradient.
 
 
 def bounded_mean(raw: Tensor, kernel_size: Pair) -> Tensor:
@@ -46,7 +46,7 @@ def bounded_mean(raw: Tensor, kernel_size: Pair) -> Tensor:
 def bounded_sigma(raw: Tensor) -> Tensor:
     """Reflect spreads that are under the least one."""
     raw = _widened(raw)
-    return torch.where(raw >= LEAST_SIGMA, raw, 2 * LEAST_SIGMA - raw)
+    return torch.where(raw >= MIN_SIGMA, raw, 2 * MIN_SIGMA - raw)
 
 
 def factors(

@@ -15,7 +15,7 @@ Pair = tuple[int, int]
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 # With more padding than this, PyTorch's CPU convolution can fall back to a far slower kernel.
-_WIDEST_CPU_PADDING = 3
+_MAX_CPU_PADDING = 3
 
 
 def as_pair(name: str, value: int | Sequence[int], least: int) -> Pair:
@@ -30,7 +30,7 @@ def as_pair(name: str, value: int | Sequence[int], least: int) -> Pair:
 
 @dataclass(frozen=True)
 class Geometry:
-    """Everything about a convolution but its numbers. The fields mean what `nn.Conv2d`'s do."""
+    """A convolution's arguments, without its weights. The fields mean what `nn.Conv2d`'s do."""
 
     in_channels: int
     out_channels: int
@@ -143,7 +143,10 @@ class Geometry:
             )
 
     def extend(self, input: Tensor) -> tuple[Tensor, Pair]:
-        """Apply any padding that is not zeros; also give the zeros still due (above, left)."""
+        """Apply reflect, replicate or circular padding. Zero padding is left to the caller.
+
+        Returns the input, and the (top, left) zeros that it still needs.
+        """
         left, _, top, _ = margins = self.margins
         if self.padding_mode == "zeros":
             return input, (top, left)
@@ -154,7 +157,7 @@ class Geometry:
         padding = self.padding
         if self.padding_mode != "zeros":
             input, padding = self.extend(input)
-        elif input.is_cpu and max(self.margins) > _WIDEST_CPU_PADDING:
+        elif input.is_cpu and max(self.margins) > _MAX_CPU_PADDING:
             input, padding = functional.pad(input, self.margins), (0, 0)
         return functional.conv2d(
             input, kernel, bias, self.stride, padding, self.dilation, self.groups

@@ -9,8 +9,8 @@ from torch import Tensor, fx, nn
 
 from partwise._errors import PartwiseError
 from partwise.nn._gaussian import (
-    LEAST_SIGMA,
     MARGIN,
+    MIN_SIGMA,
     bounded_mean,
     bounded_sigma,
     dense_kernel,
@@ -20,8 +20,9 @@ from partwise.nn._gaussian import (
 from partwise.nn._geometry import Geometry, Pair, as_pair
 from partwise.nn._spectral import convolve
 
-_FIRST_SIGMA = 0.8
-# Forgives the rounding of components that were computed to lie on a bound.
+# A new component's spread, in pixels. Wider gives smoother filters to start from.
+_INITIAL_SIGMA = 0.8
+# Tolerance for the rounding of components that were computed to lie on a bound.
 _BOUND_SLACK = 1e-5
 
 
@@ -152,7 +153,7 @@ class GaussianConv2d(Convolution):
         pruned = weight == 0
         # Bounds are checked for live components alone, but 0 * NaN would still reach the filter.
         mean = torch.where(pruned.unsqueeze(-1) & ~mean.isfinite(), 0.0, mean)
-        sigma = torch.where(pruned & ~sigma.isfinite(), _FIRST_SIGMA, sigma)
+        sigma = torch.where(pruned & ~sigma.isfinite(), _INITIAL_SIGMA, sigma)
         _check_bounds(weight[~pruned], mean[~pruned], sigma[~pruned], layer.kernel_size)
 
         def parameter(values: Tensor) -> nn.Parameter:
@@ -176,7 +177,7 @@ class GaussianConv2d(Convolution):
             for count, size in zip(self.components, self.kernel_size, strict=True)
         )
         self.raw_mean.copy_(self.raw_mean.new_tensor([(y, x) for y in rows for x in columns]))
-        self.raw_sigma.fill_(_FIRST_SIGMA)
+        self.raw_sigma.fill_(_INITIAL_SIGMA)
 
     @property
     def mean(self) -> Tensor:
@@ -200,7 +201,7 @@ class GaussianConv2d(Convolution):
         weight = state.get(prefix + "weight")
         if isinstance(weight, Tensor) and weight.shape[:-1] == self.weight.shape[:-1]:
             missing = max(self.weight.shape[2] - weight.shape[2], 0)
-            for name, filler in (("weight", 0), ("raw_mean", 0), ("raw_sigma", _FIRST_SIGMA)):
+            for name, filler in (("weight", 0), ("raw_mean", 0), ("raw_sigma", _INITIAL_SIGMA)):
                 if missing and (values := state.get(prefix + name)) is not None:
                     more = values.new_full((*values.shape[:2], missing, *values.shape[3:]), filler)
                     state[prefix + name] = torch.cat([values, more], dim=2)
@@ -263,8 +264,8 @@ def _check_bounds(weight: Tensor, mean: Tensor, sigma: Tensor, kernel_size: Pair
     for name, values in (("weight", weight), ("mean", mean), ("sigma", sigma)):
         if not values.isfinite().all():
             raise PartwiseError(f"{name} must be finite, not {values[~values.isfinite()][0]:g}")
-    if (sigma < LEAST_SIGMA - _BOUND_SLACK).any():
-        raise PartwiseError(f"sigma must be at least {LEAST_SIGMA}, not {sigma.min():g}")
+    if (sigma < MIN_SIGMA - _BOUND_SLACK).any():
+        raise PartwiseError(f"sigma must be at least {MIN_SIGMA}, not {sigma.min():g}")
     limits = tuple(mean_limit(size) for size in kernel_size)
     outside = (mean.abs() > mean.new_tensor(limits) + _BOUND_SLACK).any(dim=-1)
     if outside.any():

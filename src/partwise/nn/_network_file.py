@@ -77,7 +77,10 @@ def write(path: Path, kind: str, description: dict[str, Any], tensors: Tensors) 
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], Tensors]]:
-    """What `write` was given. Whatever the block cannot make sense of is blamed on the file."""
+    """Yield the description and tensors that `write` saved.
+
+    An error in the block, such as a missing key, becomes a `PartwiseError` that names the file.
+    """
     try:
         if not path.is_file():
             raise PartwiseError("it is a folder" if path.is_dir() else "there is no such file")

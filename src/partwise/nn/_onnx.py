@@ -18,9 +18,10 @@ from partwise.nn._geometry import Geometry, as_pair
 from partwise.nn._layer import GaussianConv2d, kernel_of
 from partwise.nn._root import Root
 
-# The first with circular padding, and its version of the file format. Both date from 2023.
+# The first opset with circular padding, and its version of the file format. Both date from 2023.
 _OPSET, _IR_VERSION = 19, 9
 _PADDING_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+# An export is refused if ONNX Runtime differs by more than this share of the largest logit.
 _LARGEST_ERROR = 1e-3
 
 
@@ -98,9 +99,9 @@ def _add_layer(chain: _Chain, layer: nn.Module) -> None:
     elif isinstance(layer, nn.AvgPool2d):
         chain.add("AveragePool", **_pooling(layer), count_include_pad=int(layer.count_include_pad))
     elif isinstance(layer, Root):
-        chain.add("Add", torch.tensor(layer.FLOOR))
+        chain.add("Add", torch.tensor(layer.EPSILON))
         chain.add("Sqrt")
-        chain.add("Sub", torch.tensor(layer.FLOOR**0.5))
+        chain.add("Sub", torch.tensor(layer.EPSILON**0.5))
     elif isinstance(layer, nn.Linear):
         chain.add("Gemm", layer.weight, layer.bias, transB=1)
     else:

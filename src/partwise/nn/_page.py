@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 from torch import nn
 
-from partwise.nn._classifier import Classifier, census
+from partwise.nn._chain import layer_chain
+from partwise.nn._classifier import Classifier, count_parameters
 from partwise.nn._layer import GaussianConv2d
-from partwise.nn._lineage import lineage
 from partwise.nn._pictures import WIDTH, filters_picture, reconstructions_picture
 
 _PAGE = """<!doctype html>
@@ -44,7 +44,7 @@ The filters are dense, so there are no components to draw or to reconstruct from
 
 def as_html(network: Classifier, name: str) -> bytes:
     """A page that needs no other file."""
-    parameters, components = census(network)
+    parameters, components = count_parameters(network)
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(_PAGE)
     encoded = {title: base64.b64encode(png).decode() for title, png in _pictures(network).items()}
     text = page.render(
@@ -77,7 +77,7 @@ def _pictures(network: Classifier) -> dict[str, bytes]:
             all_gaussian = False
         pictures[title] = filters_picture(layer, title)
         if all_gaussian:
-            way = lineage(network, number)
-            title = "Layer {}: mean reconstructions, over {} x {} px".format(number, *way.field)
-            pictures[title] = reconstructions_picture(way, title)
+            chain = layer_chain(network, number)
+            title = "Layer {}: mean reconstructions, over {} x {} px".format(number, *chain.field)
+            pictures[title] = reconstructions_picture(chain, title)
     return pictures

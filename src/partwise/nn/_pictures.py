@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from torch import nn
 
 from partwise._progress import tracked
+from partwise.nn._chain import LayerChain
 from partwise.nn._checkpoints import Curves
 from partwise.nn._layer import GaussianConv2d, kernel_of
-from partwise.nn._lineage import Lineage
 from partwise.nn._reconstruct import reconstruction
 
 WIDTH = 1200  # of every picture, in pixels
@@ -25,13 +25,14 @@ _SIGNED = "RdBu_r"
 _POSITIVE, _NEGATIVE = (0.45, 0.0, 0.05), (0.0, 0.12, 0.4)
 # Filters use only the paler part of the colour scale, so that the circles show on them.
 _HEADROOM = 1.7
-# Boundaries are scaled to their strongest, unless that is under this share of the peak a pixel.
+# Boundaries are scaled to the strongest one, but to no less than this share of the blobs' peak
+# for each pixel. Lower shows fainter boundaries, and more noise.
 _FAINT_SLOPE = 0.01
 _FEATURES_A_ROW = 8
-# The samples along a reconstruction's side, about. More are smoother, and make the cut slower.
+# About how many samples a reconstruction has a side. More are smoother, and slow the minimum cut.
 _SAMPLES = 64
-# A training curve is drawn as the means of this many stretches.
-_STRETCHES = 100
+# A training curve is averaged down to this many points. Fewer are smoother.
+_CURVE_POINTS = 100
 
 
 def filters_picture(layer: GaussianConv2d | nn.Conv2d, title: str) -> bytes:
@@ -40,7 +41,7 @@ def filters_picture(layer: GaussianConv2d | nn.Conv2d, title: str) -> bytes:
     features, inputs, height, width = kernel.shape
     peaks = np.abs(kernel).max(axis=(1, 2, 3), keepdims=True)
     mosaic = _mosaic((kernel / np.maximum(peaks, 1e-30)).swapaxes(0, 1), 1)
-    figure, axes = _sheet(mosaic.shape, features, title)
+    figure, axes = _figure(mosaic.shape, features, title)
     axes.imshow(mosaic, cmap=_SIGNED, vmin=-_HEADROOM, vmax=_HEADROOM, interpolation="nearest")
     axes.set_xticks(np.arange(features) * (width + 1) + (width - 1) / 2, map(str, range(features)))
     axes.set_yticks(np.arange(inputs) * (height + 1) + (height - 1) / 2, map(str, range(inputs)))
@@ -70,21 +71,21 @@ def _draw_components(axes: Any, layer: GaussianConv2d) -> None:
         axes.add_collection(EllipseCollection(diameter, diameter, 0, **place, **style), False)
 
 
-def reconstructions_picture(way: Lineage, title: str) -> bytes:
+def reconstructions_picture(chain: LayerChain, title: str) -> bytes:
     """A PNG in which each feature's boundaries stand above its blob map."""
-    features, zoom = way.layers[-1][0].out_channels, math.ceil(_SAMPLES / max(way.field))
+    features, zoom = chain.layers[-1][0].out_channels, math.ceil(_SAMPLES / max(chain.field))
     columns = min(features, _FEATURES_A_ROW * math.ceil(features / 16), 2 * _FEATURES_A_ROW)
-    height, width = (zoom * side for side in way.field)
+    height, width = (zoom * side for side in chain.field)
     tiles = np.full((2, 2 * math.ceil(features / columns), columns, height, width), np.nan)
     for feature in tracked(range(features), features, "Reconstructing"):
         row, column = divmod(feature, columns)
-        blobs, boundaries = reconstruction(way, feature, zoom)
+        blobs, boundaries = reconstruction(chain, feature, zoom)
         peak = max(np.abs(blobs).max(), 1e-300)
         tiles[0, 2 * row, column] = boundaries / max(boundaries.max(), _FAINT_SLOPE * peak / zoom)
         tiles[1, 2 * row + 1, column] = blobs / peak
     gap = max(width // 12, 1)
     edges, blobs = (_mosaic(each, gap) for each in tiles)
-    figure, axes = _sheet(edges.shape, columns, title)
+    figure, axes = _figure(edges.shape, columns, title)
     axes.imshow(edges, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
     axes.imshow(blobs, cmap=_SIGNED, vmin=-1, vmax=1, interpolation="nearest")
     for feature in range(features):
@@ -100,7 +101,7 @@ def reconstructions_picture(way: Lineage, title: str) -> bytes:
 def curves_picture(curves: Curves) -> bytes:
     """A PNG of the loss and the accuracy against the iteration."""
     figure = Figure((WIDTH / _DPI, 4.2), _DPI, layout="constrained")
-    stretches = np.array_split(np.array(curves.training), min(len(curves.training), _STRETCHES))
+    stretches = np.array_split(np.array(curves.training), min(len(curves.training), _CURVE_POINTS))
     lines = {"training batches": np.array([each.mean(axis=0) for each in stretches])}
     if curves.validation:
         lines["held out"] = np.array(curves.validation)
@@ -123,7 +124,7 @@ def _mosaic(tiles: NDArray[Any], gap: int) -> NDArray[Any]:
     return np.hstack(list(np.hstack(list(spaced))))[:-gap, :-gap]
 
 
-def _sheet(shape: tuple[int, ...], columns: int, title: str) -> tuple[Figure, Any]:
+def _figure(shape: tuple[int, ...], columns: int, title: str) -> tuple[Figure, Any]:
     """A titled figure with bare axes that fit a mosaic of this shape."""
     width = min(WIDTH - _LEFT - _EDGE, columns * _LARGEST_TILE)
     height = width * shape[0] / shape[1]

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from partwise._simd import kernel
-from partwise._simd.pooling import MOST_PLACES, pool_block, unpool_block
+from partwise._simd.pooling import MAX_WINDOW_AREA, pool_block, unpool_block
 from partwise._simd.reals import WIDTH, Reals
-from partwise.nn._arrays import as_maps, as_tensor, fresh, is_plain
-from partwise.nn._workers import share
+from partwise.nn._arrays import aligned_empty, as_maps, as_tensor, is_plain
+from partwise.nn._workers import parallel_for
 
 
 def rectified_pool(pool: nn.MaxPool2d, input: Tensor) -> Tensor:
@@ -23,7 +23,7 @@ def rectified_pool(pool: nn.MaxPool2d, input: Tensor) -> Tensor:
         and isinstance(stride, int)
         and (pool.padding, pool.dilation, pool.ceil_mode) == (0, 1, True)
         and stride <= size <= min(input.shape[2:])
-        and size**2 <= MOST_PLACES
+        and size**2 <= MAX_WINDOW_AREA
         and input.shape[1] % WIDTH == 0
         and is_plain(input)
     ):
@@ -37,16 +37,18 @@ class _Pooling(torch.autograd.Function):
         maps = as_maps(input)
         rows, columns = (1 - (size - length) // stride for length in maps.shape[1:3])
         shape = len(maps), rows, columns, maps.shape[3]
-        pooled, winners = fresh(shape), fresh(shape, np.uint8)
-        share(lambda *images: _pool(maps, pooled, winners, size, stride, False, *images), len(maps))
+        pooled, winners = aligned_empty(shape), aligned_empty(shape, np.uint8)
+        parallel_for(
+            lambda *images: _pool(maps, pooled, winners, size, stride, False, *images), len(maps)
+        )
         ctx.shape, ctx.rest = maps.shape, (winners, size, stride, True)
         return as_tensor(pooled)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, error: Tensor) -> tuple[Tensor, None, None]:
-        maps, pooled = fresh(ctx.shape), as_maps(error)
-        share(lambda *images: _pool(maps, pooled, *ctx.rest, *images), len(maps))
+        maps, pooled = aligned_empty(ctx.shape), as_maps(error)
+        parallel_for(lambda *images: _pool(maps, pooled, *ctx.rest, *images), len(maps))
         return as_tensor(maps), None, None
 
 

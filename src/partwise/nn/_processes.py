@@ -13,43 +13,43 @@ from partwise._errors import PartwiseError
 Value = TypeVar("Value")
 
 
-class Team(NamedTuple):
-    """The process of rank 0 leads: it alone reads checkpoints, writes files and reports."""
+class Processes(NamedTuple):
+    """One process of a group. Only rank 0, the main one, reads checkpoints and writes output."""
 
     rank: int
     size: int
     device: torch.device
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
-    def top_k(self, compute: Callable[[], Value]) -> Value:
-        """What the leader computes, in every process."""
-        values = [compute() if self.leads else None]
+    def broadcast(self, compute: Callable[[], Value]) -> Value:
+        """Call `compute` in the main process, and return its result in every process."""
+        values = [compute() if self.is_main else None]
         if self.size > 1:
             distributed.broadcast_object_list(values)
         return values[0]  # type: ignore[return-value]
 
-    def total(self, values: torch.Tensor) -> torch.Tensor:
+    def all_reduce(self, values: torch.Tensor) -> torch.Tensor:
         if self.size > 1:
             distributed.all_reduce(values)
         return values
 
 
-ALONE = Team(0, 1, torch.device("cpu"))
+SINGLE_PROCESS = Processes(0, 1, torch.device("cpu"))
 
 
 @contextmanager
-def joined(device: str) -> Iterator[Team]:
-    """Join the processes that `torchrun` started, if it did. There is no fall-back from 'cuda'."""
+def process_group(device: str) -> Iterator[Processes]:
+    """Join the processes that `torchrun` started, if any. 'cuda' never falls back to the CPU."""
     place = _device(device)
     if "RANK" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
-        yield Team(0, 1, place)
+        yield Processes(0, 1, place)
         return
     distributed.init_process_group("nccl" if place.type == "cuda" else "gloo")
     try:
-        yield Team(distributed.get_rank(), distributed.get_world_size(), place)
+        yield Processes(distributed.get_rank(), distributed.get_world_size(), place)
     finally:
         distributed.destroy_process_group()
 

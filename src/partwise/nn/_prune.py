@@ -19,8 +19,9 @@ from partwise.nn._layer import GaussianConv2d
 
 Network = TypeVar("Network", bound=nn.Module)
 
-# The authors' Hellinger distance. At equal spreads, it is means 0.72 sigma apart.
-_MERGED_WITHIN = 0.25
+# Components within this Hellinger distance are merged. It is the authors' value: at equal spreads,
+# means that are 0.72 sigma apart.
+_MERGE_DISTANCE = 0.25
 _LEARNED = {"weight", "raw_mean", "raw_sigma"}
 
 
@@ -71,14 +72,17 @@ def _prune_in_place(layer: GaussianConv2d, threshold: float) -> None:
 
 
 def _merge_closest(weight: Tensor, mean: Tensor, sigma: Tensor) -> bool:
-    """In each row of (pairs, n) components, merge the closest two if they overlap. Did any?"""
+    """In each row of (pairs, n) components, merge the closest two in place if they overlap.
+
+    Returns whether any were merged.
+    """
     count = weight.shape[1]
     variances = sigma[:, :, None] ** 2 + sigma[:, None] ** 2
     gaps = (mean[:, :, None] - mean[:, None]).square().sum(dim=-1)
     overlap = 2 * sigma[:, :, None] * sigma[:, None] / variances * (-gaps / (4 * variances)).exp()
     alike = weight.sign()[:, :, None] * weight.sign()[:, None] > 0
     most, where = (overlap * alike).triu(1).flatten(1).max(dim=1)
-    pair = (1 - most < _MERGED_WITHIN**2).nonzero()[:, 0]
+    pair = (1 - most < _MERGE_DISTANCE**2).nonzero()[:, 0]
     i, j = where[pair] // count, where[pair] % count
 
     total = weight[pair, i] + weight[pair, j]

@@ -14,8 +14,10 @@ from partwise.nn._classifier import Centre, Classifier
 from partwise.nn._data import Examples
 from partwise.nn._layer import GaussianConv2d, kernel_of
 
-_WINDOWS, _DENSE_WINDOW = (7, 9), 5
-_POOLING, _POOLING_STRIDES = 3, (1, 2)
+_WINDOWS = (7, 9)  # of the two Gaussian layers
+_DENSE_WINDOW = 5  # of both layers of the dense twin
+_POOLING = 3  # the window of the max pooling after each layer
+_POOLING_STRIDES = (1, 2)
 # Centred pixels are multiplied by this. Larger learns faster at first, and then ends noisier.
 _GAIN = 8.0
 
@@ -28,13 +30,13 @@ class Settings:
     iterations: int
     rate: float = 1.0
     linear_rate: float = 0.1
-    # Of `rate`, for the means and the spreads: in the first Gaussian layer, and in all later ones.
+    # Multipliers of `rate` for (means, spreads): in the first Gaussian layer, and in later ones.
     factors: tuple[tuple[float, float], tuple[float, float]] = ((50, 5), (500, 50))
     rho: float = 0.8
-    # The last share of the iterations, over which every rate falls in a line to zero.
+    # The final share of the iterations, over which the learning rates decay linearly to zero.
     cooling: float = 0.5
-    # After each step, Gaussian weights move this far towards zero, times the cooled share of the
-    # rate. It drives the idle ones to where `prune` drops them.
+    # L1 decay: each step moves the Gaussian weights this far towards zero, and less as the learning
+    # rate decays. It drives unused weights low enough for `prune` to drop them.
     shrinkage: float = 0.0
 
 
@@ -72,7 +74,7 @@ def build(recipe: Recipe, examples: Examples, dense: bool, seed: int) -> Classif
             layers.append(kind(inputs, recipe.features, size, padding=size // 2))
             layers += [nn.ReLU(), nn.MaxPool2d(_POOLING, stride, ceil_mode=True)]
             inputs = recipe.features
-        _start_on_edges(layers[1])
+        _initialise_as_edge_filters(layers[1])
         layers.append(nn.Flatten())
         pooled = nn.Sequential(*layers)(torch.zeros(1, channels, height, width)).shape[1]
         layers.append(nn.Linear(pooled, len(examples.labels)))
@@ -80,7 +82,7 @@ def build(recipe: Recipe, examples: Examples, dense: bool, seed: int) -> Classif
 
 
 @torch.no_grad()
-def _start_on_edges(layer: Any) -> None:
+def _initialise_as_edge_filters(layer: Any) -> None:
     """Give each filter a zero sum in every channel, and unit length.
 
     Brightness is most of an image's variance and a Gaussian passes little else, so a first layer

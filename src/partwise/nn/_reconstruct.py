@@ -20,13 +20,13 @@ from torch import Tensor, nn
 
 from partwise._errors import PartwiseError
 from partwise.nn._boundaries import boundaries
+from partwise.nn._chain import LayerChain, layer_chain
 from partwise.nn._geometry import Pair
 from partwise.nn._layer import GaussianConv2d
-from partwise.nn._lineage import Lineage, lineage
 
 Map = NDArray[np.float64]
 
-# A Gaussian and its transform both count out to this many deviations, where they are 2e-8 high.
+# Gaussians and their transforms are cut off at this many standard deviations, or 2e-8 of the peak.
 _DEVIATIONS = 6.0
 
 
@@ -47,24 +47,24 @@ def reconstruct(network: nn.Module, layer: int, feature: int) -> Reconstruction:
     `layer` counts the network's Gaussian layers from 0. Colour channels are summed. Raises
     `PartwiseError` if there is no such feature, or if the way down branches or meets a dense layer.
     """
-    return reconstruction(lineage(network, layer), feature, 1)
+    return reconstruction(layer_chain(network, layer), feature, 1)
 
 
-def reconstruction(way: Lineage, feature: int, zoom: int) -> Reconstruction:
-    """With `zoom` samples to the side of a pixel."""
-    features = way.layers[-1][0].out_channels
+def reconstruction(chain: LayerChain, feature: int, zoom: int) -> Reconstruction:
+    """`reconstruct` for the last layer of a chain, at `zoom` times the resolution of the image."""
+    features = chain.layers[-1][0].out_channels
     if not (isinstance(feature, Integral) and 0 <= feature < features):
         raise PartwiseError(
             f"there is no feature {feature!r}: the layer has {features}, counted from 0"
         )
-    axes = [_axis(way, axis, zoom) for axis in (0, 1)]
+    axes = [_axis(chain, axis, zoom) for axis in (0, 1)]
     frequencies = [axis.frequencies for axis in axes]
     spectra = {int(feature): np.ones([len(each) for each in frequencies], complex)}
-    for layer, step in reversed(way.layers[1:]):
+    for layer, step in reversed(chain.layers[1:]):
         spectra = _descend(spectra, layer, step, frequencies, 1)
 
     def mass(sign: int) -> Map:
-        pixels = _descend(spectra, *way.layers[0], frequencies, sign)
+        pixels = _descend(spectra, *chain.layers[0], frequencies, sign)
         total = sum(pixels.values(), np.zeros([len(each) for each in frequencies]))
         return (axes[0].inverse @ total @ axes[1].inverse.T).real.clip(min=0)
 
@@ -77,18 +77,18 @@ class _Axis(NamedTuple):
     inverse: NDArray[Any]  # (samples, frequencies)
 
 
-def _axis(way: Lineage, axis: int, zoom: int) -> _Axis:
-    """Frequencies that reach far enough for the narrowest path, and are dense enough for any."""
+def _axis(chain: LayerChain, axis: int, zoom: int) -> _Axis:
+    """Frequencies high enough for the narrowest path, and dense enough that no path wraps round."""
     sigmas = []
-    for layer, step in way.layers:
+    for layer, step in chain.layers:
         live = _values(layer.sigma)[_values(layer.weight) != 0]
         sigmas.append(step[axis] * layer.dilation[axis] * (live if live.size else np.ones(1)))
     narrowest, widest = (math.hypot(*map(pick, sigmas)) for pick in (np.min, np.max))
     # A spread far beyond the field is all but zero within it, wrapped round or not.
-    period = way.field[axis] + _DEVIATIONS * min(widest, 2 * way.field[axis])
+    period = chain.field[axis] + _DEVIATIONS * min(widest, 2 * chain.field[axis])
     last = math.ceil(_DEVIATIONS / narrowest * period / (2 * np.pi))
     frequencies = 2 * np.pi / period * np.arange(-last, last + 1, dtype=np.float64)
-    positions = (np.arange(way.field[axis] * zoom) + 0.5) / zoom - way.field[axis] / 2
+    positions = (np.arange(chain.field[axis] * zoom) + 0.5) / zoom - chain.field[axis] / 2
     return _Axis(frequencies, np.exp(1j * np.outer(positions, frequencies)) / period)
 
 

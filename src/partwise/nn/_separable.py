@@ -12,20 +12,22 @@ from torch import Tensor
 from partwise._scratch import LINE, scratch
 from partwise._simd import kernel
 from partwise._simd.reals import WIDTH, Reals, scaled_copy
-from partwise._simd.separable import SPAN, TWIN_SPAN, add_terms
-from partwise.nn._arrays import fresh
+from partwise._simd.separable import PAIRED_SPAN, SPAN, add_terms
+from partwise.nn._arrays import aligned_empty
 from partwise.nn._costs import separable_cost
 from partwise.nn._filters import Filters
 from partwise.nn._geometry import Pair
 from partwise.nn._terms import split_into_terms, trimmed
-from partwise.nn._workers import share
+from partwise.nn._workers import parallel_for
 
-# The most outputs of a tile. A taller one repeats fewer rows, until a strip of input outgrows the
-# L1 cache. A wider one stages fewer columns twice, until its sums outgrow the L2 cache.
+# The largest tile of output, as (rows, columns). A taller one repeats fewer rows of halo, until a
+# strip of input outgrows the L1 cache. A wider one repeats fewer columns, until its sums outgrow
+# the L2 cache.
 _TILE = (96, 64)
-# In a small window, staging is more of the time. Tiles are then twice as wide, if there are this
-# many images to keep the threads busy.
-_SMALL_REACH, _MANY_IMAGES = 9, 4
+# Up to this size of window, copying the input is much of the time, so tiles are twice as wide.
+_SMALL_REACH = 9
+# Wide tiles also need a batch of this many images, or too few would be left to occupy the threads.
+_MANY_IMAGES = 4
 _LINE = LINE // 4  # float32 values in a cache line
 
 
@@ -67,7 +69,7 @@ class Separable:
         size = geometry.output_size(*input.shape[2:])
         extended, zeros = geometry.extend(input.detach())
         images, tiling = extended.float().numpy(force=True), self._tiling(len(input), size, zeros)
-        output = fresh((len(input), geometry.out_channels, *size))
+        output = aligned_empty((len(input), geometry.out_channels, *size))
 
         def work(start: int, stop: int) -> None:
             plane = scratch("separable.plane", self._plane_shape(tiling), np.float32)
@@ -75,7 +77,7 @@ class Separable:
             sums = scratch("separable.sums", shape, np.float32)
             _convolve(images, table, tiling, plane, sums, output, start, stop)
 
-        share(work, len(input) * geometry.groups * math.prod(tiling.counts))
+        parallel_for(work, len(input) * geometry.groups * math.prod(tiling.counts))
         return torch.from_numpy(output).to(input.dtype)
 
     def _tiling(self, batch: int, output_size: Pair, zeros: Pair) -> _Tiling:
@@ -102,7 +104,8 @@ class Separable:
         geometry, terms, bias = self._filters.geometry, self._terms, self._filters.bias
         outputs = geometry.out_channels // geometry.groups
         places = terms.target % outputs, terms.top, terms.left, self._lengths
-        # Terms of one length follow one another, which the branch predictor likes, and twins meet.
+        # Sorting by length helps the branch predictor. It also makes neighbours of the terms that
+        # read the same pixels, which `add_terms` takes in pairs.
         order = torch.from_numpy(np.lexsort([each.numpy() for each in (*places, terms.source)]))
         lead = terms.horizontal[:, :1]
         biases = torch.zeros(geometry.out_channels) if bias is None else bias.detach()
@@ -146,19 +149,19 @@ def _convolve(
                     u = min(t + 1, last - 1)
                     following = places[u, 1], places[u, 2], places[u, 3]
                     alike = following == (top_tap, left_tap, length)
-                    count = 1 + u - t if alike and length <= TWIN_SPAN else 1
+                    count = 1 + u - t if alike and length <= PAIRED_SPAN else 1
                     targets = places[t, 0] * strips + strip, places[u, 0] * strips + strip
                     place = top_tap, left_tap + strip * WIDTH
                     add_terms(plane, place, taps, (t, length, count), sums, targets)
                     t += count
         for target in range(outputs):
             own = sums[target * strips : (target + 1) * strips]
-            _deliver(own, top, left, tiling.stride, output[image, group * outputs + target])
+            _write_tile(own, top, left, tiling.stride, output[image, group * outputs + target])
 
 
 @kernel
 def _stage(source: Reals, top: int, left: int, plane: Reals) -> None:
-    """Copy what lies from (top, left) on. Whatever is outside the image stays as it was."""
+    """Copy `source` from (top, left) on into `plane`, leaving what is outside the image as it is."""
     height, width = source.shape
     first, last = max(-left, 0), min(width - left, plane.shape[1])
     for y in range(max(-top, 0), min(height - top, len(plane)) if first < last else 0):
@@ -171,7 +174,7 @@ def _stage(source: Reals, top: int, left: int, plane: Reals) -> None:
 
 
 @kernel
-def _deliver(sums: Reals, top: int, left: int, stride: Pair, target: Reals) -> None:
+def _write_tile(sums: Reals, top: int, left: int, stride: Pair, target: Reals) -> None:
     """Write those of a tile's (strip, y, x) sums that lie on the stride's grid, within `target`."""
     (down, across), (height, width), (strips, rows, _) = stride, target.shape, sums.shape
     first, last = -(-left // across), min(-(-(left + strips * WIDTH) // across), width)

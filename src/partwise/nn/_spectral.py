@@ -1,6 +1,6 @@
 """A differentiable convolution for training on a CPU, whose time hardly depends on the window.
 
-With X, K and E the waves of the input, the filters and the output's error:
+With X, K and E the spectra of the input, the filters and the output's gradient:
 
     output = X conj(K)        input's gradient = E K^T        filters' gradient = X^T conj(E)
 
@@ -17,18 +17,19 @@ from torch.nn import functional
 
 from partwise._scratch import scratch
 from partwise._simd.reals import Reals
-from partwise.nn._arrays import as_maps, as_tensor, fresh, is_plain
+from partwise.nn._arrays import aligned_empty, as_maps, as_tensor, is_plain
 from partwise.nn._costs import dense_cost, spectral_cost
+from partwise.nn._dft import Bases, basis, correlate, from_spectra, mix, to_spectra
 from partwise.nn._geometry import Geometry, Pair
-from partwise.nn._waves import Bases, basis, correlate, from_waves, mix, to_waves
 
-# Values. Waves up to this size reuse a buffer, which saves page faults and is never given back.
+# Spectra of up to this many values reuse a buffer. Higher saves more page faults, and holds more
+# memory for the life of the thread.
 _LARGEST_SCRATCH = 2**24
 
 
 def convolve(geometry: Geometry, input: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
-    """What an `nn.Conv2d` computes, through waves where that is clearly faster."""
-    if suits(geometry, input, kernel, bias):
+    """What an `nn.Conv2d` computes, in the frequency domain where that is clearly faster."""
+    if supports_spectral(geometry, input, kernel, bias):
         size = len(input), input.shape[2], input.shape[3]
         if spectral_cost(geometry, *size) < dense_cost(geometry, *size, input.device, input.dtype):
             channels_last = input.stride(1) == 1 < input.stride(3)
@@ -36,7 +37,9 @@ def convolve(geometry: Geometry, input: Tensor, kernel: Tensor, bias: Tensor | N
     return geometry.convolve(input, kernel, bias)
 
 
-def suits(geometry: Geometry, input: Tensor, kernel: Tensor, bias: Tensor | None) -> bool:
+def supports_spectral(
+    geometry: Geometry, input: Tensor, kernel: Tensor, bias: Tensor | None
+) -> bool:
     """Whether `spectral_convolution` can run: one group, a batch, and plain float32 on a CPU."""
     return (
         not (torch.compiler.is_compiling() or torch.jit.is_tracing())
@@ -55,7 +58,7 @@ def spectral_convolution(
     bias: Tensor | None,
     channels_last: bool = True,
 ) -> Tensor:
-    """`geometry.convolve`, for arguments that `suits` accepts. Channels last saves copies."""
+    """`geometry.convolve`, where `supports_spectral` holds. A channels-last output saves a copy."""
     extended, zeros = geometry.extend(input)
     size = geometry.output_size(*input.shape[2:])
     return _Convolution.apply(
@@ -64,7 +67,7 @@ def spectral_convolution(
 
 
 class _Sampling(NamedTuple):
-    """A convolution of an input that lacks only its zeros, of which `zeros` are above and left."""
+    """How to convolve an input that needs no padding but `zeros`, which is (top, left)."""
 
     geometry: Geometry
     zeros: Pair
@@ -72,7 +75,7 @@ class _Sampling(NamedTuple):
     channels_last: bool
 
     def bases(self, input_size: tuple[int, ...]) -> tuple[Bases, Bases, Bases]:
-        """Those of the input, the filters and the output."""
+        """The DFT bases of the input, the filters and the output."""
         geometry, axes = self.geometry, []
         for axis, (size, zeros) in enumerate(zip(input_size, self.zeros, strict=True)):
             count, stride = self.output_size[axis], geometry.stride[axis]
@@ -98,10 +101,10 @@ class _Convolution(torch.autograd.Function):
     ) -> Tensor:
         inputs, filters, outputs = ctx.bases = sampling.bases(input.shape[2:])
         batch, channels = len(input), len(kernel)
-        waves = _transformed(input, inputs, None if ctx.needs_input_grad[1] else "given")
+        spectra = _transformed(input, inputs, None if ctx.needs_input_grad[1] else "given")
         spectrum = _transformed(kernel.transpose(0, 1), filters, "filters")
-        mixed = mix(waves, spectrum, True, _room("mixed", inputs, batch, channels))
-        kept = torch.from_numpy(waves) if ctx.needs_input_grad[1] else None
+        mixed = mix(spectra, spectrum, True, _spectra_buffer("mixed", inputs, batch, channels))
+        kept = torch.from_numpy(spectra) if ctx.needs_input_grad[1] else None
         ctx.sampling = sampling
         ctx.save_for_backward(input, kernel, kept)
         ctx.save_for_forward(input, kernel)
@@ -110,7 +113,7 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *errors: Tensor) -> tuple[Tensor | None, ...]:
-        (error,), (input, kernel, waves) = errors, ctx.saved_tensors
+        (error,), (input, kernel, spectra) = errors, ctx.saved_tensors
         wants_input, wants_kernel, wants_bias, _ = ctx.needs_input_grad
         input_gradient = kernel_gradient = None
         bias_gradient = error.sum((0, 2, 3)) if wants_bias else None
@@ -119,14 +122,14 @@ class _Convolution(torch.autograd.Function):
             pull_back = torch.func.vjp(ctx.sampling.directly, input, kernel)[1]
             return *pull_back(error), bias_gradient, None
         inputs, filters, outputs = ctx.bases
-        error_waves = _transformed(error, outputs, "given")
+        error_spectra = _transformed(error, outputs, "given")
         if wants_input:
-            room = _room("mixed", inputs, len(input), input.shape[1])
-            mixed = mix(error_waves, _transformed(kernel, filters, "filters"), False, room)
+            buffer = _spectra_buffer("mixed", inputs, len(input), input.shape[1])
+            mixed = mix(error_spectra, _transformed(kernel, filters, "filters"), False, buffer)
             input_gradient = as_tensor(_restored(mixed, inputs), ctx.sampling.channels_last)
         if wants_kernel:
-            room = _room("filters", inputs, kernel.shape[1], len(kernel))
-            spectrum = correlate(waves.numpy(), error_waves, room)
+            buffer = _spectra_buffer("filters", inputs, kernel.shape[1], len(kernel))
+            spectrum = correlate(spectra.numpy(), error_spectra, buffer)
             kernel_gradient = as_tensor(_restored(spectrum, filters)).transpose(0, 1).contiguous()
         return input_gradient, kernel_gradient, bias_gradient, None
 
@@ -137,20 +140,22 @@ class _Convolution(torch.autograd.Function):
         return change if changes[2] is None else change + changes[2][:, None, None]
 
 
-def _room(name: str | None, bases: Bases, items: int, channels: int) -> Reals:
-    """For waves. With a name they last until it is next used, and without one for good."""
+def _spectra_buffer(name: str | None, bases: Bases, items: int, channels: int) -> Reals:
+    """An array for spectra: the scratch buffer of this name, or without a name a new one."""
     shape = len(bases[0]) * len(bases[1]) // 2, items, 2 * channels
     if name is None or math.prod(shape) > _LARGEST_SCRATCH:
-        return fresh(shape)
+        return aligned_empty(shape)
     return scratch(f"spectral.{name}", shape, np.float32)
 
 
 def _transformed(tensor: Tensor, bases: Bases, name: str | None) -> Reals:
-    return to_waves(as_maps(tensor), bases, _room(name, bases, len(tensor), tensor.shape[1]))
+    return to_spectra(
+        as_maps(tensor), bases, _spectra_buffer(name, bases, len(tensor), tensor.shape[1])
+    )
 
 
-def _restored(waves: Reals, bases: Bases, offsets: Reals | None = None) -> Reals:
-    items, channels = waves.shape[1], waves.shape[2] // 2
-    maps = fresh((items, bases[0].shape[1], bases[1].shape[1], channels))
+def _restored(spectra: Reals, bases: Bases, offsets: Reals | None = None) -> Reals:
+    items, channels = spectra.shape[1], spectra.shape[2] // 2
+    maps = aligned_empty((items, bases[0].shape[1], bases[1].shape[1], channels))
     offsets = np.zeros(channels, np.float32) if offsets is None else offsets
-    return from_waves(waves, bases, offsets, maps)
+    return from_spectra(spectra, bases, offsets, maps)

@@ -1,4 +1,4 @@
-"""The work that is left of some filters without their pruned components and negligible tails."""
+"""Filters as sums of small separable terms, without pruned components or negligible tails."""
 
 from dataclasses import dataclass, replace
 
@@ -76,7 +76,10 @@ def split_into_terms(filters: Filters, span: int, alignment: int) -> Terms:
 
 
 def trimmed(terms: Terms) -> tuple[Terms, Tensor]:
-    """The terms, each moved to where its taps start to matter, and how many it then has a side."""
+    """Cut the tails off each term, for kernels whose time grows with the number of taps.
+
+    Returns the terms, shifted to start at their first kept tap, and the taps that each has a side.
+    """
     tail = _tails(terms).unsqueeze(1)
     (top, bottom), (left, right) = _support(terms.vertical, tail), _support(terms.horizontal, tail)
     lengths, span = torch.maximum(bottom - top, right - left) + 1, terms.vertical.shape[1]
@@ -104,9 +107,9 @@ def _support(taps: Tensor, tail: Tensor | float) -> tuple[Tensor, Tensor]:
 
 
 def _mass_within(taps: Tensor, start: Tensor, length: Tensor) -> Tensor:
-    """Only `length` taps of each row from `start` on, scaled to the whole row's sum.
+    """Zero all but `length` taps of each row from `start`, and rescale those to keep its sum.
 
-    So what is lost with the tails does not show on flat input, however bright.
+    The response to a constant input then stays exact, however bright that is.
     """
     position = torch.arange(taps.shape[1]) - start.unsqueeze(1)
     kept = taps * ((position >= 0) & (position < length.unsqueeze(1)))

@@ -19,7 +19,7 @@ from partwise.nn._classifier import Classifier, as_input, logits, score
 from partwise.nn._data import Examples
 from partwise.nn._layer import GaussianConv2d
 from partwise.nn._parameter_groups import parameter_groups
-from partwise.nn._processes import ALONE, Team
+from partwise.nn._processes import SINGLE_PROCESS, Processes
 from partwise.nn._recipes import Settings
 from partwise.nn._workers import repeatable
 
@@ -35,42 +35,46 @@ def train(
     *,
     validation: Examples | None = None,
     checkpoints: Checkpoints | None = None,
-    team: Team = ALONE,
+    processes: Processes = SINGLE_PROCESS,
     mixed: bool = False,
     report: Callable[[str], object] = lambda _: None,
 ) -> Curves:
-    """Train a network in place, from whatever weights it has, and leave it on the team's device.
+    """Train a network in place, from whatever weights it has, and leave it on `processes.device`.
 
     The examples' targets index its outputs, and its layers draw no random numbers. `mixed` computes
     in bfloat16, with float32 parameters. A run goes on from its checkpoint, if there is one.
     """
     size, last = min(settings.batch_size, len(examples)), settings.iterations
-    if size < team.size:
-        raise PartwiseError(f"a batch of {size} cannot be shared among {team.size} processes")
+    if size < processes.size:
+        raise PartwiseError(f"a batch of {size} cannot be shared among {processes.size} processes")
     identity = _identity(network, examples, settings, seed) | {"mixed precision": str(mixed)}
-    network.to(team.device).train()
+    network.to(processes.device).train()
     run = Run(network, _optimiser(network, settings), Curves())
-    if checkpoints and (state := team.top_k(lambda: checkpoints.read(identity))):
+    if checkpoints and (state := processes.broadcast(lambda: checkpoints.read(identity))):
         run.restore(state)
         report(f"resuming after iteration {len(run.curves.training):,}")
     model: nn.Module = _Logits(network)
-    if team.size > 1:
+    if processes.size > 1:
         model = DistributedDataParallel(model)
 
     remaining = range(len(run.curves.training), last)
     with repeatable(), torch.backends.cudnn.flags(enabled=True, deterministic=True):
-        for done in tracked(remaining, len(remaining), "Training") if team.leads else remaining:
-            mine = examples.part(_batch(len(examples), size, seed, done)[team.rank :: team.size])
-            loss, right = _differentiate(model, mine, size, team, mixed)
+        for done in (
+            tracked(remaining, len(remaining), "Training") if processes.is_main else remaining
+        ):
+            shard = examples.part(
+                _batch(len(examples), size, seed, done)[processes.rank :: processes.size]
+            )
+            loss, right = _backpropagate(model, shard, size, processes, mixed)
             if not math.isfinite(loss):
                 raise PartwiseError(
                     f"training diverged: the loss is {loss} at iteration {done + 1}"
                 )
             _update(run, settings, min(1, (last - done) / max(settings.cooling * last, 1)))
             run.curves.training.append(Point(done + 1, loss, right))
-            if team.leads and (done + 1) * _REPORTS // last > done * _REPORTS // last:
-                report(_take_template_set(network, run.curves, validation, last))
-            if team.leads and checkpoints:
+            if processes.is_main and (done + 1) * _REPORTS // last > done * _REPORTS // last:
+                report(_validate(network, run.curves, validation, last))
+            if processes.is_main and checkpoints:
                 checkpoints.write_if_due(identity, run)
     network.eval().zero_grad()
     return run.curves
@@ -88,7 +92,7 @@ class _Logits(nn.Module):
 def _identity(
     network: Classifier, examples: Examples, settings: Settings, seed: int
 ) -> dict[str, Any]:
-    """What a run's result depends on, as text."""
+    """All that a run's result depends on, as text. A checkpoint is resumed only if it matches."""
     weights = b"".join(each.numpy(force=True).tobytes() for each in network.parameters())
     facts = {"data": examples.digest(), "seed": seed, **asdict(settings)}
     facts["first weights"] = hashlib.sha256(weights).hexdigest()
@@ -116,36 +120,34 @@ def _order(count: int, seed: int, epoch: int) -> Tensor:
     return torch.from_numpy(np.random.default_rng([seed, epoch]).permutation(count))
 
 
-def _differentiate(
-    model: nn.Module, mine: Examples, size: int, team: Team, mixed: bool
+def _backpropagate(
+    model: nn.Module, shard: Examples, size: int, processes: Processes, mixed: bool
 ) -> list[float]:
     """Leave the whole batch's gradients in the model, and give its mean loss and accuracy."""
     model.zero_grad()
-    targets = mine.targets.to(team.device)
-    with torch.autocast(team.device.type, torch.bfloat16, enabled=mixed):
-        outputs = model(as_input(mine.images, team.device))
+    targets = shard.targets.to(processes.device)
+    with torch.autocast(processes.device.type, torch.bfloat16, enabled=mixed):
+        outputs = model(as_input(shard.images, processes.device))
     loss = nn.functional.cross_entropy(outputs.float(), targets, reduction="sum") / size
     # DDP averages over the processes, whose shares of the batch may differ by one.
-    (loss * team.size).backward()
+    (loss * processes.size).backward()
     right = (outputs.argmax(dim=1) == targets).sum() / size
-    return team.total(torch.stack([loss.detach(), right])).tolist()
+    return processes.all_reduce(torch.stack([loss.detach(), right])).tolist()
 
 
 @torch.no_grad()
-def _update(run: Run, settings: Settings, warmth: float) -> None:
+def _update(run: Run, settings: Settings, rate_factor: float) -> None:
     for group in run.optimiser.param_groups:
-        group["lr"] = warmth * group["initial_lr"]
+        group["lr"] = rate_factor * group["initial_lr"]
     run.optimiser.step()
     if settings.shrinkage:
         for layer in run.network.modules():
             if isinstance(layer, GaussianConv2d):
-                layer.weight.sub_(warmth * settings.shrinkage * layer.weight.sign())
+                layer.weight.sub_(rate_factor * settings.shrinkage * layer.weight.sign())
 
 
-def _take_template_set(
-    network: Classifier, curves: Curves, validation: Examples | None, last: int
-) -> str:
-    """Score the held-out examples, and describe the latest stretch of the run."""
+def _validate(network: Classifier, curves: Curves, validation: Examples | None, last: int) -> str:
+    """Add the held-out score to `curves`, and return a line of progress."""
     done = len(curves.training)
     _, loss, right = np.mean(curves.training[-max(last // _REPORTS, 1) :], axis=0)
     text = f"iteration {done:,} of {last:,}: loss {loss:.3f}, accuracy {right:.3f}"

@@ -17,13 +17,15 @@ from partwise.nn._triton_kernels import BLOCK, STRIP, stage, sum_terms
 
 _BLOCK: int = BLOCK.value
 _STRIP: int = STRIP.value
+# The (rows, columns) that one program of `stage` copies.
 _STAGED_TILE = (16, 64)
 # Blocks along each side of a warp's tile. More read less halo, but leave fewer warps to overlap.
 _TILE_BLOCKS = 2
-# Two terms' bands are on their way while one is multiplied.
+# Triton's `num_stages`: the bands of two terms are prefetched while one is multiplied.
 _PIPELINE_STAGES = 3
 # The kernels address the bands, one image's planes and one output plane with 32 bits.
-_MOST_ELEMENTS = 2**31 - 1
+_MAX_ELEMENTS = 2**31 - 1
+# Launch plans are cached for this many layouts of input, which bounds memory.
 _PLANS_KEPT = 64
 
 
@@ -82,7 +84,7 @@ class TritonSeparable:
         output_size = geometry.output_size(height, width)
         tiling = _tiling(geometry, output_size)
         staged = geometry.in_channels * math.prod(tiling.plane_size)
-        if max(staged, len(terms) * 4 * _BLOCK**2) > _MOST_ELEMENTS:
+        if max(staged, len(terms) * 4 * _BLOCK**2) > _MAX_ELEMENTS:
             return math.inf
         written = geometry.out_channels * math.prod(output_size)
         return triton_cost(terms, batch * tiling.tiles, batch * (staged + written), self._rescales)

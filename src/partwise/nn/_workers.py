@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 
 import torch
 
-from partwise._scratch import lender
+from partwise._scratch import worker_buffers
 
 # More pieces even out threads that start late, but each costs a call from Python.
 _PIECES_A_THREAD = 4
@@ -18,12 +18,12 @@ _PIECES_A_THREAD = 4
 _FIRST_PROCESS = os.getpid()
 _Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
-_borrowed: ContextVar[int | None] = ContextVar("borrowed", default=None)
+_thread_count: ContextVar[int | None] = ContextVar("borrowed", default=None)
 
 
-def share(work: Callable[[int, int], None], count: int) -> None:
+def parallel_for(work: Callable[[int, int], None], count: int) -> None:
     """Call `work(start, stop)` on ranges that cover `range(count)`. It should release the GIL."""
-    threads = _borrowed.get() or torch.get_num_threads()
+    threads = _thread_count.get() or torch.get_num_threads()
     if min(threads, count) <= 1:
         work(0, count)
         return
@@ -36,7 +36,7 @@ def share(work: Callable[[int, int], None], count: int) -> None:
 
     # OpenMP would wait for ever for its threads in a forked process.
     if os.getpid() == _FIRST_PROCESS and (openmp := _openmp()):
-        _run_on_team(openmp, drain, threads)
+        _run_on_openmp(openmp, drain, threads)
     else:
         _run_on_pool(drain, threads)
 
@@ -54,17 +54,18 @@ def _openmp() -> ctypes.CDLL | None:
     return library
 
 
-def _run_on_team(openmp: ctypes.CDLL, drain: Callable[[], None], threads: int) -> None:
-    """On PyTorch's own threads.
+def _run_on_openmp(openmp: ctypes.CDLL, drain: Callable[[], None], threads: int) -> None:
+    """Run `drain` on PyTorch's own OpenMP threads.
 
-    They spin for milliseconds after each of its operations, on the cores that others would need.
+    They spin for milliseconds after each PyTorch operation, so a second pool would compete with
+    them for the cores.
     """
-    borrow, errors = lender(), list[BaseException]()
+    attach, errors = worker_buffers(), list[BaseException]()
 
     def body(_: int | None) -> None:
         try:
             if number := openmp.omp_get_thread_num():
-                borrow(number)
+                attach(number)
             drain()
         except BaseException as error:  # it cannot pass through C
             errors.append(error)
@@ -72,7 +73,7 @@ def _run_on_team(openmp: ctypes.CDLL, drain: Callable[[], None], threads: int) -
     openmp.GOMP_parallel(_Body(body), None, threads, 0)
     if errors:
         raise errors[0]
-    drain()  # what is left, if an interrupt kept the team from starting
+    drain()  # what is left, if an interrupt kept the threads from starting
 
 
 def _run_on_pool(drain: Callable[[], None], threads: int) -> None:
@@ -88,18 +89,19 @@ def _run_on_pool(drain: Callable[[], None], threads: int) -> None:
 
 @contextmanager
 def repeatable() -> Iterator[None]:
-    """Lend PyTorch's threads to `share`, so that no result depends on their number.
+    """Make results independent of the thread count, for the length of the block.
 
-    PyTorch splits long sums among its threads, which changes their rounding. `share` never does.
+    PyTorch splits long sums among its threads, which changes their rounding, so it gets one thread.
+    `parallel_for` never splits a sum, and keeps them all.
     """
     threads = torch.get_num_threads()
-    token = _borrowed.set(_borrowed.get() or threads)
+    token = _thread_count.set(_thread_count.get() or threads)
     torch.set_num_threads(1)
     try:
         yield
     finally:
         torch.set_num_threads(threads)
-        _borrowed.reset(token)
+        _thread_count.reset(token)
 
 
 @lru_cache(maxsize=1)

@@ -1,4 +1,4 @@
-"""The way from a Gaussian layer down to the pixels, read from what a network's `forward` does."""
+"""The chain of Gaussian layers from the pixels up to a given one, traced with `torch.fx`."""
 
 import copy
 from numbers import Integral
@@ -17,11 +17,11 @@ _POOLING_FUNCTIONS = (functional.max_pool2d, functional.avg_pool2d, torch.max_po
 _PROBE_SIZE = (13, 17)
 
 
-class Lineage(NamedTuple):
-    """Gaussian layers, first to last, each with the pixels between two places of its input."""
+class LayerChain(NamedTuple):
+    """Gaussian layers, first to last, each with the stride of its input in image pixels."""
 
     layers: list[tuple[GaussianConv2d, Pair]]
-    field: Pair  # the pixels that one output of the last layer depends on
+    field: Pair  # the last layer's receptive field, in pixels
 
 
 class _Tracer(fx.Tracer):
@@ -29,7 +29,7 @@ class _Tracer(fx.Tracer):
         return isinstance(module, Convolution) or super().is_leaf_module(module, name)
 
 
-def lineage(network: nn.Module, layer: int) -> Lineage:
+def layer_chain(network: nn.Module, layer: int) -> LayerChain:
     """`layer` counts the Gaussian layers from 0, in the order in which they run."""
     if not isinstance(network, nn.Module):
         raise PartwiseError(f"the network must be a torch.nn.Module, not {type(network).__name__}")
@@ -53,17 +53,15 @@ def lineage(network: nn.Module, layer: int) -> Lineage:
     for node in nodes:
         if computed.intersection(node.all_input_nodes):
             computed.add(node)
-    chain = [gaussians[layer]]
-    while sources := computed.intersection(chain[-1].all_input_nodes):
-        if len(chain[-1].all_input_nodes) > 1:
-            raise PartwiseError(
-                f"cannot reconstruct through {chain[-1].name}, which joins branches"
-            )
-        chain.extend(sources)
+    path = [gaussians[layer]]
+    while sources := computed.intersection(path[-1].all_input_nodes):
+        if len(path[-1].all_input_nodes) > 1:
+            raise PartwiseError(f"cannot reconstruct through {path[-1].name}, which joins branches")
+        path.extend(sources)
 
     layers: list[tuple[GaussianConv2d, Pair]] = []
     step, field = (1, 1), (1, 1)
-    for node in reversed(chain):
+    for node in reversed(path):
         module = modules.get(node)
         if isinstance(module, GaussianConv2d):
             layers.append((module, step))
@@ -72,7 +70,7 @@ def lineage(network: nn.Module, layer: int) -> Lineage:
             extent, stride = _window(node, module, layers[-1][0])
         field = field[0] + (extent[0] - 1) * step[0], field[1] + (extent[1] - 1) * step[1]
         step = step[0] * stride[0], step[1] * stride[1]
-    return Lineage(layers, field)
+    return LayerChain(layers, field)
 
 
 def _window(node: fx.Node, module: nn.Module | None, below: GaussianConv2d) -> tuple[Pair, Pair]:

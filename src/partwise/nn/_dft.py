@@ -4,9 +4,9 @@ Along an axis with an even period P, the frequencies are w_k = 2 pi (k + 1/2) / 
 The half step leaves no frequency that is its own conjugate, so all are treated alike. It flips the
 sign of whatever wraps round, and the period is chosen so that only zeros do.
 
-A *basis* is the (P, positions) matrix whose rows are cos(w_k p) and sin(w_k p) in turn. *Waves* are
-(frequency, item, 2 * channels): real parts, then imaginary ones, of sum_p map(p) exp(i w . p). Each
-pair of a vertical and a horizontal frequency gives two, (w_y, w_x) and (w_y, -w_x).
+A *basis* is the (P, positions) matrix whose rows are cos(w_k p) and sin(w_k p) in turn. *Spectra*
+are (frequency, item, 2 * channels): real parts, then imaginary ones, of sum_p map(p) exp(i w . p).
+Each pair of a vertical and a horizontal frequency gives two, (w_y, w_x) and (w_y, -w_x).
 """
 
 from functools import lru_cache
@@ -17,7 +17,7 @@ import numpy as np
 from partwise._scratch import scratch
 from partwise._simd import inlined_kernel, kernel
 from partwise._simd.reals import Reals, butterfly, multiply, scaled_copy
-from partwise.nn._workers import share
+from partwise.nn._workers import parallel_for
 
 Bases = tuple[Reals, Reals]
 
@@ -31,37 +31,39 @@ def basis(period: int, first: int, step: int, count: int) -> Reals:
     return rows.reshape(period, count).astype(np.float32)
 
 
-def to_waves(maps: Reals, bases: Bases, waves: Reals) -> Reals:
-    """Fill and return `waves`, from contiguous (item, y, x, channel) maps."""
+def to_spectra(maps: Reals, bases: Bases, spectra: Reals) -> Reals:
+    """Fill and return `spectra`, from contiguous (item, y, x, channel) maps."""
 
     def work(start: int, stop: int) -> None:
-        _to_waves(maps, *bases, waves, *_buffers(bases, maps.shape[3]), start, stop)
+        _to_spectra(maps, *bases, spectra, *_buffers(bases, maps.shape[3]), start, stop)
 
-    share(work, len(maps))
-    return waves
+    parallel_for(work, len(maps))
+    return spectra
 
 
-def from_waves(waves: Reals, bases: Bases, offsets: Reals, maps: Reals) -> Reals:
-    """Fill and return `maps`: the inverse of `to_waves`, plus an offset for each channel."""
+def from_spectra(spectra: Reals, bases: Bases, offsets: Reals, maps: Reals) -> Reals:
+    """Fill and return `maps`: the inverse of `to_spectra`, plus an offset for each channel."""
     down, across = bases
-    inverse = np.ascontiguousarray(down.T / len(waves)), np.ascontiguousarray(across.T)
+    inverse = np.ascontiguousarray(down.T / len(spectra)), np.ascontiguousarray(across.T)
     row_offsets = np.tile(offsets, maps.shape[2])
 
     def work(start: int, stop: int) -> None:
-        _from_waves(waves, *inverse, row_offsets, maps, *_buffers(bases, len(offsets)), start, stop)
+        _from_spectra(
+            spectra, *inverse, row_offsets, maps, *_buffers(bases, len(offsets)), start, stop
+        )
 
-    share(work, len(maps))
+    parallel_for(work, len(maps))
     return maps
 
 
-def mix(waves: Reals, filters: Reals, conjugate: bool, out: Reals) -> Reals:
+def mix(spectra: Reals, filters: Reals, conjugate: bool, out: Reals) -> Reals:
     """At each frequency, the complex product (item, in) @ (in, out). Fills and returns `out`."""
 
     def work(start: int, stop: int) -> None:
-        block = scratch("waves.block", (waves.shape[2], out.shape[2]), np.float32)
-        _mix(waves, filters, np.float32(-1 if conjugate else 1), out, block, start, stop)
+        block = scratch("spectra.block", (spectra.shape[2], out.shape[2]), np.float32)
+        _mix(spectra, filters, np.float32(-1 if conjugate else 1), out, block, start, stop)
 
-    share(work, len(waves))
+    parallel_for(work, len(spectra))
     return out
 
 
@@ -69,28 +71,28 @@ def correlate(first: Reals, second: Reals, out: Reals) -> Reals:
     """At each frequency, first.T @ conj(second), which sums over the items."""
 
     def work(start: int, stop: int) -> None:
-        block = scratch("waves.block", (2 * second.shape[1], second.shape[2]), np.float32)
+        block = scratch("spectra.block", (2 * second.shape[1], second.shape[2]), np.float32)
         _correlate(first, second, out, block, start, stop)
 
-    share(work, len(first))
+    parallel_for(work, len(first))
     return out
 
 
 def _buffers(bases: Bases, channels: int) -> tuple[Reals, Reals]:
-    """One item after its vertical pass, and a cosine's and a sine's row after both."""
+    """Scratch for one item after its vertical pass, and for a cosine and a sine row after both."""
     (rows, _), (columns, width) = (each.shape for each in bases)
     return (
-        scratch("waves.half", (rows, width, channels), np.float32),
-        scratch("waves.pair", (2, columns, channels), np.float32),
+        scratch("spectra.half", (rows, width, channels), np.float32),
+        scratch("spectra.pair", (2, columns, channels), np.float32),
     )
 
 
 @kernel
-def _to_waves(
+def _to_spectra(
     maps: Reals,
     down: Reals,
     across: Reals,
-    waves: Reals,
+    spectra: Reals,
     half: Reals,
     pair: Reals,
     start: int,
@@ -106,14 +108,14 @@ def _to_waves(
                 f = row * columns + x
                 # cos cos -+ sin sin are real parts, and sin cos +- cos sin imaginary ones.
                 same, opposite = (f, item, 0), (f + 1, item, 0)
-                butterfly(pair, (0, x, 0), (1, x + 1, 0), waves, opposite, same, channels)
+                butterfly(pair, (0, x, 0), (1, x + 1, 0), spectra, opposite, same, channels)
                 same, opposite = (f, item, channels), (f + 1, item, channels)
-                butterfly(pair, (1, x, 0), (0, x + 1, 0), waves, same, opposite, channels)
+                butterfly(pair, (1, x, 0), (0, x + 1, 0), spectra, same, opposite, channels)
 
 
 @kernel
-def _from_waves(
-    waves: Reals,
+def _from_spectra(
+    spectra: Reals,
     down: Reals,
     across: Reals,
     offsets: Reals,
@@ -129,9 +131,9 @@ def _from_waves(
             for x in range(0, columns, 2):
                 f = row * columns + x
                 same, opposite = (f, item, 0), (f + 1, item, 0)
-                butterfly(waves, opposite, same, pair, (0, x, 0), (1, x + 1, 0), channels)
+                butterfly(spectra, opposite, same, pair, (0, x, 0), (1, x + 1, 0), channels)
                 same, opposite = (f, item, channels), (f + 1, item, channels)
-                butterfly(waves, same, opposite, pair, (1, x, 0), (0, x + 1, 0), channels)
+                butterfly(spectra, same, opposite, pair, (1, x, 0), (0, x + 1, 0), channels)
             multiply(across, pair[0], half[2 * row])
             multiply(across, pair[1], half[2 * row + 1])
         rows = maps[item].reshape(len(down), -1)
@@ -143,13 +145,13 @@ def _from_waves(
 
 @kernel
 def _mix(
-    waves: Reals, filters: Reals, sign: Any, out: Reals, block: Reals, start: int, stop: int
+    spectra: Reals, filters: Reals, sign: Any, out: Reals, block: Reals, start: int, stop: int
 ) -> None:
     inputs = filters.shape[1]
     for f in range(start, stop):
         for i in range(inputs):
             _write_real_form(filters, f, i, sign, block, i, inputs + i)
-        multiply(waves[f], block, out[f])
+        multiply(spectra[f], block, out[f])
 
 
 @kernel
@@ -165,12 +167,12 @@ def _correlate(
 
 @inlined_kernel
 def _write_real_form(
-    waves: Reals, f: int, item: int, sign: Any, block: Reals, real: int, imaginary: int
+    spectra: Reals, f: int, item: int, sign: Any, block: Reals, real: int, imaginary: int
 ) -> None:
-    """Write the rows [a, b] and [-b, a], by which a product with a + ib is a real one."""
+    """Write the rows [a, b] and [-b, a]: the real matrix that multiplies by a + ib."""
     count, one = block.shape[1] // 2, np.float32(1)
     a, b = (f, item, 0), (f, item, count)
-    scaled_copy(waves, a, one, block, (real, 0), count)
-    scaled_copy(waves, b, sign, block, (real, count), count)
-    scaled_copy(waves, b, -sign, block, (imaginary, 0), count)
-    scaled_copy(waves, a, one, block, (imaginary, count), count)
+    scaled_copy(spectra, a, one, block, (real, 0), count)
+    scaled_copy(spectra, b, sign, block, (real, count), count)
+    scaled_copy(spectra, b, -sign, block, (imaginary, 0), count)
+    scaled_copy(spectra, a, one, block, (imaginary, count), count)
