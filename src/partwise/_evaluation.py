@@ -1,4 +1,4 @@
-"""Detections against true boxes, by the COCO evaluator at an overlap of one half."""
+"""Detections against true boxes, by the COCO evaluator at an IoU of 0.5."""
 
 import contextlib
 import io
@@ -16,14 +16,14 @@ from partwise._io.coco import Annotation
 Ranked = tuple[Boxes, NDArray[np.floating], Sequence[str]]  # xyxy, scores, labels
 
 
-class Judged(NamedTuple):
-    """A detection, or with a score of zero a true box that no detection matches."""
+class BoxMatch(NamedTuple):
+    """A detection and the true box that it matches, if any. A missed box has a score of zero."""
 
     image: int
     label: str
     xywh: tuple[float, ...]
     score: float
-    truth: tuple[float, ...] | None  # the true box that it matches
+    truth: tuple[float, ...] | None  # xywh
 
 
 class Evaluation(NamedTuple):
@@ -31,7 +31,7 @@ class Evaluation(NamedTuple):
     scores: NDArray[np.float64]  # of all detections, falling
     correct: NDArray[np.bool_]
     instances: int
-    judged: Sequence[Judged] = ()  # falling in score
+    matches: Sequence[BoxMatch] = ()  # by falling score
 
     @property
     def ap50(self) -> float:
@@ -72,29 +72,31 @@ def evaluate(
         evaluator.accumulate()
     means = evaluator.eval["precision"][0, :, :, 0, 0].mean(axis=0)
 
-    def judge(entry: dict[str, Any], match: dict[str, Any] | None) -> Judged:
+    def box_match(entry: dict[str, Any], match: dict[str, Any] | None) -> BoxMatch:
         place = entry["image_id"], labels[entry["category_id"]], tuple(entry["bbox"])
-        return Judged(*place, entry.get("score", 0.0), tuple(match["bbox"]) if match else None)
+        return BoxMatch(*place, entry.get("score", 0.0), tuple(match["bbox"]) if match else None)
 
-    judged, unmatched = [], []
+    matches, unmatched = [], []
     for each in filter(None, evaluator.evalImgs):
         for number, match, ignored in zip(
             each["dtIds"], each["dtMatches"][0], each["dtIgnore"][0], strict=True
         ):
             if not ignored:
-                judged.append(judge(detected[number - 1], true[int(match) - 1] if match else None))
+                matches.append(
+                    box_match(detected[number - 1], true[int(match) - 1] if match else None)
+                )
         for number, match, ignored in zip(
             each["gtIds"], each["gtMatches"][0], each["gtIgnore"], strict=True
         ):
             if not (ignored or match):
-                unmatched.append(judge(true[number - 1], true[number - 1]))
-    judged.sort(key=lambda each: -each.score)
+                unmatched.append(box_match(true[number - 1], true[number - 1]))
+    matches.sort(key=lambda each: -each.score)
     return Evaluation(
         {label: float(mean) for label, mean in zip(labels, means, strict=True) if mean >= 0},
-        np.array([each.score for each in judged], float),
-        np.array([each.truth is not None for each in judged], bool),
+        np.array([each.score for each in matches], float),
+        np.array([each.truth is not None for each in matches], bool),
         sum(not each["iscrowd"] for each in true),
-        [*judged, *unmatched],
+        [*matches, *unmatched],
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from partwise._errors import PartwiseError
 
-_borrowed: ContextVar[Mapping[str, int] | None] = ContextVar("limits", default=None)
+_overrides: ContextVar[Mapping[str, int] | None] = ContextVar("limits", default=None)
 
 
 class Limit(NamedTuple):
@@ -18,8 +18,8 @@ class Limit(NamedTuple):
 
     @property
     def value(self) -> int:
-        if borrowed := _borrowed.get():
-            return borrowed[self.variable]
+        if overrides := _overrides.get():
+            return overrides[self.variable]
         text = os.environ.get(self.variable) or self.default
         try:
             if (value := int(float(text))) >= 1:
@@ -51,10 +51,10 @@ def current() -> dict[str, int]:
 
 
 @contextmanager
-def borrowing(values: Mapping[str, int]) -> Iterator[None]:
+def overridden(values: Mapping[str, int]) -> Iterator[None]:
     """Apply another process's `current` limits in this thread."""
-    token = _borrowed.set(values)
+    token = _overrides.set(values)
     try:
         yield
     finally:
-        _borrowed.reset(token)
+        _overrides.reset(token)

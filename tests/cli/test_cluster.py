@@ -76,8 +76,8 @@ def test_a_cluster_that_loses_workers_and_then_its_scheduler_gives_a_local_runs_
     with dask_cluster.running(tmp_path_factory.mktemp("cluster")) as cluster:
         there = "--cluster", cluster.address
         with monkeypatch.context() as patch:
-            patch.setattr(batch_cluster, "PATIENCE", 0.1)
-            patch.setattr(batch_cluster, "LOOKING", 0.2)
+            patch.setattr(batch_cluster, "WORKER_TIMEOUT", 0.1)
+            patch.setattr(batch_cluster, "POLL_INTERVAL", 0.2)
             ran, written = detect("none", *there)
         assert (ran.status, written) == (1, [])
         assert "waiting for a worker" in ran.err and "had no worker" in ran.err
@@ -119,7 +119,7 @@ def test_a_cluster_that_loses_workers_and_then_its_scheduler_gives_a_local_runs_
         assert ran.records() == others
 
         with monkeypatch.context() as patch:
-            patch.setattr(batch_cluster, "CONNECTING", 1)
+            patch.setattr(batch_cluster, "CONNECT_TIMEOUT", 1)
             after_images(patch, 3, cluster.scheduler.kill)
             ran, written = detect("lost", *there)
         assert (ran.status, written) == (1, [])
@@ -129,7 +129,7 @@ def test_a_cluster_that_loses_workers_and_then_its_scheduler_gives_a_local_runs_
 
 @pytest.mark.parametrize("listening", [False, True])
 def test_an_address_that_does_not_answer_is_named(run, model_file, pages, monkeypatch, listening):
-    monkeypatch.setattr(batch_cluster, "CONNECTING", 0.3)
+    monkeypatch.setattr(batch_cluster, "CONNECT_TIMEOUT", 0.3)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         if listening:

@@ -146,7 +146,7 @@ def test_ten_thousand_detections_are_shown_a_page_at_a_time(page, model_file, pa
     assert page.texts("#range") == ["1 to 120 of 7,100"]
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MOST_IMAGES", 3), ("MOST_BYTES", 15_000)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_IMAGES", 3), ("MAX_BYTES", 15_000)])
 def test_a_large_run_is_counted_whole_and_pictured_in_part(
     page, run, model_file, pages, monkeypatch, limit, value
 ):

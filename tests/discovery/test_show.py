@@ -8,7 +8,12 @@ import numpy as np
 import pytest
 
 import partwise
-from partwise._report.likenesses import at_rest, built_palette, learned_palette, mean_shape
+from partwise._report.mean_shapes import (
+    built_leaf_images,
+    leaf_positions,
+    learned_leaf_images,
+    mean_shape,
+)
 from partwise.compose import Part, build
 
 SAVED = Path(__file__).parents[1] / "io" / "saved"
@@ -46,7 +51,7 @@ def test_a_hand_built_part_is_drawn_as_its_leaves_lie():
     pair = Part("pair", [("full", (0, 0)), ("top", (1, 1))], spread=0.1)
     data = build(leaves, [pair], stride=1)._data
 
-    picture = mean_shape(built_palette(data.leaves), at_rest(data.hierarchy, 1, 0), 4)
+    picture = mean_shape(built_leaf_images(data.leaves), leaf_positions(data.hierarchy, 1, 0), 4)
 
     assert (picture == 0).tolist() == [[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 1], [0, 0, 0, 0]]
 
@@ -56,7 +61,7 @@ def test_a_learned_object_is_drawn_like_its_shape(named):
     number = int(np.argmax(data.templates.label == named.labels.index("E")))
 
     picture = mean_shape(
-        learned_palette(data.leaves, False), at_rest(data.hierarchy, 3, number), 60
+        learned_leaf_images(data.leaves, False), leaf_positions(data.hierarchy, 3, number), 60
     )
 
     ink = 255.0 - picture

@@ -24,13 +24,22 @@ from partwise._errors import PartwiseError
 from partwise._io.images import explaining
 from partwise._optional import imported
 
-# Seconds: for the scheduler to answer; between looks at its workers; and for it to have one.
-CONNECTING, LOOKING, PATIENCE = 5.0, 2.0, 60.0
+# Seconds to wait for the scheduler. Longer suits slow links, and delays the error for a typo.
+CONNECT_TIMEOUT = 5.0
+# Seconds between counts of the workers. Shorter notices changes sooner, with more messages.
+POLL_INTERVAL = 2.0
+# A run fails after this many seconds without any worker. Longer gives a cluster more time to start.
+WORKER_TIMEOUT = 60.0
 # Images travel in bundles of about this many seconds' work. Less costs more in messages, and more
 # leaves workers idle at the end.
-BUNDLE_SECONDS, BUNDLE_IMAGES, BUNDLE_BYTES = 0.4, 200, 16_000_000
-# Bundles under way for each of the cluster's threads. They keep it busy behind a slow image.
-AHEAD = 4
+BUNDLE_SECONDS = 0.4
+# The most images in a bundle, which bounds the work that a dying worker loses.
+BUNDLE_IMAGES = 200
+# A bundle ends early once its files have this many bytes, which bounds the size of a message.
+BUNDLE_BYTES = 16_000_000
+# Bundles in flight for each of the cluster's threads. More keep it busy behind a slow image, and
+# take more memory.
+IN_FLIGHT = 4
 
 
 class _Sent(NamedTuple):
@@ -45,15 +54,15 @@ class Cluster:
     def __init__(self, address: str, note: Callable[[str], None]) -> None:
         self._dask = imported("distributed", "--cluster", extra="cluster")
         self._address, self._note = address, note
-        self._threads, self._looked = 0, -math.inf
-        self._deserted: float | None = None  # since when it has had no worker
-        self._size = 1  # of the next bundle
+        self._threads, self._polled = 0, -math.inf
+        self._no_workers_since: float | None = None
+        self._bundle_size = 1
         # Dask would log, at length, what is raised as well.
         logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
         warnings.filterwarnings("ignore", message="Sending large graph")
         try:
-            asyncio.run(asyncio.wait_for(self._greet(), CONNECTING))
-            self._client = self._dask.Client(address, timeout=CONNECTING, set_as_default=False)
+            asyncio.run(asyncio.wait_for(self._ping(), CONNECT_TIMEOUT))
+            self._client = self._dask.Client(address, timeout=CONNECT_TIMEOUT, set_as_default=False)
         except (ValueError, TypeError) as error:
             raise PartwiseError(
                 f"--cluster must be an address such as tcp://host:8786, not {address!r}: {error}"
@@ -68,24 +77,24 @@ class Cluster:
 
     def __exit__(self, *_: object) -> None:
         with suppress(Exception):  # the scheduler may be gone
-            self._client.close(timeout=CONNECTING)
+            self._client.close(timeout=CONNECT_TIMEOUT)
 
     def outcomes(self, job: Job, tasks: Iterable[Task], threads: int) -> Iterator[Outcome]:
         """`threads` is how many each task may use."""
-        parcel = packed(job, threads)
+        packed_job = packed(job, threads)
         waiting: deque[_Sent] = deque()
-        with self._explaining():
-            self._parcel = self._share(parcel)
+        with self._translating_errors():
+            self._packed_job = self._share(packed_job)
             for some, shared in self._bundles(tasks):
                 waiting.append(self._send(some, shared))
                 while waiting and (
-                    waiting[0].future.done() or len(waiting) > AHEAD * self._count_threads()
+                    waiting[0].future.done() or len(waiting) > IN_FLIGHT * self._count_threads()
                 ):
                     yield from self._receive(waiting.popleft())
             while waiting:
                 yield from self._receive(waiting.popleft())
 
-    async def _greet(self) -> None:
+    async def _ping(self) -> None:
         """A client would wait for ever on a port that is open but silent."""
         security = self._dask.Security().get_connection_args("client")
         async with self._dask.rpc(self._address, connection_args=security) as scheduler:
@@ -96,7 +105,7 @@ class Cluster:
         weight, paged, shared = 0, None, None
         for task in tasks:
             file = task.source.path if task.source.page else None
-            if some and (file != paged or len(some) >= self._size or weight > BUNDLE_BYTES):
+            if some and (file != paged or len(some) >= self._bundle_size or weight > BUNDLE_BYTES):
                 yield some, shared
                 some, weight = [], 0
             if file != paged:
@@ -110,19 +119,22 @@ class Cluster:
             yield some, shared
 
     def _share(self, data: Contents) -> Any:
-        """Wrapped, or Dask would see its size and keep all its tasks on one worker."""
+        """Send data to the scheduler once, and return its future.
+
+        It is wrapped, or Dask would see its size and keep all the tasks that use it on one worker.
+        """
         return self._client.submit(SimpleNamespace, data=data, pure=False)
 
     def _send(self, tasks: list[Task], shared: Any) -> _Sent:
         future = self._client.submit(
-            _errand(), self._parcel, pickle.dumps(tasks), shared, pure=False
+            _remote_function(), self._packed_job, pickle.dumps(tasks), shared, pure=False
         )
         return _Sent(tasks, shared, future)
 
     def _receive(self, sent: _Sent) -> Iterator[Outcome]:
         while True:
             try:
-                seconds, outcomes = pickle.loads(sent.future.result(timeout=LOOKING))
+                seconds, outcomes = pickle.loads(sent.future.result(timeout=POLL_INTERVAL))
                 break
             except TimeoutError:
                 self._count_threads()
@@ -130,11 +142,11 @@ class Cluster:
                 yield from self._isolate(sent)
                 return
         fitting = round(BUNDLE_SECONDS * len(outcomes) / max(seconds, 1e-6))
-        self._size = max(1, min(fitting, 2 * self._size, BUNDLE_IMAGES))
+        self._bundle_size = max(1, min(fitting, 2 * self._bundle_size, BUNDLE_IMAGES))
         yield from outcomes
 
     def _isolate(self, sent: _Sent) -> Iterator[Outcome]:
-        """Several workers have died of a bundle. Only the image that is to blame is skipped."""
+        """Retry a bundle that killed its workers one image at a time, to skip only the culprit."""
         if len(sent.tasks) == 1:
             name = sent.tasks[0].source.name
             yield Outcome([], problem=f"each worker that took {name} died, perhaps out of memory")
@@ -143,20 +155,22 @@ class Cluster:
             yield from self._receive(self._send([task], sent.shared))
 
     def _count_threads(self) -> int:
-        if (now := time.monotonic()) - self._looked < LOOKING:
+        if (now := time.monotonic()) - self._polled < POLL_INTERVAL:
             return self._threads
-        self._looked, self._threads = now, sum(self._client.nthreads().values())
+        self._polled, self._threads = now, sum(self._client.nthreads().values())
         if self._threads:
-            self._deserted = None
-        elif self._deserted is None:
-            self._deserted = now
+            self._no_workers_since = None
+        elif self._no_workers_since is None:
+            self._no_workers_since = now
             self._note(f"waiting for a worker; start one with 'dask worker {self._address}'")
-        elif now - self._deserted > PATIENCE:
-            raise PartwiseError(f"the cluster at {self._address} had no worker for {PATIENCE:g} s")
+        elif now - self._no_workers_since > WORKER_TIMEOUT:
+            raise PartwiseError(
+                f"the cluster at {self._address} had no worker for {WORKER_TIMEOUT:g} s"
+            )
         return self._threads
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except PartwiseError:
@@ -178,9 +192,12 @@ def _contents(path: Path) -> Contents:
         return str(error)
 
 
-def _errand() -> Callable[..., bytes]:
-    """A nested function travels as code. So the scheduler needs no partwise, and a worker that
-    lacks it raises an error, where it would die of a function that it cannot import."""
+def _remote_function() -> Callable[..., bytes]:
+    """The function that workers run. It is nested, so that it is pickled by value.
+
+    The scheduler then needs no partwise, and a worker without it raises an ordinary error instead
+    of dying while it unpickles the task.
+    """
 
     def search(job: Any, tasks: bytes, shared: Any) -> bytes:
         from partwise._batch.worker import work

@@ -12,7 +12,7 @@ from partwise._api import Model
 from partwise._errors import PartwiseError
 from partwise._io.batches import Source
 from partwise._io.coco import Id
-from partwise._io.results import Record, naming, records
+from partwise._io.results import Record, classification_record, records
 from partwise._model.examples import Grey
 
 # `classify` takes this many images at a time. More keep the threads busy, and take more memory.
@@ -27,7 +27,7 @@ Contents = bytes | str
 class Task(NamedTuple):
     source: Source
     pictured: bool = False  # whether a report shows it
-    contents: Contents | None = None  # of its file, for a machine that does not have that
+    contents: Contents | None = None  # its file's bytes, for a worker that lacks the file
 
 
 class Outcome(NamedTuple):
@@ -47,7 +47,7 @@ class Job:
     dpi: float | None
     options: Mapping[str, Any] | None  # the keywords of `Model.detect`, or None to classify
     model_file: Path | None = None  # where the model is saved, if it is
-    classifying_on: str = "cpu"
+    classify_device: str = "cpu"
 
     def model_bytes(self) -> bytes:
         if self.model_file is not None:
@@ -62,7 +62,7 @@ class Job:
 
         model = hashlib.sha256(self.model_bytes()).hexdigest()
         command = "classify" if self.options is None else "detect"
-        options = {"device": self.classifying_on} if self.options is None else self.options
+        options = {"device": self.classify_device} if self.options is None else self.options
         given = {f"--{name}": value for name, value in options.items()}
         program = {"version of partwise": version("partwise"), "command": command}
         return program | {"model": model, "--dpi": self.dpi} | given
@@ -83,9 +83,9 @@ class Job:
         rows = records(task.source, found, self.category_ids)
         if not task.pictured:
             return Outcome(rows)
-        from partwise._report.exhibits import exhibit
+        from partwise._report.previews import image_pictures
 
-        return Outcome(rows, exhibit(grey, found))
+        return Outcome(rows, image_pictures(grey, found))
 
     def _batches(self, tasks: Iterable[Task]) -> Iterator[_Batch]:
         batch: _Batch = []
@@ -100,12 +100,14 @@ class Job:
 
     def _classified(self, batch: _Batch) -> Iterator[Outcome]:
         greys = [each for _, each in batch if not isinstance(each, Outcome)]
-        results = iter(self.model.classify(greys, device=self.classifying_on))
+        results = iter(self.model.classify(greys, device=self.classify_device))
         for task, each in batch:
             if isinstance(each, Outcome):
                 yield each
             else:
-                yield Outcome([naming(task.source, next(results), self.category_ids)])
+                yield Outcome(
+                    [classification_record(task.source, next(results), self.category_ids)]
+                )
 
     def _read(self, task: Task) -> Grey | Outcome:
         if isinstance(task.contents, str):

@@ -36,24 +36,25 @@ def key_of(task: Task) -> bytes:
 
 
 class Journal:
-    """Outcomes are known by their places in the file. Use it in a `with` block.
+    """Outcomes, addressed by their byte offsets in the file. Use it in a `with` block.
 
-    Without a path, it is a temporary file.
+    `earlier` has the offsets that a previous run left, by key. Without a path, the file is
+    temporary.
     """
 
     def __init__(self, path: Path | None) -> None:
         self.name = "a temporary file" if path is None else str(path)
         self.path, self.earlier = path, dict[bytes, int]()
         self._settings: Any = None
-        self._worth_keeping = True
-        with self._explaining():
+        self._keep = True
+        with self._translating_errors():
             self._file = _opened(path)
             try:
                 self._read()
             except BaseException:
                 self._file.close()
                 raise
-        self._worth_keeping = bool(self.earlier)
+        self._keep = bool(self.earlier)
 
     def __enter__(self) -> "Journal":
         return self
@@ -61,12 +62,12 @@ class Journal:
     def __exit__(self, *_: object) -> None:
         with suppress(OSError):  # a line that the disk had no room for
             self._file.close()
-        if self.path is not None and not self._worth_keeping:
+        if self.path is not None and not self._keep:
             self.path.unlink(missing_ok=True)
 
     @property
     def resumable(self) -> bool:
-        return self.path is not None and self._worth_keeping
+        return self.path is not None and self._keep
 
     def differences(self, settings: Mapping[str, Any]) -> list[str]:
         """The names of the settings in which the earlier run, if it did anything, differs."""
@@ -74,27 +75,27 @@ class Journal:
         return [name for name in ours if theirs.get(name) != ours[name]] if self.earlier else []
 
     def begin(self, settings: Mapping[str, Any]) -> None:
-        """Outcomes that were reached with other settings are dropped."""
+        """Start a run. The earlier run's outcomes are kept only if its settings were the same."""
         if self.earlier and not self.differences(settings):
             return
-        self.earlier, self._worth_keeping = {}, False
-        with self._explaining():
+        self.earlier, self._keep = {}, False
+        with self._translating_errors():
             self._file.truncate(0)
         self._append(_SETTINGS, settings)
 
-    def earlier_place(self, task: Task) -> int | None:
-        """An outcome with pictures also serves a task that needs none."""
+    def earlier_offset(self, task: Task) -> int | None:
+        """Where an earlier run left this task's outcome, if it did. One with pictures also serves."""
         pictured = key_of(task._replace(pictured=True))
         return self.earlier.get(key_of(task), self.earlier.get(pictured))
 
     def add(self, key: bytes, outcome: Outcome) -> int:
-        place = self._append(key, outcome)
-        self._worth_keeping = True
-        return place
+        offset = self._append(key, outcome)
+        self._keep = True
+        return offset
 
-    def outcome_at(self, place: int) -> Outcome:
-        with self._explaining():
-            self._file.seek(place)
+    def outcome_at(self, offset: int) -> Outcome:
+        with self._translating_errors():
+            self._file.seek(offset)
             entry = _entry(self._file.readline())
         if entry is None:
             raise PartwiseError(f"{self.name} was changed while it was in use")
@@ -102,29 +103,29 @@ class Journal:
 
     def discard(self) -> None:
         """Remove the file at the end of the block."""
-        self._worth_keeping = False
+        self._keep = False
 
     def _append(self, key: bytes, value: Any) -> int:
         body = key + b" " + json.dumps(value, separators=(",", ":")).encode()
-        with self._explaining():
-            place = self._file.seek(0, 2)
+        with self._translating_errors():
+            offset = self._file.seek(0, 2)
             self._file.write(b"%08x %b\n" % (zlib.crc32(body), body))
             self._file.flush()
-        return place
+        return offset
 
     def _read(self) -> None:
-        place = self._file.seek(0)
+        offset = self._file.seek(0)
         for line in self._file:
             key, text = _entry(line) or (None, b"")
             if key == _SETTINGS and self._settings is None:
                 self._settings = json.loads(text)
             elif key and self._settings is not None:
-                self.earlier[key] = place
-            place += len(line) if line.endswith(b"\n") else 0
-        self._file.truncate(place)
+                self.earlier[key] = offset
+            offset += len(line) if line.endswith(b"\n") else 0
+        self._file.truncate(offset)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except BlockingIOError:
@@ -152,7 +153,7 @@ def _opened(path: Path | None) -> BinaryIO:
 
 
 def _entry(line: bytes) -> tuple[bytes, bytes] | None:
-    """The key and the JSON of a sound line."""
+    """The key and the JSON of a line, or None if it is incomplete or damaged."""
     checksum, _, body = line.removesuffix(b"\n").partition(b" ")
     if not line.endswith(b"\n") or checksum != b"%08x" % zlib.crc32(body):
         return None

@@ -1,4 +1,4 @@
-"""A job as it travels to a cluster's workers, and what they do with it."""
+"""Serialising a job, and running its tasks on a Dask worker."""
 
 import pickle
 import tempfile
@@ -22,23 +22,26 @@ def packed(job: Job, threads: int) -> bytes:
     return pickle.dumps((version("partwise"), _limits.current(), threads, job.model_bytes(), rest))
 
 
-def work(parcel: bytes, tasks: bytes, shared: Contents | None) -> bytes:
-    """The seconds that pickled tasks took and their outcomes, pickled. `shared` is their file."""
+def work(packed_job: bytes, tasks: bytes, shared: Contents | None) -> bytes:
+    """Run pickled tasks, and return (seconds, outcomes) pickled.
+
+    `shared` is the file that the tasks are pages of, if they are.
+    """
     with _unpacking:
-        job, limits = _unpacked(parcel)
+        job, limits = _unpacked(packed_job)
     start, bundle = time.perf_counter(), pickle.loads(tasks)
-    with _limits.borrowing(limits):
+    with _limits.overridden(limits):
         given = (task if shared is None else task._replace(contents=shared) for task in bundle)
         outcomes = list(job.outcomes(given))
     return pickle.dumps((time.perf_counter() - start, outcomes))
 
 
 @lru_cache(maxsize=2)
-def _unpacked(parcel: bytes) -> tuple[Job, dict[str, int]]:
-    wanted, limits, threads, model, rest = pickle.loads(parcel)
+def _unpacked(packed_job: bytes) -> tuple[Job, dict[str, int]]:
+    wanted, limits, threads, model, rest = pickle.loads(packed_job)
     if wanted != (ours := version("partwise")):
         raise PartwiseError(f"a worker has partwise {ours}, and this machine has {wanted}")
     set_num_threads(threads)
-    with tempfile.TemporaryDirectory() as folder, _limits.borrowing(limits):
+    with tempfile.TemporaryDirectory() as folder, _limits.overridden(limits):
         (path := Path(folder, "model.partwise")).write_bytes(model)
         return Job(load(path), *rest), limits

@@ -1,4 +1,4 @@
-"""The demo's drawings: symbols in an unsteady hand, alone and on a cluttered sheet."""
+"""The demo's drawings: symbols that look hand-drawn, alone and on a cluttered sheet."""
 
 import math
 from typing import NamedTuple
@@ -13,7 +13,7 @@ Stroke = NDArray[np.float64]  # (n, 2) points as (x, y)
 
 SYMBOL_SIZE = 54  # pixels across
 PITCH = 128  # of the sheet's grid, which has a symbol at most places
-FINE = 3  # Pillow draws hard edges, so ink is laid down this much larger and then reduced
+SUPERSAMPLING = 3  # Pillow does not anti-alias, so the sheet is drawn larger and reduced
 PAPER, INK = 250, 35
 WORDS = ("V-101", "24 V", "inlet", "R7", "2 bar", "DN 50", "spare", "to tank", "No. 8", "AUX")
 
@@ -39,7 +39,7 @@ SYMBOLS: dict[str, list[Stroke]] = {
     ],
 }
 
-# Shapes that resemble the symbols, and that nobody asked for.
+# Distractors: shapes that resemble the symbols, and belong to no class.
 _DECOYS: list[list[Stroke]] = [
     [_arc(0.85)],
     [_line(-0.8, -0.8, 0.8, -0.8, 0.8, 0.8, -0.8, 0.8, -0.8, -0.8)],
@@ -91,7 +91,7 @@ class _Pen:
     """Draws with a wobble. Positions are in the finished image's pixels."""
 
     def __init__(self, size: tuple[int, int], rng: np.random.Generator) -> None:
-        self._image = Image.new("L", (size[0] * FINE, size[1] * FINE), PAPER)
+        self._image = Image.new("L", (size[0] * SUPERSAMPLING, size[1] * SUPERSAMPLING), PAPER)
         self._draw, self._rng = ImageDraw.Draw(self._image), rng
 
     def shape(self, strokes: list[Stroke], centre: Stroke) -> tuple[float, ...]:
@@ -111,8 +111,11 @@ class _Pen:
         self._strokes([points], 1.6)
 
     def word(self, centre: Stroke) -> None:
-        word, font = WORDS[self._rng.integers(len(WORDS))], ImageFont.load_default(15 * FINE)
-        self._draw.text(tuple(centre * FINE), word, INK, font, anchor="mm")
+        word, font = (
+            WORDS[self._rng.integers(len(WORDS))],
+            ImageFont.load_default(15 * SUPERSAMPLING),
+        )
+        self._draw.text(tuple(centre * SUPERSAMPLING), word, INK, font, anchor="mm")
 
     def stray(self, centre: Stroke) -> None:
         start = self._rng.uniform(0, 2 * math.pi)
@@ -120,7 +123,7 @@ class _Pen:
         self._strokes([centre + arc - arc[len(arc) // 2]], 1.2)
 
     def finished(self) -> Image.Image:
-        grey = np.asarray(self._image.reduce(FINE))
+        grey = np.asarray(self._image.reduce(SUPERSAMPLING))
         grainy = grey + self._rng.normal(0, 2, grey.shape)
         return Image.fromarray(grainy.round().clip(0, 255).astype(np.uint8))
 
@@ -134,6 +137,11 @@ class _Pen:
             steps = np.union1d(along, np.arange(0, along[-1], 3))
             points = np.stack([np.interp(steps, along, each) for each in stroke.T], axis=1)
             points += np.sin(points @ waves + phases) @ pushes
-            self._draw.line((points * FINE).ravel().tolist(), INK, round(width * FINE), "curve")
+            self._draw.line(
+                (points * SUPERSAMPLING).ravel().tolist(),
+                INK,
+                round(width * SUPERSAMPLING),
+                "curve",
+            )
             drawn.append(points)
         return np.concatenate(drawn)

@@ -41,7 +41,7 @@ def discover(
 ) -> None:
     """Find the shapes that repeat in unlabelled images, and save them as a model."""
     options.use_threads(threads)
-    _limits.current()  # or each image would be skipped for one mistyped limit
+    _limits.current()  # a mistyped limit must fail the run now, not skip every image
     dpi, batch = checked_dpi(dpi), read_batch(images)
     check_writable(output, batch.files())
     config = checked_config(classes, size, seed, either_polarity, options.learned_edges(edges))
@@ -50,7 +50,7 @@ def discover(
         raise PartwiseError("no image could be read")
     model = discovered(readable, config)
     model.save(output)
-    _tell(model, output)
+    _print_summary(model, output)
     if len(readable) < len(pages):
         raise Exit(Status.SOME_SKIPPED)
 
@@ -60,7 +60,7 @@ def _page(source: Source, dpi: float | None) -> Page:
 
 
 def _is_readable(page: Page) -> bool:
-    """Tried first, so that one bad page cannot end a long run."""
+    """Pages are checked before discovery starts, so that a bad one cannot end a long run."""
     try:
         page.read()
     except PartwiseError as error:
@@ -69,7 +69,7 @@ def _is_readable(page: Page) -> bool:
     return True
 
 
-def _tell(model: partwise.Model, output: Path) -> None:
+def _print_summary(model: partwise.Model, output: Path) -> None:
     parts = terminal.counted(sum(map(len, model.parts[1:-1])), "part")
     if not model.labels:
         terminal.note(

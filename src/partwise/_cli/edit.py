@@ -36,7 +36,7 @@ def edit(
 
 
 def _old_and_new(text: str, labels: list[str]) -> tuple[str, str]:
-    """A label may itself hold an equals sign."""
+    """Split OLD=NEW after the longest known label, since a label may contain an equals sign."""
     if "=" not in text:
         raise PartwiseError(f"--rename takes OLD=NEW, not {text!r}")
     known = (each for each in labels if text.startswith(f"{each}="))

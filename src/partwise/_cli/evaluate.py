@@ -58,20 +58,20 @@ def _score_labels(model: partwise.Model, data: Path, as_json: bool, report: Path
     _check_labels(model.labels, {page.labels[0] for page in pages}, data, "images")
     right: dict[str, list[bool]] = {label: [] for label in model.labels}
     pages = [page for page in pages if page.labels[0] in right]
-    named = []
+    predictions = []
     starts = range(0, len(pages), BATCH_IMAGES)
     for start in tracked(starts, len(starts), "Images"):
         some = pages[start : start + BATCH_IMAGES]
         results = model.classify([page.read().grey for page in some])
         for page, result in zip(some, results, strict=True):
             right[page.labels[0]].append(result.label == page.labels[0])
-            named.append((result.label, result.confidence))
+            predictions.append((result.label, result.confidence))
     per_class = {label: sum(each) / len(each) for label, each in right.items() if each}
     accuracy = sum(map(sum, right.values())) / len(pages)
     if report is not None:
         from partwise._report.scores import write_label_scores
 
-        write_label_scores(report, str(data), pages, named, accuracy, per_class)
+        write_label_scores(report, str(data), pages, predictions, accuracy, per_class)
 
     if as_json:
         terminal.emit(json.dumps({"accuracy": accuracy, "per_class": per_class}) + "\n")

@@ -48,8 +48,8 @@ COMMANDS: tuple[Callable[..., None], ...] = (
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, by default the process's own, and raise `SystemExit` with its status."""
-    # Loading Numba makes many objects. Collecting among them, meanwhile and again at the
-    # exit, would take a quarter of a short run.
+    # Importing Numba creates many objects. Garbage collection over them, during the import and
+    # again at exit, would take a quarter of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -260,7 +260,7 @@ def _load(net_file: Path) -> "Classifier":
 
 
 def _require(package: str) -> None:
-    # PyTorch loads Triton where it finds it, and that lists as leaks whatever the exit leaves.
+    # Undo `main`'s shortcut: PyTorch may load Triton, which reports uncollected objects as leaks.
     atexit.unregister(gc.freeze)
     try:
         importlib.import_module(package)

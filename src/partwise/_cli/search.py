@@ -20,8 +20,8 @@ from partwise._errors import PartwiseError
 from partwise._io.batches import Source, read_batch
 from partwise._io.files import check_writable
 from partwise._io.results import (
+    CLASSIFICATION_FIELDS,
     FIELDS,
-    NAMING_FIELDS,
     Record,
     write_lines,
     write_results,
@@ -32,7 +32,7 @@ from partwise._progress import tracked
 
 
 class Search:
-    """Making one checks the inputs, the outputs and the cluster, so that a slip costs no long wait.
+    """One run over a batch. The constructor checks inputs, outputs and cluster, to fail early.
 
     Each image's outcome goes into a journal as soon as it is done, and the output and the report
     are written from that at the end. An unreadable image is named and skipped.
@@ -53,7 +53,7 @@ class Search:
         """`read` is the other files that the command reads, which no output may replace."""
         if resume and output is None:
             raise PartwiseError("--resume needs the -o FILE of the run that it finishes")
-        _limits.current()  # or each image would be skipped for one mistyped limit
+        _limits.current()  # a mistyped limit must fail the run now, not skip every image
         self._dpi, self._resume, self._threads = checked_dpi(dpi), resume, threads or 1
         self._batch, self._output, self._report = read_batch(inputs), output, report
         read = [*read, *self._batch.files()]
@@ -89,7 +89,10 @@ class Search:
     def detect(
         self, model: Model, file: Path | None, labels: Sequence[str], **keywords: Any
     ) -> None:
-        """`file` is the model's, if it has one. With `keywords`, `Model.detect` gives `labels`."""
+        """Run `model.detect(image, **keywords)` on the batch.
+
+        `file` is where the model is saved, if it is, and `labels` are those that it can return.
+        """
         job = Job(model, self._batch.category_ids(labels), self._dpi, keywords, file)
         done = self._run(job, FIELDS)
         if self._report is not None:
@@ -101,11 +104,11 @@ class Search:
 
     def classify(self, model: Model, file: Path, device: str) -> None:
         ids = self._batch.category_ids(model.labels)
-        self._run(Job(model, ids, self._dpi, None, file, device), NAMING_FIELDS)
+        self._run(Job(model, ids, self._dpi, None, file, device), CLASSIFICATION_FIELDS)
         self._sum_up("{} classified")
 
     def _run(self, job: Job, fields: Sequence[str]) -> Mapping[int, int]:
-        """Where in the journal each image's outcome is, by the image's place in the batch."""
+        """Do and write the batch. Returns each outcome's offset in the journal, by image index."""
         tasks = self._tasks()
         done = self._done_earlier(job, tasks) if self._output else {}
         left = [number for number in range(len(tasks)) if number not in done]
@@ -139,9 +142,9 @@ class Search:
         images = self._batch.images
         if self._report is None:
             return list(map(Task, images))
-        from partwise._report.matches import worth_picturing
+        from partwise._report.matches import choose_pictured
 
-        return list(map(Task, images, worth_picturing(images)))
+        return list(map(Task, images, choose_pictured(images)))
 
     def _done_earlier(self, job: Job, tasks: Sequence[Task]) -> dict[int, int]:
         journal, settings = self._journal, job.settings()
@@ -155,8 +158,8 @@ class Search:
         journal.begin(settings)
         if not self._resume:
             return {}
-        places = enumerate(map(journal.earlier_place, tasks))
-        done = {number: place for number, place in places if place is not None}
+        offsets = enumerate(map(journal.earlier_offset, tasks))
+        done = {number: offset for number, offset in offsets if offset is not None}
         rest = (task.source.name for number, task in enumerate(tasks) if number not in done)
         terminal.note(
             f"{len(done):,} of {terminal.counted(len(tasks), 'image')} done earlier"
@@ -167,7 +170,10 @@ class Search:
     def _results(
         self, done: Mapping[int, int], job: Job
     ) -> Iterator[tuple[Source, list[Record], Any]]:
-        """With this run's ids, which differ from an earlier one's if files have come or gone."""
+        """Each image with its records and pictures, read back from the journal.
+
+        The records get this run's ids, which differ from an earlier run's if files have come or gone.
+        """
         for number in sorted(done):
             source, outcome = self._batch.images[number], self._journal.outcome_at(done[number])
             for row in outcome.records:

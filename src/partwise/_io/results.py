@@ -30,7 +30,7 @@ FIELDS = (
     "corners",
     "page",
 )
-NAMING_FIELDS = ("image_id", "category_id", "score", "file_name", "label", "page")
+CLASSIFICATION_FIELDS = ("image_id", "category_id", "score", "file_name", "label", "page")
 
 
 def records(image: Source, found: Detections, category_ids: Mapping[str, Id]) -> list[Record]:
@@ -46,7 +46,7 @@ def records(image: Source, found: Detections, category_ids: Mapping[str, Id]) ->
 
 def naming(image: Source, result: Classification, category_ids: Mapping[str, Id]) -> Record:
     values = image.id, category_ids[result.label], result.confidence, image.file_name, result.label
-    return dict(zip(NAMING_FIELDS, (*values, image.page_number), strict=True))
+    return dict(zip(CLASSIFICATION_FIELDS, (*values, image.page_number), strict=True))
 
 
 def _rounded(angle: float) -> float:

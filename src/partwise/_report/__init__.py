@@ -1,1 +1,1 @@
-"""Pictures for people."""
+"""HTML reports and pictures of results and models."""

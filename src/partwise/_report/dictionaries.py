@@ -16,13 +16,24 @@ from partwise._model.discovery import BLOCK_LEVELS
 from partwise._model.examples import Grey
 from partwise._model.exemplars import Exemplar
 from partwise._model.hierarchy import CARRIER, Hierarchy
-from partwise._report.exhibits import data_url
 from partwise._report.html import write_page
-from partwise._report.likenesses import Palette, at_rest, built_palette, learned_palette, mean_shape
+from partwise._report.mean_shapes import (
+    LeafImages,
+    built_leaf_images,
+    leaf_positions,
+    learned_leaf_images,
+    mean_shape,
+)
+from partwise._report.previews import data_url
 
-# The parts of a level that are pictured; and of each, its children, parents and examples.
-MOST_PARTS, MOST_LINKS, MOST_EXAMPLES = 600, 24, 8
-SIDE, BORDER = 80, 200
+# The parts that are pictured at each level. More make the page larger and slower to write.
+MAX_PARTS = 600
+# The children, and the parents, that are listed for each part.
+MAX_LINKS = 24
+# The examples that are shown for each class.
+MAX_EXAMPLES = 8
+SIDE = 80  # of a part's picture, in pixels
+BORDER = 200  # the grey level between the pictures of a strip
 
 Key = tuple[int, int]  # level, and number in it
 
@@ -32,7 +43,7 @@ class _Entry(NamedTuple):
 
     hierarchy: Hierarchy
     height: int
-    numbers: NDArray[np.intp]  # a class has many objects
+    numbers: NDArray[np.intp]  # one part, or all of a class's templates
 
 
 def write_dictionaries(path: Path, model: Model, title: str, facts: dict[str, Any]) -> None:
@@ -45,18 +56,18 @@ def write_dictionaries(path: Path, model: Model, title: str, facts: dict[str, An
         for child in dict.fromkeys(children[key]) if names[key[0]][key[1]] != CARRIER else ():
             parents[child].append(key)
     examples = _examples(model)
-    counts, matches = _seen(model, examples)
+    counts, matches = _counts_and_matches(model, examples)
     levels = []
     for height, level in enumerate(names):
         keys = [(height, n) for n, name in enumerate(level) if name != CARRIER]
         keys.sort(key=lambda key: (-counts.get(key, 0), -len(parents[key])))
-        levels.append(keys[:MOST_PARTS])
-    palette = _palette(model) if entries else None
+        levels.append(keys[:MAX_PARTS])
+    leaf_images = _leaf_images(model) if entries else None
     pictures = {
-        key: _picture(palette, entries[key], examples.get(key))
+        key: _picture(leaf_images, entries[key], examples.get(key))
         for keys in levels
         for key in keys
-        if palette
+        if leaf_images
     }
     write_page(
         path,
@@ -71,13 +82,13 @@ def write_dictionaries(path: Path, model: Model, title: str, facts: dict[str, An
         counts=counts,
         matches={key: _strip(matches[key]) for key in pictures if matches.get(key)},
         origins=_origins(model),
-        most_links=MOST_LINKS,
+        most_links=MAX_LINKS,
     )
 
 
 def _entries(model: Model) -> Iterator[tuple[Key, _Entry]]:
     data, names = model._data, model._kind.names
-    templates = _objects(data) if isinstance(data, Detector) else {}
+    templates = _templates_by_label(data) if isinstance(data, Detector) else {}
     for height, level in enumerate(names):
         for number in range(len(level)):
             own = np.array([number])
@@ -93,7 +104,7 @@ def _entries(model: Model) -> Iterator[tuple[Key, _Entry]]:
             yield (height, number), entry
 
 
-def _objects(detector: Detector) -> dict[str, list[int]]:
+def _templates_by_label(detector: Detector) -> dict[str, list[int]]:
     templates, by_name = detector.templates, dict[str, list[int]]()
     for row in range(len(templates)):
         by_name.setdefault(detector.classes[templates.label[row]].label, []).append(row)
@@ -108,30 +119,30 @@ def _children(entry: _Entry) -> list[Key]:
 
 
 def _named(key: Key, children: dict[Key, list[Key]], names: Sequence[Sequence[str]]) -> Key:
-    """The part itself, or the one that it carries."""
+    """`key`, or if that is an unnamed carrier of one child, the first named part below it."""
     while names[key[0]][key[1]] == CARRIER:
         key = children[key][0]
     return key
 
 
-def _palette(model: Model) -> Palette:
+def _leaf_images(model: Model) -> LeafImages:
     data = model._data
     if isinstance(data, HandBuilt):
-        return built_palette(data.leaves)
+        return built_leaf_images(data.leaves)
     if isinstance(data, Detector):
         lighter = [each.exemplars[0].paper < each.exemplars[0].ink for each in data.classes]
-        return learned_palette(data.leaves, bool(np.mean(lighter) > 0.5))
+        return learned_leaf_images(data.leaves, bool(np.mean(lighter) > 0.5))
     assert data.discovery
     greys = data.discovery.tallies[BLOCK_LEVELS].best[:, 0]
-    return learned_palette(data.discovery.leaves, bool(greys.mean() > np.median(greys)))
+    return learned_leaf_images(data.discovery.leaves, bool(greys.mean() > np.median(greys)))
 
 
-def _picture(palette: Palette, entry: _Entry, examples: list[Exemplar] | None) -> str:
+def _picture(leaf_images: LeafImages, entry: _Entry, examples: list[Exemplar] | None) -> str:
     if examples:
         mean = np.mean(list(map(_squared, examples)), axis=0).astype(np.uint8)
         return data_url(ImageOps.autocontrast(Image.fromarray(mean)), SIDE)
-    leaves = at_rest(entry.hierarchy, entry.height, int(entry.numbers[0]))
-    return data_url(Image.fromarray(mean_shape(palette, leaves, SIDE)), SIDE)
+    leaves = leaf_positions(entry.hierarchy, entry.height, int(entry.numbers[0]))
+    return data_url(Image.fromarray(mean_shape(leaf_images, leaves, SIDE)), SIDE)
 
 
 def _classes(model: Model) -> Iterator[tuple[Key, ClassModel]]:
@@ -147,10 +158,10 @@ def _examples(model: Model) -> dict[Key, list[Exemplar]]:
     return examples
 
 
-def _seen(
+def _counts_and_matches(
     model: Model, examples: dict[Key, list[Exemplar]]
 ) -> tuple[dict[Key, int], dict[Key, list[Grey]]]:
-    """The counts of what was discovered; and its best matches, or a learned class's examples."""
+    """How often discovery found each part, and crops of its best matches or of its exemplars."""
     counts: dict[Key, int] = {}
     matches: dict[Key, list[Grey]] = {}
     discovery = None if isinstance(model._data, HandBuilt) else model._data.discovery
@@ -161,8 +172,8 @@ def _seen(
     for key, each in _classes(model):
         if each.census:
             counts[key] = counts.get(key, 0) + each.census.count
-    for key, some in islice(examples.items(), MOST_PARTS):
-        matches[key] = list(map(_squared, some[:: -(-len(some) // MOST_EXAMPLES)]))
+    for key, some in islice(examples.items(), MAX_PARTS):
+        matches[key] = list(map(_squared, some[:: -(-len(some) // MAX_EXAMPLES)]))
     return counts, matches
 
 
@@ -178,6 +189,6 @@ def _squared(exemplar: Exemplar) -> Grey:
 
 
 def _strip(greys: list[Grey]) -> tuple[str, int]:
-    """Side by side, and how many there are."""
+    """A data URL of the images side by side, and their count."""
     row = np.hstack([np.pad(each, 1, constant_values=BORDER) for each in greys])
     return data_url(Image.fromarray(row), row.shape[1]), len(greys)

@@ -14,24 +14,27 @@ from partwise._io.results import Record
 from partwise._report.canvas import colour
 from partwise._report.html import write_page
 
-# A browser opens a page of this size in a few seconds.
-MOST_BYTES, MOST_IMAGES = 150_000_000, 10_000
-# An image's pictures are guessed to take as much as its file, up to this.
-LARGE_EXHIBIT = 200_000
-# The slider's steps from 0 to 1.
+# The budget for a page's pictures. A browser opens a page of this size in a few seconds.
+MAX_BYTES = 150_000_000
+# The most images that are pictured. More slow the page, however small they are.
+MAX_IMAGES = 10_000
+# Before the search, an image's pictures are estimated at the size of its file, up to this.
+PICTURE_BYTES = 200_000
+# The steps of the threshold slider, from 0 to 1.
 STEPS = 100
-MOST_PROBLEMS = 1000
+# The most skipped images that are listed by name.
+MAX_PROBLEMS = 1000
 
 # Iterates afresh over the images: each with its records, and its pictures if it has any.
 Results = Callable[[], Iterator[tuple[Source, list[Record], dict[str, Any] | None]]]
 
 
-def worth_picturing(images: Sequence[Source]) -> list[bool]:
-    """All of them, or an even spread of as many as are likely to fit."""
+def choose_pictured(images: Sequence[Source]) -> list[bool]:
+    """Whether to picture each image: all, or an even spread of as many as are likely to fit."""
     files = {image.path for image in images if os.path.isfile(image.path)}
     pages = Counter(image.path for image in images)
-    guess = sum(min(file.stat().st_size, LARGE_EXHIBIT * pages[file]) for file in files)
-    step = max(guess / MOST_BYTES, len(images) / MOST_IMAGES, 1)
+    guess = sum(min(file.stat().st_size, PICTURE_BYTES * pages[file]) for file in files)
+    step = max(guess / MAX_BYTES, len(images) / MAX_IMAGES, 1)
     return [number % step < 1 for number in range(len(images))]
 
 
@@ -69,7 +72,7 @@ def write_report(
         "matches.html",
         run=run | {"classes": classes, "colours": [colour(number) for number in range(8)]},
         images=shown(),
-        problems=problems[:MOST_PROBLEMS],
+        problems=problems[:MAX_PROBLEMS],
         skipped=len(problems),
     )
 
@@ -83,10 +86,10 @@ def _step_of(score: float) -> int:
 
 
 def _within_budget(sizes: Sequence[int]) -> set[int]:
-    """An even spread, and never none."""
+    """The indices of an even spread of `sizes` that fits in MAX_BYTES, or else of the first."""
     step = 1.0
     while True:
         kept = {number for number in range(len(sizes)) if number % step < 1}
-        if len(kept) <= 1 or sum(sizes[number] for number in kept) <= MOST_BYTES:
+        if len(kept) <= 1 or sum(sizes[number] for number in kept) <= MAX_BYTES:
             return kept
         step *= 1.1

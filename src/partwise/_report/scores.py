@@ -7,18 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise._evaluation import Evaluation, Judged
+from partwise._evaluation import BoxMatch, Evaluation
 from partwise._geometry.boxes import Boxes, ious
 from partwise._io.coco import CocoImage
 from partwise._model.examples import Page
 from partwise._options import DEFAULT_THRESHOLD
-from partwise._report.exhibits import CloseUp, close_up
 from partwise._report.html import write_page
+from partwise._report.previews import CloseUp, close_up
 
-# Pictures of each kind of error, and curves.
-MOST_ERRORS, MOST_CURVES = 48, 200
-# Boxes that overlap this much are about the same thing, and from the second on they match.
-NEAR, MATCHING = 0.1, 0.5
+# The errors of each kind that are pictured. More make the page larger.
+MAX_ERRORS = 48
+# The classes that get a curve, the worst first.
+MAX_CURVES = 200
+# From this IoU, a nearby box is taken to explain an error. Below it, a false match is background.
+NEAR = 0.1
+# The IoU at which a detection matches a true box, as in AP50.
+MATCHING = 0.5
 
 
 class Curve(NamedTuple):
@@ -38,10 +42,10 @@ class Mistake(NamedTuple):
     true: tuple[float, ...] | None = None
 
 
-class _Blame(NamedTuple):
-    error: Judged
+class _Diagnosis(NamedTuple):
+    error: BoxMatch
     cause: str
-    other: Judged | None  # the true box nearest a false match, or the detection nearest a miss
+    other: BoxMatch | None  # the true box nearest a false match, or the detection nearest a miss
 
 
 def write_box_scores(
@@ -49,7 +53,7 @@ def write_box_scores(
 ) -> None:
     ranked, counts = defaultdict(list), Counter[str]()
     true, sure = defaultdict(list), defaultdict(list)
-    for each in result.judged:
+    for each in result.matches:
         if each.score:
             ranked[each.label].append((each.score, each.truth is not None))
         if each.truth:
@@ -58,16 +62,16 @@ def write_box_scores(
         if each.score >= DEFAULT_THRESHOLD:
             sure[each.image].append(each)
     false = [
-        _blame_false(each, true[each.image])
-        for each in result.judged
+        _diagnose_false(each, true[each.image])
+        for each in result.matches
         if each.score >= DEFAULT_THRESHOLD and not each.truth
     ]
     missed = [
-        _blame_miss(each, sure[each.image])
-        for each in reversed(result.judged)
+        _diagnose_miss(each, sure[each.image])
+        for each in reversed(result.matches)
         if each.score < DEFAULT_THRESHOLD and each.truth
     ]
-    pictured = _pictured([*false[:MOST_ERRORS], *missed[:MOST_ERRORS]], images)
+    pictured = _pictured([*false[:MAX_ERRORS], *missed[:MAX_ERRORS]], images)
     precision, recall = result.precision_and_recall(DEFAULT_THRESHOLD)
     _write(
         path,
@@ -76,8 +80,11 @@ def write_box_scores(
         "AP50",
         [_curve(label, ap, counts[label], ranked[label]) for label, ap in result.per_class.items()],
         {
-            title: (Counter(e.cause for e in blamed), [pictured[e] for e in blamed[:MOST_ERRORS]])
-            for title, blamed in (
+            title: (
+                Counter(e.cause for e in diagnoses),
+                [pictured[e] for e in diagnoses[:MAX_ERRORS]],
+            )
+            for title, diagnoses in (
                 ("False matches, the most confident first", false),
                 ("Misses, the least confident first", missed),
             )
@@ -89,18 +96,20 @@ def write_label_scores(
     path: Path,
     data: str,
     pages: Sequence[Page],
-    named: Sequence[tuple[str, float]],
+    predictions: Sequence[tuple[str, float]],
     accuracy: float,
     per_class: Mapping[str, float],
 ) -> None:
-    """`named` has the label and the confidence that each page was given."""
+    """`predictions` has the label and the confidence that each page was given."""
     ranked, counts = defaultdict(list), Counter(page.labels[0] for page in pages)
     causes, mistakes = Counter[str](), list[Mistake]()
-    for page, (label, score) in sorted(zip(pages, named, strict=True), key=lambda e: -e[1][1]):
+    for page, (label, score) in sorted(
+        zip(pages, predictions, strict=True), key=lambda e: -e[1][1]
+    ):
         ranked[label].append((score, right := label == page.labels[0]))
         if not right:
             causes[f"{page.labels[0]} taken for {label}"] += 1
-        if not right and len(mistakes) < MOST_ERRORS:
+        if not right and len(mistakes) < MAX_ERRORS:
             grey = page.read().grey
             view = close_up(grey, (0, 0, *grey.shape[::-1]), context=1)
             mistakes.append(
@@ -128,7 +137,7 @@ def _write(
         figures=figures,
         measure=measure,
         classes=len(curves),
-        curves=sorted(curves, key=lambda curve: curve.figure)[:MOST_CURVES],
+        curves=sorted(curves, key=lambda curve: curve.figure)[:MAX_CURVES],
         errors=errors,
         threshold=DEFAULT_THRESHOLD,
     )
@@ -151,37 +160,39 @@ def _xyxy(*boxes: Sequence[float]) -> Boxes:
     return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
 
 
-def _nearest(xywh: Sequence[float], others: Sequence[Judged]) -> tuple[Judged | None, float]:
+def _nearest(xywh: Sequence[float], others: Sequence[BoxMatch]) -> tuple[BoxMatch | None, float]:
     overlaps = np.nan_to_num(ious(_xyxy(xywh), _xyxy(*(each.xywh for each in others)))[0])
     best = float(overlaps.max(initial=0))
     return (others[int(overlaps.argmax())] if best >= NEAR else None), best
 
 
-def _blame_false(error: Judged, true: Sequence[Judged]) -> _Blame:
+def _diagnose_false(error: BoxMatch, true: Sequence[BoxMatch]) -> _Diagnosis:
     other, overlap = _nearest(error.xywh, true)
     if other is None:
-        return _Blame(error, "on background", None)
+        return _Diagnosis(error, "on background", None)
     if other.label != error.label:
-        return _Blame(error, "on another class", other)
-    return _Blame(error, "found twice" if overlap >= MATCHING else "badly placed", other)
+        return _Diagnosis(error, "on another class", other)
+    return _Diagnosis(error, "found twice" if overlap >= MATCHING else "badly placed", other)
 
 
-def _blame_miss(error: Judged, sure: Sequence[Judged]) -> _Blame:
+def _diagnose_miss(error: BoxMatch, sure: Sequence[BoxMatch]) -> _Diagnosis:
     assert error.truth is not None
     other, overlap = _nearest(error.truth, [each for each in sure if not each.truth])
     if other and other.label != error.label and overlap >= MATCHING:
-        return _Blame(error, "taken for another class", other)
+        return _Diagnosis(error, "taken for another class", other)
     if other and other.label == error.label:
-        return _Blame(error, "badly placed", other)
-    return _Blame(error, "under the threshold" if error.score else "never found", None)
+        return _Diagnosis(error, "badly placed", other)
+    return _Diagnosis(error, "under the threshold" if error.score else "never found", None)
 
 
-def _pictured(blamed: Sequence[_Blame], images: Sequence[CocoImage]) -> dict[_Blame, Mistake]:
-    """Each image is read once."""
+def _pictured(
+    diagnoses: Sequence[_Diagnosis], images: Sequence[CocoImage]
+) -> dict[_Diagnosis, Mistake]:
+    """A close-up of each error. Each image is read once."""
     mistakes = {}
-    for number in {each.error.image for each in blamed}:
+    for number in {each.error.image for each in diagnoses}:
         grey, name = images[number].read().grey, images[number].file_name
-        for each in (each for each in blamed if each.error.image == number):
+        for each in (each for each in diagnoses if each.error.image == number):
             error, cause, other = each
             near = other and other.xywh
             found, true = (near, error.truth) if error.truth else (error.xywh, near)

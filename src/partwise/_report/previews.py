@@ -13,12 +13,16 @@ from partwise._model.examples import WHITE, Grey
 from partwise._results import Detections
 from partwise._search.parses import Parse
 
-# The most pixels on a side. With the quality, they trade sharpness against the page's size.
-PREVIEW_SIDE, CLOSE_UP_SIDE, QUALITY = 1800, 192, 70
+# The longest side of an image's preview, in pixels. More is sharper, and makes the page larger.
+PREVIEW_SIDE = 1800
+# The same for the close-up of a detection.
+CLOSE_UP_SIDE = 192
+# WebP's quality, out of 100. Higher has fewer artefacts, and makes the page larger.
+QUALITY = 70
 # A close-up is this many times as wide as its box's longer side.
 CONTEXT = 1.5
-# Of one image, only the best so many are pictured.
-MOST_MATCHES = 20_000
+# Only an image's top detections get a close-up. This many bounds the size of the page.
+MAX_MATCHES = 20_000
 
 
 class CloseUp(NamedTuple):
@@ -30,9 +34,12 @@ class CloseUp(NamedTuple):
     picture: str  # a data URL
 
 
-def exhibit(grey: Grey, found: Detections) -> dict[str, Any]:
-    """As JSON values. A parse is [part, x, y, evidence, visible, *children]."""
-    best = islice(found, MOST_MATCHES)
+def image_pictures(grey: Grey, found: Detections) -> dict[str, Any]:
+    """An image's size and preview, and each detection's close-up and parse, as JSON values.
+
+    A parse is [part, x, y, evidence, visible, *children].
+    """
+    best = islice(found, MAX_MATCHES)
     return {
         "size": grey.shape[::-1],
         "preview": data_url(Image.fromarray(grey), PREVIEW_SIDE),
@@ -45,7 +52,7 @@ def close_up(grey: Grey, xyxy: Sequence[float], context: float = CONTEXT) -> Clo
     side = max(8, math.ceil(context * max(right - left, bottom - top)))
     x, y = round((left + right - side) / 2), round((top + bottom - side) / 2)
     inside = grey[max(0, y) : max(0, y + side), max(0, x) : max(0, x + side)]
-    # The square is made at its final size, since a faulty true box may be of any.
+    # The square is made at its final size, since a faulty ground-truth box may be huge.
     zoom = min(1, CLOSE_UP_SIDE / side)
     square = Image.new("L", (round(side * zoom),) * 2, WHITE)
     if inside.size:
