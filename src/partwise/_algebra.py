@@ -10,7 +10,10 @@ Floats = NDArray[np.float32]
 
 @summing_kernel
 def solved(lower: Floats, right: Floats) -> Floats:
-    """By Cholesky's method, in place, from the lower triangle of a positive definite matrix."""
+    """Solve A x = right by Cholesky factorisation, where `lower` holds the lower triangle of A.
+
+    A is positive definite. Both arguments are overwritten, and `right` is returned as x.
+    """
     for i in range(len(right)):
         for j in range(i + 1):
             rest = lower[i, j]

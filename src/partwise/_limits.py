@@ -52,7 +52,7 @@ def current() -> dict[str, int]:
 
 @contextmanager
 def overridden(values: Mapping[str, int]) -> Iterator[None]:
-    """Apply another process's `current` limits in this thread."""
+    """Use these limits in this thread, as a worker does with its client's `current()`."""
     token = _overrides.set(values)
     try:
         yield

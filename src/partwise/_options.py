@@ -49,7 +49,7 @@ def checked_dpi(dpi: Any) -> float | None:
 
 
 def checked_size(size: Any) -> tuple[int, int]:
-    """From (width, height), to an array's shape."""
+    """Check a (width, height), and return it as the (height, width) of an array."""
     try:
         width, height = size
     except (TypeError, ValueError):

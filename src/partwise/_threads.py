@@ -31,7 +31,7 @@ def _pool(count: int, process: int) -> ThreadPoolExecutor:
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on the pool. `work` must not call this in turn."""
+    """`map` on the pool. `work` must not itself call `in_parallel`, which could deadlock."""
     if _count == 1:
         return map(work, items)
     return _pool(_count, os.getpid()).map(work, items)

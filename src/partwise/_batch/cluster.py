@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from partwise._batch.jobs import Contents, Job, Outcome, Task
 from partwise._batch.worker import packed
 from partwise._errors import PartwiseError
-from partwise._io.images import explaining
+from partwise._io.images import image_errors
 from partwise._optional import imported
 
 # Seconds to wait for the scheduler. Longer suits slow links, and delays the error for a typo.
@@ -111,7 +111,7 @@ class Cluster:
             if file != paged:
                 paged = file
                 shared = file and self._share(_contents(file))
-            if not file and task.source.held is None:
+            if not file and task.source.pixels is None:
                 task = task._replace(contents=_contents(task.source.path))
             some.append(task)
             weight += len(task.contents or b"")
@@ -186,7 +186,7 @@ class Cluster:
 
 def _contents(path: Path) -> Contents:
     try:
-        with explaining(str(path)):
+        with image_errors(str(path)):
             return path.read_bytes()
     except PartwiseError as error:
         return str(error)

@@ -22,21 +22,21 @@ class Source(NamedTuple):
     file_name: str
     path: Path
     page: FilePage | None = None
-    held: Grey | None = None  # one of the many in its file, already read
+    pixels: Grey | None = None  # already decoded, for an image of an IDX file
 
     @property
     def name(self) -> str:
         """For messages."""
-        return page_name(self.path, self.page) if self.held is None else self.file_name
+        return page_name(self.path, self.page) if self.pixels is None else self.file_name
 
     @property
     def page_number(self) -> int:
         return self.page.number if self.page else 1
 
     def read(self, dpi: float | None = None, contents: bytes | None = None) -> Grey:
-        """`contents` stands in for the file."""
-        if self.held is not None:
-            return self.held
+        """Decode it. `contents`, if given, are the bytes of its file."""
+        if self.pixels is not None:
+            return self.pixels
         return read_page(self.path, self.page, dpi, contents).grey
 
 
@@ -53,7 +53,7 @@ class Batch:
         yield from dict.fromkeys(image.path for image in self.images)
 
     def category_ids(self, labels: Sequence[str]) -> dict[str, Id]:
-        """The COCO file's ids, by name. Other labels are numbered on from its largest, or 0."""
+        """The COCO file's ids, by label. Other labels count up from its largest id, or from 1."""
         ids = dict(self.listed_categories)
         # Some tools write their numbers as text.
         taken = [int(each) for each in ids.values() if str(each).isdecimal()]
@@ -72,7 +72,9 @@ def read_batch(inputs: Sequence[Path]) -> Batch:
     ]
     if not listings:
         files = dict.fromkeys(file for path in inputs for file in _files_at(path))
-        images = (each for file in tracked(files, len(files), "Listing") for each in _held_by(file))
+        images = (
+            each for file in tracked(files, len(files), "Listing") for each in _sources_in(file)
+        )
         return Batch([each._replace(id=number) for number, each in enumerate(images, start=1)])
     listing = listings[0]
     if other := next((path for path in inputs if path != listing), None):
@@ -91,10 +93,10 @@ def _files_at(path: Path) -> list[Path]:
     return [file] if (file := idx.image_file(path)) else files_at(path)
 
 
-def _held_by(file: Path) -> Iterator[Source]:
-    if idx.is_named_so(file):
+def _sources_in(file: Path) -> Iterator[Source]:
+    if idx.has_idx_name(file):
         images = enumerate(idx.read_images(file), start=1)
-        return (Source(0, f"{file}#{number}", file, held=image) for number, image in images)
+        return (Source(0, f"{file}#{number}", file, pixels=image) for number, image in images)
     try:
         pages = pages_in(file)
     except PartwiseError:

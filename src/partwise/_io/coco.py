@@ -10,7 +10,7 @@ import numpy as np
 
 from partwise._errors import PartwiseError
 from partwise._io.files import replacing
-from partwise._io.folders import located
+from partwise._io.folders import locate_files
 from partwise._io.images import read_image
 from partwise._model.examples import Page, Picture
 
@@ -58,7 +58,7 @@ class Coco(NamedTuple):
 
 
 def read_coco(path: Path) -> Coco:
-    """It needs no annotations."""
+    """Read a COCO file, with or without annotations, and locate its images."""
     try:
         data = json.loads(path.read_bytes())
     except OSError as error:
@@ -71,7 +71,7 @@ def read_coco(path: Path) -> Coco:
         images, category_ids = _parsed(data)
     except PartwiseError as error:
         raise PartwiseError(f"{path}: {error}") from None
-    files = located([image.file_name for image in images], _image_folders(path))
+    files = locate_files([image.file_name for image in images], _image_folders(path))
     placed = [replace(image, path=file) for image, file in zip(images, files, strict=True)]
     return Coco(placed, category_ids)
 
@@ -99,13 +99,13 @@ def write_coco(coco: Coco, path: Path) -> None:
 
 
 def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
-    """None unless both are given. Tools that do not know them write zeros."""
+    """The image size in a label file, or None. Tools that do not know it write zeros."""
     size = as_number(width), as_number(height)
     return size if all(side > 1 for side in size) else None
 
 
 def _image_folders(path: Path) -> list[Path]:
-    """Beside the file, or where COCO itself and CVAT keep those of annotations/instances_X.json."""
+    """Where to look for images: beside the file, or as COCO and CVAT lay out their exports."""
     folders = [path.parent, path.parent / "images"]
     if path.absolute().parent.name.lower() == "annotations":
         root, subset = path.absolute().parent.parent, path.stem.rpartition("_")[2]

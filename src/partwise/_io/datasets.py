@@ -24,9 +24,9 @@ Data = str | os.PathLike[str] | Mapping[str, Images]
 _YAML = (".yaml", ".yml")
 # Where Label Studio, CVAT and LabelImg name the classes, in place of a YAML file.
 _YOLO_CLASSES = ("classes.txt", "obj.names", "labels/classes.txt")
-# Some tools export a whole data set for each split, in the first of these folders.
+# Some tools export each split as a data set in a folder of its own. The first that exists is read.
 _SPLIT_FOLDERS = {"train": ("train",), "test": ("test", "valid", "val", "train")}
-# Folders of these names alone are an export of boxes, and not classes.
+# A folder with only these subfolders is an export of boxes, not a set of class folders.
 _NOT_CLASSES = {"images", "labels", "annotations"}
 
 
@@ -119,7 +119,7 @@ def pages_of(images: Images, what: str, labels: tuple[str, ...] = ()) -> list[Pa
 
 
 def files_at(path: Path, crops: bool = False) -> list[Path]:
-    """A file itself, or a folder's images and PDFs. Among `crops`, a PDF is taken for a stray."""
+    """A file itself, or a folder's images and PDFs. With `crops`, PDFs in it are ignored."""
     if not os.path.isdir(path):
         return [path]
     if not (files := files_below(path, SUFFIXES if crops else {*SUFFIXES, PDF})):
@@ -128,7 +128,7 @@ def files_at(path: Path, crops: bool = False) -> list[Path]:
 
 
 def _split_folder(folder: Path, split: Split) -> Path | None:
-    """None unless all its folders are named as splits, since a class may be called `train` too."""
+    """The subfolder of a split. None unless all are named as splits: a class may be `train`."""
     held = {each.name.lower(): each for each in entries(folder) if each.is_dir()}
     if not set(held).issubset(_SPLIT_FOLDERS["test"]):
         return None

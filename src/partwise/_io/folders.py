@@ -8,20 +8,21 @@ from functools import cache
 from pathlib import Path
 
 # What archivers, file servers and Windows leave among users' files.
-_LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
-# So many of a label file's names are looked for, to tell where all of them are.
+_SYSTEM_FILES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+# About this many of a label file's names are tried in each folder. More cope with more missing
+# files, and take longer.
 SAMPLED_NAMES = 40
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in _LITTER
+    return name.startswith(".") or name in _SYSTEM_FILES
 
 
 def entries(folder: Path) -> list[Path]:
     """What a folder holds, in natural order, without what is hidden. Nothing if it is no folder."""
     if not os.path.isdir(folder):
         return []
-    return sorted((each for each in folder.iterdir() if not is_hidden(each.name)), key=_natural)
+    return sorted((each for each in folder.iterdir() if not is_hidden(each.name)), key=_natural_key)
 
 
 def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -38,40 +39,41 @@ def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
         folders[:] = sorted(name for name in folders if not is_hidden(name))
         files = (Path(parent, name) for name in names if not is_hidden(name))
         found += (file for file in files if file.suffix.lower() in suffixes)
-    return sorted(found, key=_natural)
+    return sorted(found, key=_natural_key)
 
 
-def located(names: Sequence[str], folders: Sequence[Path]) -> list[Path]:
-    """Where the files are that another program, perhaps on another machine, has named.
+def locate_files(names: Sequence[str], folders: Sequence[Path]) -> list[Path]:
+    """Find the files that a label file names, though it may come from another machine.
 
-    They are sought as named in each of `folders`, and then with ever fewer of their leading
-    folders. All are placed by the first rule that finds some and confuses none, so that a missing
-    file is never taken for a namesake elsewhere. Failing that, they are as named in the first.
+    Each of `folders` is tried with the names as given, and then with ever more of their leading
+    folders removed, as long as the names stay distinct. The first try that finds any file is used
+    for all, so that a missing file is never replaced by one of the same name elsewhere. If none
+    does, the names are taken as relative to the first folder.
     """
     paths = [Path(name.replace("\\", "/")) for name in names]
-    step, listed = 1 + len(paths) // SAMPLED_NAMES, cache(_by_spelling)
+    step, listed = 1 + len(paths) // SAMPLED_NAMES, cache(_by_normalised_name)
 
     def respelled(path: Path) -> Path:
         there = os.path.exists(path)
-        return path if there else listed(path.parent).get(spelling(path.name), path)
+        return path if there else listed(path.parent).get(normalised_name(path.name), path)
 
-    for tails in _ever_shorter(paths):
+    for tails in _suffixes_of(paths):
         for folder in folders:
             if any(os.path.exists(respelled(folder / each)) for each in tails[::step]):
                 return [respelled(folder / each) for each in tails]
     return [folders[0] / path for path in paths]
 
 
-def spelling(name: str) -> str:
-    """The same for names that Windows or macOS take to be the same."""
+def normalised_name(name: str) -> str:
+    """A key that is equal for names that Windows or macOS treat as the same."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _by_spelling(folder: Path) -> dict[str, Path]:
-    return {spelling(each.name): each for each in entries(folder)}
+def _by_normalised_name(folder: Path) -> dict[str, Path]:
+    return {normalised_name(each.name): each for each in entries(folder)}
 
 
-def _ever_shorter(paths: list[Path]) -> Iterator[list[Path]]:
+def _suffixes_of(paths: list[Path]) -> Iterator[list[Path]]:
     yield paths
     deepest = max((len(path.parts) for path in paths), default=0)
     for kept in range(min(deepest - 1, 8), 0, -1):
@@ -80,6 +82,6 @@ def _ever_shorter(paths: list[Path]) -> Iterator[list[Path]]:
             yield tails
 
 
-def _natural(path: Path) -> tuple[str, Path]:
-    """2.png before 10.png."""
+def _natural_key(path: Path) -> tuple[str, Path]:
+    """A sort key that puts 2.png before 10.png."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path)), path

@@ -31,7 +31,7 @@ def idx_files(folder: Path) -> list[Path]:
 
 
 def read_split(folder: Path, split: Split) -> tuple[Path, NDArray[np.uint8], NDArray[np.uint8]]:
-    """The file of a split's images, those as (count, height, width), and their labels."""
+    """The path of a split's image file, its (count, height, width) images, and their labels."""
     file, label_file = _find(folder, split, "images"), _find(folder, split, "labels")
     images, labels = read_images(file), _read(label_file, "labels", 1)
     if len(images) != len(labels):
@@ -45,10 +45,10 @@ def image_file(path: Path) -> Path | None:
     """`path` if it names an IDX file, or the test images if it is a folder of those."""
     if path.is_dir():
         return _find(path, "test", "images") if idx_files(path) else None
-    return path if is_named_so(path) else None
+    return path if has_idx_name(path) else None
 
 
-def is_named_so(path: Path) -> bool:
+def has_idx_name(path: Path) -> bool:
     return bool(re.search(r"[-_.]idx\d?([-_.]ubyte)?(\.gz)?$", path.name, re.I))
 
 
@@ -107,7 +107,7 @@ def _shape(data: bytes, path: Path, content: str, dimensions: int) -> tuple[int,
 
 @contextmanager
 def _unpacked(path: Path) -> Iterator[io.BufferedIOBase]:
-    # By content, since a browser may unpack a download and leave its name as it was.
+    # Gzip is told by content, since a browser may unpack a download and keep its .gz name.
     try:
         with path.open("rb") as file:
             yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file

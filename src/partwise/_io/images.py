@@ -25,7 +25,8 @@ from partwise._options import checked_dpi
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any]
 
-# Pillow knows more, but decodes some as it opens them, and runs other programs for others.
+# Pillow reads more formats, but it decodes some on opening, before their size can be checked, and
+# runs external programs for others.
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
 SUFFIXES = {
     *(".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm"),
@@ -34,18 +35,18 @@ SUFFIXES = {
 PDF = ".pdf"
 _WITH_PAGES = {PDF, ".tif", ".tiff"}
 
-# Cameras and scanners put 10, 12 or this many bits in 16.
-MOST_SPARSE_BITS = 14
+# Cameras and scanners store 10, 12 or at most this many bits in the low end of a 16-bit sample.
+MAX_SENSOR_BITS = 14
 
 _OTHER_BYTE_ORDER: dict[Any, str] = {
     f"{bands};16{order}": f"{bands};16{other}"
     for bands in ("RGB", "RGBA", "RGBX")
     for order, other in (("B", "L"), ("L", "B"), ("N", "B" if sys.byteorder == "little" else "L"))
 }
-# TIFF's marks of a thumbnail or a mask, and of levels that rise towards black.
-_NOT_A_PAGE, _WHITE_IS_ZERO = 0b101, 0
-_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
-_changing_pillow = threading.Lock()
+_NOT_A_PAGE = 0b101  # the bits of TIFF's NewSubfileType for a thumbnail and a mask
+_WHITE_IS_ZERO = 0  # a value of TIFF's PhotometricInterpretation
+_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
+_pillow_lock = threading.Lock()
 
 
 class FilePage(NamedTuple):
@@ -60,7 +61,7 @@ def read_image(image: ImageLike, name: str = "the image") -> Picture:
     if isinstance(image, np.ndarray):
         return from_array(image, name)
     if isinstance(image, Image.Image):
-        with explaining(name):
+        with image_errors(name):
             return from_pillow(ImageOps.exif_transpose(image), name)
     if not isinstance(image, str | os.PathLike):
         kind = type(image).__name__
@@ -86,7 +87,7 @@ def pages_in(path: Path) -> list[FilePage | None]:
     """A file's pages, or one None if it has just one. Only a PDF or a TIFF is opened to tell."""
     if path.suffix.lower() not in _WITH_PAGES:
         return [None]
-    with explaining(str(path)), path.open("rb") as file:
+    with image_errors(str(path)), path.open("rb") as file:
         frames = _frames(file, path)
     if len(frames) == 1:
         return [None]
@@ -105,7 +106,7 @@ def read_page(
 ) -> Picture:
     """Without `page`, the file must have just one. With `contents`, `path` is only a name."""
     name = page_name(path, page)
-    with explaining(name), path.open("rb") if contents is None else io.BytesIO(contents) as file:
+    with image_errors(name), path.open("rb") if contents is None else io.BytesIO(contents) as file:
         if path.suffix.lower() == PDF:
             from partwise._io import pdf
 
@@ -116,11 +117,11 @@ def read_page(
 
 def size_of(path: Path) -> tuple[int, int]:
     """The width and height of an upright image, from its header where that is enough."""
-    with explaining(str(path)), path.open("rb") as file:
+    with image_errors(str(path)), path.open("rb") as file:
         image = _opened(file, str(path))
         orientation = image.getexif().get(ExifTags.Base.Orientation)
         # Pillow turns a TIFF's size by itself.
-        turned = orientation in _ON_ITS_SIDE and image.format != "TIFF"
+        turned = orientation in _SIDEWAYS and image.format != "TIFF"
         return (image.height, image.width) if turned else image.size
 
 
@@ -130,7 +131,7 @@ def write_png(image: Image.Image, path: Path) -> None:
 
 
 @contextmanager
-def explaining(name: str) -> Iterator[None]:
+def image_errors(name: str) -> Iterator[None]:
     """Whatever goes wrong in reading an image becomes a `PartwiseError` that names it."""
     try:
         yield
@@ -151,8 +152,8 @@ def explaining(name: str) -> Iterator[None]:
 
 @contextmanager
 def _with_our_limit() -> Iterator[None]:
-    """Pillow's own limit is under an A0 scan, and is one setting for the whole process."""
-    with _changing_pillow, warnings.catch_warnings():
+    """Swap Pillow's pixel limit, which an A0 scan exceeds, for ours. It is global, so lock it."""
+    with _pillow_lock, warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, _limits.PIXELS.value
         try:
@@ -177,7 +178,7 @@ def _frames(file: BinaryIO, path: Path) -> list[int]:
 
 
 def _frames_of(image: Any, name: str) -> list[int]:
-    """Those that are pages. Of an animation, or a camera's pair, only the first is."""
+    """The frames that are pages. Of an animation or a stereo photograph, only the first is."""
     if image.format != "TIFF":
         return [0]
     frames, most = [], _limits.PAGES.value
@@ -208,7 +209,7 @@ def _only(frames: list[int], name: str) -> int:
 
 
 def _opened(file: BinaryIO, name: str, page: FilePage | None = None) -> ImageFile.ImageFile:
-    """At the page, which is within the limit and not yet decoded."""
+    """The image, at `page` and checked against the pixel limit, but not yet decoded."""
     image = _header(file)
     if image.format == "TIFF":
         image.seek(page.frame if page else _only(_frames_of(image, name), name))
@@ -221,13 +222,13 @@ def _decoded(file: BinaryIO, name: str, page: FilePage | None) -> Picture:
     low_bytes = _tiles_of_low_bytes(image)
     tags = getattr(image, "tag_v2", {})
     _load_upright(image)
-    if low_bytes and np.max(image.getextrema()[:3]) < 2 ** (MOST_SPARSE_BITS - 8):
+    if low_bytes and np.max(image.getextrema()[:3]) < 2 ** (MAX_SENSOR_BITS - 8):
         again = _opened(file, name, page)
         again.tile = low_bytes
         _load_upright(again)
         return from_halves(image, again)
     picture = from_pillow(image, name)
-    # Pillow inverts these only up to 8 bits.
+    # Pillow inverts a white-is-zero TIFF only up to 8 bits.
     if (
         image.mode[0] in "IF"
         and tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
@@ -237,12 +238,13 @@ def _decoded(file: BinaryIO, name: str, page: FilePage | None) -> Picture:
 
 
 def _load_upright(image: Image.Image) -> None:
-    # A TIFF is checked again as it is decoded. Other images are decoded without the lock.
-    with _changing_pillow:
+    # Pillow checks its limit again as it decodes a TIFF. Other images can decode without the lock.
+    with _pillow_lock:
         large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or math.inf)
     with _with_our_limit() if large and image.format == "TIFF" else nullcontext():
         image.load()
-    # Pillow writes these notes anew once it has turned the image, and fails on a faulty one.
+    # Pillow rewrites the raw EXIF block after rotating, and fails on a faulty one. So parse it for
+    # the orientation, and drop it.
     image.getexif()
     image.info.pop("exif", None)
     ImageOps.exif_transpose(image, in_place=True)

@@ -1,4 +1,4 @@
-"""Marked detections, from a results file as people and spreadsheets leave it, or from Python."""
+"""Detections marked right or wrong: from a results file, however it was edited, or from Python."""
 
 import codecs
 import csv
@@ -16,7 +16,7 @@ import numpy as np
 
 from partwise._errors import PartwiseError
 from partwise._io.files import read_bytes
-from partwise._io.folders import located
+from partwise._io.folders import locate_files
 from partwise._io.images import pages_in, read_image, read_page
 from partwise._io.results import Record, unescaped_cell
 from partwise._model.examples import Grey
@@ -24,13 +24,13 @@ from partwise._model.marks import Mark, MarkedImage
 from partwise._options import checked_dpi
 from partwise._results import Detection
 
-# With what a spreadsheet makes of true and false in some other languages.
+# These include the words that spreadsheets in some other languages write for true and false.
 _TRUE = {"true", "1", "1.0", "yes", "y", "right", "wahr", "vrai", "verdadero", "vero", "waar"}
 _FALSE = {"false", "0", "0.0", "no", "n", "wrong", "falsch", "faux", "falso", "onwaar"}
 
 
 def marked_images(marks: Any, folder: Any, dpi: float | None) -> list[MarkedImage]:
-    """As `Model.correct` takes them. No image is decoded yet."""
+    """The marks that `Model.correct` was given, grouped by image. No image is decoded yet."""
     if isinstance(marks, str | os.PathLike):
         if folder is not None and not (
             isinstance(folder, str | os.PathLike) and os.path.isdir(folder)
@@ -57,7 +57,7 @@ def _from_python(marks: list[Any]) -> list[MarkedImage]:
         image, found, right = each
         key = _identity(image)
         name = key if isinstance(key, str) else f"the image of mark {number}"
-        box = _unturned(np.ravel(found.corners).tolist())
+        box = _upright_box(np.ravel(found.corners).tolist())
         mark = Mark(f"mark {number}", found.label, bool(right), box, found.angle, found.mirrored)
         marked = images.setdefault(key, MarkedImage(name, partial(_grey, image, name), []))
         marked.marks.append(mark)
@@ -65,7 +65,7 @@ def _from_python(marks: list[Any]) -> list[MarkedImage]:
 
 
 def _identity(image: Any) -> Hashable:
-    """The same for copies of an array, so that an image is searched once, with all its marks."""
+    """A key that is equal for copies of an array, so that their marks go to one image."""
     if isinstance(image, np.ndarray):
         return image.shape, image.dtype, hashlib.sha256(image.tobytes()).digest()
     return os.fspath(image) if isinstance(image, str | os.PathLike) else id(image)
@@ -81,18 +81,18 @@ def _from_file(path: Path, folder: Any, dpi: float | None) -> list[MarkedImage]:
         where = f"{place} of {path}"
         if not isinstance(record, dict):
             raise PartwiseError(f"{where} is not a detection")
-        if (right := _truth(record, "correct", where)) is not None:
+        if (right := _boolean(record, "correct", where)) is not None:
             numbers = _numbers(record, "page", 1, where) or [1]
             image = _text(record, "file_name", where), int(numbers[0])
             marks.setdefault(image, []).append(_mark(record, right, where))
     if not marks:
         raise PartwiseError(f"{path} has no marks: set 'correct' to true or false in some records")
-    # A COCO file's names are from its own folder, or from the folder of images there.
+    # Names that came from a COCO file are relative to its folder, or to images/ in that.
     near = [Path(), path.parent] if folder is None else [Path(folder)]
     names = [name for name, _ in marks]
-    if folder is not None:  # it comes before wherever a full path leads
+    if folder is not None:  # the given folder overrides absolute paths
         names = [name.lstrip("/") for name in names]
-    files = located(names, [*near, *(each / "images" for each in near)])
+    files = locate_files(names, [*near, *(each / "images" for each in near)])
     images = []
     for ((name, page), own), file in zip(marks.items(), files, strict=True):
         if not os.path.isfile(file):
@@ -116,18 +116,19 @@ def _mark(record: Record, right: bool, where: str) -> Mark:
     # An upright box is taken from `bbox`, which is the one that a user would edit.
     if angle[0] and not (corners := _numbers(record, "corners", 8, where)):
         raise PartwiseError(f"{where} has an angle, and no 'corners'")
-    mirrored = bool(_truth(record, "mirrored", where))
+    mirrored = bool(_boolean(record, "mirrored", where))
     label = _text(record, "label", where)
-    return Mark(where, label, right, _unturned(corners) if corners else box, angle[0], mirrored)
+    return Mark(where, label, right, _upright_box(corners) if corners else box, angle[0], mirrored)
 
 
-def _unturned(corners: list[float]) -> tuple[float, ...]:
+def _upright_box(corners: list[float]) -> tuple[float, ...]:
+    """The xyxy of a rotated box, turned upright about its centre."""
     points = np.reshape(corners, (4, 2))
     half = np.hypot(*(points[[1, 3]] - points[0]).T) / 2
     return tuple(np.concatenate([points.mean(axis=0) - half, points.mean(axis=0) + half]).tolist())
 
 
-def _truth(record: Record, field: str, where: str) -> bool | None:
+def _boolean(record: Record, field: str, where: str) -> bool | None:
     value = record.get(field)
     if value is None or not (word := str(value).strip().lower()):
         return None
@@ -158,7 +159,7 @@ def _numbers(record: Record, field: str, count: int, where: str) -> list[float] 
 
 
 def _records(path: Path) -> Iterator[tuple[str, Any]]:
-    """Each with its place in the file."""
+    """Each record with its place in the file, such as "line 3", for messages."""
     if (suffix := path.suffix.lower()) not in (".json", ".jsonl", ".csv"):
         raise PartwiseError(f"cannot read {path}: its suffix must be .json, .jsonl or .csv")
     text = _decoded(path)

@@ -17,8 +17,10 @@ from partwise._model.examples import WHITE, Grey
 POINTS_AN_INCH = 72
 # For a page that is not a scan.
 DEFAULT_DPI = 300
-# A page is a scan if a picture covers this share of it, and is no coarser than a screen.
-SCAN_COVER, LEAST_SCAN_DPI = 0.8, 70
+# A page is a scan if one picture covers this share of it. Lower mistakes illustrations for scans.
+SCAN_COVER = 0.8
+# A coarser picture than this, which is about a screen's resolution, is a background and no scan.
+MIN_SCAN_DPI = 70
 # PDFium rounds a picture's edges outwards, and one pixel too many blurs all of a scan. So a scan is
 # drawn this many pixels inside its edges.
 INSET = 0.1
@@ -70,7 +72,7 @@ def _document(file: BinaryIO, name: str) -> Iterator[pdfium.PdfDocument]:
 
 
 def _scanned_dpi(page: pdfium.PdfPage) -> float | None:
-    """None if it is no scan. Scanners may split a page into layers, of which the finest counts."""
+    """A scan's resolution, or None for other pages. Of a scan in layers, the finest counts."""
     scales = []
     for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=1):
         pixels, matrix = math.prod(picture.get_px_size()), picture.get_matrix()
@@ -78,4 +80,4 @@ def _scanned_dpi(page: pdfium.PdfPage) -> float | None:
         if area >= SCAN_COVER * math.prod(page.get_size()):
             scales.append(math.sqrt(pixels / area))
     finest = POINTS_AN_INCH * max(scales, default=0)
-    return finest if finest >= LEAST_SCAN_DPI else None
+    return finest if finest >= MIN_SCAN_DPI else None

@@ -13,6 +13,7 @@ from PIL import Image
 from partwise._errors import PartwiseError
 from partwise._model.examples import WHITE, Grey, Picture
 
+# Pixels that are converted at once. More save calls, and take more memory.
 BAND_PIXELS = 1 << 22
 
 
@@ -108,6 +109,6 @@ def _eight_bits(array: NDArray[Any], name: str) -> Grey:
 
 
 def _shifted(levels: NDArray[Any], brightest: int) -> Grey:
-    """The brightest pixel tells how many of the 16 bits are in use: 8, 10, 12, 14 or all."""
+    """Reduce to 8 bits. The brightest pixel tells whether 8, 10, 12, 14 or 16 are in use."""
     spare = max(0, brightest.bit_length() - 8)
     return (levels >> (spare + spare % 2)).astype(np.uint8)

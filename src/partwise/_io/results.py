@@ -44,13 +44,15 @@ def records(image: Source, found: Detections, category_ids: Mapping[str, Id]) ->
     return rows
 
 
-def naming(image: Source, result: Classification, category_ids: Mapping[str, Id]) -> Record:
+def classification_record(
+    image: Source, result: Classification, category_ids: Mapping[str, Id]
+) -> Record:
     values = image.id, category_ids[result.label], result.confidence, image.file_name, result.label
     return dict(zip(CLASSIFICATION_FIELDS, (*values, image.page_number), strict=True))
 
 
 def _rounded(angle: float) -> float:
-    """Still in (-180, 180], and never minus zero."""
+    """An angle to two decimals, still in (-180, 180], and never minus zero."""
     return 180.0 if round(angle, 2) == -180 else round(angle, 2) + 0.0
 
 

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from partwise._errors import PartwiseError
 from partwise._io.coco import Annotation, Coco, CocoImage, Id, as_number, stated_size
 from partwise._io.files import read_bytes, read_lines
-from partwise._io.folders import entries, files_below, spelling
+from partwise._io.folders import entries, files_below, normalised_name
 from partwise._io.idx import Split
 from partwise._io.images import SUFFIXES
 
@@ -19,7 +19,7 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def is_voc(folder: Path) -> bool:
-    """Whether it has XML files in `Annotations`, or beside their images. Others may be strays."""
+    """Whether it has XML files in `Annotations`, or annotations beside their images."""
     if annotations := _inside(folder, "annotations"):
         return bool(files_below(annotations, {".xml"}))
     held = entries(folder)
@@ -36,7 +36,7 @@ def read_voc(folder: Path, split: Split) -> Coco:
     listing = listing and next(filter(None, (_inside(listing, n) for n in _LISTS[split])), None)
     stems = [line.replace("\\", "/") for _, line in read_lines(listing)] if listing else files
     images: list[CocoImage] = []
-    for stem in dict.fromkeys(map(spelling, stems)):
+    for stem in dict.fromkeys(map(normalised_name, stems)):
         namesakes = image_files.get(stem, [])
         if stem not in files:
             if not namesakes:
@@ -46,7 +46,9 @@ def read_voc(folder: Path, split: Split) -> Coco:
             if (root := _root(file)).tag != "annotation":
                 continue
             named = PureWindowsPath(_text(root, "filename"))
-            path = _image(file, named, namesakes or image_files.get(spelling(named.stem), []))
+            path = _image(
+                file, named, namesakes or image_files.get(normalised_name(named.stem), [])
+            )
             boxes = [_box(each, n, file) for n, each in enumerate(root.findall("object"), 1)]
             size = stated_size(_text(root, "size/width"), _text(root, "size/height"))
             images.append(CocoImage(len(images) + 1, str(path), path, boxes, size))
@@ -67,7 +69,7 @@ def _by_stem(files: Iterable[Path], folder: Path) -> dict[str, list[Path]]:
     stems: dict[str, list[Path]] = {}
     for file in files:
         stem = (file.parent / file.stem).relative_to(folder).as_posix()
-        stems.setdefault(spelling(stem), []).append(file)
+        stems.setdefault(normalised_name(stem), []).append(file)
     return stems
 
 
@@ -93,8 +95,10 @@ def _text(element: Element, path: str) -> str:
 
 
 def _image(file: Path, named: PureWindowsPath, namesakes: list[Path]) -> Path:
-    """`filename` goes stale when files are renamed, so it only settles a doubt."""
-    exact = [each for each in namesakes if spelling(each.name) == spelling(named.name)]
+    """An XML file's image. <filename> goes stale when files are renamed, so it only breaks ties."""
+    exact = [
+        each for each in namesakes if normalised_name(each.name) == normalised_name(named.name)
+    ]
     if not namesakes:
         raise PartwiseError(f"{file} has no image: none has its name, or that in its <filename>")
     if len(exact or namesakes) > 1:

@@ -11,14 +11,15 @@ from partwise import _limits
 from partwise._errors import PartwiseError
 from partwise._io.coco import Annotation, Coco, CocoImage, Id, as_number
 from partwise._io.files import read_lines
-from partwise._io.folders import files_below, located
+from partwise._io.folders import files_below, locate_files
 from partwise._io.idx import Split
 from partwise._io.images import SUFFIXES, size_of
 
-# The first of these that a file gives is read.
+# The keys of data.yaml that can stand for each split. The first that is present is read.
 _KEYS = {"train": ("train",), "test": ("test", "val", "valid", "validation", "train")}
-_NOTHING: tuple[Any, ...] = (None, [], "", "~", "null", "Null", "NULL", "None")
-# Boxes of cut objects reach past the image, by up to this share of it. More means pixels.
+_YAML_NULLS: tuple[Any, ...] = (None, [], "", "~", "null", "Null", "NULL", "None")
+# A box may reach past the image by this share of it, as those of cut-off objects do. Coordinates
+# beyond that are taken for pixels, and refused.
 OVERHANG = 0.5
 
 
@@ -62,11 +63,11 @@ def _settings(path: Path) -> dict[str, Any]:
         raise PartwiseError(f"{path} is not YAML: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict):
         raise PartwiseError(f"{path} is not a YOLO data file: it has no 'train' and no 'names'")
-    return {key: value for key, value in settings.items() if value not in _NOTHING}
+    return {key: value for key, value in settings.items() if value not in _YAML_NULLS}
 
 
 def _names(settings: dict[str, Any], path: Path) -> dict[int, str]:
-    names, count = settings.get("names"), _whole(settings.get("nc"))
+    names, count = settings.get("names"), _whole_number(settings.get("nc"))
     if names is None and count:
         _limits.CLASSES.check(count, path)
         return {number: str(number) for number in range(count)}
@@ -77,13 +78,13 @@ def _names(settings: dict[str, Any], path: Path) -> dict[int, str]:
         raise PartwiseError(f"{path} has {len(names)} 'names', but its 'nc' is {count}")
     numbered = {}
     for key, name in names.items() if isinstance(names, dict) else enumerate(names):
-        if (number := _whole(key)) is None or not (isinstance(name, str) and name.strip()):
+        if (number := _whole_number(key)) is None or not (isinstance(name, str) and name.strip()):
             raise PartwiseError(f"{path}: entry {key!r} of 'names' is not a number with a name")
         numbered[number] = name.strip()
     return numbered
 
 
-def _whole(text: Any) -> int | None:
+def _whole_number(text: Any) -> int | None:
     number = as_number(text)
     return int(number) if number.is_integer() and number >= 0 else None
 
@@ -103,7 +104,7 @@ def _image_files(settings: dict[str, Any], split: Split, path: Path) -> list[Pat
     root = root.replace("\\", "/")
     roots = [path.parent / root, path.parent, path.parent / ".." / root]
     files = []
-    for name, place in zip(places, located(places, roots), strict=True):
+    for name, place in zip(places, locate_files(places, roots), strict=True):
         if os.path.isdir(place):
             if place.resolve() == Path(place.resolve().anchor):
                 raise PartwiseError(f"{path} has {name} as its {key!r}, which is the whole disk")
@@ -113,14 +114,14 @@ def _image_files(settings: dict[str, Any], split: Split, path: Path) -> list[Pat
         elif place.suffix.lower() in SUFFIXES:
             files.append(place)
         else:
-            files += located([line for _, line in read_lines(place)], [place.parent, *roots])
+            files += locate_files([line for _, line in read_lines(place)], [place.parent, *roots])
     if not files:
         raise PartwiseError(f"{path} has no images in its {key!r}")
     return list(dict.fromkeys(files))
 
 
 def _label_file(image: Path) -> Path | None:
-    """With `labels` for the last folder called `images`, or else beside the image."""
+    """An image's label file: in `labels` in place of the last `images` folder, or beside it."""
     whole = image.absolute()
     name, folders = f"{whole.stem}.txt", [whole.parent]
     if images := next((each for each in whole.parents if each.name.lower() == "images"), None):
@@ -150,11 +151,11 @@ def _row(
 ) -> tuple[str, tuple[float, ...]]:
     """The label, and xywh in fractions of the image."""
     first, *rest = line.split()
-    # A fifth number is a confidence or a track.
+    # A fifth number is a confidence or a track id, and is ignored.
     values = [as_number(each) for each in (rest[:4] if keypoints or len(rest) == 5 else rest)]
     if len(values) < 4 or len(values) % 2 or any(map(math.isnan, values)):
         raise PartwiseError(f"{where} is not 'class x y width height' or a polygon: {line[:80]!r}")
-    if (number := _whole(first)) is None or number not in names:
+    if (number := _whole_number(first)) is None or number not in names:
         raise PartwiseError(f"{where} is of class {first[:20]!r}, which has no name")
     if not all(-OVERHANG <= value <= 1 + OVERHANG for value in values):
         raise PartwiseError(f"{where} is not in fractions of the image, from 0 to 1: {line[:80]!r}")

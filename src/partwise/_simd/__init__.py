@@ -24,7 +24,7 @@ def _cached(**options: Any) -> Any:
 # Kernels release the GIL, since threads share the work by tile. NumPy's error model drops the
 # test for a zero divisor, which would keep loops from being vectorised.
 kernel = _cached(nogil=True, error_model="numpy")
-# For the inside of a hot loop: a call would count references to its arrays.
+# For the inside of a hot loop, where a real call would update its arrays' reference counts.
 inlined_kernel = njit(inline="always", error_model="numpy")
 # Also lets sums be reordered and fused. Infinities and NaN keep their meaning.
 summing_kernel = _cached(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})

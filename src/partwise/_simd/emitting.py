@@ -1,4 +1,4 @@
-"""What the intrinsics are written in."""
+"""Helpers that emit LLVM IR, for the intrinsics of this package."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+# The lanes of a portable vector. LLVM splits or merges it to fit the registers.
 LANES = 16
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))

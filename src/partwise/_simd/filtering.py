@@ -1,4 +1,4 @@
-"""The inside of a convolution in floating point."""
+"""The inner loop of a float32 convolution."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Grey levels between pixels."""
+"""Bilinear interpolation of grey levels."""
 
 from typing import Any
 
@@ -23,9 +23,10 @@ from partwise._simd.emitting import (
 
 @intrinsic
 def bilinear_block(_: Any, image: Any, xs: Any, ys: Any, start: Any, out: Any) -> Any:
-    """LANES float32 levels from `start` on, of a uint8 image of at least 2 x 2.
+    """Sample a uint8 image, at least 2 x 2, at LANES points of (xs, ys) from index `start` on.
 
-    A place outside the image reads its border, and NaN its first pixel.
+    The float32 levels go to the same indices of `out`. A point outside the image reads its border,
+    and NaN its first pixel.
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:

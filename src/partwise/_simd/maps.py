@@ -22,9 +22,9 @@ from partwise._simd.emitting import (
     store,
 )
 
-# The values that a block of a spread writes.
+# The outputs that one call of `spread_block` or `halving_spread_block` writes.
 RUN = 2 * LANES
-# The sums that a block of the index compares, which is the bits of its result.
+# The sums that one call of `exceeding_block` compares: one for each bit of its result.
 WIDE_RUN = 64
 
 

@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 from partwise._simd.emitting import I8, I32, I64, load, pointer, repeated, store
 from partwise._simd.reals import REALS, WIDTH
 
-# A winner's place in its window, counted from 1, is kept in a byte.
+# The position of a window's maximum, counted from 1, is stored in a byte.
 MAX_WINDOW_AREA = 255
 
 _PLACES, _BYTES = ir.VectorType(I32, WIDTH), ir.VectorType(I8, WIDTH)

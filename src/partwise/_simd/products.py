@@ -24,9 +24,9 @@ from partwise._simd.emitting import (
     store,
 )
 
-# The block of a matrix product that stays in registers: 12 of AVX2's 16.
+# Rows of a matrix product that are summed at once. Their sums take 12 of AVX2's 16 registers.
 BLOCK_ROWS = 6
-# A long sum is kept in this many parts, so that no addition waits for the last.
+# Independent accumulators for a long sum, which hide the latency of each addition.
 CHAINS = 4
 
 

@@ -11,10 +11,10 @@ from partwise._simd.reals import REALS, WIDTH, multiply_add
 
 # The most taps of a term. A Gaussian of sigma 1.8 fits; a wider one is cut into squares.
 SPAN = 14
-# A short term waits for its loads, so two that read the same place share them. Two of this many
-# taps fill AVX-512's 32 registers.
+# Short terms are bound by their loads, so two that read the same pixels are computed together.
+# This is the most taps at which such a pair fits in the registers.
 PAIRED_SPAN = 5 if WIDTH == 16 else 3
-# From this many taps a sum is kept in two parts, so that fewer additions wait for one another.
+# From this many taps a sum has two accumulators, which hide the latency of the additions.
 _SPLIT_FROM = 6
 
 
