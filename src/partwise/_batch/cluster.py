@@ -95,7 +95,7 @@ class Cluster:
                 yield from self._receive(waiting.popleft())
 
     async def _ping(self) -> None:
-        """A client would wait for ever on a port that is open but silent."""
+        """Check that a scheduler answers. A `Client` would hang on an open but silent port."""
         security = self._dask.Security().get_connection_args("client")
         async with self._dask.rpc(self._address, connection_args=security) as scheduler:
             await scheduler.identity()

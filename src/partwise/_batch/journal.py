@@ -84,7 +84,7 @@ class Journal:
         self._append(_SETTINGS, settings)
 
     def earlier_offset(self, task: Task) -> int | None:
-        """Where an earlier run left this task's outcome, if it did. One with pictures also serves."""
+        """Where an earlier run left this task's outcome, if it did. It may have extra pictures."""
         pictured = key_of(task._replace(pictured=True))
         return self.earlier.get(key_of(task), self.earlier.get(pictured))
 

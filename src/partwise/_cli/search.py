@@ -172,7 +172,7 @@ class Search:
     ) -> Iterator[tuple[Source, list[Record], Any]]:
         """Each image with its records and pictures, read back from the journal.
 
-        The records get this run's ids, which differ from an earlier run's if files have come or gone.
+        The records get this run's ids, which change when files have been added or removed.
         """
         for number in sorted(done):
             source, outcome = self._batch.images[number], self._journal.outcome_at(done[number])

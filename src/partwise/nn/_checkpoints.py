@@ -27,7 +27,7 @@ class Curves:
 
 
 class Run(NamedTuple):
-    """The state of training. The next batch and learning rate follow from the length of `curves`."""
+    """The state of training. The next batch and its rate follow from the length of `curves`."""
 
     network: nn.Module
     optimiser: torch.optim.Optimizer

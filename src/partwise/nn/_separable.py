@@ -161,7 +161,7 @@ def _convolve(
 
 @kernel
 def _stage(source: Reals, top: int, left: int, plane: Reals) -> None:
-    """Copy `source` from (top, left) on into `plane`, leaving what is outside the image as it is."""
+    """Copy `source` from (top, left) on into `plane`. What is outside the image is left alone."""
     height, width = source.shape
     first, last = max(-left, 0), min(width - left, plane.shape[1])
     for y in range(max(-top, 0), min(height - top, len(plane)) if first < last else 0):
