@@ -12,13 +12,13 @@ from partwise._api import Model
 from partwise._errors import PartwiseError
 from partwise._io.batches import Source
 from partwise._io.coco import Id
-from partwise._io.results import Record, naming, records
+from partwise._io.results import Record, classification_record, records
 from partwise._model.examples import Grey
-from partwise._results import Detections
 
-# `classify`, and `detect` on a GPU, hold up to this many images at once, and no more once they have
-# this many pixels.
-HELD_IMAGES, HELD_PIXELS = 256, 50_000_000
+# `classify` takes this many images at a time. More keep the threads busy, and take more memory.
+BATCH_IMAGES = 256
+# A batch ends early once it has this many pixels, which bounds the memory that large images take.
+BATCH_PIXELS = 50_000_000
 
 # A file's bytes, or why they could not be read.
 Contents = bytes | str
@@ -27,7 +27,7 @@ Contents = bytes | str
 class Task(NamedTuple):
     source: Source
     pictured: bool = False  # whether a report shows it
-    contents: Contents | None = None  # of its file, for a machine that does not have that
+    contents: Contents | None = None  # its file's bytes, for a worker that lacks the file
 
 
 class Outcome(NamedTuple):
@@ -36,7 +36,8 @@ class Outcome(NamedTuple):
     problem: str | None = None  # why the image was skipped, with its name
 
 
-Held = list[tuple[Task, Grey | Outcome]]
+# Tasks, each with its image or with the outcome of failing to read it.
+_Batch = list[tuple[Task, Grey | Outcome]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Job:
     dpi: float | None
     options: Mapping[str, Any] | None  # the keywords of `Model.detect`, or None to classify
     model_file: Path | None = None  # where the model is saved, if it is
-    classifying_on: str = "cpu"
+    classify_device: str = "cpu"
 
     def model_bytes(self) -> bytes:
         if self.model_file is not None:
@@ -61,7 +62,7 @@ class Job:
 
         model = hashlib.sha256(self.model_bytes()).hexdigest()
         command = "classify" if self.options is None else "detect"
-        options = {"device": self.classifying_on} if self.options is None else self.options
+        options = {"device": self.classify_device} if self.options is None else self.options
         given = {f"--{name}": value for name, value in options.items()}
         program = {"version of partwise": version("partwise"), "command": command}
         return program | {"model": model, "--dpi": self.dpi} | given
@@ -69,57 +70,44 @@ class Job:
     def outcomes(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         """One for each task, in order."""
         if self.options is None:
-            return chain.from_iterable(map(self._named, self._lots(tasks)))
-        if self.options.get("device", "cpu") != "cpu":
-            return chain.from_iterable(map(self._detected_together, self._lots(tasks)))
-        return (self._detected(task, self._read(task)) for task in tasks)
+            return chain.from_iterable(map(self._classified, self._batches(tasks)))
+        return map(self._detected, tasks)
 
-    def _detected(self, task: Task, grey: Grey | Outcome) -> Outcome:
-        if isinstance(grey, Outcome):
+    def _detected(self, task: Task) -> Outcome:
+        if isinstance(grey := self._read(task), Outcome):
             return grey
         try:
             found = self.model.detect(grey, **(self.options or {}))
         except MemoryError:
             return Outcome([], problem=f"cannot search {task.source.name}: out of memory")
-        return self._recorded(task, grey, found)
-
-    def _detected_together(self, held: Held) -> Iterator[Outcome]:
-        greys = [each for _, each in held if not isinstance(each, Outcome)]
-        try:
-            results = iter(self.model._detect_all(greys, **(self.options or {})))
-        except MemoryError:
-            yield from (self._detected(*each) for each in held)
-            return
-        for task, each in held:
-            yield each if isinstance(each, Outcome) else self._recorded(task, each, next(results))
-
-    def _recorded(self, task: Task, grey: Grey, found: Detections) -> Outcome:
         rows = records(task.source, found, self.category_ids)
         if not task.pictured:
             return Outcome(rows)
-        from partwise._report.exhibits import exhibit
+        from partwise._report.previews import image_pictures
 
-        return Outcome(rows, exhibit(grey, found))
+        return Outcome(rows, image_pictures(grey, found))
 
-    def _lots(self, tasks: Iterable[Task]) -> Iterator[Held]:
-        held: Held = []
+    def _batches(self, tasks: Iterable[Task]) -> Iterator[_Batch]:
+        batch: _Batch = []
         pixels = 0
         for task in tasks:
-            held.append((task, grey := self._read(task)))
+            batch.append((task, grey := self._read(task)))
             pixels += 0 if isinstance(grey, Outcome) else grey.size
-            if len(held) == HELD_IMAGES or pixels > HELD_PIXELS:
-                yield held
-                held, pixels = [], 0
-        yield held
+            if len(batch) == BATCH_IMAGES or pixels > BATCH_PIXELS:
+                yield batch
+                batch, pixels = [], 0
+        yield batch
 
-    def _named(self, held: Held) -> Iterator[Outcome]:
-        greys = [each for _, each in held if not isinstance(each, Outcome)]
-        results = iter(self.model.classify(greys, device=self.classifying_on))
-        for task, each in held:
+    def _classified(self, batch: _Batch) -> Iterator[Outcome]:
+        greys = [each for _, each in batch if not isinstance(each, Outcome)]
+        results = iter(self.model.classify(greys, device=self.classify_device))
+        for task, each in batch:
             if isinstance(each, Outcome):
                 yield each
             else:
-                yield Outcome([naming(task.source, next(results), self.category_ids)])
+                yield Outcome(
+                    [classification_record(task.source, next(results), self.category_ids)]
+                )
 
     def _read(self, task: Task) -> Grey | Outcome:
         if isinstance(task.contents, str):

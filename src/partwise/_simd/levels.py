@@ -1,4 +1,4 @@
-"""Grey levels between pixels."""
+"""Bilinear interpolation of grey levels."""
 
 from typing import Any
 
@@ -13,8 +13,8 @@ from partwise._simd.emitting import (
     I32,
     I64,
     LANES,
+    addresses,
     load,
-    pointer,
     repeated,
     shuffle,
     store,
@@ -23,15 +23,14 @@ from partwise._simd.emitting import (
 
 @intrinsic
 def bilinear_block(_: Any, image: Any, xs: Any, ys: Any, start: Any, out: Any) -> Any:
-    """LANES float32 levels from `start` on, of a uint8 image of at least 2 x 2.
+    """Sample a uint8 image, at least 2 x 2, at LANES points of (xs, ys) from index `start` on.
 
-    A place outside the image reads its border, and NaN its first pixel.
+    The float32 levels go to the same indices of `out`. A point outside the image reads its border,
+    and NaN its first pixel.
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def at(argument: int, *index: Any) -> Any:
-            return pointer(context, builder, signature.args[argument], values[argument], *index)
-
+        at = addresses(context, builder, signature, values)
         reals, wholes = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(I64, LANES)
         zero, half, one = (ir.Constant(reals, [value] * LANES) for value in (0.0, 0.5, 1.0))
         shape = context.make_array(signature.args[0])(context, builder, values[0]).shape

@@ -15,18 +15,18 @@ from partwise._simd.emitting import (
     I32,
     I64,
     LANES,
+    addresses,
     load,
     maximum,
     multiply_pairs,
-    pointer,
     repeated,
     shuffle,
     store,
 )
 
-# The block of a matrix product that stays in registers: 12 of AVX2's 16.
+# Rows of a matrix product that are summed at once. Their sums take 12 of AVX2's 16 registers.
 BLOCK_ROWS = 6
-# A long sum is kept in this many parts, so that no addition waits for the last.
+# Independent accumulators for a long sum, which hide the latency of each addition.
 CHAINS = 4
 
 
@@ -46,9 +46,7 @@ def multiply_block(_: Any, left: Any, row: Any, packed: Any, block: Any, out: An
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def at(argument: int, *index: Any) -> Any:
-            return pointer(context, builder, signature.args[argument], values[argument], *index)
-
+        at = addresses(context, builder, signature, values)
         sums, pairs = ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES)
         rows = [builder.add(values[1], I64(r)) for r in range(BLOCK_ROWS)]
         totals = [cgutils.alloca_once_value(builder, ir.Constant(sums, None)) for _ in rows]
@@ -75,9 +73,7 @@ def best_product_block(_: Any, source: Any, start: Any, taps: Any, weights: Any,
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def at(argument: int, *index: Any) -> Any:
-            return pointer(context, builder, signature.args[argument], values[argument], *index)
-
+        at = addresses(context, builder, signature, values)
         sums, pairs, zero = ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES), I64(0)
         first, last = cgutils.unpack_tuple(builder, values[4])
         origin = builder.bitcast(at(0, values[1], zero, zero), pairs.as_pointer())

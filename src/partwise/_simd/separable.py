@@ -6,15 +6,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from partwise._simd.emitting import I64, load, pointer, repeated, store
+from partwise._simd.emitting import I64, addresses, load, repeated, store
 from partwise._simd.reals import REALS, WIDTH, multiply_add
 
 # The most taps of a term. A Gaussian of sigma 1.8 fits; a wider one is cut into squares.
 SPAN = 14
-# A short term waits for its loads, so two that read the same place share them. Two of this many
-# taps fill AVX-512's 32 registers.
-TWIN_SPAN = 5 if WIDTH == 16 else 3
-# From this many taps a sum is kept in two parts, so that fewer additions wait for one another.
+# Short terms are bound by their loads, so two that read the same pixels are computed together.
+# This is the most taps at which such a pair fits in the registers.
+PAIRED_SPAN = 5 if WIDTH == 16 else 3
+# From this many taps a sum has two accumulators, which hide the latency of the additions.
 _SPLIT_FROM = 6
 
 
@@ -29,9 +29,7 @@ def add_terms(_: Any, plane: Any, place: Any, taps: Any, term: Any, sums: Any, s
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def at(argument: int, *index: Any) -> Any:
-            return pointer(context, builder, signature.args[argument], values[argument], *index)
-
+        at = addresses(context, builder, signature, values)
         first, length, count = cgutils.unpack_tuple(builder, values[3])
         origin = at(0, *cgutils.unpack_tuple(builder, values[1]))
         targets = [at(4, n, I64(0), I64(0)) for n in cgutils.unpack_tuple(builder, values[5])]
@@ -71,7 +69,7 @@ def add_terms(_: Any, plane: Any, place: Any, taps: Any, term: Any, sums: Any, s
 
         done = builder.append_basic_block()
         switch = builder.switch(builder.add(builder.mul(count, I64(SPAN)), length), done)
-        for members, longest in ((1, SPAN), (2, TWIN_SPAN)):
+        for members, longest in ((1, SPAN), (2, PAIRED_SPAN)):
             for size in range(1, longest + 1):
                 case = builder.append_basic_block()
                 switch.add_case(I64(members * SPAN + size), case)

@@ -1,4 +1,4 @@
-"""What every inference path starts from, and what it must offer."""
+"""A frozen layer's filters, and the interface of the algorithms (paths) that apply them."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -7,8 +7,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from partwise.nn._geometry import Geometry
-
-__all__ = ["Filters", "Path"]
 
 
 @dataclass(frozen=True)
@@ -25,16 +23,12 @@ class Filters:
 
     def dilated(self) -> tuple[Tensor, Tensor]:
         """The vertical and horizontal taps, with the zeros that dilation puts between them."""
-        vertical, horizontal = (
-            functional.pad(taps.unsqueeze(-1), (0, step - 1)).flatten(-2)[..., :extent]
-            for taps, step, extent in zip(
-                (self.vertical, self.horizontal),
-                self.geometry.dilation,
-                self.geometry.extent,
-                strict=True,
-            )
-        )
-        return vertical, horizontal
+        (down, across), (rows, columns) = self.geometry.dilation, self.geometry.extent
+        return _spaced(self.vertical, down, rows), _spaced(self.horizontal, across, columns)
+
+
+def _spaced(taps: Tensor, step: int, extent: int) -> Tensor:
+    return functional.pad(taps.unsqueeze(-1), (0, step - 1)).flatten(-2)[..., :extent]
 
 
 class Path(Protocol):
