@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._discovery import completion, relations, sifting, sightings
+from partwise._discovery import completion, deduplication, part_detection, relations
 from partwise._discovery.completion import Shape
 from partwise._discovery.matching import Matcher
-from partwise._discovery.sharpening import held_out_scorer, kinds_of, sharpened
-from partwise._discovery.sightings import Sightings
+from partwise._discovery.part_detection import PartDetections
+from partwise._discovery.reranking import bimodal_split, held_out_scorer, reranked
 from tests.naive import discovery as naive
 
 generators = st.integers(0, 2**32).map(np.random.default_rng)
@@ -21,24 +21,26 @@ def noise(rng, *shape, deviation=30):
 
 @given(generators)
 def test_alignment_finds_the_likest_place_nearby_even_at_the_border(rng):
-    field, template = noise(rng, 9, 11, 4), noise(rng, 4, 3, 4).astype(np.float32)
+    features, template = noise(rng, 9, 11, 4), noise(rng, 4, 3, 4).astype(np.float32)
     places = rng.integers(-3, 10, (5, 2))
 
-    best, likeness = Matcher(field).aligned(template, places)
+    best, similarity = Matcher(features).aligned(template, places)
 
-    for (y, x), place, value in zip(places, best, likeness, strict=True):
-        near = (naive.likeness(field, template, y + i - 1, x + j - 1) for i, j in np.ndindex(3, 3))
+    for (y, x), place, value in zip(places, best, similarity, strict=True):
+        near = (
+            naive.similarity(features, template, y + i - 1, x + j - 1) for i, j in np.ndindex(3, 3)
+        )
         assert value == pytest.approx(max(near), abs=1e-5)
-        assert value == pytest.approx(naive.likeness(field, template, *place), abs=1e-5)
+        assert value == pytest.approx(naive.similarity(features, template, *place), abs=1e-5)
 
 
 def test_candidates_hold_every_planted_copy_across_the_tiles():
     rng = np.random.default_rng(0)
     template = noise(rng, 4, 5, 12, deviation=40).repeat(3, 0).repeat(3, 1)
-    field, places = noise(rng, 420, 400, 12, deviation=8), 5 + 41 * np.argwhere(np.ones((10, 9)))
+    features, places = noise(rng, 420, 400, 12, deviation=8), 5 + 41 * np.argwhere(np.ones((10, 9)))
     for y, x in places:
-        field[y : y + 12, x : x + 15] = template
-    matcher, template = Matcher(field), template.astype(np.float32)
+        features[y : y + 12, x : x + 15] = template
+    matcher, template = Matcher(features), template.astype(np.float32)
 
     (found,) = matcher.candidates([template], len(places))
 
@@ -59,7 +61,7 @@ def test_sharpening_leaves_out_matches_that_have_only_the_common_stroke():
     instances = [*range(14), *range(100, 116)]
     crops[instances] += mark // 2
 
-    order, count, separation = sharpened(crops, np.arange(200) % 8, 20)
+    order, count, separation = reranked(crops, np.arange(200) % 8, 20)
 
     assert sorted(order[:count]) == instances
     assert separation > 0.9
@@ -73,23 +75,27 @@ def test_two_kinds_are_split_and_an_even_spread_is_not():
         pure = common + np.multiply.outer(amounts, difference)
         return (pure + noise(rng, *pure.shape, deviation=10)).astype(np.int8)
 
-    side = kinds_of(crops(np.repeat([-0.4, 0.4], [15, 25])))
+    side = bimodal_split(crops(np.repeat([-0.4, 0.4], [15, 25])))
     assert (side == side[0]).tolist() == [True] * 15 + [False] * 25
-    assert kinds_of(crops(np.linspace(-0.4, 0.4, 40))) is None
+    assert bimodal_split(crops(np.linspace(-0.4, 0.4, 40))) is None
 
 
 @given(generators)
 def test_overlaps_are_those_of_the_boxes_pixels(rng):
     corners = rng.integers(12, size=(rng.integers(3, 12), 2))
     boxes = np.hstack([corners, corners + rng.integers(1, 8, corners.shape)]).astype(float)
-    expected = [naive.overlaps(each, boxes[3:], sifting.INSIDE) for each in boxes[:3]]
-    np.testing.assert_allclose(sifting.overlaps(boxes[:3], boxes[3:]), expected)
+    expected = [
+        naive.overlaps(each, boxes[3:], deduplication.MIN_CONTAINMENT) for each in boxes[:3]
+    ]
+    np.testing.assert_allclose(deduplication.overlaps(boxes[:3], boxes[3:]), expected)
 
 
 @given(generators)
 def test_a_match_is_dropped_only_for_a_better_one_that_is_kept(rng):
     places, sides = rng.integers(20, size=(30, 2)), rng.integers(1, 12, 2)
-    assert np.flatnonzero(completion._apart(places, sides)).tolist() == naive.apart(places, sides)
+    assert np.flatnonzero(completion._survives_nms(places, sides)).tolist() == naive.apart(
+        places, sides
+    )
 
 
 @given(generators)
@@ -105,19 +111,19 @@ def test_neighbours_are_counted_within_one_image(rng):
 
 
 @given(generators, st.booleans())
-def test_sightings_are_prominent_peaks_above_their_thresholds(rng, rivalry):
+def test_sightings_are_prominent_peaks_above_their_thresholds(rng, across_parts):
     evidence = (7 * rng.integers(9, size=(3, 14, 15))).astype(np.int16)
     thresholds, core = rng.uniform(10, 50, 3).astype(np.float32), (2, 12, 3, 13)
-    rules = sightings.PROMINENCE, sightings.NEAR_BEST * rivalry
-    found = sightings._peaks(evidence, thresholds, core, rivalry)
+    rules = part_detection.MIN_PROMINENCE, part_detection.MIN_SHARE_OF_BEST * across_parts
+    found = part_detection._peaks(evidence, thresholds, core, across_parts)
     assert sorted(found.tolist()) == naive.peaks(evidence, thresholds, core, *rules)
 
 
 def pairs_among(places):
     part = np.repeat(np.arange(len(places)), list(map(len, places)))
-    seen = Sightings(part, np.vstack(places), np.full(len(part), 100), np.bincount(part))
+    detections = PartDetections(part, np.vstack(places), np.full(len(part), 100), np.bincount(part))
     sites, step = [2.0 * np.argwhere(np.ones((2, 2)))] * len(places), np.ones(2, np.intp)
-    return relations.cluster_pairs(seen, np.zeros(len(part), np.int16), sites, step, (2, 1))
+    return relations.cluster_pairs(detections, np.zeros(len(part), np.int16), sites, step, (2, 1))
 
 
 def test_parts_in_one_relation_become_a_pair_and_scattered_ones_do_not():
@@ -132,8 +138,8 @@ def test_parts_in_one_relation_become_a_pair_and_scattered_ones_do_not():
 
 def shape(name, columns, left, width):
     """Ten cells tall, at `left` in each of those columns of a wide grid."""
-    places = np.array([(0, 100 * each + left) for each in columns]) - completion.RIM
-    sides = np.array([10, width]) + 2 * completion.RIM
+    places = np.array([(0, 100 * each + left) for each in columns]) - completion.MARGIN
+    sides = np.array([10, width]) + 2 * completion.MARGIN
     return Shape((0, name), sides, places, np.ones(len(places), np.float32), len(places), 0.95)
 
 
@@ -155,6 +161,6 @@ def test_classes_are_the_shapes_that_nothing_larger_explains(shapes, kept):
     def template(each):
         return noise(np.random.default_rng(each.origin[1]), *each.sides, 12).astype(np.float32)
 
-    found = sifting.unexplained([shape(n, *each) for n, each in enumerate(shapes)], template)
+    found = deduplication.deduplicated([shape(n, *each) for n, each in enumerate(shapes)], template)
 
     assert sorted(each.origin[1] for each in found) == kept

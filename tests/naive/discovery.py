@@ -3,22 +3,22 @@
 import numpy as np
 
 from partwise._discovery.matching import SOFTENING
-from partwise._discovery.sharpening import RIDGE
-from partwise._discovery.whitening import LENGTH
+from partwise._discovery.reranking import RIDGE
+from partwise._discovery.whitening import CELL_NORM
 
 
-def likeness(field, template, y, x):
+def similarity(features, template, y, x):
     seen = np.zeros(template.shape)
     for row, column in np.ndindex(template.shape[:2]):
-        if 0 <= y + row < field.shape[0] and 0 <= x + column < field.shape[1]:
-            seen[row, column] = field[y + row, x + column]
-    length = np.hypot(np.linalg.norm(seen), SOFTENING * LENGTH)
+        if 0 <= y + row < features.shape[0] and 0 <= x + column < features.shape[1]:
+            seen[row, column] = features[y + row, x + column]
+    length = np.hypot(np.linalg.norm(seen), SOFTENING * CELL_NORM)
     return (seen * template).sum() / np.linalg.norm(template) / length
 
 
 def held_out_scores(crops, folds, targets):
     rows = crops.reshape(len(crops), -1).astype(float)
-    rows /= np.hypot(np.linalg.norm(rows, axis=1), SOFTENING * LENGTH)[:, None]
+    rows /= np.hypot(np.linalg.norm(rows, axis=1), SOFTENING * CELL_NORM)[:, None]
     rows -= rows.mean(axis=0)
     scores = np.empty(len(rows))
     for fold in set(folds):

@@ -11,7 +11,7 @@ import partwise
 from partwise import PartwiseError
 from partwise._discovery.blocks import cluster_blocks, cluster_leaves
 from partwise._discovery.mosaic import sample_mosaic
-from partwise._discovery.whitening import landmarks, whitened
+from partwise._discovery.whitening import find_keypoints, whitened
 from partwise._features.leaves import leaf_evidence, prepare
 from partwise._features.pyramid import Pyramid, Window
 from partwise._io.datasets import pages_of
@@ -43,9 +43,9 @@ def discovery(pile):
     """Only its first levels, on cells of 2 px. The later stages are slow, and are not used."""
     rng = np.random.default_rng(0)
     mosaic = sample_mosaic(pages_of(list(pile), "the pile"), 28, False, rng)
-    marks = landmarks(mosaic, whitened(mosaic, rng), rng)
-    leaves = cluster_leaves(mosaic, marks, rng)
-    hierarchy = cluster_blocks(mosaic, prepare(leaves), marks, rng).hierarchy
+    keypoints = find_keypoints(mosaic, whitened(mosaic, rng), rng)
+    leaves = cluster_leaves(mosaic, keypoints, rng)
+    hierarchy = cluster_blocks(mosaic, prepare(leaves), keypoints, rng).hierarchy
     tallies = tuple(
         Tally(np.ones(n, np.float32), np.ones(n, np.int32), np.zeros((n, 1, 1, 1), np.uint8))
         for n in hierarchy.sizes

@@ -23,14 +23,14 @@ from partwise._training.templates.misses import with_trained_misses
 from partwise._training.templates.sharing import fits_of
 
 # The landmarks that are clustered, and the most parts of each of the two levels.
-SAMPLED, MOST_PARTS = 16_000, (256, 400)
-ROUNDS = 6
+SAMPLED_KEYPOINTS, MOST_PARTS = 16_000, (256, 400)
+CLUSTERING_ROUNDS = 6
 # A block is seen where it has this share of the evidence that is usual in its cluster.
-SEEN = 0.85
+THRESHOLD_SHARE = 0.85
 # It must be seen this often, and this many times as often as among children that are shuffled.
-FEWEST, OVER_CHANCE = 4, 3.0
+MIN_INSTANCES, OVER_CHANCE = 4, 3.0
 # It is redundant if its cluster would lose under this share of its evidence without it.
-REDUNDANT = 0.03
+MIN_GAIN = 0.03
 # In steps of the children's lattice.
 SPREAD = 0.5
 # From the first leaf of a block of level 2 to its middle, in cells.
@@ -42,30 +42,32 @@ class Blocks(NamedTuple):
     thresholds: list[NDArray[np.float32]]  # the evidence at which each level's parts are seen
 
 
-def cluster_leaves(mosaic: Mosaic, marks: NDArray[np.intp], rng: np.random.Generator) -> Leaves:
+def cluster_leaves(mosaic: Mosaic, keypoints: NDArray[np.intp], rng: np.random.Generator) -> Leaves:
     """From the patches about the landmarks, as seen against all that are not blank."""
-    near = np.resize(marks, (SAMPLED, 2)) + rng.integers(-4, 5, (SAMPLED, 2))
-    near, strips = near.clip(0, np.subtract(mosaic.owner.shape, 1)), list(mosaic.strips(64))
-    shapes, background = [], []
+    near = np.resize(keypoints, (SAMPLED_KEYPOINTS, 2)) + rng.integers(
+        -4, 5, (SAMPLED_KEYPOINTS, 2)
+    )
+    near, strips = near.clip(0, np.subtract(mosaic.piece_map.shape, 1)), list(mosaic.strips(64))
+    foreground, background = [], []
     for strip in strips:
-        seen = patches(mosaic.pyramid, strip, mosaic.signed, None)
+        descriptors = patches(mosaic.pyramid, strip, mosaic.signed, None)
         y, x = near[(near[:, 0] - strip.top) // strip.height == 0].T
-        shapes.append(seen[(y - strip.top) * strip.width + x])
-        inked = rng.permutation(np.flatnonzero(seen.any(axis=1)))
-        background.append(seen[inked[: SAMPLED // len(strips) + 1]])
-    return clustered(np.concatenate(shapes), np.concatenate(background), mosaic.signed, rng)
+        foreground.append(descriptors[(y - strip.top) * strip.width + x])
+        inked = rng.permutation(np.flatnonzero(descriptors.any(axis=1)))
+        background.append(descriptors[inked[: SAMPLED_KEYPOINTS // len(strips) + 1]])
+    return clustered(np.concatenate(foreground), np.concatenate(background), mosaic.signed, rng)
 
 
 def cluster_blocks(
-    mosaic: Mosaic, filters: Filters, marks: NDArray[np.intp], rng: np.random.Generator
+    mosaic: Mosaic, filters: Filters, keypoints: NDArray[np.intp], rng: np.random.Generator
 ) -> Blocks | None:
     """None if at either level nothing is more frequent than chance."""
-    profiles = _profiles(mosaic, filters, marks[:SAMPLED])
+    profiles = _leaf_profiles(mosaic, filters, keypoints[:SAMPLED_KEYPOINTS])
     leaves, levels, thresholds = profiles.shape[-1], [], []
-    for height, most in enumerate(MOST_PARTS):
+    for height, max_parts in enumerate(MOST_PARTS):
         profiles = profiles.reshape(-1, len(QUAD), profiles.shape[-1])
-        some = profiles[rng.permutation(len(profiles))[:SAMPLED]].astype(np.float32)
-        children, threshold = _frequent(some, most, rng)
+        some = profiles[rng.permutation(len(profiles))[:SAMPLED_KEYPOINTS]].astype(np.float32)
+        children, threshold = _frequent_blocks(some, max_parts, rng)
         if not len(children):
             return None
         offsets = QUAD * PITCH * 2**height // np.prod([(1, 1), *STRIDES[:height]], axis=0)
@@ -75,45 +77,47 @@ def cluster_blocks(
         thresholds.append(threshold)
         if not height:
             profiles = profiles[:, np.arange(len(QUAD)), children].sum(axis=2, dtype=np.int16)
-    hierarchy = with_trained_misses(Hierarchy(leaves, tuple(levels)), not mosaic.plain)
+    hierarchy = with_trained_misses(Hierarchy(leaves, tuple(levels)), not mosaic.is_drawing)
     return Blocks(hierarchy, thresholds)
 
 
-def _profiles(mosaic: Mosaic, filters: Filters, marks: NDArray[np.intp]) -> NDArray[np.int8]:
+def _leaf_profiles(
+    mosaic: Mosaic, filters: Filters, keypoints: NDArray[np.intp]
+) -> NDArray[np.int8]:
     """The leaves' evidence about each landmark, as (landmarks, 4 blocks, 4 sites, leaves)."""
     sites = PITCH * (2 * QUAD[:, None] + QUAD)
 
     def read(strip: Window) -> NDArray[np.int8]:
-        here = marks[(marks[:, 0] - strip.top) // strip.height == 0] - (strip.top, 0)
+        here = keypoints[(keypoints[:, 0] - strip.top) // strip.height == 0] - (strip.top, 0)
         evidence = leaf_evidence(filters, mosaic.pyramid, strip.grown(MIDDLE))
         return evidence[*np.moveaxis(here[:, None, None] + sites, -1, 0)]
 
     return np.concatenate(list(in_parallel(read, mosaic.strips(64))))
 
 
-def _frequent(
-    profiles: NDArray[np.float32], most: int, rng: np.random.Generator
+def _frequent_blocks(
+    profiles: NDArray[np.float32], max_parts: int, rng: np.random.Generator
 ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
     """The children of each block that is kept, and its threshold. The profiles are shuffled."""
     filled, rows = np.ones(profiles.shape[:2], bool), np.arange(len(profiles))
-    children = profiles[: min(most, len(profiles) // FEWEST + 1)].argmax(axis=2)
-    for _ in range(ROUNDS):
-        owner = fits_of(profiles, filled, children).argmax(axis=1)
-        members = sparse.csr_array((np.ones(len(rows), np.float32), (owner, rows)))
-        sums = (members @ profiles.reshape(len(rows), -1))[np.unique(owner)]
+    children = profiles[: min(max_parts, len(profiles) // MIN_INSTANCES + 1)].argmax(axis=2)
+    for _ in range(CLUSTERING_ROUNDS):
+        cluster = fits_of(profiles, filled, children).argmax(axis=1)
+        members = sparse.csr_array((np.ones(len(rows), np.float32), (cluster, rows)))
+        sums = (members @ profiles.reshape(len(rows), -1))[np.unique(cluster)]
         children = np.unique(sums.reshape(-1, *profiles.shape[1:]).argmax(axis=2), axis=0)
 
     fits = fits_of(profiles, filled, children)
-    owner, threshold = fits.argmax(axis=1), np.full(len(children), np.inf, np.float32)
-    for part in np.unique(owner):
-        threshold[part] = max(1, SEEN * np.median(fits[owner == part, part]))
+    cluster, threshold = fits.argmax(axis=1), np.full(len(children), np.inf, np.float32)
+    for part in np.unique(cluster):
+        threshold[part] = max(1, THRESHOLD_SHARE * np.median(fits[cluster == part, part]))
     shuffled = np.stack([rng.permutation(profiles[:, n]) for n in range(len(QUAD))], axis=1)
     chance = (fits_of(shuffled, filled, children) >= threshold).sum(axis=0)
     count = (fits >= threshold).sum(axis=0)
-    kept = count >= np.maximum(FEWEST, OVER_CHANCE * chance)
+    kept = count >= np.maximum(MIN_INSTANCES, OVER_CHANCE * chance)
     for part in np.argsort(count, kind="stable"):
         if kept[part] and kept.sum() > 1:
             own, kept[part] = fits[fits[:, part] >= threshold[part]], False
             gain = (own[:, part] - own[:, kept].max(axis=1)).clip(0).sum()
-            kept[part] = gain >= REDUNDANT * threshold[part] * np.count_nonzero(owner == part)
+            kept[part] = gain >= MIN_GAIN * threshold[part] * np.count_nonzero(cluster == part)
     return children[kept], threshold[kept]

@@ -12,8 +12,8 @@ from scipy import ndimage, spatial
 
 from partwise._discovery.matching import TILE, Matcher, Places, Template
 from partwise._discovery.mosaic import Mosaic
-from partwise._discovery.relations import FEWEST
-from partwise._discovery.sharpening import FEW, kinds_of, sharpened
+from partwise._discovery.relations import MIN_INSTANCES
+from partwise._discovery.reranking import TOP_K, bimodal_split, reranked
 from partwise._simd import kernel
 
 # An instance has this share of the likeness that the best few have.
@@ -21,17 +21,17 @@ KIN = 0.7
 # Instances with this likeness are near copies, and another copy has the second share of it.
 COPIES = 0.72, 0.86
 # The instances that a mean is taken over, and the cells that a shape may grow by at once.
-AVERAGED, GROWTH = 100, 6
+MAX_AVERAGED, MAX_GROWTH = 100, 6
 # A cell belongs to a shape if the mean there has this share of the energy that its strong cells
 # have, and the instances agree on it this share as well.
-ENERGY, AGREEMENT = 0.16, 0.6
+MIN_ENERGY, MIN_AGREEMENT = 0.16, 0.6
 # Cells of one shape may have twice this many between them. A template takes in this many around.
-BRIDGED, RIM = 2, 1
-LONGEST = TILE - 16
+BRIDGE_RADIUS, MARGIN = 2, 1
+MAX_SIDE = TILE - 16
 # The matches that instances are told from, and the folds that they are held out in.
-POOLED, FOLDS = 700, 32
+MAX_RERANKED, FOLDS = 700, 32
 # Matches of more cells than this are compared at half resolution.
-FINEST = 500
+MAX_RERANKED_CELLS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Shape:
     origin: tuple[int, int]  # the level and number of the composition that it grew from
     sides: NDArray[np.intp]  # (2,) of its template
     places: Places
-    likeness: NDArray[np.float32]
+    similarity: NDArray[np.float32]
     count: int
     separation: float = 1.0  # how well its instances are told from the other matches, if tried
 
@@ -52,15 +52,15 @@ class Shape:
 
     def boxes_of(self, matches: slice | NDArray[np.bool_]) -> NDArray[np.float64]:
         places = self.places[matches]
-        return np.hstack([places + RIM, places + self.sides - RIM]).astype(float)
+        return np.hstack([places + MARGIN, places + self.sides - MARGIN]).astype(float)
 
     @property
-    def usual_likeness(self) -> float:
-        return float(np.median(self.likeness[: self.count]))
+    def median_similarity(self) -> float:
+        return float(np.median(self.similarity[: self.count]))
 
     @property
     def area(self) -> int:
-        return int(np.prod(self.sides - 2 * RIM))
+        return int(np.prod(self.sides - 2 * MARGIN))
 
 
 class Completer:
@@ -69,84 +69,90 @@ class Completer:
 
     def pieces(self, shape: Shape) -> NDArray[np.int16]:
         """The image of each instance."""
-        return self._mosaic.owner_at(shape.places[: shape.count] + shape.sides // 2)
+        return self._mosaic.piece_at(shape.places[: shape.count] + shape.sides // 2)
 
     def template(self, shape: Shape) -> Template:
-        return self._terms(shape)[1].sum(axis=0)
+        return self._weighted_crops(shape)[1].sum(axis=0)
 
-    def intricacy(self, shape: Shape) -> float:
+    def orientation_variance(self, shape: Shape) -> float:
         """From 0, if all its edges run one way, to 1."""
         energy = np.square(self.template(shape).clip(0)).sum(axis=(0, 1))
         turns = np.arange(len(energy)) / len(energy) * (2 if self._mosaic.signed else 1)
         return float(1 - abs(energy @ np.exp(2j * np.pi * turns)) / (energy.sum() + 1e-9))
 
-    def started(
+    def initial_shape(
         self, origin: tuple[int, int], places: Places, sides: NDArray[np.intp], reach: int
     ) -> Shape | None:
         """From sightings, best first, that may each be `reach` cells out."""
         shape = Shape(
-            origin, sides, places[:AVERAGED], np.empty(0, np.float32), min(FEW, len(places))
+            origin, sides, places[:MAX_AVERAGED], np.empty(0, np.float32), min(TOP_K, len(places))
         )
         for _ in range(2):
-            places, likeness = self._matcher.aligned(self.template(shape), shape.places, reach)
-            shape, reach = replace(shape, places=places[np.argsort(-likeness, kind="stable")]), 1
+            places, similarity = self._matcher.aligned(self.template(shape), shape.places, reach)
+            shape, reach = replace(shape, places=places[np.argsort(-similarity, kind="stable")]), 1
         return self.rematched(shape, shape.places, 0)
 
     def rematched(self, shape: Shape, candidates: Places, reach: int = 1) -> Shape | None:
         """Its matches among `candidates`. Each is scored by a mean that it has no part in."""
-        rows, terms = self._terms(shape)
+        rows, terms = self._weighted_crops(shape)
         total = terms.sum(axis=0)
-        places, likeness = self._matcher.aligned(total, candidates, reach)
+        places, similarity = self._matcher.aligned(total, candidates, reach)
         near = spatial.KDTree(shape.places[rows]).query(places, p=np.inf, distance_upper_bound=2.5)[
             1
         ]
         for n in np.flatnonzero(near < len(rows)):
-            likeness[n] = self._matcher.aligned(total - terms[near[n]], places[n, None], 0)[1][0]
-        order = np.argsort(-likeness, kind="stable")
-        order = order[self._mosaic.owner_at(places[order] + shape.sides // 2) >= 0]
-        order = order[_apart(places[order], shape.sides - 2 * RIM)]
-        if len(order) < FEWEST:
+            similarity[n] = self._matcher.aligned(total - terms[near[n]], places[n, None], 0)[1][0]
+        order = np.argsort(-similarity, kind="stable")
+        order = order[self._mosaic.piece_at(places[order] + shape.sides // 2) >= 0]
+        order = order[_survives_nms(places[order], shape.sides - 2 * MARGIN)]
+        if len(order) < MIN_INSTANCES:
             return None
-        places, likeness = places[order], likeness[order]
-        best = likeness[:FEW][likeness[:FEW] >= KIN * likeness[1]]
-        count = int(np.count_nonzero(likeness >= KIN * np.median(best))) if len(best) else 0
+        places, similarity = places[order], similarity[order]
+        best = similarity[:TOP_K][similarity[:TOP_K] >= KIN * similarity[1]]
+        count = int(np.count_nonzero(similarity >= KIN * np.median(best))) if len(best) else 0
         count = min(count, shape.count) if shape.separation < 1 else count
         return (
-            Shape(shape.origin, shape.sides, places, likeness, count) if count >= FEWEST else None
+            Shape(shape.origin, shape.sides, places, similarity, count)
+            if count >= MIN_INSTANCES
+            else None
         )
 
-    def sharpened(self, shape: Shape) -> Shape:
+    def reranked(self, shape: Shape) -> Shape:
         """With its matches in the order of what tells its instances from the others."""
-        places = shape.places[:POOLED]
-        folds = self._mosaic.owner_at(places + shape.sides // 2).astype(np.intp)
-        if len(np.unique(folds)) < FEWEST:
+        places = shape.places[:MAX_RERANKED]
+        folds = self._mosaic.piece_at(places + shape.sides // 2).astype(np.intp)
+        if len(np.unique(folds)) < MIN_INSTANCES:
             folds = (places // (2 * shape.sides.max())) @ (7, 1)
         crops = self._matcher.crops(places, shape.sides.tolist())
-        while crops[0, ..., 0].size > FINEST:
+        while crops[0, ..., 0].size > MAX_RERANKED_CELLS:
             even = crops[:, : crops.shape[1] // 2 * 2, : crops.shape[2] // 2 * 2] // 2
             rows = even[:, ::2] + even[:, 1::2]
             crops = rows[:, :, ::2] // 2 + rows[:, :, 1::2] // 2
-        order, count, separation = sharpened(crops, folds % FOLDS, shape.count)
+        order, count, separation = reranked(crops, folds % FOLDS, shape.count)
         order = np.append(order, np.arange(len(order), len(shape.places)))
-        places, likeness = shape.places[order], shape.likeness[order]
-        return Shape(shape.origin, shape.sides, places, likeness, count, separation)
+        places, similarity = shape.places[order], shape.similarity[order]
+        return Shape(shape.origin, shape.sides, places, similarity, count, separation)
 
     def completed(self, shape: Shape) -> Shape | None:
         """With the extent that its instances agree on; None if they agree on nothing."""
-        rows = spread_over(self.pieces(shape))
-        margin, count = GROWTH + 3, len(rows)
+        rows = round_robin(self.pieces(shape))
+        margin, count = MAX_GROWTH + 3, len(rows)
         places, sides = shape.places[rows] - margin, shape.sides + 2 * margin
         crops = self._matcher.crops(places, sides.tolist()).astype(np.float32)
         mean, power = crops.mean(axis=0), np.einsum("nyxo,nyxo->yx", crops, crops) / count
         # What runs on to the rim is a line through the shape, and no part of it.
-        rims = (
+        borders = (
             mean[:, :3].mean(1)[:, None],
             mean[:, -3:].mean(1)[:, None],
             mean[:3].mean(0),
             mean[-3:].mean(0),
         )
         energy = np.min(
-            [np.square(mean - rim.clip(0) * k).sum(axis=2) for rim in rims for k in (0, 1, 2)],
+            [
+                np.square(mean - border.clip(0) * k).sum(axis=2)
+                for border in borders
+                for k in (0, 1, 2)
+            ],
             axis=0,
         )
         energy -= (power - np.square(mean).sum(axis=2)) / (count - 1)
@@ -155,53 +161,53 @@ class Completer:
         strong = core & (energy >= np.quantile(energy[core], 0.9))
         if energy[strong].min() <= 0:
             return None
-        agreed = energy >= AGREEMENT * energy[strong].sum() / power[strong].sum() * power
-        inked = (energy >= ENERGY * energy[strong].mean()) & (agreed | core)
+        agreed = energy >= MIN_AGREEMENT * energy[strong].sum() / power[strong].sum() * power
+        inked = (energy >= MIN_ENERGY * energy[strong].mean()) & (agreed | core)
         inked[:3] = inked[-3:] = inked[:, :3] = inked[:, -3:] = False
-        groups, _ = ndimage.label(ndimage.maximum_filter(inked, 2 * BRIDGED + 1))
+        groups, _ = ndimage.label(ndimage.maximum_filter(inked, 2 * BRIDGE_RADIUS + 1))
         cells = np.argwhere(inked & np.isin(groups, groups[inked & strong]))
         if not len(cells):
             return None
-        low, high = cells.min(axis=0) - RIM, cells.max(axis=0) + 1 + RIM
-        if (high - low).max() > LONGEST:
+        low, high = cells.min(axis=0) - MARGIN, cells.max(axis=0) + 1 + MARGIN
+        if (high - low).max() > MAX_SIDE:
             return shape
         return replace(shape, places=shape.places - margin + low, sides=high - low)
 
     def split(self, shape: Shape) -> list[Shape]:
         """Itself; or several, if it is a blend of shapes that have much in common."""
-        side = kinds_of(self._matcher.crops(shape.places[: shape.count], shape.sides.tolist()))
+        side = bimodal_split(self._matcher.crops(shape.places[: shape.count], shape.sides.tolist()))
         if side is None:
             return [shape]
-        halves = (self._led_by(shape, np.flatnonzero(each)) for each in (side, ~side))
+        halves = (self._with_instances(shape, np.flatnonzero(each)) for each in (side, ~side))
         return [each for half in halves for each in self.split(self.completed(half) or half)]
 
     def with_copies(self, shape: Shape) -> Shape:
         """If its instances are near copies, or too few to tell by, every other copy is one too."""
-        if shape.usual_likeness < COPIES[0] and shape.count > FEW:
+        if shape.median_similarity < COPIES[0] and shape.count > TOP_K:
             return shape
-        copies = shape.likeness >= COPIES[1] * shape.usual_likeness
+        copies = shape.similarity >= COPIES[1] * shape.median_similarity
         copies[: shape.count] = True
-        return self._led_by(shape, np.flatnonzero(copies))
+        return self._with_instances(shape, np.flatnonzero(copies))
 
-    def _led_by(self, shape: Shape, rows: NDArray[np.intp]) -> Shape:
+    def _with_instances(self, shape: Shape, rows: NDArray[np.intp]) -> Shape:
         """With those matches as its instances."""
         order = np.append(rows, np.setdiff1d(np.arange(len(shape.places)), rows))
         shape = replace(shape, places=shape.places[order], count=len(rows))
         return replace(
-            shape, likeness=self._matcher.aligned(self.template(shape), shape.places, 0)[1]
+            shape, similarity=self._matcher.aligned(self.template(shape), shape.places, 0)[1]
         )
 
-    def _terms(self, shape: Shape) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    def _weighted_crops(self, shape: Shape) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
         """The instances that make its template, and what each adds."""
         pieces = self.pieces(shape)
-        rows = spread_over(pieces)
+        rows = round_robin(pieces)
         crops = self._matcher.crops(shape.places[rows], shape.sides.tolist())
         # One image's instances are by one hand, and so say less than as many from several.
         weights = np.bincount(pieces[rows] + 1)[pieces[rows] + 1] ** -0.5
         return rows, crops * weights.astype(np.float32)[:, None, None, None]
 
 
-def spread_over(pieces: NDArray[np.int16], most: int = AVERAGED) -> NDArray[np.intp]:
+def round_robin(pieces: NDArray[np.int16], most: int = MAX_AVERAGED) -> NDArray[np.intp]:
     """Up to `most` rows: each image's first, then each one's second, and so on."""
     order = np.argsort(pieces, kind="stable")
     ranked = pieces[order]
@@ -210,7 +216,7 @@ def spread_over(pieces: NDArray[np.int16], most: int = AVERAGED) -> NDArray[np.i
 
 
 @kernel
-def _apart(places: Places, sides: NDArray[np.intp]) -> NDArray[np.bool_]:
+def _survives_nms(places: Places, sides: NDArray[np.intp]) -> NDArray[np.bool_]:
     """Those that no earlier one overlaps by over half of each side."""
     kept, order = np.ones(len(places), np.bool_), np.argsort(places[:, 0])
     rows = places[order, 0]

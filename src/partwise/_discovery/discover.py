@@ -9,14 +9,14 @@ from threadpoolctl import threadpool_limits
 
 from partwise._discovery.blocks import cluster_blocks, cluster_leaves
 from partwise._discovery.completion import Shape
-from partwise._discovery.labelling import is_clear, labelled, relabelled
+from partwise._discovery.labelling import is_exhaustive, pseudo_labelled, relabelled
 from partwise._discovery.levels import grow_levels
 from partwise._discovery.matching import Matcher
 from partwise._discovery.mosaic import Mosaic, sample_mosaic
-from partwise._discovery.relations import FEWEST
+from partwise._discovery.relations import MIN_INSTANCES
 from partwise._discovery.shapes import find_shapes
 from partwise._discovery.tallies import tally
-from partwise._discovery.whitening import landmarks, whitened
+from partwise._discovery.whitening import find_keypoints, whitened
 from partwise._features.leaves import prepare
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
@@ -58,25 +58,25 @@ def discover(pile: Sequence[Page], config: DiscoveryConfig) -> Detector | Classl
         rng = np.random.default_rng(config.seed)
         mosaic = sample_mosaic(pile, config.size, config.either_polarity, rng)
         discovery, shapes = _parts_and_shapes(mosaic, config.edges, rng)
-    pages, chosen = labelled(mosaic, shapes, config.classes)
+    pages, chosen = pseudo_labelled(mosaic, shapes, config.classes)
     if not (discovery and pages):
         return Classless(discovery)
-    clear = frozenset(label for label, shape in chosen.items() if is_clear(shape))
+    exhaustive = frozenset(label for label, shape in chosen.items() if is_exhaustive(shape))
     options = Options(
         seed=config.seed,
         vouched=False,
-        ranges=Ranges(SCALES[mosaic.plain]),
+        ranges=Ranges(SCALES[mosaic.is_drawing]),
         leaves=discovery.leaves,
         parts=discovery.hierarchy.levels[:BLOCK_LEVELS],
         templates=OBJECTS,
         shots=MOST_EXAMPLES,
-        exhausted=clear,
-        typical=frozenset(chosen) - clear,
+        exhausted=exhaustive,
+        typical=frozenset(chosen) - exhaustive,
     )
-    plain = mosaic.plain
+    is_drawing = mosaic.is_drawing
     del mosaic
     detector = learn_detector(pages, [], options)
-    for _ in range(RELEARNED[plain]):
+    for _ in range(RELEARNED[is_drawing]):
         if more := relabelled(pages, detector):
             pages, detector = (
                 more,
@@ -88,16 +88,16 @@ def discover(pile: Sequence[Page], config: DiscoveryConfig) -> Detector | Classl
 def _parts_and_shapes(
     mosaic: Mosaic, edges: Edges | None, rng: np.random.Generator
 ) -> tuple[Discovery | None, list[Shape]]:
-    field = whitened(mosaic, rng)
-    if len(marks := landmarks(mosaic, field, rng)) < FEWEST:
+    features = whitened(mosaic, rng)
+    if len(keypoints := find_keypoints(mosaic, features, rng)) < MIN_INSTANCES:
         return None, []
-    leaves = edges or cluster_leaves(mosaic, marks, rng)
+    leaves = edges or cluster_leaves(mosaic, keypoints, rng)
     filters = prepare(leaves)
-    if not (blocks := cluster_blocks(mosaic, filters, marks, rng)):
+    if not (blocks := cluster_blocks(mosaic, filters, keypoints, rng)):
         return None, []
-    hierarchy, storeys = grow_levels(mosaic, filters, blocks)
-    tallies = tuple(tally(mosaic, each) for each in storeys)
-    shapes = find_shapes(mosaic, Matcher(field), storeys, len(marks))
+    hierarchy, levels = grow_levels(mosaic, filters, blocks)
+    tallies = tuple(tally(mosaic, each) for each in levels)
+    shapes = find_shapes(mosaic, Matcher(features), levels, len(keypoints))
     return Discovery(leaves, hierarchy, mosaic.pyramid_level, tallies), shapes
 
 
@@ -109,7 +109,7 @@ def _counted(
     for page in tracked(pile, len(pile), "Counting"):
         counts.update(kind.detect(page.read().grey, query).labels)
     ranked = sorted(enumerate(detector.classes), key=lambda each: -counts[each[1].label])
-    numbers = [number for number, each in ranked if counts[each.label] >= FEWEST]
+    numbers = [number for number, each in ranked if counts[each.label] >= MIN_INSTANCES]
     if not numbers:
         return Classless(detector.discovery)
     detector = with_classes(detector, numbers)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from partwise._discovery.blocks import Blocks
 from partwise._discovery.mosaic import Mosaic
-from partwise._discovery.relations import FEWEST, Sites, cluster_pairs
-from partwise._discovery.sightings import Sightings, sight
+from partwise._discovery.part_detection import PartDetections, detect_parts
+from partwise._discovery.relations import MIN_INSTANCES, Sites, cluster_pairs
 from partwise._features.leaves import Filters, on_blank_paper
 from partwise._model.discovery import MAX_LEVELS
 from partwise._model.hierarchy import Hierarchy, Level
@@ -21,58 +21,67 @@ LEAF_SEEN, LEAF_OF_PAPER = FULL_EVIDENCE // 2, FULL_EVIDENCE // 5
 STRIDES = ((2, 1), (1, 2))
 
 
-class Storey(NamedTuple):
+class DetectedLevel(NamedTuple):
     """What is known of one level's parts."""
 
-    seen: Sightings
+    detections: PartDetections
     step: NDArray[np.intp]  # of its lattice, in cells
     sites: list[Sites]
     thresholds: NDArray[np.float32]
 
     def cells(self, part: int) -> NDArray[np.float64]:
         """Where a part was seen, best first."""
-        return self.seen.place[self.seen.of(part)] * self.step + (self.step - 1) / 2
+        return self.detections.place[self.detections.of(part)] * self.step + (self.step - 1) / 2
 
 
-def grow_levels(mosaic: Mosaic, filters: Filters, blocks: Blocks) -> tuple[Hierarchy, list[Storey]]:
+def grow_levels(
+    mosaic: Mosaic, filters: Filters, blocks: Blocks
+) -> tuple[Hierarchy, list[DetectedLevel]]:
     """The storeys start with the leaves'."""
-    hierarchy, storeys = blocks.hierarchy, list[Storey]()
+    hierarchy, detected = blocks.hierarchy, list[DetectedLevel]()
     inked = on_blank_paper(filters) < LEAF_OF_PAPER
     # A site's third number says whether it is inked.
     every = [np.array([[0.0, 0.0, each]]) for each in inked]
 
     def add_storey(thresholds: NDArray[np.float32]) -> None:
         nonlocal every
-        height = len(storeys)
+        height = len(detected)
         if height:
-            every = _sites(hierarchy.levels[height - 1], every, storeys[-1].step)
-        seen = sight(mosaic, filters, hierarchy.up_to(height), thresholds, f"Level {height}")
+            every = _sites(hierarchy.levels[height - 1], every, detected[-1].step)
+        detections = detect_parts(
+            mosaic, filters, hierarchy.up_to(height), thresholds, f"Level {height}"
+        )
         sites = [each[each[:, 2] == each[:, 2].max(), :2].copy() for each in every]
-        storeys.append(Storey(seen, hierarchy.steps[height], sites, thresholds))
+        detected.append(DetectedLevel(detections, hierarchy.steps[height], sites, thresholds))
 
     for thresholds in (np.full(hierarchy.leaves, LEAF_SEEN, np.float32), *blocks.thresholds):
         add_storey(thresholds)
     while len(hierarchy.levels) < MAX_LEVELS:
-        top, stride = storeys[-1], STRIDES[len(hierarchy.levels) % 2]
-        middles = np.array([each.mean(axis=0) for each in top.sites])[top.seen.part]
-        piece = mosaic.owner_at(np.rint(top.seen.place * top.step + middles).astype(np.intp))
-        inside = top.seen._replace(
-            **{name: getattr(top.seen, name)[piece >= 0] for name in ("part", "place", "evidence")}
+        top, stride = detected[-1], STRIDES[len(hierarchy.levels) % 2]
+        middles = np.array([each.mean(axis=0) for each in top.sites])[top.detections.part]
+        piece = mosaic.piece_at(np.rint(top.detections.place * top.step + middles).astype(np.intp))
+        inside = top.detections._replace(
+            **{
+                name: getattr(top.detections, name)[piece >= 0]
+                for name in ("part", "place", "evidence")
+            }
         )
-        storeys[-1] = top._replace(seen=inside)
+        detected[-1] = top._replace(detections=inside)
         if not (pairs := cluster_pairs(inside, piece[piece >= 0], top.sites, top.step, stride)):
-            return hierarchy, storeys
+            return hierarchy, detected
         lower, below = hierarchy, every
         hierarchy = replace(lower, levels=(*lower.levels, pairs.level))
         add_storey(pairs.thresholds)
-        new = storeys[-1]
-        if not len(kept := np.flatnonzero(new.seen.counts >= FEWEST)):
-            return lower, storeys[:-1]
+        new = detected[-1]
+        if not len(kept := np.flatnonzero(new.detections.counts >= MIN_INSTANCES)):
+            return lower, detected[:-1]
         hierarchy = replace(lower, levels=(*lower.levels, pairs.level.only(kept)))
         every = _sites(hierarchy.levels[-1], below, top.step)
         sites = [new.sites[n] for n in kept]
-        storeys[-1] = Storey(new.seen.only(kept), new.step, sites, new.thresholds[kept])
-    return hierarchy, storeys
+        detected[-1] = DetectedLevel(
+            new.detections.only(kept), new.step, sites, new.thresholds[kept]
+        )
+    return hierarchy, detected
 
 
 def _sites(

@@ -24,16 +24,16 @@ PYRAMID_LEVEL, CELL, PAPER = 4, 4, 128
 # The most cells and pieces that are sampled. More find rarer shapes, and take longer.
 MOST_CELLS, MOST_PIECES = 12_000_000, 3000
 # In cells: the longest side of a piece, and the gap on each side, in which it fades to paper.
-LONGEST, GAP = 1024, 6
+MAX_PIECE_CELLS, GAP = 1024, 6
 # The images that decide the resolution and the polarity.
-GLANCED = 24
+PROBED_PAGES = 24
 # Grain is this many times the lower quartile of an image's slopes: all but 1% of pure noise.
-OVER_QUARTILE = 4.0
+NOISE_PER_QUARTILE = 4.0
 # An image is a drawing if most of it is within this share of its contrast from one grey.
-PLAIN = 0.12
+MAX_DRAWING_VARIATION = 0.12
 # A shape of a given size spans about this many cells; a photograph, this many; and any image at
 # least this many. No cell of a photograph is over this many pixels.
-SHAPE_CELLS, PHOTOGRAPH_CELLS, FEWEST_CELLS, COARSEST = 14, 32, 12, 11
+SHAPE_CELLS, PHOTOGRAPH_CELLS, MIN_IMAGE_CELLS, MAX_PHOTOGRAPH_CELL_SIZE = 14, 32, 12, 11
 
 
 class Piece(NamedTuple):
@@ -51,30 +51,30 @@ class Piece(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Mosaic:
     grey: Grey
-    owner: NDArray[np.int16]  # (rows, columns) each cell's piece; -1 in the gaps
+    piece_map: NDArray[np.int16]  # (rows, columns) each cell's piece; -1 in the gaps
     pieces: tuple[Piece, ...]
     pyramid_level: int  # at which a page has the mosaic's cells
-    plain: bool  # whether most images are drawings
+    is_drawing: bool  # whether most images are drawings
     signed: bool  # whether dark on light is told from light on dark
 
     @cached_property
     def pyramid(self) -> Pyramid:
         return Pyramid(self.grey, PYRAMID_LEVEL)
 
-    def owner_at(self, places: NDArray[np.integer]) -> NDArray[np.int16]:
+    def piece_at(self, places: NDArray[np.integer]) -> NDArray[np.int16]:
         """Of cells (y, x). The mosaic's rim is a gap, and so stands for all beyond it."""
-        return self.owner[*places.clip(0, np.subtract(self.owner.shape, 1)).T]
+        return self.piece_map[*places.clip(0, np.subtract(self.piece_map.shape, 1)).T]
 
     def strips(self, rows: int = 256) -> Iterator[Window]:
-        height, width = self.owner.shape
+        height, width = self.piece_map.shape
         return (
             Window(PYRAMID_LEVEL, y, 0, min(rows, height - y), width)
             for y in range(0, height, rows)
         )
 
 
-class _Glance(NamedTuple):
-    plain: bool
+class _ImageStats(NamedTuple):
+    is_drawing: bool
     on_dark: bool
     cell: float
     weight: float = 1.0  # larger images have more say
@@ -85,10 +85,10 @@ def sample_mosaic(
 ) -> Mosaic:
     """Pages are read one at a time, in a random order, until the sample is full."""
     pages = [pages[i] for i in rng.permutation(len(pages))]
-    glances = [each for page in pages[:GLANCED] if (each := _glance(page.read().grey))]
-    glances = glances or [_Glance(True, False, CELL)]
-    plain, on_dark, _, _ = np.average(glances, 0, [each.weight for each in glances])
-    alike = np.array([each for each in glances if each.plain == (plain >= 0.5)])
+    stats = [each for page in pages[:PROBED_PAGES] if (each := _image_stats(page.read().grey))]
+    stats = stats or [_ImageStats(True, False, CELL)]
+    is_drawing, on_dark, _, _ = np.average(stats, 0, [each.weight for each in stats])
+    alike = np.array([each for each in stats if each.is_drawing == (is_drawing >= 0.5)])
     alike = alike[np.argsort(alike[:, 2], kind="stable")]
     cell = alike[np.searchsorted(alike[:, 3].cumsum(), alike[:, 3].sum() / 2), 2]
     pyramid_level = int(nearest_pyramid_level(cell if size is None else size / SHAPE_CELLS))
@@ -99,47 +99,51 @@ def sample_mosaic(
             break
         grey, quota = page.read().grey, cells + MOST_CELLS / len(pages)
         for source in _cuts(grey.shape, cell_size(pyramid_level), rng):
-            image, paper, gain = _levelled(_resized(grey, source, cell_size(pyramid_level)))
+            image, paper, gain = _normalised(_resized(grey, source, cell_size(pyramid_level)))
             pieces.append(Piece(page, source, (0, 0), paper, gain))
             images.append(image)
             cells += math.prod(side / CELL + 2 * GAP for side in image.shape)
             if cells >= quota:
                 break
-    grey, owner, corners = _laid_out(images)
+    grey, piece_map, corners = _packed(images)
     placed = (each._replace(corner=corner) for each, corner in zip(pieces, corners, strict=True))
-    signed = plain >= 0.5 and not either_polarity and not 0.25 < on_dark < 0.75
-    return Mosaic(grey, owner, tuple(placed), pyramid_level, bool(plain >= 0.5), bool(signed))
+    signed = is_drawing >= 0.5 and not either_polarity and not 0.25 < on_dark < 0.75
+    return Mosaic(
+        grey, piece_map, tuple(placed), pyramid_level, bool(is_drawing >= 0.5), bool(signed)
+    )
 
 
-def _glance(grey: Grey) -> _Glance | None:
+def _image_stats(grey: Grey) -> _ImageStats | None:
     """None for a blank image."""
     top, left = (max(0, side - 2048) // 2 for side in grey.shape)
     middle = grey[top : top + 2048, left : left + 2048]
     smooth = np.asarray(Image.fromarray(middle).reduce(2), np.float32)
-    away = smooth - np.median(smooth)
-    usual, contrast = np.quantile(np.abs(away), [0.6, 0.9995])
+    deviation = smooth - np.median(smooth)
+    variation, contrast = np.quantile(np.abs(deviation), [0.6, 0.9995])
     if contrast <= 2 * GRAIN:
         return None
-    on_dark, most = bool((away**3).sum() > 0), min(grey.shape) / FEWEST_CELLS
-    if usual > PLAIN * contrast:
-        return _Glance(
+    on_dark, max_cell = bool((deviation**3).sum() > 0), min(grey.shape) / MIN_IMAGE_CELLS
+    if variation > MAX_DRAWING_VARIATION * contrast:
+        return _ImageStats(
             False,
             on_dark,
-            min(math.sqrt(grey.size) / PHOTOGRAPH_CELLS, COARSEST),
+            min(math.sqrt(grey.size) / PHOTOGRAPH_CELLS, MAX_PHOTOGRAPH_CELL_SIZE),
             math.sqrt(grey.size),
         )
     ink = np.abs(middle - np.median(smooth)) > contrast / 2
     outline = np.count_nonzero(np.diff(ink, axis=0)) + np.count_nonzero(np.diff(ink, axis=1))
-    pen = 2 * np.count_nonzero(ink) / max(1, int(outline))
+    stroke_width = 2 * np.count_nonzero(ink) / max(1, int(outline))
     # Shapes grow more slowly than the pens that draw them, and filled ones have no pen.
-    return _Glance(True, on_dark, min(2.8 * max(1, pen) ** 0.3, most), math.sqrt(grey.size))
+    return _ImageStats(
+        True, on_dark, min(2.8 * max(1, stroke_width) ** 0.3, max_cell), math.sqrt(grey.size)
+    )
 
 
 def _cuts(
     shape: tuple[int, ...], cell: float, rng: np.random.Generator
 ) -> list[tuple[int, int, int, int]]:
     rows, columns = (
-        np.linspace(0, side, 1 + math.ceil(side / cell / LONGEST)).astype(int).tolist()
+        np.linspace(0, side, 1 + math.ceil(side / cell / MAX_PIECE_CELLS)).astype(int).tolist()
         for side in shape
     )
     cuts = [
@@ -156,36 +160,36 @@ def _resized(grey: Grey, source: tuple[int, int, int, int], cell: float) -> Grey
     return np.asarray(piece.resize((width, height), Image.Resampling.BICUBIC))
 
 
-def _levelled(grey: Grey) -> tuple[Grey, float, float]:
+def _normalised(grey: Grey) -> tuple[Grey, float, float]:
     """With the grey that became PAPER, and the factor on the contrast."""
     pyramid = Pyramid(grey, PYRAMID_LEVEL)
     samples = pyramid.samples(Window(PYRAMID_LEVEL, 0, 0, *pyramid.extent(PYRAMID_LEVEL)))
     falling, rising = samples[1:, 1:] - samples[:-1, :-1], samples[:-1, 1:] - samples[1:, :-1]
-    grain = OVER_QUARTILE * math.sqrt(2 * np.quantile(falling**2 + rising**2, 0.25))
+    noise = NOISE_PER_QUARTILE * math.sqrt(2 * np.quantile(falling**2 + rising**2, 0.25))
     paper = float(np.median(samples))
-    gain = min(0.5, GRAIN / max(grain, GRAIN))
+    gain = min(0.5, GRAIN / max(noise, GRAIN))
     table = np.rint(PAPER + gain * (np.arange(WHITE + 1) - paper)).clip(0, WHITE).astype(np.uint8)
     return table[grey], paper, gain
 
 
-def _laid_out(images: list[Grey]) -> tuple[Grey, NDArray[np.int16], list[tuple[int, int]]]:
+def _packed(images: list[Grey]) -> tuple[Grey, NDArray[np.int16], list[tuple[int, int]]]:
     """In rows, the tallest first. It empties `images`."""
     sides = np.array([np.ceil(np.divide(each.shape, CELL)) for each in images], int)
-    rooms = sides + 2 * GAP
-    widest, square = rooms[:, 1].max(), min(LONGEST, math.sqrt(rooms.prod(axis=1).sum()))
+    padded = sides + 2 * GAP
+    widest, square = padded[:, 1].max(), min(MAX_PIECE_CELLS, math.sqrt(padded.prod(axis=1).sum()))
     width = widest * max(1, int(square / widest))
     corners, top, left, bottom = [(0, 0)] * len(images), 0, 0, 0
-    for number in np.argsort(-rooms[:, 0], kind="stable").tolist():
-        if left + rooms[number, 1] > width:
+    for number in np.argsort(-padded[:, 0], kind="stable").tolist():
+        if left + padded[number, 1] > width:
             top, left = bottom, 0
         corners[number] = top + GAP, left + GAP
-        left, bottom = left + int(rooms[number, 1]), max(bottom, top + int(rooms[number, 0]))
+        left, bottom = left + int(padded[number, 1]), max(bottom, top + int(padded[number, 0]))
 
     grey = np.full((bottom * CELL, width * CELL), PAPER, np.uint8)
-    owner = np.full((bottom, width), -1, np.int16)
+    piece_map = np.full((bottom, width), -1, np.int16)
     for number in reversed(range(len(images))):
         (y, x), (rows, columns) = corners[number], sides[number]
         faded = np.pad(images.pop(), GAP * CELL, "linear_ramp", end_values=PAPER)
         grey[(y - GAP) * CELL :, (x - GAP) * CELL :][: len(faded), : faded.shape[1]] = faded
-        owner[y : y + rows, x : x + columns] = number
-    return grey, owner, corners
+        piece_map[y : y + rows, x : x + columns] = number
+    return grey, piece_map, corners

@@ -21,93 +21,102 @@ RADIUS = 2
 # Added to each variance, as a share of their mean: less whitens harder, and amplifies noise.
 SHRINKAGE = 1.5
 # A cell with no orientation above this is paper.
-QUIET = 40
+MIN_INK = 40
 # What a row or column has on average over this many cells is taken off, this many times.
-RULE, RULE_GAIN = 65, 1.5
+RULE_LENGTH, RULE_GAIN = 65, 1.5
 # The patches that the covariance comes from, and the length that an inked cell has on average.
-PATCHES, LENGTH = 30_000, 60
+COVARIANCE_PATCHES, CELL_NORM = 30_000, 60
 # A landmark is a peak of change over this many cells, of at least this share of an inked cell's.
-LANDMARK_BLUR, FAINTEST = 1.5, 0.1
+KEYPOINT_BLUR, MIN_CORNERNESS = 1.5, 0.1
 # A landmark's odds of coming first are this power of its change. Busy shapes are the rarer.
-BUSY = 4
+CORNERNESS_POWER = 4
 
 
 def whitened(mosaic: Mosaic, rng: np.random.Generator) -> Whitened:
     strips, side = list(mosaic.strips()), 2 * RADIUS + 1
     some = in_parallel(
-        lambda task: _patches(mosaic, task[0], PATCHES // len(strips), task[1]),
+        lambda task: _patches(mosaic, task[0], COVARIANCE_PATCHES // len(strips), task[1]),
         zip(strips, rng.spawn(len(strips)), strict=True),
     )
     patches = np.concatenate(list(some))
-    field = np.zeros((*mosaic.owner.shape, ORIENTATIONS), np.int8)
+    features = np.zeros((*mosaic.piece_map.shape, ORIENTATIONS), np.int8)
     if not len(patches):
-        return field
+        return features
     variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
     gains = 1 / np.sqrt(variances + SHRINKAGE * variances.mean())
     middle = (axes * gains) @ axes.reshape(side * side, ORIENTATIONS, -1)[side * side // 2].T
-    middle *= LENGTH / np.sqrt(np.square(patches @ middle).sum(axis=1).mean())
+    middle *= CELL_NORM / np.sqrt(np.square(patches @ middle).sum(axis=1).mean())
     taps = middle.reshape(side, side * ORIENTATIONS, ORIENTATIONS)
 
     def whiten(strip: Window) -> None:
-        grid, rows = _inked(mosaic, strip.grown(RADIUS)), slice(strip.top, strip.top + strip.height)
+        grid, rows = (
+            _cleaned_cells(mosaic, strip.grown(RADIUS)),
+            slice(strip.top, strip.top + strip.height),
+        )
         runs = sliding_window_view(grid.reshape(len(grid), -1), side * ORIENTATIONS, axis=1)
         runs = np.ascontiguousarray(runs[:, ::ORIENTATIONS])
         total = sum(runs[y : y + strip.height] @ taps[y] for y in range(side))
-        field[rows] = np.rint(total).clip(-127, 127) * (mosaic.owner[rows, :, None] >= 0)
+        features[rows] = np.rint(total).clip(-127, 127) * (mosaic.piece_map[rows, :, None] >= 0)
 
     list(in_parallel(whiten, strips))
-    return field
+    return features
 
 
-def landmarks(mosaic: Mosaic, field: Whitened, rng: np.random.Generator) -> NDArray[np.intp]:
+def find_keypoints(
+    mosaic: Mosaic, features: Whitened, rng: np.random.Generator
+) -> NDArray[np.intp]:
     """Cells (y, x) around which the field changes whichever way one moves: not lines, nor paper.
 
     They come in a random order, in which those with more change tend to be first.
     """
-    rim = 12
+    margin = 12
 
     def search(strip: Window) -> NDArray[np.float64]:
-        top = max(0, strip.top - rim)
-        near = field[top : strip.top + strip.height + rim].astype(np.float32)
-        change = np.full(near.shape[:2], np.inf, np.float32)
+        top = max(0, strip.top - margin)
+        near = features[top : strip.top + strip.height + margin].astype(np.float32)
+        cornerness = np.full(near.shape[:2], np.inf, np.float32)
         for shift in ((0, 2), (2, 0), (1, 1), (1, -1)):
             half = np.array(shift) // 2
             moved = np.roll(near, half, (0, 1)) - np.roll(near, half - shift, (0, 1))
             squares = np.einsum("yxo,yxo->yx", moved, moved)
-            np.minimum(change, ndimage.gaussian_filter(squares, LANDMARK_BLUR), out=change)
-        peak = (change == ndimage.maximum_filter(change, 3)) & (change > FAINTEST * LENGTH**2)
+            np.minimum(cornerness, ndimage.gaussian_filter(squares, KEYPOINT_BLUR), out=cornerness)
+        peak = (cornerness == ndimage.maximum_filter(cornerness, 3)) & (
+            cornerness > MIN_CORNERNESS * CELL_NORM**2
+        )
         y, x = np.nonzero(peak[strip.top - top :][: strip.height])
-        return np.column_stack([y + strip.top, x, change[y + strip.top - top, x]])
+        return np.column_stack([y + strip.top, x, cornerness[y + strip.top - top, x]])
 
     rows = np.concatenate(list(in_parallel(search, mosaic.strips())))
-    places = rows[np.argsort(rng.exponential(size=len(rows)) / rows[:, 2] ** BUSY), :2].astype(
-        np.intp
-    )
-    return places[mosaic.owner_at(places) >= 0]
+    places = rows[
+        np.argsort(rng.exponential(size=len(rows)) / rows[:, 2] ** CORNERNESS_POWER), :2
+    ].astype(np.intp)
+    return places[mosaic.piece_at(places) >= 0]
 
 
-def _inked(mosaic: Mosaic, window: Window) -> NDArray[np.float32]:
+def _cleaned_cells(mosaic: Mosaic, window: Window) -> NDArray[np.float32]:
     """Cells without specks, and without rules: the lines of a table, a grid or a stave."""
-    rim = RULE // 2
-    tall = window._replace(top=window.top - rim, height=window.height + 2 * rim)
+    margin = RULE_LENGTH // 2
+    tall = window._replace(top=window.top - margin, height=window.height + 2 * margin)
     grid = cells(mosaic.pyramid, tall, mosaic.signed)
-    hush(grid, QUIET)
-    inked = grid[rim:-rim].astype(np.float32)
+    hush(grid, MIN_INK)
+    inked = grid[margin:-margin].astype(np.float32)
     # Gradients across a horizontal rule, and across a vertical one.
     quarter = ORIENTATIONS // (4 if mosaic.signed else 2)
     for axis, first in ((1, quarter), (0, 0)):
         across = slice(first, None, 2 * quarter)
-        usual = ndimage.uniform_filter1d(grid[..., across], RULE, axis, np.float32)[rim:-rim]
-        inked[..., across] = (inked[..., across] - RULE_GAIN * usual).clip(0)
+        running_mean = ndimage.uniform_filter1d(grid[..., across], RULE_LENGTH, axis, np.float32)[
+            margin:-margin
+        ]
+        inked[..., across] = (inked[..., across] - RULE_GAIN * running_mean).clip(0)
     return inked
 
 
 def _patches(
     mosaic: Mosaic, strip: Window, count: int, rng: np.random.Generator
 ) -> NDArray[np.float32]:
-    grid, side = _inked(mosaic, strip.grown(RADIUS)), 2 * RADIUS + 1
+    grid, side = _cleaned_cells(mosaic, strip.grown(RADIUS)), 2 * RADIUS + 1
     inked = grid[RADIUS:-RADIUS, RADIUS:-RADIUS].any(axis=2)
-    places = np.argwhere(inked & (mosaic.owner[strip.top : strip.top + strip.height] >= 0))
+    places = np.argwhere(inked & (mosaic.piece_map[strip.top : strip.top + strip.height] >= 0))
     chosen = places[rng.permutation(len(places))[:count]]
     around = sliding_window_view(grid, (side, side), axis=(0, 1))[*chosen.T]
     return around.transpose(0, 2, 3, 1).reshape(len(chosen), side * side * ORIENTATIONS)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from partwise._errors import PartwiseError
 from partwise._features.fields import EDGE_RADIUS
 from partwise._features.pyramid import Window
-from partwise._generation.placing import TRIES, Scene, place, roomy_shape
+from partwise._generation.placing import MAX_TRIES, Scene, default_shape, place
 from partwise._generation.trees import TreeSampler, moved
 from partwise._model.built import HandBuilt
 from partwise._model.edges import DIRECTIONS
@@ -37,14 +37,14 @@ def sample_built(
     ]
     if shape is None:
         extents = [each[2:] - each[:2] + steps[-1] for each in bounds]
-        height, width = np.multiply(roomy_shape(extents, 2 * steps[-1].max()), cell).tolist()
+        height, width = np.multiply(default_shape(extents, 2 * steps[-1].max()), cell).tolist()
         shape = height, width
     lattice = shape[0] // cell[0], shape[1] // cell[1]
     roots = place(bounds, lattice, steps[-1], rng)
     trees = [moved(tree, steps, root) for tree, root in zip(trees, roots, strict=True)]
 
     shown = [tree[0] for tree in trees]
-    draw = _stamped if isinstance(leaves, PixelTemplates) else _with_edges
+    draw = _with_pixel_templates if isinstance(leaves, PixelTemplates) else _with_edges
     levels = draw(leaves, shown, shape, rng)  # type: ignore[arg-type]
     boxes = (np.reshape(bounds, (-1, 4)) + np.tile(roots * steps[-1], 2)) * (cell * 2)
     parts = tuple(np.arange(size) for size in model.hierarchy.sizes)
@@ -60,7 +60,7 @@ def _without_clashes(
     model: HandBuilt, sampler: TreeSampler, part: int, rng: np.random.Generator
 ) -> list[Nodes]:
     """Equation 4 gives no image if two leaves are in one cell, so such a tree is drawn again."""
-    for _ in range(10 * TRIES):
+    for _ in range(10 * MAX_TRIES):
         tree = sampler.tree(part, rng)
         cells = tree[0].place[tree[0].visible]
         if len(np.unique(cells, axis=0)) == len(cells):
@@ -70,7 +70,7 @@ def _without_clashes(
     )
 
 
-def _stamped(
+def _with_pixel_templates(
     pixel_templates: PixelTemplates,
     leaves: list[Nodes],
     shape: tuple[int, int],

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from partwise._generation.placing import Scene, place, roomy_shape
+from partwise._generation.placing import Scene, default_shape, place
 from partwise._generation.trees import TreeSampler
 from partwise._model.detector import Detector, Templates
 from partwise._model.examples import WHITE
@@ -24,16 +24,16 @@ from partwise._search.top_down import Nodes
 # averaged over this share of the object's size, and taken at this share of their length.
 SMOOTHING, DAMPING = 0.25, 0.4
 # Around its box a figure has this share of its size, in which a photograph fades out.
-RIM = 0.12
+FADE_MARGIN = 0.12
 # The ground for photographs is blotches: their deviation in grey levels, and their size in pixels.
-BLOTCHES, BLOTCH_SIZE = 12.0, 6.0
+NOISE_DEVIATION, NOISE_BLUR = 12.0, 6.0
 
 
-class _Figure(NamedTuple):
+class _Sprite(NamedTuple):
     """Lengths are in pixels from its corner, as (y, x)."""
 
     levels: NDArray[np.float32]  # for a drawing, less its paper
-    cover: NDArray[np.float64]
+    alpha: NDArray[np.float64]
     plain: bool
     box: NDArray[np.float64]  # top, left, bottom, right
     tree: list[Nodes]  # whose leaves are in pixels, less a half
@@ -46,41 +46,41 @@ def sample_learned(
     shape: tuple[int, int] | None,
     rng: np.random.Generator,
 ) -> Scene:
-    templates = [rng.choice(_unturned(detector.templates, each)) for each in labels]
-    figures = [_figure(detector, each, sampler.tree(each, rng)) for each in templates]
-    extents = [np.array(figure.cover.shape, float) for figure in figures]
-    shape = shape or roomy_shape(extents, min(each.median for each in detector.classes))
+    templates = [rng.choice(_upright_templates(detector.templates, each)) for each in labels]
+    sprites = [_sprite(detector, each, sampler.tree(each, rng)) for each in templates]
+    extents = [np.array(sprite.alpha.shape, float) for sprite in sprites]
+    shape = shape or default_shape(extents, min(each.median for each in detector.classes))
     corners = place([np.append([0, 0], each) for each in extents], shape, np.ones(2, int), rng)
 
-    image, boxes, trees = _ground(detector, shape, rng), [], []
+    image, boxes, trees = _background(detector, shape, rng), [], []
     parts = tuple(np.arange(size) for size in detector.hierarchy.sizes)
-    for (levels, cover, plain, box, tree), (top, left) in zip(figures, corners, strict=True):
-        under = image[top : top + len(cover), left : left + cover.shape[1]]
-        under += cover * (levels if plain else levels - under)
+    for (levels, alpha, plain, box, tree), (top, left) in zip(sprites, corners, strict=True):
+        under = image[top : top + len(alpha), left : left + alpha.shape[1]]
+        under += alpha * (levels if plain else levels - under)
         boxes.append(box[[1, 0, 3, 2]] + (left, top) * 2)
         trees.append(Forest(parts, np.array([[0.0, 1, left], [1, 0, top]]), shape, tree))
     return Scene(np.rint(image).clip(0, WHITE).astype(np.uint8), np.reshape(boxes, (-1, 4)), trees)
 
 
-def _unturned(templates: Templates, label: int) -> NDArray[np.intp]:
+def _upright_templates(templates: Templates, label: int) -> NDArray[np.intp]:
     """A class's trained objects, or else its upright variants."""
     own = (templates.label == label) & (templates.turn == 0)
     return np.flatnonzero(own & (templates.posed == templates.posed[own].all()))
 
 
-def _ground(
+def _background(
     detector: Detector, shape: tuple[int, int], rng: np.random.Generator
 ) -> NDArray[np.float64]:
     exemplars = [each.exemplars[0] for each in detector.classes]
     if plain := [each.paper for each in exemplars if each.plain]:
         return np.full(shape, np.quantile(plain, 0.5, method="higher"))
-    blotches = ndimage.gaussian_filter(rng.normal(size=shape), BLOTCH_SIZE, mode="wrap")
+    noise = ndimage.gaussian_filter(rng.normal(size=shape), NOISE_BLUR, mode="wrap")
     # Smoothing leaves white noise this share of its deviation.
-    left = 1 / (2 * math.sqrt(math.pi) * BLOTCH_SIZE)
-    return np.mean([each.crop().mean() for each in exemplars]) + BLOTCHES / left * blotches
+    left = 1 / (2 * math.sqrt(math.pi) * NOISE_BLUR)
+    return np.mean([each.crop().mean() for each in exemplars]) + NOISE_DEVIATION / left * noise
 
 
-def _figure(detector: Detector, number: int, tree: list[Nodes]) -> _Figure:
+def _sprite(detector: Detector, number: int, tree: list[Nodes]) -> _Sprite:
     templates = detector.templates
     exemplar = detector.classes[templates.label[number]].exemplars[templates.exemplar[number]]
     sides = exemplar.sides.astype(float) * 2**exemplar.octave
@@ -92,7 +92,7 @@ def _figure(detector: Detector, number: int, tree: list[Nodes]) -> _Figure:
     moves = DAMPING * cell * (tree[0].place - rest - np.mean(tree[0].place - rest, axis=0))
     rest = cell * (rest - templates.centre[number])
 
-    def bend(points: NDArray[np.float64]) -> NDArray[np.float64]:
+    def displacement(points: NDArray[np.float64]) -> NDArray[np.float64]:
         """Points are (..., 2) from the box's centre."""
         squares = ((points[..., None, :] - rest) ** 2).sum(axis=-1) / (
             SMOOTHING * exemplar.size
@@ -100,23 +100,23 @@ def _figure(detector: Detector, number: int, tree: list[Nodes]) -> _Figure:
         weights = np.exp((squares.min(axis=-1, keepdims=True) - squares) / 2)
         return weights @ moves / weights.sum(axis=-1, keepdims=True)
 
-    rim = RIM * exemplar.size
-    shape = np.ceil(sides + 2 * rim + 2 * np.abs(bend(rest)).max(axis=0)).astype(int)
+    margin = FADE_MARGIN * exemplar.size
+    shape = np.ceil(sides + 2 * margin + 2 * np.abs(displacement(rest)).max(axis=0)).astype(int)
     # The bend is smooth, so a coarse grid of it will do.
     coarse = np.stack(np.meshgrid(*(np.linspace(-n, n, 24) / 2 for n in shape), indexing="ij"), 2)
-    source = ndimage.zoom(coarse - bend(coarse), (*shape / 24, 1), order=1)
+    source = ndimage.zoom(coarse - displacement(coarse), (*shape / 24, 1), order=1)
     outside = (np.abs(source) - sides / 2).max(axis=2)
-    cover = (1.5 - outside if exemplar.plain else 1 - outside / rim).clip(0, 1)
-    picture = _read(exemplar, source * (1, -1 if templates.mirrored[number] else 1))
+    alpha = (1.5 - outside if exemplar.plain else 1 - outside / margin).clip(0, 1)
+    picture = _resampled(exemplar, source * (1, -1 if templates.mirrored[number] else 1))
 
     along = np.linspace(-0.5, 0.5, 9)[:, None] * np.eye(2)[::-1, None] * sides
     edges = [(along[i] + end * sides / 2 * np.eye(2)[i], i) for end in (-1, 1) for i in (0, 1)]
-    box = np.array([(points + bend(points))[:, i].mean() for points, i in edges])
-    leaves = tree[0]._replace(place=rest + bend(rest) + shape / 2 - 0.5)
-    return _Figure(picture, cover, exemplar.plain, box + np.tile(shape / 2, 2), [leaves, *tree[1:]])
+    box = np.array([(points + displacement(points))[:, i].mean() for points, i in edges])
+    leaves = tree[0]._replace(place=rest + displacement(rest) + shape / 2 - 0.5)
+    return _Sprite(picture, alpha, exemplar.plain, box + np.tile(shape / 2, 2), [leaves, *tree[1:]])
 
 
-def _read(exemplar: Exemplar, points: NDArray[np.float64]) -> NDArray[np.float32]:
+def _resampled(exemplar: Exemplar, points: NDArray[np.float64]) -> NDArray[np.float32]:
     where = (points / 2**exemplar.octave + exemplar.centre - 0.5).transpose(2, 0, 1)
     if exemplar.plain:
         ink = exemplar.on_paper() - np.float32(exemplar.paper)

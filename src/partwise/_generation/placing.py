@@ -12,9 +12,9 @@ from partwise._geometry.boxes import Boxes, intersections
 from partwise._model.examples import Grey
 from partwise._search.parses import Forest
 
-TRIES = 200
+MAX_TRIES = 200
 # An image of no given size has this many times the area of its largest object, for each.
-ROOM = 5.0
+AREA_PER_OBJECT = 5.0
 
 
 class Scene(NamedTuple):
@@ -23,10 +23,10 @@ class Scene(NamedTuple):
     trees: list[Forest]  # each with one root
 
 
-def roomy_shape(extents: Sequence[NDArray[np.floating]], least: float) -> tuple[int, int]:
+def default_shape(extents: Sequence[NDArray[np.floating]], min_extent: float) -> tuple[int, int]:
     """A square that holds objects of these (height, width) with ease."""
-    longest = max([least, *map(max, extents)])
-    side = math.ceil(longest * math.sqrt(ROOM * max(1, len(extents))))
+    longest = max([min_extent, *map(max, extents)])
+    side = math.ceil(longest * math.sqrt(AREA_PER_OBJECT * max(1, len(extents))))
     return side, side
 
 
@@ -39,10 +39,10 @@ def place(
     """Whole steps (y, x) that move each (top, left, bottom, right) into `shape`, apart."""
     boxes = np.reshape(bounds, (-1, 4))
     low, high = np.ceil(-boxes[:, :2] / step), np.floor((shape - boxes[:, 2:]) / step)
-    for _ in range(TRIES * (low <= high).all()):
+    for _ in range(MAX_TRIES * (low <= high).all()):
         moves, placed = [], np.empty((0, 4))
         for box, first, last in zip(boxes, low, high, strict=True):
-            tried = rng.integers(first, last, (TRIES, 2), endpoint=True)
+            tried = rng.integers(first, last, (MAX_TRIES, 2), endpoint=True)
             there = box + np.tile(tried * step, 2)
             free = np.flatnonzero(~intersections(there, placed).any(axis=1))
             if not len(free):

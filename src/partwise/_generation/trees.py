@@ -47,7 +47,7 @@ class _LevelSampler:
         self._costs, self._windows = (level.costs(0), level.costs(1)), level.windows()
         self._weights = level.prior + level.freedom
         for each in np.flatnonzero(self._spare).tolist():
-            self._weights[each] += np.log(self._ways(each)[0, -1])
+            self._weights[each] += np.log(self._hiding_odds(each)[0, -1])
 
     def children(
         self, part: int, place: list[int], rng: np.random.Generator
@@ -56,9 +56,9 @@ class _LevelSampler:
         level, (start, span) = self._level, self._windows
         first, last = level.mixture[part : part + 2]
         alternative = first + _draw(self._weights[first:last], rng)
-        ways, spare, rows = self._ways(alternative), self._spare[alternative], []
+        sums, spare, rows = self._hiding_odds(alternative), self._spare[alternative], []
         for number, link in enumerate(range(*level.first[alternative : alternative + 2])):
-            hidden = rng.random() * ways[number, spare] > ways[number + 1, spare]
+            hidden = rng.random() * sums[number, spare] > sums[number + 1, spare]
             spare -= hidden
             moves = [
                 _draw(-costs[link, : span[link, axis]] / UNITS_PER_NAT, rng)
@@ -68,13 +68,13 @@ class _LevelSampler:
             rows.append((int(level.child[link]), int(y), int(x), not hidden, link))
         return rows
 
-    def _ways(self, alternative: int) -> NDArray[np.float64]:
+    def _hiding_odds(self, alternative: int) -> NDArray[np.float64]:
         """[i, n]: the summed odds of all ways to hide up to n children, from the i-th on."""
         odds = self._odds[slice(*self._level.first[alternative : alternative + 2])]
-        ways = np.ones((len(odds) + 1, self._spare[alternative] + 1))
+        sums = np.ones((len(odds) + 1, self._spare[alternative] + 1))
         for i in reversed(range(len(odds))):
-            ways[i, 1:] = ways[i + 1, 1:] + odds[i] * ways[i + 1, :-1]
-        return ways
+            sums[i, 1:] = sums[i + 1, 1:] + odds[i] * sums[i + 1, :-1]
+        return sums
 
 
 def _draw(log_weights: NDArray[np.floating], rng: np.random.Generator) -> int:

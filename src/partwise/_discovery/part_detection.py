@@ -19,18 +19,18 @@ from partwise._simd import inlined_kernel, kernel
 from partwise._threads import in_parallel
 
 # The best sightings of a part that are kept. The rest are only counted.
-KEPT = 1000
+MAX_DETECTIONS = 1000
 # Two steps away, in every direction, a part has lost this share of its threshold. That rules out
 # paper and straight lines, which are anywhere.
-PROMINENCE = 0.08
+MIN_PROMINENCE = 0.08
 # Leaves and blocks all have one extent, so they compete: each needs this share of the best's
 # evidence at its place.
-NEAR_BEST = 0.95
+MIN_SHARE_OF_BEST = 0.95
 # Of the usual tile's side, since all of a level's maps are held at once.
 TILE_SHARE = 0.7
 
 
-class Sightings(NamedTuple):
+class PartDetections(NamedTuple):
     """Part by part, best first."""
 
     part: NDArray[np.intp]
@@ -41,32 +41,37 @@ class Sightings(NamedTuple):
     def of(self, part: int) -> slice:
         return slice(*np.searchsorted(self.part, [part, part + 1]))
 
-    def only(self, parts: NDArray[np.intp]) -> "Sightings":
+    def only(self, parts: NDArray[np.intp]) -> "PartDetections":
         """Those parts, which must be in rising order, numbered afresh."""
         rows = np.isin(self.part, parts)
         part = np.searchsorted(parts, self.part[rows])
-        return Sightings(part, self.place[rows], self.evidence[rows], self.counts[parts])
+        return PartDetections(part, self.place[rows], self.evidence[rows], self.counts[parts])
 
 
-def sight(
+def detect_parts(
     mosaic: Mosaic,
     filters: Filters,
     hierarchy: Hierarchy,
     thresholds: NDArray[np.float32],
     title: str,
-) -> Sightings:
+) -> PartDetections:
     """The parts of the top dictionary."""
-    plan, field = (
+    plan, features = (
         make_plan(hierarchy, range(len(thresholds))),
         learned_field(filters, mosaic.pyramid, PYRAMID_LEVEL),
     )
-    field, step = field if hierarchy.fits(np.int16, 128) else widened(field), plan.steps[-1]
-    cuts = list(windows(field.extent, PYRAMID_LEVEL, step, whole_margin(plan) + step, TILE_SHARE))
+    features, step = (
+        features if hierarchy.fits(np.int16, 128) else widened(features),
+        plan.steps[-1],
+    )
+    cuts = list(
+        windows(features.extent, PYRAMID_LEVEL, step, whole_margin(plan) + step, TILE_SHARE)
+    )
 
     def search(cut: tuple[Window, tuple[int, int, int, int]]) -> NDArray[np.int64]:
         window, core = cut
         rows = _peaks(
-            bottom_up(plan, field.maps(window))[-1],
+            bottom_up(plan, features.maps(window))[-1],
             thresholds,
             core,
             len(plan.stages) <= BLOCK_LEVELS,
@@ -74,54 +79,59 @@ def sight(
         rows[:, 1:3] += np.array([window.top, window.left]) // step
         return rows
 
-    counts, pile = np.zeros(len(thresholds), np.intp), [np.empty((0, 4), np.int64)]
+    counts, batches = np.zeros(len(thresholds), np.intp), [np.empty((0, 4), np.int64)]
     for rows in tracked(in_parallel(search, cuts), len(cuts), title):
         counts += np.bincount(rows[:, 0], minlength=len(counts))
-        pile.append(rows)
-        if sum(map(len, pile)) > 3 * KEPT * len(counts):
-            pile = [_best(pile)]
-    rows = _best(pile)
-    return Sightings(rows[:, 0], rows[:, 1:3], rows[:, 3], counts)
+        batches.append(rows)
+        if sum(map(len, batches)) > 3 * MAX_DETECTIONS * len(counts):
+            batches = [_best(batches)]
+    rows = _best(batches)
+    return PartDetections(rows[:, 0], rows[:, 1:3], rows[:, 3], counts)
 
 
-def _best(pile: list[NDArray[np.int64]]) -> NDArray[np.int64]:
-    rows = np.concatenate(pile)
+def _best(batches: list[NDArray[np.int64]]) -> NDArray[np.int64]:
+    rows = np.concatenate(batches)
     rows = rows[np.lexsort((-rows[:, 3], rows[:, 0]))]
-    return rows[np.arange(len(rows)) - np.searchsorted(rows[:, 0], rows[:, 0]) < KEPT]
+    return rows[np.arange(len(rows)) - np.searchsorted(rows[:, 0], rows[:, 0]) < MAX_DETECTIONS]
 
 
 @inlined_kernel
-def _stands_out(evidence: Maps, part: int, y: int, x: int, by: float) -> bool:
+def _is_prominent_peak(evidence: Maps, part: int, y: int, x: int, prominence: float) -> bool:
     """Of equal neighbours, the first does."""
-    here, alone = evidence[part, y, x], True
+    here, is_peak = evidence[part, y, x], True
     for dy in range(-1, 2):
         for dx in range(-1, 2):
-            if alone and (dy or dx):
+            if is_peak and (dy or dx):
                 near, far = evidence[part, y + dy, x + dx], evidence[part, y + 2 * dy, x + 2 * dx]
-                alone = near + (3 * dy + dx < 0) <= here and far < here - by
-    return alone
+                is_peak = near + (3 * dy + dx < 0) <= here and far < here - prominence
+    return is_peak
 
 
 @kernel
 def _peaks(
-    evidence: Maps, thresholds: NDArray[np.float32], core: tuple[int, int, int, int], rivalry: bool
+    evidence: Maps,
+    thresholds: NDArray[np.float32],
+    core: tuple[int, int, int, int],
+    across_parts: bool,
 ) -> NDArray[np.int64]:
     """Rows of part, y, x and evidence."""
     found, (top, bottom, left, right) = [], core
-    least = np.empty(right - left, np.float32)
+    suppressed_below = np.empty(right - left, np.float32)
     for y in range(top, bottom):
-        least[:] = 0
-        for part in range(len(evidence) * rivalry):
+        suppressed_below[:] = 0
+        for part in range(len(evidence) * across_parts):
             row = evidence[part, y, left:right]
-            for x in range(len(least)):
-                least[x] = max(least[x], np.float32(NEAR_BEST) * row[x])
+            for x in range(len(suppressed_below)):
+                suppressed_below[x] = max(
+                    suppressed_below[x], np.float32(MIN_SHARE_OF_BEST) * row[x]
+                )
         for part, threshold in enumerate(thresholds):
             row, count = evidence[part, y, left:right], 0
-            for x in range(len(least)):
-                count += row[x] >= max(least[x], threshold)
-            for x in range(len(least) * (count > 0)):
-                if row[x] >= max(least[x], threshold) and _stands_out(
-                    evidence, part, y, left + x, PROMINENCE * threshold
+            for x in range(len(suppressed_below)):
+                count += row[x] >= max(suppressed_below[x], threshold)
+            for x in range(len(suppressed_below) * (count > 0)):
+                if row[x] >= max(suppressed_below[x], threshold) and _is_prominent_peak(
+                    evidence, part, y, left + x, MIN_PROMINENCE * threshold
                 ):
                     found.append((part, y, left + x, np.int64(row[x])))
     rows = np.empty((len(found), 4), np.int64)

@@ -12,26 +12,28 @@ from partwise._simd import kernel
 
 # A shape is explained if this share of its instances lie in larger ones, and a box lies in another
 # if the second share of it does.
-EXPLAINED, INSIDE = 0.7, 0.7
+EXPLAINED, MIN_CONTAINMENT = 0.7, 0.7
 # Two shapes are one if this share of one's instances meet the other's, with this intersection over
 # union: while they still grow, and in the end. Two classes of one thing would each be taught that
 # the other's instances are wrong.
 WHILE_GROWING, IN_THE_END = (0.5, 0.7), (0.25, 0.3)
 # Two shapes are also one if their means, blurred by this many cells, have this cosine.
-BLUR, ALIKE = 1.0, 0.85
+TEMPLATE_BLUR, ALIKE = 1.0, 0.85
 # A piece gives way at once to larger shapes that have this share of its instances, and that are
 # told from their near misses, and are alike, these shares as well.
-MOST, AS_CLEAR, AS_LIKE = 0.65, 0.95, 0.97
+MOST, WHOLE_SEPARATION_RATIO, WHOLE_SIMILARITY_RATIO = 0.65, 0.95, 0.97
 # Shapes with this separation and likeness are all as good as can be told, so the one that explains
 # more is preferred. Only such shapes make a group of such a one.
 SURE = 0.89, 0.55
 # A shape is a group if others cover this share of it, each with between these shares of its area.
 # Their matches count down to this share of their instances' likeness.
-GROUPED, MEMBER, AKIN = 0.55, (1 / 8, 0.7), 0.75
-_IOU, _INSIDE = range(2)
+GROUPED, MEMBER, LOOSE_SIMILARITY_RATIO = 0.55, (1 / 8, 0.7), 0.75
+_IOU, _CONTAINMENT = range(2)
 
 
-def distinct(shapes: Iterable[Shape], same: tuple[float, float] = WHILE_GROWING) -> list[Shape]:
+def without_duplicates(
+    shapes: Iterable[Shape], same: tuple[float, float] = WHILE_GROWING
+) -> list[Shape]:
     """Without those whose instances are mostly an earlier shape's."""
     kept, claimed = [], np.empty((0, 4))
     for shape in shapes:
@@ -41,60 +43,66 @@ def distinct(shapes: Iterable[Shape], same: tuple[float, float] = WHILE_GROWING)
     return kept
 
 
-def unexplained(shapes: list[Shape], template: Callable[[Shape], Template]) -> list[Shape]:
+def deduplicated(shapes: list[Shape], template: Callable[[Shape], Template]) -> list[Shape]:
     """The shapes come best first. The sure ones are put before the rest."""
-    shapes = [each for each in shapes if not _is_piece(each, shapes)]
+    shapes = [each for each in shapes if not _is_fragment(each, shapes)]
     shapes.sort(
-        key=lambda each: -each.area * each.usual_likeness * each.count**0.25 * _is_sure(each)
+        key=lambda each: -each.area * each.median_similarity * each.count**0.25 * _is_reliable(each)
     )
-    free = [each for each in shapes if not _lies_in(_akin(each), each.area, shapes)]
+    standalone = [
+        each for each in shapes if not _is_contained(_loose_boxes(each), each.area, shapes)
+    ]
     kept, means = [], list[Template]()
-    for shape in distinct((each for each in shapes if not _is_group(each, free)), IN_THE_END):
-        mean = ndimage.gaussian_filter(template(shape), BLUR, mode="constant", axes=(0, 1))
+    for shape in without_duplicates(
+        (each for each in shapes if not _is_group(each, standalone)), IN_THE_END
+    ):
+        mean = ndimage.gaussian_filter(template(shape), TEMPLATE_BLUR, mode="constant", axes=(0, 1))
         mean /= np.linalg.norm(mean) + 1e-9
-        if all(_greatest_cosine(mean, other) < ALIKE for other in means):
+        if all(_peak_correlation(mean, other) < ALIKE for other in means):
             kept.append(shape)
             means.append(mean)
-    return [each for each in kept if not _lies_in(each.boxes, each.area, kept)]
+    return [each for each in kept if not _is_contained(each.boxes, each.area, kept)]
 
 
-def _greatest_cosine(one: Template, other: Template) -> float:
+def _peak_correlation(one: Template, other: Template) -> float:
     return float(signal.fftconvolve(one, other[::-1, ::-1], axes=(0, 1)).sum(axis=2).max())
 
 
-def _is_sure(shape: Shape) -> bool:
-    return shape.separation >= SURE[0] and shape.usual_likeness >= SURE[1]
+def _is_reliable(shape: Shape) -> bool:
+    return shape.separation >= SURE[0] and shape.median_similarity >= SURE[1]
 
 
-def _is_piece(piece: Shape, shapes: list[Shape]) -> bool:
+def _is_fragment(shape: Shape, shapes: list[Shape]) -> bool:
     """Whether its instances lie in larger shapes that are as clear, each of which has it."""
-    explained = np.zeros(piece.count, bool)
+    explained = np.zeros(shape.count, bool)
     for other in shapes:
         if (
-            other.area > piece.area
-            and other.usual_likeness >= AS_LIKE * piece.usual_likeness
-            and other.separation >= AS_CLEAR * piece.separation
+            other.area > shape.area
+            and other.median_similarity >= WHOLE_SIMILARITY_RATIO * shape.median_similarity
+            and other.separation >= WHOLE_SEPARATION_RATIO * shape.separation
         ):
-            inside = overlaps(piece.boxes, other.boxes)[:, _INSIDE] > INSIDE
+            inside = overlaps(shape.boxes, other.boxes)[:, _CONTAINMENT] > MIN_CONTAINMENT
             explained |= inside & (inside.sum() >= EXPLAINED * other.count)
     return bool(explained.mean() > MOST)
 
 
-def _lies_in(boxes: NDArray[np.float64], area: int, shapes: list[Shape]) -> bool:
+def _is_contained(boxes: NDArray[np.float64], area: int, shapes: list[Shape]) -> bool:
     larger = _stacked(each.boxes for each in shapes if each.area > area)
-    return bool(np.mean(overlaps(boxes, larger)[:, _INSIDE] > INSIDE) >= EXPLAINED)
+    return bool(np.mean(overlaps(boxes, larger)[:, _CONTAINMENT] > MIN_CONTAINMENT) >= EXPLAINED)
 
 
-def _is_group(shape: Shape, free: list[Shape]) -> bool:
+def _is_group(shape: Shape, standalone: list[Shape]) -> bool:
     """Whether it is mostly two or more shapes that are also found on their own."""
-    sure = [each for each in free if _is_sure(each) or not _is_sure(shape)]
-    members = (_akin(each) for each in sure if MEMBER[0] < each.area / shape.area < MEMBER[1])
+    reliable = [each for each in standalone if _is_reliable(each) or not _is_reliable(shape)]
+    members = (
+        _loose_boxes(each) for each in reliable if MEMBER[0] < each.area / shape.area < MEMBER[1]
+    )
     _, by_one, by_all = overlaps(shape.boxes, _stacked(members)).T
     return bool(np.median(by_all) > GROUPED and np.median(by_all - by_one) > MEMBER[0])
 
 
-def _akin(shape: Shape) -> NDArray[np.float64]:
-    return shape.boxes_of(shape.likeness >= AKIN * shape.usual_likeness)
+def _loose_boxes(shape: Shape) -> NDArray[np.float64]:
+    return shape.boxes_of(shape.similarity >= LOOSE_SIMILARITY_RATIO * shape.median_similarity)
 
 
 def _stacked(boxes: Iterable[NDArray[np.float64]]) -> NDArray[np.float64]:
@@ -118,5 +126,5 @@ def overlaps(boxes: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray
             theirs = (other[2] - other[0]) * (other[3] - other[1])
             out[n, 0] = max(out[n, 0], shared / (area + theirs - shared))
             out[n, 1] = max(out[n, 1], shared / area)
-            out[n, 2] += (shared > INSIDE * theirs) * shared / area
+            out[n, 2] += (shared > MIN_CONTAINMENT * theirs) * shared / area
     return out
