@@ -24,7 +24,7 @@ from partwise._options import DEFAULT_SCALES, checked_count, checked_rotation, c
 if TYPE_CHECKING:
     from torch.nn import Module
 
-    from partwise._discovery.discover import DiscoveryConfig
+    from partwise._discovery.config import DiscoveryConfig
 
 # Each class that discovery keeps is trained, and sought on every page.
 DEFAULT_CLASSES, MOST_CLASSES = 32, 100
@@ -141,7 +141,7 @@ def discover(
 def checked_config(
     classes: int, size: float | None, seed: int, either_polarity: bool, edges: Edges | None
 ) -> "DiscoveryConfig":
-    from partwise._discovery.discover import DiscoveryConfig
+    from partwise._discovery.config import DiscoveryConfig
 
     if checked_count("classes", classes, 1) > MOST_CLASSES:
         raise PartwiseError(f"discovery keeps up to {MOST_CLASSES} classes, not {classes}")

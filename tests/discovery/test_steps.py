@@ -7,11 +7,13 @@ from hypothesis import strategies as st
 
 from partwise._discovery import completion, deduplication, part_detection, relations
 from partwise._discovery.completion import Shape
+from partwise._discovery.config import DiscoveryConfig
 from partwise._discovery.matching import Matcher
 from partwise._discovery.part_detection import PartDetections
 from partwise._discovery.reranking import bimodal_split, held_out_scorer, reranked
 from tests.naive import discovery as naive
 
+CONFIG = DiscoveryConfig(classes=32, size=None, seed=0, either_polarity=False, edges=None)
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 
 
@@ -20,7 +22,7 @@ def noise(rng, *shape, deviation=30):
 
 
 @given(generators)
-def test_alignment_finds_the_likest_place_nearby_even_at_the_border(rng):
+def test_alignment_finds_the_most_similar_place_nearby_even_at_the_border(rng):
     features, template = noise(rng, 9, 11, 4), noise(rng, 4, 3, 4).astype(np.float32)
     places = rng.integers(-3, 10, (5, 2))
 
@@ -54,14 +56,14 @@ def test_held_out_scores_are_those_of_a_fit_to_the_other_folds(rng):
     assert held_out_scorer(crops, folds) @ targets == pytest.approx(expected, abs=1e-4)
 
 
-def test_sharpening_leaves_out_matches_that_have_only_the_common_stroke():
+def test_reranking_leaves_out_matches_that_have_only_the_common_stroke():
     rng = np.random.default_rng(0)
     stroke, mark = noise(rng, 2, 6, 6, 12)
     crops = stroke + noise(rng, 200, 6, 6, 12, deviation=10)
     instances = [*range(14), *range(100, 116)]
     crops[instances] += mark // 2
 
-    order, count, separation = reranked(crops, np.arange(200) % 8, 20)
+    order, count, separation = reranked(crops, np.arange(200) % 8, 20, CONFIG.instance_score_ratio)
 
     assert sorted(order[:count]) == instances
     assert separation > 0.9
@@ -111,7 +113,7 @@ def test_neighbours_are_counted_within_one_image(rng):
 
 
 @given(generators, st.booleans())
-def test_sightings_are_prominent_peaks_above_their_thresholds(rng, across_parts):
+def test_part_detections_are_prominent_peaks_above_their_thresholds(rng, across_parts):
     evidence = (7 * rng.integers(9, size=(3, 14, 15))).astype(np.int16)
     thresholds, core = rng.uniform(10, 50, 3).astype(np.float32), (2, 12, 3, 13)
     rules = part_detection.MIN_PROMINENCE, part_detection.MIN_SHARE_OF_BEST * across_parts
@@ -123,7 +125,9 @@ def pairs_among(places):
     part = np.repeat(np.arange(len(places)), list(map(len, places)))
     detections = PartDetections(part, np.vstack(places), np.full(len(part), 100), np.bincount(part))
     sites, step = [2.0 * np.argwhere(np.ones((2, 2)))] * len(places), np.ones(2, np.intp)
-    return relations.cluster_pairs(detections, np.zeros(len(part), np.int16), sites, step, (2, 1))
+    return relations.cluster_pairs(
+        detections, np.zeros(len(part), np.int16), sites, step, (2, 1), CONFIG
+    )
 
 
 def test_parts_in_one_relation_become_a_pair_and_scattered_ones_do_not():
@@ -146,7 +150,7 @@ def shape(name, columns, left, width):
 @pytest.mark.parametrize(
     ("shapes", "kept"),
     [
-        pytest.param([(range(9), 0, 8), (range(9), 0, 20)], [1], id="a piece"),
+        pytest.param([(range(9), 0, 8), (range(9), 0, 20)], [1], id="a fragment"),
         pytest.param(
             [(range(10), 0, 14), (range(5), 0, 20), (range(5, 10), 0, 21)], [1, 2], id="shared"
         ),
@@ -161,6 +165,8 @@ def test_classes_are_the_shapes_that_nothing_larger_explains(shapes, kept):
     def template(each):
         return noise(np.random.default_rng(each.origin[1]), *each.sides, 12).astype(np.float32)
 
-    found = deduplication.deduplicated([shape(n, *each) for n, each in enumerate(shapes)], template)
+    found = deduplication.deduplicated(
+        [shape(n, *each) for n, each in enumerate(shapes)], template, CONFIG
+    )
 
     assert sorted(each.origin[1] for each in found) == kept

@@ -10,6 +10,7 @@ from PIL import Image
 import partwise
 from partwise import PartwiseError
 from partwise._discovery.blocks import cluster_blocks, cluster_leaves
+from partwise._discovery.config import DiscoveryConfig
 from partwise._discovery.mosaic import sample_mosaic
 from partwise._discovery.whitening import find_keypoints, whitened
 from partwise._features.leaves import leaf_evidence, prepare
@@ -42,10 +43,11 @@ def images(pile):
 def discovery(pile):
     """Only its first levels, on cells of 2 px. The later stages are slow, and are not used."""
     rng = np.random.default_rng(0)
-    mosaic = sample_mosaic(pages_of(list(pile), "the pile"), 28, False, rng)
+    config = DiscoveryConfig(classes=32, size=28, seed=0, either_polarity=False, edges=None)
+    mosaic = sample_mosaic(pages_of(list(pile), "the pile"), config, rng)
     keypoints = find_keypoints(mosaic, whitened(mosaic, rng), rng)
     leaves = cluster_leaves(mosaic, keypoints, rng)
-    hierarchy = cluster_blocks(mosaic, prepare(leaves), keypoints, rng).hierarchy
+    hierarchy = cluster_blocks(mosaic, prepare(leaves), keypoints, config, rng).hierarchy
     tallies = tuple(
         Tally(np.ones(n, np.float32), np.ones(n, np.int32), np.zeros((n, 1, 1, 1), np.uint8))
         for n in hierarchy.sizes

@@ -1,6 +1,6 @@
 """The leaves, and the first two levels: blocks of 2 x 2 neighbours, as in any learned model.
 
-Neighbours can stand in one relation only, so what is clustered is which of them stand together.
+A block's offsets are fixed, so only the choice of its four children is clustered.
 """
 
 from dataclasses import replace
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from partwise._discovery.config import MIN_INSTANCES, DiscoveryConfig
 from partwise._discovery.mosaic import Mosaic
 from partwise._features.leaves import Filters, leaf_evidence
 from partwise._features.pyramid import Window
@@ -22,16 +23,15 @@ from partwise._training.templates.leaves import clustered, patches
 from partwise._training.templates.misses import with_trained_misses
 from partwise._training.templates.sharing import fits_of
 
-# The landmarks that are clustered, and the most parts of each of the two levels.
-SAMPLED_KEYPOINTS, MOST_PARTS = 16_000, (256, 400)
+# The keypoints that are clustered. More find rarer leaves and blocks, and take longer.
+SAMPLED_KEYPOINTS = 16_000
+# The iterations of the k-means-like clustering. More settle it further, and take longer.
 CLUSTERING_ROUNDS = 6
-# A block is seen where it has this share of the evidence that is usual in its cluster.
+# A block's threshold, as a share of its cluster's median evidence. Lower gives looser detections.
 THRESHOLD_SHARE = 0.85
-# It must be seen this often, and this many times as often as among children that are shuffled.
-MIN_INSTANCES, OVER_CHANCE = 4, 3.0
-# It is redundant if its cluster would lose under this share of its evidence without it.
+# A block must add this share to the evidence that the others give its cluster. Higher keeps fewer.
 MIN_GAIN = 0.03
-# In steps of the children's lattice.
+# A child's deviation, in steps of its lattice. Higher allows more bending, and more confusion.
 SPREAD = 0.5
 # From the first leaf of a block of level 2 to its middle, in cells.
 MIDDLE = 3 * PITCH // 2
@@ -39,11 +39,11 @@ MIDDLE = 3 * PITCH // 2
 
 class Blocks(NamedTuple):
     hierarchy: Hierarchy
-    thresholds: list[NDArray[np.float32]]  # the evidence at which each level's parts are seen
+    thresholds: list[NDArray[np.float32]]  # the evidence at which each level's parts are detected
 
 
 def cluster_leaves(mosaic: Mosaic, keypoints: NDArray[np.intp], rng: np.random.Generator) -> Leaves:
-    """From the patches about the landmarks, as seen against all that are not blank."""
+    """Clusters of the patches near keypoints, whitened against all patches that are not blank."""
     near = np.resize(keypoints, (SAMPLED_KEYPOINTS, 2)) + rng.integers(
         -4, 5, (SAMPLED_KEYPOINTS, 2)
     )
@@ -59,15 +59,19 @@ def cluster_leaves(mosaic: Mosaic, keypoints: NDArray[np.intp], rng: np.random.G
 
 
 def cluster_blocks(
-    mosaic: Mosaic, filters: Filters, keypoints: NDArray[np.intp], rng: np.random.Generator
+    mosaic: Mosaic,
+    filters: Filters,
+    keypoints: NDArray[np.intp],
+    config: DiscoveryConfig,
+    rng: np.random.Generator,
 ) -> Blocks | None:
     """None if at either level nothing is more frequent than chance."""
     profiles = _leaf_profiles(mosaic, filters, keypoints[:SAMPLED_KEYPOINTS])
     leaves, levels, thresholds = profiles.shape[-1], [], []
-    for height, max_parts in enumerate(MOST_PARTS):
+    for height, max_parts in enumerate(config.max_blocks):
         profiles = profiles.reshape(-1, len(QUAD), profiles.shape[-1])
         some = profiles[rng.permutation(len(profiles))[:SAMPLED_KEYPOINTS]].astype(np.float32)
-        children, threshold = _frequent_blocks(some, max_parts, rng)
+        children, threshold = _frequent_blocks(some, max_parts, config.min_block_lift, rng)
         if not len(children):
             return None
         offsets = QUAD * PITCH * 2**height // np.prod([(1, 1), *STRIDES[:height]], axis=0)
@@ -84,7 +88,7 @@ def cluster_blocks(
 def _leaf_profiles(
     mosaic: Mosaic, filters: Filters, keypoints: NDArray[np.intp]
 ) -> NDArray[np.int8]:
-    """The leaves' evidence about each landmark, as (landmarks, 4 blocks, 4 sites, leaves)."""
+    """The leaves' evidence about each keypoint, as (keypoints, 4 blocks, 4 sites, leaves)."""
     sites = PITCH * (2 * QUAD[:, None] + QUAD)
 
     def read(strip: Window) -> NDArray[np.int8]:
@@ -96,9 +100,12 @@ def _leaf_profiles(
 
 
 def _frequent_blocks(
-    profiles: NDArray[np.float32], max_parts: int, rng: np.random.Generator
+    profiles: NDArray[np.float32], max_parts: int, min_lift: float, rng: np.random.Generator
 ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
-    """The children of each block that is kept, and its threshold. The profiles are shuffled."""
+    """Each frequent block's children, and its threshold. The first profiles are the seeds.
+
+    Chance is how often a block is detected once the children are shuffled between the profiles.
+    """
     filled, rows = np.ones(profiles.shape[:2], bool), np.arange(len(profiles))
     children = profiles[: min(max_parts, len(profiles) // MIN_INSTANCES + 1)].argmax(axis=2)
     for _ in range(CLUSTERING_ROUNDS):
@@ -114,7 +121,8 @@ def _frequent_blocks(
     shuffled = np.stack([rng.permutation(profiles[:, n]) for n in range(len(QUAD))], axis=1)
     chance = (fits_of(shuffled, filled, children) >= threshold).sum(axis=0)
     count = (fits >= threshold).sum(axis=0)
-    kept = count >= np.maximum(MIN_INSTANCES, OVER_CHANCE * chance)
+    kept = count >= np.maximum(MIN_INSTANCES, min_lift * chance)
+    # From the rarest on, drop the blocks that the others can stand in for.
     for part in np.argsort(count, kind="stable"):
         if kept[part] and kept.sum() > 1:
             own, kept[part] = fits[fits[:, part] >= threshold[part]], False

@@ -1,4 +1,4 @@
-"""One class for each repeated shape: no duplicates, no pieces of larger ones, and no groups."""
+"""One class for each repeated shape: no duplicates, no fragments of larger ones, and no groups."""
 
 from collections.abc import Callable, Iterable
 
@@ -7,61 +7,62 @@ from numpy.typing import NDArray
 from scipy import ndimage, signal
 
 from partwise._discovery.completion import Shape
+from partwise._discovery.config import DiscoveryConfig
 from partwise._discovery.matching import Template
 from partwise._simd import kernel
 
-# A shape is explained if this share of its instances lie in larger ones, and a box lies in another
-# if the second share of it does.
-EXPLAINED, MIN_CONTAINMENT = 0.7, 0.7
-# Two shapes are one if this share of one's instances meet the other's, with this intersection over
-# union: while they still grow, and in the end. Two classes of one thing would each be taught that
-# the other's instances are wrong.
-WHILE_GROWING, IN_THE_END = (0.5, 0.7), (0.25, 0.3)
-# Two shapes are also one if their means, blurred by this many cells, have this cosine.
-TEMPLATE_BLUR, ALIKE = 1.0, 0.85
-# A piece gives way at once to larger shapes that have this share of its instances, and that are
-# told from their near misses, and are alike, these shares as well.
-MOST, WHOLE_SEPARATION_RATIO, WHOLE_SIMILARITY_RATIO = 0.65, 0.95, 0.97
-# Shapes with this separation and likeness are all as good as can be told, so the one that explains
-# more is preferred. Only such shapes make a group of such a one.
-SURE = 0.89, 0.55
-# A shape is a group if others cover this share of it, each with between these shares of its area.
-# Their matches count down to this share of their instances' likeness.
-GROUPED, MEMBER, LOOSE_SIMILARITY_RATIO = 0.55, (1 / 8, 0.7), 0.75
-_IOU, _CONTAINMENT = range(2)
+# A box lies in another if this share of its area does. Lower counts neighbours as containing it.
+MIN_CONTAINMENT = 0.7
+# The blur before two means are compared, in cells. More merges shapes that differ in detail.
+TEMPLATE_BLUR = 1.0
+# A fragment has over this share of its instances in wholes. Lower drops shapes also found alone.
+FRAGMENT_SHARE = 0.65
+# A whole has this share of the fragment's separation. Lower prefers large shapes to distinct ones.
+WHOLE_SEPARATION_RATIO = 0.95
+# And this share of its similarity. Lower prefers large shapes to steady ones.
+WHOLE_SIMILARITY_RATIO = 0.97
+# A *reliable* shape has this separation. Those rank by size, so lower favours large, vague shapes.
+RELIABLE_SEPARATION = 0.89
+# It also has this median similarity, with the same trade.
+RELIABLE_SIMILARITY = 0.55
+# A member's share of its group's area, at least. Lower takes a shape for a group of its strokes.
+MIN_MEMBER_AREA = 1 / 8
+# And at most. Higher takes a shape for a group if it extends another a little.
+MAX_MEMBER_AREA = 0.7
+# A member's matches count from this share of its median similarity. Lower finds more groups.
+LOOSE_RATIO = 0.75
+_IOU, _CONTAINMENT = range(2)  # columns of `overlaps`
 
 
-def without_duplicates(
-    shapes: Iterable[Shape], same: tuple[float, float] = WHILE_GROWING
-) -> list[Shape]:
-    """Without those whose instances are mostly an earlier shape's."""
+def without_duplicates(shapes: Iterable[Shape], iou: float, share: float) -> list[Shape]:
+    """Drops each shape of whose instances over `share` overlap those kept before, above `iou`."""
     kept, claimed = [], np.empty((0, 4))
     for shape in shapes:
-        if np.mean(overlaps(shape.boxes, claimed)[:, _IOU] > same[1]) <= same[0]:
+        if np.mean(overlaps(shape.boxes, claimed)[:, _IOU] > iou) <= share:
             kept.append(shape)
             claimed = np.vstack([claimed, shape.boxes])
     return kept
 
 
-def deduplicated(shapes: list[Shape], template: Callable[[Shape], Template]) -> list[Shape]:
-    """The shapes come best first. The sure ones are put before the rest."""
-    shapes = [each for each in shapes if not _is_fragment(each, shapes)]
+def deduplicated(
+    shapes: list[Shape], template: Callable[[Shape], Template], config: DiscoveryConfig
+) -> list[Shape]:
+    """`shapes` are best first. The reliable move to the front, by how much they explain."""
+    share = config.contained_share
+    shapes = [each for each in shapes if not _is_fragment(each, shapes, share)]
     shapes.sort(
         key=lambda each: -each.area * each.median_similarity * each.count**0.25 * _is_reliable(each)
     )
-    standalone = [
-        each for each in shapes if not _is_contained(_loose_boxes(each), each.area, shapes)
-    ]
+    alone = [s for s in shapes if not _lies_in(_loose_boxes(s), s.area, shapes, share)]
+    singles = (each for each in shapes if not _is_group(each, alone, config.group_coverage))
     kept, means = [], list[Template]()
-    for shape in without_duplicates(
-        (each for each in shapes if not _is_group(each, standalone)), IN_THE_END
-    ):
+    for shape in without_duplicates(singles, config.duplicate_iou, config.duplicate_share):
         mean = ndimage.gaussian_filter(template(shape), TEMPLATE_BLUR, mode="constant", axes=(0, 1))
         mean /= np.linalg.norm(mean) + 1e-9
-        if all(_peak_correlation(mean, other) < ALIKE for other in means):
+        if all(_peak_correlation(mean, other) < config.duplicate_cosine for other in means):
             kept.append(shape)
             means.append(mean)
-    return [each for each in kept if not _is_contained(each.boxes, each.area, kept)]
+    return [each for each in kept if not _lies_in(each.boxes, each.area, kept, share)]
 
 
 def _peak_correlation(one: Template, other: Template) -> float:
@@ -69,11 +70,13 @@ def _peak_correlation(one: Template, other: Template) -> float:
 
 
 def _is_reliable(shape: Shape) -> bool:
-    return shape.separation >= SURE[0] and shape.median_similarity >= SURE[1]
+    return (
+        shape.separation >= RELIABLE_SEPARATION and shape.median_similarity >= RELIABLE_SIMILARITY
+    )
 
 
-def _is_fragment(shape: Shape, shapes: list[Shape]) -> bool:
-    """Whether its instances lie in larger shapes that are as clear, each of which has it."""
+def _is_fragment(shape: Shape, shapes: list[Shape], share: float) -> bool:
+    """Whether it mostly lies in *wholes*: larger shapes, as good, `share` of which contain it."""
     explained = np.zeros(shape.count, bool)
     for other in shapes:
         if (
@@ -82,27 +85,27 @@ def _is_fragment(shape: Shape, shapes: list[Shape]) -> bool:
             and other.separation >= WHOLE_SEPARATION_RATIO * shape.separation
         ):
             inside = overlaps(shape.boxes, other.boxes)[:, _CONTAINMENT] > MIN_CONTAINMENT
-            explained |= inside & (inside.sum() >= EXPLAINED * other.count)
-    return bool(explained.mean() > MOST)
+            explained |= inside & (inside.sum() >= share * other.count)
+    return bool(explained.mean() > FRAGMENT_SHARE)
 
 
-def _is_contained(boxes: NDArray[np.float64], area: int, shapes: list[Shape]) -> bool:
+def _lies_in(boxes: NDArray[np.float64], area: int, shapes: list[Shape], share: float) -> bool:
+    """Whether `share` of the boxes lie in instances of shapes that are larger than `area`."""
     larger = _stacked(each.boxes for each in shapes if each.area > area)
-    return bool(np.mean(overlaps(boxes, larger)[:, _CONTAINMENT] > MIN_CONTAINMENT) >= EXPLAINED)
+    return bool(np.mean(overlaps(boxes, larger)[:, _CONTAINMENT] > MIN_CONTAINMENT) >= share)
 
 
-def _is_group(shape: Shape, standalone: list[Shape]) -> bool:
+def _is_group(shape: Shape, alone: list[Shape], coverage: float) -> bool:
     """Whether it is mostly two or more shapes that are also found on their own."""
-    reliable = [each for each in standalone if _is_reliable(each) or not _is_reliable(shape)]
-    members = (
-        _loose_boxes(each) for each in reliable if MEMBER[0] < each.area / shape.area < MEMBER[1]
-    )
-    _, by_one, by_all = overlaps(shape.boxes, _stacked(members)).T
-    return bool(np.median(by_all) > GROUPED and np.median(by_all - by_one) > MEMBER[0])
+    # Only reliable shapes may break up a reliable one.
+    members = [each for each in alone if _is_reliable(each) or not _is_reliable(shape)]
+    members = [m for m in members if MIN_MEMBER_AREA < m.area / shape.area < MAX_MEMBER_AREA]
+    _, by_one, by_all = overlaps(shape.boxes, _stacked(map(_loose_boxes, members))).T
+    return bool(np.median(by_all) > coverage and np.median(by_all - by_one) > MIN_MEMBER_AREA)
 
 
 def _loose_boxes(shape: Shape) -> NDArray[np.float64]:
-    return shape.boxes_of(shape.similarity >= LOOSE_SIMILARITY_RATIO * shape.median_similarity)
+    return shape.boxes_of(shape.similarity >= LOOSE_RATIO * shape.median_similarity)
 
 
 def _stacked(boxes: Iterable[NDArray[np.float64]]) -> NDArray[np.float64]:
@@ -111,8 +114,8 @@ def _stacked(boxes: Iterable[NDArray[np.float64]]) -> NDArray[np.float64]:
 
 @kernel
 def overlaps(boxes: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
-    """For each box: its most IoU, the most of it that one other has, and the sum of what those
-    inside it have."""
+    """For each box: its best IoU, the largest share of it that one other box covers, and the
+    summed shares that the boxes inside it cover."""
     out = np.zeros((len(boxes), 3))
     if not len(others):
         return out

@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from partwise._discovery.blocks import cluster_blocks, cluster_leaves
 from partwise._discovery.completion import Shape
+from partwise._discovery.config import MIN_INSTANCES, DiscoveryConfig
 from partwise._discovery.labelling import is_exhaustive, pseudo_labelled, relabelled
 from partwise._discovery.levels import grow_levels
 from partwise._discovery.matching import Matcher
 from partwise._discovery.mosaic import Mosaic, sample_mosaic
-from partwise._discovery.relations import MIN_INSTANCES
 from partwise._discovery.shapes import find_shapes
 from partwise._discovery.tallies import tally
 from partwise._discovery.whitening import find_keypoints, whitened
@@ -22,7 +22,6 @@ from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
 from partwise._model.detector import Detector
 from partwise._model.discovery import BLOCK_LEVELS, Census, Classless, Discovery
-from partwise._model.edges import Edges
 from partwise._model.editing import with_classes
 from partwise._model.examples import Page
 from partwise._model.poses import Ranges
@@ -30,81 +29,58 @@ from partwise._progress import tracked
 from partwise._training.data.training_set import Options
 from partwise._training.fit import learn_detector
 
-# A shape's instances are of one size, so its class is sought at these: in drawings, and in
-# photographs, whose subjects are nearer and further.
-SCALES = ((0.7, 1.4), (0.85, 1.18))
-# How often the classes are learned again from what they find, which brings in the other sizes.
-RELEARNED = (2, 0)
-# A clear shape has all its instances boxed. No more than this many become its examples.
-MOST_EXAMPLES = 140
-# The examples of a class that become objects. They are more alike than those that users pick.
-OBJECTS = 3
-
-
-@dataclass(frozen=True)
-class DiscoveryConfig:
-    """As `partwise.discover` describes them."""
-
-    classes: int
-    size: float | None
-    seed: int
-    either_polarity: bool
-    edges: Edges | None
-
 
 def discover(pile: Sequence[Page], config: DiscoveryConfig) -> Detector | Classless:
     # A BLAS that shares a sum between threads would make the model depend on their number.
     with threadpool_limits(1):
         rng = np.random.default_rng(config.seed)
-        mosaic = sample_mosaic(pile, config.size, config.either_polarity, rng)
-        discovery, shapes = _parts_and_shapes(mosaic, config.edges, rng)
-    pages, chosen = pseudo_labelled(mosaic, shapes, config.classes)
+        mosaic = sample_mosaic(pile, config, rng)
+        discovery, shapes = _parts_and_shapes(mosaic, config, rng)
+    pages, chosen = pseudo_labelled(mosaic, shapes, config)
     if not (discovery and pages):
         return Classless(discovery)
-    exhaustive = frozenset(label for label, shape in chosen.items() if is_exhaustive(shape))
+    exhaustive = frozenset(label for label, shape in chosen.items() if is_exhaustive(shape, config))
     options = Options(
         seed=config.seed,
         vouched=False,
-        ranges=Ranges(SCALES[mosaic.is_drawing]),
+        ranges=Ranges(config.drawing_scales if mosaic.is_drawing else config.photograph_scales),
         leaves=discovery.leaves,
         parts=discovery.hierarchy.levels[:BLOCK_LEVELS],
-        templates=OBJECTS,
-        shots=MOST_EXAMPLES,
+        templates=config.templates,
+        shots=config.max_examples,
         exhausted=exhaustive,
         typical=frozenset(chosen) - exhaustive,
     )
-    is_drawing = mosaic.is_drawing
-    del mosaic
+    rounds = 0 if mosaic.is_drawing else config.self_training_rounds
+    del mosaic  # to free its memory before training
     detector = learn_detector(pages, [], options)
-    for _ in range(RELEARNED[is_drawing]):
+    for _ in range(rounds):
         if more := relabelled(pages, detector):
-            pages, detector = (
-                more,
-                learn_detector(more, [], replace(options, exhausted=frozenset())),
-            )
+            pages = more
+            detector = learn_detector(more, [], replace(options, exhausted=frozenset()))
     return _counted(replace(detector, discovery=discovery), pile, chosen)
 
 
 def _parts_and_shapes(
-    mosaic: Mosaic, edges: Edges | None, rng: np.random.Generator
+    mosaic: Mosaic, config: DiscoveryConfig, rng: np.random.Generator
 ) -> tuple[Discovery | None, list[Shape]]:
     features = whitened(mosaic, rng)
     if len(keypoints := find_keypoints(mosaic, features, rng)) < MIN_INSTANCES:
         return None, []
-    leaves = edges or cluster_leaves(mosaic, keypoints, rng)
+    leaves = config.edges or cluster_leaves(mosaic, keypoints, rng)
     filters = prepare(leaves)
-    if not (blocks := cluster_blocks(mosaic, filters, keypoints, rng)):
+    if not (blocks := cluster_blocks(mosaic, filters, keypoints, config, rng)):
         return None, []
-    hierarchy, levels = grow_levels(mosaic, filters, blocks)
+    hierarchy, levels = grow_levels(mosaic, filters, blocks, config)
     tallies = tuple(tally(mosaic, each) for each in levels)
-    shapes = find_shapes(mosaic, Matcher(features), levels, len(keypoints))
+    shapes = find_shapes(mosaic, Matcher(features), levels, len(keypoints), config)
     return Discovery(leaves, hierarchy, mosaic.pyramid_level, tallies), shapes
 
 
 def _counted(
     detector: Detector, pile: Sequence[Page], shapes: dict[str, Shape]
 ) -> Detector | Classless:
-    """With the classes that are found again in the pile, numbered from the most frequent."""
+    """The model with only the classes that it detects in the pile, numbered by frequency."""
     kind, query, counts = Learned(detector), Query(), Counter[str]()
     for page in tracked(pile, len(pile), "Counting"):
         counts.update(kind.detect(page.read().grey, query).labels)

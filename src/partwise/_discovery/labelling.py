@@ -1,68 +1,71 @@
-"""From shapes in the mosaic to boxes on the pages that its pieces were cut from."""
+"""Pseudo-labelling: from shapes in the mosaic to boxes on the pages that it was cut from."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from partwise._discovery.completion import Shape, round_robin
-from partwise._discovery.mosaic import Mosaic, Piece
-from partwise._discovery.relations import MIN_INSTANCES
+from partwise._discovery.config import MIN_INSTANCES, DiscoveryConfig
+from partwise._discovery.mosaic import Mosaic
 from partwise._errors import PartwiseError
 from partwise._geometry.boxes import Boxes
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
 from partwise._model.detector import Detector
-from partwise._model.examples import Grey, Page, Picture
+from partwise._model.examples import Grey, Page
 from partwise._model.resolution import cell_size
 from partwise._progress import tracked
 from partwise._search.candidates import clipped, share_inside
 from partwise._training.data.examples import check_not_blank, check_sides, from_page
 from partwise._training.data.training_set import MOST_PAGES
 
-# The instances of a shape that become its examples, from this share of its surest.
-EXAMPLES, SUREST = 40, 0.8
-# A shape is clear from this separation, if the matches after its instances have under this share
-# of their likeness.
-CLEAR, MAX_RUNNER_UP_RATIO = 0.88, 0.9
-# This share of an example lies on its page: a photograph, and a drawing, which may be a tight
-# crop. A shape with fewer such than the last share is the pages' own rim.
-ON_PAGE, MIN_INSTANCES_ON_PAGE = (0.85, 0.4), 0.5
-# A class that is learned again has this many times its examples, none under this confidence.
-RELABEL_GROWTH, RELABEL_THRESHOLD = 1.8, 0.05
+# The similarity of the runners-up, as a share of the instances', below which none was missed.
+# Higher labels more shapes exhaustively, and trains against more missed instances.
+MAX_RUNNER_UP_RATIO = 0.9
+# The share of an example that lies within its photograph. Lower learns from truncated ones.
+MIN_INSIDE_PHOTOGRAPH = 0.85
+# The same for a drawing. It is lower, since a tight crop is smaller than its shape's box.
+MIN_INSIDE_DRAWING = 0.4
+# The share of a shape's instances that must pass that test. Lower makes classes of page borders.
+MIN_USABLE_SHARE = 0.5
+# A round of self-training multiplies the examples by this. Higher adds variety, and mistakes.
+RELABEL_GROWTH = 1.8
+# The confidence that those examples need. Higher is cleaner, and adds fewer new sizes.
+RELABEL_THRESHOLD = 0.05
+
+Annotations = dict[int, list[tuple[str, Boxes]]]  # labels and boxes, by the page's number
 
 
 def pseudo_labelled(
-    mosaic: Mosaic, shapes: Sequence[Shape], most: int
+    mosaic: Mosaic, shapes: Sequence[Shape], config: DiscoveryConfig
 ) -> tuple[list[Page], dict[str, Shape]]:
-    """Partly labelled pages, for the first `most` shapes that have examples enough."""
-    annotations: dict[int, list[tuple[str, Boxes]]] = {}
+    """Partly labelled pages, and each label's shape: the first that have enough examples."""
+    annotations: Annotations = {}
     chosen: dict[str, Shape] = {}
     for shape in shapes:
         pieces, boxes = _on_pages(mosaic, shape)
-        if len(chosen) < most and len(pieces) >= max(
-            MIN_INSTANCES, MIN_INSTANCES_ON_PAGE * shape.count
-        ):
+        needed = max(MIN_INSTANCES, MIN_USABLE_SHARE * shape.count)
+        if len(chosen) < config.classes and len(pieces) >= needed:
             chosen[label := f"{len(chosen):06}"] = shape
-            best = pieces[: max(MIN_INSTANCES, round(SUREST * len(pieces)))]
-            for row in range(len(pieces)) if is_exhaustive(shape) else round_robin(best, EXAMPLES):
+            best = pieces[: max(MIN_INSTANCES, round(config.example_share * len(pieces)))]
+            every = is_exhaustive(shape, config)
+            for row in range(len(pieces)) if every else round_robin(best, config.examples):
                 annotations.setdefault(int(pieces[row]), []).append((label, boxes[row]))
-    pages = [Page(each.page.name, partial(_read, each)) for each in mosaic.pieces]
+    pages = [Page(each.page.name, each.read) for each in mosaic.pieces]
     return _annotated(pages, annotations), chosen
 
 
-def is_exhaustive(shape: Shape) -> bool:
-    """Whether a gap parts its instances from its other matches, so that it has no more."""
+def is_exhaustive(shape: Shape, config: DiscoveryConfig) -> bool:
+    """Whether its instances stand so far above its other matches that none can be missing."""
     runners_up = np.sort(shape.similarity[shape.count :])[-(shape.count // 2) :]
-    gap = (
-        not len(runners_up) or np.median(runners_up) < MAX_RUNNER_UP_RATIO * shape.median_similarity
-    )
-    return bool(gap and shape.separation >= CLEAR)
+    limit = MAX_RUNNER_UP_RATIO * shape.median_similarity
+    has_gap = not len(runners_up) or np.median(runners_up) < limit
+    return bool(has_gap and shape.separation >= config.exhaustive_separation)
 
 
 def relabelled(pages: Sequence[Page], detector: Detector) -> list[Page]:
-    """The same pages, with more examples of each class: its surest detections there."""
+    """The same pages, with more examples of each class: its most confident detections there."""
     kind, query = Learned(detector), Query(threshold=RELABEL_THRESHOLD)
     rows = [
         (-each.confidence, number, each.label, each.xyxy)
@@ -70,7 +73,7 @@ def relabelled(pages: Sequence[Page], detector: Detector) -> list[Page]:
         for each in kind.detect(page.read().grey, query)
     ]
     wanted = {each.label: RELABEL_GROWTH * len(each.exemplars) for each in detector.classes}
-    annotations: dict[int, list[tuple[str, Boxes]]] = {}
+    annotations: Annotations = {}
     for _, number, label, xyxy in sorted(rows):
         if wanted[label] > 0:
             wanted[label] -= 1
@@ -78,10 +81,8 @@ def relabelled(pages: Sequence[Page], detector: Detector) -> list[Page]:
     return _annotated(pages, annotations)
 
 
-def _annotated(
-    pages: Sequence[Page], annotations: dict[int, list[tuple[str, Boxes]]]
-) -> list[Page]:
-    """Empty if there are no examples. Pages without any are kept, up to what learning looks at."""
+def _annotated(pages: Sequence[Page], annotations: Annotations) -> list[Page]:
+    """The pages with examples, and then others as background. Empty if there are no examples."""
     annotated, bare = list[Page](), list[Page]()
     for number, page in enumerate(pages):
         if some := annotations.get(number, []):
@@ -95,7 +96,7 @@ def _annotated(
 
 def _on_pages(mosaic: Mosaic, shape: Shape) -> tuple[np.ndarray, Boxes]:
     """The piece of each instance that lies on one, and its box in that piece's pixels."""
-    pieces = mosaic.piece_at(shape.places[: shape.count] + shape.sides // 2)
+    pieces = mosaic.piece_at(shape.centres[: shape.count])
     boxes, inside = np.empty((shape.count, 4)), np.zeros(shape.count)
     for row in np.flatnonzero(pieces >= 0):
         piece = mosaic.pieces[pieces[row]]
@@ -104,7 +105,7 @@ def _on_pages(mosaic: Mosaic, shape: Shape) -> tuple[np.ndarray, Boxes]:
         boxes[row] = cells[[1, 0, 3, 2]] * cell_size(mosaic.pyramid_level)
         inside[row] = share_inside(boxes[row, None], (bottom - top, right - left))[0]
         boxes[row] = clipped(boxes[row], (bottom - top, right - left))
-    kept = inside >= ON_PAGE[mosaic.is_drawing]
+    kept = inside >= (MIN_INSIDE_DRAWING if mosaic.is_drawing else MIN_INSIDE_PHOTOGRAPH)
     return pieces[kept], boxes[kept]
 
 
@@ -115,7 +116,3 @@ def _is_learnable(grey: Grey, xyxy: Boxes) -> bool:
     except PartwiseError:
         return False
     return True
-
-
-def _read(piece: Piece) -> Picture:
-    return Picture(piece.read())

@@ -1,94 +1,88 @@
 """The learner's loop: detect a level's parts, cluster their relations, and repeat."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise._discovery.blocks import Blocks
+from partwise._discovery.config import MIN_INSTANCES, DiscoveryConfig
 from partwise._discovery.mosaic import Mosaic
 from partwise._discovery.part_detection import PartDetections, detect_parts
-from partwise._discovery.relations import MIN_INSTANCES, Sites, cluster_pairs
+from partwise._discovery.relations import Sites, cluster_pairs
 from partwise._features.leaves import Filters, on_blank_paper
 from partwise._model.discovery import MAX_LEVELS
 from partwise._model.hierarchy import Hierarchy, Level
 from partwise._model.leaves import FULL_EVIDENCE
 
-# A leaf is seen with this evidence, and is of ink if blank paper gives it less than the second.
-LEAF_SEEN, LEAF_OF_PAPER = FULL_EVIDENCE // 2, FULL_EVIDENCE // 5
+# The evidence at which a leaf is detected. Lower counts looser matches.
+LEAF_THRESHOLD = FULL_EVIDENCE // 2
+# A leaf is ink if blank paper gives it less evidence than this. Higher counts fainter leaves.
+MAX_PAPER_EVIDENCE = FULL_EVIDENCE // 5
 # Each lattice has half the points of the one below, as a pair has twice the ink of its children.
 STRIDES = ((2, 1), (1, 2))
 
 
-class DetectedLevel(NamedTuple):
-    """What is known of one level's parts."""
+@dataclass(frozen=True, eq=False)
+class DetectedLevel:
+    """One level's parts, and their detections in the mosaic."""
 
     detections: PartDetections
     step: NDArray[np.intp]  # of its lattice, in cells
-    sites: list[Sites]
+    leaves: list[NDArray[np.float64]]  # of each part: rows of y, x, and 1 if the leaf is ink
     thresholds: NDArray[np.float32]
 
+    @cached_property
+    def sites(self) -> list[Sites]:
+        """The places of each part's leaves of ink, or of all its leaves if it has none."""
+        return [each[each[:, 2] == each[:, 2].max(), :2].copy() for each in self.leaves]
+
     def cells(self, part: int) -> NDArray[np.float64]:
-        """Where a part was seen, best first."""
+        """Where a part was detected, best first."""
         return self.detections.place[self.detections.of(part)] * self.step + (self.step - 1) / 2
+
+    def only(self, parts: NDArray[np.intp]) -> "DetectedLevel":
+        leaves = [self.leaves[each] for each in parts]
+        return DetectedLevel(self.detections.only(parts), self.step, leaves, self.thresholds[parts])
 
 
 def grow_levels(
-    mosaic: Mosaic, filters: Filters, blocks: Blocks
+    mosaic: Mosaic, filters: Filters, blocks: Blocks, config: DiscoveryConfig
 ) -> tuple[Hierarchy, list[DetectedLevel]]:
-    """The storeys start with the leaves'."""
-    hierarchy, detected = blocks.hierarchy, list[DetectedLevel]()
-    inked = on_blank_paper(filters) < LEAF_OF_PAPER
-    # A site's third number says whether it is inked.
-    every = [np.array([[0.0, 0.0, each]]) for each in inked]
+    """The blocks with levels of pairs above them, and each level's detections, leaves first."""
+    hierarchy, levels = blocks.hierarchy, list[DetectedLevel]()
+    singles = [np.array([[0.0, 0.0, ink]]) for ink in on_blank_paper(filters) < MAX_PAPER_EVIDENCE]
 
-    def add_storey(thresholds: NDArray[np.float32]) -> None:
-        nonlocal every
-        height = len(detected)
-        if height:
-            every = _sites(hierarchy.levels[height - 1], every, detected[-1].step)
-        detections = detect_parts(
-            mosaic, filters, hierarchy.up_to(height), thresholds, f"Level {height}"
-        )
-        sites = [each[each[:, 2] == each[:, 2].max(), :2].copy() for each in every]
-        detected.append(DetectedLevel(detections, hierarchy.steps[height], sites, thresholds))
+    def detect_next(grown: Hierarchy, thresholds: NDArray[np.float32]) -> DetectedLevel:
+        height = len(levels)
+        leaves = _leaves_of(grown.levels[height - 1], levels[-1]) if height else singles
+        found = detect_parts(mosaic, filters, grown.up_to(height), thresholds, f"Level {height}")
+        return DetectedLevel(found, grown.steps[height], leaves, thresholds)
 
-    for thresholds in (np.full(hierarchy.leaves, LEAF_SEEN, np.float32), *blocks.thresholds):
-        add_storey(thresholds)
+    for thresholds in (np.full(hierarchy.leaves, LEAF_THRESHOLD, np.float32), *blocks.thresholds):
+        levels.append(detect_next(hierarchy, thresholds))
     while len(hierarchy.levels) < MAX_LEVELS:
-        top, stride = detected[-1], STRIDES[len(hierarchy.levels) % 2]
+        top, stride = levels[-1], STRIDES[len(hierarchy.levels) % 2]
         middles = np.array([each.mean(axis=0) for each in top.sites])[top.detections.part]
         piece = mosaic.piece_at(np.rint(top.detections.place * top.step + middles).astype(np.intp))
-        inside = top.detections._replace(
-            **{
-                name: getattr(top.detections, name)[piece >= 0]
-                for name in ("part", "place", "evidence")
-            }
-        )
-        detected[-1] = top._replace(detections=inside)
-        if not (pairs := cluster_pairs(inside, piece[piece >= 0], top.sites, top.step, stride)):
-            return hierarchy, detected
-        lower, below = hierarchy, every
-        hierarchy = replace(lower, levels=(*lower.levels, pairs.level))
-        add_storey(pairs.thresholds)
-        new = detected[-1]
+        inside = top.detections.where(piece >= 0)
+        levels[-1] = replace(top, detections=inside)
+        pairs = cluster_pairs(inside, piece[piece >= 0], top.sites, top.step, stride, config)
+        if not pairs:
+            break
+        grown = replace(hierarchy, levels=(*hierarchy.levels, pairs.level))
+        new = detect_next(grown, pairs.thresholds)
         if not len(kept := np.flatnonzero(new.detections.counts >= MIN_INSTANCES)):
-            return lower, detected[:-1]
-        hierarchy = replace(lower, levels=(*lower.levels, pairs.level.only(kept)))
-        every = _sites(hierarchy.levels[-1], below, top.step)
-        sites = [new.sites[n] for n in kept]
-        detected[-1] = DetectedLevel(
-            new.detections.only(kept), new.step, sites, new.thresholds[kept]
-        )
-    return hierarchy, detected
+            break
+        hierarchy = replace(hierarchy, levels=(*hierarchy.levels, pairs.level.only(kept)))
+        levels.append(new.only(kept))
+    return hierarchy, levels
 
 
-def _sites(
-    level: Level, below: list[NDArray[np.float64]], step: NDArray[np.intp]
-) -> list[NDArray[np.float64]]:
+def _leaves_of(level: Level, below: DetectedLevel) -> list[NDArray[np.float64]]:
     """Each part's distinct leaves, from those of the level below."""
-    moves = np.pad(level.offset * step, ((0, 0), (0, 1)))
-    placed = [below[child] + move for child, move in zip(level.child, moves, strict=True)]
+    moves = np.pad(level.offset * below.step, ((0, 0), (0, 1)))
+    placed = [below.leaves[child] + move for child, move in zip(level.child, moves, strict=True)]
     ends = zip(level.first[:-1], level.first[1:], strict=True)
     return [np.unique(np.vstack(placed[first:last]), axis=0) for first, last in ends]

@@ -1,6 +1,6 @@
-"""Where whitened cells resemble a template: everywhere at half resolution, and then closely.
+"""Template matching on whitened cells: everywhere by FFT at half resolution, and then locally.
 
-The likeness is the cosine between the template and the cells under it.
+The *similarity* is the cosine between the template and the cells under it.
 """
 
 from collections.abc import Sequence
@@ -14,15 +14,17 @@ from partwise._simd import kernel, summing_kernel
 from partwise._threads import in_parallel
 
 Template = NDArray[np.float32]  # (rows, columns, ORIENTATIONS)
-Places = NDArray[np.intp]  # (n, 2) the cells (y, x) under a template's first
+Places = NDArray[np.intp]  # (n, 2) the cells (y, x) under a template's top left
 
-# Added in quadrature to the length of the cells, in inked cells, so that specks resemble nothing.
+# Added in quadrature to a window's norm, in CELL_NORMs. Higher ignores specks, and faint shapes.
 SOFTENING = 2.0
-# The side of a Fourier tile at half resolution. A template may have as many cells on a side.
+# The side of an FFT tile at half resolution. Larger allows larger templates, in more memory.
 TILE = 96
-# Templates and tiles that are multiplied together.
-TEMPLATE_BATCH, TILE_BATCH = 48, 12
-# A place that is less alike at half resolution is not looked at.
+# The templates that share the tiles' spectra. More save transforms, and take more memory.
+TEMPLATE_BATCH = 48
+# The tiles in one matrix product. More are faster, and take more memory.
+TILE_BATCH = 12
+# The similarity of a candidate at half resolution. Lower misses fewer, and sorts more peaks.
 MIN_COARSE_SIMILARITY = 0.15
 
 
@@ -34,7 +36,7 @@ class Matcher:
         self._half = np.concatenate([np.rint(each).astype(np.int8) for each in halves])
 
     def candidates(self, templates: Sequence[Template], top_k: int) -> list[Places]:
-        """For each template, up to `most` peaks of its likeness, to within a cell."""
+        """For each template, up to `top_k` peaks of its similarity, to within a cell."""
         order = np.argsort([max(each.shape[:2]) for each in templates], kind="stable")
         batches = [order[i : i + TEMPLATE_BATCH] for i in range(0, len(order), TEMPLATE_BATCH)]
         found = in_parallel(
@@ -46,14 +48,14 @@ class Matcher:
     def aligned(
         self, template: Template, places: Places, reach: int = 1
     ) -> tuple[Places, NDArray[np.float32]]:
-        """The best place within `reach` cells of each, and its likeness."""
+        """The best place within `reach` cells of each, and its similarity."""
         unit = (template / (np.linalg.norm(template) + 1e-9)).reshape(len(template), -1)
         flat = self.features.reshape(len(self.features), -1)
         return _aligned(flat, unit, self.features.shape[2], np.ascontiguousarray(places), reach)
 
-    def crops(self, places: Places, shape: Sequence[int]) -> NDArray[np.int8]:
+    def crops(self, places: Places, sides: NDArray[np.intp]) -> NDArray[np.int8]:
         y, x = (
-            (places[:, axis, None] + np.arange(shape[axis])).clip(0, self.features.shape[axis] - 1)
+            (places[:, axis, None] + np.arange(sides[axis])).clip(0, self.features.shape[axis] - 1)
             for axis in (0, 1)
         )
         return self.features[y[:, :, None], x[:, None]]
@@ -110,7 +112,11 @@ def _local_peaks(
     corners: NDArray[np.intp],
     threshold: float,
 ) -> NDArray[np.float32]:
-    """Rows of y, x and likeness. Each tile answers for `step` places each way, from its second."""
+    """Rows of y, x and similarity, at places 1 to `step` of each tile.
+
+    `products` has each tile's correlation with the template, and `sums` the integral image of its
+    squares.
+    """
     out, count = np.empty((len(corners) * step[0] * step[1], 3), np.float32), 0
     cosine, (h, w) = np.empty((step[0] + 2, step[1] + 2), np.float32), sides
     soft = np.float32((SOFTENING * CELL_NORM / 4) ** 2)

@@ -1,7 +1,7 @@
 """The sample that discovery works on: pieces of the pile, side by side in one image.
 
-Each piece is resized so that a cell has CELL pixels, and *levelled*: its usual grey becomes PAPER,
-and its contrast is lowered until its grain is too faint to count as an edge.
+Each piece is resized so that a cell has CELL pixels, and normalised: its median grey becomes PAPER,
+and its contrast is lowered until its noise is too faint to count as an edge.
 """
 
 import math
@@ -14,38 +14,48 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from partwise._discovery.config import DiscoveryConfig
 from partwise._features.cells import GRAIN
 from partwise._features.pyramid import Pyramid, Window
-from partwise._model.examples import WHITE, Grey, Page
+from partwise._model.examples import WHITE, Grey, Page, Picture
 from partwise._model.resolution import cell_size, nearest_pyramid_level
 from partwise._progress import tracked
 
-PYRAMID_LEVEL, CELL, PAPER = 4, 4, 128
-# The most cells and pieces that are sampled. More find rarer shapes, and take longer.
-MOST_CELLS, MOST_PIECES = 12_000_000, 3000
-# In cells: the longest side of a piece, and the gap on each side, in which it fades to paper.
-MAX_PIECE_CELLS, GAP = 1024, 6
-# The images that decide the resolution and the polarity.
+CELL = 4  # in the mosaic's pixels
+PYRAMID_LEVEL = 4  # whose cells have that size
+PAPER = 128  # the grey of the background
+# The longest side of a piece, in cells. Smaller spreads the sample wider, and cuts more shapes.
+MAX_PIECE_CELLS = 1024
+# The cells around a piece, in which it fades to paper. Fewer save room, and leave a false edge.
+GAP = 6
+# The pages that decide the resolution and the polarity. More are steadier, and are read twice.
 PROBED_PAGES = 24
-# Grain is this many times the lower quartile of an image's slopes: all but 1% of pure noise.
+# The noise level, in lower quartiles of the gradient: above 99% of pure noise. Higher loses ink.
 NOISE_PER_QUARTILE = 4.0
-# An image is a drawing if most of it is within this share of its contrast from one grey.
+# Most of a drawing is within this share of its contrast from one grey. Higher allows uneven paper.
 MAX_DRAWING_VARIATION = 0.12
-# A shape of a given size spans about this many cells; a photograph, this many; and any image at
-# least this many. No cell of a photograph is over this many pixels.
-SHAPE_CELLS, PHOTOGRAPH_CELLS, MIN_IMAGE_CELLS, MAX_PHOTOGRAPH_CELL_SIZE = 14, 32, 12, 11
+# The cells across a shape of the size that the user gives. More see finer detail, and are slower.
+SHAPE_CELLS = 14
+# The cells across a photograph, if no size is given. More suit smaller subjects.
+PHOTOGRAPH_CELLS = 32
+# The pixels across a photograph's cell, at most. Lower finds smaller things in large images.
+MAX_PHOTOGRAPH_CELL = 11
+# The cells across a drawing, at least. More keep the detail of tiny images, and their noise.
+MIN_DRAWING_CELLS = 12
 
 
 class Piece(NamedTuple):
+    """A rectangle of a page, and where it lies in the mosaic."""
+
     page: Page
     source: tuple[int, int, int, int]  # left, top, right, bottom in the page's pixels
     corner: tuple[int, int]  # (y, x) in the mosaic's cells
-    paper: float
-    gain: float
+    paper: float  # the page's grey that became PAPER
+    gain: float  # the factor on its contrast
 
-    def read(self) -> Grey:
+    def read(self) -> Picture:
         left, top, right, bottom = self.source
-        return self.page.read().grey[top:bottom, left:right].copy()
+        return Picture(self.page.read().grey[top:bottom, left:right].copy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +72,7 @@ class Mosaic:
         return Pyramid(self.grey, PYRAMID_LEVEL)
 
     def piece_at(self, places: NDArray[np.integer]) -> NDArray[np.int16]:
-        """Of cells (y, x). The mosaic's rim is a gap, and so stands for all beyond it."""
+        """The piece under each cell (y, x); -1 in the gaps, and beyond the mosaic."""
         return self.piece_map[*places.clip(0, np.subtract(self.piece_map.shape, 1)).T]
 
     def strips(self, rows: int = 256) -> Iterator[Window]:
@@ -76,28 +86,26 @@ class Mosaic:
 class _ImageStats(NamedTuple):
     is_drawing: bool
     on_dark: bool
-    cell: float
-    weight: float = 1.0  # larger images have more say
+    cell: float  # the size that suits it, in pixels
+    weight: float  # larger images have more say
 
 
 def sample_mosaic(
-    pages: Sequence[Page], size: float | None, either_polarity: bool, rng: np.random.Generator
+    pages: Sequence[Page], config: DiscoveryConfig, rng: np.random.Generator
 ) -> Mosaic:
     """Pages are read one at a time, in a random order, until the sample is full."""
     pages = [pages[i] for i in rng.permutation(len(pages))]
-    stats = [each for page in pages[:PROBED_PAGES] if (each := _image_stats(page.read().grey))]
-    stats = stats or [_ImageStats(True, False, CELL)]
-    is_drawing, on_dark, _, _ = np.average(stats, 0, [each.weight for each in stats])
-    alike = np.array([each for each in stats if each.is_drawing == (is_drawing >= 0.5)])
-    alike = alike[np.argsort(alike[:, 2], kind="stable")]
-    cell = alike[np.searchsorted(alike[:, 3].cumsum(), alike[:, 3].sum() / 2), 2]
-    pyramid_level = int(nearest_pyramid_level(cell if size is None else size / SHAPE_CELLS))
+    is_drawing, on_dark, cell = _pile_stats(pages[:PROBED_PAGES])
+    signed = is_drawing and not config.either_polarity and not 0.25 < on_dark < 0.75
+    cell = cell if config.size is None else config.size / SHAPE_CELLS
+    pyramid_level = int(nearest_pyramid_level(cell))
 
+    sampled = pages[: config.max_sample_pages]
     pieces, images, cells = [], [], 0
-    for page in tracked(pages[:MOST_PIECES], min(len(pages), MOST_PIECES), "Sampling"):
-        if cells >= MOST_CELLS:
+    for page in tracked(sampled, len(sampled), "Sampling"):
+        if cells >= config.max_sample_cells:
             break
-        grey, quota = page.read().grey, cells + MOST_CELLS / len(pages)
+        grey, quota = page.read().grey, cells + config.max_sample_cells / len(pages)
         for source in _cuts(grey.shape, cell_size(pyramid_level), rng):
             image, paper, gain = _normalised(_resized(grey, source, cell_size(pyramid_level)))
             pieces.append(Piece(page, source, (0, 0), paper, gain))
@@ -107,10 +115,18 @@ def sample_mosaic(
                 break
     grey, piece_map, corners = _packed(images)
     placed = (each._replace(corner=corner) for each, corner in zip(pieces, corners, strict=True))
-    signed = is_drawing >= 0.5 and not either_polarity and not 0.25 < on_dark < 0.75
-    return Mosaic(
-        grey, piece_map, tuple(placed), pyramid_level, bool(is_drawing >= 0.5), bool(signed)
-    )
+    return Mosaic(grey, piece_map, tuple(placed), pyramid_level, is_drawing, signed)
+
+
+def _pile_stats(pages: Sequence[Page]) -> tuple[bool, float, float]:
+    """Whether most are drawings, the share that are light on dark, and the median cell size."""
+    stats = [each for page in pages if (each := _image_stats(page.read().grey))]
+    stats = stats or [_ImageStats(True, False, CELL, 1.0)]
+    drawings, on_dark, _, _ = np.average(stats, 0, [each.weight for each in stats])
+    is_drawing = bool(drawings >= 0.5)
+    alike = sorted((each for each in stats if each.is_drawing == is_drawing), key=lambda s: s.cell)
+    weights = np.array([each.weight for each in alike])
+    return is_drawing, on_dark, alike[np.searchsorted(weights.cumsum(), weights.sum() / 2)].cell
 
 
 def _image_stats(grey: Grey) -> _ImageStats | None:
@@ -122,26 +138,21 @@ def _image_stats(grey: Grey) -> _ImageStats | None:
     variation, contrast = np.quantile(np.abs(deviation), [0.6, 0.9995])
     if contrast <= 2 * GRAIN:
         return None
-    on_dark, max_cell = bool((deviation**3).sum() > 0), min(grey.shape) / MIN_IMAGE_CELLS
+    on_dark, side = bool((deviation**3).sum() > 0), math.sqrt(grey.size)
     if variation > MAX_DRAWING_VARIATION * contrast:
-        return _ImageStats(
-            False,
-            on_dark,
-            min(math.sqrt(grey.size) / PHOTOGRAPH_CELLS, MAX_PHOTOGRAPH_CELL_SIZE),
-            math.sqrt(grey.size),
-        )
+        return _ImageStats(False, on_dark, min(side / PHOTOGRAPH_CELLS, MAX_PHOTOGRAPH_CELL), side)
     ink = np.abs(middle - np.median(smooth)) > contrast / 2
     outline = np.count_nonzero(np.diff(ink, axis=0)) + np.count_nonzero(np.diff(ink, axis=1))
     stroke_width = 2 * np.count_nonzero(ink) / max(1, int(outline))
-    # Shapes grow more slowly than the pens that draw them, and filled ones have no pen.
-    return _ImageStats(
-        True, on_dark, min(2.8 * max(1, stroke_width) ** 0.3, max_cell), math.sqrt(grey.size)
-    )
+    # A low power, since shapes grow more slowly than their strokes, and filled ones have none.
+    cell = min(2.8 * max(1, stroke_width) ** 0.3, min(grey.shape) / MIN_DRAWING_CELLS)
+    return _ImageStats(True, on_dark, cell, side)
 
 
 def _cuts(
     shape: tuple[int, ...], cell: float, rng: np.random.Generator
 ) -> list[tuple[int, int, int, int]]:
+    """A page's pieces, as (left, top, right, bottom), in a random order."""
     rows, columns = (
         np.linspace(0, side, 1 + math.ceil(side / cell / MAX_PIECE_CELLS)).astype(int).tolist()
         for side in shape
@@ -161,7 +172,7 @@ def _resized(grey: Grey, source: tuple[int, int, int, int], cell: float) -> Grey
 
 
 def _normalised(grey: Grey) -> tuple[Grey, float, float]:
-    """With the grey that became PAPER, and the factor on the contrast."""
+    """The normalised image, the grey that became PAPER, and the factor on the contrast."""
     pyramid = Pyramid(grey, PYRAMID_LEVEL)
     samples = pyramid.samples(Window(PYRAMID_LEVEL, 0, 0, *pyramid.extent(PYRAMID_LEVEL)))
     falling, rising = samples[1:, 1:] - samples[:-1, :-1], samples[:-1, 1:] - samples[1:, :-1]
@@ -173,7 +184,7 @@ def _normalised(grey: Grey) -> tuple[Grey, float, float]:
 
 
 def _packed(images: list[Grey]) -> tuple[Grey, NDArray[np.int16], list[tuple[int, int]]]:
-    """In rows, the tallest first. It empties `images`."""
+    """Shelf packing: the mosaic, its piece map and each corner. It empties `images`."""
     sides = np.array([np.ceil(np.divide(each.shape, CELL)) for each in images], int)
     padded = sides + 2 * GAP
     widest, square = padded[:, 1].max(), min(MAX_PIECE_CELLS, math.sqrt(padded.prod(axis=1).sum()))

@@ -18,20 +18,19 @@ from partwise._search.tiles import whole_margin, windows
 from partwise._simd import inlined_kernel, kernel
 from partwise._threads import in_parallel
 
-# The best sightings of a part that are kept. The rest are only counted.
+# The best detections that are kept of a part; the rest are only counted. More are slower to pair.
 MAX_DETECTIONS = 1000
-# Two steps away, in every direction, a part has lost this share of its threshold. That rules out
-# paper and straight lines, which are anywhere.
+# The fall in evidence two steps from a peak, every way, as a share of the threshold. Lower lets in
+# paper and straight lines, which match anywhere along them.
 MIN_PROMINENCE = 0.08
-# Leaves and blocks all have one extent, so they compete: each needs this share of the best's
-# evidence at its place.
+# A leaf or block needs this share of the best one's evidence at its place. Lower keeps synonyms.
 MIN_SHARE_OF_BEST = 0.95
-# Of the usual tile's side, since all of a level's maps are held at once.
+# A tile's side, as a share of the usual. Smaller holds less of a level's maps, and overlaps more.
 TILE_SHARE = 0.7
 
 
 class PartDetections(NamedTuple):
-    """Part by part, best first."""
+    """Sorted by part, and then best first."""
 
     part: NDArray[np.intp]
     place: NDArray[np.intp]  # (n, 2) on the level's lattice
@@ -41,11 +40,13 @@ class PartDetections(NamedTuple):
     def of(self, part: int) -> slice:
         return slice(*np.searchsorted(self.part, [part, part + 1]))
 
+    def where(self, rows: NDArray[np.bool_]) -> "PartDetections":
+        return PartDetections(self.part[rows], self.place[rows], self.evidence[rows], self.counts)
+
     def only(self, parts: NDArray[np.intp]) -> "PartDetections":
-        """Those parts, which must be in rising order, numbered afresh."""
-        rows = np.isin(self.part, parts)
-        part = np.searchsorted(parts, self.part[rows])
-        return PartDetections(part, self.place[rows], self.evidence[rows], self.counts[parts])
+        """The detections of some parts, which must be in rising order, renumbered from 0."""
+        kept = self.where(np.isin(self.part, parts))
+        return kept._replace(part=np.searchsorted(parts, kept.part), counts=self.counts[parts])
 
 
 def detect_parts(
@@ -55,27 +56,17 @@ def detect_parts(
     thresholds: NDArray[np.float32],
     title: str,
 ) -> PartDetections:
-    """The parts of the top dictionary."""
-    plan, features = (
-        make_plan(hierarchy, range(len(thresholds))),
-        learned_field(filters, mosaic.pyramid, PYRAMID_LEVEL),
-    )
-    features, step = (
-        features if hierarchy.fits(np.int16, 128) else widened(features),
-        plan.steps[-1],
-    )
-    cuts = list(
-        windows(features.extent, PYRAMID_LEVEL, step, whole_margin(plan) + step, TILE_SHARE)
-    )
+    """Detect the parts of the top dictionary. `title` is for the progress bar."""
+    plan = make_plan(hierarchy, range(len(thresholds)))
+    field = learned_field(filters, mosaic.pyramid, PYRAMID_LEVEL)
+    field, step = field if hierarchy.fits(np.int16, 128) else widened(field), plan.steps[-1]
+    # The leaves, or the blocks of a level, all have one extent, so they can suppress each other.
+    across_parts = len(plan.stages) <= BLOCK_LEVELS
+    cuts = list(windows(field.extent, PYRAMID_LEVEL, step, whole_margin(plan) + step, TILE_SHARE))
 
     def search(cut: tuple[Window, tuple[int, int, int, int]]) -> NDArray[np.int64]:
         window, core = cut
-        rows = _peaks(
-            bottom_up(plan, features.maps(window))[-1],
-            thresholds,
-            core,
-            len(plan.stages) <= BLOCK_LEVELS,
-        )
+        rows = _peaks(bottom_up(plan, field.maps(window))[-1], thresholds, core, across_parts)
         rows[:, 1:3] += np.array([window.top, window.left]) // step
         return rows
 
@@ -97,7 +88,7 @@ def _best(batches: list[NDArray[np.int64]]) -> NDArray[np.int64]:
 
 @inlined_kernel
 def _is_prominent_peak(evidence: Maps, part: int, y: int, x: int, prominence: float) -> bool:
-    """Of equal neighbours, the first does."""
+    """Whether it is a local maximum that stands out. Ties go to the first in reading order."""
     here, is_peak = evidence[part, y, x], True
     for dy in range(-1, 2):
         for dx in range(-1, 2):
@@ -114,7 +105,7 @@ def _peaks(
     core: tuple[int, int, int, int],
     across_parts: bool,
 ) -> NDArray[np.int64]:
-    """Rows of part, y, x and evidence."""
+    """Rows of part, y, x and evidence, within `core`: (top, bottom, left, right)."""
     found, (top, bottom, left, right) = [], core
     suppressed_below = np.empty(right - left, np.float32)
     for y in range(top, bottom):

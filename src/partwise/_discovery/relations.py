@@ -1,7 +1,7 @@
-"""The next level: pairs of parts that are seen together, in one relation, far more than by chance.
+"""The next level: pairs of parts that occur together, at one offset, far more than by chance.
 
 By chance, the neighbours of a part would be of any kind, and anywhere around it. So each offset
-would have the same share of them, and each kind its share of all sightings.
+would have the same share of them, and each kind its share of all detections.
 """
 
 from dataclasses import replace
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, spatial, special
 
+from partwise._discovery.config import MIN_INSTANCES, DiscoveryConfig
 from partwise._discovery.part_detection import PartDetections
 from partwise._model.hierarchy import Level
 from partwise._simd import kernel
@@ -18,21 +19,28 @@ from partwise._training.templates.composition import plain_level
 
 Sites = NDArray[np.float64]  # (n, 2) a part's inked leaves, in cells from its place
 
-# A pair must occur this often, this many times as often as by chance, and with this share of the
-# sightings of its rarer child. Neighbours on a grid, or in a text, mostly fall short of that.
-MIN_INSTANCES, OVER_CHANCE, SHARE = 4, 6.0, 0.15
-# It must have this many times the ink of its larger child. Its children's ink may be this many
-# cells apart, or this share of their length; and it may be this many cells long.
-MIN_INK_GROWTH, MAX_GAP, MAX_GAP_SHARE, MAX_LENGTH = 1.3, 6.0, 0.35, 72
-# The partners that are tried for each part, and the most parts of a level.
-MAX_PARTNERS, MOST_PARTS = 16, 200
-# A pair is redundant if this share of its occurrences lie where better ones do: within this share
-# of their length.
-MAX_CLAIMED_SHARE, CLAIM_GRID_SHARE = 0.6, 0.15
-# A pair is seen where it has this share of the evidence that this quantile of its cluster has.
-THRESHOLD_SHARE, THRESHOLD_QUANTILE = 0.93, 0.25
+# A pair's ink, over its larger child's. Lower lets in children that mostly overlap.
+MIN_INK_GROWTH = 1.3
+# The cells between the children's ink. More join broken shapes, and also neighbouring ones.
+MAX_GAP = 6.0
+# The same as a share of the larger child's length, where that allows more.
+MAX_GAP_SHARE = 0.35
+# A pair's length, in cells. Longer finds larger shapes, and takes more time and memory.
+MAX_LENGTH = 72
+# The relations that are tried for each part. More find rarer pairs, and take longer.
+MAX_PARTNERS = 16
+# A pair is dropped if better ones claim this share of its occurrences. Higher keeps synonyms.
+MAX_CLAIMED_SHARE = 0.6
+# Places are claimed on a grid with this share of a pair's length. Coarser drops more pairs.
+CLAIM_GRID_SHARE = 0.15
+# A pair's threshold starts from this quantile of its cluster's evidence. Higher detects fewer.
+THRESHOLD_QUANTILE = 0.25
+# The threshold is this share of that. Lower finds unseen variations, and looser matches.
+THRESHOLD_SHARE = 0.93
 # The spreads that a child may have, in steps of its lattice. Few, so that parents share them.
-SPREADS, REACH = np.array([0.5, 0.8]), 1
+SPREADS = np.array([0.5, 0.8])
+# The steps that a child may move beyond its parent's cell. More allow more bending, and are slower.
+REACH = 1
 
 
 class Pairs(NamedTuple):
@@ -53,15 +61,15 @@ def cluster_pairs(
     sites: list[Sites],
     step: NDArray[np.intp],
     stride: tuple[int, int],
+    config: DiscoveryConfig,
 ) -> Pairs | None:
-    """None if there is no new cluster. `piece` has each sighting's image; `step` is in cells."""
+    """None if there is no new cluster. `piece` has each detection's image; `step` is in cells."""
     lengths = np.array([np.ptp(each, axis=0).max() + 3 for each in sites])
     if not len(detections.part):
         return None
-    reach = np.ceil(min(MAX_LENGTH, (1 + MAX_GAP_SHARE) * lengths.max() + MAX_GAP) / step).astype(
-        np.intp
-    )
-    # Rows of keys are so long that no neighbourhood runs into the next.
+    longest = min(MAX_LENGTH, (1 + MAX_GAP_SHARE) * lengths.max() + MAX_GAP)
+    reach = np.ceil(longest / step).astype(np.intp)
+    # Places become flat keys, with rows so long that no neighbourhood runs into the next row.
     width = int(np.ptp(detections.place[:, 1]) + 2 * reach[1] + 3)
     keys = detections.place @ (width, 1)
     order = np.argsort(keys, kind="stable")
@@ -71,8 +79,9 @@ def cluster_pairs(
     for first in range(len(sites)):
         rows = detections.of(first)
         histogram = _neighbours(keys[rows], piece[rows], *index, width, reach, len(sites))
-        clusters += _clusters(first, histogram, detections, sites, step)
+        clusters += _clusters(first, histogram, detections, sites, step, config)
 
+    # Greedy selection: each pair claims the places where it occurs.
     rows_of = [np.arange(len(keys))[detections.of(n)] for n in range(len(sites))]
     trees = [spatial.KDTree(detections.place[each]) for each in rows_of]
     claimed: set[tuple[int, int]] = set()
@@ -95,7 +104,7 @@ def cluster_pairs(
         links += [(first, -(mean // 2), spread), (second, mean - mean // 2, spread)]
         together = detections.evidence[one] + detections.evidence[other]
         thresholds.append(THRESHOLD_SHARE * np.quantile(together, THRESHOLD_QUANTILE))
-        if len(thresholds) == MOST_PARTS:
+        if len(thresholds) == config.max_pairs:
             break
     if not links:
         return None
@@ -111,19 +120,21 @@ def _clusters(
     detections: PartDetections,
     sites: list[Sites],
     step: NDArray[np.intp],
+    config: DiscoveryConfig,
 ) -> list[_Cluster]:
-    """The best relations of one part. `around` counts each kind of neighbour at each offset."""
+    """The best relations of one part. `histogram` counts each kind of neighbour at each offset."""
     kept = np.bincount(detections.part, minlength=len(sites))
     count = np.rint(9 * ndimage.uniform_filter(histogram, (1, 3, 3), mode="constant"))
     chance = (kept / kept.sum() * count.sum() / count[0].size)[:, None, None] + 1e-3
-    min_count = np.maximum(MIN_INSTANCES, SHARE * np.minimum(kept, kept[first]))[:, None, None]
+    support = config.min_pair_support * np.minimum(kept, kept[first])
+    min_count = np.maximum(MIN_INSTANCES, support)[:, None, None]
     smooth = count + ndimage.gaussian_filter(histogram, (0, 0.7, 0.7), mode="constant")
     peak = smooth == ndimage.maximum_filter(smooth, (1, 3, 3))
-    found = np.argwhere(peak & (count >= np.maximum(min_count, OVER_CHANCE * chance)))
+    found = np.argwhere(peak & (count >= np.maximum(min_count, config.min_pair_lift * chance)))
     count, chance = count[*found.T], chance[found[:, 0], 0, 0]
-    # So rare by chance that hardly one of all the relations that are tried would be.
+    # A Poisson test with Bonferroni's correction: under one false relation among all those tried.
     significant = special.pdtrc(count - 1, chance) * histogram.size * len(sites) < 1
-    # Busy pairs come first: a common one of little ink would take the place of many that are rarer.
+    # Weighted by ink, or a common pair of little ink would claim the places of many rarer ones.
     ink = np.array(list(map(len, sites)))
     score = np.log(count) * np.log(count / chance) ** 2 * (ink[first] + ink[found[:, 0]])
     clusters = []
@@ -162,7 +173,7 @@ def _neighbours(
     reach: NDArray[np.intp],
     parts: int,
 ) -> NDArray[np.float32]:
-    """How often each part is at each offset from some sightings, in the same image."""
+    """How often each part is at each offset from some detections, in the same image."""
     histogram = np.zeros((parts, 2 * reach[0] + 1, 2 * reach[1] + 1), np.float32)
     for n, key in enumerate(keys):
         for dy in range(histogram.shape[1]):

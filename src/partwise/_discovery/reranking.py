@@ -1,9 +1,9 @@
-"""Telling a shape's instances from its near misses.
+"""Discriminative re-ranking: telling a shape's instances from its near misses.
 
-The mean of a shape resembles its commonest stroke, so the likest matches are partly such strokes,
-and a mean of those drifts towards them. A ridge regression of instances against the other matches
-gives that stroke no weight. Each match is scored by a fit that its own image had no part in, so
-what counts is what carries over from one image, or hand, to the next.
+The mean of a shape resembles its commonest stroke, so its best matches are partly such strokes, and
+a mean of those drifts towards them. A ridge regression of instances against the other matches gives
+that stroke no weight. It is cross-validated by image, so it rewards only what carries over from one
+image, or writer, to the next.
 """
 
 from typing import NamedTuple
@@ -12,20 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, ndimage
 
+from partwise._discovery.config import MIN_INSTANCES
 from partwise._discovery.matching import SOFTENING
-from partwise._discovery.relations import MIN_INSTANCES
 from partwise._discovery.whitening import CELL_NORM
 
-# Beside crops of length 1. More makes the fit more like the mean.
+# The ridge penalty, for crops of norm 1. Higher makes the fit more like the plain mean.
 RIDGE = 2.0
-# An instance has this share of the score that the best few have, and the few are this many.
-KIN, TOP_K = 0.42, 12
-# Instances are chosen afresh this often. At first they are at most this share of the matches.
-RERANKING_ROUNDS, MAX_INITIAL_SHARE = 4, 1 / 8
-# Instances are of two kinds if that explains this share of their variance along the way in which
-# they differ most, and the rarer has the second share of them. One even spread would give 0.75.
-MIN_BETWEEN_VARIANCE, MIN_CLUSTER_SHARE = 0.86, 0.2
-# In cells, so that where an instance falls among the cells makes no kind.
+# The best matches, which set the standard for an instance. More are steadier, if that many exist.
+TOP_K = 12
+# How often the instances are chosen again. More rounds find more, and can drift.
+RERANKING_ROUNDS = 4
+# The share of the matches that start as instances, at most. Higher leaves fewer negatives.
+MAX_INITIAL_SHARE = 1 / 8
+# The share of the variance that a split must explain. Near 0.75, a uniform spread is split too.
+MIN_BETWEEN_VARIANCE = 0.86
+# The share of the instances on the smaller side of a split. Lower splits off outliers.
+MIN_CLUSTER_SHARE = 0.2
+# The blur before a split, in cells. Less sees finer differences, and splits by sub-cell position.
 SPLIT_BLUR = 1.2
 
 
@@ -35,8 +38,13 @@ class Ranking(NamedTuple):
     separation: float  # the correlation between being an instance and the held-out score
 
 
-def reranked(crops: NDArray[np.int8], folds: NDArray[np.integer], count: int) -> Ranking:
-    """`crops` are of matches, of which the first `count` are thought to be instances."""
+def reranked(
+    crops: NDArray[np.int8], folds: NDArray[np.integer], count: int, ratio: float
+) -> Ranking:
+    """`crops` are of matches, of which the first `count` are thought to be instances.
+
+    An instance scores `ratio` of what the best do, measured from the median match.
+    """
     scorer = held_out_scorer(crops, folds)
     order, separation = np.arange(len(crops)), 0.0
     count = min(count, max(TOP_K, int(MAX_INITIAL_SHARE * len(crops))))
@@ -48,9 +56,14 @@ def reranked(crops: NDArray[np.int8], folds: NDArray[np.integer], count: int) ->
         separation = float(scores @ targets / (lengths + 1e-9))
         order = np.argsort(-scores, kind="stable")
         excess = scores[order] - np.median(scores)
-        best = excess[:TOP_K][excess[:TOP_K] >= KIN * excess[1]]
-        count = max(MIN_INSTANCES, int(np.sum(excess > KIN * np.median(best))) if len(best) else 0)
+        count = max(MIN_INSTANCES, int(np.sum(excess > instance_threshold(excess, ratio))))
     return Ranking(order, count, separation)
+
+
+def instance_threshold(scores: NDArray[np.float32], ratio: float) -> float:
+    """`ratio` times the median of the top-k, less those far below the second. Scores descend."""
+    best = scores[:TOP_K][scores[:TOP_K] >= ratio * scores[1]]
+    return ratio * np.median(best) if len(best) else np.inf
 
 
 def held_out_scorer(crops: NDArray[np.int8], folds: NDArray[np.integer]) -> NDArray[np.float32]:
@@ -67,13 +80,13 @@ def held_out_scorer(crops: NDArray[np.int8], folds: NDArray[np.integer]) -> NDAr
 
 
 def bimodal_split(crops: NDArray[np.int8]) -> NDArray[np.bool_] | None:
-    """Which of two kinds each instance is, if they fall in two with a gap between."""
+    """Each crop's side of Otsu's threshold on the first principal axis; None if unimodal."""
     units = ndimage.gaussian_filter(crops, SPLIT_BLUR, output=np.float32, axes=(1, 2))
     units = units.reshape(len(crops), -1)
     units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-9
     units -= units.mean(axis=0)
     products = units @ units.T
-    # Without its own product, no crop's noise has a say in where it is put.
+    # Without the diagonal, a crop's own noise does not affect its projection.
     np.fill_diagonal(products, 0)
     projection = np.linalg.eigh(products)[1][:, -1]
     ordered, below = np.sort(projection - projection.mean()), np.arange(1, len(projection))

@@ -1,4 +1,4 @@
-"""What a model keeps of the sightings: how many there were, and pictures of the best."""
+"""What a model keeps of each part's detections: their count, and thumbnails of the best."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,13 @@ from partwise._discovery.mosaic import CELL, PAPER, Mosaic
 from partwise._model.discovery import Tally
 from partwise._model.examples import WHITE
 
-# The matches that are pictured, in pixels to a cell, and at most this many pixels across.
-THUMBNAILS, PIXELS_PER_CELL, MAX_THUMBNAIL_SIDE = 3, 2, 32
-# A picture shows this many cells around a part's leaves.
+# The thumbnails of each part. More show its variety, and enlarge the model's file.
+THUMBNAILS = 3
+# Their resolution. Higher is sharper, and enlarges the file.
+PIXELS_PER_CELL = 2
+# Their greatest side, in pixels, with the same trade.
+MAX_THUMBNAIL_SIDE = 32
+# The cells that they show around a part's leaves. More give context, and shrink the part.
 CONTEXT = 2.5
 
 
@@ -29,7 +33,7 @@ def tally(mosaic: Mosaic, level: DetectedLevel) -> Tally:
 def _thumbnail(
     mosaic: Mosaic, centre: NDArray[np.float64], length: float, side: int
 ) -> NDArray[np.uint8]:
-    """In the greys of its own page."""
+    """A square of `length` cells, with the mosaic's normalisation undone."""
     top, left = np.rint(CELL * (centre - length / 2)).astype(int)
     steps, (height, width) = np.arange(round(CELL * length)), mosaic.grey.shape
     crop = mosaic.grey[np.ix_((top + steps).clip(0, height - 1), (left + steps).clip(0, width - 1))]

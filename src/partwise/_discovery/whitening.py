@@ -1,6 +1,6 @@
-"""The mosaic's cells, less what their neighbours foretell; and the places where they are busiest.
+"""The mosaic's cells, ZCA-whitened against their neighbours, and the keypoints among them.
 
-Long lines and even texture are easy to foretell, so they count for little here.
+Long lines and even texture are predictable from their neighbours, so whitening weakens them.
 """
 
 import numpy as np
@@ -16,19 +16,25 @@ from partwise._threads import in_parallel
 
 Whitened = NDArray[np.int8]  # (rows, columns, ORIENTATIONS); zero on paper and in the gaps
 
-# A cell is foretold from those within this many cells.
+# The whitening filter's radius, in cells. Larger removes longer correlations, and is slower.
 RADIUS = 2
 # Added to each variance, as a share of their mean: less whitens harder, and amplifies noise.
 SHRINKAGE = 1.5
-# A cell with no orientation above this is paper.
+# A cell with no orientation above this is blanked. Higher removes more specks, and faint ink.
 MIN_INK = 40
-# What a row or column has on average over this many cells is taken off, this many times.
-RULE_LENGTH, RULE_GAIN = 65, 1.5
-# The patches that the covariance comes from, and the length that an inked cell has on average.
-COVARIANCE_PATCHES, CELL_NORM = 30_000, 60
-# A landmark is a peak of change over this many cells, of at least this share of an inked cell's.
-KEYPOINT_BLUR, MIN_CORNERNESS = 1.5, 0.1
-# A landmark's odds of coming first are this power of its change. Busy shapes are the rarer.
+# Ruled lines are found by a running mean over this many cells. Shorter also erases long strokes.
+RULE_LENGTH = 65
+# The multiple of that mean that is subtracted. Higher erases broken lines, and ink along them.
+RULE_GAIN = 1.5
+# The patches that the covariance is estimated from. More are steadier, and slower.
+COVARIANCE_PATCHES = 30_000
+# The RMS norm of a whitened cell with ink. Higher rounds less, and clips more, in 8 bits.
+CELL_NORM = 60
+# The deviation of the window for cornerness, in cells. Larger gives fewer, coarser keypoints.
+KEYPOINT_BLUR = 1.5
+# A keypoint's cornerness, as a share of CELL_NORM squared. Lower finds fainter ones, and noise.
+MIN_CORNERNESS = 0.1
+# Keypoints are sampled by this power of their cornerness. Higher favours intricate, rarer shapes.
 CORNERNESS_POWER = 4
 
 
@@ -65,9 +71,9 @@ def whitened(mosaic: Mosaic, rng: np.random.Generator) -> Whitened:
 def find_keypoints(
     mosaic: Mosaic, features: Whitened, rng: np.random.Generator
 ) -> NDArray[np.intp]:
-    """Cells (y, x) around which the field changes whichever way one moves: not lines, nor paper.
+    """Moravec corners: cells (y, x) where a shift in any direction changes the features.
 
-    They come in a random order, in which those with more change tend to be first.
+    They come in a random order, in which the stronger tend to be first.
     """
     margin = 12
 
@@ -87,9 +93,8 @@ def find_keypoints(
         return np.column_stack([y + strip.top, x, cornerness[y + strip.top - top, x]])
 
     rows = np.concatenate(list(in_parallel(search, mosaic.strips())))
-    places = rows[
-        np.argsort(rng.exponential(size=len(rows)) / rows[:, 2] ** CORNERNESS_POWER), :2
-    ].astype(np.intp)
+    order = np.argsort(rng.exponential(size=len(rows)) / rows[:, 2] ** CORNERNESS_POWER)
+    places = rows[order, :2].astype(np.intp)
     return places[mosaic.piece_at(places) >= 0]
 
 

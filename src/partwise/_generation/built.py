@@ -17,8 +17,10 @@ from partwise._model.pixel_templates import PixelTemplates
 from partwise._search.parses import Forest, frame_of
 from partwise._search.top_down import Nodes
 
-# An edge leaf is drawn as a short step of this many grey levels to each side, on grainy grey.
-EDGE_CONTRAST, EDGE_GRAIN = 110.0, 2.0
+# The grey levels to each side of a drawn edge. More stand out better, and clip where edges meet.
+EDGE_CONTRAST = 110.0
+# The deviation of the noise behind them, in grey levels. More gives false edges.
+EDGE_NOISE = 2.0
 
 
 def sample_built(
@@ -44,8 +46,10 @@ def sample_built(
     trees = [moved(tree, steps, root) for tree, root in zip(trees, roots, strict=True)]
 
     shown = [tree[0] for tree in trees]
-    draw = _with_pixel_templates if isinstance(leaves, PixelTemplates) else _with_edges
-    levels = draw(leaves, shown, shape, rng)  # type: ignore[arg-type]
+    if isinstance(leaves, PixelTemplates):
+        levels = _with_pixel_templates(leaves, shown, shape, rng)
+    else:
+        levels = _with_edges(shown, shape, rng)
     boxes = (np.reshape(bounds, (-1, 4)) + np.tile(roots * steps[-1], 2)) * (cell * 2)
     parts = tuple(np.arange(size) for size in model.hierarchy.sizes)
     frame = frame_of(Window(0, 0, 0, *lattice), cell)
@@ -71,31 +75,24 @@ def _without_clashes(
 
 
 def _with_pixel_templates(
-    pixel_templates: PixelTemplates,
-    leaves: list[Nodes],
-    shape: tuple[int, int],
-    rng: np.random.Generator,
+    templates: PixelTemplates, leaves: list[Nodes], shape: tuple[int, int], rng: np.random.Generator
 ) -> NDArray[np.float64]:
-    rows, columns = -(-np.array(shape) // pixel_templates.cell)
-    which = rng.choice(len(pixel_templates) + 1, (rows, columns), p=pixel_templates.background)
+    rows, columns = -(-np.array(shape) // templates.cell)
+    which = rng.choice(len(templates) + 1, (rows, columns), p=templates.background)
     for nodes in leaves:
         which[tuple(nodes.place[nodes.visible].T)] = nodes.plane[nodes.visible]
-    clean = (
-        pixel_templates.greys[which]
-        .transpose(0, 2, 1, 3)
-        .reshape(rows * pixel_templates.cell[0], -1)
-    )
-    return rng.normal(clean[: shape[0], : shape[1]], pixel_templates.deviation)
+    clean = templates.greys[which].transpose(0, 2, 1, 3).reshape(rows * templates.cell[0], -1)
+    return rng.normal(clean[: shape[0], : shape[1]], templates.deviation)
 
 
 def _with_edges(
-    _: object, leaves: list[Nodes], shape: tuple[int, int], rng: np.random.Generator
+    leaves: list[Nodes], shape: tuple[int, int], rng: np.random.Generator
 ) -> NDArray[np.float64]:
     """Edge leaves model gradients and not grey levels, so this only illustrates them."""
     reach = 2 * EDGE_RADIUS
     y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1]
     fade = np.exp(-(y**2 + x**2) / (2 * EDGE_RADIUS**2))
-    levels = rng.normal(WHITE / 2, EDGE_GRAIN, np.add(shape, 2 * reach))
+    levels = rng.normal(WHITE / 2, EDGE_NOISE, np.add(shape, 2 * reach))
     for nodes in leaves:
         for leaf, (top, left) in zip(
             nodes.plane[nodes.visible], nodes.place[nodes.visible], strict=True

@@ -1,7 +1,7 @@
 """Images from a learned model.
 
 Its leaves model gradients, from which grey levels cannot be drawn. So a configuration is sampled,
-and the example that the object was learned from is bent to follow its leaves.
+and the example that the template was learned from is warped to follow its leaves.
 """
 
 import math
@@ -20,21 +20,24 @@ from partwise._model.exemplars import Exemplar
 from partwise._search.parses import Forest
 from partwise._search.top_down import Nodes
 
-# Children move independently in the model, and would tear a picture. So their displacements are
-# averaged over this share of the object's size, and taken at this share of their length.
-SMOOTHING, DAMPING = 0.25, 0.4
-# Around its box a figure has this share of its size, in which a photograph fades out.
+# Leaves' displacements are averaged over this share of an example's size. Less tears the picture.
+SMOOTHING = 0.25
+# The share of those displacements that is applied. More varies the samples, and distorts them.
+DAMPING = 0.4
+# A photograph fades out over this share of its size. More hides the seam, and takes more room.
 FADE_MARGIN = 0.12
-# The ground for photographs is blotches: their deviation in grey levels, and their size in pixels.
-NOISE_DEVIATION, NOISE_BLUR = 12.0, 6.0
+# The deviation of the smooth noise behind photographs, in grey levels. More is more cluttered.
+NOISE_DEVIATION = 12.0
+# Its blur, in pixels. Less gives it more false edges.
+NOISE_BLUR = 6.0
 
 
 class _Sprite(NamedTuple):
-    """Lengths are in pixels from its corner, as (y, x)."""
+    """A warped exemplar, ready to paste. Lengths are in pixels from its corner, as (y, x)."""
 
     levels: NDArray[np.float32]  # for a drawing, less its paper
     alpha: NDArray[np.float64]
-    plain: bool
+    is_drawing: bool
     box: NDArray[np.float64]  # top, left, bottom, right
     tree: list[Nodes]  # whose leaves are in pixels, less a half
 
@@ -54,16 +57,16 @@ def sample_learned(
 
     image, boxes, trees = _background(detector, shape, rng), [], []
     parts = tuple(np.arange(size) for size in detector.hierarchy.sizes)
-    for (levels, alpha, plain, box, tree), (top, left) in zip(sprites, corners, strict=True):
+    for (levels, alpha, is_drawing, box, tree), (top, left) in zip(sprites, corners, strict=True):
         under = image[top : top + len(alpha), left : left + alpha.shape[1]]
-        under += alpha * (levels if plain else levels - under)
+        under += alpha * (levels if is_drawing else levels - under)
         boxes.append(box[[1, 0, 3, 2]] + (left, top) * 2)
         trees.append(Forest(parts, np.array([[0.0, 1, left], [1, 0, top]]), shape, tree))
     return Scene(np.rint(image).clip(0, WHITE).astype(np.uint8), np.reshape(boxes, (-1, 4)), trees)
 
 
 def _upright_templates(templates: Templates, label: int) -> NDArray[np.intp]:
-    """A class's trained objects, or else its upright variants."""
+    """A class's trained templates, or else its upright posed templates."""
     own = (templates.label == label) & (templates.turn == 0)
     return np.flatnonzero(own & (templates.posed == templates.posed[own].all()))
 
@@ -72,8 +75,8 @@ def _background(
     detector: Detector, shape: tuple[int, int], rng: np.random.Generator
 ) -> NDArray[np.float64]:
     exemplars = [each.exemplars[0] for each in detector.classes]
-    if plain := [each.paper for each in exemplars if each.plain]:
-        return np.full(shape, np.quantile(plain, 0.5, method="higher"))
+    if papers := [each.paper for each in exemplars if each.plain]:
+        return np.full(shape, np.quantile(papers, 0.5, method="higher"))
     noise = ndimage.gaussian_filter(rng.normal(size=shape), NOISE_BLUR, mode="wrap")
     # Smoothing leaves white noise this share of its deviation.
     left = 1 / (2 * math.sqrt(math.pi) * NOISE_BLUR)
@@ -93,16 +96,15 @@ def _sprite(detector: Detector, number: int, tree: list[Nodes]) -> _Sprite:
     rest = cell * (rest - templates.centre[number])
 
     def displacement(points: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Points are (..., 2) from the box's centre."""
-        squares = ((points[..., None, :] - rest) ** 2).sum(axis=-1) / (
-            SMOOTHING * exemplar.size
-        ) ** 2
+        """A Gaussian-weighted mean of the leaves' moves, at (..., 2) points from the centre."""
+        width = SMOOTHING * exemplar.size
+        squares = ((points[..., None, :] - rest) ** 2).sum(axis=-1) / width**2
         weights = np.exp((squares.min(axis=-1, keepdims=True) - squares) / 2)
         return weights @ moves / weights.sum(axis=-1, keepdims=True)
 
     margin = FADE_MARGIN * exemplar.size
     shape = np.ceil(sides + 2 * margin + 2 * np.abs(displacement(rest)).max(axis=0)).astype(int)
-    # The bend is smooth, so a coarse grid of it will do.
+    # The warp is smooth, so a coarse grid of it will do.
     coarse = np.stack(np.meshgrid(*(np.linspace(-n, n, 24) / 2 for n in shape), indexing="ij"), 2)
     source = ndimage.zoom(coarse - displacement(coarse), (*shape / 24, 1), order=1)
     outside = (np.abs(source) - sides / 2).max(axis=2)

@@ -12,8 +12,9 @@ from partwise._geometry.boxes import Boxes, intersections
 from partwise._model.examples import Grey
 from partwise._search.parses import Forest
 
+# The attempts at a place, and at a whole layout. More fill a tighter image, and fail more slowly.
 MAX_TRIES = 200
-# An image of no given size has this many times the area of its largest object, for each.
+# The default image's area for each object, in areas of the largest. Less is harder to lay out.
 AREA_PER_OBJECT = 5.0
 
 

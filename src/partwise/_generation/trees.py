@@ -8,13 +8,13 @@ from partwise._search.top_down import Nodes
 
 
 class TreeSampler:
-    """With `hiding`, children are hidden as often as their misses say."""
+    """With `hiding`, children are hidden with the odds that the cost of a miss implies."""
 
     def __init__(self, hierarchy: Hierarchy, hiding: bool) -> None:
         self._levels = [_LevelSampler(level, hiding) for level in hierarchy.levels]
 
     def tree(self, part: int, rng: np.random.Generator) -> list[Nodes]:
-        """One parse of an object whose root is at 0, leaves first. Planes are parts' numbers."""
+        """A parse of a top-level part, rooted at 0, leaves first. Planes are parts' numbers."""
         rows = [(part, 0, 0, True, -1, -1)]
         levels = [_nodes(rows)]
         for level in self._levels[::-1]:
@@ -78,4 +78,5 @@ class _LevelSampler:
 
 
 def _draw(log_weights: NDArray[np.floating], rng: np.random.Generator) -> int:
+    """An index, with odds of exp(log_weights), by the Gumbel-max trick."""
     return int(np.argmax(log_weights + rng.gumbel(size=len(log_weights))))
