@@ -19,7 +19,7 @@ from partwise._simd import kernel
 GRAIN = 3.0
 # A neighbourhood with this mean slope counts half. Lower finds fainter ink, and more noise.
 FAINT = 4.0
-# Contrast is evened out over this many cells to each side.
+# Contrast is normalised over this many cells to each side. Fewer adapt faster, and amplify noise.
 NORMALISING_RADIUS = 2
 # The integer for an orientation with all of a neighbourhood's mean gradient.
 CELL_UNIT = 128.0
@@ -135,9 +135,9 @@ def _votes(
     signed: bool,
     votes: NDArray[np.float32],
 ) -> None:
-    """Along a row, the strongest response less GRAIN, shared out in proportion to all.
+    """Along a row, the strongest response less GRAIN, split among the features by their responses.
 
-    `votes` is (ORIENTATIONS, places). Every sum has one order, whatever the window.
+    `votes` is (ORIENTATIONS, places). Sums run in a fixed order, so no result depends on tiling.
     """
     strongest, total = np.zeros(votes.shape[1], np.float32), np.zeros(votes.shape[1], np.float32)
     zero = np.float32(0)
@@ -169,7 +169,7 @@ def _pool_features(
     histograms: NDArray[np.float32],
     energy: NDArray[np.float32],
 ) -> None:
-    """As `pool_gradients`, with a filter on each gradient. The first starts at sample `first`."""
+    """As `pool_gradients`, with filters for gradients. Their windows start at sample `first`."""
     height, width = energy.shape
     votes = np.empty((ORIENTATIONS, 2 * width + 2), np.float32)
     line, sums = np.empty(width * ORIENTATIONS, np.float32), np.empty(width, np.float32)
@@ -204,6 +204,7 @@ def _add(total: NDArray[np.float32], values: NDArray[np.float32], share: np.floa
 def normalise(
     histograms: NDArray[np.float32], energy: NDArray[np.float32], out: NDArray[np.int16]
 ) -> None:
+    """out = CELL_UNIT * sqrt(histogram / (the neighbourhood's mean energy + FAINT))."""
     side = 2 * NORMALISING_RADIUS + 1
     width = energy.shape[1] - side + 1
     columns, means = np.empty(energy.shape[1], np.float32), np.empty(width, np.float32)

@@ -22,7 +22,7 @@ from partwise._simd.emitting import LANES
 from partwise._simd.maps import transpose_block
 from partwise._simd.products import BLOCK_ROWS, multiply_block, pack_pairs
 
-# Patches go through both products this many at a time, which keeps them in the first cache.
+# Patches go through both products this many at a time, which keeps them in the L1 cache.
 BATCH = 6 * BLOCK_ROWS
 _PATCH_ROW = PATCH_CELLS * ORIENTATIONS
 _RIM = PATCH_CELLS // 2
@@ -60,12 +60,15 @@ def leaf_evidence(filters: Filters, pyramid: Pyramid, window: Window) -> NDArray
 def cells_and_leaves(
     filters: Filters, pyramid: Pyramid, window: Window, quiet: int = 0
 ) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
-    """The cells are always the gradient's. A network's are too broadly tuned to tell ink by."""
+    """The window's cells, and the leaves' evidence. Cells weaker than `quiet` are blanked first.
+
+    The cells returned are always of gradients: a network's are too broadly tuned to locate ink.
+    """
     grid = seen = cells(pyramid, window.grown(_RIM), filters.signed)
     if quiet:
         hush(grid, quiet)
     if filters.features is not None:
-        grid = grid.copy()  # the next cells take its scratch
+        grid = grid.copy()  # the next call to `cells` reuses its buffer
         seen = cells(pyramid, window.grown(_RIM), filters.signed, filters.features)
         if quiet:
             seen *= grid.any(axis=2, keepdims=True)

@@ -1,4 +1,4 @@
-"""The evidence for pixel templates: the ratio log P(I(x) | leaf) / P(I(x) | background) of equation 6."""
+"""The evidence for pixel templates: log P(I(x) | leaf) / P(I(x) | background), of equation 6."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,20 +12,17 @@ def pixel_template_ratios(pixel_templates: PixelTemplates, image: Grey) -> NDArr
     """Nats, as (leaves, rows, columns). The image's sides are whole cells."""
     height, width = pixel_templates.cell
     means, which = np.unique(pixel_templates.greys, return_inverse=True)
-    table, which = (
-        _log_probabilities(means, pixel_templates.deviation),
-        which.reshape(-1, height, width),
-    )
+    table = _log_probabilities(means, pixel_templates.deviation)
+    which = which.reshape(-1, height, width)
     total = np.zeros((len(which), len(image) // height, image.shape[1] // width))
     for y, x in np.ndindex(height, width):
         total += table[which[:, y, x]][:, image[y::height, x::width]]
-    return total[:-1] - special.logsumexp(
-        total, axis=0, b=pixel_templates.background[:, None, None]
-    )
+    background = special.logsumexp(total, axis=0, b=pixel_templates.background[:, None, None])
+    return total[:-1] - background
 
 
 def _log_probabilities(means: NDArray[np.float64], deviation: float) -> NDArray[np.float64]:
-    """Of each grey level, for noise that is rounded, and clipped at black and white."""
+    """log P(grey | mean), as (means, greys), for Gaussian noise that is rounded and clipped."""
     bounds = (np.array([-np.inf, *np.arange(WHITE) + 0.5, np.inf]) - means[:, None]) / deviation
     # Mirrored into the lower tail, where the logarithm of the integral keeps its precision.
     above = bounds[:, :-1] > 0

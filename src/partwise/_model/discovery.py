@@ -1,4 +1,4 @@
-"""What discovery leaves in a model: its dictionaries, and what was seen of each part."""
+"""What discovery leaves in a model: its dictionaries, and each part's statistics."""
 
 from dataclasses import dataclass
 
@@ -13,16 +13,17 @@ from partwise._model.resolution import COARSEST_PYRAMID_LEVEL, FINEST_PYRAMID_LE
 
 # The levels of 2 x 2 blocks, which classes are made of. Those above are pairs.
 BLOCK_LEVELS = 2
-MAX_LEVELS, MAX_REACH = 16, 512
+MAX_LEVELS = 16
+MAX_REACH = 512  # of a part from its root, in cells
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Of one level's parts, in the sample of the pile."""
+    """The detections of one level's parts in the sample of the unlabelled images."""
 
-    threshold: NDArray[np.float32]  # the evidence at which each is seen
+    threshold: NDArray[np.float32]  # the evidence at which each is detected
     count: NDArray[np.int32]
-    best: NDArray[np.uint8]  # (parts, matches, side, side) pictures; blank beyond its count
+    best: NDArray[np.uint8]  # (parts, matches, side, side) thumbnails; blank beyond its count
 
     def __post_init__(self) -> None:
         require_array("a threshold", self.threshold, np.float32, (None,))
@@ -36,7 +37,7 @@ class Tally:
 class Discovery:
     leaves: Leaves | Edges
     hierarchy: Hierarchy
-    pyramid_level: int  # at which the pile was looked at
+    pyramid_level: int  # at which the images were sampled
     tallies: tuple[Tally, ...]  # leaves first
 
     def __post_init__(self) -> None:
@@ -56,7 +57,7 @@ class Discovery:
 
 @dataclass(frozen=True)
 class Census:
-    """Of a discovered class."""
+    """How often a discovered class was detected, and the part that it grew from."""
 
     count: int  # in the whole pile, at the default threshold
     level: int  # of the composition that it was completed from

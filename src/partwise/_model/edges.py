@@ -9,7 +9,9 @@ from partwise._model.checks import require, require_array
 
 DIRECTIONS = 8
 # A gradient is binned by the logarithm of its strength, and by its angle over half a turn.
-STRENGTHS, ANGLES = 16, 2 * DIRECTIONS
+# More bins describe edges more finely, and need more examples.
+STRENGTHS = 16
+ANGLES = 2 * DIRECTIONS
 # Degrees counter-clockwise from the horizontal.
 EDGE_NAMES = tuple(f"edge {180 * k / DIRECTIONS:g}" for k in range(DIRECTIONS))
 

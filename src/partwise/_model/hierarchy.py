@@ -23,10 +23,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from partwise._model.checks import require, require_array
 
-# Evidence is kept in integers, this many to the nat: exact, and twice as many to a vector.
+# Evidence is fixed-point, so sums are exact. More units round less, and overflow 16 bits sooner.
 UNITS_PER_NAT = 16
 # Bounds on what a model may ask of the kernels, far above what learning produces.
-MAX_STRIDE, MAX_REACH, MAX_OFFSET, MAX_COST, MAX_NATS = 64, 32, 512, 1024, 1e4
+MAX_STRIDE = 64
+MAX_REACH = 32
+MAX_OFFSET = 512
+MAX_COST = 1024  # of a displacement, in integer units
+MAX_NATS = 1e4  # of a prior or a miss
 
 # Of each level's parts, leaves first.
 Names = tuple[tuple[str, ...], ...]
@@ -104,7 +108,7 @@ class Level:
         return replace(self, mixture=mixture, first=first, **picked)
 
     def most(self, of_links: NDArray[np.number], of_alternatives: ArrayLike = 0) -> NDArray:
-        """For each part, the greatest sum that one of its alternatives has."""
+        """For each part, the maximum over its alternatives of their own value plus their links'."""
         sums = np.add.reduceat(of_links, self.first[:-1]) + of_alternatives
         return np.maximum.reduceat(sums, self.mixture[:-1])
 
@@ -122,7 +126,7 @@ class Level:
 
     @property
     def freedom(self) -> NDArray[np.float64]:
-        """For each alternative, the nats by which all its placings together exceed its best."""
+        """For each alternative, log sum_d exp(-cost(d)): the normaliser of its displacements."""
         total, spans = np.zeros(len(self.child)), self.windows()[1]
         for axis in (0, 1):
             odds = np.exp(-self.costs(axis) / UNITS_PER_NAT)
@@ -150,7 +154,10 @@ def chained(levels: Sequence[Level]) -> Level:
 def runs(
     starts: NDArray[np.integer], chosen: NDArray[np.intp]
 ) -> tuple[NDArray, NDArray[np.int32]]:
-    """The members of the chosen runs, and where each run starts among them."""
+    """Select rows of a ragged array, whose row r has the items `starts[r]` to `starts[r + 1]`.
+
+    Returns the indices of the chosen rows' items, and their new `starts`.
+    """
     counts = np.diff(starts)[chosen]
     first = np.concatenate([[0], counts]).cumsum(dtype=np.int32)
     return np.arange(first[-1]) + np.repeat(starts[chosen] - first[:-1], counts), first
@@ -192,7 +199,10 @@ def level_of(parts: Sequence[Sequence[Alternative]], stride: tuple[int, int], re
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy:
-    """The dictionaries above `leaves` leaves. The last one holds the objects."""
+    """The dictionaries above `leaves` leaves. The last one holds the top-level parts.
+
+    Those are a learned model's templates, or a hand-built model's objects.
+    """
 
     leaves: int
     levels: tuple[Level, ...]
@@ -223,7 +233,7 @@ class Hierarchy:
 
     @cached_property
     def margins(self) -> NDArray[np.intp]:
-        """How far the passes read from each object's root cell, in cells, as (objects, 2)."""
+        """How far the passes read from each top-level part's root, in cells, as (parts, 2)."""
         # For each part, how far its descendants reach before and after its own cell: (parts, 2, 2).
         reach = np.zeros((self.leaves, 2, 2), np.intp)
         for level, step in zip(self.levels, self.steps, strict=False):
@@ -236,7 +246,7 @@ class Hierarchy:
 
     @property
     def centres(self) -> NDArray[np.float64]:
-        """Where each object's children lie on average, in cells from the middle of its root's."""
+        """The mean place of each top-level part's children, in cells from its root's middle."""
         centres = np.zeros((self.leaves, 2))
         for level, step in zip(self.levels, self.steps, strict=False):
             rigid = (level.spread == 0) * (np.array(level.stride) - 1) / 2
@@ -259,7 +269,7 @@ class Hierarchy:
         return bool(max(map(np.max, bounds)) + 2 * MAX_COST <= np.iinfo(dtype).max)
 
     def up_to(self, height: int) -> "Hierarchy":
-        """The hierarchy whose objects are the parts of a level. A leaf is its own only child."""
+        """The hierarchy cut off above a level. At level 0, each leaf is its own only child."""
         if height:
             return Hierarchy(self.leaves, self.levels[:height])
         leaves = [[Alternative([leaf], (0, 0), 0)] for leaf in range(self.leaves)]

@@ -57,7 +57,7 @@ def _along_axis(
 
 
 def _errors(start: list[int], count: int, most: float) -> Iterator[list[int]]:
-    """The ways to go on from `start` in which the squares about the mean add up to `most`."""
+    """Each extension of `start` to `count` integers with a sum of squared deviations <= `most`."""
     if len(start) == count:
         yield start
         return

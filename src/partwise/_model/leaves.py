@@ -18,8 +18,10 @@ WHITENED_SHIFT = 12
 UNIT_LENGTH = 2048
 # The evidence for a cosine of 1, before `chance` is taken off.
 FULL_EVIDENCE = 96
-# The most samples along a feature's side, and its greatest weight. A cell has two samples each way.
-WIDEST_FEATURE, HEAVIEST_FEATURE = 16, 64
+# The most samples along the side of a network's filter. A cell has two samples each way.
+WIDEST_FEATURE = 16
+# The greatest magnitude of one of its weights.
+HEAVIEST_FEATURE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +35,9 @@ class Leaves:
     signed: bool  # whether an edge from dark to light differs from its reverse
     whitening: NDArray[np.int16]  # (PATCH_DEPTH, depth)
     centre: NDArray[np.int32]  # (depth,) the whitened mean of the background
-    softening: float  # added to a patch's length in quadrature, so that plain ones say little
+    softening: float  # added to a patch's length in quadrature, so faint ones give little evidence
     filters: NDArray[np.int16]  # (depth, leaves)
-    chance: int
+    chance: int  # subtracted from every leaf's evidence
     # (ORIENTATIONS, side, side) filters of the samples, whose responses fill a cell in place of the
     # gradient's orientations. The side is even. Unless `signed`, each also stands for its negative.
     features: NDArray[np.float32] | None = None

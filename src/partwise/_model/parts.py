@@ -26,7 +26,7 @@ from partwise._model.hierarchy import (
 
 Placed = Sequence[tuple[str, tuple[int, int]]]
 
-# An anchored child strays up to this many deviations beyond its parent's cell.
+# An anchored child may lie this many deviations beyond its parent's cell. More is slower.
 DEVIATIONS = 3
 MAX_SPREAD = MAX_REACH / DEVIATIONS
 MAX_CHILDREN = 256
@@ -115,7 +115,7 @@ def _check(part: Part, leaves: Sequence[str]) -> None:
 
 
 def _offsets(placed: Any) -> NDArray[np.int64]:
-    """As (y, x)."""
+    """The validated offsets of a list of (name, (x, y)), as (y, x)."""
     try:
         pairs = np.array([(y, x) for name, (x, y) in placed if name + ""], float).reshape(-1, 2)
         require(len(pairs) == len(placed), "a child has no name")
@@ -195,7 +195,7 @@ class _Builder:
         ]
 
     def _carried(self, leaf: str, height: int, cell: NDArray[np.int64]) -> int:
-        """The part of a level whose evidence is a leaf's, at one cell within its own."""
+        """The carrier at `height` that passes up a leaf's evidence, from `cell` within its own."""
         if not height:
             return self.numbers[0][leaf]
         offset, rest = np.divmod(cell, self.steps[height - 1])

@@ -1,6 +1,7 @@
-"""Direct evidence for variants (Yuille and Mottaghi, section 6.3): the cells under their leaves.
+"""Direct evidence for posed templates (Yuille and Mottaghi, section 6.3).
 
-Shared leaves are too coarse to tell a thousand shapes apart, and these are not.
+A template's *pattern* is its example's cells under its leaves. Shared leaves are too coarse to tell
+a thousand shapes apart, and patterns are not.
 """
 
 from collections.abc import Sequence
@@ -21,9 +22,9 @@ STEP = 4
 
 @dataclass(frozen=True, eq=False)
 class Patterns:
-    """Object o has the sites `first[o]` to `first[o + 1]`. A trained object has none."""
+    """Template t has the sites `first[t]` to `first[t + 1]`. A trained template has none."""
 
-    first: NDArray[np.int32]  # (objects + 1,)
+    first: NDArray[np.int32]  # (templates + 1,)
     site: NDArray[np.int8]  # (sites, 2) from the root, in steps of PITCH
     cells: NDArray[np.uint8]  # (sites, ORIENTATIONS)
 
@@ -49,6 +50,7 @@ def no_patterns(templates: int) -> Patterns:
 
 
 def in_a_row(lots: Sequence[Patterns]) -> Patterns:
+    """The patterns, concatenated."""
     return Patterns(
         np.concatenate([[0], *(np.diff(each.first) for each in lots)]).cumsum(dtype=np.int32),
         np.concatenate([each.site for each in lots]),

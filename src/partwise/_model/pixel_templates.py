@@ -1,8 +1,8 @@
 """Leaves that are small pictures: the image model of Yuille and Mottaghi's section 3.
 
-The image is a lattice of cells, each the size of a pixel template. A leaf prints its pixel template in its cell. Any
-other cell is background: bare paper or, with probability `clutter`, a stray pixel template. Every pixel then
-gets Gaussian noise of its own.
+The image is a lattice of cells, each the size of a pixel template. A leaf prints its template in
+its cell. Any other cell is background: bare paper or, with probability `clutter`, a stray template.
+Every pixel then gets independent Gaussian noise.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from partwise._model.checks import require, require_array
 
-PAPER, INK = 215.0, 40.0
+# Grey levels. They leave room for noise before it clips at white and black.
+PAPER = 215.0
+INK = 40.0
 MAX_SIDE = 64
 # Less noise would make a wrong pixel cost more than the integers hold.
 LEAST_NOISE = 0.02

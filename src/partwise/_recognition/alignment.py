@@ -1,7 +1,7 @@
-"""How unlike two glyphs are, once each is bent to fit the other.
+"""Deformable alignment: the distance between two glyphs, once one is warped to fit the other.
 
 A glyph's *sketch* is its gradients, binned by direction, pooled on a grid and square-rooted. The
-bend is a sum of a few cosines, found by Gauss-Newton steps on sketches from coarse to fine:
+*bend* is a displacement field of a few cosines, found by Gauss-Newton steps from coarse to fine:
 
     minimise  mean |sketch(glyph(x + bend(x))) - sketch(other)|^2 + sum_k stiffness_k bend_k^2
 
@@ -19,22 +19,28 @@ from partwise._simd import summing_kernel
 
 Floats = NDArray[np.float32]
 
-DIRECTIONS, GRID, COSINES = 8, 16, 4
+# A sketch's orientation bins. More tell finer angles apart, and are slower.
+DIRECTIONS = 8
+# The points along a sketch's side. More keep finer detail, and are slower.
+GRID = 16
+# The bend's cosines along each axis. More fit wilder handwriting, and also the wrong glyph.
+COSINES = 4
 # The pooling of each step and of the last comparison, as shares of the glyph's radius.
 POOLING = (0.45, 0.35, 0.25, 0.2, 0.17, 0.15)
+# The penalty on the bend while it is fitted. Lower follows larger distortions, and overfits.
 STIFFNESS = 7e-5
-# The weight of the bend's energy beside the share of the sketches that still differs.
+# The weight of the bend's energy in the distance. Higher counts distortion above mismatch.
 BENDING = 4.5
-# Added under the square root, so that faint gradients say little.
+# Added under the square root, to damp faint gradients. Higher ignores noise, and thin strokes.
 FAINT = 0.05
-# A gradient counts in the directions within this many of its own.
+# A gradient votes for the bins within this many of its direction. More tolerates rotation.
 NEAR = 1.2
 
 _f = np.float32
 
 
 class Rig(NamedTuple):
-    """What all alignments share."""
+    """The precomputed tables that all alignments share."""
 
     directions: Floats  # (DIRECTIONS, 2) unit vectors; for either polarity, of doubled angles
     signed: bool
@@ -73,7 +79,7 @@ def sketches(rig: Rig, glyph: Floats) -> Floats:
 
 @summing_kernel
 def unlikeness(rig: Rig, glyph: Floats, own: Floats, other: Floats) -> float:
-    """From a glyph, its sketches and the other's. It is 0 for equal ones, and about 1 at most."""
+    """The distance, from 0 to about 1. `own` is the glyph's sketches, and `other` the target's."""
     bend, sketch = np.zeros(2 * COSINES**2, _f), own[0]
     for step in range(len(rig.pools) - 1):
         curvature, slope = _normal_equations(rig, sketch, other[step])
@@ -105,7 +111,7 @@ def _product(left: Floats, right: Floats) -> Floats:
 
 @summing_kernel
 def _bent(glyph: Floats, cosines: Floats, bend: Floats) -> Floats:
-    """With a border of one pixel, which repeats the outermost."""
+    """The warped glyph, padded by one pixel that repeats its border."""
     across = np.ascontiguousarray(cosines.T)
     down, right = bend.reshape(2, COSINES, COSINES)
     dy, dx = _product(cosines, _product(down, across)), _product(cosines, _product(right, across))
@@ -172,8 +178,8 @@ def _pooled(binned: Floats, pool: Floats) -> Floats:
 
 @summing_kernel
 def _normal_equations(rig: Rig, sketch: Floats, target: Floats) -> tuple[Floats, Floats]:
-    """The curvature and the slope of the misfit, for the bend down and then the bend across."""
-    # The mean of both sketches' gradients, for a pixel, converges faster than either.
+    """J'J and J'r for the residual r, over the bend's y coefficients and then its x ones."""
+    # The mean of both sketches' gradients, per pixel, converges faster than either.
     both, scale = sketch + target, _f(GRID / SIDE / 4)
     sums = np.zeros((5, GRID, GRID), _f)
     for x in range(1, GRID - 1):

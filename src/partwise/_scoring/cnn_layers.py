@@ -1,4 +1,4 @@
-"""A CNN's layers, forward. No result depends on the rest of its batch."""
+"""A CNN layer's forward pass: convolution, max pooling and ReLU, independent of the batch."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ PLACES = 256
 
 
 def forward(layer: Layer, below: Activity) -> tuple[Activity, NDArray[np.uint8]]:
-    """The layer's activity, and where in its pool each maximum lies, in reading order."""
+    """The layer's activations, and the argmax within each pooling window, in reading order."""
     channels, size = layer.weights.shape[:2]
     side = (below.shape[1] - size + 1) // layer.pool
     out = np.empty((len(below), side, side, channels), np.float32)

@@ -1,4 +1,4 @@
-"""Examples as outlines: points on their edges, and where they have none.
+"""Examples as outlines: edge points with normals, and a mask of where there are no edges.
 
 Lengths are in an outline's own *units*, from the centre of its example's box.
 """
@@ -13,13 +13,17 @@ from partwise._features.warps import Floats, pyramid_for, warped
 from partwise._model.exemplars import Exemplar
 from partwise._simd import kernel
 
-# The most units along an example's longer side, and the units around its box that are looked at.
-LENGTH, RIM = 64, 5
+# The most units along an example's longer side. More keep finer detail, and more noise.
+LENGTH = 64
+# The units around its box that are included. More demand clear space, which crowding denies.
+RIM = 5
 # More points fit more surely, and take longer. A multiple of LANES, as is GRID squared.
 POINTS = 80
-# An edge has this share of the example's steepest slope, and a flat place has less than the second.
-EDGE, FLAT = 0.3, 0.15
-# Flat places are kept on a grid of this many points along the longer side.
+# An edge has this share of the example's steepest slope. Lower keeps faint edges, and noise.
+EDGE = 0.3
+# A flat place has less than this share. Higher treats light texture as blank.
+FLAT = 0.15
+# The points of the flat mask along the longer side. More see thinner gaps, and are slower.
 GRID = 40
 _PAD = RIM + 5
 
@@ -67,7 +71,7 @@ def outlines_of(exemplars: Sequence[Exemplar]) -> Outlines:
 
 @kernel
 def _edges(dx: Floats, dy: Floats, slope: Floats) -> Floats:
-    """Every crest of the slope in the box, as `Outlines.points` has them."""
+    """The slope's sub-pixel maxima across edges, as in Canny's method, as `Outlines.points`."""
     (height, width), edges, count = slope.shape, np.empty((5, slope.size), _f), 0
     for y in range(_PAD - 1, height + 1 - _PAD):
         for x in range(_PAD - 1, width + 1 - _PAD):
@@ -99,7 +103,7 @@ def _mark_flat(slope: Floats, sides: NDArray[np.float64], flat: NDArray[np.bool_
 
 @kernel
 def _slopes(levels: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Central differences, smoothed along the edge so that the steps of pixels do not turn them."""
+    """Central differences, smoothed along the edge so that aliasing does not rotate them."""
     dx, dy = np.zeros_like(levels), np.zeros_like(levels)
     for d, weight in enumerate((_f(1), _f(4), _f(6), _f(4), _f(1))):
         for y in range(2, levels.shape[0] - 2):

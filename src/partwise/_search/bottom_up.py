@@ -26,7 +26,7 @@ Maps = NDArray[np.signedinteger[Any]]  # (parts, height, width)
 # Each sweep over a map takes this many terms, so that the running result is seldom stored.
 TERMS = 4
 # All parts are composed for this many places at a time, whose spreads then stay in the cache.
-BAND = 4096
+CHUNK = 4096
 _u = np.uint64  # an unsigned index needs no test for wrapping round, and so vectorises
 
 
@@ -45,7 +45,7 @@ def bottom_up(plan: Plan, leaves: Maps, levels: int | None = None) -> list[Maps]
 
 
 def spread(stage: Stage, below: Maps, name: str = "spreads") -> Maps:
-    """A stage's spreads, in the scratch of that name."""
+    """A stage's spreads, in the scratch buffer of that name."""
     shape = len(stage.source), below.shape[1] // stage.stride[0], below.shape[2] // stage.stride[1]
     out = scratch(name, shape, np.promote_types(below.dtype, np.int16))
     _spread(below, stage, _flat(out))
@@ -119,14 +119,12 @@ def _compose(spreads: Maps, width: int, stage: Stage, out: Maps) -> None:
     shifts = stage.shift[:, 0] * width + stage.shift[:, 1]
     taps = stage.spread * area + shifts
     lows = (-stage.miss).astype(out.dtype)
-    other, gains = np.empty(BAND, out.dtype), np.empty((stage.spare.max() + 1, BAND), out.dtype)
-    for band, part in np.ndindex(-(-area // BAND), len(out)):
+    other, gains = np.empty(CHUNK, out.dtype), np.empty((stage.spare.max() + 1, CHUNK), out.dtype)
+    for chunk, part in np.ndindex(-(-area // CHUNK), len(out)):
         alternatives = stage.mixture[part], stage.mixture[part + 1]
         used = shifts[stage.first[alternatives[0]] : stage.first[alternatives[1]]]
-        first, last = (
-            max(band * BAND, -used.min()),
-            min((band + 1) * BAND, area - max(0, used.max())),
-        )
+        first = max(chunk * CHUNK, -used.min())
+        last = min((chunk + 1) * CHUNK, area - max(0, used.max()))
         best = out[part, first : max(first, last)]
         for a in range(alternatives[0], alternatives[1]):
             total = best if a == alternatives[0] else other[: len(best)]

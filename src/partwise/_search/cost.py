@@ -16,7 +16,7 @@ from partwise._search.plan import Plan, Stage
 
 
 class Cost(NamedTuple):
-    """Counts for one level of one image. Those without sharing run each object's tree alone."""
+    """Counts for one level of one image. Without sharing, each template's tree runs alone."""
 
     places: float  # |D_h|
     parts: int  # |M_h|
@@ -34,7 +34,7 @@ class Cost(NamedTuple):
 def level_costs(plan: Plan, cells: float) -> list[Cost]:
     """Of each level above the leaves, for a leaf lattice of `cells` places."""
     places = cells / plan.steps.prod(axis=1)
-    # How often each part occurs in each object's tree.
+    # How often each part occurs in each template's tree.
     templates = len(plan.stages[-1].parts)
     uses = [Counter({each: 1}) for each in range(templates)]
     costs, searches = [], []
@@ -58,9 +58,9 @@ def level_costs(plan: Plan, cells: float) -> list[Cost]:
             )
         )
         uses = [_expanded(tree, made_of) for tree in uses]
-    dearest = np.sum(searches, axis=0).argmax()
+    costliest = np.sum(searches, axis=0).argmax()
     both = zip(costs, searches, strict=True)
-    return [cost._replace(top_down=places[-1] * each[dearest]) for cost, each in both][::-1]
+    return [cost._replace(top_down=places[-1] * each[costliest]) for cost, each in both][::-1]
 
 
 def _by_part(stage: Stage, of_links: np.ndarray) -> np.ndarray:

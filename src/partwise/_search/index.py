@@ -1,13 +1,13 @@
-"""Indexing: the best few of many objects at each root, without the maps of the top two levels.
+"""Indexing: the top-k of many templates at each root, without the maps of the top two levels.
 
-Let each grandchild of an object move as if it alone placed its parent, for its share of the cost,
-and be hidden whenever that pays. Each then has one *pooled* map on the top lattice, whatever object
-it serves, and the sum of an object's pooled maps is an upper bound on its evidence:
+Relax the model: let each grandchild of a template move independently of its siblings, for its share
+of the parent's displacement cost, and be hidden whenever that scores higher. Each then has one
+*pooled* map on the top lattice, shared by all templates, and their sum bounds the evidence above:
 
-    bound[object](x) = sum_j max(pooled[grandchild_j](x + shift_j), -miss_j)
+    bound[template](x) = sum_j max(pooled[grandchild_j](x + shift_j), -miss_j)
 
-An object's *strength* is its evidence less the tail of what clutter gives it. It is looked at only
-where its bound is above its floor, and would make it stronger than one that the root keeps so far.
+A template's *strength* is its evidence less its baseline: what the most similar clutter gives it.
+It is evaluated only where its bound is above its proposal threshold, and could enter the top-k.
 """
 
 from typing import NamedTuple
@@ -26,18 +26,18 @@ from partwise._simd.maps import WIDE_RUN, exceeding_block, lowest_bit
 NOBODY = -1
 _NEVER, _LAST = np.iinfo(np.int16).max, np.iinfo(np.int32).max
 
-TopK = NDArray[np.int32]  # (height, width, most) objects in no order, and then NOBODY
+TopK = NDArray[np.int32]  # (height, width, most) templates in no order, and then NOBODY
 
 
 class Index(NamedTuple):
-    pooling: Stage  # whose links go from the objects to their grandchildren
-    low: NDArray[np.int16]  # (pooled maps,) what hiding gives
-    threshold: NDArray[np.int16]  # (objects,)
+    pooling: Stage  # whose links go from the templates to their grandchildren
+    low: NDArray[np.int16]  # (pooled maps,) minus the cost of hiding
+    threshold: NDArray[np.int16]  # (templates,) the proposal threshold
     baseline: NDArray[np.int16]
 
 
 def make_index(plan: Plan, threshold: NDArray[np.float32], baseline: NDArray[np.float32]) -> Index:
-    """For objects whose top two levels have one alternative a part, with no prior above zero."""
+    """Each part of the top two levels must have one alternative, with no prior above zero."""
     middle, top = plan.stages[-2:]
     part = top.source[top.spread]
     below, first = runs(middle.first, part)
@@ -72,7 +72,7 @@ def make_index(plan: Plan, threshold: NDArray[np.float32], baseline: NDArray[np.
 
 
 def lower_levels(plan: Plan, leaves: Maps) -> tuple[list[Maps], Upper]:
-    """The dense share of the bottom-up pass."""
+    """The maps below the top two levels, which are computed densely, and those levels' inputs."""
     lower = bottom_up(plan, leaves, len(plan.stages) - 2)
     middle, top = plan.stages[-2:]
     gains = np.empty((2, max(np.diff(each.first).max() for each in (middle, top))), np.int64)
@@ -80,7 +80,7 @@ def lower_levels(plan: Plan, leaves: Maps) -> tuple[list[Maps], Upper]:
 
 
 def bounds(index: Index, upper: Upper, places: Whole) -> NDArray[np.int64]:
-    """Of every object at a few roots, as (places, objects)."""
+    """The upper bound of every template at a few roots, as (places, templates)."""
     pooled, taps = _pooled(index, upper)
     terms = pooled.reshape(-1)[(places @ (pooled.shape[2], 1))[:, None] + taps]
     return np.add.reduceat(terms, index.pooling.first[:-1], axis=1, dtype=np.int64)
@@ -89,18 +89,18 @@ def bounds(index: Index, upper: Upper, places: Whole) -> NDArray[np.int64]:
 def top_k(
     index: Index, upper: Upper, roots: tuple[int, int, int, int], most: int, exact: bool
 ) -> TopK:
-    """The strongest objects of each root within (top, bottom, left, right). Ties go to the first.
+    """The strongest templates at each root in (top, bottom, left, right). Ties go to the first.
 
     If `exact`, they are those of the dense pass. If not, the bound stands for the evidence.
     """
     pooled, taps = _pooled(index, upper)
     _, height, width = pooled.shape
-    # The strength to beat. Outside `roots` nothing does.
+    # The strength to beat. Outside `roots` it is unbeatable.
     bar = np.full(height * width + WIDE_RUN, _NEVER, np.int16)
     bar[:-WIDE_RUN].reshape(height, width)[roots[0] : roots[1], roots[2] : roots[3]] = -_NEVER
     found = np.full((height, width, most), NOBODY, np.int32)
     span = roots[0] * width + roots[2], (roots[1] - 1) * width + roots[3]
-    _lead(index, upper, pooled.reshape(-1), taps, bar, span, exact, found)
+    _fill_top_k(index, upper, pooled.reshape(-1), taps, bar, span, exact, found)
     return found
 
 
@@ -114,7 +114,7 @@ def _pooled(index: Index, upper: Upper) -> tuple[Maps, Whole]:
 
 
 def _misses(stage: Stage) -> NDArray[np.int32]:
-    """What hiding each link's child costs; out of reach where it may not be hidden."""
+    """What hiding each link's child costs; prohibitive where it may not be hidden."""
     return np.where(np.repeat(stage.spare, np.diff(stage.first)) > 0, stage.miss, _NEVER)
 
 
@@ -128,7 +128,7 @@ def _least_costs(top: Stage, axis: int, start: int, end: int) -> NDArray[np.int1
 
 
 @kernel
-def _lead(
+def _fill_top_k(
     index: Index,
     upper: Upper,
     pooled: Maps,
@@ -141,9 +141,9 @@ def _lead(
     first, threshold, baseline = index.pooling.first, index.threshold, index.baseline
     _, width, most = found.shape
     strengths = np.empty(WIDE_RUN, np.int16)
-    # A heap for each root, weakest on top. A key holds a strength, and below it the object.
+    # A heap for each root, weakest on top. A key's high bits are a strength; its low, a template.
     heaps, kept = np.empty((WIDE_RUN, most + 1), np.int64), found.reshape(-1, most)
-    # All objects pass over one run of roots, whose share of the pooled maps stays in the cache.
+    # All templates pass over one run of roots, whose share of the pooled maps stays in the cache.
     for start in range(span[0], span[1], WIDE_RUN):
         heaps[:, :most], heaps[:, most] = -_NEVER << 32, _NEVER << 32
         for o in range(len(threshold)):

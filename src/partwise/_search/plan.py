@@ -1,4 +1,4 @@
-"""What the two passes must compute for some of a hierarchy's objects, each shared piece once."""
+"""What the two passes must compute for some top-level parts, with each shared piece once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,11 +38,11 @@ class Plan:
     stages: tuple[Stage, ...]
     steps: NDArray[np.intp]  # (levels + 1, 2) each lattice's spacing, in cells
     parts: tuple[NDArray[np.int64], ...]  # the number of each map's part, leaves first
-    margin: NDArray[np.intp]  # (2,) no part of an object lies further from its root's cell
+    margin: NDArray[np.intp]  # (2,) no descendant lies further from its root's cell
 
 
 def make_plan(hierarchy: Hierarchy, templates: Sequence[int] | NDArray[np.intp]) -> Plan:
-    """The plan for `objects`, which must be in rising order."""
+    """The plan for some parts of the top dictionary, which must be in rising order."""
     steps = hierarchy.steps
     parts, stages = np.asarray(templates, np.int64), []
     for height, level in reversed(list(enumerate(hierarchy.levels))):

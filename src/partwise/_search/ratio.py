@@ -68,7 +68,7 @@ class _Scorer:
     def _terms(
         self, child: Parse, height: int, links: NDArray[np.intp], parent: NDArray[np.intp]
     ) -> NDArray[np.float64]:
-        """What the child adds, were it that of each link."""
+        """The child's term in the sum, if it were the child of each link; -inf if it cannot be."""
         level, (start, span) = self._levels[height - 1], self._windows[height - 1]
         if not child.visible:
             named = np.array(self._names[height - 1])[level.child[links]] == child.part

@@ -1,9 +1,9 @@
-"""From each root's top-k to the few that are verified, by the direct evidence of their patterns.
+"""From each root's top-k templates to the few that are scored, by their patterns' direct evidence.
 
-    direct[object](x) = max_d  (pattern - its mean) . cells(x * step + d) / |pattern - its mean|
+    direct[template](x) = max_d  (pattern - its mean) . cells(x * step + d) / |pattern - its mean|
 
-over the 4 x 4 cells d of a root. That is the length of the image's projection on the pattern, so an
-object that explains more of the ink has more.
+over the 4 x 4 cells d of a root. That is the length of the image's projection on the pattern, so a
+template that explains more of the ink scores higher.
 """
 
 from typing import NamedTuple
@@ -24,22 +24,22 @@ from partwise._simd.products import CHAINS, best_product_block
 PAIRS = ORIENTATIONS // 2 + 1
 # The length of a pattern's weights, in their integers.
 UNIT = 4096
-# An object is dropped below this share of the direct evidence that its own example has.
+# A template needs this share of its own example's direct evidence. Higher loses faint instances.
 LEAST_DIRECT = 0.25
-# Cells under this are left out of a pattern, which saves time.
+# Cells under this are left out of a pattern. Higher is faster, and loses faint detail.
 SLIGHT = 32
-# Some of a root's best are passed over for their kin, so it offers this many times what may be
-# chosen.
+# A root sorts this many times the templates that may be chosen, since the limit for each class
+# skips some. More is slower, and less often runs out.
 OFFERS = 3
 
 
 class Weights(NamedTuple):
-    """`Patterns`, laid out for the kernel. Object o has the terms `first[o]` to `first[o + 1]`."""
+    """`Patterns`, laid out for the kernel. Template t's terms are `first[t]` to `first[t + 1]`."""
 
     first: Whole
     place: NDArray[np.int8]  # (terms, 3) the site and the pair
     weights: NDArray[np.int16]  # (terms, 2)
-    own: NDArray[np.float64]  # (objects,) the direct evidence of each one's example
+    own: NDArray[np.float64]  # (templates,) the direct evidence of each one's example
 
 
 class Shortlist(NamedTuple):
@@ -58,7 +58,7 @@ def make_weights(patterns: Patterns) -> Weights:
     pairs = np.rint(pairs).astype(np.int16).reshape(-1, PAIRS, 2)
     site, pair = np.nonzero(pairs.any(axis=2))
     counts = np.bincount(owner[site], minlength=len(patterns))
-    # Each object's terms are padded with zeros to a multiple of CHAINS.
+    # Each template's terms are padded with zeros to a multiple of CHAINS.
     padding = -counts % CHAINS
     first = np.concatenate([[0], np.cumsum(counts + padding)])
     term = np.arange(len(site)) + (np.cumsum(padding) - padding)[owner[site]]
@@ -75,7 +75,7 @@ def shortlist(
     core: tuple[int, int, int, int],
     most: tuple[int, int],
 ) -> Shortlist:
-    """The top-k in `core` that few others beat, at their own root and the eight around it.
+    """The templates in `core` that are among the best of their own root and the eight around it.
 
     `most` is how many may be chosen there, and how many of one class.
     """
@@ -83,7 +83,7 @@ def shortlist(
     gathered = scratch("gathered", (height, width, PAIRS, LANES, 2), np.int16)
     _gather(cells, gathered)
     keys = _direct(weights, gathered, found)
-    plane, place, key = _contenders(found, keys, label, core, most)
+    plane, place, key = _best_in_neighbourhood(found, keys, label, core, most)
     direct, lane = np.divmod(key, LANES)
     return Shortlist(plane, place, np.column_stack(np.divmod(lane, STEP)), direct / UNIT)
 
@@ -112,7 +112,7 @@ def _gather(cells: NDArray[np.int16], out: NDArray[np.int16]) -> None:
 
 @kernel
 def _direct(weights: Weights, gathered: NDArray[np.int16], planes: NDArray[np.int32]) -> Whole:
-    """Each leader's direct evidence times LANES, plus its d; 0 where it has too little."""
+    """For each of the top-k, its direct evidence times LANES, plus its d; 0 if that is too low."""
     keys, (first, place, terms, own) = np.zeros(planes.shape, np.int64), weights
     width, source = gathered.shape[1], gathered.reshape(-1, LANES, 2)
     taps = np.empty(len(place), np.int32)
@@ -130,13 +130,14 @@ def _direct(weights: Weights, gathered: NDArray[np.int16], planes: NDArray[np.in
 
 
 @kernel
-def _contenders(
+def _best_in_neighbourhood(
     planes: NDArray[np.int32],
     keys: Whole,
     label: NDArray[np.int32],
     core: tuple[int, int, int, int],
     most: tuple[int, int],
 ) -> tuple[Whole, Whole, Whole]:
+    """A merge of the 3 x 3 roots' sorted lists, which skips repeats and classes that are full."""
     order = _strongest_first(keys, planes, OFFERS * most[0])
     heads, seen, chosen = np.empty((3, 3), np.int64), np.empty(most[0], np.int64), []
     for y in range(core[0], core[1]):
@@ -149,11 +150,11 @@ def _contenders(
                     if rank != NOBODY and keys[y + dy - 1, x + dx - 1, rank] > key:
                         key, row, column = keys[y + dy - 1, x + dx - 1, rank], dy, dx
                 rank = order[y + row - 1, x + column - 1, heads[row, column]]
-                plane, kin = np.int64(planes[y + row - 1, x + column - 1, rank]), 0
+                plane, same_class = np.int64(planes[y + row - 1, x + column - 1, rank]), 0
                 heads[row, column] += 1
                 for other in seen[:taken]:
-                    kin += most[1] if other == plane else label[other] == label[plane]
-                if kin < most[1]:
+                    same_class += most[1] if other == plane else label[other] == label[plane]
+                if same_class < most[1]:
                     if row == column == 1:
                         chosen.append((plane, y, x, key))
                     seen[taken] = plane
@@ -166,7 +167,7 @@ def _contenders(
 
 @kernel
 def _strongest_first(keys: Whole, planes: NDArray[np.int32], most: int) -> Whole:
-    """Each root's ranks of greatest key above zero, and then NOBODY. Ties go by object."""
+    """At each root, the indices of its greatest positive keys, then NOBODY. Ties go by template."""
     order = np.full((*keys.shape[:2], most + 1), NOBODY)
     for y, x in np.ndindex(keys.shape[:2]):
         count = 0

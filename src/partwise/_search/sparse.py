@@ -27,7 +27,7 @@ class Upper(NamedTuple):
 def sparse_top_down(
     plan: Plan, lower: list[Maps], upper: Upper, templates: Whole, places: Whole
 ) -> list[Nodes]:
-    """The best parse of each object at each place. `lower` has the maps below the middle level."""
+    """The best parse of each template at its place. `lower` has the maps below the middle level."""
     top, nobody, shown = upper.top, np.full(len(templates), -1), np.ones(len(templates), bool)
     first = np.concatenate([[0], np.cumsum(np.diff(top.first)[templates])])
     windows = np.empty((first[-1], *top.span.max(axis=0)), upper.spreads.dtype)
@@ -105,7 +105,7 @@ def _part(upper: Upper, part: int, y: int, x: int, gains: NDArray[np.int64]) -> 
 
 @inlined_kernel
 def _greatest(gains: NDArray[np.int64], count: int, most: int) -> int:
-    """The sum of the greatest gains above zero, which it clears."""
+    """The sum of up to `most` of the greatest positive gains. It zeroes those that it takes."""
     total = 0
     for _ in range(most):
         best = 0

@@ -23,7 +23,7 @@ Whole = NDArray[np.int64]
 class Nodes(NamedTuple):
     """One level of many parse trees. Nodes with the same parent are adjacent."""
 
-    plane: Whole  # (nodes,) the part's, among the level's maps
+    plane: Whole  # (nodes,) the index of the part's map, among the level's
     place: Whole  # (nodes, 2) on the level's lattice
     evidence: Whole  # (nodes,) of a hidden child, minus its miss; below that, zero
     visible: NDArray[np.bool_]
@@ -32,7 +32,7 @@ class Nodes(NamedTuple):
 
 
 def top_down(plan: Plan, evidence: list[Maps], templates: Whole, places: Whole) -> list[Nodes]:
-    """The best parse of each object at each place, leaves first.
+    """The best parse of each top-level part at its place, leaves first.
 
     Places must be at least `plan.margin` from the border.
     """
@@ -109,7 +109,7 @@ def descend(stage: Stage, below: Maps, parents: Nodes, alternatives: Whole) -> N
     node = 0
     for parent, alternative in enumerate(alternatives):
         y, x, shown = parents.place[parent, 0], parents.place[parent, 1], parents.visible[parent]
-        eldest = node
+        first_child = node
         for link in range(first[alternative], first[alternative + 1]):
             s = spread[link]
             top, left = corner(stage, link, y, x)
@@ -126,8 +126,8 @@ def descend(stage: Stage, below: Maps, parents: Nodes, alternatives: Whole) -> N
             owner[node], links[node], gains[node] = parent, link, (-best >> 32) - miss[link]
             node += 1
         for _ in range(shown * stage.spare[alternative]):
-            worst = eldest
-            for sibling in range(eldest + 1, node):
+            worst = first_child
+            for sibling in range(first_child + 1, node):
                 worst = sibling if gains[sibling] > gains[worst] else worst
             if gains[worst] <= 0:
                 break
