@@ -18,12 +18,12 @@ from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
 from partwise._optional import imported
-from partwise._options import DEFAULT_SCALES, checked_count, checked_rotation, checked_scales
+from partwise._options import DEFAULT_SCALES, checked_count, checked_rotation, checked_scales, checked_shape
 
 if TYPE_CHECKING:
     from torch.nn import Module
 
-    from partwise._discovery.discover import DiscoveryConfig
+    from partwise._discovery.config import DiscoveryConfig
 
 # Each class that discovery keeps is trained, and sought on every page.
 DEFAULT_CLASSES, MOST_CLASSES = 32, 100
@@ -38,6 +38,7 @@ def learn(
     complete: bool = False,
     shots: int | None = None,
     seed: int = 0,
+    shape: str | None = None,
     scales: tuple[float, float] | None = None,
     rotate: float | None = None,
     mirror: bool = False,
@@ -56,6 +57,8 @@ def learn(
         complete: Every instance on the COCO pages is labelled, so the rest is background.
         shots: Use only the first so many examples of each class.
         seed: The same data, options and seed give the same model.
+        shape: "rigid" or "deformable", for all these classes. By default each is rigid if it is a
+            drawing whose examples fit each other closely, as a single example does.
         scales: The default for `Model.detect`; without it, 0.8 to 1.25.
         rotate: Likewise; without it, 0.
         mirror: The objects also occur flipped left to right.
@@ -65,8 +68,9 @@ def learn(
             under the leaves. Reading it needs PyTorch; the model does not.
         parts: A discovered or learned model, or its file. The dictionaries start with its leaves
             and parts, and grow where those fit the examples badly. Its classes are not kept.
-        add_to: A learned model, or its file. The result has its classes, as they are, and then
-            these. It also has its leaves, its parts, and its ranges unless others are given.
+        add_to: A learned model, or its file. The result has its classes, and then these. A class
+            that it already has learns the further examples. It also has its leaves, its parts, and
+            its ranges unless others are given.
 
     Raises:
         PartwiseError: Naming an unreadable image, a blank example, a box outside its image, an
@@ -96,6 +100,7 @@ def learn(
         shots=None if shots is None else checked_count("shots", shots, 1),
         seed=checked_count("the seed", seed, 0),
         ranges=ranges,
+        rigid=checked_shape(shape),
         either_polarity=bool(either_polarity),
         leaves=given,
         parts=levels,
@@ -140,7 +145,7 @@ def discover(
 def checked_config(
     classes: int, size: float | None, seed: int, either_polarity: bool, edges: Edges | None
 ) -> "DiscoveryConfig":
-    from partwise._discovery.discover import DiscoveryConfig
+    from partwise._discovery.config import DiscoveryConfig
 
     if checked_count("classes", classes, 1) > MOST_CLASSES:
         raise PartwiseError(f"discovery keeps up to {MOST_CLASSES} classes, not {classes}")

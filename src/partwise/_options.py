@@ -42,6 +42,13 @@ def checked_rotation(degrees: Any) -> float:
     return float(degrees)
 
 
+def checked_shape(shape: Any) -> bool | None:
+    """Whether it is rigid, if that is given."""
+    if not (shape is None or (isinstance(shape, str) and shape in ("rigid", "deformable"))):
+        raise PartwiseError(f"the shape must be 'rigid' or 'deformable', not {shape!r}")
+    return None if shape is None else shape == "rigid"
+
+
 def checked_dpi(dpi: Any) -> float | None:
     if dpi is not None and not (isinstance(dpi, Real) and 1 <= float(dpi) <= MAX_DPI):
         raise PartwiseError(f"dpi must be from 1 to {MAX_DPI:,}, not {dpi!r}")

@@ -12,7 +12,8 @@ from partwise._correction.refit import Pupil, example_of
 from partwise._correction.tuning import tuned
 from partwise._errors import PartwiseError
 from partwise._features.leaves import Filters, prepare
-from partwise._model.detector import ClassModel, Detector
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
 from partwise._model.marks import MarkedImage
 from partwise._options import DEFAULT_SCALES
 from partwise._progress import tracked

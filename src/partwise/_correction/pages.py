@@ -22,7 +22,8 @@ from partwise._geometry.boxes import (
     intersections,
     ious,
 )
-from partwise._model.detector import ClassModel, Detector
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
 from partwise._model.examples import Grey
 from partwise._model.marks import Mark, MarkedImage, StoredMark
 from partwise._model.resolution import cell_size

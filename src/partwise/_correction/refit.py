@@ -15,7 +15,8 @@ from PIL import Image
 from partwise._correction.pages import NEAR, Sightings, odds_of
 from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import Boxes, ious
-from partwise._model.detector import SCORE, ClassModel
+from partwise._model.detector import SCORE
+from partwise._model.classes import ClassModel
 from partwise._model.examples import Grey
 from partwise._model.exemplars import Exemplar
 from partwise._model.resolution import nearest_pyramid_level

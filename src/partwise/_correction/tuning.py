@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from partwise._correction.pages import Sightings, digest_of, odds_of
 from partwise._correction.refit import obeying
 from partwise._model.cnn import Cnn, Head
-from partwise._model.detector import ClassModel, Detector
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
 from partwise._model.editing import with_used_cnns
 from partwise._model.marks import MarkedImage
 from partwise._pipeline.suppression import one_for_each_object

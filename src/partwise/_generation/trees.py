@@ -8,13 +8,13 @@ from partwise._search.top_down import Nodes
 
 
 class TreeSampler:
-    """With `hiding`, children are hidden as often as their misses say."""
+    """With `hiding`, children are hidden with the odds that the cost of a miss implies."""
 
     def __init__(self, hierarchy: Hierarchy, hiding: bool) -> None:
         self._levels = [_LevelSampler(level, hiding) for level in hierarchy.levels]
 
     def tree(self, part: int, rng: np.random.Generator) -> list[Nodes]:
-        """One parse of an object whose root is at 0, leaves first. Planes are parts' numbers."""
+        """A parse of a top-level part, rooted at 0, leaves first. Planes are parts' numbers."""
         rows = [(part, 0, 0, True, -1, -1)]
         levels = [_nodes(rows)]
         for level in self._levels[::-1]:
@@ -47,7 +47,7 @@ class _LevelSampler:
         self._costs, self._windows = (level.costs(0), level.costs(1)), level.windows()
         self._weights = level.prior + level.freedom
         for each in np.flatnonzero(self._spare).tolist():
-            self._weights[each] += np.log(self._ways(each)[0, -1])
+            self._weights[each] += np.log(self._hiding_odds(each)[0, -1])
 
     def children(
         self, part: int, place: list[int], rng: np.random.Generator
@@ -56,9 +56,9 @@ class _LevelSampler:
         level, (start, span) = self._level, self._windows
         first, last = level.mixture[part : part + 2]
         alternative = first + _draw(self._weights[first:last], rng)
-        ways, spare, rows = self._ways(alternative), self._spare[alternative], []
+        sums, spare, rows = self._hiding_odds(alternative), self._spare[alternative], []
         for number, link in enumerate(range(*level.first[alternative : alternative + 2])):
-            hidden = rng.random() * ways[number, spare] > ways[number + 1, spare]
+            hidden = rng.random() * sums[number, spare] > sums[number + 1, spare]
             spare -= hidden
             moves = [
                 _draw(-costs[link, : span[link, axis]] / UNITS_PER_NAT, rng)
@@ -68,14 +68,15 @@ class _LevelSampler:
             rows.append((int(level.child[link]), int(y), int(x), not hidden, link))
         return rows
 
-    def _ways(self, alternative: int) -> NDArray[np.float64]:
+    def _hiding_odds(self, alternative: int) -> NDArray[np.float64]:
         """[i, n]: the summed odds of all ways to hide up to n children, from the i-th on."""
         odds = self._odds[slice(*self._level.first[alternative : alternative + 2])]
-        ways = np.ones((len(odds) + 1, self._spare[alternative] + 1))
+        sums = np.ones((len(odds) + 1, self._spare[alternative] + 1))
         for i in reversed(range(len(odds))):
-            ways[i, 1:] = ways[i + 1, 1:] + odds[i] * ways[i + 1, :-1]
-        return ways
+            sums[i, 1:] = sums[i + 1, 1:] + odds[i] * sums[i + 1, :-1]
+        return sums
 
 
 def _draw(log_weights: NDArray[np.floating], rng: np.random.Generator) -> int:
+    """An index, with odds of exp(log_weights), by the Gumbel-max trick."""
     return int(np.argmax(log_weights + rng.gumbel(size=len(log_weights))))

@@ -11,7 +11,8 @@ from PIL import Image, ImageOps
 
 from partwise._api import Model
 from partwise._model.built import HandBuilt
-from partwise._model.detector import ClassModel, Detector
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
 from partwise._model.discovery import BLOCK_LEVELS
 from partwise._model.examples import Grey
 from partwise._model.exemplars import Exemplar

@@ -6,7 +6,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from partwise._errors import PartwiseError
-from partwise._model.detector import ClassModel, Detector, length_of
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
+from partwise._model.classes import length_of
 from partwise._model.examples import Page
 from partwise._model.resolution import cell_size, shared_pyramid_levels
 from partwise._search.posed_templates import SHORTEST, wanted_variants

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from partwise._features.pyramid import Pyramid, Window, octave_of
+from partwise._geometry.warp import as_grey, remap
 from partwise._model.examples import WHITE, Grey
 from partwise._model.resolution import Resolution, cell_size, nearest_pyramid_level
 from partwise._training.data.config import AugmentConfig
@@ -45,10 +46,10 @@ class Augmenter:
     config: AugmentConfig = field(default_factory=AugmentConfig)
 
     def sample(
-        self, example: Example, resolution: Resolution, rng: np.random.Generator, turn: float = 0
+        self, example: Example, resolution: Resolution, rng: np.random.Generator, turn: float = 0, amount: float = 1
     ) -> Sample:
         """A random sample, turned by `turn` radians, at the level where a search would find it."""
-        warp = self.random_warp(example, rng)
+        warp = self.random_warp(example, rng, amount)
         warp = warp._replace(matrix=_rotation(turn) @ warp.matrix)
         sides = warp.sides(example)
         size = math.sqrt(sides.prod()) * 2 ** rng.uniform(-0.2, 0.2)
@@ -114,7 +115,7 @@ class Augmenter:
             darkness = (levels - paper) / (ink - paper)
             levels = np.where(darkness > rng.uniform(0.35, 0.55), ink, paper)
         return (
-            degraded(levels, rng) if rng.random() < self.config.degraded_share else _rounded(levels)
+            degraded(levels, rng) if rng.random() < self.config.degraded_share else as_grey(levels)
         )
 
 
@@ -147,23 +148,19 @@ def on_paper(example: Example, warp: Warp, shape: tuple[int, int], octave: int) 
     paper, ink, plain = example.tones
     if transparency is not None:
         levels += transparency * ((paper if plain else (paper + ink) / 2) - WHITE)
-    return _rounded(levels)
+    return as_grey(levels)
 
 
 def degraded(levels: NDArray[np.number], rng: np.random.Generator) -> Grey:
     """As a camera might see it: blurred, with less contrast, and grainy."""
     blurred = ndimage.gaussian_filter(levels.astype(np.float32), rng.uniform(0, 1.2))
     faded = 160 + (blurred - 160) * rng.uniform(0.25, 0.8)
-    return _rounded(faded + rng.uniform(0, 8) * rng.standard_normal(levels.shape, np.float32))
+    return as_grey(faded + rng.uniform(0, 8) * rng.standard_normal(levels.shape, np.float32))
 
 
 def _rotation(radians: float) -> NDArray[np.float64]:
     cosine, sine = math.cos(radians), math.sin(radians)
     return np.array([[cosine, -sine], [sine, cosine]])
-
-
-def _rounded(levels: NDArray[np.floating]) -> Grey:
-    return np.rint(levels).clip(0, WHITE).astype(np.uint8)
 
 
 def _window(example: Example, pyramid_level: int, shape: tuple[int, int]) -> tuple[Window, int]:
@@ -190,16 +187,15 @@ def _resampled(
     # Read from the octave nearest the sample's resolution, so that thin lines do not alias.
     shrinking = octave - math.log2(abs(np.linalg.det(warp.matrix))) / 2
     octave = min(max(0, math.floor(shrinking + 0.4)), len(example.grey.octaves) - 1)
-    source = (source + example.centre[:, None, None]) / 2**octave - 0.5
-
-    def read(pyramid: Pyramid, mode: str, outside: int = 0) -> Levels:
-        image = pyramid.octaves[octave]
-        return ndimage.map_coordinates(image, source, np.float32, 1, mode, outside)
-
+    source = (source + example.centre[:, None, None]) / 2**octave
     if example.opacity is None:
-        return read(example.grey, "nearest"), None
-    transparency = np.float32(1) - read(example.opacity, "grid-constant") / np.float32(WHITE)
-    return read(example.grey, "grid-constant", WHITE), transparency
+        return remap(example.grey.octaves[octave], *source), None
+    # A crop ends in a transparent border.
+    levels, opacity = (
+        remap(np.pad(each.octaves[octave], 1, constant_values=outside), *source + 1)
+        for each, outside in ((example.grey, WHITE), (example.opacity, 0))
+    )
+    return levels, np.float32(1) - opacity / np.float32(WHITE)
 
 
 def smooth_weights(length: int, knots: int) -> NDArray[np.float64]:

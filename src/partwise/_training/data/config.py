@@ -12,6 +12,7 @@ class AugmentConfig:
     aspect: float = 0.1  # standard deviation of the log stretch along each axis
     scale: float = 0.12  # standard deviation of the log size
     bend: float = 0.035  # standard deviation of the elastic distortion, as a share of the size
+    rigid: float = 0.3  # the share of those deviations that a rigid class's scorers are shown
     degraded_share: float = 0.3  # of all samples: blurred, faded and noisy
     stroke_width_share: float = 0.5  # of drawings' samples: thicker or thinner strokes
     crowded_share: float = 0.6  # of cropped drawings' samples: clutter all around
@@ -35,4 +36,4 @@ class DataConfig:
     validation_per_example: int = 16  # the most validation samples of one example
     validation_per_class: int = 60  # the most validation samples of one class
     validation_area: float = 12e6  # pixels in the validation samples of all classes together
-    base_exemplars: int = 10  # of each class of the model that is added to, used as negatives
+    other_exemplars: int = 10  # of each class of the model that is not being trained, as negatives

@@ -1,16 +1,20 @@
 """Examples, cut from their pages with what is known of their surroundings."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from scipy import ndimage
 
 from partwise._errors import PartwiseError
 from partwise._features.cells import GRAIN
 from partwise._features.pyramid import Pyramid
+from partwise._geometry.boxes import boxes_about
+from partwise._geometry.pose import Pose
+from partwise._geometry.warp import as_grey, warp
 from partwise._model.examples import WHITE, Grey, Picture
 from partwise._model.exemplars import Exemplar
 from partwise._model.resolution import Resolution, nearest_pyramid_level
@@ -100,6 +104,36 @@ def from_crop(label: int, picture: Picture) -> Example:
         tones,
         cut_out=picture.opacity is not None,
     )
+
+
+def from_pose(label: int, image: Grey, pose: Pose, sides: NDArray[np.float64]) -> Example:
+    """A box of a page at one pose, stood upright."""
+    if pose.turn[0] != 1 or pose.mirrored[0]:
+        reach = SURROUNDINGS * np.maximum(sides, math.sqrt(sides.prod()))
+        height, width = np.ceil(sides + 2 * reach).astype(int).tolist()
+        image = as_grey(warp(Pyramid(image, 0).octaves, pose, (height, width))[0])
+        pose = Pose.of(complex(width, height) / 2)
+    return from_page(label, image, boxes_about(pose.centre, sides[None])[0])
+
+
+def from_exemplar(label: int, number: int, exemplar: Exemplar) -> Example:
+    """At its first size again, though without the detail that halving lost."""
+    grey, opacity = (
+        None if each is None else _pyramid(enlarged(each, exemplar.octave), exemplar.size)
+        for each in (exemplar.grey, exemplar.opacity)
+    )
+    assert grey is not None
+    centre, sides = 2.0**exemplar.octave * np.array([exemplar.centre, exemplar.sides], float)
+    tones = Tones(exemplar.paper, exemplar.ink, exemplar.plain)
+    return Example(label, grey, opacity, centre, sides, tones, exemplar.cut_out, number=number)
+
+
+def enlarged(grey: Grey, octaves: int) -> Grey:
+    return np.array(Image.fromarray(grey).resize([side << octaves for side in grey.shape[::-1]]))
+
+
+def with_mirror_images(examples: list[Example]) -> list[Example]:
+    return [*examples, *(replace(each, mirrored=True) for each in examples)]
 
 
 def exemplar_of(example: Example) -> Exemplar:

@@ -1,20 +1,19 @@
 """Scenes: the images that training searches for positives and hard negatives."""
 
 import enum
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from partwise._geometry.boxes import Boxes, boxes_about
-from partwise._model.detector import ClassModel
+from partwise._model.classes import ClassModel
 from partwise._model.examples import Grey, Page
 from partwise._training.data.augmentation import Augmenter
 from partwise._training.data.config import DataConfig
-from partwise._training.data.examples import Example
+from partwise._training.data.examples import Example, enlarged
 
 # Small images are packed into sheets of about this side in pixels, to waste less on borders.
 SHEET = 1024
@@ -37,6 +36,14 @@ class Scene:
     exhausted: frozenset[int] = frozenset()  # classes that are fully labelled, whatever the kind
     examples: tuple[int, ...] = ()  # the boxes that are learned from
     folds: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # for VALIDATION
+    rejected: Mapping[int, Boxes] = field(default_factory=dict)  # each class's wrong marks
+
+    def only(self, numbers: NDArray[np.intp]) -> "Scene":
+        """With each class n renumbered `numbers[n]`. Those left out, as -1, have no examples."""
+        labels = numbers[self.labels]
+        exhausted = frozenset(numbers[list(self.exhausted)].tolist())
+        examples = tuple(box for box in self.examples if labels[box] >= 0)
+        return replace(self, labels=labels, exhausted=exhausted, examples=examples)
 
     @property
     def is_real(self) -> bool:
@@ -76,13 +83,14 @@ def background_scenes(
 
 
 def validation_scenes(
-    classes: list[list[Example]], augmenter: Augmenter, config: DataConfig, rng: np.random.Generator
+    classes: list[list[Example]], rigid: list[bool], augmenter: Augmenter, config: DataConfig, rng: np.random.Generator
 ) -> list[Scene]:
     """Samples of every class at its own size, to measure how it scores on itself and on others."""
     samples = []
-    for examples in classes:
-        # With a single fold there is no in_memory-out example, so stronger warps stand in for one.
+    for examples, is_rigid in zip(classes, rigid, strict=True):
+        # With a single fold there is no held-out example, so stronger warps stand in for one.
         amount = 1.3 if len({each.fold for each in examples}) == 1 else 0.5
+        amount = augmenter.config.rigid if is_rigid else amount
         area, order = 0, np.tile(rng.permutation(len(examples)), config.validation_per_example)
         for count, i in enumerate(order[: config.validation_per_class]):
             if count >= 4 and area > config.validation_area / len(classes):
@@ -97,15 +105,14 @@ def validation_scenes(
     return _side_by_side(samples)
 
 
-def base_class_scenes(classes: Sequence[ClassModel], count: int) -> list[Scene]:
-    """Up to `count` exemplars of each class that a model already has, as negatives for new ones."""
+def other_class_scenes(classes: Sequence[ClassModel], count: int) -> list[Scene]:
+    """Up to `count` exemplars of each of some classes, as negatives for others."""
     samples = []
     for exemplar in (each for shape in classes for each in shape.exemplars[:count]):
-        crop = Image.fromarray(exemplar.crop())
-        crop = crop.resize((crop.width << exemplar.octave, crop.height << exemplar.octave))
+        crop = enlarged(exemplar.crop(), exemplar.octave)
         margin, paper = round(VALIDATION_MARGIN * exemplar.size), round(exemplar.paper)
-        image = np.pad(np.asarray(crop), margin, constant_values=paper)
-        samples.append(_ValidationSample(image, np.array([crop.height, crop.width], float), -1, -1))
+        image = np.pad(crop, margin, constant_values=paper)
+        samples.append(_ValidationSample(image, np.array(crop.shape, float), -1, -1))
     return _side_by_side(samples)
 
 

@@ -1,5 +1,6 @@
 """Everything that learning works from: examples by class, scenes, and an augmenter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from partwise._errors import PartwiseError
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.detector import Detector
+from partwise._model.classes import ClassModel
 from partwise._model.edges import Edges
 from partwise._model.examples import Page
 from partwise._model.hierarchy import Level
@@ -27,12 +29,13 @@ from partwise._training.data.examples import (
     from_crop,
     from_page,
     resolution_of,
+    with_mirror_images,
 )
 from partwise._training.data.scenes import (
     Kind,
     Scene,
     background_scenes,
-    base_class_scenes,
+    other_class_scenes,
     in_memory,
     validation_scenes,
 )
@@ -55,8 +58,7 @@ class Options:
     leaves: Leaves | Edges | None = None
     parts: tuple[Level, ...] = ()  # the dictionaries to start from, over those leaves
     base: Detector | None = None  # the model that the classes are added to
-    # Whether a person chose the examples. Else there is no joint training, and no CNN.
-    vouched: bool = True
+    rigid: bool | None = None  # of the classes that are learned; by default, as their examples show
     features: NDArray[np.float64] | None = None  # a network's filters, best first, for the leaves
     config: TrainConfig = field(default_factory=TrainConfig)
 
@@ -64,8 +66,8 @@ class Options:
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
     options: Options
-    labels: list[str]
-    classes: list[list[Example]]
+    classes: list[list[Example]]  # followed by their mirror images, if those are searched for
+    rigid: list[bool]  # of each class
     scenes: list[Scene]
     augmenter: Augmenter
     background_windows: list[tuple[Pyramid, Window]]  # real and synthetic
@@ -80,9 +82,19 @@ class TrainingSet:
     def resolution(self, label: int) -> Resolution:
         return resolution_of(self.classes[label])
 
+    def only(self, labels: Sequence[int]) -> "TrainingSet":
+        """Those classes alone, numbered afresh."""
+        numbers = np.full(len(self.classes), -1)
+        numbers[labels] = range(len(labels))
+        return replace(
+            self,
+            classes=[[replace(e, label=n) for e in self.classes[old]] for n, old in enumerate(labels)],
+            rigid=[self.rigid[each] for each in labels],
+            scenes=[each.only(numbers) for each in self.scenes],
+        )
+
 
 def read_examples(pages: list[Page], labels: list[str], options: Options) -> list[list[Example]]:
-    """The examples of each class, followed by their mirror images if those are searched for."""
     chosen = _chosen_boxes(pages, labels, options)
     classes: list[list[Example]] = [[] for _ in labels]
     cut = in_parallel(lambda page: _cut(pages[page], page, chosen[page]), sorted(chosen))
@@ -90,8 +102,6 @@ def read_examples(pages: list[Page], labels: list[str], options: Options) -> lis
         for example in examples:
             own = classes[example.label]
             own.append(replace(example, number=len(own)))
-    if options.ranges.mirror:
-        return [[*each, *(replace(one, mirrored=True) for one in each)] for each in classes]
     return classes
 
 
@@ -101,7 +111,9 @@ def prepare_training_set(
     options: Options,
     labels: list[str],
     classes: list[list[Example]],
+    rigid: list[bool],
 ) -> TrainingSet:
+    classes = list(map(with_mirror_images, classes)) if options.ranges.mirror else classes
     rng, config = np.random.default_rng([options.seed, 0]), options.config.data
     examples = [example for each in classes for example in each]
 
@@ -125,19 +137,19 @@ def prepare_training_set(
     scenes = [*real, *(in_memory(Kind.CLUTTER, sheet) for sheet in sheets)]
     # In a photograph an object is as often darker than its surroundings as lighter.
     signed = bool(plain and not options.either_polarity and not 0.25 < on_dark < 0.75)
-    return TrainingSet(options, labels, classes, scenes, augmenter, windows, signed, on_dark > 0.5)
+    return TrainingSet(options, classes, rigid, scenes, augmenter, windows, signed, on_dark > 0.5)
 
 
-def with_scorer_scenes(training_set: TrainingSet) -> TrainingSet:
-    """Adds scrambled strokes, validation samples and the base model's classes to the scenes."""
+def with_scorer_scenes(training_set: TrainingSet, others: Sequence[ClassModel]) -> TrainingSet:
+    """Adds scrambled strokes, validation samples and the model's `others` to the scenes."""
     options, classes, augmenter = training_set.options, training_set.classes, training_set.augmenter
     rng, config = np.random.default_rng([options.seed, 4]), options.config.data
     scramble = partial(clutter.scrambled_sheet, [e for each in classes for e in each], augmenter)
     scenes = list(training_set.scenes)
     for sheet in in_parallel(scramble, rng.spawn(config.scrambled_sheets)):
         scenes.append(in_memory(Kind.CLUTTER, clutter.as_seen(sheet, training_set.on_dark, rng)))
-    scenes += validation_scenes(classes, augmenter, config, rng)
-    scenes += base_class_scenes(options.base.classes if options.base else (), config.base_exemplars)
+    scenes += validation_scenes(classes, training_set.rigid, augmenter, config, rng)
+    scenes += other_class_scenes(others, config.other_exemplars)
     return replace(training_set, scenes=scenes)
 
 

@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._model.detector import SCORE, ClassModel
+from partwise._model.detector import SCORE
+from partwise._model.classes import ClassModel
 from partwise._training.data.training_set import TrainingSet
 from partwise._training.scorers.cross_validation import Survey, best_of_each
 from partwise._training.scorers.mining import Candidates

@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._geometry.boxes import Boxes, ious
-from partwise._model.detector import SCORE, ClassModel, LinearHead
+from partwise._model.detector import SCORE
+from partwise._model.classes import ClassModel
+from partwise._model.detector import LinearHead
 from partwise._pipeline.suppression import one_for_each_object
 from partwise._scoring.box_prior import oddness
 from partwise._scoring.linear import Features, project, score

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from partwise._features.leaves import Filters, leaf_evidence
 from partwise._geometry.boxes import ious
-from partwise._model.detector import CORRECTIONS, LinearHead
+from partwise._model.detector import CORRECTIONS
+from partwise._model.detector import LinearHead
 from partwise._model.resolution import Resolution
 from partwise._scoring.linear import CellBoxes, Features, Sight, corrected, pooled
 from partwise._training.data.augmentation import Augmenter

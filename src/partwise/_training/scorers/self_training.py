@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from partwise._features.leaves import Filters, prepare
-from partwise._model.detector import ClassModel, Detector
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
 from partwise._model.edges import Edges
 from partwise._model.leaves import Leaves
 from partwise._progress import tracked

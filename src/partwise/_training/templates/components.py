@@ -5,19 +5,20 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._model.detector import Templates
+from partwise._model.templates import Templates
 from partwise._model.hierarchy import Hierarchy
 from partwise._training.templates.config import JointConfig
-from partwise._training.templates.merging import TemplateSet, merged
+from partwise._training.templates.merging import TemplateSet
 
 
 def in_components(hierarchy: Hierarchy, templates: Templates, config: JointConfig) -> TemplateSet:
-    """The same templates sorted by component, with each component's number as their `zoom`."""
+    """The same templates, each with its component, and sorted by that within its class."""
     component = np.zeros(len(templates), np.int32)
     for label in np.unique(templates.label):
         own = templates.label == label
         component[own] = _split(np.log(templates.sides[own].astype(float)), config)
-    return merged([TemplateSet(hierarchy, replace(templates, zoom=component))], ("label", "zoom"))
+    split = TemplateSet(hierarchy, replace(templates, component=component))
+    return split.only(np.lexsort((component, templates.label)))
 
 
 def _split(points: NDArray[np.float64], config: JointConfig) -> NDArray[np.int32]:

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise._model.detector import Templates
+from partwise._model.templates import Templates
 from partwise._model.edges import Edges
 from partwise._model.hierarchy import UNITS_PER_NAT, Hierarchy
 from partwise._model.leaves import UNIT_LENGTH, Leaves
 from partwise._progress import tracked
 from partwise._search.bottom_up import Maps, bottom_up
-from partwise._search.dense import bands_of, select
+from partwise._search.dense import components_of, select
 from partwise._search.plan import Plan, make_plan
 from partwise._search.tiles import whole_margin
 from partwise._search.top_down import top_down
@@ -77,8 +77,7 @@ def trained_jointly(training_set: TrainingSet, start: Parts) -> Parts:
     epochs = int(min(steps / groups, config.max_steps / math.sqrt(groups)))
     if not epochs:
         return start
-    # The samples are upright, and would pull the leaves away from what rotated shapes need.
-    if frozen_leaves := options.leaves is not None or options.ranges.rotate:
+    if frozen_leaves := options.leaves is not None:
         config = replace(config, filter_rate=0)
 
     rng = np.random.default_rng([options.seed, 5])
@@ -201,7 +200,7 @@ def _measure(model: Model, sampler: TileSampler, batches: list[list[Tile]]) -> l
         chosen = plan.parts[-1]
         labels, gain = templates.label[chosen], templates.gain[chosen]
         lowered = templates.threshold[chosen] - margin / gain
-        components = bands_of(templates, chosen)
+        components = components_of(templates, chosen)
         plane, _, strength = select(maps[-1], components, lowered, gain, mosaic.core)
         for label in np.unique(labels).tolist():
             parses = parses_of(templates, plan, maps, mosaic, label, sampler.config)
@@ -232,7 +231,7 @@ def _recalibrated(
     for label, (old, new) in enumerate(zip(before, after, strict=True)):
         allowed = int(np.sum(old.peaks > 0))
         if training_set.resolution(label).photographic:
-            allowed *= len(set(templates.zoom[templates.label == label]))
+            allowed *= len(set(templates.component[templates.label == label]))
         gained = np.quantile(new.samples, weak) - np.quantile(old.samples, weak)
         rises.append(min(new.peaks[min(allowed, len(new.peaks) - 1)], gained))
     threshold = templates.threshold + np.array(rises)[templates.label] / templates.gain

@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 
 from partwise._features.leaves import Filters, cells_and_leaves, on_blank_paper, prepare
 from partwise._features.pyramid import Pyramid, Window
-from partwise._features.warps import as_grey, pyramid_for, warped
-from partwise._model.detector import ClassModel, Detector, Templates
+from partwise._geometry.pose import Pose
+from partwise._geometry.warp import as_grey, warp
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
+from partwise._model.templates import Templates
 from partwise._model.edges import Edges
 from partwise._model.exemplars import Exemplar
 from partwise._model.hierarchy import UNITS_PER_NAT, Hierarchy, Level
@@ -20,7 +23,7 @@ from partwise._model.patterns import PITCH, Patterns
 from partwise._model.poses import TURNS, ZOOMS, Ranges
 from partwise._model.resolution import cell_size
 from partwise._progress import tracked
-from partwise._search.posed_templates import wanted_variants
+from partwise._search.posed_templates import wanted_templates
 from partwise._threads import in_parallel
 from partwise._training.templates.baselines import baselines
 from partwise._training.templates.composition import (
@@ -59,7 +62,7 @@ def posed_templates(
     parts: Sequence[Level] = (),
 ) -> TemplateSet:
     """`known`, plus the posed templates it lacks. Without it, the dictionaries start as `parts`."""
-    keys = np.unique(wanted_variants(classes, ranges).key, axis=0)
+    keys = np.unique(wanted_templates(classes, ranges).key, axis=0)
     keys = keys[known.templates.numbers_of(keys) < 0] if known else keys
     if known and not len(keys):
         return known
@@ -72,7 +75,7 @@ def posed_templates(
     def source(label: int, number: int) -> tuple[Pyramid, complex]:
         exemplar = classes[label].exemplars[number]
         grey, centre = exemplar.framed()
-        return pyramid_for(grey, float(exemplar.sides.max()) / 8), centre
+        return Pyramid.for_step(grey, float(exemplar.sides.max()) / 8), centre
 
     def rendered(key: list[int]) -> tuple[Grid, NDArray[np.int16]]:
         return _rendered(filters, classes[key[0]].exemplars[key[1]], *source(*key[:2]), *key[2:])
@@ -117,7 +120,7 @@ def _rendered(
     span, cell = [(n - 1) * PITCH + 1 for n in (rows, columns)], round(cell_size(PYRAMID_LEVEL))
     height, width = ((n + 2 * MARGIN) * cell for n in span)
     step = (back.conjugate() if mirrored else back) / (cells * cell)
-    image = as_grey(warped(pyramid, centre, step, (height, width), bool(mirrored)))
+    image = as_grey(warp(pyramid.octaves, Pose.of(centre, step, mirrored), (height, width))[0])
     window = Window(PYRAMID_LEVEL, MARGIN, MARGIN, *span)
     both = cells_and_leaves(filters, Pyramid(image, PYRAMID_LEVEL), window)
     gradients, evidence = (each[::PITCH, ::PITCH] for each in both)
@@ -168,6 +171,7 @@ def _templates(
         posed=np.ones(len(keys), bool),
         turn=turn,
         zoom=zoom,
+        component=np.zeros_like(zoom),
         sides=(pixels * 2 ** (zoom[:, None] / ZOOMS)).astype(np.float32),
         centre=made.centres.astype(np.float32),
         threshold=(blank + config.threshold * span).astype(np.float32),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.leaves import Filters, leaf_evidence
-from partwise._model.detector import Templates
+from partwise._model.templates import Templates
 from partwise._model.hierarchy import Hierarchy, Level
 from partwise._model.patterns import PITCH, no_patterns
 from partwise._model.resolution import cell_size
@@ -81,6 +81,7 @@ def compose_templates(
         posed=np.zeros(count, bool),
         turn=np.zeros(count, np.int32),
         zoom=np.zeros(count, np.int32),
+        component=np.zeros(count, np.int32),
         sides=np.array([each.sides for each in profiles], np.float32),
         centre=centres.astype(np.float32),
         threshold=np.zeros(count, np.float32),

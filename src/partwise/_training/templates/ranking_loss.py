@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from partwise._geometry.boxes import Boxes, ious
-from partwise._model.detector import Templates
+from partwise._model.templates import Templates
 from partwise._search.bottom_up import Maps
 from partwise._search.dense import LEAST_VISIBLE, locate, select
 from partwise._search.plan import Plan

@@ -12,8 +12,7 @@ from partwise._training.templates.trials import run_trials, with_spreads, with_t
 
 
 def learn_parts(training_set: TrainingSet, leaves: Leaves | Edges) -> Parts:
-    parts = generative_parts(training_set, leaves)
-    return trained_jointly(training_set, parts) if training_set.options.vouched else parts
+    return trained_jointly(training_set, generative_parts(training_set, leaves))
 
 
 def generative_parts(training_set: TrainingSet, leaves: Leaves | Edges) -> Parts:

@@ -10,12 +10,13 @@ from scipy import special
 from partwise._features.leaves import Filters, leaf_evidence
 from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid, Window
-from partwise._model.detector import Templates
+from partwise._model.templates import Templates
 from partwise._model.hierarchy import Hierarchy, Level
 from partwise._progress import tracked
 from partwise._search.bottom_up import bottom_up
 from partwise._search.plan import Plan, make_plan
-from partwise._search.tiles import framed, make_search
+from partwise._search.tiles import framed
+from partwise._search.planner import dense_search
 from partwise._search.top_down import Nodes, top_down
 from partwise._threads import in_parallel
 from partwise._training.data.augmentation import fitted_sample
@@ -106,7 +107,7 @@ def with_thresholds(
 ) -> Templates:
     """Proposal thresholds that pass a set share of the background, and nothing on a blank page."""
     config = training_set.options.config.templates
-    search = make_search(hierarchy, templates, 0, np.arange(len(templates)))
+    search = dense_search(hierarchy, templates, 0, np.arange(len(templates)))
 
     def evidence(source: tuple[Pyramid, Window]) -> NDArray[np.int16]:
         window, core = framed(source[1], search.plan.steps[-1], search.margin)
