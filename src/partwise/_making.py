@@ -18,7 +18,13 @@ from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
 from partwise._optional import imported
-from partwise._options import DEFAULT_SCALES, checked_count, checked_rotation, checked_scales, checked_shape
+from partwise._options import (
+    DEFAULT_SCALES,
+    checked_count,
+    checked_rotation,
+    checked_scales,
+    checked_shape,
+)
 
 if TYPE_CHECKING:
     from torch.nn import Module

@@ -56,7 +56,9 @@ def cluster_leaves(mosaic: Mosaic, keypoints: NDArray[np.intp], rng: np.random.G
         foreground.append(descriptors[(y - strip.top) * strip.width + x])
         inked = rng.permutation(np.flatnonzero(descriptors.any(axis=1)))
         background.append(descriptors[inked[: SAMPLED_KEYPOINTS // len(strips) + 1]])
-    return clustered(np.concatenate(foreground), np.concatenate(background), mosaic.signed, LeafConfig(), rng)
+    return clustered(
+        np.concatenate(foreground), np.concatenate(background), mosaic.signed, LeafConfig(), rng
+    )
 
 
 def cluster_blocks(
@@ -82,7 +84,9 @@ def cluster_blocks(
         thresholds.append(threshold)
         if not height:
             profiles = profiles[:, np.arange(len(QUAD)), children].sum(axis=2, dtype=np.int16)
-    hierarchy = with_trained_misses(Hierarchy(leaves, tuple(levels)), not mosaic.is_drawing, TemplateConfig())
+    hierarchy = with_trained_misses(
+        Hierarchy(leaves, tuple(levels)), not mosaic.is_drawing, TemplateConfig()
+    )
     return Blocks(hierarchy, thresholds)
 
 

@@ -29,8 +29,8 @@ from partwise._progress import tracked
 from partwise._training.config import TrainConfig
 from partwise._training.data.training_set import Options
 from partwise._training.fit import learn_detector
-from partwise._training.templates.config import JointConfig, TemplateConfig
 from partwise._training.scorers.config import CnnConfig, ScorerConfig
+from partwise._training.templates.config import JointConfig, TemplateConfig
 
 
 def discover(pile: Sequence[Page], config: DiscoveryConfig) -> Detector | Classless:
@@ -51,7 +51,9 @@ def discover(pile: Sequence[Page], config: DiscoveryConfig) -> Detector | Classl
         parts=discovery.hierarchy.levels[:BLOCK_LEVELS],
         # Nobody has checked these examples, and gradient descent would learn their mistakes.
         config=TrainConfig(
-            templates=TemplateConfig(per_class=config.templates, joint=JointConfig(steps_per_example=0)),
+            templates=TemplateConfig(
+                per_class=config.templates, joint=JointConfig(steps_per_example=0)
+            ),
             scorers=ScorerConfig(cnn=CnnConfig(from_scratch=False)),
         ),
         shots=config.max_examples,
@@ -78,7 +80,7 @@ def _parts_and_shapes(
     filters = prepare(leaves)
     if not (blocks := cluster_blocks(mosaic, filters, keypoints, config, rng)):
         return None, []
-    hierarchy, levels = grow_levels(mosaic, filters, blocks, config)
+    hierarchy, levels = grow_levels(mosaic, leaves, blocks, config)
     tallies = tuple(tally(mosaic, each) for each in levels)
     shapes = find_shapes(mosaic, Matcher(features), levels, len(keypoints), config)
     return Discovery(leaves, hierarchy, mosaic.pyramid_level, tallies), shapes

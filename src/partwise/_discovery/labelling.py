@@ -9,14 +9,13 @@ from partwise._discovery.completion import Shape, round_robin
 from partwise._discovery.config import MIN_INSTANCES, DiscoveryConfig
 from partwise._discovery.mosaic import Mosaic
 from partwise._errors import PartwiseError
-from partwise._geometry.boxes import Boxes
+from partwise._geometry.boxes import Boxes, clipped, share_inside
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey, Page
 from partwise._model.resolution import cell_size
 from partwise._progress import tracked
-from partwise._geometry.boxes import clipped, share_inside
 from partwise._training.data.config import DataConfig
 from partwise._training.data.examples import check_not_blank, check_sides, from_page
 

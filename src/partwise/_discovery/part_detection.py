@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._discovery.mosaic import PYRAMID_LEVEL, Mosaic
-from partwise._features.fields import learned_field, widened
-from partwise._features.leaves import Filters
 from partwise._features.pyramid import Window
 from partwise._model.discovery import BLOCK_LEVELS
+from partwise._model.edges import Edges
 from partwise._model.hierarchy import Hierarchy
+from partwise._model.leaves import Leaves
 from partwise._progress import tracked
+from partwise._search.backend import CPU
 from partwise._search.bottom_up import Maps, bottom_up
+from partwise._search.fields import learned_field, widened
 from partwise._search.plan import make_plan
 from partwise._search.tiles import whole_margin, windows
 from partwise._simd import inlined_kernel, kernel
@@ -51,14 +53,14 @@ class PartDetections(NamedTuple):
 
 def detect_parts(
     mosaic: Mosaic,
-    filters: Filters,
+    leaves: Leaves | Edges,
     hierarchy: Hierarchy,
     thresholds: NDArray[np.float32],
     title: str,
 ) -> PartDetections:
     """Detect the parts of the top dictionary. `title` is for the progress bar."""
     plan = make_plan(hierarchy, range(len(thresholds)))
-    field = learned_field(filters, mosaic.pyramid, PYRAMID_LEVEL)
+    field = learned_field(CPU, leaves, mosaic.pyramid, PYRAMID_LEVEL)
     field, step = field if hierarchy.fits(np.int16, 128) else widened(field), plan.steps[-1]
     # The leaves, or the blocks of a level, all have one extent, so they can suppress each other.
     across_parts = len(plan.stages) <= BLOCK_LEVELS

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
-from partwise._features.fields import EDGE_RADIUS
 from partwise._features.pyramid import Window
 from partwise._generation.placing import MAX_TRIES, Scene, default_shape, place
 from partwise._generation.trees import TreeSampler, moved
@@ -14,6 +13,7 @@ from partwise._model.built import HandBuilt
 from partwise._model.edges import DIRECTIONS
 from partwise._model.examples import WHITE
 from partwise._model.pixel_templates import PixelTemplates
+from partwise._search.fields import EDGE_RADIUS
 from partwise._search.parses import Forest, frame_of
 from partwise._search.top_down import Nodes
 

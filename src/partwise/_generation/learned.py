@@ -14,10 +14,11 @@ from scipy import ndimage
 
 from partwise._generation.placing import Scene, default_shape, place
 from partwise._generation.trees import TreeSampler
+from partwise._geometry.warp import remap
 from partwise._model.detector import Detector
-from partwise._model.templates import Templates
 from partwise._model.examples import WHITE
 from partwise._model.exemplars import Exemplar
+from partwise._model.templates import Templates
 from partwise._search.parses import Forest
 from partwise._search.top_down import Nodes
 
@@ -120,8 +121,8 @@ def _sprite(detector: Detector, number: int, tree: list[Nodes]) -> _Sprite:
 
 
 def _resampled(exemplar: Exemplar, points: NDArray[np.float64]) -> NDArray[np.float32]:
-    where = (points / 2**exemplar.octave + exemplar.centre - 0.5).transpose(2, 0, 1)
-    if exemplar.plain:
-        ink = exemplar.on_paper() - np.float32(exemplar.paper)
-        return ndimage.map_coordinates(ink, where, order=1, mode="grid-constant")
-    return ndimage.map_coordinates(exemplar.on_paper(), where, order=1, mode="nearest")
+    grey, centre = exemplar.framed()
+    ys, xs = points.transpose(2, 0, 1) / 2**exemplar.octave
+    return remap(grey, ys + centre.imag, xs + centre.real) - np.float32(
+        exemplar.paper * exemplar.plain
+    )

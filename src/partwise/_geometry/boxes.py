@@ -37,7 +37,7 @@ def sides_of(boxes: Boxes) -> NDArray[np.float64]:
     return boxes[:, :1:-1] - boxes[:, 1::-1]
 
 
-def boxes_about(centres: NDArray[np.complex128], sides: NDArray[np.float64]) -> Boxes:
+def boxes_about(centres: NDArray[np.complexfloating], sides: NDArray[np.float64]) -> Boxes:
     """From each x + iy, and (height, width)."""
     middle, half = np.column_stack([centres.real, centres.imag]), sides[:, ::-1] / 2
     return np.hstack([middle - half, middle + half])

@@ -49,10 +49,10 @@ class Pose(Table):
         return self.centre + self.turn * self._flipped(np.asarray(points))
 
     def to_own(self, points: ArrayLike) -> Points:
-        return self._flipped((points - self.centre) / self.turn)
+        return self._flipped(np.subtract(points, self.centre) / self.turn)
 
     def scaled(self, factor: ArrayLike) -> "Pose":
-        return Pose(self.centre, self.turn * factor, self.mirrored)
+        return Pose(self.centre, np.multiply(self.turn, factor), self.mirrored)
 
     def _flipped(self, points: NDArray[Any]) -> Points:
         return np.where(self.mirrored, -points.conj(), points)

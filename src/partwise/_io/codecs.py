@@ -1,4 +1,4 @@
-"""The pieces of a schema. Each turns one kind of value into JSON and tensors, and back, strictly."""
+"""The pieces of a schema. Each turns one kind of value into JSON and tensors, and back."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -127,8 +127,8 @@ class OneOf:
         return self.records[name].decode(rest, path, tensors)
 
 
-BOOL = Scalar(bool, "true or false")
-INT = Scalar(int, "a whole number")
-FLOAT = Scalar(float, "a number")
-TEXT = Scalar(str, "text")
-TENSOR = Tensor()
+BOOL: Codec = Scalar(bool, "true or false")
+INT: Codec = Scalar(int, "a whole number")
+FLOAT: Codec = Scalar(float, "a number")
+TEXT: Codec = Scalar(str, "text")
+TENSOR: Codec = Tensor()

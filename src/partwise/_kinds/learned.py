@@ -25,7 +25,7 @@ from partwise._pipeline.suppression import best_of_each_object
 from partwise._results import Classification, Detections, detections
 from partwise._search.backend import CPU, Backend
 from partwise._search.candidates import Candidates
-from partwise._search.config import DetectConfig
+from partwise._search.config import DEFAULT, DetectConfig
 from partwise._search.dense import LEAST_VISIBLE
 from partwise._search.fields import learned_field
 from partwise._search.maps import blank_evidence, evidence_map
@@ -102,7 +102,7 @@ class Learned:
         searches, area = self.pipeline(self.data.ranges).searches, math.prod(shape)
         return [(each.plan, area / cell_size(each.pyramid_level) ** 2) for each in searches]
 
-    def pipeline(self, ranges: Ranges, config: DetectConfig = DetectConfig()) -> Pipeline:
+    def pipeline(self, ranges: Ranges, config: DetectConfig = DEFAULT) -> Pipeline:
         """For these ranges, with any posed templates that they add."""
         with self._lock:
             if (ranges, config) not in self._pipelines:

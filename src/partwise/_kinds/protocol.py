@@ -12,7 +12,7 @@ from partwise._model.hierarchy import Names
 from partwise._options import DEFAULT_THRESHOLD
 from partwise._results import Classification, Detections
 from partwise._search.backend import CPU, Backend
-from partwise._search.config import DetectConfig
+from partwise._search.config import DEFAULT, DetectConfig
 from partwise._search.plan import Plan
 
 
@@ -23,7 +23,7 @@ class Query(NamedTuple):
     scales: tuple[float, float] | None = None
     rotate: float | None = None
     mirror: bool = False
-    config: DetectConfig = DetectConfig()
+    config: DetectConfig = DEFAULT
     level: int | None = None  # None for the classes
     backend: Backend = CPU
 

@@ -26,7 +26,7 @@ from partwise._scoring.priors import BoxPriorScorer, PosePriorScorer
 from partwise._scoring.scorer import FeaturePyramid, Scorer
 from partwise._search.backend import CPU, Backend
 from partwise._search.candidates import Candidates
-from partwise._search.config import DetectConfig
+from partwise._search.config import DEFAULT, DetectConfig
 from partwise._search.dense import propose_dense
 from partwise._search.indexed import IndexedSearch, propose_indexed
 from partwise._search.planner import plan_searches
@@ -37,7 +37,7 @@ from partwise._threads import in_parallel
 class Pipeline:
     """A detector, prepared for its ranges. It must have the posed templates that those need."""
 
-    def __init__(self, detector: Detector, config: DetectConfig = DetectConfig()) -> None:
+    def __init__(self, detector: Detector, config: DetectConfig = DEFAULT) -> None:
         self.detector, self.config, self.searches = detector, config, plan_searches(detector)
         self._outline, self._cnn = OutlineScorer(detector, config), CnnScorer(detector, config)
         self._scorers: tuple[Scorer, ...] = (

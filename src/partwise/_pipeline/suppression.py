@@ -5,19 +5,17 @@ from numpy.typing import NDArray
 
 from partwise._geometry.boxes import Boxes, areas, centres_of, corners_of, enclosing, sides_of
 from partwise._search.candidates import Candidates
-from partwise._search.config import SuppressionConfig
+from partwise._search.config import DEFAULT, SuppressionConfig
 from partwise._simd import inlined_kernel, kernel
-
-USUAL = SuppressionConfig()
 
 
 def best_of_each_object(
-    candidates: Candidates, config: SuppressionConfig = USUAL
+    candidates: Candidates, config: SuppressionConfig = DEFAULT.suppression
 ) -> tuple[NDArray[np.intp], Boxes]:
     """The best candidate of each object, best first, and the box that its candidates vote for."""
-    xyxy, label, odds = candidates.xyxy, candidates.label, candidates.odds
-    order = np.lexsort((label, xyxy[:, 0], xyxy[:, 1], -odds))
-    xyxy, label, odds, angle = (each[order] for each in (xyxy, label, odds, candidates.pose.angle))
+    order = np.lexsort((candidates.label, *candidates.xyxy[:, :2].T, -candidates.odds))
+    ranked = candidates[order]
+    xyxy, label, odds, angle = ranked.xyxy, ranked.label, ranked.odds, ranked.pose.angle
     better, worse, iou, *inside = _overlaps(xyxy, angle)
     same = (iou > config.same_object) | (np.maximum(*inside) > config.inside)
     same &= label[better] == label[worse]
@@ -32,13 +30,17 @@ def best_of_each_object(
     return order[kept], sums[kept, :4] / sums[kept, 4:]
 
 
-def within_classes(candidates: Candidates, config: SuppressionConfig = USUAL) -> Candidates:
+def within_classes(
+    candidates: Candidates, config: SuppressionConfig = DEFAULT.suppression
+) -> Candidates:
     """One for each object of each class, best first, in the box that was voted for."""
     best, xyxy = best_of_each_object(candidates, config)
     return candidates[best].moved(centres_of(xyxy), sides_of(xyxy))
 
 
-def across_classes(found: Candidates, config: SuppressionConfig = USUAL) -> NDArray[np.float64]:
+def across_classes(
+    found: Candidates, config: SuppressionConfig = DEFAULT.suppression
+) -> NDArray[np.float64]:
     """Log odds, once each detection has yielded to likely ones that explain the same ink.
 
     The detections come best first. One that yields ends below even odds.

@@ -43,3 +43,6 @@ class DetectConfig:
     # It looks again, at the box that it moved, if its first look leaves a candidate above this.
     second_look_gate: float = -4.0
     suppression: SuppressionConfig = SuppressionConfig()
+
+
+DEFAULT = DetectConfig()

@@ -94,6 +94,6 @@ class Forest:
 
 
 def frame_of(window: Window, cell: tuple[float, float] | None = None) -> NDArray[np.float64]:
-    """For a window whose cells are (height, width) pixels; by default, those of its pyramid level."""
+    """For a window whose cells are (height, width) pixels; by default, its pyramid level's."""
     down, across = cell or (cell_size(window.pyramid_level),) * 2
     return np.array([[0, across, across * window.left], [down, 0, down * window.top]], float)

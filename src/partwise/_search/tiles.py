@@ -66,10 +66,11 @@ def windows(
     pyramid_level: int,
     step: NDArray[np.intp],
     margin: NDArray[np.intp],
+    share: float = 1,
 ) -> Iterator[tuple[Window, Core]]:
     """Framed windows whose cores cover `extent` cells."""
-    for top, rows in _spans(0, extent[0], int(step[0]), int(margin[0]), 1):
-        for left, columns in _spans(0, extent[1], int(step[1]), int(margin[1]), 1):
+    for top, rows in _spans(0, extent[0], int(step[0]), int(margin[0]), share):
+        for left, columns in _spans(0, extent[1], int(step[1]), int(margin[1]), share):
             yield framed(Window(pyramid_level, top, left, rows, columns), step, margin)
 
 

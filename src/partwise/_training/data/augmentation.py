@@ -46,7 +46,12 @@ class Augmenter:
     config: AugmentConfig = field(default_factory=AugmentConfig)
 
     def sample(
-        self, example: Example, resolution: Resolution, rng: np.random.Generator, turn: float = 0, amount: float = 1
+        self,
+        example: Example,
+        resolution: Resolution,
+        rng: np.random.Generator,
+        turn: float = 0,
+        amount: float = 1,
     ) -> Sample:
         """A random sample, turned by `turn` radians, at the level where a search would find it."""
         warp = self.random_warp(example, rng, amount)

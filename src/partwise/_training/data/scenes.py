@@ -83,7 +83,11 @@ def background_scenes(
 
 
 def validation_scenes(
-    classes: list[list[Example]], rigid: list[bool], augmenter: Augmenter, config: DataConfig, rng: np.random.Generator
+    classes: list[list[Example]],
+    rigid: list[bool],
+    augmenter: Augmenter,
+    config: DataConfig,
+    rng: np.random.Generator,
 ) -> list[Scene]:
     """Samples of every class at its own size, to measure how it scores on itself and on others."""
     samples = []

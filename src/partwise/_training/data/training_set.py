@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
 from partwise._features.pyramid import Pyramid, Window
-from partwise._model.detector import Detector
 from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
 from partwise._model.edges import Edges
 from partwise._model.examples import Page
 from partwise._model.hierarchy import Level
@@ -35,8 +35,8 @@ from partwise._training.data.scenes import (
     Kind,
     Scene,
     background_scenes,
-    other_class_scenes,
     in_memory,
+    other_class_scenes,
     validation_scenes,
 )
 
@@ -84,11 +84,13 @@ class TrainingSet:
 
     def only(self, labels: Sequence[int]) -> "TrainingSet":
         """Those classes alone, numbered afresh."""
-        numbers = np.full(len(self.classes), -1)
+        numbers = np.full(len(self.classes) + 1, -1)  # the last is for those that are -1 already
         numbers[labels] = range(len(labels))
         return replace(
             self,
-            classes=[[replace(e, label=n) for e in self.classes[old]] for n, old in enumerate(labels)],
+            classes=[
+                [replace(e, label=n) for e in self.classes[old]] for n, old in enumerate(labels)
+            ],
             rigid=[self.rigid[each] for each in labels],
             scenes=[each.only(numbers) for each in self.scenes],
         )
@@ -125,8 +127,7 @@ def prepare_training_set(
     windows = _background_windows(real, examples, config.background_windows, rng)
 
     drawings = list(in_parallel(clutter.drawn_sheet, rng.spawn(config.drawn_sheets)))
-    plain = not resolution_of(examples).photographic
-    on_dark = float(np.mean([each.tones.paper < each.tones.ink for each in examples]))
+    on_dark = _share_on_dark(examples)
     sheets = [clutter.as_seen(sheet, on_dark > 0.5, rng) for sheet in drawings]
     whole = Window(clutter.PYRAMID_LEVEL, 0, 0, WINDOW_SIDE, WINDOW_SIDE)
     drawn = sheets[: len(sheets) // 4] if windows else sheets
@@ -135,9 +136,19 @@ def prepare_training_set(
     photographs = [scene.read() for scene in real[-2:] if background]
     augmenter = Augmenter(drawings, photographs, options.config.augment)
     scenes = [*real, *(in_memory(Kind.CLUTTER, sheet) for sheet in sheets)]
-    # In a photograph an object is as often darker than its surroundings as lighter.
-    signed = bool(plain and not options.either_polarity and not 0.25 < on_dark < 0.75)
+    signed = is_signed(classes, options)
     return TrainingSet(options, classes, rigid, scenes, augmenter, windows, signed, on_dark > 0.5)
+
+
+def is_signed(classes: list[list[Example]], options: Options) -> bool:
+    """Whether to tell dark on light from light on dark. In a photograph, either may occur."""
+    examples = [example for each in classes for example in each]
+    either = options.either_polarity or resolution_of(examples).photographic
+    return not (either or 0.25 < _share_on_dark(examples) < 0.75)
+
+
+def _share_on_dark(examples: list[Example]) -> float:
+    return float(np.mean([each.tones.paper < each.tones.ink for each in examples]))
 
 
 def with_scorer_scenes(training_set: TrainingSet, others: Sequence[ClassModel]) -> TrainingSet:

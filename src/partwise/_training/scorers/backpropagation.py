@@ -9,8 +9,10 @@ from partwise._simd import summing_kernel
 
 Floats = NDArray[np.float32]
 
-# How much of its past Adam keeps at each step: of the gradient, and of its square.
-MOMENTUM, MEMORY = 0.9, 0.99
+# How much of its past Adam keeps at each step: of the gradient,
+MOMENTUM = 0.9
+# and of its square.
+MEMORY = 0.99
 
 
 def backward(

@@ -1,74 +1,75 @@
-"""Moving and scaling a class's score, so that even odds are a good threshold.
-
-Held-out scores say where the known negatives end and the examples begin. They flatter both: real
-pages hold likelier mistakes than drawn clutter does, and real instances differ more from a lone
-example than its warps do. The allowances for that were fitted, for the best F1, to development
-splits of handwriting, printed symbols and photographs.
-"""
+"""Setting a class's `Calibration` from held-out scores, so that even odds are a good threshold."""
 
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._model.detector import SCORE
 from partwise._model.classes import ClassModel
+from partwise._model.scorers import Calibration, Score
 from partwise._training.data.training_set import TrainingSet
-from partwise._training.scorers.cross_validation import Survey, best_of_each
-from partwise._training.scorers.mining import Candidates
+from partwise._training.scorers.config import CalibrationConfig
+from partwise._training.scorers.cross_validation import HeldOut
+from partwise._training.scorers.mining import Mined, Status
 
-# The threshold starts here, and rises by this share of the third strongest held-out mistake.
-BASE, OF_MISTAKES = 1.0, 0.25
-# Where no real page was seen it rises by this, and by a share of the examples' lower quartile.
-UNSEEN, OF_EXAMPLES = 4.5, 0.25
-# This many mistakes on real pages halve that rise.
-REAL_MISTAKES = 10
-# It falls by this for a lone example, and for more by this over the square of their count. Down
-# to half as far, as mistakes on real pages show what else a lower threshold would let in.
-LONE = 5.0
-# A discovered class with a gap below its instances has no odd ones to leave room for. Its threshold
-# goes this share of the way to their lower quartile.
-INTO_THE_GAP = 0.3
-# Any other discovered class has only its most typical instances as examples. It falls by this.
-TYPICAL = 1.5
-# A linear score counts overlapping leaves as independent, so its odds are this much too bold.
-TEMPERATURE = 2.0
+# The weights that a rigid class's linear head may take: doublings of the usual one.
+DOUBLINGS = np.arange(-3, 2.1, 0.5)
 
 
 def calibrated(
-    shape: ClassModel, training_set: TrainingSet, label: int, candidates: Candidates, survey: Survey
-) -> ClassModel:
-    mistakes = best_of_each(candidates, survey.scores, survey.wrong)
-    real = [scene.is_real for scene in training_set.scenes]
-    threshold = _threshold(
-        mistakes=survey.scores[mistakes],
-        real_mistakes=int(np.count_nonzero(np.array(real)[candidates.scene[mistakes]])),
-        specimens=survey.specimens,
-        examples=sum(not each.mirrored for each in training_set.classes[label]),
+    shape: ClassModel, data: TrainingSet, mined: Mined, held: HeldOut, anew: bool
+) -> Calibration:
+    """`mined` has the log odds of its earlier calibration, unless it is calibrated `anew`."""
+    config = data.options.config.scorers.calibration
+    real = np.array([scene.is_real for scene in data.scenes])[mined.scene]
+    if anew:
+        return replace(shape.calibration, bias=-_threshold(shape, data, mined, held, real))
+    if not len(held.samples):
+        return shape.calibration
+    weight = shape.calibration.linear
+    scores = mined.candidates.scores
+    before = mined.candidates.odds - shape.calibration.pose_prior * scores[:, Score.POSE_PRIOR]
+    others = held.odds - weight * held.linear
+    # A typical instance keeps the log odds that it had.
+    level = float(np.median((before - others)[held.samples]))
+    typical = float(np.median(held.linear[held.samples]))
+    if shape.rigid:
+        known = mined.best_of_each(held.odds, real & (mined.status == Status.WRONG))
+        weight = _blend(others + level, held.linear - typical, held.samples, known, config)
+    return replace(shape.calibration, linear=weight, bias=level - weight * typical)
+
+
+def _blend(
+    others: NDArray[np.float64],
+    linear: NDArray[np.float64],
+    right: NDArray[np.intp],
+    wrong: NDArray[np.intp],
+    config: CalibrationConfig,
+) -> float:
+    """The linear head's weight that best explains held-out rows, shrunk towards the usual one."""
+    weights = config.linear * 2**DOUBLINGS
+    odds = others + weights[:, None] * linear
+    loss = np.logaddexp(0, -odds[:, right]).sum(axis=1) + np.logaddexp(0, odds[:, wrong]).sum(
+        axis=1
     )
-    if shape.label in training_set.options.typical:
-        threshold -= TYPICAL
-    if shape.label in training_set.options.exhausted and len(survey.specimens):
-        threshold += INTO_THE_GAP * max(0.0, np.quantile(survey.specimens, 0.25) - threshold)
-    linear_head, proportions = shape.trained, shape.proportions
-    weights, bias = linear_head.weights.copy(), linear_head.bias.copy()
-    weights[SCORE] /= TEMPERATURE
-    bias[SCORE] = (bias[SCORE] - threshold) / TEMPERATURE
-    return replace(
-        shape,
-        linear_head=replace(
-            linear_head, weights=weights, bias=bias, trust=linear_head.trust / TEMPERATURE
-        ),
-        proportions=replace(proportions, trust=proportions.trust / TEMPERATURE),
-    )
+    return float(weights[np.argmin(loss + config.shrinkage * DOUBLINGS**2)])
 
 
 def _threshold(
-    mistakes: NDArray[np.float64], real_mistakes: int, specimens: NDArray[np.float64], examples: int
+    shape: ClassModel, data: TrainingSet, mined: Mined, held: HeldOut, real: NDArray[np.bool_]
 ) -> float:
-    """`mistakes` are the held-out scores of wrong objects, falling."""
-    tail = mistakes[2] if len(mistakes) > 2 else 0.0
-    weak, usual = np.quantile(specimens, [0.25, 0.5]).clip(0) if len(specimens) else (0.0, 0.0)
-    unseen = REAL_MISTAKES / (REAL_MISTAKES + real_mistakes)
-    rise = unseen * min(UNSEEN + OF_EXAMPLES * weak, usual)
-    return float(BASE + OF_MISTAKES * tail + rise - LONE * (1 + unseen) / 2 / examples**2)
+    """Between where the held-out mistakes end and where the held-out samples begin."""
+    options, config = data.options, data.options.config.scorers.calibration
+    mistakes, samples = mined.best_of_each(held.odds, held.wrong), held.odds[held.samples]
+    weak, usual = np.quantile(samples, [0.25, 0.5]) if len(samples) else (0.0, 0.0)
+    unseen = config.real_mistakes / (config.real_mistakes + np.count_nonzero(real[mistakes]))
+    threshold = (
+        config.base
+        + config.of_mistakes * (held.odds[mistakes[2]] if len(mistakes) > 2 else 0)
+        + unseen * min(config.unseen + config.of_samples * max(weak, 0), max(usual, 0))
+        - config.few_examples * (1 + unseen) / 2 / len(shape.exemplars) ** 2
+        - config.typical * (shape.label in options.typical)
+    )
+    if shape.label in options.exhausted and len(samples):
+        threshold += config.into_the_gap * max(0.0, weak - threshold)
+    return float(threshold)

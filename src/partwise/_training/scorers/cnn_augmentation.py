@@ -1,11 +1,11 @@
-"""Random looks at foveated crops: through a box that strays, at a shape that is warped."""
+"""Augmentation for the CNN: a crop seen through a box that strays, with its shape warped."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._geometry.boxes import Boxes, ious
+from partwise._geometry.boxes import ious
 from partwise._scoring.foveated_crops import (
     MIDDLES,
     SAMPLES,
@@ -16,24 +16,32 @@ from partwise._scoring.foveated_crops import (
 )
 from partwise._training.data.augmentation import smooth_weights
 
-# Deviations of a box: of its centre in half sides, of each log side, and of its log size.
-SHIFT, STRETCH, SCALE = 0.2, 0.18, 0.07
-# A match's box strays by these multiples of those, this often. A mistake's by the first.
-STRAYS, OFTEN = (0.5, 1.0, 2.0), (0.4, 0.35, 0.25)
-# Deviations of the shape: turn (radians), shear, and bending (in half sides).
-TURN, SHEAR, BEND = 0.12, 0.18, 0.14
-# Of a stroke's growth, in samples; and of the log of a photograph's contrast.
-PEN, CONTRAST = 0.6, 0.5
-# This share of photographs get other surroundings, from this many half sides out, fading in over
-# this many. Where the examples are crops, all do, or the seam would give the matches away.
-MOVED, IF_CROPPED = (0.7, (1.0, 1.5), 0.4), (1.0, (0.8, 1.0), 0.2)
-# This share get a cover, whose half sides are these shares of the box's.
-COVERED, COVER = 0.3, (0.3, 0.8)
-# The image ends this often on each side of a look, so many half sides from its centre.
-CUT, CUT_AT = 0.05, (0.5, 1.5)
-# This share of drawings stand on bare paper, from this many half sides out, and half of those are
-# cropped there. More leans less on surroundings, which tell many shapes from their look-alikes.
-BARE, BARE_FROM = 0.08, 1.1
+# The deviations of a look's box. More teaches the CNN to move boxes further, and less exactly.
+SHIFT = 0.2  # of its centre, in half sides
+STRETCH = 0.18  # of the log of each side
+SCALE = 0.07  # of the log of its size
+# A match's box strays by these multiples of those, and a mistake's by the first.
+STRAYS = (0.5, 1.0, 2.0)
+OFTEN = (0.4, 0.35, 0.25)  # how often each multiple is drawn
+# The deviations of the shape. More gives tolerance, and costs precision.
+TURN = 0.12  # in radians
+SHEAR = 0.18
+BEND = 0.14  # in half sides
+PEN = 0.6  # of the growth of a drawing's strokes, in samples
+CONTRAST = 0.5  # of the log of a photograph's contrast
+# A photograph may get other surroundings: how often, from how many half sides out, and fading in
+# over how many.
+MOVED = 0.7, (1.0, 1.5), 0.4
+# Where the examples are crops all get them, or the seam would give the matches away.
+IF_CROPPED = 1.0, (0.8, 1.0), 0.2
+COVERED = 0.3  # the share of photographs that get a cover
+COVER = (0.3, 0.8)  # the range of its half sides, as shares of the box's
+CUT = 0.05  # how often the image ends, on each side of a look
+CUT_AT = (0.5, 1.5)  # the range of where, in half sides from its centre
+# This share of drawings stand on bare paper, and half of those are cropped too. More leans less on
+# surroundings, which tell many shapes from their look-alikes.
+BARE = 0.08
+BARE_FROM = 1.1  # in half sides from the centre
 _KNOTS = smooth_weights(SAMPLES, 6).astype(np.float32)
 _POINTS = np.vstack([STRAIGHT.reshape(2, -1), np.ones(SAMPLES**2, np.float32)])
 
@@ -47,20 +55,20 @@ class Style(NamedTuple):
     mirror: bool
 
 
-class Practice(NamedTuple):
+class AugmentedLooks(NamedTuple):
     looks: Looks
-    overlap: NDArray[np.float64]  # the IoU of each look's box with its foveated crop's
-    moves: NDArray[np.float64]  # (n, 4) the corrections that would make them one
+    overlap: NDArray[np.float64]  # the IoU of each look's box with its crop's
+    moves: NDArray[np.float64]  # (n, 4) the box regression that would make them one
 
 
 def random_looks(
-    foveated_crops: FoveatedCrops,
-    xyxy: Boxes,
+    crops: FoveatedCrops,
+    sides: NDArray[np.float64],
     match: NDArray[np.bool_],
     style: Style,
     rng: np.random.Generator,
-) -> Practice:
-    count, aspects = len(foveated_crops), (xyxy[:, 3] - xyxy[:, 1]) / (xyxy[:, 2] - xyxy[:, 0])
+) -> AugmentedLooks:
+    count, aspects = len(crops), sides[:, 0] / sides[:, 1]
     stray = np.where(match, rng.choice(STRAYS, count, p=OFTEN), STRAYS[0])[:, None]
     shift = stray * rng.normal(0, SHIFT, (count, 2))
     stretch = stray * (rng.normal(0, STRETCH, (count, 2)) + rng.normal(0, SCALE, (count, 1)))
@@ -74,22 +82,24 @@ def random_looks(
     ends[..., bare & (rng.random(count) < 0.5)] = 1
     before, after = ends.astype(np.float32)[..., None, None]
     points = points.clip(-before, after)
-    looks = looks_at(foveated_crops, *points)
+    looks = looks_at(crops, *points)
     if style.photographic:
         looks *= np.exp(rng.normal(0, CONTRAST, (count, 1, 1))).astype(np.float32)
     else:
         paper = (np.min if style.on_dark else np.max)(looks[bare], axis=(1, 2), keepdims=True)
         looks[bare] = np.where(np.abs(points[:, bare]).max(axis=0) > BARE_FROM, paper, looks[bare])
-        _repen(looks, rng.normal(0, PEN, count).clip(-0.7, 1) * (-1 if style.on_dark else 1))
+        _vary_stroke_width(
+            looks, rng.normal(0, PEN, count).clip(-0.7, 1) * (-1 if style.on_dark else 1)
+        )
     overlap = ious(np.hstack([shift - halves, shift + halves]), np.array([[-1.0, -1, 1, 1]]))
-    return Practice(looks, overlap[:, 0], np.hstack([-shift / halves / 2, -stretch]))
+    return AugmentedLooks(looks, overlap[:, 0], np.hstack([-shift / halves / 2, -stretch]))
 
 
 def transplanted(
-    foveated_crops: FoveatedCrops, others: FoveatedCrops, cropped: bool, rng: np.random.Generator
+    crops: FoveatedCrops, others: FoveatedCrops, cropped: bool, rng: np.random.Generator
 ) -> FoveatedCrops:
     """Some get the surroundings of another photograph, and some a piece of it over their box."""
-    count, reach = len(foveated_crops), np.abs(MIDDLES)
+    count, reach = len(crops), np.abs(MIDDLES)
     moved, rims, fade = IF_CROPPED if cropped else MOVED
     rim = np.where(rng.random((count, 1)) < moved, rng.uniform(*rims, (count, 1)), np.inf)
     inside = ((rim - reach) / fade + 1).clip(0, 1).astype(np.float32)
@@ -98,7 +108,7 @@ def transplanted(
     rows, columns = np.abs(MIDDLES - centres) < halves * (rng.random((count, 1)) < COVERED)
     own *= ~(rows[:, :, None] & columns[:, None])
     other = others[rng.integers(len(others), size=count)]
-    return (other + own * (foveated_crops - other.astype(np.float32))).astype(np.uint8)
+    return (other + own * (crops - other.astype(np.float32))).astype(np.uint8)
 
 
 def _warps(
@@ -115,7 +125,7 @@ def _warps(
     return inverse
 
 
-def _repen(looks: Looks, darker: NDArray[np.float64]) -> None:
+def _vary_stroke_width(looks: Looks, darker: NDArray[np.float64]) -> None:
     """Spread the dark of each look by a share of a sample, or the light if that is negative."""
     amount = darker.astype(np.float32)[:, None, None]
     signed = looks * np.sign(amount)

@@ -1,114 +1,155 @@
-"""Proposals on the training scenes, with what the labels say about each."""
+"""Hard-negative mining: the pipeline's candidates on the scenes, each judged by the labels."""
 
 import enum
-from collections.abc import Iterable
-from typing import NamedTuple
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._features.leaves import Filters
-from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import Boxes, areas, intersections, ious
+from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
-from partwise._scoring.linear import Features
-from partwise._search.dense import propose
-from partwise._search.tiles import Search, tiles
-from partwise._search.upright import verified
+from partwise._model.scorers import Score
+from partwise._pipeline.detect import Pipeline, pyramid_for, tiles_of
+from partwise._pipeline.suppression import best_of_each_object
+from partwise._progress import tracked
+from partwise._scoring.roi_pooling import Features
+from partwise._scoring.scorer import groups_of
+from partwise._search.candidates import Candidates
+from partwise._search.indexed import IndexedSearch
+from partwise._search.planner import dense_search
+from partwise._search.tiles import Search
+from partwise._table import Table
+from partwise._threads import in_parallel
+from partwise._training.data import clutter
 from partwise._training.data.scenes import Kind, Scene
+from partwise._training.data.training_set import TrainingSet
+from partwise._training.templates.posed import with_posed_templates
 
-# Candidates kept, over all classes; each takes about 5 kB. The weakest proposals go first.
-KEPT, FEWEST_KEPT, MOST_KEPT = 120_000, 1_000, 20_000
-# With more classes than this, their drills take the memory. Then only this share is kept, and one
-# scene gives no more than this share of that.
-MANY, OF_MANY, OF_A_SCENE = 16, 0.4, 0.25
-# Folds alternate in squares of this many of a class's sizes, so an object lies in one.
+# Folds alternate in squares of this many of a class's sizes, so that an object lies in one.
 FOLD_SQUARE = 12
+# Validation samples are of the examples' sizes, which the range to be searched need not include.
+VALIDATION_SCALES = (0.85, 1.18)
+# Scenes are laid side by side, this many pixels apart, so that one suppression serves for all.
+APART = 1e7
+# A candidate with this IoU with what may be an instance is too near it to be called a mistake.
+NEAR = 0.3
+# With this IoU it is on a box.
+ON = 0.5
 
 
 class Status(enum.IntEnum):
     WRONG = enum.auto()  # by the labels
     DOUBTFUL = enum.auto()  # wrong, unless it is by chance the class's very shape
     UNLABELLED = enum.auto()
-    SPECIMEN = enum.auto()  # on a specimen of its own class
+    VALIDATION = enum.auto()  # on a validation sample of its own class
     IGNORED = enum.auto()
 
 
-class Candidates(NamedTuple):
-    """Of one class."""
+@dataclass(frozen=True, eq=False)
+class Mined(Table):
+    """Candidates of one class, without their parses."""
 
+    candidates: Candidates
     features: Features
-    strength: NDArray[np.float32]
-    xyxy: Boxes
     scene: NDArray[np.intp]
     status: NDArray[np.intp]
     fold: NDArray[np.intp]
-    specimen: NDArray[np.intp]  # which box of its scene, for Status.SPECIMEN
 
-    def only(self, rows: NDArray[np.intp | np.bool_]) -> "Candidates":
-        return Candidates._make(column[rows] for column in self)
-
-
-def harvest_scene(
-    detector: Detector, filters: Filters, searches: list[Search], scene: Scene, number: int
-) -> dict[int, Candidates]:
-    pyramid = Pyramid(scene.read(), max(search.pyramid_level for search in searches))
-    found: dict[int, list[Candidates]] = {}
-    most = MOST_KEPT if len(detector.classes) <= MANY else round(OF_A_SCENE * _kept(detector))
-    for tile in (tile for search in searches for tile in tiles(pyramid, search)):
-        proposals = propose(filters, detector.templates, pyramid, tile)
-        for label, rows, xyxy, features in verified(detector, pyramid, tile, proposals):
-            status, nearest = _judged(scene, label, xyxy)
-            square = (xyxy[:, :2] + xyxy[:, 2:]) // (
-                2 * FOLD_SQUARE * detector.classes[label].median
-            )
-            fold = (number + square.sum(axis=1).astype(int)) % 2
-            own = status == Status.SPECIMEN
-            fold[own] = scene.folds[nearest[own]]
-            where = np.full(len(rows), number)
-            some = Candidates(
-                features, proposals.strength[rows], xyxy, where, status, fold, nearest
-            )
-            pile = found.setdefault(label, [])
-            pile.append(some.only(status != Status.IGNORED))
-            if sum(len(each.scene) for each in pile) > 1.5 * most:
-                pile[:] = [_strongest(pile, most)]
-    return {label: _strongest(each, most) for label, each in found.items()}
+    def best_of_each(self, odds: NDArray[np.float64], among: NDArray[np.bool_]) -> NDArray[np.intp]:
+        """The best candidate of each object, best first."""
+        rows = np.flatnonzero(among)
+        some = laid_apart(self.candidates[rows], self.scene[rows])
+        return rows[best_of_each_object(replace(some, odds=odds[rows]))[0]]
 
 
-def gather(harvests: Iterable[dict[int, Candidates]], detector: Detector) -> list[Candidates]:
-    """Each class's candidates from all scenes, in bounded memory."""
-    most = _kept(detector)
-    piles = [[_none(each.trained.unseen.size)] for each in detector.classes]
-    for harvest in harvests:
-        for label, candidates in harvest.items():
-            piles[label].append(candidates)
-            if sum(len(each.scene) for each in piles[label]) > 1.5 * most:
-                piles[label] = [_strongest(piles[label], most)]
-    return [_strongest(piles.pop(0), most) for _ in detector.classes]
+def laid_apart(candidates: Candidates, scene: NDArray[np.intp]) -> Candidates:
+    return candidates.moved(candidates.pose.centre + APART * (1 + 1j) * scene, candidates.sides)
 
 
-def _kept(detector: Detector) -> int:
-    count = len(detector.classes)
-    return int(np.clip(KEPT * (OF_MANY if count > MANY else 1) // count, FEWEST_KEPT, MOST_KEPT))
+def features_of(shape: ClassModel, candidates: Candidates) -> Features:
+    return np.array(list(candidates.features), np.int8).reshape(-1, shape.head.typical.size)
 
 
-def _none(depth: int) -> Candidates:
-    whole = np.empty(0, np.intp)
-    features, strength = np.empty((0, depth), np.int8), np.empty(0, np.float32)
-    return Candidates(features, strength, np.empty((0, 4)), whole, whole, whole, whole)
+def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
+    """Each class's strongest candidates, in bounded memory. Every class needs a linear head."""
+    config, classes = data.options.config.scorers.self_training, detector.classes
+    most = int(np.clip(config.candidates // len(classes) ** 2, *config.kept))
+    on_pages, ranges = Pipeline(detector), replace(detector.ranges, scales=VALIDATION_SCALES)
+    validating = Pipeline(with_posed_templates(replace(detector, ranges=ranges)))
+    on_clutter = _on_clutter(on_pages)
+    turned = _dealt_turns(detector, data.scenes, config.turned_frames)
+
+    def add(piles: list[list[Mined]], label: int, more: Mined) -> None:
+        piles[label].append(more)
+        if sum(map(len, piles[label])) > 1.5 * most:
+            piles[label] = [_strongest(classes[label], piles[label], most)]
+
+    def search(number: int) -> list[list[Mined]]:
+        scene, piles = data.scenes[number], [list[Mined]() for _ in classes]
+        pipeline = validating if scene.kind == Kind.VALIDATION else on_pages
+        searches = on_clutter if scene.kind == Kind.CLUTTER else pipeline.searches
+        searches = [each for each in searches if each.turn in turned[number]]
+        image = pyramid_for(scene.read(), searches)
+        for tile in tiles_of(image, searches):
+            scored = pipeline.scored(image, tile)
+            for label, rows in groups_of(scored.label):
+                add(piles, label, _judged(classes[label], scored[rows], scene, number))
+        return piles
+
+    piles = [[_judged(each, Candidates.empty(), data.scenes[0], 0)] for each in classes]
+    count = len(data.scenes)
+    for found in tracked(in_parallel(search, range(count)), count, "Mining negatives"):
+        for label, pile in enumerate(found):
+            for each in pile:
+                add(piles, label, each)
+    return [_strongest(each, piles.pop(0), most) for each in classes]
 
 
-def _strongest(pile: list[Candidates], most: int) -> Candidates:
-    every = Candidates(*map(np.concatenate, zip(*pile, strict=True)))
-    if len(every.scene) <= most:
+def _on_clutter(pipeline: Pipeline) -> list[Search]:
+    """Clutter is drawn at one scale, so every template is tried at one pyramid level."""
+    detector, level = pipeline.detector, clutter.PYRAMID_LEVEL
+    hierarchy, templates = detector.hierarchy, detector.templates
+    indexed = (each for each in pipeline.searches if isinstance(each, IndexedSearch))
+    searches: list[Search] = [replace(each, pyramid_level=level) for each in indexed]
+    if len(trained := np.flatnonzero(~templates.posed & ~detector.rigid[templates.label])):
+        searches.append(dense_search(hierarchy, templates, level, trained))
+    return searches
+
+
+def _dealt_turns(detector: Detector, scenes: list[Scene], times: float) -> list[set[int]]:
+    """The frames that each scene is mined in. The real ones share the turned frames out."""
+    dealt, real = [{0} for _ in scenes], [n for n, each in enumerate(scenes) if each.is_real]
+    turns = [each for each in detector.ranges.turns if each]
+    for n, turn in enumerate(np.resize(turns, math.ceil(times * len(turns)) * bool(real)).tolist()):
+        dealt[real[n % len(real)]].add(turn)
+    return dealt
+
+
+def _strongest(shape: ClassModel, pile: list[Mined], most: int) -> Mined:
+    every = Mined.concatenate(pile)
+    if len(every) <= most:
         return every
-    priority = np.where(every.status == Status.SPECIMEN, np.inf, every.strength)
-    return every.only(np.sort(np.argsort(-priority, kind="stable")[:most]))
+    seen = [Score.PROPOSAL, Score.OUTLINE, Score.LINEAR]
+    odds = every.candidates.scores[:, seen] @ np.take(shape.calibration.weights, seen)
+    priority = np.where(every.status == Status.VALIDATION, np.inf, odds)
+    return every[np.sort(np.argsort(-priority, kind="stable")[:most])]
 
 
-def _judged(scene: Scene, label: int, xyxy: Boxes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Each box's status, and the labelled box of its class that it overlaps most."""
+def _judged(shape: ClassModel, found: Candidates, scene: Scene, number: int) -> Mined:
+    xyxy, none = found.enclosing, np.full(len(found), None)
+    square = (xyxy[:, :2] + xyxy[:, 2:]) // (2 * FOLD_SQUARE * shape.median)
+    fold = (number + square.sum(axis=1).astype(np.intp)) % 2
+    status, nearest = _status(scene, int(found.label.max(initial=0)), xyxy)
+    fold[status == Status.VALIDATION] = scene.folds[nearest[status == Status.VALIDATION]]
+    bare = replace(found, forest=none, features=none)
+    mined = Mined(bare, features_of(shape, found), np.full(len(found), number), status, fold)
+    return mined[status != Status.IGNORED]
+
+
+def _status(scene: Scene, label: int, xyxy: Boxes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Of each box; and the labelled box of its class that it overlaps most."""
     elsewhere = {
         Kind.COMPLETE: Status.WRONG,
         Kind.PARTLY_LABELLED: Status.UNLABELLED,
@@ -116,15 +157,17 @@ def _judged(scene: Scene, label: int, xyxy: Boxes) -> tuple[NDArray[np.intp], ND
         Kind.VALIDATION: Status.IGNORED,
     }[Kind.COMPLETE if label in scene.exhausted else scene.kind]
     status = np.full(len(xyxy), elsewhere, np.intp)
+    if label in scene.rejected:
+        status[(ious(xyxy, scene.rejected[label]) > ON).any(axis=1)] = Status.WRONG
     if not len(scene.boxes):
         return status, np.zeros(len(xyxy), np.intp)
     own, overlap = scene.labels == label, ious(xyxy, scene.boxes)
     inside = intersections(xyxy, scene.boxes) / areas(xyxy)[:, None] > 0.6
-    # A piece of another class may be this very shape, which only competition can tell apart.
+    # A piece of another class may be this very shape, which only suppression can tell apart.
     status[(inside & ~own).any(axis=1) & (label not in scene.exhausted)] = Status.DOUBTFUL
     status[((overlap > 0.45) & ~own).any(axis=1)] = Status.WRONG
     best = (overlap * own).max(axis=1)
-    status[best > 0.3] = Status.IGNORED
+    status[best > NEAR] = Status.IGNORED
     if scene.kind == Kind.VALIDATION:
-        status[best > 0.5] = Status.SPECIMEN
+        status[best > ON] = Status.VALIDATION
     return status, (overlap * own).argmax(axis=1)

@@ -8,27 +8,37 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from partwise._model.cnn import OUTPUTS, Cnn, Head, Layer
+from partwise._model.cnn import OUTPUTS, Cnn, CnnHead, Layer
 from partwise._model.leaves import ORIENTATIONS
-from partwise._scoring.cnn import BATCH, traits_of
+from partwise._scoring.cnn import BATCH, embed
 from partwise._scoring.cnn_layers import forward
 from partwise._scoring.foveated_crops import FoveatedCrops, Looks, cells_of
 from partwise._threads import in_parallel
 from partwise._training.scorers.backpropagation import Adam, Floats, backward
-from partwise._training.scorers.cnn_augmentation import Practice, Style, random_looks, transplanted
+from partwise._training.scorers.cnn_augmentation import (
+    AugmentedLooks,
+    Style,
+    random_looks,
+    transplanted,
+)
 from partwise._training.scorers.cnn_data import Cases, Roles
 
 # The pool of each layer. Filters are 3 x 3.
 POOLS = (2, 2, 1)
-# Of the weights at each step, times the rate; and the share of the last layer that a look lacks.
-DECAY, DROPPED = 0.2, 0.2
-# A look at a match counts as none at the first IoU, and fully from the second. It teaches how to
-# move a box from the third.
-MISPLACED, PLACED, IN_SIGHT = 0.35, 0.65, 0.2
-# Corrections are learned at four times their size, where they are about as large as log odds.
+# The weights shrink by this at each step, times the rate. More overfits less.
+DECAY = 0.2
+# The share of the last layer that dropout takes.
+DROPPED = 0.2
+# A look at a match counts as none at this IoU,
+MISPLACED = 0.35
+# and in full from this.
+PLACED = 0.65
+# It teaches how to move a box from this IoU.
+IN_SIGHT = 0.2
+# Moves of a box are learned at four times their size, where they are about as large as log odds.
 MAGNIFIED = np.array([1, 4, 4, 4, 4], np.float32)
-# The weight of an adopted box beside a labelled one. It is only as good as the linear head made it.
-ADOPTED_BOX = 0.5
+# The weight of a pseudo-label's box beside a labelled one. It is only as good as its regression.
+PSEUDO_LABELLED_BOX = 0.5
 
 
 class Network:
@@ -52,7 +62,7 @@ class Network:
         return cls(Cnn(tuple(layers), signed), heads, bias)
 
     @classmethod
-    def copy_of(cls, cnn: Cnn, heads: Sequence[Head]) -> "Network":
+    def copy_of(cls, cnn: Cnn, heads: Sequence[CnnHead]) -> "Network":
         layers = (replace(e, weights=e.weights.copy(), bias=e.bias.copy()) for e in cnn.layers)
         return cls(
             replace(cnn, layers=tuple(layers)),
@@ -65,38 +75,36 @@ class Network:
         rows = slice(label * OUTPUTS, (label + 1) * OUTPUTS)
         return self._weights[rows] / MAGNIFIED[:, None], self._bias[rows] / MAGNIFIED
 
-    def odds(self, foveated_crops: FoveatedCrops, label: NDArray[np.intp]) -> NDArray[np.float64]:
-        batches = np.split(foveated_crops, range(BATCH, len(foveated_crops), BATCH))
-        traits = np.concatenate(list(in_parallel(partial(traits_of, self.cnn), batches)))
+    def odds(self, crops: FoveatedCrops, label: NDArray[np.int32]) -> NDArray[np.float64]:
+        batches = np.split(crops, range(BATCH, len(crops), BATCH))
+        embeddings = np.concatenate(list(in_parallel(partial(embed, self.cnn), batches)))
         rows = OUTPUTS * label
-        return (traits * self._weights[rows]).sum(axis=1, dtype=float) + self._bias[rows]
+        return (embeddings * self._weights[rows]).sum(axis=1, dtype=float) + self._bias[rows]
 
     def step(
         self,
         cases: Cases,
         roles: Roles,
-        shares: NDArray[np.intp],
+        batches: NDArray[np.intp],
         style: Style,
         rate: float,
         rng: np.random.Generator,
     ) -> None:
-        """Learn from a random look at each case in `shares`. A thread takes a row of them."""
+        """Learn from a random look at each case in `batches`. A thread takes one batch."""
 
         def gradients(work: tuple[NDArray[np.intp], np.random.Generator]) -> list[Floats]:
             rows, own = work
-            foveated_crops = cases.foveated_crops[rows]
+            crops = cases.crops[rows]
             if style.photographic or style.cropped:
-                foveated_crops = transplanted(
-                    foveated_crops, cases.foveated_crops, style.cropped, own
-                )
-            seen = foveated_crops, cases.xyxy[rows], roles.match[rows]
-            practice = random_looks(*seen, style, own)
+                crops = transplanted(crops, cases.crops, style.cropped, own)
+            seen = crops, cases.candidates.sides[rows], roles.match[rows]
+            augmented = random_looks(*seen, style, own)
             kept = (own.random((len(rows), self.cnn.depth)) > DROPPED) / (1 - DROPPED)
-            errors = partial(errors_of, practice, cases, roles, rows)
-            return self.gradients(practice.looks, kept.astype(np.float32), errors)
+            errors = partial(errors_of, augmented, cases, roles, rows)
+            return self.gradients(augmented.looks, kept.astype(np.float32), errors)
 
-        every = in_parallel(gradients, zip(shares, rng.spawn(len(shares)), strict=True))
-        means = [np.sum(each, axis=0) / shares.size for each in zip(*every, strict=True)]
+        every = in_parallel(gradients, zip(batches, rng.spawn(len(batches)), strict=True))
+        means = [np.sum(each, axis=0) / batches.size for each in zip(*every, strict=True)]
         self._adam.step(means, rate)
 
     def gradients(
@@ -109,11 +117,11 @@ class Network:
             above, which = forward(layer, activity[-1])
             activity.append(above)
             winners.append(which)
-        traits = activity[-1][:, 0, 0] * kept
-        said = (traits @ self._weights.T + self._bias).reshape(len(looks), -1, OUTPUTS)
+        embeddings = activity[-1][:, 0, 0] * kept
+        said = (embeddings @ self._weights.T + self._bias).reshape(len(looks), -1, OUTPUTS)
         slopes = errors(said).reshape(len(looks), -1)
 
-        gradients = [slopes.T @ traits, slopes.sum(axis=0)]
+        gradients = [slopes.T @ embeddings, slopes.sum(axis=0)]
         slopes = (slopes @ self._weights * kept)[:, None, None]
         for n in reversed(range(len(layers))):
             slopes *= activity[n + 1] > 0
@@ -123,14 +131,18 @@ class Network:
 
 
 def errors_of(
-    practice: Practice, cases: Cases, roles: Roles, rows: NDArray[np.intp], said: Floats
+    augmented: AugmentedLooks, cases: Cases, roles: Roles, rows: NDArray[np.intp], said: Floats
 ) -> Floats:
     """The gradient of each class's logistic loss, and of Huber's loss for a match's box."""
     look, label, match = np.arange(len(rows)), cases.label[rows], roles.match[rows]
     truth, errors = np.zeros(said.shape[:2]), np.zeros_like(said)
-    truth[look, label] = match * np.interp(practice.overlap, (MISPLACED, PLACED), (0, 1))
+    truth[look, label] = match * np.interp(augmented.overlap, (MISPLACED, PLACED), (0, 1))
     errors[..., 0] = (special.expit(said[..., 0]) - truth) * roles.known[rows]
-    weight = match * (practice.overlap > IN_SIGHT) * np.where(cases.example[rows], 1, ADOPTED_BOX)
-    wrong = said[look, label, 1:] - MAGNIFIED[1:] * practice.moves
+    weight = (
+        match
+        * (augmented.overlap > IN_SIGHT)
+        * np.where(cases.example[rows], 1, PSEUDO_LABELLED_BOX)
+    )
+    wrong = said[look, label, 1:] - MAGNIFIED[1:] * augmented.moves
     errors[look, label, 1:] = wrong.clip(-0.5, 0.5) * weight[:, None]
     return errors

@@ -5,12 +5,13 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from partwise._model.leaves import FULL_EVIDENCE
-from partwise._scoring.linear import project
+from partwise._scoring.roi_pooling import project
 from partwise._simd import summing_kernel
 
 Features = NDArray[np.int8]  # (n, depth)
 Linear = tuple[NDArray[np.float32], float]  # weights, bias
 
+# Of either optimiser. More fit a little closer, and take longer.
 ITERATIONS = 40
 
 

@@ -1,113 +1,144 @@
-"""Training classes, stage by stage: shared parts, spreads, floors, boxes, scores."""
+"""The one self-training loop, for new classes, for further examples and for marks alike.
+
+    augmented samples -> mine the scenes -> cross-validate -> pseudo-labels
+                      -> linear head -> calibration -> CNN -> obey the marks
+
+Every scorer starts from where it stands. The data that it was first trained on is gone, so its old
+weights are the prior.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from partwise._features.leaves import Filters, prepare
+from partwise._features.leaves import prepare
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
-from partwise._model.edges import Edges
-from partwise._model.leaves import Leaves
 from partwise._progress import tracked
-from partwise._search.tiles import make_search, searches_for
+from partwise._scoring.roi_pooling import Features
 from partwise._threads import in_parallel
-from partwise._training.data import clutter
-from partwise._training.data.scenes import Kind
+from partwise._training.data.examples import Example, from_exemplar, with_mirror_images
 from partwise._training.data.training_set import TrainingSet
-from partwise._training.scorers import cross_validation as scoring
-from partwise._training.scorers import roi_features as drills
 from partwise._training.scorers.calibration import calibrated
-from partwise._training.scorers.cnn import with_cnn
-from partwise._training.scorers.mining import Candidates, gather, harvest_scene
-from partwise._training.scorers.pseudo_labels import adopt
-from partwise._training.templates.trained import learn_parts
-
-# Warped views that a linear head learns from: of drawings, and of photographs, most of which are
-# partly covered. And more for each adopted instance.
-VIEWS, VIEWS_OF_ADOPTED = (300, 900), 5
-# Of what its worst third lacks, in a drawing and in a photograph. A drawing with a third missing is
-# often another symbol.
-OCCLUSION_COMPENSATION = (0.0, 0.8)
-
-
-def train(
-    training_set: TrainingSet, leaves: Leaves | Edges, classes: tuple[ClassModel, ...]
-) -> Detector:
-    """A detector of the training set's classes alone, whose dictionaries start with its base's."""
-    leaves, hierarchy, templates = learn_parts(training_set, leaves)
-    filters, labels = prepare(leaves), range(len(classes))
-    started = in_parallel(
-        lambda label: _start(training_set, filters, label, classes[label]), labels
-    )
-    classes, drilled = zip(*tracked(started, len(labels), "Learning boxes"), strict=True)
-    ranges, base = training_set.options.ranges, training_set.options.base
-    cnns = base.cnns if base else ()
-    detector = Detector(leaves, hierarchy, templates, classes, ranges, cnns=cnns)
-    return _learn_scores(training_set, detector, drilled, _harvest(training_set, detector))
+from partwise._training.scorers.cnn import with_cnns
+from partwise._training.scorers.cross_validation import HeldOut, cross_validated
+from partwise._training.scorers.linear_head import (
+    RoiBatch,
+    Sampler,
+    blank_head,
+    changed,
+    is_blank,
+    with_score,
+)
+from partwise._training.scorers.marks import obeying, odds_on
+from partwise._training.scorers.mining import Mined, Status, mine
+from partwise._training.scorers.pseudo_labels import pseudo_labelled
 
 
-def _learn_scores(
-    training_set: TrainingSet,
-    detector: Detector,
-    drilled: tuple[drills.Drill, ...],
-    candidates: list[Candidates],
-) -> Detector:
-    classes, filters = detector.classes, prepare(detector.leaves)
-    labels = range(len(classes))
-    surveying = in_parallel(
-        lambda label: scoring.survey(classes[label], drilled[label], candidates[label]),
-        labels,
-    )
-    surveys = list(tracked(surveying, len(labels), "Cross-validating"))
-    adopted = adopt(training_set, candidates, surveys)
+class _Start(NamedTuple):
+    shape: ClassModel  # with a linear head, which may not score yet
+    batch: RoiBatch  # of its examples and right marks
+    marked: Features  # of its wrong marks
+    anew: bool  # whether it has no calibration yet
+
+
+def self_trained(detector: Detector, data: TrainingSet) -> Detector:
+    """With all its classes' scorers trained on `data`, which has the same classes."""
+    config, labels = data.options.config.scorers, range(len(detector.classes))
+    started = in_parallel(lambda label: _start(detector, data, label), labels)
+    starts = list(tracked(started, len(labels), "Learning boxes"))
+    mined = mine(replace(detector, classes=tuple(each.shape for each in starts)), data)
+    least = [
+        _least_sure(each, detector.ranges.scales, config.self_training.sure) for each in starts
+    ]
+    priors = [_prior(each, own, data) for each, own in zip(starts, mined, strict=True)]
+
+    def validate(label: int) -> HeldOut:
+        (_, batch, marked, anew), own = starts[label], mined[label]
+        found = (own.status == Status.UNLABELLED) & (own.candidates.odds > 0) & (not anew)
+        detected = len(own.best_of_each(own.candidates.odds, found))
+        return cross_validated(priors[label], batch, own, marked, detected, config)
+
+    held = list(tracked(in_parallel(validate, labels), len(labels), "Cross-validating"))
+    more = pseudo_labelled(data, mined, held, least)
 
     def finish(label: int) -> ClassModel:
-        shape, drill = classes[label], drilled[label]
-        if more := adopted[label]:
-            rng = np.random.default_rng([training_set.options.seed, 3, label])
-            count = VIEWS_OF_ADOPTED * len(more)
-            stages = drills.stage_views(
-                filters, training_set.augmenter, more, shape.resolution, count, rng
-            )
-            drill = drills.joined([drill, drills.drill(shape.trained, stages, rng)])
-        wrong = candidates[label].features[surveys[label].wrong]
-        linear_head = scoring.with_score(shape.trained, drill, wrong)
-        shape = replace(shape, linear_head=linear_head)
-        return calibrated(shape, training_set, label, candidates[label], surveys[label])
+        (_, batch, marked, anew), shape = starts[label], priors[label]
+        if count := config.head.samples_per_pseudo_label * len(more[label]):
+            sampler = _sampler(detector, data, 3, label)
+            extra = sampler.batch(shape, sampler.samples(shape, more[label], count))
+            batch = RoiBatch.concatenate([batch, extra])
+        wrong = mined[label].features[held[label].wrong]
+        head = with_score(shape.head, batch, wrong, marked, config.head)
+        calibration = calibrated(shape, data, mined[label], held[label], anew)
+        return replace(shape, linear_head=head, calibration=calibration)
 
-    finished = tracked(in_parallel(finish, labels), len(labels), "Learning scores")
-    detector = replace(detector, classes=tuple(finished))
-    if training_set.options.ranges.rotate or not training_set.options.vouched:
-        return detector
-    return with_cnn(detector, training_set, candidates, surveys)
-
-
-def _start(
-    training_set: TrainingSet, filters: Filters, label: int, shape: ClassModel
-) -> tuple[ClassModel, drills.Drill]:
-    examples, resolution = training_set.classes[label], training_set.resolution(label)
-    rng = np.random.default_rng([training_set.options.seed, 2, label])
-    count = max(VIEWS[resolution.photographic], len(examples))
-    stages = drills.stage_views(filters, training_set.augmenter, examples, resolution, count, rng)
-    linear_head = drills.learn_corrections(examples, stages, rng)
-    linear_head = replace(
-        linear_head, occlusion_compensation=OCCLUSION_COMPENSATION[resolution.photographic]
+    finished = tuple(tracked(in_parallel(finish, labels), len(labels), "Learning scores"))
+    trained = with_cnns(replace(detector, classes=finished), data, mined, held)
+    classes = (
+        obeying(trained, shape, batch.features[batch.match], config.calibration.mark_margin)
+        for shape, (_, batch, _, _) in zip(trained.classes, starts, strict=True)
     )
-    return replace(shape, linear_head=linear_head), drills.drill(linear_head, stages, rng)
+    return replace(trained, classes=tuple(classes))
 
 
-def _harvest(training_set: TrainingSet, detector: Detector) -> list[Candidates]:
-    filters = prepare(detector.leaves)
-    every = np.arange(len(detector.templates))
-    on_clutter = [make_search(detector.hierarchy, detector.templates, clutter.PYRAMID_LEVEL, every)]
-    # Specimens are of the examples' sizes, which the range to be searched need not include.
-    on_specimens, on_pages = searches_for(detector, (0.85, 1.18)), searches_for(detector)
-    searches = {Kind.CLUTTER: on_clutter, Kind.VALIDATION: on_specimens}
+def _sampler(detector: Detector, data: TrainingSet, stage: int, label: int) -> Sampler:
+    rng = np.random.default_rng([data.options.seed, stage, label])
+    return Sampler(prepare(detector.leaves), data.augmenter, data.options.config.scorers.head, rng)
 
-    def run(number: int) -> dict[int, Candidates]:
-        scene = training_set.scenes[number]
-        return harvest_scene(detector, filters, searches.get(scene.kind, on_pages), scene, number)
 
-    count = len(training_set.scenes)
-    return gather(tracked(in_parallel(run, range(count)), count, "Finding rivals"), detector)
+def _start(detector: Detector, data: TrainingSet, label: int) -> _Start:
+    shape, sampler = detector.classes[label], _sampler(detector, data, 2, label)
+    config, examples = sampler.config, [each for each in data.classes[label] if not each.mirrored]
+    if not shape.linear_head:
+        shape = replace(shape, linear_head=blank_head(shape, len(detector.leaves), config))
+    right, wrong = (
+        [
+            from_exemplar(label, n, m.exemplar)
+            for n, m in enumerate(shape.marks)
+            if m.right == verdict
+        ]
+        for verdict in (True, False)
+    )
+
+    def as_seen(some: list[Example]) -> list[Example]:
+        """A mirrored trained template shows the linear head a mirror image."""
+        return with_mirror_images(some) if detector.trained_mirrored[label] else some
+
+    examples, blank = as_seen([*examples, *right]), is_blank(shape.head)
+    count = config.photograph_samples if shape.photographic else config.samples
+    samples = sampler.samples(shape, examples, max(count, len(examples)))
+    shape = sampler.started(shape, samples) if blank else shape
+    batch = sampler.batch(shape, samples)
+    marked = [batch.features[:0], *(each.features for each in shape.marks if not each.right)]
+    if count := min(config.samples_per_wrong_mark * len(wrong), count):
+        augmented = sampler.batch(shape, sampler.samples(shape, as_seen(wrong), count))
+        marked.append(augmented.features[augmented.match])
+    return _Start(shape, batch, np.concatenate(marked), anew=blank and not shape.rigid)
+
+
+def _least_sure(start: _Start, scales: tuple[float, float], sure: float) -> float:
+    """The log odds that a pseudo-label needed when it was mined: over any wrong mark's."""
+    wrong = (odds_on(start.shape, each, scales) for each in start.shape.marks if not each.right)
+    return -np.inf if start.anew else max([sure, *(each.max(initial=0) for each in wrong)])
+
+
+def _prior(start: _Start, mined: Mined, data: TrainingSet) -> ClassModel:
+    """The class with the usual weight on its linear head, and as much of its past as it keeps.
+
+    What came from a few examples gives way to plenty of new negatives.
+    """
+    shape, old, config = start.shape, start.shape.calibration, data.options.config.scorers
+    negatives = np.array([scene.is_real for scene in data.scenes])[mined.scene].sum()
+    novelty = min(1, config.head.few_examples / len(shape.exemplars)) * (not start.anew)
+    novelty *= min(1, negatives / config.head.plenty_of_negatives)
+    usual, trusted = config.calibration, 1 - config.head.distrusted * novelty
+    kept = (1 - config.head.forgotten * novelty) * old.linear / usual.linear
+    calibration = replace(
+        old,
+        linear=usual.linear,
+        proposal=min(old.proposal, trusted * usual.proposal),
+        box_prior=min(old.box_prior, trusted * usual.box_prior),
+    )
+    return replace(shape, linear_head=changed(shape.head, kept=kept), calibration=calibration)

@@ -8,8 +8,8 @@ from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.examples import WHITE
 from partwise._model.hierarchy import Hierarchy
-from partwise._search.index import bounds, make_index, upper_levels
 from partwise._search.bottom_up import bottom_up
+from partwise._search.index import bounds, make_index, upper_levels
 from partwise._search.plan import make_plan
 from partwise._search.tiles import framed, whole_margin
 from partwise._training.data import clutter

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise._model.templates import Templates
 from partwise._model.edges import Edges
 from partwise._model.hierarchy import UNITS_PER_NAT, Hierarchy
 from partwise._model.leaves import UNIT_LENGTH, Leaves
+from partwise._model.templates import Templates
 from partwise._progress import tracked
 from partwise._search.bottom_up import Maps, bottom_up
 from partwise._search.dense import components_of, select

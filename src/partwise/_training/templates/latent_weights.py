@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._model.templates import Templates
 from partwise._model.hierarchy import Hierarchy
+from partwise._model.templates import Templates
 from partwise._training.templates.config import JointConfig
 from partwise._training.templates.gradients import Reals
 

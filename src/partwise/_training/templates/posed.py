@@ -14,7 +14,6 @@ from partwise._geometry.pose import Pose
 from partwise._geometry.warp import as_grey, warp
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
-from partwise._model.templates import Templates
 from partwise._model.edges import Edges
 from partwise._model.exemplars import Exemplar
 from partwise._model.hierarchy import UNITS_PER_NAT, Hierarchy, Level
@@ -22,6 +21,7 @@ from partwise._model.leaves import Leaves
 from partwise._model.patterns import PITCH, Patterns
 from partwise._model.poses import TURNS, ZOOMS, Ranges
 from partwise._model.resolution import cell_size
+from partwise._model.templates import Templates
 from partwise._progress import tracked
 from partwise._search.posed_templates import wanted_templates
 from partwise._threads import in_parallel

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.leaves import Filters, leaf_evidence
-from partwise._model.templates import Templates
 from partwise._model.hierarchy import Hierarchy, Level
 from partwise._model.patterns import PITCH, no_patterns
 from partwise._model.resolution import cell_size
+from partwise._model.templates import Templates
 from partwise._progress import tracked
 from partwise._search.posed_templates import most_varied
 from partwise._threads import in_parallel

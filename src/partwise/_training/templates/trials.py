@@ -10,13 +10,13 @@ from scipy import special
 from partwise._features.leaves import Filters, leaf_evidence
 from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid, Window
-from partwise._model.templates import Templates
 from partwise._model.hierarchy import Hierarchy, Level
+from partwise._model.templates import Templates
 from partwise._progress import tracked
 from partwise._search.bottom_up import bottom_up
 from partwise._search.plan import Plan, make_plan
-from partwise._search.tiles import framed
 from partwise._search.planner import dense_search
+from partwise._search.tiles import framed
 from partwise._search.top_down import Nodes, top_down
 from partwise._threads import in_parallel
 from partwise._training.data.augmentation import fitted_sample

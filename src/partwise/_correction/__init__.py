@@ -1,1 +1,0 @@
-"""Improving trained classes from detections that a user marked right or wrong."""

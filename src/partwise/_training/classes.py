@@ -1,0 +1,116 @@
+"""What follows from a class's exemplars alone: its sizes, its priors, and whether it is rigid."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.pose import Pose, turn_of
+from partwise._model.classes import ClassModel
+from partwise._model.exemplars import Exemplar
+from partwise._model.poses import TURNS, Ranges
+from partwise._model.scorers import BoxPrior, Calibration, OutlineFit, PosePrior, Score
+from partwise._scoring.outline import BOX_ERROR, fit_outlines, log_odds
+from partwise._scoring.outlines import LENGTH, outlines_of
+from partwise._scoring.priors import size_and_aspect
+from partwise._search.posed_templates import posed_exemplars
+from partwise._training.data.examples import Example, resolution_of
+from partwise._training.scorers.config import ScorerConfig
+from partwise._training.scorers.linear_head import blank_head
+
+# A higher `perfect` finds more drawings by another hand, and more look-alikes.
+OUTLINE = OutlineFit(perfect=7.0, missing=20.0, stray=10.0, bending=1.0, faint=12.0)
+# An outline fits at any pose, so only this keeps a rigid class within its ranges.
+RIGID_POSES = PosePrior(
+    half_turn=0.5, mirrored=0.25, more_angles=0, beyond_angles=2.0, beyond_sizes=4.0, truncated=0
+)
+# A linear head is calibrated for one angle, and each further angle is a further chance to err.
+DEFORMABLE_POSES = PosePrior(
+    half_turn=0.5, mirrored=0, more_angles=0.5, beyond_angles=0, beyond_sizes=0, truncated=0
+)
+# Nats for lying outside the image, where a linear head also excuses a cover. With both for
+# nothing, a scrap at the border would pass.
+TRUNCATED = 15.0
+# Added in quadrature to the deviation of the examples' boxes, over the root of their count.
+UNKNOWN_BOXES = 0.2
+# The exemplars of a class that are held out to see whether it is rigid.
+HELD_OUT = 10
+
+
+def new_class(
+    label: str, examples: list[Example], exemplars: tuple[Exemplar, ...], pyramid_level: int
+) -> ClassModel:
+    """A rigid class that is scored by its outline alone, which takes no training."""
+    sizes, (median, photographic) = [each.size for each in examples], resolution_of(examples)
+    return ClassModel(
+        label=label,
+        rigid=True,
+        photographic=photographic,
+        smallest=min(sizes),
+        median=median,
+        largest=max(sizes),
+        pyramid_level=pyramid_level,
+        exemplars=exemplars,
+        outline=OUTLINE,
+        box_prior=box_prior_of(exemplars),
+        pose_prior=RIGID_POSES,
+        calibration=Calibration(outline=1.0),
+    )
+
+
+def extended(old: ClassModel, new: ClassModel) -> ClassModel:
+    """With the exemplars of `new`, which start with its own."""
+    return replace(
+        old,
+        smallest=min(old.smallest, new.smallest),
+        median=new.median,
+        largest=max(old.largest, new.largest),
+        exemplars=new.exemplars,
+        box_prior=box_prior_of([*new.exemplars, *(m.exemplar for m in old.marks if m.right)]),
+    )
+
+
+def with_rigidity(shape: ClassModel, rigid: bool, leaves: int, config: ScorerConfig) -> ClassModel:
+    """If that is a change, its scorers start afresh. It keeps its marks."""
+    if rigid == shape.rigid:
+        return shape
+    # The strengths of the two kinds of template have different units.
+    kept = np.arange(len(Score)) != Score.PROPOSAL
+    marks = tuple(replace(each, scores=each.scores * kept) for each in shape.marks)
+    head, weights = blank_head(shape, leaves, config.head), config.calibration
+    shape = replace(shape, rigid=rigid, linear_head=head, cnn_head=None, marks=marks)
+    if rigid:
+        return replace(shape, pose_prior=RIGID_POSES, calibration=Calibration(outline=1.0))
+    return replace(
+        shape,
+        pose_prior=replace(DEFORMABLE_POSES, truncated=TRUNCATED * head.occlusion_compensation),
+        calibration=Calibration(proposal=weights.proposal, box_prior=weights.box_prior),
+    )
+
+
+def box_prior_of(exemplars: Sequence[Exemplar]) -> BoxPrior:
+    seen = size_and_aspect(np.array([each.full_sides for each in exemplars], float))
+    deviation = np.sqrt(seen.var(axis=0) + BOX_ERROR**2 + UNKNOWN_BOXES**2 / len(seen))
+    return BoxPrior(seen.mean(axis=0).astype(np.float32), deviation.astype(np.float32))
+
+
+def held_out_fit(shape: ClassModel, ranges: Ranges, signed: bool) -> float:
+    """The median log odds with which the other exemplars' outlines fit one; infinite for none."""
+    exemplars, posed = shape.exemplars, posed_exemplars(shape.exemplars)
+    if len(exemplars) == 1:
+        return np.inf
+    outlines, best = outlines_of([exemplars[n] for n in posed]), []
+    sizes, weights = [exemplars[n].size for n in posed], list(vars(shape.outline).values())
+    for number in range(0, len(exemplars), -(-len(exemplars) // HELD_OUT)):
+        others = (row for row, each in enumerate(posed) if each != number)
+        tried = product(others, ranges.turns, range(1 + ranges.mirror))
+        which, turns, mirrored = np.array(list(tried)).T.copy()
+        (grey, centre), sides = exemplars[number].framed(), exemplars[number].sides
+        size, image = np.sqrt(sides.prod()), Pyramid.for_step(grey, sides.max() / LENGTH)
+        turn = turn_of(turns * 360 / TURNS) * size / np.take(sizes, which)
+        poses = Pose.of(np.full(len(which), centre), turn, mirrored)
+        _, agreement = fit_outlines(image, outlines, which, poses, BOX_ERROR * size, signed)
+        best.append(log_odds(np.array(weights), agreement).max())
+    return float(np.median(best))

@@ -1,0 +1,215 @@
+"""Learning from marks: each is stored with the candidates on it, and its class is trained again."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from partwise._errors import PartwiseError
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.boxes import Boxes, ious, share_inside
+from partwise._geometry.pose import Pose, turn_of
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
+from partwise._model.editing import with_classes, with_replaced
+from partwise._model.examples import Grey
+from partwise._model.marks import Mark, MarkedImage, StoredMark
+from partwise._options import DEFAULT_SCALES
+from partwise._pipeline.detect import Pipeline, pyramid_for, tiles_of
+from partwise._progress import tracked
+from partwise._scoring.foveated_crops import foveated_crops
+from partwise._scoring.priors import box_log_likelihood
+from partwise._search.candidates import Candidates
+from partwise._threads import in_parallel
+from partwise._training.classes import box_prior_of
+from partwise._training.config import TrainConfig
+from partwise._training.data.config import DataConfig
+from partwise._training.data.examples import (
+    check_not_blank,
+    check_sides,
+    exemplar_of,
+    from_exemplar,
+    from_pose,
+)
+from partwise._training.data.scenes import Kind, Scene
+from partwise._training.data.training_set import (
+    OVERHANG,
+    Options,
+    TrainingSet,
+    prepare_training_set,
+)
+from partwise._training.fit import fit_scorers
+from partwise._training.scorers.config import (
+    CnnConfig,
+    HeadConfig,
+    ScorerConfig,
+    SelfTrainingConfig,
+)
+from partwise._training.scorers.linear_head import blank_head
+from partwise._training.scorers.mining import ON, features_of
+from partwise._training.templates.posed import with_posed_templates
+
+# A right mark widens the sizes that its class is sought at by up to this factor.
+WIDEST = 2.0
+# The likeliest candidates that a mark keeps. Each takes 5 kB.
+KEPT_ON_A_MARK = 16
+# Less of everything than a first training has, since the old weights stand for that.
+CORRECTING = TrainConfig(
+    data=DataConfig(max_pages=12, drawn_sheets=2, scrambled_sheets=1, validation_per_class=24),
+    scorers=ScorerConfig(
+        head=HeadConfig(samples=100, photograph_samples=200, decay=3e-4),
+        self_training=SelfTrainingConfig(
+            kept=(1000, 3000), rounds=1, pseudo_labelled=0.3, max_pseudo_labels=30
+        ),
+        cnn=CnnConfig(from_scratch=False),
+    ),
+)
+
+
+def corrected(
+    detector: Detector, images: Sequence[MarkedImage], config: TrainConfig = CORRECTING
+) -> Detector:
+    """Classes without a mark stay as they are."""
+    marks, names = [m for image in images for m in image.marks], {c.label for c in detector.classes}
+    if unknown := [mark for mark in marks if mark.label not in names]:
+        mark = unknown[0]
+        raise PartwiseError(f"{mark.name} is of {mark.label!r}; the model has no such class")
+    names = {mark.label for mark in marks}
+    numbers = [n for n, each in enumerate(detector.classes) if each.label in names]
+    # A BLAS that shares a sum between threads would make the model depend on their number.
+    with threadpool_limits(1):
+        marked, digests = _with_marks(with_classes(detector, numbers), images, config.scorers.head)
+        detector = with_posed_templates(with_replaced(detector, numbers, marked))
+        numbers = [n for n in numbers if detector.classes[n].marks]
+        classes = [detector.classes[n] for n in numbers]
+        data = _training_set(classes, images, digests, Options(0, detector.ranges, config=config))
+        return fit_scorers(detector, numbers, data)
+
+
+def _with_marks(
+    detector: Detector, images: Sequence[MarkedImage], config: HeadConfig
+) -> tuple[Detector, list[str]]:
+    """With each mark stored in its class; and each image's digest."""
+    marks, scales = [m for image in images for m in image.marks], detector.ranges.scales
+    classes, searched, digests = list(detector.classes), [], []
+    for label, shape in enumerate(classes):
+        head = shape.linear_head or blank_head(shape, len(detector.leaves), config)
+        classes[label] = replace(shape, linear_head=head)
+        sizes = (_candidate(each).size[0] for each in marks if each.label == shape.label)
+        searched.append(_widened(classes[label], sizes, scales))
+    # The marks may come from a search of wider ranges than the model's.
+    rotate = max(detector.ranges.rotate, *(abs((m.angle + 180) % 360 - 180) for m in marks))
+    ranges = detector.ranges.changed(None, rotate, any(each.mirrored for each in marks))
+    pipeline = Pipeline(
+        with_posed_templates(replace(detector, classes=tuple(searched), ranges=ranges))
+    )
+
+    for image in tracked(images, len(images), "Searching at the marks"):
+        grey = image.read()
+        digests.append(digest := _digest(grey))
+        pyramid = pyramid_for(grey, pipeline.searches)
+        work = [(pipeline, pyramid, image.name, digest, mark) for mark in image.marks]
+        for place, stored in in_parallel(lambda each: _stored(*each), work):
+            for label, new in stored.items():
+                old = classes[label].marks
+                # The last word on a detection stands.
+                kept = (
+                    m
+                    for m in old
+                    if m.image != digest or ious(place, np.array([m.place], float)) <= ON
+                )
+                classes[label] = replace(classes[label], marks=(*kept, *new))
+    return replace(detector, classes=tuple(_resized(each, scales) for each in classes)), digests
+
+
+def _candidate(mark: Mark) -> Candidates:
+    left, top, right, bottom = mark.xyxy
+    check_sides(f"the box of {mark.name}", bottom - top, right - left)
+    pose = Pose.of(complex(left + right, top + bottom) / 2, turn_of(mark.angle), mark.mirrored)
+    return Candidates.of(pose, np.array([[bottom - top, right - left]], float), 0)
+
+
+def _digest(grey: Grey) -> str:
+    return hashlib.sha256(repr(grey.shape).encode() + grey.tobytes()).hexdigest()[:16]
+
+
+def _stored(
+    pipeline: Pipeline, image: Pyramid, name: str, digest: str, mark: Mark
+) -> tuple[Boxes, dict[int, tuple[StoredMark, ...]]]:
+    """A mark's upright box, and what each class of its label stores of it.
+
+    Of merged classes, each stores a wrong mark, and the one that likes it best a right one.
+    """
+    box, classes = _candidate(mark), pipeline.detector.classes
+    if share_inside(place := box.enclosing, image.shape)[0] < (1 - OVERHANG) ** 2:
+        size = f"{image.shape[1]} x {image.shape[0]}"
+        raise PartwiseError(f"the box of {mark.name} lies outside {name}, which is {size}")
+    example = from_pose(0, image.octaves[0], box.pose, box.sides[0])
+    if mark.right:
+        check_not_blank(f"the box of {mark.name}", example)
+    pictures = exemplar_of(example), foveated_crops(image, box.pose, box.sides)[0]
+    near = (pipeline.scored(image, tile) for tile in tiles_of(image, pipeline.searches, place[0]))
+    found = Candidates.concatenate([Candidates.empty(), *near])
+    found = found[ious(found.enclosing, place)[:, 0] > ON]
+    found = found[np.argsort(-found.odds, kind="stable")]
+
+    stored, liking = dict[int, tuple[StoredMark, ...]](), {}
+    for label, shape in ((n, each) for n, each in enumerate(classes) if each.label == mark.label):
+        own, prior = found[found.label == label][:KEPT_ON_A_MARK], shape.box_prior
+        usual = box_log_likelihood(prior.mean, prior.deviation, box.sides)[0]
+        liking[label] = own.odds.max(initial=-np.inf), usual
+        where, sides, scores = (
+            each.astype(np.float32) for each in (place[0], own.sides, own.scores)
+        )
+        features = features_of(shape, own)
+        stored[label] = (StoredMark(mark.right, digest, where, *pictures, features, sides, scores),)
+    best = max(liking, key=liking.__getitem__)
+    return place, {n: each if n == best or not mark.right else () for n, each in stored.items()}
+
+
+def _resized(shape: ClassModel, scales: tuple[float, float]) -> ClassModel:
+    """With the sizes and proportions of its right marks too."""
+    if not (right := [each.exemplar for each in shape.marks if each.right]):
+        return shape
+    shape = replace(shape, box_prior=box_prior_of([*shape.exemplars, *right]))
+    return _widened(shape, (each.size for each in right), scales)
+
+
+def _widened(shape: ClassModel, sizes: Iterable[float], scales: tuple[float, float]) -> ClassModel:
+    """Sizes that `scales` was chosen to reach are not reached for again."""
+    sizes, own = list(sizes), [each.size for each in shape.exemplars]
+    down, up = np.maximum(1, (DEFAULT_SCALES[0] / scales[0], scales[1] / DEFAULT_SCALES[1]))
+    smallest = max(min(sizes, default=np.inf) * down, min(own) / WIDEST, 1.0)
+    largest = min(max(sizes, default=0) / up, max(own) * WIDEST)
+    return replace(
+        shape, smallest=min(shape.smallest, smallest), largest=max(shape.largest, largest)
+    )
+
+
+def _training_set(
+    classes: list[ClassModel], images: Sequence[MarkedImage], digests: list[str], options: Options
+) -> TrainingSet:
+    """The exemplars are its examples, and some of the marked images its partly labelled pages."""
+    examples = [
+        [from_exemplar(label, *each) for each in enumerate(shape.exemplars)]
+        for label, shape in enumerate(classes)
+    ]
+    data = prepare_training_set([], [], options, [], examples, [each.rigid for each in classes])
+    chosen = np.unique(np.linspace(0, len(images) - 1, options.config.data.max_pages).round())
+    pages = [_scene(classes, images[n], digests[n]) for n in chosen.astype(int)]
+    photographs = [each.read() for each in pages[: 2 * data.photographic]]
+    augmenter = replace(data.augmenter, photographs=photographs)
+    return replace(data, scenes=[*pages, *data.scenes], augmenter=augmenter)
+
+
+def _scene(classes: list[ClassModel], image: MarkedImage, digest: str) -> Scene:
+    def places(shape: ClassModel, right: bool) -> Boxes:
+        here = [each.place for each in shape.marks if (each.image, each.right) == (digest, right)]
+        return np.array(here, float).reshape(-1, 4)
+
+    right = [places(shape, True) for shape in classes]
+    labels = np.repeat(np.arange(len(classes)), list(map(len, right)))
+    rejected = {label: places(shape, False) for label, shape in enumerate(classes)}
+    return Scene(Kind.PARTLY_LABELLED, image.read, np.concatenate(right), labels, rejected=rejected)

@@ -1,0 +1,70 @@
+"""Making a class obey its marks: each ends on its side of even odds."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
+from partwise._model.marks import StoredMark
+from partwise._model.scorers import Score
+from partwise._scoring.cnn import LOWEST, embed, outputs
+from partwise._scoring.priors import box_log_likelihood
+from partwise._scoring.roi_pooling import Features, score
+from partwise._training.scorers.linear_head import changed
+
+# No mark is moved further than this, in log odds, beyond what its CNN's doubt asks for.
+FURTHEST = 30.0
+# Over the marks. Moving one may undo another.
+PASSES = 30
+# The CNN's log odds for a mark may differ by this, once its box has moved a little.
+CNN_LEEWAY = 3.0
+
+
+def odds_on(
+    shape: ClassModel, mark: StoredMark, scales: tuple[float, float]
+) -> NDArray[np.float64]:
+    """Of the candidates on a mark, as detection has them before the CNN."""
+    scores, prior = mark.scores.astype(float), shape.box_prior
+    scores[:, Score.LINEAR] = score(shape.head, mark.features)
+    scores[:, Score.BOX_PRIOR] = box_log_likelihood(prior.mean, prior.deviation, mark.sides, scales)
+    return shape.calibration.bias + scores @ shape.calibration.weights
+
+
+def obeying(detector: Detector, shape: ClassModel, matches: Features, margin: float) -> ClassModel:
+    """With about the least change to its linear head that gives every mark that margin.
+
+    Changes are measured from the usual match, which they therefore leave almost where it is.
+    """
+    marks = [each for each in shape.marks if len(each.features)]
+    if not marks:
+        return shape
+    centre = matches.mean(axis=0, dtype=np.float32)
+    common = 0.1 * float(np.square(matches - centre).sum(axis=1).mean()) + 1
+    signs = np.array([1 if each.right else -1 for each in marks])
+    doubts = _doubts(detector, shape, marks, signs)
+    left = FURTHEST + doubts
+    for _ in range(PASSES):
+        before = left.sum()
+        for n, mark in enumerate(marks):
+            odds = odds_on(shape, mark, detector.ranges.scales)
+            if (move := min(margin + doubts[n] - signs[n] * odds.max(), left[n])) > 0.01:
+                apart = mark.features[odds.argmax()] - centre
+                step = signs[n] * move / (apart @ apart + common) / shape.calibration.linear
+                head = changed(shape.head, step * apart, step * (common - apart @ centre))
+                shape, left[n] = replace(shape, linear_head=head), left[n] - move
+        if left.sum() == before:
+            break
+    return shape
+
+
+def _doubts(
+    detector: Detector, shape: ClassModel, marks: list[StoredMark], signs: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    """What the other scorers must make up for, where the CNN is not sure of a mark."""
+    if not (head := shape.cnn_head):
+        return np.zeros(len(marks))
+    embeddings = embed(detector.cnns[head.cnn], np.array([each.foveated_crop for each in marks]))
+    doubts = (CNN_LEEWAY - signs * outputs(head, embeddings)[:, 0].clip(LOWEST)).clip(0)
+    return doubts * shape.calibration.cnn / shape.calibration.before_cnn
