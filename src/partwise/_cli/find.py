@@ -30,6 +30,7 @@ def find(
     exact: options.Exact = False,
     either_polarity: options.EitherPolarity = False,
     seed: options.Seed = 0,
+    shape: options.Shape = None,
     dpi: options.Dpi = None,
     report: options.Report = None,
     resume: options.Resume = False,
@@ -57,6 +58,7 @@ def find(
         model = partwise.learn(
             {label: crops},
             seed=seed,
+            shape=shape,
             scales=searched,
             rotate=rotate,
             mirror=mirror,

@@ -8,8 +8,10 @@ from typer import Argument, Option
 
 import partwise
 from partwise._cli import options, terminal
+from partwise._cli.settings import described
 from partwise._io.datasets import files_at, labelled_pages
 from partwise._io.files import check_writable
+from partwise._report.summary import settings
 
 
 def learn(
@@ -34,6 +36,7 @@ def learn(
         int | None, Option("--shots", metavar="N", help="Use the first N examples of each class.")
     ] = None,
     seed: options.Seed = 0,
+    shape: options.Shape = None,
     scales: options.Scales = None,
     rotate: options.Rotate = None,
     mirror: options.Mirror = False,
@@ -55,7 +58,7 @@ def learn(
     add_to: Annotated[
         Path | None,
         Option(
-            "--add-to", metavar="MODEL", readable=False, help="Keep its classes, and add these."
+            "--add-to", metavar="MODEL", readable=False, help="Add these classes or examples to it."
         ),
     ] = None,
     threads: options.Threads = None,
@@ -70,6 +73,7 @@ def learn(
         complete=complete,
         shots=shots,
         seed=seed,
+        shape=shape,
         scales=searched,
         rotate=rotate,
         mirror=mirror,
@@ -81,6 +85,8 @@ def learn(
     )
     model.save(output)
     classes = terminal.counted(len(model.labels), "class", "classes")
+    for line in described(settings(model)):
+        terminal.note(line)
     terminal.note(f"{classes} {'in all' if add_to else 'learned'}, written to {output}")
 
 

@@ -53,7 +53,7 @@ Rotate = Annotated[
 ]
 Exact = Annotated[
     bool,
-    Option("--exact", help="Rank turned and outlined objects by their evidence, not its bound."),
+    Option("--exact", help="Rank posed templates by their evidence, not its bound."),
 ]
 Mirror = Annotated[bool, Option("--mirror", help="The shapes also occur flipped left to right.")]
 EitherPolarity = Annotated[
@@ -65,6 +65,14 @@ EdgesFolder = Annotated[
         "--edges",
         metavar="DIR",
         help="Use edge leaves, learned from DIR/images and their marks in DIR/boundaries.",
+    ),
+]
+Shape = Annotated[
+    str | None,
+    Option(
+        "--shape",
+        metavar="rigid|deformable",
+        help="Match the examples' outlines, or train on them. By default the examples decide.",
     ),
 ]
 Seed = Annotated[

@@ -8,6 +8,7 @@ from typer import Option
 
 import partwise
 from partwise._cli import options, terminal
+from partwise._cli.settings import described
 from partwise._errors import PartwiseError
 from partwise._io.files import check_writable
 from partwise._report.summary import summary
@@ -24,7 +25,7 @@ def show(
     ] = "1024x1024",
     as_json: options.AsJson = False,
 ) -> None:
-    """Describe a model's dictionaries, and what inference costs with and without sharing."""
+    """Describe a model's classes and dictionaries, and what inference costs."""
     if output is not None:
         if output.suffix.lower() not in (".html", ".htm"):
             raise PartwiseError(f"the page {output} must end in .html")
@@ -41,9 +42,8 @@ def show(
         return
     cost, labels = facts["cost"], facts["labels"]
     classes = terminal.counted(len(labels), "class", "classes")
-    terminal.emit(
-        terminal.as_text(classes + f": {terminal.quoted(labels)}" * bool(labels)) + "\n\n"
-    )
+    lines = classes + f": {terminal.quoted(labels)}" * bool(labels), *described(facts), ""
+    terminal.emit("".join(terminal.as_text(line) + "\n" for line in lines))
     keys = "shared", "unshared", "nodes", "connections"
     rows = [
         (height, f"{parts:,}", *(f"{level[key]:,}" for key in keys))

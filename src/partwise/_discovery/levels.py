@@ -11,10 +11,11 @@ from partwise._discovery.config import MIN_INSTANCES, DiscoveryConfig
 from partwise._discovery.mosaic import Mosaic
 from partwise._discovery.part_detection import PartDetections, detect_parts
 from partwise._discovery.relations import Sites, cluster_pairs
-from partwise._features.leaves import on_blank_paper
+from partwise._features.leaves import on_blank_paper, prepare
 from partwise._model.discovery import MAX_LEVELS
+from partwise._model.edges import Edges
 from partwise._model.hierarchy import Hierarchy, Level
-from partwise._model.leaves import FULL_EVIDENCE
+from partwise._model.leaves import FULL_EVIDENCE, Leaves
 
 # The evidence at which a leaf is detected. Lower counts looser matches.
 LEAF_THRESHOLD = FULL_EVIDENCE // 2
@@ -48,16 +49,19 @@ class DetectedLevel:
 
 
 def grow_levels(
-    mosaic: Mosaic, leaves: Leaves | Edges, blocks: Blocks, config: DiscoveryConfig
+    mosaic: Mosaic, features: Leaves | Edges, blocks: Blocks, config: DiscoveryConfig
 ) -> tuple[Hierarchy, list[DetectedLevel]]:
     """The blocks with levels of pairs above them, and each level's detections, leaves first."""
     hierarchy, levels = blocks.hierarchy, list[DetectedLevel]()
-    singles = [np.array([[0.0, 0.0, ink]]) for ink in on_blank_paper(leaves) < MAX_PAPER_EVIDENCE]
+    singles = [
+        np.array([[0.0, 0.0, ink]])
+        for ink in on_blank_paper(prepare(features)) < MAX_PAPER_EVIDENCE
+    ]
 
     def detect_next(grown: Hierarchy, thresholds: NDArray[np.float32]) -> DetectedLevel:
         height = len(levels)
         leaves = _leaves_of(grown.levels[height - 1], levels[-1]) if height else singles
-        found = detect_parts(mosaic, leaves, grown.up_to(height), thresholds, f"Level {height}")
+        found = detect_parts(mosaic, features, grown.up_to(height), thresholds, f"Level {height}")
         return DetectedLevel(found, grown.steps[height], leaves, thresholds)
 
     for thresholds in (np.full(hierarchy.leaves, LEAF_THRESHOLD, np.float32), *blocks.thresholds):

@@ -1,10 +1,13 @@
-"""What `partwise show` says of a model."""
+"""What `partwise show` and `partwise learn` say of a model."""
 
 from typing import Any
 
 import numpy as np
 
 from partwise._api import Model
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
+from partwise._model.scorers import Score
 from partwise._options import checked_size
 from partwise._search.cost import level_costs
 
@@ -18,7 +21,7 @@ def summary(model: Model, size: tuple[int, int]) -> dict[str, Any]:
     for plan, cells in passes:
         costs = level_costs(plan, cells)
         table[0, _BY_LEVEL.index("nodes")] += cells * sizes[0]
-        # Objects are made of blocks, so detection skips a discovered model's deeper levels.
+        # Templates are made of blocks, so detection skips a discovered model's deeper levels.
         table[[*range(1, len(costs)), -1]] += [
             [getattr(each, key) for key in _BY_LEVEL] for each in costs
         ]
@@ -38,4 +41,31 @@ def summary(model: Model, size: tuple[int, int]) -> dict[str, Any]:
         "by_level": [named(row) for row in table],
     }
     counts = {"counts": model.counts} if model.counts else {}
-    return {"labels": model.labels, "levels": sizes, "cost": cost, **counts}
+    return {"labels": model.labels, "levels": sizes, "cost": cost, **counts, **settings(model)}
+
+
+def settings(model: Model) -> dict[str, Any]:
+    """The poses that a learned model searches, and how each class is proposed and scored."""
+    if not isinstance(data := model._data, Detector):
+        return {}
+    (least, most), rotate, mirror = data.ranges.scales, data.ranges.rotate, data.ranges.mirror
+    search = {"scales": [least, most], "rotate": rotate, "mirror": mirror}
+    classes = list(map(_described, data.classes))
+    return {"search": search | {"either_polarity": not data.signed}, "classes": classes}
+
+
+def _described(shape: ClassModel) -> dict[str, Any]:
+    calibration = shape.calibration
+    weights = {
+        score.name.lower(): calibration.before_cnn * weight
+        for score, weight in zip(Score, calibration.weights, strict=True)
+    }
+    weights["cnn"] = calibration.cnn
+    return {
+        "label": shape.label,
+        "examples": len(shape.exemplars),
+        "marks": len(shape.marks),
+        "kind": "photograph" if shape.photographic else "drawing",
+        "shape": "rigid" if shape.rigid else "deformable",
+        "scorers": {name: round(weight, 3) for name, weight in weights.items() if weight},
+    }

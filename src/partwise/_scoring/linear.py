@@ -30,7 +30,7 @@ class LinearScorer:
 
     def __init__(self, detector: Detector, config: DetectConfig) -> None:
         self._classes, self._filters = detector.classes, prepare(detector.leaves)
-        self._used = np.array([bool(c.linear_head and c.calibration.linear) for c in self._classes])
+        self._used = np.array([bool(each.linear_head) for each in self._classes])
         self._gate = config.linear_gate
 
     def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:

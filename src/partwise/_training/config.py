@@ -15,6 +15,6 @@ class TrainConfig:
     scorers: ScorerConfig = field(default_factory=ScorerConfig)
     # A class is rigid if the outline of one of its examples usually fits another with these log
     # odds. Lower trains fewer classes, and leaves more handwriting to a scorer that suits print.
-    rigid_odds: float = 5.0
+    rigid_odds: float = 4.0
     # Classes that are trained together. More share their work, and take more memory.
     lot: int = 100
