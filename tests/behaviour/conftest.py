@@ -5,9 +5,10 @@ import pytest
 
 import partwise
 from partwise import _threads
-from tests.drawing import crop, grid
+from tests.drawing import crop, grid, scribble
 
 SYMBOLS = ["E", "F", "L", "circle", "cross", "flag", "square"]
+TURNING = {"rotate": 180, "scales": (0.7, 1.4), "mirror": True}
 
 
 @pytest.fixture(scope="session")
@@ -43,3 +44,21 @@ def set_num_threads(monkeypatch):
     """`partwise.set_num_threads`, undone after the test."""
     monkeypatch.setattr(_threads, "_count", _threads._count)
     return partwise.set_num_threads
+
+
+@pytest.fixture(scope="session")
+def turning():
+    """Four classes of one drawing each, at any pose."""
+    return partwise.learn({str(n): [scribble(n)] for n in range(4)}, **TURNING)
+
+
+@pytest.fixture(scope="session")
+def library():
+    """120 classes of one drawing each, with the default options."""
+    return partwise.learn({str(n): [scribble(n)] for n in range(120)})
+
+
+@pytest.fixture(scope="session")
+def trained():
+    """One class of two drawings, learned upright."""
+    return partwise.learn({"0": [scribble(0, shake=n) for n in (1, 2)]})

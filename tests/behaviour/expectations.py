@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.naive.competition import iou
+from tests.naive.suppression import iou
 
 
 def assert_finds(found, truth, least_iou=0.5):

@@ -13,7 +13,7 @@ from partwise._model.pixel_templates import INK, PAPER
 from partwise.compose import Part, build
 from tests.letters import CELL, ELL, LEAVES, TEE, cell_of
 from tests.naive import joint
-from tests.naive.competition import iou
+from tests.naive.suppression import iou
 
 LEAST_P = 1e-3
 APART = [("H", (-4, 0)), ("V", (4, 1))]

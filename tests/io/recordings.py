@@ -16,9 +16,8 @@ import numpy as np
 from PIL import Image
 
 import partwise
-from tests import photographs
+from tests import lamps, photographs
 from tests.drawing import crop, grid, posed, scribble
-from tests.inspection import pages as lamps
 
 SAVED = Path(__file__).parent / "saved"
 RECORDED = SAVED / "recorded.json"

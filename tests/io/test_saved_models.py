@@ -7,9 +7,9 @@ import pytest
 
 import partwise
 from partwise._io.model_file import FORMAT_VERSION
+from tests import lamps
 from tests.behaviour.expectations import assert_finds
 from tests.drawing import grid
-from tests.inspection import pages as lamps
 from tests.letters import TEE, page, written
 
 SAVED = Path(__file__).parent / "saved"

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partwise._scoring import linear as verify
-from tests.naive import verify as naive
+from tests.naive import roi_pooling as naive
 from tests.naive.models import generators, random_linear_head
 
 HEIGHT, WIDTH, BOXES = 20, 26, 6

@@ -11,7 +11,7 @@ from tests.triton_support import interpreted, needs_cuda, needs_triton
     ]
 )
 def run(request):
-    """Calls a function of `tests.gpu.launches`, in the interpreter or on a GPU."""
+    """Calls a function of `tests.cuda.launches`, in the interpreter or on a GPU."""
     if request.param == "cuda":
         return lambda launch, *args, **kwargs: launch(torch.device("cuda"), *args, **kwargs)
     return lambda launch, *args, **kwargs: interpreted(launch, torch.device("cpu"), *args, **kwargs)

@@ -1,10 +1,10 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from partwise._features.warps import degrees_of, pyramid_for, warped
 from scipy import ndimage
 
 from partwise._features.cells import hush
-from partwise._features.warps import degrees_of, pyramid_for, warped
 from tests.naive.models import generators
 
 sides = st.integers(2, 40)

@@ -8,7 +8,7 @@ from partwise._cuda import tiles
 from partwise._features.pyramid import Pyramid
 from partwise._search.tiles import searches_for
 from partwise._search.tiles import tiles as cpu_tiles
-from tests.gpu.samples import saved, small_detector
+from tests.cuda.samples import saved, small_detector
 
 
 @pytest.mark.parametrize("budget", [1, 10**6, 10**9])

@@ -10,7 +10,7 @@ from partwise._search.top_down import top_down
 from tests.behaviour.expectations import assert_same, by_level
 from tests.drawing import crop, posed, scribble
 from tests.naive import index as naive
-from tests.poses.sheets import Instance, assert_posed, sheet
+from tests.scribbles import Instance, assert_posed, sheet
 
 rng = np.random.default_rng(1)
 ANYHOW = [

@@ -12,9 +12,9 @@ from partwise._model.examples import Picture
 from partwise._recognition.alignment import make_rig
 from partwise._recognition.glyphs import Ground, glyph_of
 from partwise._training.data.examples import exemplar_of, from_crop
+from tests.cuda import launches
+from tests.cuda.samples import SAVED, saved, small_detector
 from tests.drawing import crop
-from tests.gpu import launches
-from tests.gpu.samples import SAVED, saved, small_detector
 from tests.letters import ELL, TEE, page, written
 from tests.naive import alignment
 

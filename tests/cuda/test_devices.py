@@ -11,8 +11,8 @@ import torch
 
 from partwise import Model, PartwiseError
 from partwise._cli.main import main
-from tests.gpu import launches
-from tests.gpu.samples import saved, small_detector
+from tests.cuda import launches
+from tests.cuda.samples import saved, small_detector
 from tests.triton_support import needs_triton
 
 
@@ -73,7 +73,7 @@ def test_a_gpu_that_is_too_old_is_named(monkeypatch):
 def test_the_cpu_imports_neither_torch_nor_triton():
     script = (
         "import sys, numpy, partwise\n"
-        "from tests.gpu.samples import small_detector\n"
+        "from tests.cuda.samples import small_detector\n"
         "partwise.Model(small_detector()).detect(numpy.zeros((9, 9), 'uint8'), device='cpu')\n"
         "assert not {'torch', 'triton'} & set(sys.modules)"
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from partwise._search.plan import make_plan
-from tests.gpu import launches
+from tests.cuda import launches
 from tests.naive import dynamic_program as naive
 from tests.naive import proposals as naive_proposals
 from tests.naive.models import random_hierarchy, random_maps, templates_of

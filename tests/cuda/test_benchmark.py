@@ -8,8 +8,8 @@ import torch
 
 from benchmarks import gpu, gpu_detection, gpu_layer
 from partwise import Model
-from tests.gpu import launches
-from tests.gpu.samples import saved
+from tests.cuda import launches
+from tests.cuda.samples import saved
 from tests.letters import TEE, page, written
 
 IMAGE = page(9, 5, *written(TEE, 1, 1), *written(TEE, 5, 2))

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.gpu import launches
-from tests.naive import verify as naive
+from tests.cuda import launches
+from tests.naive import roi_pooling as naive
 from tests.naive.models import random_linear_head, templates_of
 
 STEP, MARGIN = (2, 3), (6, 6)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from partwise._geometry.boxes import boxes_about, centres_of, ious
 from partwise._pipeline.suppression import _overlaps, after_rivalry, one_for_each_object
-from tests.naive import competition as naive
+from tests.naive import suppression as naive
 from tests.naive.models import generators
 
 counts = st.integers(0, 60)

@@ -16,8 +16,8 @@ from partwise._scoring.icp import Poses
 from partwise._search.index import make_index
 from partwise._search.plan import make_plan
 from partwise._search.shortlist import make_weights
-from tests.gpu import launches
-from tests.gpu.samples import outlines, shortlisting
+from tests.cuda import launches
+from tests.cuda.samples import outlines, shortlisting
 from tests.naive.models import (
     level,
     random_hierarchy,

@@ -2,7 +2,7 @@ import numpy as np
 
 import partwise
 from tests.drawing import crop, grid
-from tests.naive.competition import iou
+from tests.naive.suppression import iou
 
 KNOWN, OTHERS = ["valve", "triangle"], ["circle", "cross", "E", "square"]
 

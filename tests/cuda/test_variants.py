@@ -14,10 +14,10 @@ from partwise._search.indexed import INERTIA, LEAST_WEIGHT
 from partwise._search.plan import make_plan
 from partwise._search.shortlist import make_weights, shortlist
 from partwise._search.tiles import whole_margin
+from tests.cuda import launches
+from tests.cuda.samples import outlines, scribble, shortlisting
 from tests.drawing import crop, posed
-from tests.gpu import launches
-from tests.gpu.samples import outlines, scribble, shortlisting
-from tests.naive import fitting as naive_fitting
+from tests.naive import icp as naive_fitting
 from tests.naive import index as naive_index
 from tests.naive import shortlist as naive_shortlist
 from tests.naive.models import level

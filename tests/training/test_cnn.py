@@ -12,8 +12,8 @@ from partwise._training.scorers import cnn as inspecting
 from partwise._training.templates import trained
 from tests.behaviour.expectations import assert_finds, assert_same, confidence_at
 from tests.drawing import Sheet, crop, grid, write_coco
-from tests.inspection.pages import page
-from tests.naive.competition import iou
+from tests.lamps import page
+from tests.naive.suppression import iou
 
 SHEET, OTHERS = page(99, columns=4, rows=2)
 PIXELS = SHEET.pixels[:260]

@@ -15,9 +15,9 @@ from partwise import Model, learn
 from partwise._model.discovery import Classless, Discovery, Tally
 from partwise._model.poses import Ranges
 from partwise.compose import Part, build
+from tests.cuda import launches
+from tests.cuda.samples import random_edges, saved, scribble, small_detector
 from tests.drawing import crop, posed
-from tests.gpu import launches
-from tests.gpu.samples import random_edges, saved, scribble, small_detector
 from tests.letters import ELL, TEE, page, written
 from tests.triton_support import needs_triton
 

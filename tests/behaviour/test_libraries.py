@@ -7,7 +7,7 @@ from partwise.compose import build
 from tests.behaviour.expectations import assert_finds, assert_same
 from tests.drawing import scribble
 from tests.letters import LEAVES, TEE
-from tests.poses.sheets import Instance, assert_posed, sheet
+from tests.scribbles import Instance, assert_posed, sheet
 
 SOME = [Instance(n, 0, 0.85 + n / 400) for n in range(0, 120, 4)]
 IMAGE, CENTRES = sheet(SOME)

@@ -8,7 +8,7 @@ from partwise import PartwiseError, _threads
 from partwise._model.editing import with_classes
 from tests.behaviour.expectations import assert_finds, assert_same, confidence_at
 from tests.drawing import grid, posed
-from tests.naive.competition import iou
+from tests.naive.suppression import iou
 
 STEM = "valve with a stem"
 SHEET, OTHER = (grid(["valve", STEM, "circle", STEM, "valve", STEM], seed=n) for n in (1, 2))

@@ -5,16 +5,16 @@ from itertools import cycle
 
 import numpy as np
 import pytest
+from partwise._features.fields import built_field
 
 from partwise._features.cells import CELL_UNIT, NORMALISING_RADIUS, cells
 from partwise._features.edges import edge_evidence, edge_table, gradient_bins
-from partwise._features.fields import built_field
 from partwise._features.patches import leaf_evidence, prepare
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.leaves import ORIENTATIONS
 from partwise._model.pixel_templates import PixelTemplates
-from tests.gpu import launches
-from tests.gpu.samples import random_edges, scribble
+from tests.cuda import launches
+from tests.cuda.samples import random_edges, scribble
 from tests.naive import cells as naive_cells
 from tests.naive import leaves as naive_leaves
 from tests.naive import pyramid as naive_pyramid

@@ -94,8 +94,9 @@ def select(device, evidence, templates, core, room, images=1):
 
 def top_down(device, plan, evidence, roots):
     """The slots of each level, for roots that are (object, y, x)."""
-    from partwise._cuda.plan import stages_of
     from partwise._cuda.top_down import top_down
+
+    from partwise._cuda.plan import stages_of
 
     nodes = [[(*root, evidence[-1][root], 0, 0, 1, 0)] for root in roots]
     maps = [torch.tensor(each, device=device) for each in evidence]
@@ -138,6 +139,7 @@ def built_maps(device, leaves, image, window):
 
 def top_k(device, plan, index, leaves, roots, most, exact, images=1, limits=None):
     from partwise._cuda.index import prepare, ranking, top_k
+
     from partwise._cuda.plan import stages_of
 
     tables, maps = prepare(index, device), torch.tensor(leaves, device=device)
