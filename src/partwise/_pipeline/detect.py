@@ -38,7 +38,7 @@ class Pipeline:
     """A detector, prepared for its ranges. It must have the posed templates that those need."""
 
     def __init__(self, detector: Detector, config: DetectConfig = DEFAULT) -> None:
-        self.detector, self.config, self.searches = detector, config, plan_searches(detector)
+        self.detector, self.config, self.searches = detector, config, plan_searches(detector, config)
         self._outline, self._cnn = OutlineScorer(detector, config), CnnScorer(detector, config)
         self._scorers: tuple[Scorer, ...] = (
             self._outline,

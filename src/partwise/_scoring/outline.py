@@ -57,7 +57,7 @@ class OutlineScorer:
     def __init__(self, detector: Detector, config: DetectConfig) -> None:
         classes, templates = detector.classes, detector.templates
         self._config, self._signed, self._rotate = config, detector.signed, detector.ranges.rotate
-        self._rigid = detector.rigid
+        self._rigid, self._posed = detector.rigid, templates.posed
         self._weights = np.array([list(vars(each.outline).values()) for each in classes])
         used = self._rigid[templates.label] | bool(self._rotate)
         keys = np.column_stack([templates.label, templates.exemplar])[used]
@@ -67,17 +67,19 @@ class OutlineScorer:
         self._outline[used] = which.ravel()
 
     def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
-        rigid = self._rigid[candidates.label]
-        if not rigid.any():
+        posed, rigid = self._posed[candidates.template], self._rigid[candidates.label]
+        if not posed.any():
             return candidates
-        fitted = self._strongest_first(image, candidates[rigid])
-        if self._rotate:
-            fitted = self._unturned_if_symmetric(image, fitted)
-        return Candidates.concatenate([candidates[~rigid], fitted])
+        pieces = [candidates[~posed], self._placed_if_fitting(image, candidates[posed & ~rigid])]
+        if rigid.any():
+            fitted = self._strongest_first(image, candidates[rigid])
+            pieces.append(self._unturned_if_symmetric(image, fitted) if self._rotate else fitted)
+        return Candidates.concatenate(pieces)
 
     def refine_angles(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
-        """Below the steps between frames. Boxes and scores stay, being the linear head's."""
+        """Of the trained templates' likely candidates. Their boxes stay the linear head's."""
         likely = ~self._rigid[candidates.label] & (candidates.odds >= self._config.cnn_gate)
+        likely &= ~self._posed[candidates.template]
         if not (self._rotate and likely.any()):
             return candidates
         fitted, turn = self._fitted(image, candidates[likely]), candidates.pose.turn.copy()
@@ -97,6 +99,13 @@ class OutlineScorer:
         scale = np.abs(pose.turn)
         placed = replace(candidates, pose=pose.scaled(1 / scale), sides=sides * scale[:, None])
         return placed.scored(Score.OUTLINE, log_odds(self._weights[candidates.label], agreement))
+
+    def _placed_if_fitting(self, image: FeaturePyramid, proposals: Candidates) -> Candidates:
+        """Where the outline fits badly, the parse gives a better pose."""
+        fitted, count = self._fitted(image, proposals), len(proposals)
+        good = fitted.scores[:, Score.OUTLINE] > self._config.angle_gate
+        both = Candidates.concatenate([replace(proposals, scores=fitted.scores), fitted])
+        return both[np.arange(count) + count * good]
 
     def _strongest_first(self, image: FeaturePyramid, proposals: Candidates) -> Candidates:
         """Fitted in rounds, without those that a likely fit of an earlier round explains away."""

@@ -28,16 +28,20 @@ class DetectConfig:
     exact: bool = False
     # The posed templates that a root keeps: this many, times the fourth root of the count sought.
     top_k: float = 14.0
-    # Those that 3 x 3 roots send on to the scorers. More miss less, and take longer.
-    shortlisted: int = 5
-    # Of those, the most of one class.
-    shortlisted_of_a_class: int = 2
+    # Those that 3 x 3 roots send on to the scorers, and the most of one class among them. More miss
+    # less, and take longer.
+    shortlisted: tuple[int, int] = (5, 2)
+    # An exemplar says less about where a deformable class is, and in a photograph little.
+    deformable_shortlisted: tuple[int, int] = (12, 4)
+    photograph_shortlisted: tuple[int, int] = (16, 16)
     # A fit with these log odds explains away the clearly weaker proposals inside its box.
     explaining: float = 1.5
     # A deformable class takes its angle from an outline that fits with these log odds.
     angle_gate: float = -2.0
     # A rigid class's linear head scores the candidates whose outline fits this well.
     linear_gate: float = -10.0
+    # Likewise a deformable class's, whose instances an outline fits far less well.
+    deformable_linear_gate: float = -100.0
     # The CNN scores the candidates that the other scorers leave above this.
     cnn_gate: float = -6.0
     # It looks again, at the box that it moved, if its first look leaves a candidate above this.

@@ -36,6 +36,7 @@ class IndexedSearch(Search):
 
     index: Index
     weights: Weights
+    shortlisted: tuple[int, int]  # as `DetectConfig` has it
     blank: NDArray[np.int8]  # each leaf's evidence on blank paper
 
 
@@ -51,7 +52,7 @@ def propose_indexed(
     upper, around = upper_levels(plan, lower), (top - 1, bottom + 1, left - 1, right + 1)
     count = round(config.top_k * len(chosen) ** 0.25)
     best = top_k(search.index, upper, around, count, config.exact)
-    most = config.shortlisted, config.shortlisted_of_a_class
+    most = search.shortlisted
     listed = shortlist(search.weights, cells, best, templates.label[chosen], core, most)
     levels = sparse_top_down(plan, lower, upper, listed.plane, listed.place)
 

@@ -1,8 +1,7 @@
 """The searches that cover a detector's ranges of pose.
 
-A pose is covered by turning either the template or the image. A rigid class's templates cost a
-millisecond each, so they are turned, and the many that result are indexed. A deformable class's are
-trained upright, so the image is turned, and they are evaluated densely in each of its frames.
+Trained templates cover a deformable class's poses that stand upright, and are evaluated densely.
+Posed templates cover every other pose of every class. They are many, so they are indexed.
 """
 
 from dataclasses import replace
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.leaves import on_blank_paper, prepare
+from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.resolution import (
@@ -20,6 +20,7 @@ from partwise._model.resolution import (
     nearest_pyramid_level,
 )
 from partwise._model.templates import Templates
+from partwise._search.config import DetectConfig
 from partwise._search.index import make_index
 from partwise._search.indexed import IndexedSearch
 from partwise._search.plan import make_plan
@@ -35,7 +36,7 @@ SIZE_SLACK = 2 ** (1 / 8)
 INDEXED_TILE = 0.6
 
 
-def plan_searches(detector: Detector) -> list[Search]:
+def plan_searches(detector: Detector, config: DetectConfig) -> list[Search]:
     """The detector must have the posed templates that its ranges need."""
     templates, ranges = detector.templates, detector.ranges
     trained = ~templates.posed & ~detector.rigid[templates.label]
@@ -43,8 +44,7 @@ def plan_searches(detector: Detector) -> list[Search]:
     if ranges.mirror:
         one_way = trained & ~detector.trained_mirrored[templates.label]
         searches += [replace(each, mirrored=True) for each in _dense(detector, one_way)]
-    turned = [replace(each, turn=turn) for turn in ranges.turns for each in searches]
-    return turned + _indexed(detector)
+    return searches + _indexed(detector, config)
 
 
 def dense_search(
@@ -80,12 +80,15 @@ def _dense(detector: Detector, among: NDArray[np.bool_]) -> list[Search]:
     ]
 
 
-def _indexed(detector: Detector) -> list[Search]:
+def _indexed(detector: Detector, config: DetectConfig) -> list[Search]:
+    """A search for each pyramid level and length of shortlist."""
     keys, levels = wanted_templates(detector.classes, detector.ranges)
     templates, numbers = detector.templates, detector.templates.numbers_of(keys)
+    lengths = np.array([_shortlisted(each, config) for each in detector.classes])[keys[:, 0]]
+    groups, group = np.unique(np.column_stack([levels, lengths]), axis=0, return_inverse=True)
     searches: list[Search] = []
-    for level in np.unique(levels).tolist():
-        chosen = np.unique(numbers[levels == level])
+    for number, (level, *shortlisted) in enumerate(groups.tolist()):
+        chosen = np.unique(numbers[group.ravel() == number])
         plan = make_plan(detector.hierarchy.confined, chosen)
         search = IndexedSearch(
             level,
@@ -94,7 +97,14 @@ def _indexed(detector: Detector) -> list[Search]:
             share=INDEXED_TILE,
             index=make_index(plan, templates.threshold[chosen], templates.baseline[chosen]),
             weights=make_weights(templates.patterns.only(chosen)),
+            shortlisted=tuple(shortlisted),
             blank=on_blank_paper(prepare(detector.leaves)),
         )
         searches.append(search)
     return searches
+
+
+def _shortlisted(shape: ClassModel, config: DetectConfig) -> tuple[int, int]:
+    if shape.rigid:
+        return config.shortlisted
+    return config.photograph_shortlisted if shape.photographic else config.deformable_shortlisted

@@ -17,10 +17,10 @@ from partwise._model.edges import Edges
 from partwise._model.editing import with_classes, with_replaced
 from partwise._model.examples import Page
 from partwise._model.leaves import Leaves
-from partwise._model.resolution import shared_pyramid_levels
+from partwise._model.resolution import cell_size, shared_pyramid_levels
 from partwise._search.posed_templates import SHORTEST, wanted_templates
 from partwise._training.classes import extended, held_out_fit, new_class, with_rigidity
-from partwise._training.data.examples import Example, exemplar_of, from_exemplar
+from partwise._training.data.examples import Example, exemplar_of, from_exemplar, resolution_of
 from partwise._training.data.scenes import Kind
 from partwise._training.data.training_set import (
     Options,
@@ -82,7 +82,9 @@ def _described(
         exemplars.append((*old, *map(exemplar_of, new)))
         new = [replace(each, number=len(old) + each.number) for each in new]
         every.append([*(from_exemplar(label, *each) for each in enumerate(old)), *new])
-    lengths = np.array(list(map(length_of, exemplars)))
+    photographic = [resolution_of(each).photographic for each in every]
+    # A photograph's detail is worth one pyramid level more than a drawing's.
+    lengths = np.array(list(map(length_of, exemplars))) / cell_size(np.array(photographic))
     levels = shared_pyramid_levels(lengths, (each.pyramid_level for each in classes)).tolist()
     for shape in map(new_class, labels, every, exemplars, levels):
         if (number := known.setdefault(shape.label, len(classes))) < len(classes):
