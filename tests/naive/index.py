@@ -1,4 +1,4 @@
-"""What indexing spares: every object's evidence at every root, and then the strongest."""
+"""What indexing spares: every template's evidence at every root, and then the strongest."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from partwise._search.index import NOBODY
 
 
 def top_k(evidence, threshold, baseline, roots, most):
-    """From (objects, height, width), strongest first."""
+    """From (templates, height, width), strongest first."""
     found = np.full((*evidence.shape[1:], most), NOBODY, np.int32)
     for y in range(*roots[:2]):
         for x in range(*roots[2:]):

@@ -3,11 +3,15 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from partwise._model.detector import LinearHead, Templates
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
 from partwise._model.exemplars import Exemplar
 from partwise._model.hierarchy import Alternative, Hierarchy, level_of
 from partwise._model.leaves import ORIENTATIONS, PATCH_DEPTH, UNIT_LENGTH, Leaves
 from partwise._model.patterns import no_patterns
+from partwise._model.poses import Ranges
+from partwise._model.scorers import BoxPrior, Calibration, LinearHead, OutlineFit, PosePrior
+from partwise._model.templates import Templates
 
 # Few, so that links often share a spread. They run from rigid to free of cost.
 SPREADS = (0.05, 0.6, 1.1, 2.3, 50.0)
@@ -62,7 +66,7 @@ def templates_of(label, threshold, gain, sides=(4, 4), centre=(0, 0)):
     count = len(label)
     return Templates(
         label=np.array(label, np.int32),
-        **dict.fromkeys(("exemplar", "turn", "zoom"), np.zeros(count, np.int32)),
+        **dict.fromkeys(("exemplar", "turn", "zoom", "component"), np.zeros(count, np.int32)),
         **dict.fromkeys(("mirrored", "posed"), np.zeros(count, bool)),
         sides=np.full((count, 2), sides, np.float32),
         centre=np.full((count, 2), centre, np.float32),
@@ -105,9 +109,33 @@ def random_features(rng, side=4):
 def random_linear_head(rng, rows=3, columns=4, leaves=64):
     return LinearHead(
         context=float(rng.uniform(0, 0.4)),
-        trust=float(rng.uniform(0, 2)),
         weights=rng.normal(0, 1e-4, (5, rows, columns, leaves)).astype(np.float32),
         bias=rng.normal(0, 0.1, 5).astype(np.float32),
-        unseen=rng.integers(0, 128, (rows, columns, leaves), np.int8),
+        typical=rng.integers(0, 128, (rows, columns, leaves), np.int8),
         occlusion_compensation=0.8 * (columns > 2),
     )
+
+
+def class_of(**changes):
+    """A rigid class of 8 px, unless it is changed. No pose costs anything."""
+    fields = {
+        "label": "valve",
+        "rigid": True,
+        "photographic": False,
+        **dict.fromkeys(("smallest", "median", "largest"), 8.0),
+        "pyramid_level": -1,
+        "exemplars": (EXEMPLAR,),
+        "outline": OutlineFit(perfect=7, missing=20, stray=10, bending=1, faint=12),
+        "box_prior": BoxPrior(np.zeros(2, np.float32), np.ones(2, np.float32)),
+        "pose_prior": PosePrior(0, 0, 0, 0, 0, 0),
+        "calibration": Calibration(),
+    }
+    return ClassModel(**fields | changes)
+
+
+def detector_of(classes, scales=(0.8, 1.25), rotate=0.0):
+    """With a trained template of one leaf for each class."""
+    leaves, count = random_leaves(np.random.default_rng(0)), len(classes)
+    hierarchy = Hierarchy(len(leaves), (level([[(0, 0, 0)]] * count),))
+    templates = templates_of(range(count), 0, 1)
+    return Detector(leaves, hierarchy, templates, tuple(classes), Ranges(scales, rotate))

@@ -8,7 +8,7 @@ from tests.naive.relation import links
 
 
 def select(evidence, label, threshold, gain, core):
-    """(object, y, x, strength) of each class's positive peaks, by class and in reading order."""
+    """(template, y, x, strength) of each class's positive peaks, by class and in reading order."""
     strength = (evidence - threshold[:, None, None]) * gain[:, None, None]
     found = []
     for each in np.unique(label):

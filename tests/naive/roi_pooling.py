@@ -1,19 +1,19 @@
-"""The linear head's pooling and its corrections, a box at a time."""
+"""The linear head's pooling and its box regression, a box at a time."""
 
 import math
 from itertools import pairwise
 
 import numpy as np
 
-from partwise._scoring.linear import MAX_CORRECTION, STEPS
+from partwise._scoring.roi_pooling import MAX_STEP, STEPS
 
 
 def pooled(linear_head, leaves, image, limit, box):
     """(rows, columns, leaves) for one box. `image` and `limit` are top, bottom, left, right."""
-    rows, columns, _ = linear_head.unseen.shape
+    rows, columns, _ = linear_head.typical.shape
     down = _bins(box[0], box[2] * (1 + 2 * linear_head.context), rows, *limit[:2])
     across = _bins(box[1], box[3] * (1 + 2 * linear_head.context), columns, *limit[2:])
-    features = linear_head.unseen.copy()
+    features = linear_head.typical.copy()
     for row, (y, ys) in enumerate(down):
         for column, (x, xs) in enumerate(across):
             if image[0] <= y <= image[1] and image[2] <= x <= image[3]:
@@ -35,23 +35,23 @@ def _bins(centre, length, count, low, high):
 
 
 def outputs(linear_head, features):
-    """The score, and then the four corrections."""
+    """The score, and then the four outputs of the box regression."""
     rows, columns, _ = features.shape
     line, length = np.indices((rows, columns, 1))[int(rows <= columns)], max(rows, columns)
     width, scores = math.ceil(length / 3), []
     for start in range(length - width + 1):
         share = linear_head.occlusion_compensation * ((start <= line) & (line < start + width))
         scores.append(
-            (linear_head.weights[0] * ((1 - share) * features + share * linear_head.unseen)).sum()
+            (linear_head.weights[0] * ((1 - share) * features + share * linear_head.typical)).sum()
         )
     linear = (linear_head.weights.astype(float) * features).sum(axis=(1, 2, 3))
     return np.array([max(linear[0], *scores), *linear[1:]]) + linear_head.bias
 
 
-def corrected(linear_head, leaves, image, limit, box):
+def regressed(linear_head, leaves, image, limit, box):
     for _ in range(STEPS):
         changes = outputs(linear_head, pooled(linear_head, leaves, image, limit, box))[1:]
-        down, across, taller, wider = changes.clip(-MAX_CORRECTION, MAX_CORRECTION)
+        down, across, taller, wider = changes.clip(-MAX_STEP, MAX_STEP)
         y, x, height, width = box
         box = y + down * height, x + across * width, height * np.exp(taller), width * np.exp(wider)
     return box

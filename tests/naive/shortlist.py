@@ -24,7 +24,7 @@ def direct(patterns, number, cells, root):
 
 
 def shortlist(patterns, cells, top_k, label, core, most):
-    """{(object, y, x): (evidence, shift)}"""
+    """{(template, y, x): (evidence, shift)}"""
     scored = {
         (int(number), y, x): found
         for (y, x, _), number in np.ndenumerate(top_k)
