@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from partwise._features.cells import cells
+from partwise._features.cells import cells, hush
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.leaves import ORIENTATIONS, WIDEST_FEATURE
 from tests.naive import cells as naive
@@ -76,3 +76,11 @@ def test_a_straight_edge_fills_the_orientation_towards_its_light_side(turns, sig
 def test_paper_grain_and_the_border_of_the_image_are_blank():
     grain = np.random.default_rng(0).integers(100, 103, (40, 40), np.uint8)
     assert not cells(Pyramid(grain, 2), Window(2, -5, -5, 30, 30), True).any()
+
+
+@given(generators)
+def test_only_cells_with_no_strong_orientation_are_blanked(rng):
+    grid = rng.integers(50, size=(5, 7, 12), dtype=np.int16)
+    expected = grid * (grid.max(axis=2, keepdims=True) >= 47)
+    hush(grid, 47)
+    np.testing.assert_array_equal(grid, expected)
