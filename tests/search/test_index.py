@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from partwise._model.patterns import Patterns
 from partwise._search.bottom_up import bottom_up
-from partwise._search.index import NOBODY, bounds, lower_levels, make_index, top_k
+from partwise._search.index import NOBODY, bounds, make_index, top_k, upper_levels
 from partwise._search.plan import make_plan
 from partwise._search.shortlist import make_weights, shortlist
 from partwise._search.sparse import sparse_top_down
@@ -17,6 +17,12 @@ from tests.naive import shortlist as naive_shortlist
 from tests.naive.models import generators, lattices, random_hierarchy, random_maps
 
 deep = lattices().filter(lambda shapes: len(shapes) > 1)
+
+
+def lower_levels(plan, leaves):
+    """The maps below the top two levels, and what those two are computed from."""
+    lower = bottom_up(plan, leaves, len(plan.stages) - 2)
+    return lower, upper_levels(plan, lower)
 
 
 def scene(rng, shapes, misses):

@@ -39,7 +39,7 @@ def some(rng, places):
 
 
 def fast_forest(plan, leaves, places):
-    """Each object of the plan at each place."""
+    """Each template of the plan at each place."""
     count = len(plan.stages[-1].parts)
     templates = np.repeat(np.arange(count), len(places))
     return top_down(plan, bottom_up(plan, leaves), templates, np.array(places * count))
@@ -144,7 +144,7 @@ def test_each_stride_is_exact_at_widths_around_those_of_whole_blocks(stride, rea
 
 
 @given(generators, lattices(), rules)
-def test_shared_inference_equals_running_each_object_alone(rng, shapes, rules):
+def test_shared_inference_equals_running_each_template_alone(rng, shapes, rules):
     hierarchy = random_hierarchy(rng, shapes, children=(2, 4), parts=6, **rules)
     leaves, places = maps_for(rng, hierarchy, (2, 3))
 
@@ -158,7 +158,7 @@ def test_shared_inference_equals_running_each_object_alone(rng, shapes, rules):
 
 
 @given(generators, lattices(most_reach=3), st.integers(0, 12))
-def test_no_parse_of_an_object_reaches_beyond_its_own_margin(rng, shapes, offset):
+def test_no_parse_of_a_template_reaches_beyond_its_own_margin(rng, shapes, offset):
     hierarchy = random_hierarchy(rng, shapes, children=(1, 3), offset=offset)
     part = int(rng.integers(hierarchy.sizes[-1]))
     margin = make_plan(hierarchy, [part]).margin
@@ -183,7 +183,7 @@ def test_no_parse_of_an_object_reaches_beyond_its_own_margin(rng, shapes, offset
 
 
 @pytest.mark.parametrize("extreme", [-128, 127])
-def test_the_largest_object_does_not_overflow(extreme):
+def test_the_largest_template_does_not_overflow(extreme):
     row = [(0, 0, x) for x in range(23)]
     levels = (
         level([row]),
@@ -199,7 +199,7 @@ def test_the_largest_object_does_not_overflow(extreme):
     assert tree.evidence == extreme * 230
 
 
-def test_a_plan_computes_only_the_parts_of_its_objects_and_each_spread_once():
+def test_a_plan_computes_only_the_parts_of_its_templates_and_each_spread_once():
     bars = level([[(0, 0, 0)], [(1, 0, 0)], [(0, 0, 1), (1, 0, 0)]])
     # Part 2 is read at three offsets, two of them a whole stride apart.
     templates = level([[(1, 0, 0)], [(2, 0, 0), (0, 0, 0)], [(2, 2, -4), (2, 1, 0)]], stride=(2, 2))

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partwise import PartwiseError
-from partwise._model.detector import BoxPrior, ClassModel
 from partwise._model.poses import Ranges
 from partwise._model.resolution import (
     FINEST_PYRAMID_LEVEL,
@@ -14,17 +13,16 @@ from partwise._model.resolution import (
     cell_size,
     shared_pyramid_levels,
 )
-from partwise._search.posed_templates import wanted_variants
-from tests.naive.models import EXEMPLAR, generators
+from partwise._search.posed_templates import wanted_templates
+from tests.naive.models import class_of, generators
 
-PROPORTIONS = BoxPrior(np.zeros(2, np.float32), np.ones(2, np.float32), 1.0)
-LONE = ClassModel("a", 8.0, 8.0, 8.0, False, PROPORTIONS, None, (EXEMPLAR,), FINEST_PYRAMID_LEVEL)
+LONE = class_of(pyramid_level=FINEST_PYRAMID_LEVEL)
 scales = st.lists(st.floats(0.7, 10), min_size=2, max_size=2).map(sorted).map(tuple)
 
 
 @given(generators, scales, st.floats(0, 180))
-def test_every_pose_in_range_is_within_half_a_step_of_a_variant(rng, scales, rotate):
-    keys, pyramid_levels = wanted_variants([LONE], Ranges(scales, rotate))
+def test_every_pose_in_range_is_within_half_a_step_of_a_posed_template(rng, scales, rotate):
+    keys, pyramid_levels = wanted_templates([LONE], Ranges(scales, rotate))
     sizes, angles = np.log2(cell_size(pyramid_levels)) + keys[:, 4] / 4, 15 * keys[:, 3]
     for size in np.log2([*scales, rng.uniform(*scales)]):
         for angle in (-rotate, rotate, rng.uniform(-rotate, rotate)):
@@ -32,15 +30,15 @@ def test_every_pose_in_range_is_within_half_a_step_of_a_variant(rng, scales, rot
             assert ((np.abs(sizes - size) <= 0.1251) & (turned <= 7.501)).any()
 
 
-def test_octaves_share_their_variants():
-    keys, pyramid_levels = wanted_variants([LONE], Ranges((1, 8), 180, mirror=True))
+def test_octaves_share_their_posed_templates():
+    keys, pyramid_levels = wanted_templates([LONE], Ranges((1, 8), 180, mirror=True))
     assert len(keys) == 13 * 24 * 2 and set(pyramid_levels) == {-1, 1, 3, 5}
     assert len(np.unique(keys, axis=0)) == 4 * 24 * 2
 
 
 def test_too_many_poses_are_refused_with_their_count():
     with pytest.raises(PartwiseError, match="624,000 poses"):
-        wanted_variants([LONE] * 1000, Ranges((1, 8), 180, mirror=True))
+        wanted_templates([LONE] * 1000, Ranges((1, 8), 180, mirror=True))
 
 
 @given(generators, st.integers(1, 40), st.sets(st.integers(-1, 12), max_size=2))

@@ -13,7 +13,7 @@ def selected(*arguments):
 
 
 def peaks_of(rows):
-    """Of one object with a floor of 2, inside a border of zeros."""
+    """Of one template with a threshold of 2, inside a border of zeros."""
     evidence = np.pad(np.array(rows, np.int16), 1)
     core = (1, evidence.shape[0] - 1, 1, evidence.shape[1] - 1)
     one = np.ones(1, np.float32)
@@ -37,5 +37,5 @@ def test_a_level_ridge_is_proposed_once():
     assert peaks_of([[0, 5, 5, 5], [0, 5, 5, 5]]) == [(0, 1)]
 
 
-def test_a_peak_must_exceed_its_floor():
+def test_a_peak_must_exceed_its_threshold():
     assert peaks_of([[2, 0, 3, 0, 1]]) == [(0, 2)]
