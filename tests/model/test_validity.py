@@ -6,27 +6,46 @@ import numpy as np
 import pytest
 
 from partwise import PartwiseError
-from partwise._model.detector import BoxPrior, ClassModel, Detector
+from partwise._model.cnn import PIXELS
+from partwise._model.detector import Detector
 from partwise._model.hierarchy import MAX_OFFSET, MAX_REACH, MAX_STRIDE, Hierarchy
+from partwise._model.marks import StoredMark
 from partwise._model.patterns import Patterns, no_patterns
 from partwise._model.poses import Ranges
-from tests.naive.models import EXEMPLAR, level, random_leaves, random_linear_head, templates_of
+from tests.naive.models import (
+    EXEMPLAR,
+    class_of,
+    level,
+    random_leaves,
+    random_linear_head,
+    templates_of,
+)
 
 rng = np.random.default_rng(0)
 LEVEL = level([[(0, 0, 0), (1, 0, 2)], [(63, 1, 0)]])
 HIERARCHY = Hierarchy(64, (LEVEL,))
 LEAVES, LINEAR_HEAD = random_leaves(rng), random_linear_head(rng)
-PROPORTIONS = BoxPrior(np.zeros(2, np.float32), np.ones(2, np.float32), trust=1.0)
-SHAPE = ClassModel("valve", 10.0, 20.0, 30.0, False, PROPORTIONS, LINEAR_HEAD, (EXEMPLAR,), 2)
-OBJECTS, RANGES = templates_of([0, 1], 0, 1), Ranges((0.8, 1.25))
-DETECTOR = Detector(LEAVES, HIERARCHY, OBJECTS, (SHAPE, replace(SHAPE, label="pump")), RANGES)
+SHAPE = class_of(rigid=False, smallest=10.0, median=20.0, largest=30.0, linear_head=LINEAR_HEAD)
+BOX_PRIOR, RIGID = SHAPE.box_prior, class_of(label="pump")
+MARK = StoredMark(
+    right=True,
+    image="0123",
+    place=np.float32([0, 0, 8, 8]),
+    exemplar=EXEMPLAR,
+    foveated_crop=np.zeros((PIXELS, PIXELS), np.uint8),
+    features=np.zeros((2, 7), np.int8),
+    sides=np.ones((2, 2), np.float32),
+    scores=np.zeros((2, 5), np.float32),
+)
+TEMPLATES, RANGES = templates_of([0, 1], 0, 1), Ranges((0.8, 1.25))
+DETECTOR = Detector(LEAVES, HIERARCHY, TEMPLATES, (SHAPE, replace(SHAPE, label="pump")), RANGES)
 PATTERNS = Patterns(np.int32([0, 0, 1]), np.int8([(0, 0)]), np.ones((1, 12), np.uint8))
-VARIANTS = replace(OBJECTS, posed=np.array([False, True]), patterns=PATTERNS)
-OUTLINED = replace(
+POSED_TEMPLATES = replace(TEMPLATES, posed=np.array([False, True]), patterns=PATTERNS)
+MIXED = replace(
     DETECTOR,
     hierarchy=Hierarchy(64, (LEVEL, level([[(0, 0, 0)], [(1, 0, 0)]], (4, 4)))),
-    templates=VARIANTS,
-    classes=(SHAPE, replace(SHAPE, label="pump", linear_head=None)),
+    templates=POSED_TEMPLATES,
+    classes=(SHAPE, RIGID),
 )
 
 
@@ -79,51 +98,73 @@ FAULTS = [
     (LINEAR_HEAD, {"weights": first_set_to(np.inf, LINEAR_HEAD.weights)}, "weights is not finite"),
     (
         LINEAR_HEAD,
-        {"weights": LINEAR_HEAD.weights[:, :0], "unseen": LINEAR_HEAD.unseen[:0]},
+        {"weights": LINEAR_HEAD.weights[:, :0], "typical": LINEAR_HEAD.typical[:0]},
         "no weights",
     ),
     (LINEAR_HEAD, {"bias": LINEAR_HEAD.bias[:1]}, "bias is"),
-    (LINEAR_HEAD, {"unseen": LINEAR_HEAD.unseen[1:]}, "unseen is"),
+    (LINEAR_HEAD, {"typical": LINEAR_HEAD.typical[1:]}, "typical is"),
     (LINEAR_HEAD, {"context": 1.5}, "context 1.5"),
-    (LINEAR_HEAD, {"trust": np.nan}, "trust nan"),
-    (PROPORTIONS, {"deviation": np.float32([1, 0])}, "deviation .* is not positive"),
-    (PROPORTIONS, {"trust": -1.0}, "trust -1"),
+    (LINEAR_HEAD, {"occlusion_compensation": -0.1}, "occlusion_compensation -0.1"),
+    (SHAPE.calibration, {"proposal": np.nan}, "weight is nan"),
+    (SHAPE.calibration, {"cnn": np.inf}, "weight is inf"),
+    (SHAPE.calibration, {"bias": -np.inf}, "bias is -inf"),
+    (SHAPE.calibration, {"before_cnn": 0.0}, "no weight to the other scorers"),
+    (SHAPE.outline, {"stray": -1.0}, "outline fit is -1"),
+    (SHAPE.outline, {"faint": 0.0}, "least contrast"),
+    (SHAPE.pose_prior, {"truncated": np.nan}, "cost of a pose is nan"),
+    (MARK, {"scores": MARK.scores[:, :4]}, "mark's scores is"),
+    (MARK, {"sides": first_set_to(0, MARK.sides)}, "mark's box is empty"),
+    (SHAPE, {"marks": (MARK,)}, "mark of class 'valve' is for another linear head"),
+    (SHAPE, {"linear_head": None}, "deformable class 'valve' has no linear head"),
+    (SHAPE, {"exemplars": ()}, "no examples"),
+    (TEMPLATES, {"component": np.zeros(3, np.int32)}, "component is"),
+    (DETECTOR, {"templates": replace(TEMPLATES, exemplar=np.int32([0, 1]))}, "unknown example"),
+    (BOX_PRIOR, {"deviation": np.float32([1, 0])}, "deviation .* is not positive"),
+    (SHAPE.calibration, {"box_prior": -1.0}, "weight is -1"),
     (SHAPE, {"label": 7}, "label 7"),
     (SHAPE, {"median": 40.0}, "sizes of class 'valve'"),
     (SHAPE, {"smallest": 0.0}, "sizes of class 'valve'"),
     (SHAPE, {"largest": np.inf}, "sizes of class 'valve'"),
-    (OBJECTS, {"mirrored": np.zeros(3, bool)}, "mirrored is"),
-    (OBJECTS, {"sides": first_set_to(0, OBJECTS.sides)}, "side is not positive"),
-    (OBJECTS, {"centre": first_set_to(MAX_OFFSET + 1, OBJECTS.centre)}, "centre is over"),
-    (OBJECTS, {"threshold": first_set_to(np.nan, OBJECTS.threshold)}, "floor is not finite"),
-    (OBJECTS, {"gain": first_set_to(-1, OBJECTS.gain)}, "gain is not positive"),
+    (TEMPLATES, {"mirrored": np.zeros(3, bool)}, "mirrored is"),
+    (TEMPLATES, {"sides": first_set_to(0, TEMPLATES.sides)}, "side is not positive"),
+    (TEMPLATES, {"centre": first_set_to(MAX_OFFSET + 1, TEMPLATES.centre)}, "centre is over"),
+    (
+        TEMPLATES,
+        {"threshold": first_set_to(np.nan, TEMPLATES.threshold)},
+        "threshold is not finite",
+    ),
+    (TEMPLATES, {"gain": first_set_to(-1, TEMPLATES.gain)}, "gain is not positive"),
     (RANGES, {"scales": (2.0, 1.0)}, r"scales \(2.0, 1.0\)"),
     (RANGES, {"scales": (0.0, 1.0)}, "scales"),
     (RANGES, {"rotate": 181.0}, "rotation 181"),
-    (SHAPE, {"rung": -2}, "rung -2"),
-    (OBJECTS, {"turn": np.int32([0, 24])}, "angle is out of range"),
-    (OBJECTS, {"zoom": np.int32([0, -(2**31)])}, "zoom is out of range"),
-    (OBJECTS, {"patterns": no_patterns(3)}, "objects and patterns"),
-    (OBJECTS, {"posed": np.ones(2, bool)}, "no pattern"),
+    (SHAPE, {"pyramid_level": -2}, "pyramid level -2"),
+    (TEMPLATES, {"turn": np.int32([0, 24])}, "angle is out of range"),
+    (TEMPLATES, {"zoom": np.int32([0, -(2**31)])}, "zoom is out of range"),
+    (TEMPLATES, {"patterns": no_patterns(3)}, "templates and patterns"),
+    (TEMPLATES, {"posed": np.ones(2, bool)}, "no pattern"),
     (PATTERNS, {"first": np.int32([0, 0, 2])}, "do not add up"),
     (PATTERNS, {"first": np.int32([0, 2, 1])}, "out of order"),
-    (OUTLINED, {"classes": (SHAPE, SHAPE)}, "trained objects and verifiers"),
-    (OUTLINED, {"hierarchy": HIERARCHY}, "variants need"),
-    (OUTLINED, {"hierarchy": Hierarchy(64, (LEVEL, level([[(0, 0, 0)]] * 2)))}, "4 cells apart"),
+    (MIXED, {"classes": (SHAPE, SHAPE)}, "deformable class has no trained template"),
+    (MIXED, {"hierarchy": HIERARCHY}, "posed templates need"),
+    (MIXED, {"hierarchy": Hierarchy(64, (LEVEL, level([[(0, 0, 0)]] * 2)))}, "4 cells apart"),
     (
-        OUTLINED,
-        {"objects": replace(VARIANTS, patterns=replace(PATTERNS, site=np.int8([(-128, 0)])))},
-        "pattern leaves its object",
+        MIXED,
+        {
+            "templates": replace(
+                POSED_TEMPLATES, patterns=replace(PATTERNS, site=np.int8([(-128, 0)]))
+            )
+        },
+        "pattern leaves its template",
     ),
     (DETECTOR, {"leaves": random_leaves(rng, count=128)}, "counts of leaves"),
-    (DETECTOR, {"hierarchy": Hierarchy(64, (level([[(0, 0, 0)]]),))}, "counts of objects"),
-    (DETECTOR, {"classes": (SHAPE,)}, "objects and classes"),
-    (DETECTOR, {"objects": replace(OBJECTS, label=np.int32([0, 0]))}, "objects and classes"),
-    (DETECTOR, {"objects": replace(OBJECTS, label=np.int32([1, 0]))}, "not in the order"),
+    (DETECTOR, {"hierarchy": Hierarchy(64, (level([[(0, 0, 0)]]),))}, "counts of templates"),
+    (DETECTOR, {"classes": (SHAPE,)}, "templates and classes"),
+    (DETECTOR, {"templates": replace(TEMPLATES, label=np.int32([0, 0]))}, "templates and classes"),
+    (DETECTOR, {"templates": replace(TEMPLATES, label=np.int32([1, 0]))}, "not in the order"),
     (
         DETECTOR,
         {"classes": (SHAPE, replace(SHAPE, linear_head=random_linear_head(rng, leaves=128)))},
-        "verifier is for other leaves",
+        "linear head is for other leaves",
     ),
 ]
 

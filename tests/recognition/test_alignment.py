@@ -5,12 +5,16 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from partwise._recognition.alignment import make_rig, sketches, unlikeness
-from partwise._recognition.glyphs import SIDE, Ground, glyph_of
+from partwise._recognition.glyphs import SIDE, Ground, glyphs_of
 from tests.drawing import SHAPES, crop
 from tests.naive import alignment
 
 PAPER = Ground(plain=True, side=1)
 shapes = st.sampled_from(sorted(SHAPES))
+
+
+def glyph_of(image, ground):
+    return glyphs_of(image, ground)[0]
 
 
 def fast(rig, glyph, other):

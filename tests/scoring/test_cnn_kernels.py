@@ -4,25 +4,32 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
-from partwise._geometry.boxes import ious
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.boxes import centres_of, ious, sides_of
+from partwise._geometry.pose import Pose, turn_of
 from partwise._model.cnn import OUTPUTS, PIXELS, SIDE, Cnn
-from partwise._scoring import foveated_crops as foveated_crops
-from partwise._scoring.cnn import moved
 from partwise._scoring.cnn_layers import forward
 from partwise._scoring.foveated_crops import (
     SAMPLES,
+    STRAIGHT,
+    USUAL,
     cells_of,
-    foveated_crops_of,
+    foveated_crops,
     looks_at,
     straight_looks,
 )
 from partwise._training.scorers import cnn_augmentation as looks
 from partwise._training.scorers.backpropagation import MEMORY, MOMENTUM, Adam
 from partwise._training.scorers.network import Network
+from tests.drawing import posed
 from tests.naive import cnn as naive
+from tests.naive.models import generators
 
-generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+
+def upright_crops(image, xyxy, mirrored=False):
+    return foveated_crops(Pyramid(image, 0), Pose.of(centres_of(xyxy), 1, mirrored), sides_of(xyxy))
 
 
 @given(generators, st.integers(0, 9), st.integers(1, 40), st.integers(1, 3), st.integers(1, 2))
@@ -43,10 +50,40 @@ def test_a_foveated_crop_equals_its_definition_wherever_its_box_lies(rng, height
     corner = rng.uniform(-80, 330, 2)
     box = np.array([[*corner, *corner + np.exp(rng.uniform(0, 6, 2))]])
 
-    straight, flipped = foveated_crops_of(image, box.repeat(2, axis=0), np.array([False, True]))
+    straight, flipped = upright_crops(image, box.repeat(2, axis=0), np.array([False, True]))
 
     assert straight == pytest.approx(naive.foveated_crop(image, box[0]), abs=0.51)
     assert np.array_equal(flipped, straight[:, ::-1])
+
+
+@given(generators, st.floats(-180, 180), st.booleans(), st.sampled_from([24, 40, 100]))
+def test_the_crop_of_a_turned_box_is_that_of_the_upright_image(rng, angle, mirrored, size):
+    sides, side = size * np.array([[1.0, 1.4]]), 5 * size
+    blotches = ndimage.gaussian_filter(rng.normal(size=(side, side)), size / 6)
+    upright = np.uint8(128 + 100 * blotches / np.abs(blotches).max())
+    upright = np.pad(upright, size, "edge")
+    centre = 4 * size * (1 + 1j) + rng.uniform(-1, 1, 2) @ (1, 1j)
+    image = Pyramid(posed(upright, (8 * size, 8 * size), centre, angle, 1, mirrored), 8)
+    box = len(upright) / 2 + np.array([-0.7, -0.5, 0.7, 0.5]) * size
+
+    [crop] = foveated_crops(image, Pose.of(centre, turn_of(angle), mirrored), sides)
+
+    # Each bilinear pass blurs a little. A crop that is one of its pixels out errs by 15 or more.
+    assert np.abs(crop - naive.foveated_crop(upright, box)).max() < 6
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_reading_an_upright_box_in_place_equals_rectifying_it(mirrored):
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(300, 300)), 5)
+    image = Pyramid(np.uint8(128 + 100 * noise / np.abs(noise).max()), 8)
+    centres, sides = np.array([150 + 140j, 20.3 + 280.6j]), np.array([(30.0, 44), (70, 50)])
+
+    in_place, rectified = (
+        foveated_crops(image, Pose.of(centres, turn_of(angle), mirrored), sides)
+        for angle in (0, 1e-6)
+    )
+
+    assert np.abs(in_place.astype(int) - rectified).max() < 6
 
 
 @given(generators)
@@ -62,13 +99,11 @@ def test_the_cells_of_a_look_lie_about_its_middle_and_ignore_polarity_unless_sig
     image = np.full((300, 300), 255, np.uint8)
     image[130:170, 120:180] = 0
     box = np.array([[120.0, 130, 180, 170]])
-    both = straight_looks(
-        np.concatenate([foveated_crops_of(each, box) for each in (image, ~image)])
-    )
+    both = straight_looks(np.concatenate([upright_crops(each, box) for each in (image, ~image)]))
 
     (dark, light), signed = cells_of(both, signed=False), cells_of(both, signed=True)
 
-    edges = (dark + foveated_crops.USUAL).max(axis=2)
+    edges = (dark + USUAL).max(axis=2)
     assert edges == pytest.approx(edges[::-1, ::-1], abs=0.02)
     assert edges[SIDE // 2, SIDE // 2] == edges[0, 0] == 0 and edges.max() > 1
     assert dark == pytest.approx(light, abs=0.05) and np.abs(signed[0] - signed[1]).max() > 1
@@ -82,19 +117,22 @@ def test_the_moves_of_a_random_look_take_its_box_to_the_true_one(monkeypatch):
     count, boxes, style = 20, box.repeat(20, axis=0), looks.Style(*[False] * 4)
 
     practice = looks.random_looks(
-        foveated_crops_of(image, boxes),
-        boxes,
+        upright_crops(image, boxes),
+        sides_of(boxes),
         np.ones(count, bool),
         style,
         np.random.default_rng(0),
     )
 
     own = np.tile([-1.0, -1, 1, 1], (count, 1))
+    sides = 2 * np.exp(practice.moves[:, :1:-1])
+    centres = 2 * practice.moves[:, 1::-1]
+    moved = np.hstack([centres - sides / 2, centres + sides / 2])
     mild = np.abs(practice.moves).max(axis=1) < 0.4
     for look, true, overlap in zip(
-        practice.looks[mild], moved(own, practice.moves)[mild], practice.overlap[mild], strict=True
+        practice.looks[mild], moved[mild], practice.overlap[mild], strict=True
     ):
-        ys, xs = foveated_crops.STRAIGHT[:, look < 128]
+        ys, xs = STRAIGHT[:, look < 128]
         assert [xs.min(), ys.min(), xs.max(), ys.max()] == pytest.approx(true, abs=0.25)
         assert ious(own[:1], true[None])[0, 0] == pytest.approx(overlap)
     assert mild.sum() > count / 2

@@ -1,5 +1,7 @@
 """Outlines, fitted to drawings whose pose is known."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,11 +9,12 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from partwise._model.examples import Picture
-from partwise._scoring import icp as fitting
-from partwise._scoring.icp import Poses, fit
+from partwise._scoring import icp
+from partwise._scoring.icp import fit
 from partwise._scoring.outlines import POINTS, outlines_of
 from partwise._training.data.examples import exemplar_of, from_crop
 from tests.drawing import crop, posed
+from tests.naive import icp as naive
 from tests.naive.models import generators
 
 MIDDLE = 60 + 60j
@@ -22,9 +25,9 @@ def outlines(label):
 
 
 def fitted(label, image, centre=MIDDLE, turn=1, mirrored=False, signed=True):
-    poses = Poses(np.array([centre], complex), np.array([turn], complex), np.array([mirrored]))
+    poses = (np.array([centre], complex), np.array([turn], complex), np.array([mirrored]))
     agreement = fit(image, outlines(label), np.zeros(1, np.int64), poses, np.full(1, 5.0), signed)
-    return poses.centre[0], poses.turn[0], agreement._make(float(each[0]) for each in agreement)
+    return poses[0][0], poses[1][0], agreement._make(float(each[0]) for each in agreement)
 
 
 def drawn(label, angle=0, scale=1, mirrored=False):
@@ -56,6 +59,23 @@ def test_a_pose_that_is_half_a_step_out_is_put_right(rng, angle, scale, mirrored
     assert agreement.found > 0.9 and agreement.stray < 0.03
 
 
+@pytest.mark.parametrize("signed", [True, False])
+def test_fits_equal_their_definition_inside_the_image_and_across_its_border(signed):
+    rng, made, agreeing = np.random.default_rng(0), outlines("flag"), []
+    for width, mirrored in product((120, 70), (False, True, False, True)):
+        angle = rng.uniform(-180, 180)
+        image = drawn("flag", angle, 1, mirrored)[:, :width].copy()
+        centre = MIDDLE + rng.uniform(-1.5, 1.5, 2) @ (1, 1j)
+        start = centre, np.exp(-1j * np.radians(angle + rng.uniform(-4, 4))), mirrored
+        expected = naive.fit(image, made, 0, *start, 5.0, signed)
+
+        centre, turn, agreement = fitted("flag", image, *start, signed)
+
+        agreeing.append(np.allclose([centre, turn, *agreement], expected, rtol=1e-3, atol=0.02))
+    # Rounding may settle a tie between two edges the other way, and that fit then ends elsewhere.
+    assert sum(agreeing) >= len(agreeing) - 2
+
+
 def test_a_missing_stroke_is_unfound_and_another_is_stray():
     # The foot of the E is 34 of its 152 px of strokes.
     lacking, crowded = fitted("E", drawn("F"))[2], fitted("F", drawn("E"))[2]
@@ -75,21 +95,19 @@ def test_blank_paper_has_no_contrast_wherever_the_outline_lies(shape, centre):
     assert not fitted("flag", np.full(shape, 200, np.uint8), centre)[2].contrast > 1.5
 
 
-@given(generators, st.sampled_from([fitting.POSE, fitting.UNKNOWNS]))
+@given(generators, st.sampled_from([icp.POSE, icp.UNKNOWNS]))
 def test_a_step_is_the_least_squares_solution(rng, count):
-    terms = rng.normal(size=(fitting.UNKNOWNS, POINTS)).astype(np.float32)
+    terms = rng.normal(size=(icp.UNKNOWNS, POINTS)).astype(np.float32)
     offset, good = rng.random((2, POINTS), np.float32)
     shape, prior = (
-        rng.normal(size=fitting.UNKNOWNS).astype(np.float32),
-        fitting._STIFFNESS[:count] ** 0.5,
+        rng.normal(size=icp.UNKNOWNS).astype(np.float32),
+        icp._STIFFNESS[:count] ** 0.5,
     )
     rows = np.vstack([(terms[:count] * good**0.5).T, np.diag(prior)])
     expected = np.linalg.lstsq(rows, np.concatenate([offset * good**0.5, -prior * shape[:count]]))[
         0
     ]
-    np.testing.assert_allclose(
-        fitting._step(terms, offset, good, shape, count), expected, atol=1e-4
-    )
+    np.testing.assert_allclose(icp._step(terms, offset, good, shape, count), expected, atol=1e-4)
 
 
 @given(generators, st.booleans())
@@ -97,6 +115,6 @@ def test_the_steepest_rise_of_a_smooth_step_is_found_between_samples(rng, signed
     where, sign = rng.uniform(-2, 2, POINTS), 1 if signed else -1
     fine = np.arange(-6, 6.001, 0.01)[:, None]
     levels = sign * ndimage.gaussian_filter1d(np.float32(fine > where), 80, axis=0)[::100]
-    offset, steep = fitting._steepest(np.ascontiguousarray(levels), signed)
+    offset, steep = icp._steepest(np.ascontiguousarray(levels), signed)
     np.testing.assert_allclose(offset, where, atol=0.2)
     assert (steep > 0.65).all()

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._scoring import linear as verify
+from partwise._scoring.roi_pooling import RoiMaps, pooled, project, regressed, score
 from tests.naive import roi_pooling as naive
 from tests.naive.models import generators, random_linear_head
 
@@ -17,37 +17,38 @@ def random_case(rng, rows=3, columns=4, depth=64):
     limit = rng.integers([0, 14, 0, 18], [6, HEIGHT + 1, 6, WIDTH + 1], (BOXES, 4))
     centres = rng.uniform(-2, (HEIGHT + 2, WIDTH + 2), (BOXES, 2))
     boxes = np.hstack([centres, np.exp(rng.uniform(0, 3.3, (BOXES, 2)))])
-    return random_linear_head(rng, rows, columns, depth), verify.Sight(leaves, image, limit), boxes
+    return random_linear_head(rng, rows, columns, depth), RoiMaps(leaves, image, limit), boxes
 
 
-def for_each_box(twin, linear_head, sight, boxes):
-    pairs = zip(sight.limit, boxes, strict=True)
-    return np.array([twin(linear_head, sight.leaves, sight.image, *pair) for pair in pairs])
+def for_each_box(twin, linear_head, maps, boxes):
+    pairs = zip(maps.limit, boxes, strict=True)
+    return np.array([twin(linear_head, maps.leaves, maps.image, *pair) for pair in pairs])
 
 
 @given(generators, st.integers(1, 5), st.integers(1, 5), st.sampled_from([64, 192]))
 def test_pooling_takes_the_rectified_maximum_of_each_bin(rng, rows, columns, depth):
     case = random_case(rng, rows, columns, depth)
     expected = for_each_box(naive.pooled, *case).reshape(BOXES, -1)
-    np.testing.assert_array_equal(verify.pooled(*case), expected)
+    np.testing.assert_array_equal(pooled(*case), expected)
 
 
 @given(generators)
-def test_corrections_move_and_scale_each_box_within_bounds(rng):
+def test_regression_moves_and_scales_each_box_within_bounds(rng):
     case = random_case(rng)
-    expected = for_each_box(naive.corrected, *case)
-    np.testing.assert_allclose(verify.corrected(*case), expected, atol=1e-3)
+    expected = for_each_box(naive.regressed, *case)
+    np.testing.assert_allclose(regressed(*case), expected, atol=1e-3)
 
 
-@given(generators)
-def test_the_log_odds_are_the_score_plus_the_trusted_strength(rng):
-    linear_head, strength = random_linear_head(rng), rng.uniform(0, 3, BOXES).astype(np.float32)
-    features = rng.integers(128, size=(BOXES, *linear_head.unseen.shape), dtype=np.int8)
-    scores = [naive.outputs(linear_head, each)[0] for each in features]
+@pytest.mark.parametrize("grid", [(3, 4), (7, 3), (3, 2)], ids=str)
+@given(rng=generators)
+def test_the_score_is_the_best_of_compensating_each_strip_for_occlusion(grid, rng):
+    linear_head = random_linear_head(rng, *grid)
+    features = rng.integers(128, size=(BOXES, *linear_head.typical.shape), dtype=np.int8)
+    expected = [naive.outputs(linear_head, each)[0] for each in features]
 
-    odds = verify.log_odds(linear_head, features.reshape(BOXES, -1), strength)
+    scores = score(linear_head, features.reshape(BOXES, -1))
 
-    np.testing.assert_allclose(odds, scores + linear_head.trust * strength, atol=1e-4)
+    np.testing.assert_allclose(scores, expected, atol=1e-4)
 
 
 @given(generators, st.integers(0, 9), st.integers(1, 300), st.integers(1, 5))
@@ -55,24 +56,24 @@ def test_projection_is_a_matrix_product(rng, count, depth, outputs):
     features = rng.integers(-128, 128, (count, depth), np.int8)
     weights = rng.normal(size=(outputs, depth)).astype(np.float32)
     expected = features @ weights.T.astype(float)
-    np.testing.assert_allclose(verify.project(features, weights), expected, atol=5e-3)
+    np.testing.assert_allclose(project(features, weights), expected, atol=5e-3)
 
 
 def test_a_projection_does_not_depend_on_its_batch_in_any_bit():
     rng = np.random.default_rng(0)
     features = rng.integers(128, size=(37, 1601), dtype=np.int8)
     weights = rng.normal(size=(4, 1601)).astype(np.float32)
-    alone = np.vstack([verify.project(row[None], weights) for row in features])
-    np.testing.assert_array_equal(verify.project(features, weights), alone)
+    alone = np.vstack([project(row[None], weights) for row in features])
+    np.testing.assert_array_equal(project(features, weights), alone)
 
 
 @pytest.mark.parametrize("wild", [np.nan, np.inf, -np.inf, 1e30])
 @pytest.mark.parametrize("field", range(4))
 def test_a_wild_box_reads_nothing_beyond_its_limit(wild, field):
-    linear_head, sight, boxes = random_case(np.random.default_rng(0))
-    sight.leaves[:] = 127
-    sight.leaves[5:15, 5:20] = 1
-    sight.limit[:] = 5, 15, 5, 20
-    linear_head.unseen[:] = 0
+    linear_head, maps, boxes = random_case(np.random.default_rng(0))
+    maps.leaves[:] = 127
+    maps.leaves[5:15, 5:20] = 1
+    maps.limit[:] = 5, 15, 5, 20
+    linear_head.typical[:] = 0
     boxes[:, field] = wild
-    assert verify.pooled(linear_head, sight, boxes).max() <= 1
+    assert pooled(linear_head, maps, boxes).max() <= 1
