@@ -1,8 +1,6 @@
-import json
 import os
 import pickle
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,12 +10,15 @@ from hypothesis import strategies as st
 
 import partwise
 from partwise import PartwiseError
-from partwise._cli.demo_sheet import draw_example, draw_sheet
+from tests.drawing import grid
+from tests.io.model_files import SAVED, contents, mended, rewrite
 
 
 @pytest.fixture(scope="module")
-def model():
-    return partwise.learn({"Ventil 弁": draw_example("valve", np.random.default_rng(0))})
+def model(tmp_path_factory):
+    header, tensors = contents(SAVED / "learned-1.partwise")
+    header["model"]["classes"][0]["label"] = "Ventil 弁"
+    return partwise.load(mended(tmp_path_factory.mktemp("old") / "valve.partwise", header, tensors))
 
 
 @pytest.fixture(scope="module")
@@ -27,24 +28,13 @@ def saved(model, tmp_path_factory):
     return path
 
 
-def contents(path):
-    with safetensors.safe_open(path, "numpy") as file:
-        header = json.loads(file.metadata()["partwise"])
-    return header, safetensors.numpy.load_file(path)
-
-
-def rewrite(path, header, tensors):
-    safetensors.numpy.save_file(tensors, path, {"partwise": json.dumps(header)})
-    return path
-
-
 def assert_refused(path, cause):
     with pytest.raises(PartwiseError, match=f"{re.escape(str(path))}.*{cause}"):
         partwise.load(path)
 
 
 def test_a_loaded_model_detects_and_parses_the_same(model, saved):
-    sheet = draw_sheet(np.random.default_rng(1), columns=3, rows=2).image
+    sheet = grid(["valve", "circle", "E", "valve", "flag", "valve"]).pixels
     before, after = (each.detect(sheet, threshold=0) for each in (model, partwise.load(saved)))
     assert set(after.labels) == {"Ventil 弁"}
     np.testing.assert_array_equal(after.xyxy, before.xyxy)
@@ -118,7 +108,7 @@ def test_a_missing_file_and_a_folder_are_told_apart(tmp_path):
 
 def test_a_model_past_a_limit_is_refused_before_its_tensors_are_read(saved, monkeypatch):
     monkeypatch.setenv("PARTWISE_MAX_CLASSES", "1")
-    assert_refused(Path(__file__).parent / "saved" / "built-1.partwise", "2 classes")
+    assert_refused(SAVED / "built-1.partwise", "2 classes")
     monkeypatch.setenv("PARTWISE_MAX_MODEL_BYTES", str(saved.stat().st_size))
     partwise.load(saved)
     monkeypatch.setenv("PARTWISE_MAX_MODEL_BYTES", str(saved.stat().st_size - 1))

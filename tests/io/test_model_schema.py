@@ -1,0 +1,176 @@
+"""The reader takes exactly the schema, and the schema holds all of a model."""
+
+import dataclasses
+import inspect
+import re
+import typing
+from functools import reduce
+from operator import getitem
+
+import numpy as np
+import pytest
+
+from partwise import PartwiseError
+from partwise._io import codecs
+from partwise._io.model_file import FORMAT_VERSION, Saved, read_model, write_model
+from partwise._io.model_schema import MODEL
+from tests.io.model_files import SAVED, contents, mended, saved_copy
+
+KINDS = sorted(each.name.removesuffix("-1.partwise") for each in SAVED.glob("*-1.partwise"))
+# Between them, these have every kind of object that a saved model has.
+VARIED = "inspected", "discovered", "built", "classless"
+versions = pytest.mark.parametrize("version", [1, 2])
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "model.partwise"
+
+
+def refusal(file, header, tensors):
+    with pytest.raises(PartwiseError, match=re.escape(str(file))) as caught:
+        read_model(mended(file, header, tensors))
+    return str(caught.value)
+
+
+def objects_in(value, path="model"):
+    """(path, object) of those in nested JSON. Of a list, the first stands for all."""
+    if isinstance(value, list) and value:
+        yield from objects_in(value[0], f"{path}.0")
+    elif isinstance(value, dict):
+        yield path, value
+        for key, each in value.items():
+            yield from objects_in(each, f"{path}.{key}")
+
+
+def records_in(codec):
+    if isinstance(codec, codecs.Record):
+        yield codec
+    inner = getattr(codec, "fields", None) or getattr(codec, "records", {})
+    for each in [codec.item] if hasattr(codec, "item") else inner.values():
+        yield from records_in(each)
+
+
+def dataclasses_in(annotation):
+    """Those that a value of this type can hold, at any depth."""
+    if inspect.isclass(annotation) and dataclasses.is_dataclass(annotation):
+        return {annotation}.union(*map(dataclasses_in, typing.get_type_hints(annotation).values()))
+    return set().union(*map(dataclasses_in, typing.get_args(annotation)))
+
+
+def flattened(value, path="model"):
+    """{path: plain value} of everything in a model, by its dataclasses and not by the schema."""
+    if dataclasses.is_dataclass(value):
+        inner = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    elif isinstance(value, tuple):
+        inner = dict(enumerate(value))
+    elif isinstance(value, np.ndarray):
+        return {path: (value.dtype, value.shape, value.tobytes())}
+    else:
+        return {path: value}
+    below = (flattened(each, f"{path}.{key}") for key, each in inner.items())
+    return {path: type(value)} | {key: each for some in below for key, each in some.items()}
+
+
+def test_every_dataclass_that_a_model_can_hold_is_in_the_schema():
+    assert {record.kind for record in records_in(MODEL)} == dataclasses_in(Saved)
+
+
+def test_every_field_of_every_dataclass_has_one_key():
+    for record in records_in(MODEL):
+        stored = sorted(record.attributes.get(key, key) for key in record.fields)
+        assert stored == sorted(each.name for each in dataclasses.fields(record.kind))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_saving_loses_nothing(kind, file):
+    model = read_model(SAVED / f"{kind}-1.partwise")
+    write_model(model, file)
+    assert contents(file)[0]["format_version"] == FORMAT_VERSION
+    assert flattened(read_model(file)) == flattened(model)
+
+
+@versions
+@pytest.mark.parametrize("kind", VARIED)
+def test_an_unknown_field_of_any_object_is_refused_by_name(kind, version, file):
+    header, tensors = contents(saved_copy(kind, version, file))
+    for path, each in list(objects_in(header["model"])):
+        each["colour"] = 1
+        where = path if version == 2 else ""  # a migration renames the objects
+        assert f"{where} has the unknown field 'colour'" in refusal(file, header, tensors)
+        del each["colour"]
+
+
+@pytest.mark.parametrize("kind", VARIED)
+def test_any_missing_field_is_refused_by_name(kind, file):
+    header, tensors = contents(saved_copy(kind, 2, file))
+    for path, each in list(objects_in(header["model"])):
+        for key in list(each):
+            value = each.pop(key)
+            cause = f"{path} is not of type" if key == "type" else f"{path} lacks the field {key!r}"
+            assert cause in refusal(file, header, tensors)
+            each[key] = value
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        (("hierarchy",), "model lacks the field 'hierarchy'"),
+        (("classes", 0, "median"), "model.classes.0 lacks the field 'median'"),
+        (("classes", 0, "marks", 1, "right"), "model.classes.0.marks.1 lacks the field 'right'"),
+        (("objects", "floor"), "model.templates lacks the field 'threshold'"),
+        # The migration itself needs these.
+        (("classes", 0, "verifier", "trust"), "damaged.*'trust'"),
+        (("classes", 0, "marks", 0, "strength"), "damaged.*'strength'"),
+    ],
+)
+def test_a_missing_field_of_format_1_is_refused_by_name(keys, cause, file):
+    header, tensors = contents(SAVED / "inspected-1.partwise")
+    del reduce(getitem, keys[:-1], header["model"])[keys[-1]]
+    assert re.search(cause, refusal(file, header, tensors))
+
+
+@versions
+@pytest.mark.parametrize(
+    ("keys", "value", "wanted"),
+    [
+        (("classes", 0, "label"), 7, "text"),
+        (("classes", 0, "median"), "40", "a number"),
+        (("classes", 0, "median"), True, "a number"),
+        (("classes", 0, "median"), None, "a number"),
+        (("classes", 0, "marks", 1, "right"), 0, "true or false"),
+        (("leaves", "chance"), 3.0, "a whole number"),
+        (("leaves", "chance"), False, "a whole number"),
+        (("leaves", "filters"), [1, 2], "the name of a tensor"),
+        (("leaves", "filters"), "model.absent", "the name of a tensor"),
+        (("leaves", "filters"), "model.leaves.centre", "the name of a tensor"),  # it is taken
+        (("leaves",), "patches", "of type patches or edges"),
+        (("hierarchy", "levels", 0, "stride"), 2, "a list"),
+        (("hierarchy", "levels", 0), [], "an object"),
+    ],
+)
+def test_a_wrong_type_is_refused_by_name(keys, value, wanted, version, file):
+    header, tensors = contents(saved_copy("inspected", version, file))
+    reduce(getitem, keys[:-1], header["model"])[keys[-1]] = value
+    assert f"model.{'.'.join(map(str, keys))} is not {wanted}" in refusal(file, header, tensors)
+
+
+@versions
+def test_a_whole_number_serves_as_a_number(version, file):
+    header, tensors = contents(saved_copy("posed", version, file))
+    header["model"]["ranges"]["rotate"] = 90
+    assert repr(read_model(mended(file, header, tensors)).ranges.rotate) == "90.0"
+
+
+@versions
+@pytest.mark.parametrize("kind", VARIED)
+def test_a_tensor_that_nothing_refers_to_is_refused_by_name(kind, version, file):
+    header, tensors = contents(saved_copy(kind, version, file))
+    message = refusal(file, header, tensors | {"model.notes": np.ones(3)})
+    assert "nothing refers to its tensor 'model.notes'" in message
+
+
+@pytest.mark.parametrize(("version", "claimed"), [(1, 2), (2, 1), (1, 0), (2, "2"), (2, None)])
+def test_a_file_that_claims_another_version_is_refused(version, claimed, file):
+    header, tensors = contents(saved_copy("posed", version, file))
+    assert "damaged" in refusal(file, header | {"format_version": claimed}, tensors)
