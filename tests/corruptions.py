@@ -1,7 +1,6 @@
 """Seeded corruptions of each format that partwise parses, and what a user would do with each."""
 
 import gzip
-import json
 import re
 import struct
 from collections import Counter
@@ -10,18 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import safetensors.numpy
 
 import partwise
 from partwise._batch.jobs import Outcome
 from partwise._batch.journal import Journal
 from partwise._io.batches import read_batch
 from partwise._io.datasets import labelled_pages
-from partwise._io.model_file import _digest
 from tests import exports, letters
 from tests.drawing import grid
+from tests.io.model_files import contents, mended, saved_copy
 
-SAVED = Path(__file__).parent / "io" / "saved"
 WORDS = (
     *(b"", b"-1", b"0", b"1e308", b"1e999", b"nan", b"null", b"true", b"9" * 5000, b"[]", b"{}"),
     *(b'""', b"\\u0000", b"\\ud800", b"\0", b"..", b"/", b"&a", b"*a", b"&#0;", b"[" * 2000),
@@ -81,9 +78,7 @@ def corrupt_bytes(file, rng):
 
 def corrupt_model(file, rng):
     """Changes a value or a shape and mends the checksum, so that the model's own checks decide."""
-    with safetensors.safe_open(file, "numpy") as opened:
-        header = json.loads(opened.metadata()["partwise"])
-    tensors = safetensors.numpy.load_file(file)
+    header, tensors = contents(file)
     name = pick(sorted(tensors), rng)
     tensor, way = tensors[name], rng.random()
     if way < 0.35 or not tensor.size:
@@ -99,24 +94,22 @@ def corrupt_model(file, rng):
         value = pick(NUMBERS, rng) if rng.random() < 0.7 else tensor.max().item() + 1
         with np.errstate(all="ignore"):
             tensor.reshape(-1)[at] = np.array(value).astype(tensor.dtype)
-    header["sha256"] = _digest(header["model"], tensors)
-    safetensors.numpy.save_file(tensors, file, {"partwise": json.dumps(header)})
+    mended(file, header, tensors)
 
 
 def _places(parent, key):
     """Of every value in nested JSON, but the names of tensors and kinds."""
     value = parent[key]
-    if not (key == "kind" or str(value).startswith("model.")):
+    if not (key in ("kind", "type") or str(value).startswith("model.")):
         yield parent, key
     if isinstance(value, dict | list):
         for inner in value if isinstance(value, dict) else range(len(value)):
             yield from _places(value, inner)
 
 
-def _model(kind, corrupt, searched=True):
+def _model(kind, version, corrupt, searched=True):
     def subject(folder):
-        file = folder / "model.partwise"
-        file.write_bytes((SAVED / f"{kind}-1.partwise").read_bytes())
+        file = saved_copy(kind, version, folder / "model.partwise")
         image = grid(["valve", "flag"]).pixels
         if kind == "built":
             image = letters.page(9, 9, *letters.written(letters.TEE, 2, 1))
@@ -223,10 +216,11 @@ FORMATS = {
     "IDX, gzipped": _idx(lambda data: gzip.compress(data, mtime=0)),
     "CIFAR": _labels(_cifar, "data_batch_1.bin"),
     "journal": _journal,
-    "model, as bytes": _model("posed", corrupt_bytes, searched=False),
+    "model, as bytes": _model("posed", 2, corrupt_bytes, searched=False),
     "network, as bytes": _network,
 }
 MODELS = {
-    f"{kind} model": _model(kind, corrupt_model)
-    for kind in ("learned", "network-leaves", "inspected", "posed", "built")
+    f"{kind} model, format {version}": _model(kind, version, corrupt_model)
+    for kind in ("learned", "network-leaves", "inspected", "posed", "discovered", "built")
+    for version in (1, 2)
 }
