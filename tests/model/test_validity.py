@@ -107,6 +107,7 @@ FAULTS = [
     (LINEAR_HEAD, {"occlusion_compensation": -0.1}, "occlusion_compensation -0.1"),
     (SHAPE.calibration, {"proposal": np.nan}, "weight is nan"),
     (SHAPE.calibration, {"cnn": np.inf}, "weight is inf"),
+    (SHAPE.calibration, {"linear": 1e308}, r"weight is 1e\+308"),
     (SHAPE.calibration, {"bias": -np.inf}, "bias is -inf"),
     (SHAPE.calibration, {"before_cnn": 0.0}, "no weight to the other scorers"),
     (SHAPE.outline, {"stray": -1.0}, "outline fit is -1"),

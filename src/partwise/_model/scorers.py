@@ -21,6 +21,8 @@ from partwise._model.checks import require, require_array
 SCORE = slice(0, 1)
 REGRESSION = slice(1, 5)
 MAX_BINS = 16
+# No weight or cost is above this, so that the log odds cannot overflow.
+MAX_WEIGHT = 1e6
 
 
 class Score(enum.IntEnum):
@@ -135,5 +137,5 @@ class PosePrior:
 
 
 def _require_costs(name: str, *values: float) -> None:
-    if bad := [each for each in values if not 0 <= each < math.inf]:
+    if bad := [each for each in values if not 0 <= each <= MAX_WEIGHT]:
         raise PartwiseError(f"{name} is {bad[0]}, which is out of range")
