@@ -1,8 +1,9 @@
-"""The `Backend` of a GPU. Each call uploads its input, and gives the host the maps."""
+"""The `Backend` of a GPU. Each call uploads its input, and downloads its maps to the host."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeGuard
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,7 +14,7 @@ from partwise._cuda import patches
 from partwise._cuda.bottom_up import bottom_up
 from partwise._cuda.cells import cells
 from partwise._cuda.plan import Stage, stage_of
-from partwise._cuda.tensors import upload
+from partwise._cuda.tensors import download, upload
 from partwise._errors import PartwiseError
 from partwise._features.leaves import QUIET
 from partwise._features.pyramid import Pyramid, Window
@@ -27,7 +28,11 @@ _RIM = PATCH_CELLS // 2
 
 
 class Cuda:
-    """It has kernels for the leaves of gradient patches. Other leaves are made by the CPU's."""
+    """It has kernels for the leaves of gradient patches, and leaves the others to the CPU.
+
+    Filters and plans are uploaded on first use, and stay for as long as the host keeps its own.
+    Results lie in the scratch buffers that the CPU's backend would use.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self._device, self._lock = device, threading.Lock()
@@ -37,42 +42,57 @@ class Cuda:
     def leaf_evidence(
         self, leaves: Leaves | Edges, pyramid: Pyramid, window: Window
     ) -> NDArray[np.int8]:
-        if isinstance(leaves, Edges) or leaves.features is not None:
+        if not _has_kernels(leaves):
             return CPU.leaf_evidence(leaves, pyramid, window)
-        with self._turn():
+        with self._exclusive():
             grid = cells(pyramid, window.grown(_RIM), leaves.signed, 0, self._device)
             return self._matched(leaves, grid)
 
     def cells_and_leaves(
         self, leaves: Leaves | Edges, pyramid: Pyramid, window: Window
     ) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
-        if isinstance(leaves, Edges) or leaves.features is not None:
+        if not _has_kernels(leaves):
             return CPU.cells_and_leaves(leaves, pyramid, window)
-        with self._turn():
+        with self._exclusive():
             grid = cells(pyramid, window.grown(_RIM), leaves.signed, QUIET, self._device)
             inner = grid[_RIM:-_RIM, _RIM:-_RIM, :ORIENTATIONS].to(torch.int16)
-            return inner.cpu().numpy(), self._matched(leaves, grid)
+            return download(inner, np.int16, "cells"), self._matched(leaves, grid)
 
     def bottom_up(self, plan: Plan, leaves: Maps, levels: int | None = None) -> list[Maps]:
-        with self._turn():
-            if plan not in self._stages:
-                self._stages[plan] = [stage_of(each, self._device) for each in plan.stages]
-            maps = bottom_up(
-                self._stages[plan][:levels], upload(leaves, leaves.dtype, self._device)
-            )
-            return [leaves, *(each.cpu().numpy() for each in maps[1:])]
+        with self._exclusive():
+            # The top two stages of posed templates are large, and are never asked for.
+            stages = self._stages.setdefault(plan, [])
+            stages += [stage_of(each, self._device) for each in plan.stages[len(stages) : levels]]
+            maps = bottom_up(stages[:levels], upload(leaves, leaves.dtype, self._device))
+            dtype = np.promote_types(leaves.dtype, np.int16)
+            parts = (download(each, dtype, f"evidence {n}") for n, each in enumerate(maps[1:]))
+            return [leaves, *parts]
 
     def _matched(self, leaves: Leaves, grid: torch.Tensor) -> NDArray[np.int8]:
         if leaves not in self._filters:
             self._filters[leaves] = patches.prepare(leaves, self._device)
-        return patches.match(self._filters[leaves], grid).cpu().numpy()
+        return download(patches.match(self._filters[leaves], grid), np.int8, "leaves")
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """One thread at a time has the device, which PyTorch keeps current for each apart."""
+    def _exclusive(self) -> Iterator[None]:
+        """One thread at a time has the device, so that its memory holds one tile.
+
+        Triton launches on the calling thread's current device, which in a new thread is the first.
+        """
         try:
             with self._lock, torch.cuda.device_of(torch.empty(0, device=self._device)):
                 yield
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
+            # Only PyTorch's allocator has a class for it. CUDA's start and Triton's loader do not.
+            if "out of memory" not in str(error):
+                raise
             name = torch.cuda.get_device_name(self._device)
             raise PartwiseError(f"{name} has too little free memory for this model") from None
+
+
+def _has_kernels(leaves: Leaves | Edges) -> TypeGuard[Leaves]:
+    return (
+        isinstance(leaves, Leaves)
+        and leaves.features is None
+        and len(leaves.centre) <= patches.MOST_DEPTH
+    )

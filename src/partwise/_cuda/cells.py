@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from partwise._cuda.samples import samples as sampled_levels
+from partwise._cuda.samples import resample
 from partwise._features.cells import CELL_UNIT, FAINT, GRAIN, NORMALISING_RADIUS
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.leaves import ORIENTATIONS
@@ -39,7 +39,7 @@ def cells(
     bottom, right = (math.ceil(length / step) for length in pyramid.shape)
     inside = (-top, bottom - top, -left, right - left)
 
-    samples = sampled_levels(pyramid.taps(sampled), device)
+    samples = resample(pyramid.taps(sampled), device)
     shape = (2 * pooled.height + 2, 2 * pooled.width + 2)
     strength, angle = samples.new_empty(shape), samples.new_empty(shape)
     quarter = ORIENTATIONS * (1 if signed else 2) / 4

@@ -29,6 +29,8 @@ from partwise._model.leaves import (
 
 BLOCK = 64
 WARPS = 4
+# The longest whitened patch. A longer one strains shared memory, and in the end float32's digits.
+MOST_DEPTH = 128
 
 
 class Filters(NamedTuple):
@@ -75,7 +77,7 @@ def _bytes(values: NDArray[np.int16], device: torch.device) -> Tensor:
     return upload(np.stack([values >> 8, values & 255]), np.float16, device)
 
 
-@triton.jit(do_not_specialize=["width"])
+@triton.jit(do_not_specialize=["area", "width"])
 def _match(
     grid,
     tables,

@@ -14,7 +14,7 @@ MOST_UNROLLED = 64
 
 
 class Tables(NamedTuple):
-    """Those of the CPU's `Stage`, in int32."""
+    """Those of the CPU's `Stage`, in int32. The first seven compose, and the others spread."""
 
     mixture: Tensor
     first: Tensor

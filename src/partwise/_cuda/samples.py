@@ -14,7 +14,8 @@ from partwise._features.pyramid import TAPS, Taps
 BLOCK = 1024
 
 
-def samples(taps: Taps, device: torch.device) -> Tensor:
+def resample(taps: Taps, device: torch.device) -> Tensor:
+    """What `Pyramid.samples` gives for the window that the taps are of."""
     rows, columns = taps.rows - taps.rows[0, 0], taps.columns - taps.columns[0, 0]
     under = taps.source[taps.rows[0, 0] :, taps.columns[0, 0] :]
     source = upload(under[: rows[-1, -1] + 1, : columns[-1, -1] + 1], np.uint8, device)
