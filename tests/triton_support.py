@@ -17,7 +17,7 @@ import os
 import pickle
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, TypeVar
 from unittest import mock
@@ -79,6 +79,14 @@ def _set_mode(interpret: bool) -> None:
     if interpret:
         _allow_loops_with_run_time_bounds()
         _patch_the_language_once_a_launch()
+        _skip_the_unread_overflow_checks()
+
+
+def _skip_the_unread_overflow_checks() -> None:
+    """They take half the interpreter's time, and outside its debug mode nothing asserts them."""
+    from triton.runtime.interpreter import interpreter_builder as builder
+
+    builder.options = replace(builder.options, sanitize_overflow=False)
 
 
 def _patch_the_language_once_a_launch() -> None:
