@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks import gpu_detection
 from partwise import PartwiseError, _threads
-from partwise._cuda.devices import gpu_for
+from partwise._cuda.devices import backend_for
 
 
 def summary(detection: Sequence[gpu_detection.Result], layer: Sequence[Any]) -> Iterator[str]:
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     given, start = parser.parse_args(arguments), time.perf_counter()
     try:
-        gpu_for("cuda")
+        backend_for("cuda")
     except PartwiseError as error:
         raise SystemExit(str(error)) from None
 

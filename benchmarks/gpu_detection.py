@@ -9,26 +9,21 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 import partwise
-from partwise import Detections, Model, Parse
-from partwise._training import fit as learn
+from partwise import Classification, Detections, Model
 
 # Pixels across each class's symbol, and between the places where a sheet has one.
 PAGE_SIZES, LIBRARY_SIZE, PITCH = (28, 32, 40, 48, 56, 64, 80, 96), 48, 128
 FEW, MANY = 10, 10_000
 PAGE, SMALL, LARGE = (
-    "3400 x 1600, 8 trained classes, 80 examples",
-    f"1024 x 1024, {FEW} outlined classes",
-    f"1024 x 1024, {MANY:,} outlined classes",
+    "3400 x 1600, 8 deformable classes, 80 examples",
+    f"1024 x 1024, {FEW} rigid classes",
+    f"1024 x 1024, {MANY:,} rigid classes",
 )
-# Linear heads and fits add their terms in another order on the GPU. Now and then that moves a bin's
-# edge past a cell, or a point to another edge, and so changes a box by more than rounding.
-PIXELS, CONFIDENCE, LEAST_SHARE_ALIKE = 0.05, 1e-3, 0.98
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,7 @@ class Case:
     def results(self, device: str) -> list:
         if self.options is None:
             return self.model.classify(list(self.images), device=device)
-        return self.model._detect_all(self.images, device=device, **self.options)
+        return [self.model.detect(each, device=device, **self.options) for each in self.images]
 
 
 @dataclass(frozen=True)
@@ -49,8 +44,7 @@ class Result:
     """Times are milliseconds for all of a case's images, transfers included."""
 
     case: str
-    alike: int
-    total: int
+    count: int  # of detections or classifications
     cpu: float
     gpu: tuple[float, float, float]  # first decile, median, ninth decile
     kernels: dict[str, float]
@@ -58,8 +52,7 @@ class Result:
 
     def __str__(self) -> str:
         gpu = "{1:.2f} ({0:.2f} to {2:.2f})".format(*self.gpu)
-        alike = f"{self.alike} of {self.total}"
-        return f"| {self.case} | {alike} | {self.cpu:.0f} | {gpu} | {self.megabytes:.0f} |"
+        return f"| {self.case} | {self.count} | {self.cpu:.0f} | {gpu} | {self.megabytes:.0f} |"
 
 
 class TrainingSet(NamedTuple):
@@ -95,27 +88,26 @@ def sheet(sizes: tuple[int, ...], width: int, height: int, printed: bool = False
         kind = int(rng.integers(2 * len(sizes)))
         centre = (np.add(place, 0.5) + rng.uniform(-0.1, 0.1, 2)) * PITCH
         draw(canvas, kind, sizes[kind % len(sizes)], centre, [] if printed else [1, *place])
-    # Without grain, a fit meets exact ties, which rounding settles.
     return np.array(canvas) - rng.integers(3, size=(height, width), dtype=np.uint8)
 
 
 def learn_to_file(training_set: TrainingSet, path: Path) -> None:
-    """Classes of one drawing are outlined whatever their count, so that one method is measured."""
+    """Printed classes are rigid, and drawn ones deformable, so that a case measures one method."""
     sizes, shots = training_set
     examples = {
         str(kind): [crop(kind, size, [0, kind, n] if shots > 1 else []) for n in range(shots)]
         for kind, size in enumerate(sizes)
     }
-    with mock.patch.object(learn, "MOST_TRAINED_ALONE", 0):
-        partwise.learn(examples, scales=None if shots > 1 else (1, 1)).save(path)
+    options = {"shape": "deformable"} if shots > 1 else {"shape": "rigid", "scales": (1, 1)}
+    partwise.learn(examples, **options).save(path)
 
 
-def learned(lessons: Sequence[TrainingSet], folder: Path) -> list[Model]:
+def learned(training_sets: Sequence[TrainingSet], folder: Path) -> list[Model]:
     """Those that the folder lacks are learned side by side."""
-    paths = [folder / f"{len(each.sizes)}x{each.shots}.partwise" for each in lessons]
+    paths = [folder / f"{len(each.sizes)}x{each.shots}.partwise" for each in training_sets]
     folder.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(len(paths), multiprocessing.get_context("spawn")) as pool:
-        pairs = zip(lessons, paths, strict=True)
+        pairs = zip(training_sets, paths, strict=True)
         for job in [pool.submit(learn_to_file, *pair) for pair in pairs if not pair[1].exists()]:
             job.result()
     return list(map(partwise.load, paths))
@@ -135,44 +127,35 @@ def cases(folder: Path) -> Iterator[Case]:
     yield Case("classify, 256 glyphs of 8 classes", trained, glyphs, None)
 
 
-def count_alike(expected: Any, found: Any) -> tuple[int, int]:
-    """The results whose label, box, confidence and parse the other device has too; and all."""
-    if not isinstance(expected, Detections):
-        near = abs(expected.confidence - found.confidence) < CONFIDENCE
-        return int(expected.label == found.label and near), 1
-    alike = 0
-    for each in expected if len(found) else ():
-        near = np.abs(found.xyxy - each.xyxy).max(axis=1) < PIXELS
-        near &= np.abs(found.confidence - each.confidence) < CONFIDENCE
-        alike += any(_same(found[i].parse, each.parse) for i in np.flatnonzero(near))
-    return alike, max(len(expected), len(found))
-
-
-def _same(one: Parse, other: Parse) -> bool:
-    return (
-        (one.part, one.evidence, one.visible) == (other.part, other.evidence, other.visible)
-        and np.abs(np.subtract(one.xy, other.xy)).max() < PIXELS
-        and all(map(_same, one.children, other.children))
-    )
+def described(results: Iterable[Detections | Classification]) -> list[tuple]:
+    """All that is known of each detection or classification, in a form that `==` compares."""
+    rows: list[tuple] = []
+    for number, result in enumerate(results):
+        for each in result if isinstance(result, Detections) else [result]:
+            public = (value for name, value in vars(each).items() if not name.startswith("_"))
+            rows.append((number, *public, each.parse))
+    return rows
 
 
 def measure(case: Case, seconds: float = 2.0) -> Result:
-    """It times for about so many seconds. Raises `RuntimeError` for results unlike the CPU's."""
+    """It times for about so many seconds. Raises `RuntimeError` unless the devices agree."""
     import torch
 
     real = torch.cuda.is_available()  # and not the interpreter
     if real:
         torch.cuda.reset_peak_memory_stats()
-    pairs = map(count_alike, case.results("cpu"), case.results("cuda"))
-    alike, total = map(sum, zip(*pairs, strict=True))
-    if not total or alike < LEAST_SHARE_ALIKE * total:
-        raise RuntimeError(f"{case.name}: {alike} of {total} results are the same on both devices")
+    expected, found = (described(case.results(device)) for device in ("cpu", "cuda"))
+    if found != expected:
+        counts = f"the GPU's {len(found)} results differ from the CPU's {len(expected)}"
+        raise RuntimeError(f"{case.name}: {counts}")
+    if not found:
+        raise RuntimeError(f"{case.name}: there are no results to compare")
     cpu, gpu = (milliseconds(case, device, seconds) for device in ("cpu", "cuda"))
     low, median, high = np.quantile(gpu, [0.1, 0.5, 0.9]).tolist()
     kernels = kernel_times(case) if real else {}
     megabytes = torch.cuda.max_memory_allocated() / 1e6 if real else 0
     return Result(
-        case.name, alike, total, statistics.median(cpu), (low, median, high), kernels, megabytes
+        case.name, len(found), statistics.median(cpu), (low, median, high), kernels, megabytes
     )
 
 
@@ -205,7 +188,7 @@ def run(
     all_cases: Iterable[Case], report: Callable[[str], object] = print, seconds: float = 2.0
 ) -> list[Result]:
     """Check and time every case, and `report` a Markdown table by lines."""
-    report("| Case | Alike | CPU ms | GPU ms | GPU MB |")
+    report("| Case | Results | CPU ms | GPU ms | GPU MB |")
     report("|---" * 5 + "|")
     results = []
     for case in all_cases:
