@@ -1,22 +1,13 @@
 """Images and models that are small enough for the interpreter."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import partwise
-from partwise._model.detector import BoxPrior, ClassModel, Detector
 from partwise._model.edges import ANGLES, STRENGTHS, Edges
-from partwise._model.examples import Picture
-from partwise._model.hierarchy import Hierarchy
-from partwise._model.patterns import Patterns
-from partwise._model.poses import Ranges
-from partwise._scoring.outlines import outlines_of
-from partwise._search.index import NOBODY
-from partwise._training.data.examples import exemplar_of, from_crop
-from tests.drawing import crop
-from tests.naive.models import EXEMPLAR, level, random_leaves, random_linear_head, templates_of
+from partwise._search.plan import make_plan
+from tests.naive.models import random_hierarchy, random_maps
 
 SAVED = Path(__file__).parents[1] / "io" / "saved"
 
@@ -44,56 +35,18 @@ def random_edges():
     return Edges(np.float32(on / on.sum()), np.float32(off / off.sum()))
 
 
-def shortlisting(rng, twins):
-    """Patterns, two images' cells and top-k, and labels. `twins` have equal patterns."""
-    first = np.arange(0, 8 * 3 + 1, 3, dtype=np.int32)
-    sparse = rng.integers(256, size=(first[-1], 12)) * (rng.random((first[-1], 12)) < 0.2)
-    sites = rng.integers(-2, 3, (first[-1], 2), np.int8)
-    if twins:
-        sparse[12:], sites[12:] = sparse[:12], sites[:12]
-    found = np.full((2, 7, 8, 5), NOBODY, np.int32)
-    for image, y, x in np.ndindex(2, 5, 5):
-        some = rng.permutation(8)[: rng.integers(6)]
-        found[image, y + 1, x + 1, : len(some)] = some
-    grids = rng.integers(400, size=(2, 28, 32, 12), dtype=np.int16)
-    return Patterns(first, sites, np.uint8(sparse)), grids, found, np.int32(np.arange(8) // 3)
+def random_pass(lattices, misses=False, mixed=False, wide=False, roots=(5, 7)):
+    """A hierarchy, its plan, and leaves whose outermost roots touch the margin.
 
-
-def outlines():
-    crops = crop("flag", 40, wobble=0), crop("E", 9, wobble=0)
-    return outlines_of([exemplar_of(from_crop(0, Picture(each))) for each in crops])
-
-
-def small_detector(threshold=-165, mirror=False, spare=1):
-    """Two classes of about 20 pixels, with two objects and one, over shared parts."""
-    rng = np.random.default_rng(5)
-    first = [[(3, 0, 0), (40, 0, 2), (9, 2, 1)], [(40, 0, 0), (63, 2, 0)], [(9, 1, 1)]]
-    second = [[(0, -1, -2), (1, 0, 1)], [(1, -1, 0), (2, 0, -2), (0, 0, 0)], [(2, 0, 0), (0, 0, 1)]]
-    levels = (
-        level(first, (2, 1), spread=0.7, spare=spare, miss=2.0),
-        level(second, (1, 2), spread=1.3, spare=spare, miss=7.0),
-    )
-    sides = [(5.2, 4.9), (4.3, 6.1), (7.3, 6.9)]
-    templates = templates_of([0, 0, 1], threshold, [0.03, 0.02, 0.04], sides, (0.5, -0.5))
-    proportions = BoxPrior(np.float32([3, 0]), np.float32([0.3, 0.3]), 0.5)
-    classes = tuple(
-        ClassModel(
-            name,
-            20.0,
-            20.0,
-            20.0,
-            False,
-            proportions,
-            replace(random_linear_head(rng, *grid), trust=1.0),
-            (EXEMPLAR,),
-            2,
-        )
-        for name, grid in (("first", (3, 2)), ("second", (2, 4)))
-    )
-    return Detector(
-        random_leaves(rng),
-        Hierarchy(64, levels),
-        templates,
-        classes,
-        Ranges((0.9, 1.1), mirror=mirror),
-    )
+    `lattices` has each level's (stride, reach). `wide` leaves have 32 bits, and need them.
+    """
+    rng = np.random.default_rng(0)
+    while True:  # until every level has the misses and the mixtures that were asked for
+        hierarchy = random_hierarchy(rng, lattices, (1, 5), parts=3, misses=misses, mixed=mixed)
+        plan = make_plan(hierarchy, np.arange(hierarchy.sizes[-1]))
+        drawn = {(each.spare.any(), len(each.prior) > len(each.parts)) for each in plan.stages}
+        if drawn == {(misses, mixed)}:
+            break
+    step = plan.steps[-1]
+    leaves = random_maps(rng, hierarchy.leaves, (2 * -(-plan.margin // step) + roots) * step)
+    return hierarchy, plan, leaves * np.int32(999) if wide else leaves

@@ -1,7 +1,9 @@
 """Asking for a device: it is used, or the error says why not."""
 
+import gc
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 from unittest import mock
 
@@ -12,12 +14,12 @@ import torch
 from partwise import Model, PartwiseError
 from partwise._cli.main import main
 from tests.cuda import launches
-from tests.cuda.samples import saved, small_detector
+from tests.cuda.samples import random_pass, saved
 from tests.triton_support import needs_triton
 
 
 def detect(device):
-    return Model(small_detector()).detect(np.zeros((9, 9), np.uint8), device=device)
+    return Model(saved("built")).detect(np.zeros((9, 9), np.uint8), device=device)
 
 
 @pytest.mark.parametrize("device", ["gpu", "CUDA", "", None, 0])
@@ -52,13 +54,39 @@ def test_classify_refuses_the_device_before_it_reads_anything(monkeypatch, capsy
 
 
 @needs_triton
-def test_a_full_gpu_is_named(monkeypatch):
-    from partwise._cuda import machine
-
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "RTX 3050")
-    monkeypatch.setattr(machine, "detect", mock.Mock(side_effect=torch.OutOfMemoryError))
-    with launches.as_cuda(torch.device("cpu")), pytest.raises(PartwiseError, match="3050 has too"):
+@pytest.mark.parametrize(
+    ("error", "raised", "message"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory."), PartwiseError, "3050 has too little"),
+        (RuntimeError("Triton Error [CUDA]: out of memory"), PartwiseError, "3050 has too little"),
+        (RuntimeError("CUDA error: unknown error"), RuntimeError, "unknown error"),
+    ],
+)
+def test_a_full_gpu_is_named_and_other_faults_are_not_hidden(monkeypatch, error, raised, message):
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "RTX 3050")
+    failing = {"_cuda.backend.upload": mock.Mock(side_effect=error)}
+    with launches.as_cuda(torch.device("cpu"), failing), pytest.raises(raised, match=message):
         detect("cuda")
+
+
+@needs_triton
+def test_a_plans_tables_are_uploaded_once_and_die_with_it(monkeypatch):
+    from partwise._cuda import backend
+
+    seen = []
+
+    def note(stages, leaves):
+        seen.append(weakref.ref(stages[0].tables.source))
+        return [leaves]
+
+    monkeypatch.setattr(backend, "bottom_up", note)
+    gpu, (_, plan, leaves) = backend.Cuda(torch.device("cpu")), random_pass([((1, 1), 1)])
+    gpu.bottom_up(plan, leaves)
+    gpu.bottom_up(plan, leaves)
+    assert seen[0]() is seen[1]() is not None
+    del plan
+    gc.collect()
+    assert seen[0]() is None
 
 
 @needs_triton
@@ -73,8 +101,8 @@ def test_a_gpu_that_is_too_old_is_named(monkeypatch):
 def test_the_cpu_imports_neither_torch_nor_triton():
     script = (
         "import sys, numpy, partwise\n"
-        "from tests.cuda.samples import small_detector\n"
-        "partwise.Model(small_detector()).detect(numpy.zeros((9, 9), 'uint8'), device='cpu')\n"
+        "model = partwise.load('tests/io/saved/learned-1.partwise')\n"
+        "model.detect(numpy.zeros((9, 9), 'uint8'), device='cpu')\n"
         "assert not {'torch', 'triton'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])

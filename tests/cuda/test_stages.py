@@ -1,0 +1,108 @@
+"""Each stage of the GPU's backend gives the CPU's bits."""
+
+from dataclasses import replace
+from itertools import cycle
+
+import numpy as np
+import pytest
+
+from partwise._features.cells import CELL_UNIT, NORMALISING_RADIUS
+from partwise._features.pyramid import Pyramid, Window
+from partwise._geometry.pose import turn_of
+from partwise._search.backend import CPU
+from tests.cuda import launches
+from tests.cuda.samples import random_edges, random_pass, scribble
+from tests.naive import dynamic_program as naive
+from tests.naive.models import random_features, random_leaves
+
+IMAGE = scribble(np.random.default_rng(0), 37, 53)
+UPRIGHT = Pyramid(IMAGE, 7)
+VIEWS = {
+    "over all four borders": (UPRIGHT, Window(4, -3, -2, 17, 19)),
+    "halved twice": (UPRIGHT, Window(7, -1, -2, 7, 9)),
+    "enlarged, over a corner": (UPRIGHT, Window(-1, 45, 66, 11, 13)),
+    "one cell": (UPRIGHT, Window(3, 3, 5, 1, 1)),
+    "outside": (UPRIGHT, Window(2, -30, 40, 3, 2)),
+    "mirrored": (UPRIGHT.in_frame(1, True), Window(3, -1, 9, 9, 13)),
+    "turned": (UPRIGHT.in_frame(turn_of(30), False), Window(5, -1, 2, 11, 9)),
+    "turned and mirrored": (UPRIGHT.in_frame(turn_of(-105), True), Window(2, 5, 3, 7, 11)),
+    "one flipped row": (Pyramid(IMAGE[9:10][::-1], 0), Window(0, -2, 3, 5, 9)),
+}
+
+
+@pytest.mark.parametrize(("view", "signed"), [*zip(VIEWS, cycle([True, False]))])
+def test_samples_cells_and_leaves(run, view, signed):
+    pyramid, window = VIEWS[view]
+    leaves = random_leaves(np.random.default_rng(0), signed=signed)
+    given = leaves, pyramid, window
+
+    plain, quiet = run(launches.stages, ("leaf_evidence", *given), ("cells_and_leaves", *given))
+
+    samples = run(launches.samples, pyramid.taps(window))
+    np.testing.assert_array_equal(samples, pyramid.samples(window), strict=True)
+    np.testing.assert_array_equal(plain, CPU.leaf_evidence(*given), strict=True)
+    for found, expected in zip(quiet, CPU.cells_and_leaves(*given), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize(("count", "depth"), [(64, 16), (128, 48), (192, 128)])
+def test_leaves_of_any_depth_whose_whitening_fills_16_bits(run, count, depth):
+    rng = np.random.default_rng(count)
+    leaves = random_leaves(rng, count, depth)
+    whitening = rng.integers(-(2**15), 2**15, leaves.whitening.shape, np.int16)
+    whitening[:2, 0] = -(2**15), 2**15 - 1
+    given = replace(leaves, whitening=whitening), UPRIGHT, Window(4, -3, 5, 7, 9)
+
+    (found,) = run(launches.stages, ("leaf_evidence", *given))
+
+    np.testing.assert_array_equal(found, CPU.leaf_evidence(*given))
+
+
+def test_leaves_that_have_no_kernel_are_made_on_the_host(run):
+    rng = np.random.default_rng(0)
+    network = replace(random_leaves(rng), features=random_features(rng))
+    for leaves in (random_edges(), network, random_leaves(rng, depth=512)):
+        given = leaves, *VIEWS["over all four borders"]
+        plain, quiet = run(launches.stages, ("leaf_evidence", *given), ("cells_and_leaves", *given))
+        np.testing.assert_array_equal(plain, CPU.leaf_evidence(*given))
+        np.testing.assert_equal(quiet, CPU.cells_and_leaves(*given))
+
+
+def test_float16_holds_every_cell():
+    assert CELL_UNIT * (2 * NORMALISING_RADIUS + 1) <= 2**11
+
+
+DEEP = [((2, 1), 1), ((1, 2), 1), ((2, 2), 1)]
+PASSES = {
+    "rigid": ([((1, 1), 0)], {}),
+    "uneven strides": ([((3, 1), 2), ((2, 3), 0)], {}),
+    "misses": (DEEP, {"misses": True}),
+    "mixtures": (DEEP, {"mixed": True}),
+    "both": (DEEP[:2], {"misses": True, "mixed": True}),
+    "both, in 32 bits": (DEEP[:2], {"misses": True, "mixed": True, "wide": True}),
+    "a window too large to unroll": ([((1, 1), 4)], {"misses": True}),
+    "several blocks": ([((1, 2), 1)], {"roots": (39, 47)}),
+}
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_bottom_up_equals_the_cpus_and_the_naive_one_up_to_the_margin(run, name):
+    hierarchy, plan, leaves = random_pass(PASSES[name][0], **PASSES[name][1])
+
+    (found,) = run(launches.stages, ("bottom_up", plan, leaves))
+
+    y, x = np.transpose(naive.places_within(plan.margin, plan.steps[-1], leaves.shape[1:]))
+    expected = CPU.bottom_up(plan, leaves)
+    assert [(m.shape, m.dtype) for m in found] == [(m.shape, m.dtype) for m in expected]
+    np.testing.assert_array_equal(found[-1][:, y, x], expected[-1][:, y, x])
+    expected = naive.bottom_up(hierarchy, leaves)
+    np.testing.assert_array_equal(found[-1][:, y, x], expected[-1][:, y, x])
+
+
+def test_one_plan_serves_for_any_number_of_levels_and_any_layout(run):
+    _, plan, leaves = random_pass(DEEP)
+    calls = [("bottom_up", plan, np.asfortranarray(leaves), n) for n in (1, None, 2, 0)]
+
+    (whole,) = run(launches.stages, ("bottom_up", plan, leaves))
+
+    np.testing.assert_equal(run(launches.stages, *calls), [whole[:2], whole, whole[:3], whole[:1]])
