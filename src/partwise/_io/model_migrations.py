@@ -83,6 +83,7 @@ def _calibrate(shape: Json, turning: bool) -> None:
         "proposal": linear.pop("trust") if linear else 0.0,
         "linear": 1.0,
         "box_prior": shape["box_prior"].pop("trust"),
+        "truncation": 15 * linear["occlusion_compensation"] if linear else 0.0,
         "cnn": cnn.pop("trust") if cnn else 0.0,
         "before_cnn": cnn.pop("deference") if cnn else 1.0,
     }
@@ -93,10 +94,9 @@ def _calibrate(shape: Json, turning: bool) -> None:
     shape["pose_prior"] = {
         "half_turn": 0.5,
         "mirrored": 0.25 * (rigid or turning),
-        "more_angles": 0.0 if rigid else 0.5,
+        "turned": 0.0 if rigid else 0.5 if turning else 1.0,
         "beyond_angles": 2.0 * rigid,
         "beyond_sizes": 4.0 * rigid,
-        "truncated": 0.0 if rigid else 15 * linear["occlusion_compensation"],
     }
 
 
@@ -105,7 +105,7 @@ def _tabulate(mark: Json, tensors: Tensors) -> None:
     mark["sides"], mark["scores"] = mark.pop("xyxy"), mark.pop("strength")
     xyxy, strength = tensors[mark["sides"]], tensors[mark["scores"]]
     tensors[mark["sides"]] = xyxy[:, [3, 2]] - xyxy[:, [1, 0]]
-    tensors[mark["scores"]] = np.pad(strength[:, None], ((0, 0), (0, 4)))
+    tensors[mark["scores"]] = np.pad(strength[:, None], ((0, 0), (0, 5)))
 
 
 # Step v gives the JSON of version v + 1, and changes the tensors in place.

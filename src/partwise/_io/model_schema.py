@@ -77,14 +77,12 @@ _LINEAR_HEAD = Record(
 )
 _POSE_PRIOR = Record(
     PosePrior,
-    _all(
-        FLOAT, "half_turn", "mirrored", "more_angles", "beyond_angles", "beyond_sizes", "truncated"
-    ),
+    _all(FLOAT, "half_turn", "mirrored", "turned", "beyond_angles", "beyond_sizes"),
 )
 _CALIBRATION = Record(
     Calibration,
-    _all(FLOAT, "bias", "proposal", "outline", "linear", "box_prior", "pose_prior")
-    | _all(FLOAT, "cnn", "before_cnn"),
+    _all(FLOAT, "bias", "proposal", "outline", "linear", "box_prior", "truncation")
+    | _all(FLOAT, "pose_prior", "cnn", "before_cnn"),
 )
 _CLASS = Record(
     ClassModel,

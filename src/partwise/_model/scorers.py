@@ -4,7 +4,8 @@ The log odds that a candidate is an instance are a weighted sum of its scores:
 
     odds = bias + sum over scorers of weight * score
 
-A class with a CNN then has `before_cnn * odds + cnn * (the CNN's log odds)`.
+A class with a CNN then has `before_cnn` times all of that but the pose prior, which holds whatever
+the pixels say, and `cnn` times the CNN's log odds.
 """
 
 import enum
@@ -32,7 +33,8 @@ class Score(enum.IntEnum):
     OUTLINE = 1
     LINEAR = 2
     BOX_PRIOR = 3
-    POSE_PRIOR = 4
+    TRUNCATION = 4
+    POSE_PRIOR = 5
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Calibration:
     outline: float = 0.0
     linear: float = 0.0
     box_prior: float = 0.0
+    truncation: float = 0.0
     pose_prior: float = 1.0
     cnn: float = 0.0  # under 1, the CNN also moves a box only this share of the way
     before_cnn: float = 1.0
@@ -54,7 +57,14 @@ class Calibration:
     @property
     def weights(self) -> tuple[float, ...]:
         """In the order of `Score`."""
-        return self.proposal, self.outline, self.linear, self.box_prior, self.pose_prior
+        return (
+            self.proposal,
+            self.outline,
+            self.linear,
+            self.box_prior,
+            self.truncation,
+            self.pose_prior,
+        )
 
 
 @dataclass(frozen=True)
@@ -127,10 +137,9 @@ class PosePrior:
 
     half_turn: float  # a smaller angle costs its share of this
     mirrored: float
-    more_angles: float  # for each factor of e in the number of angles that are searched
+    turned: float  # for not standing upright, times the log of the number of angles searched
     beyond_angles: float  # for the square of how far it lies beyond the range, in leeways
     beyond_sizes: float  # likewise
-    truncated: float  # for the share of the box that lies outside the image
 
     def __post_init__(self) -> None:
         _require_costs("a cost of a pose", *vars(self).values())

@@ -22,7 +22,7 @@ from partwise._progress import tracked
 from partwise._scoring.cnn import CnnScorer
 from partwise._scoring.linear import LinearScorer
 from partwise._scoring.outline import OutlineScorer
-from partwise._scoring.priors import BoxPriorScorer, PosePriorScorer
+from partwise._scoring.priors import BoxPriorScorer, PosePriorScorer, truncation
 from partwise._scoring.scorer import FeaturePyramid, Scorer
 from partwise._search.backend import CPU, Backend
 from partwise._search.candidates import Candidates
@@ -38,12 +38,17 @@ class Pipeline:
     """A detector, prepared for its ranges. It must have the posed templates that those need."""
 
     def __init__(self, detector: Detector, config: DetectConfig = DEFAULT) -> None:
-        self.detector, self.config, self.searches = detector, config, plan_searches(detector, config)
+        self.detector, self.config, self.searches = (
+            detector,
+            config,
+            plan_searches(detector, config),
+        )
         self._outline, self._cnn = OutlineScorer(detector, config), CnnScorer(detector, config)
         self._scorers: tuple[Scorer, ...] = (
             self._outline,
             LinearScorer(detector, config),
             BoxPriorScorer(detector),
+            truncation,
             PosePriorScorer(detector),
         )
         self._bias = np.array([each.calibration.bias for each in detector.classes])

@@ -9,6 +9,7 @@ from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import Boxes, fits_image
 from partwise._model.cnn import OUTPUTS, Cnn, CnnHead
 from partwise._model.detector import Detector
+from partwise._model.scorers import Score
 from partwise._scoring.cnn_layers import forward
 from partwise._scoring.foveated_crops import (
     FoveatedCrops,
@@ -42,6 +43,7 @@ class CnnScorer:
         self._drawn = np.array([not each.photographic for each in classes])
         self._weight = np.array([each.calibration.cnn for each in classes])
         self._before = np.array([each.calibration.before_cnn for each in classes])
+        self._prior = np.array([each.calibration.pose_prior for each in classes])
         self._move = np.minimum(self._weight, 1) * ~detector.rigid
 
     @property
@@ -83,7 +85,8 @@ class CnnScorer:
 
     def _blended(self, candidates: Candidates, own: ArrayLike) -> NDArray[np.float64]:
         before, weight = self._before[candidates.label], self._weight[candidates.label]
-        return before * candidates.odds + weight * np.maximum(own, LOWEST)
+        prior = self._prior[candidates.label] * candidates.scores[:, Score.POSE_PRIOR]
+        return prior + before * (candidates.odds - prior) + weight * np.maximum(own, LOWEST)
 
 
 def embed(cnn: Cnn, crops: FoveatedCrops) -> NDArray[np.float32]:

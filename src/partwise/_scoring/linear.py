@@ -53,7 +53,7 @@ class LinearScorer:
     def __init__(self, detector: Detector, config: DetectConfig) -> None:
         self._detector, classes = detector, detector.classes
         self._used = np.array([bool(each.linear_head) for each in classes])
-        self._gate = np.where(detector.rigid, config.linear_gate, config.deformable_linear_gate)
+        self._gate = np.where(detector.rigid, config.linear_gate, -np.inf)
         self._layouts: dict[int, _Layout] = {}
 
     def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
@@ -64,7 +64,9 @@ class LinearScorer:
         candidates = candidates[used & (candidates.scores[:, Score.OUTLINE] >= gate)]
         for label, rows in groups_of(candidates.label):
             if image.maps:
-                pieces.append(_in_place(self._detector.classes[label], image.maps, candidates[rows]))
+                pieces.append(
+                    _in_place(self._detector.classes[label], image.maps, candidates[rows])
+                )
             else:
                 batches = np.array_split(rows, math.ceil(len(rows) / PIECES))
                 pieces += (self._rectified(label, image.pixels, candidates[b]) for b in batches)
@@ -85,7 +87,9 @@ class LinearScorer:
 
         # The linear head was trained on the trained templates' boxes and strengths, so those
         # propose again in each piece. Its parse stays the posed template's.
-        proposed = (propose_dense(CPU, detector, mosaic.image, t) for t in tiles(mosaic.image, search))
+        proposed = (
+            propose_dense(CPU, detector, mosaic.image, t) for t in tiles(mosaic.image, search)
+        )
         found = Candidates.concatenate([_in_place(shape, maps, each) for each, maps in proposed])
         source = mosaic.piece_at(found.pose.centre)
         moved = found.pose.centre - mosaic.middles[source]

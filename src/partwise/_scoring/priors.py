@@ -59,21 +59,25 @@ class PosePriorScorer:
             [(c.smallest, c.largest) for c in classes] * np.array(self._ranges.scales)
         )
         self._costs = np.array([list(vars(each.pose_prior).values()) for each in classes])
+        self._turned = detector.templates.turn != 0
 
     def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
         angle, size, ranges = np.abs(candidates.pose.angle), np.log(candidates.size), self._ranges
-        half_turn, mirrored, more_angles, beyond_angles, beyond_sizes, truncated = self._costs[
-            candidates.label
-        ].T
+        half_turn, mirrored, turned, beyond_angles, beyond_sizes = self._costs[candidates.label].T
         nats = (
             half_turn * angle / HALF_TURN * bool(ranges.rotate)
             + mirrored * candidates.pose.mirrored
-            + more_angles * math.log(len(ranges.turns))
+            + turned * self._turned[candidates.template] * math.log(len(ranges.turns))
             + beyond_angles * _excess(np.radians(angle - ranges.rotate))
             + beyond_sizes * _excess(np.abs(size - size.clip(*self._sizes[candidates.label].T)))
-            + truncated * (1 - share_inside(candidates.enclosing, image.pixels.shape))
         )
         return candidates.scored(Score.POSE_PRIOR, -nats)
+
+
+def truncation(image: FeaturePyramid, candidates: Candidates) -> Candidates:
+    """The scorer of the share of a box that lies outside the image."""
+    inside = share_inside(candidates.enclosing, image.pixels.shape)
+    return candidates.scored(Score.TRUNCATION, inside - 1)
 
 
 def _excess(beyond: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -40,8 +40,6 @@ class DetectConfig:
     angle_gate: float = -2.0
     # A rigid class's linear head scores the candidates whose outline fits this well.
     linear_gate: float = -10.0
-    # Likewise a deformable class's, whose instances an outline fits far less well.
-    deformable_linear_gate: float = -100.0
     # The CNN scores the candidates that the other scorers leave above this.
     cnn_gate: float = -6.0
     # It looks again, at the box that it moved, if its first look leaves a candidate above this.

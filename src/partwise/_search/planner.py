@@ -81,13 +81,13 @@ def _dense(detector: Detector, among: NDArray[np.bool_]) -> list[Search]:
 
 
 def _indexed(detector: Detector, config: DetectConfig) -> list[Search]:
-    """A search for each pyramid level and length of shortlist."""
+    """A search for each pyramid level and each kind of class."""
     keys, levels = wanted_templates(detector.classes, detector.ranges)
     templates, numbers = detector.templates, detector.templates.numbers_of(keys)
-    lengths = np.array([_shortlisted(each, config) for each in detector.classes])[keys[:, 0]]
-    groups, group = np.unique(np.column_stack([levels, lengths]), axis=0, return_inverse=True)
+    kinds = np.array([(c.rigid, *_shortlisted(c, config)) for c in detector.classes])[keys[:, 0]]
+    groups, group = np.unique(np.column_stack([levels, kinds]), axis=0, return_inverse=True)
     searches: list[Search] = []
-    for number, (level, *shortlisted) in enumerate(groups.tolist()):
+    for number, (level, _, *shortlisted) in enumerate(groups.tolist()):
         chosen = np.unique(numbers[group.ravel() == number])
         plan = make_plan(detector.hierarchy.confined, chosen)
         search = IndexedSearch(

@@ -28,6 +28,7 @@ class Search:
     """Some templates, sought at one pyramid level of the image as one *frame* shows it.
 
     The frame stands a shape upright that is turned by `turn` steps, and mirrored if it is.
+    Detection mirrors frames, and mining turns them too.
     """
 
     pyramid_level: int

@@ -23,13 +23,10 @@ from partwise._training.scorers.linear_head import blank_head
 # A higher `perfect` finds more drawings by another hand, and more look-alikes.
 OUTLINE = OutlineFit(perfect=7.0, missing=20.0, stray=10.0, bending=1.0, faint=12.0)
 # An outline fits at any pose, so only this keeps a rigid class within its ranges.
-RIGID_POSES = PosePrior(
-    half_turn=0.5, mirrored=0.25, more_angles=0, beyond_angles=2.0, beyond_sizes=4.0, truncated=0
-)
-# A linear head is calibrated for one angle, and each further angle is a further chance to err.
-DEFORMABLE_POSES = PosePrior(
-    half_turn=0.5, mirrored=0, more_angles=0.5, beyond_angles=0, beyond_sizes=0, truncated=0
-)
+RIGID_POSES = PosePrior(half_turn=0.5, mirrored=0.25, turned=0, beyond_angles=2.0, beyond_sizes=4.0)
+# A linear head is calibrated upright, and each further angle is a further chance to err. At 1, an
+# instance is as likely to stand as the examples do as at all other angles together.
+DEFORMABLE_POSES = PosePrior(half_turn=0.5, mirrored=0, turned=1.0, beyond_angles=0, beyond_sizes=0)
 # Nats for lying outside the image, where a linear head also excuses a cover. With both for
 # nothing, a scrap at the border would pass.
 TRUNCATED = 15.0
@@ -83,11 +80,11 @@ def with_rigidity(shape: ClassModel, rigid: bool, leaves: int, config: ScorerCon
     shape = replace(shape, rigid=rigid, linear_head=head, cnn_head=None, marks=marks)
     if rigid:
         return replace(shape, pose_prior=RIGID_POSES, calibration=Calibration(outline=1.0))
-    return replace(
-        shape,
-        pose_prior=replace(DEFORMABLE_POSES, truncated=TRUNCATED * head.occlusion_compensation),
-        calibration=Calibration(proposal=weights.proposal, box_prior=weights.box_prior),
+    truncation = TRUNCATED * head.occlusion_compensation
+    calibration = Calibration(
+        proposal=weights.proposal, box_prior=weights.box_prior, truncation=truncation
     )
+    return replace(shape, pose_prior=DEFORMABLE_POSES, calibration=calibration)
 
 
 def box_prior_of(exemplars: Sequence[Exemplar]) -> BoxPrior:

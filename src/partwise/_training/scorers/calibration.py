@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from partwise._model.classes import ClassModel
 from partwise._model.scorers import Calibration, Score
-from partwise._training.data.training_set import TrainingSet
+from partwise._training.data.training_set import Options, TrainingSet
 from partwise._training.scorers.config import CalibrationConfig
 from partwise._training.scorers.cross_validation import HeldOut
 from partwise._training.scorers.mining import Mined, Status
@@ -18,17 +18,33 @@ DOUBLINGS = np.arange(-3, 2.1, 0.5)
 
 def calibrated(
     shape: ClassModel, data: TrainingSet, mined: Mined, held: HeldOut, anew: bool
-) -> Calibration:
+) -> ClassModel:
     """`mined` has the log odds of its earlier calibration, unless it is calibrated `anew`."""
     config = data.options.config.scorers.calibration
     real = np.array([scene.is_real for scene in data.scenes])[mined.scene]
-    if anew:
-        return replace(shape.calibration, bias=-_threshold(shape, data, mined, held, real))
+    if not anew:
+        return replace(shape, calibration=_recalibrated(shape, mined, held, real, config))
+    mistakes = mined.best_of_each(held.odds, held.wrong)
+    unseen = config.real_mistakes / (config.real_mistakes + np.count_nonzero(real[mistakes]))
+    bias = -_threshold(shape, data.options, held, mistakes, unseen)
+    # The allowance for mistakes that were never seen covers some of those at other angles too.
+    pose_prior = replace(shape.pose_prior, turned=shape.pose_prior.turned * (1 - unseen / 2))
+    return replace(shape, calibration=replace(shape.calibration, bias=bias), pose_prior=pose_prior)
+
+
+def _recalibrated(
+    shape: ClassModel,
+    mined: Mined,
+    held: HeldOut,
+    real: NDArray[np.bool_],
+    config: CalibrationConfig,
+) -> Calibration:
     if not len(held.samples):
         return shape.calibration
     weight = shape.calibration.linear
-    scores = mined.candidates.scores
-    before = mined.candidates.odds - shape.calibration.pose_prior * scores[:, Score.POSE_PRIOR]
+    unchanged = [Score.TRUNCATION, Score.POSE_PRIOR]
+    priors = mined.candidates.scores[:, unchanged] @ np.take(shape.calibration.weights, unchanged)
+    before = mined.candidates.odds - priors
     others = held.odds - weight * held.linear
     # A typical instance keeps the log odds that it had.
     level = float(np.median((before - others)[held.samples]))
@@ -56,13 +72,11 @@ def _blend(
 
 
 def _threshold(
-    shape: ClassModel, data: TrainingSet, mined: Mined, held: HeldOut, real: NDArray[np.bool_]
+    shape: ClassModel, options: Options, held: HeldOut, mistakes: NDArray[np.intp], unseen: float
 ) -> float:
     """Between where the held-out mistakes end and where the held-out samples begin."""
-    options, config = data.options, data.options.config.scorers.calibration
-    mistakes, samples = mined.best_of_each(held.odds, held.wrong), held.odds[held.samples]
+    config, samples = options.config.scorers.calibration, held.odds[held.samples]
     weak, usual = np.quantile(samples, [0.25, 0.5]) if len(samples) else (0.0, 0.0)
-    unseen = config.real_mistakes / (config.real_mistakes + np.count_nonzero(real[mistakes]))
     threshold = (
         config.base
         + config.of_mistakes * (held.odds[mistakes[2]] if len(mistakes) > 2 else 0)

@@ -67,4 +67,7 @@ def _doubts(
         return np.zeros(len(marks))
     embeddings = embed(detector.cnns[head.cnn], np.array([each.foveated_crop for each in marks]))
     doubts = (CNN_LEEWAY - signs * outputs(head, embeddings)[:, 0].clip(LOWEST)).clip(0)
-    return doubts * shape.calibration.cnn / shape.calibration.before_cnn
+    # The pose prior keeps its whole weight, while the rest loses some to the CNN.
+    weights, prior = shape.calibration, np.array([m.scores[0, Score.POSE_PRIOR] for m in marks])
+    unweighted = (-signs * weights.pose_prior * prior * (1 - weights.before_cnn)).clip(0)
+    return (doubts * weights.cnn + unweighted) / weights.before_cnn

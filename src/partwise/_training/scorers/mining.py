@@ -2,6 +2,7 @@
 
 import enum
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -79,7 +80,7 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
     on_pages, ranges = Pipeline(detector), replace(detector.ranges, scales=VALIDATION_SCALES)
     validating = Pipeline(with_posed_templates(replace(detector, ranges=ranges)))
     on_clutter = _on_clutter(on_pages)
-    turned = _dealt_turns(detector, data.scenes, config.turned_frames)
+    turns = _dealt_turns(detector, data.scenes, config.turned_frames)
 
     def add(piles: list[list[Mined]], label: int, more: Mined) -> None:
         piles[label].append(more)
@@ -89,8 +90,7 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
     def search(number: int) -> list[list[Mined]]:
         scene, piles = data.scenes[number], [list[Mined]() for _ in classes]
         pipeline = validating if scene.kind == Kind.VALIDATION else on_pages
-        searches = on_clutter if scene.kind == Kind.CLUTTER else pipeline.searches
-        searches = [each for each in searches if each.turn in turned[number]]
+        searches = on_clutter if scene.kind == Kind.CLUTTER else _searches(pipeline, turns[number])
         image = pyramid_for(scene.read(), searches)
         for tile in tiles_of(image, searches):
             scored = pipeline.scored(image, tile)
@@ -107,12 +107,22 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
     return [_strongest(each, piles.pop(0), most) for each in classes]
 
 
+def _searches(pipeline: Pipeline, turns: Iterable[int]) -> list[Search]:
+    """Its own, but that the deformable classes are sought in some frames of the image.
+
+    A turned frame shows them every mistake of one angle, for a fortieth of what all angles cost.
+    """
+    rigid = pipeline.detector.rigid[pipeline.detector.templates.label]
+    dense = [each for each in pipeline.searches if not isinstance(each, IndexedSearch)]
+    searches = [each for each in pipeline.searches if rigid[each.plan.parts[-1][0]]]
+    return searches + [replace(each, turn=turn) for turn in sorted(turns) for each in dense]
+
+
 def _on_clutter(pipeline: Pipeline) -> list[Search]:
     """Clutter is drawn at one scale, so every template is tried at one pyramid level."""
     detector, level = pipeline.detector, clutter.PYRAMID_LEVEL
     hierarchy, templates = detector.hierarchy, detector.templates
-    indexed = (each for each in pipeline.searches if isinstance(each, IndexedSearch))
-    searches: list[Search] = [replace(each, pyramid_level=level) for each in indexed]
+    searches = [replace(each, pyramid_level=level) for each in _searches(pipeline, ())]
     if len(trained := np.flatnonzero(~templates.posed & ~detector.rigid[templates.label])):
         searches.append(dense_search(hierarchy, templates, level, trained))
     return searches

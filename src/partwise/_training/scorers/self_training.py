@@ -71,8 +71,7 @@ def self_trained(detector: Detector, data: TrainingSet) -> Detector:
             batch = RoiBatch.concatenate([batch, extra])
         wrong = mined[label].features[held[label].wrong]
         head = with_score(shape.head, batch, wrong, marked, config.head)
-        calibration = calibrated(shape, data, mined[label], held[label], anew)
-        return replace(shape, linear_head=head, calibration=calibration)
+        return calibrated(replace(shape, linear_head=head), data, mined[label], held[label], anew)
 
     finished = tuple(tracked(in_parallel(finish, labels), len(labels), "Learning scores"))
     trained = with_cnns(replace(detector, classes=finished), data, mined, held)
