@@ -28,7 +28,7 @@ class Mosaic:
     @property
     def middles(self) -> Points:
         row, column = np.divmod(np.arange(len(self.poses)), self.image.shape[1] // self.piece[1])
-        return (column + 0.5) * self.piece[1] + 1j * (row + 0.5) * self.piece[0]
+        return np.column_stack([row + 0.5, column + 0.5]) * self.piece @ (1j, 1)
 
     def piece_at(self, points: Points) -> NDArray[np.intp]:
         """The number of the piece that each point is in, or of one near it."""
