@@ -1,4 +1,4 @@
-"""Hierarchies whose cost the paper's formulas give, and the same objects with nothing shared."""
+"""Hierarchies whose cost the paper's formulas give, and the same templates with nothing shared."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -26,7 +26,7 @@ def regular(sizes: Sequence[int], children: int, configurations: int, stride: in
 
 
 def unshared(hierarchy: Hierarchy, templates: Sequence[int]) -> Hierarchy:
-    """Those objects, with a part of its own for each node of each tree. Only leaves are shared.
+    """Those templates, with a part of its own for each node of each tree. Only leaves are shared.
 
     A part's alternatives must all have the same children.
     """

@@ -5,9 +5,7 @@ python -m benchmarks.generative DATA
 
 import argparse
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
-from unittest import mock
 
 import partwise
 from benchmarks.measuring import table
@@ -15,15 +13,25 @@ from benchmarks.peers import PEERS
 from benchmarks.tasks import CARS, MUSIC, Finder, Scene, covered, finder, score
 from partwise._io.coco import Annotation
 from partwise._io.results import xywh_of
-from partwise._training.data import augmentation as views
-from partwise._training.scorers import self_training as training
-from partwise._training.templates import misses
+from partwise._training.config import TrainConfig
+from partwise._training.data.config import AugmentConfig
+from partwise._training.scorers.config import HeadConfig, ScorerConfig
+from partwise._training.templates.config import TemplateConfig
 from partwise.compose import learn_edges
 
 SAMPLES = 100
-NO_RULE = mock.patch.object(misses, "NEEDED", (1, 1, 1))
-NO_OCCLUSION_COMPENSATION = mock.patch.object(training, "FORGIVENESS", (0, 0))
-NO_COVERED_VIEWS = mock.patch.object(views, "COVERED", 0)
+NO_RULE = TemplateConfig(min_visible=(1, 1, 1))
+NO_COMPENSATION = ScorerConfig(head=HeadConfig(occlusion_compensation=0))
+NO_COVERED_SAMPLES = AugmentConfig(covered_share=0)
+CONFIGS = {
+    "partwise": TrainConfig(),
+    "without the passes' rule for misses": TrainConfig(templates=NO_RULE),
+    "without occlusion compensation": TrainConfig(scorers=NO_COMPENSATION),
+    "without covered samples in training": TrainConfig(augment=NO_COVERED_SAMPLES),
+    "without all three": TrainConfig(
+        templates=NO_RULE, scorers=NO_COMPENSATION, augment=NO_COVERED_SAMPLES
+    ),
+}
 
 
 def on_cars(data: Path) -> Iterator[tuple[str, ...]]:
@@ -33,17 +41,8 @@ def on_cars(data: Path) -> Iterator[tuple[str, ...]]:
     def row(name: str, find: Finder) -> tuple[str, ...]:
         return name, *(f"{100 * score(find, scenes).ap50:.1f}" for scenes in (whole, hidden))
 
-    for name, changes in {
-        "partwise": (),
-        "without the passes' rule for misses": (NO_RULE,),
-        "without the verifier's forgiveness": (NO_OCCLUSION_COMPENSATION,),
-        "without covered views in learning": (NO_COVERED_VIEWS,),
-        "without all three": (NO_RULE, NO_OCCLUSION_COMPENSATION, NO_COVERED_VIEWS),
-    }.items():
-        with ExitStack() as stack:
-            for change in changes:
-                stack.enter_context(change)
-            yield row(name, finder(CARS.learn(data)))
+    for name, config in CONFIGS.items():
+        yield row(name, finder(CARS.learn_with(data, config)))
     edges = learn_edges(data / "bsds" / "images", data / "bsds" / "boundaries")
     yield row("with edge leaves", finder(CARS.learn(data, edges=edges)))
     hog = PEERS[CARS.name][-1]

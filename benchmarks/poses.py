@@ -17,7 +17,7 @@ from partwise._model.poses import TURNS, ZOOMS
 
 SHEETS, FEW, MANY = 10, 10, 964
 ANY_POSE = {"rotate": 180, "scales": (0.7, 1.4)}
-# The steps of our own variants.
+# The steps of our own posed templates.
 ANGLES, SCALES = np.arange(TURNS) * 360 / TURNS, 2 ** (np.arange(-2, 3) / ZOOMS)
 HEADER = "Task", "Detector", "F1", "Median errors", "Learning, s", "A sheet, ms"
 

@@ -13,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -23,7 +22,6 @@ from benchmarks import sheets
 from benchmarks.dictionaries import unshared
 from benchmarks.measuring import machine, race, table, use_threads
 from benchmarks.peers import Line2DLibrary
-from partwise._training import fit as learn
 
 CLASSES, MEGAPIXELS = (10, 100, 1000, 10_000), (1, 10, 100)
 # Without sharing, more classes than this need too much memory.
@@ -53,9 +51,8 @@ def measured(calls: dict[str, Callable[[], object]], rounds: int) -> Costs:
 
 
 def library(crops: list[np.ndarray]) -> partwise.Model:
-    """Outlined at every count, so that one method is measured."""
-    with mock.patch.object(learn, "MOST_TRAINED_ALONE", 0):
-        return sheets.learned(crops, scales=(1, 1))
+    """Rigid throughout, even where a blot of ink would be taken for a photograph."""
+    return sheets.learned(crops, scales=(1, 1), shape="rigid")
 
 
 def by_classes(crops: list[np.ndarray]) -> Iterator[tuple[int, Costs, list[int], float]]:
@@ -92,7 +89,7 @@ def draw(classes: list[tuple], areas: list[tuple], path: Path) -> None:
             axes[row, column].set(xlabel=along, ylabel=what)
             axes[row, column].legend()
     sizes = np.array([each[2] for each in classes]).T
-    for name, curve in zip(("leaves", "level 1", "level 2", "objects"), sizes, strict=True):
+    for name, curve in zip(("leaves", "level 1", "level 2", "templates"), sizes, strict=True):
         axes[0, 2].loglog(CLASSES, curve, "o-", label=name)
     axes[0, 2].set(xlabel="classes", ylabel="parts in the dictionary")
     axes[0, 2].legend()

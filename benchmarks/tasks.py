@@ -12,6 +12,12 @@ from benchmarks.peers import Training
 from partwise._evaluation import Evaluation, Ranked, evaluate
 from partwise._io.coco import Annotation, read_coco
 from partwise._io.datasets import labelled_pages, pages_of
+from partwise._model.examples import Page
+from partwise._model.poses import Ranges
+from partwise._options import DEFAULT_SCALES
+from partwise._training.config import TrainConfig
+from partwise._training.data.training_set import Options
+from partwise._training.fit import learn_detector
 
 Finder = Callable[[np.ndarray], Ranked]
 
@@ -40,6 +46,13 @@ class Task:
             **options,
         )
 
+    def learn_with(self, data: Path, config: TrainConfig, seed: int = 0) -> partwise.Model:
+        """As `learn`, with other tuned values, which the public function does not take."""
+        ranges = Ranges(DEFAULT_SCALES, mirror=self.mirror)
+        options = Options(seed, ranges, complete=self.complete, config=config)
+        pages = labelled_pages(data / self.name / self.examples)
+        return partwise.Model(learn_detector(pages, self._background_pages(data), options))
+
     def training(self, data: Path) -> Training:
         pages = labelled_pages(data / self.name / self.examples)
         images = [page.read().grey for page in pages]
@@ -51,12 +64,14 @@ class Task:
         return Training(images, boxes, labels, self.backgrounds(data), self.mirror)
 
     def backgrounds(self, data: Path) -> list[np.ndarray]:
-        pages = pages_of(data / self.name / self.background, "it") if self.background else []
-        return [page.read().grey for page in pages]
+        return [page.read().grey for page in self._background_pages(data)]
 
     def scenes(self, data: Path, split: str = "test") -> list[Scene]:
         images = read_coco(data / self.name / f"{split}.json").images
         return [Scene(image.page().read().grey, image.annotations) for image in images]
+
+    def _background_pages(self, data: Path) -> list[Page]:
+        return pages_of(data / self.name / self.background, "it") if self.background else []
 
 
 MUSIC = Task("music", "train.json")
