@@ -43,11 +43,12 @@ def test_detect(run, name):
     assert "bottom_up" in used
 
 
-def test_threads_share_the_device_among_turned_frames(run):
-    given = saved("turned"), [drawn("F", 14)], {"rotate": 15} | ONE_SIZE, {"_threads._count": 3}
+def test_threads_share_the_device_among_dense_mirrored_and_indexed_searches(run):
+    options = {"rotate": 15, "mirror": True} | ONE_SIZE
+    given = saved("turned"), [drawn("F", 14)], options, {"_threads._count": 3}
     expected, found, used = run(launches.on_both, *given)
     assert found == expected != []
-    assert used.count("leaf_evidence") >= 3
+    assert used.count("bottom_up") >= 3 and {"leaf_evidence", "cells_and_leaves"} <= set(used)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from tests.naive.models import random_features, random_leaves
 
 IMAGE = scribble(np.random.default_rng(0), 37, 53)
 UPRIGHT = Pyramid(IMAGE, 7)
-VIEWS = {
+WINDOWS = {
     "over all four borders": (UPRIGHT, Window(4, -3, -2, 17, 19)),
     "halved twice": (UPRIGHT, Window(7, -1, -2, 7, 9)),
     "enlarged, over a corner": (UPRIGHT, Window(-1, 45, 66, 11, 13)),
@@ -30,9 +30,9 @@ VIEWS = {
 }
 
 
-@pytest.mark.parametrize(("view", "signed"), [*zip(VIEWS, cycle([True, False]))])
-def test_samples_cells_and_leaves(run, view, signed):
-    pyramid, window = VIEWS[view]
+@pytest.mark.parametrize(("case", "signed"), [*zip(WINDOWS, cycle([True, False]))])
+def test_samples_cells_and_leaves(run, case, signed):
+    pyramid, window = WINDOWS[case]
     leaves = random_leaves(np.random.default_rng(0), signed=signed)
     given = leaves, pyramid, window
 
@@ -62,7 +62,7 @@ def test_leaves_that_have_no_kernel_are_made_on_the_host(run):
     rng = np.random.default_rng(0)
     network = replace(random_leaves(rng), features=random_features(rng))
     for leaves in (random_edges(), network, random_leaves(rng, depth=512)):
-        given = leaves, *VIEWS["over all four borders"]
+        given = leaves, *WINDOWS["over all four borders"]
         plain, quiet = run(launches.stages, ("leaf_evidence", *given), ("cells_and_leaves", *given))
         np.testing.assert_array_equal(plain, CPU.leaf_evidence(*given))
         np.testing.assert_equal(quiet, CPU.cells_and_leaves(*given))

@@ -149,9 +149,9 @@ def test_a_bad_option_is_quoted(pile, options, words):
         partwise.discover(pile, **options)
 
 
-@pytest.mark.parametrize("rotate", [None, 20], ids=["trained", "outlined"])
-def test_new_classes_are_built_on_the_discovered_dictionaries(model, rotate):
-    learned = partwise.learn({"triangle": [crop("triangle")]}, parts=model, rotate=rotate)
+@pytest.mark.parametrize("shape", ["deformable", "rigid"])
+def test_new_classes_are_built_on_the_discovered_dictionaries(model, shape):
+    learned = partwise.learn({"triangle": [crop("triangle")]}, parts=model, shape=shape)
     sheet = grid(["triangle", "circle"])
 
     assert_finds(learned.detect(sheet.pixels), sheet.truth[:1])

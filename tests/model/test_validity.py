@@ -35,7 +35,7 @@ MARK = StoredMark(
     foveated_crop=np.zeros((PIXELS, PIXELS), np.uint8),
     features=np.zeros((2, 7), np.int8),
     sides=np.ones((2, 2), np.float32),
-    scores=np.zeros((2, 5), np.float32),
+    scores=np.zeros((2, 6), np.float32),
 )
 TEMPLATES, RANGES = templates_of([0, 1], 0, 1), Ranges((0.8, 1.25))
 DETECTOR = Detector(LEAVES, HIERARCHY, TEMPLATES, (SHAPE, replace(SHAPE, label="pump")), RANGES)
@@ -112,7 +112,7 @@ FAULTS = [
     (SHAPE.calibration, {"before_cnn": 0.0}, "no weight to the other scorers"),
     (SHAPE.outline, {"stray": -1.0}, "outline fit is -1"),
     (SHAPE.outline, {"faint": 0.0}, "least contrast"),
-    (SHAPE.pose_prior, {"truncated": np.nan}, "cost of a pose is nan"),
+    (SHAPE.pose_prior, {"turned": np.nan}, "cost of a pose is nan"),
     (MARK, {"scores": MARK.scores[:, :4]}, "mark's scores is"),
     (MARK, {"sides": first_set_to(0, MARK.sides)}, "mark's box is empty"),
     (SHAPE, {"marks": (MARK,)}, "mark of class 'valve' is for another linear head"),

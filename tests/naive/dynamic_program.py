@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from tests.naive.relation import Tree, choices, hidden_tree, links, units, variants
+from tests.naive.relation import Tree, choices, hidden_tree, links, units, visibilities
 
 
 def bottom_up(hierarchy, leaves):
@@ -25,7 +25,7 @@ def bottom_up(hierarchy, leaves):
                     for cost, (y, x) in choices(level, link, (0, 0))
                 ]
                 terms[link] = np.max(options, axis=0)
-            maps[part] = np.max([_total(level, terms, *v) for v in variants(level, part)], axis=0)
+            maps[part] = np.max([_total(level, terms, *v) for v in visibilities(level, part)], axis=0)
         evidence.append(maps)
     return evidence
 
@@ -52,7 +52,7 @@ def top_down(hierarchy, evidence, part, place, height=None):
             options = choices(level, link, place)
             scores = [evidence[height - 1][level.child[link]][at] - cost for cost, at in options]
             terms[link], best[link] = max(scores), options[np.argmax(scores)][1]
-        alternative, hidden = max(variants(level, part), key=lambda v: _total(level, terms, *v))
+        alternative, hidden = max(visibilities(level, part), key=lambda v: _total(level, terms, *v))
         children = [
             hidden_tree(hierarchy.levels[:height], link, place)
             if link in hidden

@@ -3,7 +3,7 @@
 import math
 from itertools import product
 
-from tests.naive.relation import Tree, choices, hidden_tree, links, units, variants
+from tests.naive.relation import Tree, choices, hidden_tree, links, units, visibilities
 
 
 def best_parse(hierarchy, leaves, part, place):
@@ -33,7 +33,7 @@ def every_parse(levels, leaves, part, place):
             units(level.prior[alternative]) + sum(tree.evidence - cost for cost, tree in chosen),
             tuple(tree for _, tree in chosen),
         )
-        for alternative, hidden in variants(level, part)
+        for alternative, hidden in visibilities(level, part)
         for chosen in product(*(options(link, hidden) for link in links(level, alternative)))
     ]
 
@@ -48,5 +48,5 @@ def count_parses(levels, part):
             for link in links(level, alternative)
             if link not in hidden
         )
-        for alternative, hidden in variants(level, part)
+        for alternative, hidden in visibilities(level, part)
     )

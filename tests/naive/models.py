@@ -127,7 +127,7 @@ def class_of(**changes):
         "exemplars": (EXEMPLAR,),
         "outline": OutlineFit(perfect=7, missing=20, stray=10, bending=1, faint=12),
         "box_prior": BoxPrior(np.zeros(2, np.float32), np.ones(2, np.float32)),
-        "pose_prior": PosePrior(0, 0, 0, 0, 0, 0),
+        "pose_prior": PosePrior(0, 0, 0, 0, 0),
         "calibration": Calibration(),
     }
     return ClassModel(**fields | changes)

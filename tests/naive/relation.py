@@ -44,7 +44,7 @@ def links(level, alternative):
     return range(level.first[alternative], level.first[alternative + 1])
 
 
-def variants(level, part):
+def visibilities(level, part):
     """Every (alternative, its hidden links), in the order in which ties are settled."""
     return [
         (alternative, hidden)

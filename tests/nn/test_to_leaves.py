@@ -24,7 +24,6 @@ from tests.drawing import crop, grid
 from tests.naive import leaves as naive
 from tests.naive.models import random_features, random_leaves
 from tests.nn.bars import write_bars
-from tests.triton_support import needs_triton
 
 SAVED = Path(__file__).parents[1] / "io" / "saved" / "network-leaves-1.partwise"
 # Slopes to the right and downwards, amid 2 x 2 samples.
@@ -188,11 +187,3 @@ def test_a_turned_class_is_added_on_the_same_features():
     assert found.labels == ["flag"]
     assert found.angle == pytest.approx([90], abs=3)
     assert np.array_equal(model._data.leaves.features, partwise.load(SAVED)._data.leaves.features)
-
-
-@needs_triton
-def test_the_gpu_refuses_them():
-    from partwise._cuda.resident import resident
-
-    with pytest.raises(PartwiseError, match="run only on the CPU"):
-        resident(partwise.load(SAVED)._data, torch.device("cpu"))

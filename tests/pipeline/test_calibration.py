@@ -12,7 +12,7 @@ from partwise._search.candidates import Candidates
 from tests.drawing import grid, posed, scribble
 from tests.io.model_files import SAVED
 
-NAMES = "proposal", "outline", "linear", "box_prior", "pose_prior"
+NAMES = "proposal", "outline", "linear", "box_prior", "truncation", "pose_prior"
 
 
 @pytest.fixture(scope="module")
@@ -23,8 +23,9 @@ def detector():
 
 @pytest.fixture(scope="module")
 def page():
+    """The border cuts its valve."""
     scribbles = [posed(scribble(n), (92, 92), 46 + 46j, scale=1 + 0.2 * n) for n in range(3)]
-    return np.hstack([grid(["valve"]).pixels, *scribbles])
+    return np.hstack([grid(["valve"]).pixels[:, 28:], *scribbles])
 
 
 def scored(detector, page, calibrations):
@@ -38,7 +39,7 @@ def scored(detector, page, calibrations):
 
 def random_calibrations(seed, count):
     rng = np.random.default_rng(seed)
-    return [Calibration(rng.normal(), *rng.uniform(0.1, 2, 7)) for _ in range(count)]
+    return [Calibration(rng.normal(), *rng.uniform(0.1, 2, 8)) for _ in range(count)]
 
 
 def test_each_weight_of_each_class_goes_with_the_score_of_its_name(detector, page):

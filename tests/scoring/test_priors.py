@@ -1,4 +1,4 @@
-"""The box prior against scipy's t distribution, and the pose prior by hand."""
+"""The box prior against scipy's t distribution, and the other priors by hand."""
 
 from dataclasses import replace
 
@@ -10,13 +10,13 @@ from scipy import stats
 from partwise._features.pyramid import Pyramid
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.scorers import BoxPrior, PosePrior, Score
-from partwise._scoring.priors import BoxPriorScorer, PosePriorScorer
+from partwise._scoring.priors import BoxPriorScorer, PosePriorScorer, truncation
 from partwise._scoring.scorer import FeaturePyramid
 from partwise._search.candidates import Candidates
 from tests.naive.models import class_of, detector_of, generators
 
 IMAGE = FeaturePyramid(Pyramid(np.zeros((200, 300), np.uint8), 0))
-FREE = PosePrior(0, 0, 0, 0, 0, 0)
+FREE = PosePrior(0, 0, 0, 0, 0)
 # Usually 40 px high and 10 px wide.
 TALL = class_of(box_prior=BoxPrior(np.log(np.float32([20, 4])), np.log(np.float32([2, 2]))))
 
@@ -27,12 +27,14 @@ def box_scores(classes, sides, label=0, **ranges):
     return scored.scores[:, Score.BOX_PRIOR]
 
 
-def pose_cost(costs, rotate=0, angle=0, mirrored=False, sides=(20, 20), centre=150 + 100j):
+def pose_cost(costs, rotate=0, angle=0, mirrored=False, sides=(20, 20), turn=0):
     """For a class of 10 to 40 px, sought from half the least to twice the most."""
     shape = class_of(smallest=10.0, median=20.0, largest=40.0, pose_prior=replace(FREE, **costs))
-    scorer = PosePriorScorer(detector_of([class_of(), shape], (0.5, 2.0), rotate))
-    pose = Pose.of(centre, turn_of(angle), mirrored)
-    scored = scorer(IMAGE, Candidates.of(pose, np.array([sides], float), 1))
+    detector = detector_of([class_of(), shape], (0.5, 2.0), rotate)
+    templates = replace(detector.templates, turn=np.int32([0, turn]))
+    scorer = PosePriorScorer(replace(detector, templates=templates))
+    pose = Pose.of(150 + 100j, turn_of(angle), mirrored)
+    scored = scorer(IMAGE, Candidates.of(pose, np.array([sides], float), 1, template=1))
     return -scored.scores[0, Score.POSE_PRIOR]
 
 
@@ -73,10 +75,10 @@ def test_sizes_that_wider_scales_ask_for_cost_nothing_more():
         ({"half_turn": 2}, {"rotate": 180, "angle": -45}, 0.5),
         ({"half_turn": 2}, {"angle": 3}, 0),  # an upright search reports no angle
         ({"mirrored": 0.3}, {"mirrored": True}, 0.3),
-        # Angles are 15 degrees apart.
-        ({"more_angles": 2}, {"rotate": 7}, 0),
-        ({"more_angles": 2}, {"rotate": 30}, 2 * np.log(5)),
-        ({"more_angles": 2}, {"rotate": 180}, 2 * np.log(24)),
+        # Angles are 15 degrees apart, and only a turned template's proposals pay for them.
+        ({"turned": 2}, {"rotate": 180, "angle": 6}, 0),
+        ({"turned": 2}, {"rotate": 30, "turn": -1}, 2 * np.log(5)),
+        ({"turned": 2}, {"rotate": 180, "turn": 6}, 2 * np.log(24)),
         # The first leeway of 0.1 is free, and the rest are squared.
         ({"beyond_angles": 3}, {"rotate": 30, "angle": 35}, 0),
         ({"beyond_angles": 3}, {"rotate": 30, "angle": -30 - np.degrees(0.3)}, 3 * 2**2),
@@ -84,15 +86,27 @@ def test_sizes_that_wider_scales_ask_for_cost_nothing_more():
         ({"beyond_sizes": 3}, {"sides": (85, 85)}, 0),
         ({"beyond_sizes": 3}, {"sides": (40, 160 * np.exp(0.6))}, 3 * 2**2),
         ({"beyond_sizes": 3}, {"sides": (5 / np.exp(0.2),) * 2}, 3),
-        ({"truncated": 8}, {"centre": 5 + 100j}, 8 / 4),
-        ({"truncated": 8}, {"centre": 300 + 200j}, 8 * 3 / 4),
-        ({"truncated": 8}, {"centre": 150 + 10j, "sides": (10, 40), "angle": 90}, 8 / 4),
         (
-            {"half_turn": 2, "mirrored": 0.3, "truncated": 8},
-            {"rotate": 180, "angle": 90, "mirrored": True, "centre": 100j},
-            1 + 0.3 + 4,
+            {"half_turn": 2, "mirrored": 0.3, "turned": 1},
+            {"rotate": 180, "angle": 90, "mirrored": True, "turn": 6},
+            1 + 0.3 + np.log(24),
         ),
     ],
 )
 def test_the_pose_prior_as_worked_by_hand(costs, case, nats):
     assert pose_cost(costs, **case) == pytest.approx(nats, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("centre", "sides", "angle", "outside"),
+    [
+        (150 + 100j, (20, 20), 0, 0),
+        (5 + 100j, (20, 20), 0, 1 / 4),
+        (300 + 200j, (20, 20), 0, 3 / 4),
+        (150 + 10j, (10, 40), 0, 0),
+        (150 + 10j, (10, 40), 90, 1 / 4),
+    ],
+)
+def test_truncation_is_the_share_of_a_box_outside_the_image(centre, sides, angle, outside):
+    box = Candidates.of(Pose.of(centre, turn_of(angle)), np.array([sides], float), 0)
+    assert truncation(IMAGE, box).scores[0, Score.TRUNCATION] == pytest.approx(-outside)

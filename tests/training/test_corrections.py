@@ -9,6 +9,7 @@ from partwise._model.editing import with_classes
 from tests.behaviour.expectations import assert_finds, assert_same, confidence_at
 from tests.drawing import grid, posed
 from tests.naive.suppression import iou
+from tests.training.rows import at, places, tiled
 
 STEM = "valve with a stem"
 SHEET, OTHER = (grid(["valve", STEM, "circle", STEM, "valve", STEM], seed=n) for n in (1, 2))
@@ -73,11 +74,6 @@ def test_merged_classes_all_learn_a_wrong_mark_and_one_learns_a_right_one(model)
 
 def test_a_turned_detection_is_learned_upright(model):
     image = posed(grid([STEM]).pixels, (120, 120), 60 + 60j, 40)
-    with pytest.raises(PartwiseError, match="outline"):  # as it has one example
-        model.correct([(image, model.detect(image, rotate=60)[0], False)])
-    (shape,) = model._data.classes
-    twice = replace(shape, exemplars=2 * shape.exemplars)
-    model = partwise.Model(replace(model._data, classes=(twice,)))
     found = model.detect(image, rotate=60)[0]
     assert found.angle == pytest.approx(40, abs=10)
     corrected = model.correct([(image, found, False)])
@@ -87,11 +83,26 @@ def test_a_turned_detection_is_learned_upright(model):
     assert width / height == pytest.approx(1.4, rel=0.2) and len(kept.features)
 
 
-def test_what_has_no_weights_is_refused(saved, model):
-    image = grid(["flag"]).pixels
-    outlined = partwise.load(saved / "posed-1.partwise")
-    with pytest.raises(PartwiseError, match="'flag', which is verified by its outline"):
-        outlined.correct([(image, outlined.detect(image)[0], True)])
+@pytest.mark.parametrize("saved_rotate", [0, 180], ids=["in one search", "by default"])
+def test_marks_hold_on_a_class_that_is_searched_turned(model, saved_rotate, tmp_path):
+    ranges = replace(model._data.ranges, rotate=saved_rotate)
+    model = partwise.Model(replace(model._data, ranges=ranges))
+    labels, angles = ["valve", STEM] * 3, [40, -65, 100, 20, 0, 150]
+    page, other = tiled(labels, angles, seed=1), tiled(labels, angles[::-1], seed=2)
+    found = model.detect(page, rotate=180)
+    assert len(found) == 6
+
+    model.correct([(page, at(found, 0), True), (page, at(found, 1), False)]).save(tmp_path / "m")
+
+    strict = partwise.load(tmp_path / "m")
+    assert strict._data.ranges == ranges
+    assert places(strict, page, rotate=180) == places(strict, other, rotate=180) == [0, 2, 4]
+    again = strict.correct([(other, at(strict.detect(other, 0, rotate=180), 3), True)])
+    assert {0, 2, 3, 4} <= set(places(again, other, rotate=180))
+    assert 1 not in places(again, page, rotate=180)
+
+
+def test_a_hand_built_model_is_refused(saved, model):
     with pytest.raises(PartwiseError, match="only learned and discovered"):
         partwise.load(saved / "built-1.partwise").correct([mark(model, 0, True)])
 

@@ -34,7 +34,8 @@ def test_of_too_many_pages_those_with_the_examples_are_kept(tmp_path):
     options = training_set.Options(0, Ranges((0.8, 1.25)), shots=3, config=config)
     examples = training_set.read_examples(pages, ["valve"], options)
 
-    scenes = training_set.prepare_training_set(pages, [], options, ["valve"], examples).scenes
+    data = training_set.prepare_training_set(pages, [], options, ["valve"], examples, [False])
+    scenes = data.scenes
 
     assert [each.examples for each in scenes if each.is_real] == [(0, 1), (0,), ()]
     assert np.array_equal(scenes[1].read(), sheets[1].pixels)

@@ -5,15 +5,18 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from partwise import _threads
-from partwise._features.leaves import prepare
+from partwise._features.leaves import leaf_evidence, prepare
+from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid
 from partwise._io.datasets import labelled_pages
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import UNIT_LENGTH
 from partwise._model.poses import Ranges
-from partwise._search.dense import bands_of, propose
+from partwise._search.bottom_up import bottom_up
+from partwise._search.dense import components_of
 from partwise._search.plan import make_plan
-from partwise._search.tiles import make_search, tiles
+from partwise._search.planner import dense_search
+from partwise._search.tiles import tiles
 from partwise._training.config import TrainConfig
 from partwise._training.data.training_set import Options, prepare_training_set, read_examples
 from partwise._training.templates import joint
@@ -40,7 +43,8 @@ def training_set():
     crops = {label: [crop(label, size, size) for size in range(36, 44)] for label in LABELS}
     config = TrainConfig(templates=TemplateConfig(per_class=2))
     pages, options = labelled_pages(crops), Options(0, Ranges((0.8, 1.25)), config=config)
-    return prepare_training_set(pages, [], options, LABELS, read_examples(pages, LABELS, options))
+    examples = read_examples(pages, LABELS, options)
+    return prepare_training_set(pages, [], options, LABELS, examples, [False, False])
 
 
 @pytest.fixture(scope="module")
@@ -93,16 +97,14 @@ def test_the_parts_below_the_templates_share_as_many_spread_maps_as_before(start
 
 def test_a_blank_page_stays_below_every_proposal_threshold(trained):
     leaves, hierarchy, templates = trained
-    search = make_search(hierarchy, templates, 4, np.arange(len(templates)))
+    search = dense_search(hierarchy, templates, 4, np.arange(len(templates)))
     # A lone dot makes a peak of what would else be a plateau.
     paper = np.full((200, 200), 255, np.uint8)
     paper[100, 100] = 230
     pyramid = Pyramid(paper, 4)
-    found = propose(prepare(leaves), templates, pyramid, next(tiles(pyramid, search)))
-    top, bottom, left, right = next(tiles(pyramid, search)).core
-    assert (
-        found.evidence[-1][:, top:bottom, left:right].max(axis=(1, 2)) < templates.threshold
-    ).all()
+    _, window, (top, bottom, left, right) = next(tiles(pyramid, search))
+    evidence = bottom_up(search.plan, planes(leaf_evidence(prepare(leaves), pyramid, window)))
+    assert (evidence[-1][:, top:bottom, left:right].max(axis=(1, 2)) < templates.threshold).all()
 
 
 def test_the_thread_count_changes_nothing(training_set, start, trained, monkeypatch):
@@ -150,7 +152,7 @@ def test_a_class_of_varied_shapes_is_split_into_components_and_a_uniform_one_is_
     templates = templates_of([0] * 6 + [1] * 2, np.arange(8), 1, sides)
     hierarchy = Hierarchy(8, (level([[(n, 0, 0)] for n in range(8)]),))
     hierarchy, templates = in_components(hierarchy, templates, JointConfig())
-    components = bands_of(templates, np.arange(8))
+    components = components_of(templates, np.arange(8))
     assert sorted(templates.threshold[components == n].tolist() for n in range(4)) == [
         [0, 3],
         [1, 4],

@@ -1,0 +1,81 @@
+"""What further data does to a class: background pages, and more examples."""
+
+import numpy as np
+import pytest
+
+import partwise
+from tests.behaviour.expectations import assert_same
+from tests.drawing import crop, grid
+from tests.training.rows import places, tiled
+
+pytestmark = pytest.mark.slow
+
+STEM = "valve with a stem"
+LABELS = ["valve", STEM, "flag", "valve", STEM, "circle", "flag", "E"]
+PAGE = tiled(LABELS, [0] * 8)
+
+
+def reopened(model, tmp_path):
+    model.save(tmp_path / "model")
+    return partwise.load(tmp_path / "model")
+
+
+@pytest.fixture(scope="module")
+def rigid():
+    return partwise.learn({"valve": [crop("valve")], "E": [crop("E")]})
+
+
+@pytest.mark.parametrize("rotate", [0, 180])
+def test_background_pages_teach_a_rigid_class_its_look_alikes(rigid, rotate, tmp_path):
+    background = [grid([STEM, "cross", "triangle"] * 4, seed=n).pixels for n in range(2)]
+    page = tiled(LABELS, np.linspace(-rotate, rotate, 8) * 0.9)
+
+    model = partwise.learn({"valve": [crop("valve")]}, background=background, rotate=rotate)
+
+    assert places(rigid.drop("E"), page, rotate=rotate) == [0, 1, 3, 4]
+    assert places(model, page) == [0, 3]
+    assert model._data.classes[0].rigid
+    assert_same(reopened(model, tmp_path).detect(page, 0), model.detect(page, 0))
+
+
+def test_another_print_leaves_a_class_rigid_and_adds_its_size(rigid, tmp_path):
+    more = partwise.learn({"valve": [crop("valve", 80)]}, add_to=rigid)
+
+    large = grid(["valve", "circle"], size=80).pixels
+    assert (len(rigid.detect(large)), more.detect(large).labels) == (0, ["valve"])
+    assert places(more, PAGE) == places(rigid, PAGE)
+    assert more.labels == rigid.labels and all(each.rigid for each in more._data.classes)
+    assert_same(reopened(more, tmp_path).detect(PAGE, 0), more.detect(PAGE, 0))
+
+
+@pytest.mark.parametrize("shape", ["rigid", None])
+def test_a_rigid_class_learns_a_second_way_of_drawing_it(rigid, shape, tmp_path):
+    more = partwise.learn({"valve": [crop("flag")]}, add_to=rigid, shape=shape)
+
+    assert {0, 2, 3, 6, 7} <= set(places(more, PAGE)) <= {0, 1, 2, 3, 4, 6, 7}
+    assert [each.rigid for each in more._data.classes] == [True, shape == "rigid"]
+    assert_same(reopened(more, tmp_path).detect(PAGE, 0), more.detect(PAGE, 0))
+
+
+def test_a_deformable_class_learns_a_second_way_of_drawing_it(model, tmp_path):
+    more = partwise.learn({"valve": [crop("flag", seed=n) for n in range(2)]}, add_to=model)
+
+    assert not {2, 6} & set(places(model, PAGE))
+    assert {0, 2, 3, 6} <= set(places(more, PAGE)) <= {0, 1, 2, 3, 4, 6}
+    [shape] = more._data.classes
+    assert not shape.rigid and len(shape.exemplars) == 3
+    assert_same(reopened(more, tmp_path).detect(PAGE, 0), more.detect(PAGE, 0))
+
+
+@pytest.mark.parametrize(
+    ("start", "shape"), [("rigid", None), ("rigid", "deformable"), ("model", None), ("model", "rigid")]
+)
+def test_marks_outlast_further_examples(request, start, shape):
+    start = request.getfixturevalue(start)
+    found = start.detect(PAGE)
+    stem = next(each for each in found if 100 < each.xyxy[0] < 200)
+    marked = start.correct([(PAGE, stem, False)])
+
+    more = partwise.learn({"valve": [crop("valve", 42)]}, add_to=marked, shape=shape)
+
+    assert [each for each in places(more, PAGE) if each != 7] == [0, 3]
