@@ -21,7 +21,19 @@ class Codec(Protocol):
         """It takes the tensors that it reads out of `tensors`."""
 
 
-def _expect(condition: bool, path: str, what: str) -> None:
+def decoded(codec: Codec, stored: Any, tensors: Tensors) -> Any:
+    """A whole model, which must use up `tensors`."""
+    model = codec.decode(stored, "model", tensors)
+    if tensors:
+        raise PartwiseError(f"it is damaged: nothing refers to its tensor {min(tensors)!r}")
+    return model
+
+
+def all_of(codec: Codec, *keys: str) -> dict[str, Codec]:
+    return dict.fromkeys(keys, codec)
+
+
+def expect(condition: bool, path: str, what: str) -> None:
     if not condition:
         raise PartwiseError(f"it is damaged: {path} is not {what}")
 
@@ -35,7 +47,7 @@ class Scalar:
         return self.kind(value)
 
     def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        _expect(
+        expect(
             type(stored) is self.kind or (type(stored), self.kind) == (int, float), path, self.what
         )
         return self.kind(stored)
@@ -49,7 +61,7 @@ class Tensor:
         return path
 
     def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        _expect(isinstance(stored, str) and stored in tensors, path, "the name of a tensor")
+        expect(isinstance(stored, str) and stored in tensors, path, "the name of a tensor")
         return tensors.pop(stored)
 
 
@@ -74,7 +86,7 @@ class ListOf:
         return [self.item.encode(each, f"{path}.{n}", tensors) for n, each in enumerate(value)]
 
     def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        _expect(isinstance(stored, list), path, "a list")
+        expect(isinstance(stored, list), path, "a list")
         return tuple(self.item.decode(e, f"{path}.{n}", tensors) for n, e in enumerate(stored))
 
 
@@ -96,7 +108,7 @@ class Record:
         }
 
     def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        _expect(isinstance(stored, dict), path, "an object")
+        expect(isinstance(stored, dict), path, "an object")
         if odd := sorted(stored.keys() ^ self.fields.keys()):
             fault = "has the unknown" if odd[0] in stored else "lacks the"
             raise PartwiseError(f"it is damaged: {path} {fault} field {odd[0]!r}")
@@ -123,7 +135,7 @@ class OneOf:
     def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
         rest = dict(stored) if isinstance(stored, dict) else {}
         name = rest.pop("type", None)
-        _expect(name in list(self.records), path, f"of type {' or '.join(self.records)}")
+        expect(name in list(self.records), path, f"of type {' or '.join(self.records)}")
         return self.records[name].decode(rest, path, tensors)
 
 

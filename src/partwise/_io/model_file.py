@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from partwise import _limits
 from partwise._errors import PartwiseError
-from partwise._io.codecs import Tensors
+from partwise._io.codecs import Tensors, decoded, expect
 from partwise._io.files import replacing
 from partwise._io.model_migrations import MIGRATIONS
 from partwise._io.model_schema import MODEL
@@ -52,6 +52,7 @@ def read_model(path: Path) -> Saved:
                 raise PartwiseError("it is a safetensors file, but not a partwise model")
             header = json.loads(file.metadata()[_KEY])
             version = header["format_version"]
+            expect(type(version) is int and version >= 1, "format_version", "a version")
             if version > FORMAT_VERSION:
                 raise PartwiseError(
                     f"it has format version {version}, which is newer than this partwise reads "
@@ -64,10 +65,7 @@ def read_model(path: Path) -> Saved:
         model = header["model"]
         for step in range(version, FORMAT_VERSION):
             model = MIGRATIONS[step](model, tensors)
-        data = MODEL.decode(model, "model", tensors)
-        if tensors:
-            raise PartwiseError(f"it is damaged: nothing refers to its tensor {min(tensors)!r}")
-        return data
+        return decoded(MODEL, model, tensors)
     except (PartwiseError, OSError) as error:
         raise PartwiseError(f"cannot read the model {path}: {error}") from error
     except _SIGNS_OF_DAMAGE as error:
@@ -75,8 +73,12 @@ def read_model(path: Path) -> Saved:
         raise PartwiseError(f"cannot read the model {path}: {cause}") from error
 
 
-def _count_classes(model: dict[str, Any]) -> int:
-    return len(model["names"][-1] if "names" in model else model.get("classes", ()))
+def _count_classes(model: Any) -> int:
+    """0 if the model is malformed, which the schema then says by name."""
+    match model:
+        case {"names": [*_, list(classes)]} | {"classes": list(classes)}:
+            return len(classes)
+    return 0
 
 
 def _digest(model: Any, tensors: Tensors) -> str:

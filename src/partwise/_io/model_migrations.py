@@ -1,19 +1,34 @@
 """From each version of the model file to the next, as rewrites of its JSON and its tensors.
 
-Nothing here imports the model, so no later change to that can alter a step. A key that a step does
-not know is passed on, for the schema to refuse.
+A step reads its version by that version's own schema, so a refusal names the field as the file has
+it. Nothing here imports the model, so no later change to that can alter a step.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from partwise._io.codecs import Tensors
+from partwise._io.codecs import (
+    BOOL,
+    FLOAT,
+    INT,
+    TENSOR,
+    TEXT,
+    Codec,
+    ListOf,
+    Nullable,
+    Record,
+    Tensors,
+    all_of,
+    decoded,
+    expect,
+)
 
 Json = dict[str, Any]
 
-# Version 1 named each object's dataclass. These names tell the alternatives apart.
+# What version 2 calls the kinds that are alternatives to one another.
 _TYPES = {
     "Detector": "learned",
     "HandBuilt": "hand-built",
@@ -21,22 +36,6 @@ _TYPES = {
     "Leaves": "patches",
     "Edges": "edges",
     "Stamps": "pixel templates",
-}
-_KEYS = {
-    "Detector": {"objects": "templates", "inspectors": "cnns"},
-    "Objects": {"label": "class", "portrait": "exemplar", "floor": "threshold", "tail": "baseline"},
-    "ShapeClass": {
-        "textured": "photographic",
-        "proportions": "box_prior",
-        "verifier": "linear_head",
-        "portraits": "exemplars",
-        "rung": "pyramid_level",
-        "head": "cnn_head",
-    },
-    "Verifier": {"unseen": "typical", "forgiveness": "occlusion_compensation"},
-    "Head": {"inspector": "cnn"},
-    "Remembered": {"portrait": "exemplar", "glimpse": "foveated_crop"},
-    "Discovery": {"rung": "pyramid_level"},
 }
 # What the first files of version 1 left out.
 _DEFAULTS: dict[str, Json] = {
@@ -48,30 +47,156 @@ _DEFAULTS: dict[str, Json] = {
 }
 
 
-def _from_1(model: Json, tensors: Tensors) -> Json:
-    model = _renamed(model)
+@dataclass(frozen=True)
+class _Object:
+    """An object of version 1, which names its "kind". It is read as a dictionary of new keys."""
+
+    kinds: Mapping[str, Record]
+
+    def __or__(self, other: "_Object") -> "_Object":
+        return _Object({**self.kinds, **other.kinds})
+
+    def encode(self, value: Any, path: str, tensors: Tensors) -> Any:
+        raise NotImplementedError("version 1 is never written")
+
+    def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
+        expect(isinstance(stored, dict), path, "an object")
+        rest = dict(stored)
+        kind = rest.pop("kind", None)
+        expect(kind in list(self.kinds), path, f"of kind {' or '.join(self.kinds)}")
+        fields = self.kinds[kind].decode(_DEFAULTS.get(kind, {}) | rest, path, tensors)
+        return fields | ({"type": _TYPES[kind]} if kind in _TYPES else {})
+
+
+def _object(kind: str, fields: Mapping[str, Codec], **new_keys: str) -> _Object:
+    return _Object({kind: Record(dict, fields, new_keys)})
+
+
+_EDGES = _object("Edges", all_of(TENSOR, "on", "off"))
+_LEAVES = _object(
+    "Leaves",
+    {"signed": BOOL, "softening": FLOAT, "chance": INT, "features": Nullable(TENSOR)}
+    | all_of(TENSOR, "whitening", "centre", "filters"),
+)
+_STAMPS = _object("Stamps", {"ink": TENSOR, "noise": FLOAT, "clutter": FLOAT})
+_LEVEL = _object(
+    "Level",
+    {"stride": ListOf(INT), "reach": INT}
+    | all_of(TENSOR, "mixture", "first", "prior", "least", "child", "offset", "spread", "miss"),
+)
+_HIERARCHY = _object("Hierarchy", {"leaves": INT, "levels": ListOf(_LEVEL)})
+_OBJECTS = _object(
+    "Objects",
+    all_of(TENSOR, "label", "portrait", "mirrored", "posed", "turn", "zoom", "sides", "centre")
+    | all_of(TENSOR, "floor", "gain", "tail")
+    | {"patterns": _object("Patterns", all_of(TENSOR, "first", "site", "cells"))},
+    label="class",
+    portrait="exemplar",
+    floor="threshold",
+    tail="baseline",
+)
+_PORTRAIT = _object(
+    "Portrait",
+    {"opacity": Nullable(TENSOR), "octave": INT, "paper": FLOAT, "ink": FLOAT}
+    | all_of(TENSOR, "grey", "centre", "sides")
+    | all_of(BOOL, "plain", "cut_out"),
+)
+_REMEMBERED = _object(
+    "Remembered",
+    {"right": BOOL, "image": TEXT, "portrait": _PORTRAIT}
+    | all_of(TENSOR, "place", "glimpse", "features", "strength", "xyxy"),
+    portrait="exemplar",
+    glimpse="foveated_crop",
+)
+_VERIFIER = _object(
+    "Verifier",
+    all_of(FLOAT, "context", "trust", "forgiveness") | all_of(TENSOR, "weights", "bias", "unseen"),
+    unseen="typical",
+    forgiveness="occlusion_compensation",
+)
+_HEAD = _object(
+    "Head",
+    {"inspector": INT, "trust": FLOAT, "deference": FLOAT}
+    | all_of(TENSOR, "weights", "bias", "examples"),
+    inspector="cnn",
+)
+_SHAPE_CLASS = _object(
+    "ShapeClass",
+    {
+        "label": TEXT,
+        **all_of(FLOAT, "smallest", "median", "largest"),
+        "textured": BOOL,
+        "rung": INT,
+        "portraits": ListOf(_PORTRAIT),
+        "proportions": _object(
+            "Proportions", {"mean": TENSOR, "deviation": TENSOR, "trust": FLOAT}
+        ),
+        "verifier": Nullable(_VERIFIER),
+        "head": Nullable(_HEAD),
+        "marks": ListOf(_REMEMBERED),
+        "census": Nullable(_object("Census", all_of(INT, "count", "level", "part"))),
+    },
+    textured="photographic",
+    rung="pyramid_level",
+    portraits="exemplars",
+    proportions="box_prior",
+    verifier="linear_head",
+    head="cnn_head",
+)
+_LAYER = _object("Layer", {"weights": TENSOR, "bias": TENSOR, "pool": INT})
+_DISCOVERY = _object(
+    "Discovery",
+    {
+        "leaves": _LEAVES | _EDGES,
+        "hierarchy": _HIERARCHY,
+        "rung": INT,
+        "tallies": ListOf(_object("Tally", all_of(TENSOR, "threshold", "count", "best"))),
+    },
+    rung="pyramid_level",
+)
+_DETECTOR = _object(
+    "Detector",
+    {
+        "leaves": _LEAVES | _EDGES,
+        "hierarchy": _HIERARCHY,
+        "objects": _OBJECTS,
+        "classes": ListOf(_SHAPE_CLASS),
+        "ranges": _object("Ranges", {"scales": ListOf(FLOAT), "rotate": FLOAT, "mirror": BOOL}),
+        "discovery": Nullable(_DISCOVERY),
+        "inspectors": ListOf(_object("Inspector", {"layers": ListOf(_LAYER), "signed": BOOL})),
+    },
+    objects="templates",
+    inspectors="cnns",
+)
+_HAND_BUILT = _object(
+    "HandBuilt",
+    {
+        "leaves": _STAMPS | _EDGES,
+        "hierarchy": _HIERARCHY,
+        "names": ListOf(ListOf(TEXT)),
+        "least_visible": FLOAT,
+    },
+)
+_VERSION_1 = _DETECTOR | _HAND_BUILT | _object("Classless", {"discovery": Nullable(_DISCOVERY)})
+
+
+def _from_1(stored: Json, tensors: Tensors) -> Json:
+    model = decoded(_VERSION_1, stored, tensors)
     if model["type"] == "learned":
-        templates = model["templates"]
-        posed, zoom = tensors[templates["posed"]], tensors[templates["zoom"]]
-        # A trained template kept its aspect-ratio component as its zoom.
-        templates["component"] = f"{templates['zoom']}.component"
-        tensors[templates["component"]], tensors[templates["zoom"]] = zoom * ~posed, zoom * posed
-        for shape in model["classes"]:
+        _split_zoom(model["templates"], "model.objects")
+        for number, shape in enumerate(model["classes"]):
             _calibrate(shape, turning=model["ranges"]["rotate"] > 0)
-            for mark in shape["marks"]:
-                _tabulate(mark, tensors)
-    return model
+            for n, mark in enumerate(shape["marks"]):
+                _tabulate(mark, f"model.classes.{number}.marks.{n}")
+    return _stored(model, "model", tensors)
 
 
-def _renamed(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_renamed, value))
-    if not isinstance(value, dict):
-        return value
-    kind = value.pop("kind")
-    keys, fields = _KEYS.get(kind, {}), _DEFAULTS.get(kind, {}) | value
-    renamed = {keys.get(key, key): _renamed(each) for key, each in fields.items()}
-    return renamed | ({"type": _TYPES[kind]} if kind in _TYPES else {})
+def _split_zoom(templates: Json, path: str) -> None:
+    """A trained template kept its aspect-ratio component as its zoom."""
+    posed, zoom = templates["posed"], templates["zoom"]
+    expect(posed.dtype == bool and posed.ndim == 1, f"{path}.posed", "a row of true or false")
+    expect(zoom.shape == posed.shape, f"{path}.zoom", f"as long as {path}.posed")
+    templates["component"], templates["zoom"] = zoom * ~posed, zoom * posed
 
 
 def _calibrate(shape: Json, turning: bool) -> None:
@@ -100,12 +225,22 @@ def _calibrate(shape: Json, turning: bool) -> None:
     }
 
 
-def _tabulate(mark: Json, tensors: Tensors) -> None:
+def _tabulate(mark: Json, path: str) -> None:
     """A mark's candidates had a box and a strength, and now have sides and a row of scores."""
-    mark["sides"], mark["scores"] = mark.pop("xyxy"), mark.pop("strength")
-    xyxy, strength = tensors[mark["sides"]], tensors[mark["scores"]]
-    tensors[mark["sides"]] = xyxy[:, [3, 2]] - xyxy[:, [1, 0]]
-    tensors[mark["scores"]] = np.pad(strength[:, None], ((0, 0), (0, 5)))
+    xyxy, strength = mark.pop("xyxy"), mark.pop("strength")
+    expect(xyxy.dtype == np.float32 and xyxy.shape[1:] == (4,), f"{path}.xyxy", "a table of boxes")
+    expect(strength.shape == (len(xyxy),), f"{path}.strength", "one number for each box")
+    mark["sides"] = xyxy[:, [3, 2]] - xyxy[:, [1, 0]]
+    mark["scores"] = np.pad(strength[:, None], ((0, 0), (0, 5)))
+
+
+def _stored(value: Any, path: str, tensors: Tensors) -> Any:
+    """As JSON, with each array put back among the tensors."""
+    if isinstance(value, dict):
+        return {key: _stored(each, f"{path}.{key}", tensors) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return [_stored(each, f"{path}.{n}", tensors) for n, each in enumerate(value)]
+    return TENSOR.encode(value, path, tensors) if isinstance(value, np.ndarray) else value
 
 
 # Step v gives the JSON of version v + 1, and changes the tensors in place.

@@ -10,11 +10,11 @@ from partwise._io.codecs import (
     INT,
     TENSOR,
     TEXT,
-    Codec,
     ListOf,
     Nullable,
     OneOf,
     Record,
+    all_of,
 )
 from partwise._model.built import HandBuilt
 from partwise._model.classes import ClassModel
@@ -32,78 +32,74 @@ from partwise._model.poses import Ranges
 from partwise._model.scorers import BoxPrior, Calibration, LinearHead, OutlineFit, PosePrior
 from partwise._model.templates import Templates
 
-
-def _all(codec: Codec, *keys: str) -> dict[str, Codec]:
-    return dict.fromkeys(keys, codec)
-
-
 _PATCHES = Record(
     Leaves,
     {"signed": BOOL, "softening": FLOAT, "chance": INT, "features": Nullable(TENSOR)}
-    | _all(TENSOR, "whitening", "centre", "filters"),
+    | all_of(TENSOR, "whitening", "centre", "filters"),
 )
-_EDGES = Record(Edges, _all(TENSOR, "on", "off"))
+_EDGES = Record(Edges, all_of(TENSOR, "on", "off"))
 _PIXEL_TEMPLATES = Record(PixelTemplates, {"ink": TENSOR, "noise": FLOAT, "clutter": FLOAT})
 _LEARNED_LEAVES = OneOf({"patches": _PATCHES, "edges": _EDGES})
 
 _LEVEL = Record(
     Level,
     {"stride": ListOf(INT), "reach": INT}
-    | _all(TENSOR, "mixture", "first", "prior", "least", "child", "offset", "spread", "miss"),
+    | all_of(TENSOR, "mixture", "first", "prior", "least", "child", "offset", "spread", "miss"),
 )
 _HIERARCHY = Record(Hierarchy, {"leaves": INT, "levels": ListOf(_LEVEL)})
 _TEMPLATES = Record(
     Templates,
-    _all(TENSOR, "class", "exemplar", "mirrored", "posed", "turn", "zoom", "component")
-    | _all(TENSOR, "sides", "centre", "threshold", "gain", "baseline")
-    | {"patterns": Record(Patterns, _all(TENSOR, "first", "site", "cells"))},
+    all_of(TENSOR, "class", "exemplar", "mirrored", "posed", "turn", "zoom", "component")
+    | all_of(TENSOR, "sides", "centre", "threshold", "gain", "baseline")
+    | {"patterns": Record(Patterns, all_of(TENSOR, "first", "site", "cells"))},
     attributes={"class": "label"},
 )
 
 _EXEMPLAR = Record(
     Exemplar,
     {"opacity": Nullable(TENSOR), "octave": INT, "paper": FLOAT, "ink": FLOAT}
-    | _all(TENSOR, "grey", "centre", "sides")
-    | _all(BOOL, "plain", "cut_out"),
+    | all_of(TENSOR, "grey", "centre", "sides")
+    | all_of(BOOL, "plain", "cut_out"),
 )
 _MARK = Record(
     StoredMark,
     {"right": BOOL, "image": TEXT, "exemplar": _EXEMPLAR}
-    | _all(TENSOR, "place", "foveated_crop", "features", "sides", "scores"),
+    | all_of(TENSOR, "place", "foveated_crop", "features", "sides", "scores"),
 )
 _LINEAR_HEAD = Record(
     LinearHead,
-    _all(FLOAT, "context", "occlusion_compensation") | _all(TENSOR, "weights", "bias", "typical"),
+    all_of(FLOAT, "context", "occlusion_compensation")
+    | all_of(TENSOR, "weights", "bias", "typical"),
 )
 _POSE_PRIOR = Record(
     PosePrior,
-    _all(FLOAT, "half_turn", "mirrored", "turned", "beyond_angles", "beyond_sizes"),
+    all_of(FLOAT, "half_turn", "mirrored", "turned", "beyond_angles", "beyond_sizes"),
 )
 _CALIBRATION = Record(
     Calibration,
-    _all(FLOAT, "bias", "proposal", "outline", "linear", "box_prior", "truncation")
-    | _all(FLOAT, "pose_prior", "cnn", "before_cnn"),
+    all_of(FLOAT, "bias", "proposal", "outline", "linear", "box_prior", "truncation")
+    | all_of(FLOAT, "pose_prior", "cnn", "before_cnn"),
 )
 _CLASS = Record(
     ClassModel,
     {
         "label": TEXT,
-        **_all(BOOL, "rigid", "photographic"),
-        **_all(FLOAT, "smallest", "median", "largest"),
+        **all_of(BOOL, "rigid", "photographic"),
+        **all_of(FLOAT, "smallest", "median", "largest"),
         "pyramid_level": INT,
         "exemplars": ListOf(_EXEMPLAR),
         "outline": Record(
-            OutlineFit, _all(FLOAT, "perfect", "missing", "stray", "bending", "faint")
+            OutlineFit, all_of(FLOAT, "perfect", "missing", "stray", "bending", "faint")
         ),
-        "box_prior": Record(BoxPrior, _all(TENSOR, "mean", "deviation")),
+        "box_prior": Record(BoxPrior, all_of(TENSOR, "mean", "deviation")),
         "pose_prior": _POSE_PRIOR,
         "calibration": _CALIBRATION,
         "linear_head": Nullable(_LINEAR_HEAD),
         "cnn_head": Nullable(
-            Record(CnnHead, {"cnn": INT} | _all(TENSOR, "weights", "bias", "examples"))
+            Record(CnnHead, {"cnn": INT} | all_of(TENSOR, "weights", "bias", "examples"))
         ),
         "marks": ListOf(_MARK),
-        "census": Nullable(Record(Census, _all(INT, "count", "level", "part"))),
+        "census": Nullable(Record(Census, all_of(INT, "count", "level", "part"))),
     },
 )
 _LAYER = Record(Layer, {"weights": TENSOR, "bias": TENSOR, "pool": INT})
@@ -114,7 +110,7 @@ _DISCOVERY = Record(
         "leaves": _LEARNED_LEAVES,
         "hierarchy": _HIERARCHY,
         "pyramid_level": INT,
-        "tallies": ListOf(Record(Tally, _all(TENSOR, "threshold", "count", "best"))),
+        "tallies": ListOf(Record(Tally, all_of(TENSOR, "threshold", "count", "best"))),
     },
 )
 _LEARNED = Record(
