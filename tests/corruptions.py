@@ -221,6 +221,6 @@ FORMATS = {
 }
 MODELS = {
     f"{kind} model, format {version}": _model(kind, version, corrupt_model)
-    for kind in ("learned", "network-leaves", "inspected", "posed", "discovered", "built")
+    for kind in ("learned", "network-leaves", "cnn", "posed", "discovered", "built")
     for version in (1, 2)
 }

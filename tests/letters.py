@@ -16,10 +16,10 @@ ELL = Part(
 )
 
 
-def page(columns, rows, *stamped):
+def page(columns, rows, *placed):
     """A clean image with each (leaf, x, y) in its cell."""
     ink = np.zeros((rows * CELL, columns * CELL))
-    for name, x, y in stamped:
+    for name, x, y in placed:
         ink[y * CELL : (y + 1) * CELL, x * CELL : (x + 1) * CELL] = LEAVES[name]
     return np.rint(PAPER + (INK - PAPER) * ink).astype(np.uint8)
 

@@ -6,6 +6,9 @@ import numpy as np
 
 from tests.drawing import posed, scribble
 
+# One class, drawn by two hands.
+HANDS = {"0": [scribble(0, shake=n) for n in (1, 2)]}
+
 
 class Instance(NamedTuple):
     number: int

@@ -1,22 +1,47 @@
 """Learning is slow, so the tests share these models."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
 import partwise
 from partwise import _threads
 from tests.drawing import crop, grid, scribble
+from tests.scribbles import HANDS
 
 SYMBOLS = ["E", "F", "L", "circle", "cross", "flag", "square"]
 TURNING = {"rotate": 180, "scales": (0.7, 1.4), "mirror": True}
+# By default these drawings make rigid classes. Deformable ones must behave as well.
+SHAPES = [pytest.param(None, id="default"), pytest.param("deformable", marks=pytest.mark.slow)]
 
 
-@pytest.fixture(scope="session")
-def symbols():
-    """Seven classes, from three crops each of about 40 px, with the default options."""
-    return partwise.learn(
-        {label: [crop(label, size, seed=size) for size in (38, 40, 42)] for label in SYMBOLS}
-    )
+@cache
+def learn_symbols(shape):
+    crops = {label: [crop(label, size, seed=size) for size in (38, 40, 42)] for label in SYMBOLS}
+    return partwise.learn(crops, shape=shape)
+
+
+@cache
+def learn_hands(shape):
+    return partwise.learn(HANDS, shape=shape)
+
+
+@pytest.fixture(params=SHAPES)
+def symbols(request):
+    """Seven classes, from three crops each of about 40 px."""
+    return learn_symbols(request.param)
+
+
+@pytest.fixture
+def rigid_symbols():
+    """For tests of what does not depend on the kind of class."""
+    return learn_symbols(None)
+
+
+@pytest.fixture
+def deformable_symbols():
+    return learn_symbols("deformable")
 
 
 @pytest.fixture(scope="session")
@@ -58,7 +83,13 @@ def library():
     return partwise.learn({str(n): [scribble(n)] for n in range(120)})
 
 
-@pytest.fixture(scope="session")
-def trained():
+@pytest.fixture(params=SHAPES)
+def two_hands(request):
     """One class of two drawings, learned upright."""
-    return partwise.learn({"0": [scribble(0, shake=n) for n in (1, 2)]})
+    return learn_hands(request.param)
+
+
+@pytest.fixture
+def deformable():
+    """Likewise, and always deformable."""
+    return learn_hands("deformable")

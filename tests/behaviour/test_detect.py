@@ -30,8 +30,8 @@ def test_the_threshold_only_cuts_the_ranked_list(symbols, page):
         assert_same(symbols.detect(page.pixels, threshold), ranked, count)
 
 
-def test_a_detection_holds_one_row_of_the_arrays(symbols, page):
-    found = symbols.detect(page.pixels)
+def test_a_detection_holds_one_row_of_the_arrays(rigid_symbols, page):
+    found = rigid_symbols.detect(page.pixels)
     rows = zip(found.labels, found.xyxy, found.confidence, found.angle, found.scale, strict=True)
     assert [(d.label, d.xyxy, d.confidence, d.angle, d.scale) for d in found] == [
         (label, tuple(box), *rest) for label, box, *rest in rows
@@ -81,14 +81,14 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_of_an_image_gives_the_same_detections(symbols, page, form):
-    assert_same(symbols.detect(FORMS[form](page.pixels)), symbols.detect(page.pixels))
+def test_every_form_of_an_image_gives_the_same_detections(rigid_symbols, page, form):
+    assert_same(rigid_symbols.detect(FORMS[form](page.pixels)), rigid_symbols.detect(page.pixels))
 
 
 @pytest.mark.parametrize("kind", [str, lambda path: path], ids=["str", "Path"])
-def test_a_file_gives_the_detections_of_its_pixels(symbols, page, tmp_path, kind):
+def test_a_file_gives_the_detections_of_its_pixels(rigid_symbols, page, tmp_path, kind):
     Image.fromarray(page.pixels).save(tmp_path / "page.png")
-    assert_same(symbols.detect(kind(tmp_path / "page.png")), symbols.detect(page.pixels))
+    assert_same(rigid_symbols.detect(kind(tmp_path / "page.png")), rigid_symbols.detect(page.pixels))
 
 
 def test_symbols_are_found_in_a_one_bit_scan(symbols, page):
@@ -130,9 +130,9 @@ def test_a_saved_model_gives_the_same_detections(symbols, page, tmp_path):
     ],
     ids=str,
 )
-def test_a_bad_option_is_refused_with_its_value(symbols, options, message):
+def test_a_bad_option_is_refused_with_its_value(rigid_symbols, options, message):
     with pytest.raises(partwise.PartwiseError, match=message):
-        symbols.detect(crop("cross"), **options)
+        rigid_symbols.detect(crop("cross"), **options)
 
 
 @pytest.mark.parametrize("count", [0, -2, 1.5, "2", None])

@@ -52,11 +52,18 @@ def test_an_unreadable_image_in_a_batch_is_named(symbols):
         symbols.classify([crop("E"), np.zeros(3)])
 
 
-@pytest.mark.parametrize("model", ["symbols", "oddities"])
-def test_it_finds_its_own_samples(model, request):
-    model = request.getfixturevalue(model)
+def assert_finds_its_samples(model):
     image, truth = model.sample(model.labels)
     assert_finds(model.detect(image), [(each.label, each.xyxy) for each in truth])
+
+
+def test_it_finds_its_own_samples(symbols):
+    assert_finds_its_samples(symbols)
+
+
+@pytest.mark.slow
+def test_it_finds_its_own_samples_of_extreme_sizes(oddities):
+    assert_finds_its_samples(oddities)
 
 
 def test_samples_differ_and_their_parses_lie_on_them(symbols):

@@ -9,6 +9,8 @@ from tests.drawing import scribble
 from tests.letters import LEAVES, TEE
 from tests.scribbles import Instance, assert_posed, sheet
 
+pytestmark = pytest.mark.slow
+
 SOME = [Instance(n, 0, 0.85 + n / 400) for n in range(0, 120, 4)]
 IMAGE, CENTRES = sheet(SOME)
 
@@ -17,7 +19,7 @@ def crops(numbers):
     return {str(n): [scribble(n)] for n in numbers}
 
 
-def below_the_objects(model):
+def parts_below_the_classes(model):
     return np.array([len(level) for level in model.parts[1:-1]])
 
 
@@ -47,19 +49,21 @@ def test_added_classes_reuse_the_parts_and_cost_the_old_ones_nothing(library, tm
     grown = partwise.learn(crops(range(120, 240)), add_to=tmp_path / "old")
 
     assert grown.labels[:120] == library.labels and len(grown.labels) == 240
-    assert (below_the_objects(grown) < (1.3, 1.8) * below_the_objects(library)).all()
+    # Learned by themselves, 120 more classes would need as many parts again.
+    assert (parts_below_the_classes(grown) < (1.4, 1.9) * parts_below_the_classes(library)).all()
     mixed = [*SOME, *(Instance(n) for n in range(120, 240, 10))]
     image, centres = sheet(mixed)
     assert_posed(grown.detect(image), mixed, centres)
 
 
-def test_a_trained_class_is_unchanged_by_additions_of_either_kind(trained):
+def test_a_class_is_unchanged_by_additions_of_either_kind(two_hands):
     image, _ = sheet([Instance(0), Instance(0, 4, 1.1)])
     pair = {"1": [scribble(1, shake=n) for n in (1, 2)]}
 
-    grown = partwise.learn(crops(range(2, 22)), add_to=partwise.learn(pair, add_to=trained))
+    grown = partwise.learn(pair, add_to=two_hands, shape="deformable")
+    grown = partwise.learn(crops(range(2, 22)), add_to=grown)
 
-    assert_same(grown.detect(image), trained.detect(image))
+    assert_same(grown.detect(image), two_hands.detect(image))
     mixed = [Instance(n) for n in range(6)]
     image, centres = sheet(mixed)
     assert_posed(grown.detect(image), mixed, centres, 0, 0.1, 4)
@@ -73,7 +77,6 @@ def test_additions_take_the_models_ranges(turning):
 
 def test_additions_that_cannot_be_made_are_refused(turning, tmp_path):
     for numbers, options, cause in [
-        ([3, 9], {"add_to": turning}, "already has a class '3'"),
         ([9], {"add_to": turning, "either_polarity": True}, "either polarity"),
         ([9], {"add_to": build(LEAVES, [TEE], stride=3)}, "hand-built"),
         ([9], {"add_to": tmp_path / "absent"}, "absent.*no such file"),

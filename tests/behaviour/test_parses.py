@@ -7,12 +7,16 @@ from tests.behaviour.expectations import by_level
 from tests.drawing import grid
 
 
-@pytest.fixture(scope="module")
-def found(symbols, page):
+def best_of(model, page):
     """The best detections, as many as the page has symbols."""
-    best = list(symbols.detect(page.pixels, threshold=0))[: len(page.truth)]
+    best = list(model.detect(page.pixels, threshold=0))[: len(page.truth)]
     assert len(best) == len(page.truth)
     return best
+
+
+@pytest.fixture
+def found(symbols, page):
+    return best_of(symbols, page)
 
 
 def parents(detection):
@@ -28,14 +32,19 @@ def test_a_parse_has_three_levels_or_more_above_its_leaves_and_names_each(found)
             assert {node.part.split(":")[0] for node in nodes} == {str(height)}
 
 
+def displacement_costs(found):
+    nodes = (node for each in found for node in parents(each))
+    return [sum(child.evidence for child in node.children) - node.evidence for node in nodes]
+
+
 def test_a_parts_evidence_is_its_childrens_less_a_cost_that_is_often_nothing(found):
-    costs = [
-        sum(child.evidence for child in node.children) - node.evidence
-        for each in found
-        for node in parents(each)
-    ]
-    assert min(costs) == 0 < max(costs)
+    assert min(displacement_costs(found)) == 0
     assert all(each.parse.evidence > 0 for each in found)
+
+
+@pytest.mark.slow
+def test_the_parts_of_a_deformable_class_pay_to_move(deformable_symbols, page):
+    assert max(displacement_costs(best_of(deformable_symbols, page))) > 0
 
 
 def test_a_part_lies_at_the_mean_of_its_children(found):
@@ -62,7 +71,15 @@ def test_the_parse_of_a_mirror_image_lies_on_it(symbols):
     assert_leaves_span_the_box(best)
 
 
-def test_all_of_an_object_in_plain_view_is_visible(found):
+def test_every_part_of_an_object_in_plain_view_is_visible_and_nearly_every_leaf(found):
+    assert all(node.visible for each in found for node in parents(each))
+    # A posed template's leaves are not fitted to the class, so a bent stroke may miss one.
+    assert np.mean([leaf.visible for each in found for leaf in by_level(each.parse)[0]]) > 0.99
+
+
+@pytest.mark.slow
+def test_every_leaf_of_a_deformable_object_in_plain_view_is_visible(deformable_symbols, page):
+    found = best_of(deformable_symbols, page)
     assert all(leaf.visible for each in found for leaf in by_level(each.parse)[0])
 
 
@@ -83,14 +100,14 @@ def test_parses_of_different_classes_have_parts_in_common_at_every_level(found):
     assert shared_levels == set(range(len(by_level(found[0].parse)) - 1))
 
 
-def test_every_dictionary_below_the_objects_is_shared_within_and_between_classes(symbols):
+def test_every_dictionary_below_the_templates_is_shared_within_and_between_classes(symbols):
     hierarchy, label = symbols._data.hierarchy, symbols._data.templates.label
-    uses = np.eye(len(label), dtype=bool)  # (objects, parts of the level)
+    uses = np.eye(len(label), dtype=bool)  # (templates, parts of the level)
     for level, size in zip(hierarchy.levels[::-1], hierarchy.sizes[-2::-1], strict=True):
         made_of = np.zeros((len(level), size), bool)
         made_of[level.parent, level.child] = True
         uses = uses @ made_of
         by_class = np.array([uses[label == each].sum(axis=0) for each in np.unique(label)])
-        # An example gives up to three objects, so a fourth user is of another example.
+        # An example gives up to three trained templates, so a fourth user is of another example.
         assert (by_class > 3).any()
         assert ((by_class > 0).sum(axis=0) > 1).any()

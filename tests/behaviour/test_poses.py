@@ -3,7 +3,7 @@ import pytest
 
 import partwise
 from partwise import PartwiseError, _threads
-from partwise._search import indexed as poses
+from partwise._search import indexed
 from partwise._search import tiles
 from partwise._search.bottom_up import bottom_up
 from partwise._search.top_down import top_down
@@ -11,6 +11,8 @@ from tests.behaviour.expectations import assert_same, by_level
 from tests.drawing import crop, posed, scribble
 from tests.naive import index as naive
 from tests.scribbles import Instance, assert_posed, sheet
+
+pytestmark = pytest.mark.slow
 
 rng = np.random.default_rng(1)
 ANYHOW = [
@@ -30,22 +32,21 @@ def test_any_pose_is_found_and_refined_below_the_steps(turning, exact):
 
 
 def test_exact_indexing_gives_the_detections_of_the_dense_passes(turning, monkeypatch):
-    indexed, dense = turning.detect(IMAGE, threshold=0, exact=True), {}
+    expected, dense = turning.detect(IMAGE, threshold=0, exact=True), {}
 
-    def whole_pass(plan, leaves):
-        dense["maps"] = bottom_up(plan, leaves)
-        return None, None
+    def whole_pass(plan, lower):
+        dense["maps"] = bottom_up(plan, lower[0].copy())
 
     def top_k(index, _, roots, most, exact):
         return naive.top_k(dense["maps"][-1], index.threshold, index.baseline, roots, most)
 
     monkeypatch.setattr(_threads, "_count", 1)
-    monkeypatch.setattr(poses, "lower_levels", whole_pass)
-    monkeypatch.setattr(poses, "leaders", top_k)
+    monkeypatch.setattr(indexed, "upper_levels", whole_pass)
+    monkeypatch.setattr(indexed, "top_k", top_k)
     monkeypatch.setattr(
-        poses, "sparse_top_down", lambda p, _, __, *roots: top_down(p, dense["maps"], *roots)
+        indexed, "sparse_top_down", lambda p, _, __, *roots: top_down(p, dense["maps"], *roots)
     )
-    assert_same(turning.detect(IMAGE, threshold=0), indexed)
+    assert_same(turning.detect(IMAGE, threshold=0), expected)
 
 
 def test_the_rotated_box_and_the_parse_lie_on_the_shape(turning):
@@ -66,7 +67,7 @@ def test_narrower_ranges_leave_out_what_is_beyond_them(turning):
     assert not turning.detect(image, rotate=0).angle.any()
 
 
-def test_wider_ranges_add_their_variants_and_climb_the_pyramid(turning):
+def test_wider_ranges_add_their_posed_templates_and_climb_the_pyramid(turning):
     instances = [Instance(0, 50, 0.4), Instance(1, -100, 2.3), Instance(2, 10, 4)]
     image, centres = sheet(instances, pitch=330, columns=3)
     parts = turning.parts
@@ -74,7 +75,7 @@ def test_wider_ranges_add_their_variants_and_climb_the_pyramid(turning):
     assert turning.parts == parts
 
 
-def test_a_trained_class_is_found_turned_and_mirrored_when_asked(trained):
+def test_a_class_learned_upright_is_found_turned_and_mirrored_when_asked(two_hands):
     instances = [
         Instance(0, 3),
         Instance(0, 100, 1.1),
@@ -82,13 +83,14 @@ def test_a_trained_class_is_found_turned_and_mirrored_when_asked(trained):
         Instance(5, 30),
     ]
     image, centres = sheet(instances)
-    assert len(trained.detect(image)) == 1
+    assert len(two_hands.detect(image)) == 1
 
-    found = trained.detect(image, rotate=180, mirror=True)
+    found = two_hands.detect(image, rotate=180, mirror=True)
 
     assert_posed(found, instances[:3], centres[:3], 5, 0.1, 4)
     for each in found:
-        assert each.parse.xy == pytest.approx(np.mean(each.corners, axis=0), abs=8)
+        leaves = np.array([leaf.xy for leaf in by_level(each.parse)[0]])
+        assert leaves.mean(axis=0) == pytest.approx(np.mean(each.corners, axis=0), abs=8)
 
 
 def test_results_depend_on_neither_threads_nor_threshold_nor_the_file(
@@ -109,10 +111,10 @@ def test_nothing_is_lost_or_doubled_at_the_seams(turning, monkeypatch):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 300), (9, 9), (300, 300)], ids=str)
-def test_blank_and_grainy_paper_hold_nothing(turning, trained, shape):
+def test_blank_and_grainy_paper_hold_nothing(turning, two_hands, shape):
     for image in (np.full(shape, 200), np.random.default_rng(0).normal(128, 15, shape)):
         assert len(turning.detect(np.uint8(image))) == 0
-        assert len(trained.detect(np.uint8(image), rotate=180, mirror=True)) == 0
+        assert len(two_hands.detect(np.uint8(image), rotate=180, mirror=True)) == 0
 
 
 @pytest.mark.parametrize("rotate", [-1, 181, 360, float("nan"), "90", True, (0, 90)], ids=str)

@@ -91,7 +91,7 @@ def coco_file(pages):
 
 
 @pytest.fixture
-def lessons(model_file, monkeypatch):
+def learn_calls(model_file, monkeypatch):
     """The (data, options) of each call of `partwise.learn`, which now gives the demo's model."""
     calls = []
 

@@ -145,8 +145,8 @@ def test_what_is_no_address_is_refused(run, model_file, pages):
     ran.assert_refused("--cluster", "pigeon")
 
 
-def test_the_missing_extra_is_named_before_learning(run, pages, lessons, monkeypatch):
+def test_the_missing_extra_is_named_before_learning(run, pages, learn_calls, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     ran = run("find", "a.png", "b.png", "--cluster", "127.0.0.1:0")
     ran.assert_refused("--cluster", "pip install 'partwise[cluster]'")
-    assert lessons == []
+    assert learn_calls == []

@@ -10,7 +10,8 @@ pytestmark = pytest.mark.usefixtures("pages")
 def test_a_model_learned_from_a_box_finds_that_shape(run, coco_file):
     truth = coco_file({"Lämpchen": 3}, [(40, "Lämpchen", [30, 20, 58, 58])])
     ran = run("learn", truth, "--complete", "-o", "models/lamp.partwise")
-    assert ran == (0, "", "partwise: 1 class learned, written to models/lamp.partwise\n")
+    assert ran[:2] == (0, "")
+    assert ran.err.splitlines()[-1] == "partwise: 1 class learned, written to models/lamp.partwise"
     [record] = run("detect", "models/lamp.partwise", "a.png", "b.png").records()
     assert (record["file_name"], record["label"]) == ("a.png", "Lämpchen")
     assert record["bbox"] == pytest.approx([30, 20, 58, 58], abs=5)
@@ -24,9 +25,13 @@ def test_find_learns_from_one_crop_and_takes_its_name(run, demo):
     assert record["bbox"][:2] == pytest.approx([30, 20], abs=6)
 
 
-SHARED = ["--seed", 5, "--scales", "0.5:2", "--rotate", 30, "--mirror", "--either-polarity"]
+SHARED = [
+    *("--seed", 5, "--shape", "deformable", "--scales", "0.5:2", "--rotate", 30),
+    *("--mirror", "--either-polarity"),
+]
 SHARED_KEYWORDS = {
     "seed": 5,
+    "shape": "deformable",
     "scales": (0.5, 2),
     "rotate": 30,
     "mirror": True,
@@ -34,7 +39,7 @@ SHARED_KEYWORDS = {
 }
 
 
-def test_learn_passes_on_every_option(run, lessons):
+def test_learn_passes_on_every_option(run, learn_calls):
     run(
         "learn",
         "crops",
@@ -60,13 +65,13 @@ def test_learn_passes_on_every_option(run, lessons):
         "parts": Path("pile"),
         "add_to": Path("old"),
     }
-    assert lessons == [(Path("crops"), own | SHARED_KEYWORDS)]
+    assert learn_calls == [(Path("crops"), own | SHARED_KEYWORDS)]
 
 
-def test_find_passes_on_every_option_and_takes_a_folder(run, lessons, demo):
+def test_find_passes_on_every_option_and_takes_a_folder(run, learn_calls, demo):
     folder = demo / "examples" / "pump"
     run("find", folder, "a.png", *SHARED)
-    assert lessons == [({"pump": sorted(folder.iterdir())}, SHARED_KEYWORDS)]
+    assert learn_calls == [({"pump": sorted(folder.iterdir())}, SHARED_KEYWORDS)]
 
 
 @pytest.mark.parametrize(
@@ -78,17 +83,17 @@ def test_find_passes_on_every_option_and_takes_a_folder(run, lessons, demo):
         ("empty", "it is a folder"),
     ],
 )
-def test_learn_checks_its_output_before_learning(run, lessons, coco_file, pages, output, cause):
+def test_learn_checks_its_output_before_learning(run, learn_calls, coco_file, pages, output, cause):
     truth = coco_file({"lamp": 1}, [(40, "lamp", [30, 20, 58, 58])])
     (pages / "empty").mkdir()
     shutil.copy("b.png", "empty/1.png")
     run("learn", truth, "--background", "empty", "-o", output).assert_refused(output, cause)
-    assert lessons == []
+    assert learn_calls == []
 
 
-def test_find_checks_its_images_before_learning(run, lessons):
+def test_find_checks_its_images_before_learning(run, learn_calls):
     run("find", "a.png", "absent.png").assert_refused("absent.png", "no such file")
-    assert lessons == []
+    assert learn_calls == []
 
 
 def test_bad_examples_are_named_and_no_model_is_written(run, coco_file, pages):

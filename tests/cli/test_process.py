@@ -38,7 +38,7 @@ def test_detect_loads_nothing_that_only_other_jobs_need(model_file, pages):
     ran = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "partwise._cli.detect" in loaded
-    assert not loaded & {"torch", "pycocotools", "rich.live", "partwise._learning"}
+    assert not loaded & {"torch", "pycocotools", "rich.live", "partwise._training"}
     assert json.loads(ran.stdout)["label"] == "lamp"
 
 

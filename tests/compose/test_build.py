@@ -108,7 +108,7 @@ def test_one_leaf_is_not_counted_for_two_children():
     assert len(model.detect(page(9, 9, ("H", 4, 4)))) == 0
 
 
-def test_a_rival_that_counts_a_leaf_twice_does_not_displace_the_true_object():
+def test_another_class_that_counts_a_leaf_twice_does_not_displace_the_true_object():
     parts = [
         Part("HH", [("H", (0, 0)), ("H", (1, 0))], spread=1),
         Part("T", [("H", (0, 0)), ("V", (0, 1))], spread=1),

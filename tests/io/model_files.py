@@ -5,18 +5,13 @@ from pathlib import Path
 
 import safetensors.numpy
 
-from partwise._io.model_file import _digest, read_model, write_model
+from partwise._io.model_file import _digest
 
 SAVED = Path(__file__).parent / "saved"
 
 
 def saved_copy(kind, version, file):
-    """Copy a saved model to `file`. In format 2, it is the one of format 1, opened and saved."""
-    source = SAVED / f"{kind}-1.partwise"
-    if version == 1:
-        file.write_bytes(source.read_bytes())
-    else:
-        write_model(read_model(source), file)
+    file.write_bytes((SAVED / f"{kind}-{version}.partwise").read_bytes())
     return file
 
 

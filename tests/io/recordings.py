@@ -1,7 +1,7 @@
 """What each saved model is shown, and how its detections are written down.
 
 `python -m tests.io.recordings` records the scenes that `saved/recorded.json` lacks. Run it in the
-version that saved their model. It never rewrites a recording.
+version that saved their model. It never rewrites a recording, since that is the evidence.
 """
 
 import json
@@ -157,7 +157,7 @@ SCENES = [
     Scene("classless-1", "valves", _valves),
     Scene("discovered-1", "valves", _valves),
     Scene("discovered-1", "worn valves", _worn_valves),
-    Scene("inspected-1", "lamps", _lamps),
+    Scene("cnn-1", "lamps", _lamps),
     Scene("learned-1", "valves", _valves),
     Scene("learned-1", "worn valves", _worn_valves),
     Scene("mixed-1", "valves and scribbles", _valves_and_scribbles),
@@ -169,6 +169,17 @@ SCENES = [
     Scene("posed-1", "turned flags", _turned_flags),
     Scene("turned-1", "turned letters", _turned_letters),
     Scene("turned-1", "marked letters", _marked_letters),
+    Scene("built-2", "letters", _letters),
+    Scene("classless-2", "valves", _valves),
+    Scene("cnn-2", "lamps", _lamps),
+    Scene("discovered-2", "worn valves", _worn_valves),
+    Scene("learned-2", "worn valves", _worn_valves),
+    Scene("mixed-2", "valves", _valves),
+    Scene("mixed-2", "worn valves", _worn_valves),
+    Scene("network-leaves-2", "worn valves", _worn_valves),
+    Scene("photographs-2", "covered jugs", _covered_jugs),
+    Scene("posed-2", "turned flags", _turned_flags),
+    Scene("turned-2", "turned letters", _turned_letters),
     *(_real_scene("cars-1", "cars", f"images/test-{n}.png") for n in range(4)),
     # The recorded angles are near the true quarter turns here. Elsewhere some are 14 degrees off.
     _real_scene("corrected-1", "sheets", "finish/sheet.pdf", 7860, 5000),
@@ -177,10 +188,11 @@ SCENES = [
 ]
 
 
-def record_new_scenes():
+def record_new_scenes(again=()):
+    """`again` names the models whose files have been replaced."""
     recorded = json.loads(RECORDED.read_text()) if RECORDED.exists() else {}
     for scene in SCENES:
-        if scene.name not in recorded:
+        if scene.name not in recorded or scene.model in again:
             recorded[scene.name] = rows_of(partwise.load(scene.model_file), scene)
     # One detection a line.
     entries = [

@@ -1,4 +1,3 @@
-import csv
 import json
 import shutil
 from pathlib import Path
@@ -6,10 +5,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-import partwise
 from partwise import PartwiseError
 from partwise._io.marks import marked_images
-from tests.drawing import grid
 
 RECORD = {"file_name": "scans/é.png", "label": "=tap", "bbox": [1.5, 2, 30, 40], "correct": True}
 HEADER = "file_name,label,bbox,angle,correct\n"
@@ -88,22 +85,3 @@ def test_images_that_moved_are_found_in_the_folder_given():
 def test_a_bad_record_is_named(change, words):
     with pytest.raises(PartwiseError, match=words):
         read("a.jsonl", json.dumps(RECORD | change))
-
-
-def test_the_command_learns_from_a_column_added_to_results(run, saved):
-    shutil.copy(saved / "learned-1.partwise", "model")
-    Image.fromarray(grid(["valve", "valve with a stem", "valve"]).pixels).save("sheet.png")
-    run("detect", "model", "sheet.png", "-o", "found.csv")
-    run("correct", "model", "found.csv", "-o", "model").assert_refused("has no marks")
-    rows = list(csv.reader(Path("found.csv").read_text().splitlines()))
-    rows[0].append("correct")
-    next(row for row in rows[1:] if 92 < json.loads(row[2])[0] < 184).append("FALSE")
-    with Path("found.csv").open("w", newline="") as file:
-        csv.writer(file).writerows(rows)
-
-    for taken in ("found.csv", "sheet.png"):
-        run("correct", "model", "found.csv", "-o", taken).assert_refused("overwrite")
-    ran = run("correct", "model", "found.csv", "-o", "model")
-
-    assert ran.status == 0 and "0 right and 1 wrong in 1 image" in ran.err
-    assert len(rows) - 2 == len(partwise.load("model").detect("sheet.png")) == 2

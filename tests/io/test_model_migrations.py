@@ -24,7 +24,7 @@ def old_and_new(kind):
 
 
 def test_each_old_weight_becomes_the_weight_of_its_scorer(tmp_path):
-    header, tensors = contents(SAVED / "inspected-1.partwise")
+    header, tensors = contents(SAVED / "cnn-1.partwise")
     [old] = header["model"]["classes"]
     old["verifier"] |= {"trust": 1.1, "forgiveness": 0.4}
     old["proportions"]["trust"] = 0.2
@@ -34,10 +34,9 @@ def test_each_old_weight_becomes_the_weight_of_its_scorer(tmp_path):
 
     assert not shape.rigid
     assert shape.calibration == Calibration(
-        bias=0, proposal=1.1, outline=0, linear=1, box_prior=0.2, cnn=0.3, before_cnn=0.6
+        proposal=1.1, linear=1, box_prior=0.2, truncation=15 * 0.4, cnn=0.3, before_cnn=0.6
     )
     assert shape.linear_head.occlusion_compensation == 0.4
-    assert shape.pose_prior.truncated == pytest.approx(15 * 0.4)
 
 
 @pytest.mark.parametrize("kind", ["learned", "discovered", "mixed", "turned"])
@@ -53,11 +52,11 @@ def test_a_class_without_a_linear_head_is_rigid_and_scored_by_its_outline(kind):
     assert shape.rigid and shape.calibration == BY_OUTLINE
     assert shape.outline == OutlineFit(perfect=7, missing=20, stray=10, bending=1, faint=12)
     assert shape.pose_prior == PosePrior(
-        half_turn=0.5, mirrored=0.25, more_angles=0, beyond_angles=2, beyond_sizes=4, truncated=0
+        half_turn=0.5, mirrored=0.25, turned=0, beyond_angles=2, beyond_sizes=4
     )
 
 
-@pytest.mark.parametrize("kind", ["inspected", "turned"])
+@pytest.mark.parametrize("kind", ["cnn", "turned"])
 def test_every_mark_is_kept_whole(kind):
     model, tensors, detector = old_and_new(kind)
     olds, marks = model["classes"][0]["marks"], detector.classes[0].marks
@@ -77,7 +76,7 @@ def test_every_mark_is_kept_whole(kind):
         assert not np.delete(mark.scores, Score.PROPOSAL, axis=1).any()
 
 
-@pytest.mark.parametrize("kind", ["inspected", "mixed", "posed"])
+@pytest.mark.parametrize("kind", ["cnn", "mixed", "posed"])
 def test_templates_keep_their_columns_and_a_trained_ones_zoom_was_its_component(kind):
     model, tensors, detector = old_and_new(kind)
     new, columns = detector.templates, model["objects"]

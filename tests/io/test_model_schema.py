@@ -18,7 +18,15 @@ from tests.io.model_files import SAVED, contents, mended, saved_copy
 
 KINDS = sorted(each.name.removesuffix("-1.partwise") for each in SAVED.glob("*-1.partwise"))
 # Between them, these have every kind of object that a saved model has.
-VARIED = "inspected", "discovered", "built", "classless"
+VARIED = "cnn", "discovered", "built", "classless"
+# The fields that its first files lacked.
+LATER_IN_FORMAT_1 = {
+    "Detector": {"discovery", "inspectors"},
+    "Leaves": {"features"},
+    "ShapeClass": {"census", "marks", "head"},
+    "Verifier": {"forgiveness"},
+    "Ranges": {"rotate", "mirror"},
+}
 versions = pytest.mark.parametrize("version", [1, 2])
 
 
@@ -82,9 +90,10 @@ def test_every_field_of_every_dataclass_has_one_key():
         assert stored == sorted(each.name for each in dataclasses.fields(record.kind))
 
 
+@versions
 @pytest.mark.parametrize("kind", KINDS)
-def test_saving_loses_nothing(kind, file):
-    model = read_model(SAVED / f"{kind}-1.partwise")
+def test_saving_loses_nothing(kind, version, file):
+    model = read_model(SAVED / f"{kind}-{version}.partwise")
     write_model(model, file)
     assert contents(file)[0]["format_version"] == FORMAT_VERSION
     assert flattened(read_model(file)) == flattened(model)
@@ -96,8 +105,7 @@ def test_an_unknown_field_of_any_object_is_refused_by_name(kind, version, file):
     header, tensors = contents(saved_copy(kind, version, file))
     for path, each in list(objects_in(header["model"])):
         each["colour"] = 1
-        where = path if version == 2 else ""  # a migration renames the objects
-        assert f"{where} has the unknown field 'colour'" in refusal(file, header, tensors)
+        assert f"{path} has the unknown field 'colour'" in refusal(file, header, tensors)
         del each["colour"]
 
 
@@ -112,22 +120,55 @@ def test_any_missing_field_is_refused_by_name(kind, file):
             each[key] = value
 
 
+@pytest.mark.parametrize("kind", VARIED)
+def test_any_missing_field_that_format_1_always_had_is_refused_by_name(kind, file):
+    header, tensors = contents(SAVED / f"{kind}-1.partwise")
+    for path, each in list(objects_in(header["model"])):
+        for key in each.keys() - LATER_IN_FORMAT_1.get(each["kind"], set()):
+            value = each.pop(key)
+            cause = f"{path} is not of kind" if key == "kind" else f"{path} lacks the field {key!r}"
+            assert cause in refusal(file, header, tensors)
+            each[key] = value
+
+
+@pytest.mark.parametrize("kind", VARIED)
+def test_an_object_of_format_1_that_claims_another_kind_is_refused_by_name(kind, file):
+    header, tensors = contents(SAVED / f"{kind}-1.partwise")
+    for path, each in list(objects_in(header["model"])):
+        own = each["kind"]
+        for each["kind"] in ("Teapot", "Census" if own == "Ranges" else "Ranges", None, []):
+            assert f"{path} is not of kind" in refusal(file, header, tensors)
+        each["kind"] = own
+
+
 @pytest.mark.parametrize(
-    ("keys", "cause"),
+    ("keys", "key"),
     [
-        (("hierarchy",), "model lacks the field 'hierarchy'"),
-        (("classes", 0, "median"), "model.classes.0 lacks the field 'median'"),
-        (("classes", 0, "marks", 1, "right"), "model.classes.0.marks.1 lacks the field 'right'"),
-        (("objects", "floor"), "model.templates lacks the field 'threshold'"),
-        # The migration itself needs these.
-        (("classes", 0, "verifier", "trust"), "damaged.*'trust'"),
-        (("classes", 0, "marks", 0, "strength"), "damaged.*'strength'"),
+        ((), "type"),
+        ((), "templates"),
+        (("objects",), "threshold"),
+        (("objects",), "component"),
+        (("classes", 0), "rigid"),
+        (("classes", 0), "calibration"),
+        (("classes", 0), "exemplars"),
+        (("classes", 0, "verifier"), "occlusion_compensation"),
+        (("classes", 0, "marks", 0), "scores"),
     ],
 )
-def test_a_missing_field_of_format_1_is_refused_by_name(keys, cause, file):
-    header, tensors = contents(SAVED / "inspected-1.partwise")
-    del reduce(getitem, keys[:-1], header["model"])[keys[-1]]
-    assert re.search(cause, refusal(file, header, tensors))
+def test_a_field_of_format_2_in_format_1_is_refused_by_name(keys, key, file):
+    header, tensors = contents(SAVED / "cnn-1.partwise")
+    reduce(getitem, keys, header["model"])[key] = 0
+    path = ".".join(map(str, ("model", *keys)))
+    assert f"{path} has the unknown field {key!r}" in refusal(file, header, tensors)
+
+
+@pytest.mark.parametrize(
+    "name", ["objects.posed", "objects.zoom", "classes.0.marks.0.xyxy", "classes.0.marks.0.strength"]
+)
+def test_a_misshapen_tensor_that_the_migration_rewrites_is_refused_by_name(name, file):
+    header, tensors = contents(SAVED / "cnn-1.partwise")
+    tensors[f"model.{name}"] = tensors[f"model.{name}"][None]
+    assert f"model.{name} is not" in refusal(file, header, tensors)
 
 
 @versions
@@ -144,15 +185,18 @@ def test_a_missing_field_of_format_1_is_refused_by_name(keys, cause, file):
         (("leaves", "filters"), [1, 2], "the name of a tensor"),
         (("leaves", "filters"), "model.absent", "the name of a tensor"),
         (("leaves", "filters"), "model.leaves.centre", "the name of a tensor"),  # it is taken
-        (("leaves",), "patches", "of type patches or edges"),
+        (("leaves",), "patches", "(of type patches or edges|an object)"),
+        (("classes",), 3, "a list"),
+        (("ranges", "rotate"), "90", "a number"),
         (("hierarchy", "levels", 0, "stride"), 2, "a list"),
         (("hierarchy", "levels", 0), [], "an object"),
     ],
 )
 def test_a_wrong_type_is_refused_by_name(keys, value, wanted, version, file):
-    header, tensors = contents(saved_copy("inspected", version, file))
+    header, tensors = contents(saved_copy("cnn", version, file))
     reduce(getitem, keys[:-1], header["model"])[keys[-1]] = value
-    assert f"model.{'.'.join(map(str, keys))} is not {wanted}" in refusal(file, header, tensors)
+    cause = f"model.{'.'.join(map(str, keys))} is not {wanted}"
+    assert re.search(cause, refusal(file, header, tensors))
 
 
 @versions

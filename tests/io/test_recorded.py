@@ -6,20 +6,22 @@ import numpy as np
 import pytest
 
 import partwise
+from partwise._io.model_file import read_model
+from tests.io.model_files import contents
 from tests.io.recordings import RECORDED, SAVED, SCENES, SHARED, rows_of
 
 RECORDINGS = json.loads(RECORDED.read_text())
 # The default threshold. Fainter detections serve only as the twins of those that reach it.
 SURE = 0.5
-# Trained classes that are searched turned. Their results depend on how poses are searched, which
-# the file does not fix, so only the objects and their angles must stay.
+# Deformable classes of format 1 that are searched turned. Their results depend on how poses are
+# searched, which that file does not fix, so only the objects and their angles must stay.
 TURNED = {"turned-1", "corrected-1"}
 
 
 def scenes(turned):
     absent = pytest.mark.skipif(not SHARED.is_dir(), reason="needs ../shared")
     return [
-        pytest.param(scene, id=scene.name, marks=[absent] if scene.is_real else [])
+        pytest.param(scene, id=scene.name, marks=[absent, pytest.mark.slow] if scene.is_real else [])
         for scene in SCENES
         if (scene.model in TURNED) == turned
     ]
@@ -88,7 +90,7 @@ def test_every_saved_model_has_a_scene_and_every_scene_a_recording():
 
 
 @pytest.mark.parametrize("scene", scenes(turned=False))
-def test_an_upright_or_outlined_model_gives_its_recorded_detections(scene, found):
+def test_a_saved_model_gives_its_recorded_detections(scene, found):
     recorded = RECORDINGS[scene.name]
 
     lost = without_twin(sure(recorded), found, same_detection)
@@ -98,7 +100,7 @@ def test_an_upright_or_outlined_model_gives_its_recorded_detections(scene, found
 
 
 @pytest.mark.parametrize("scene", scenes(turned=True))
-def test_a_trained_model_that_is_searched_turned_finds_its_recorded_objects(scene, found):
+def test_a_deformable_model_of_format_1_that_is_searched_turned_finds_its_recorded_objects(scene, found):
     recorded = sure(RECORDINGS[scene.name])
 
     lost = without_twin(recorded, sure(found), same_object)
@@ -106,3 +108,21 @@ def test_a_trained_model_that_is_searched_turned_finds_its_recorded_objects(scen
     added = [] if scene.is_real else without_twin(sure(found), recorded, same_object)
 
     assert_none(lost, added)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [*sorted(SAVED.glob("*-1.partwise")), *sorted(SHARED.glob("saved/*-1.partwise"))],
+    ids=lambda file: file.stem,
+)
+def test_a_model_of_format_1_keeps_every_class_example_and_mark_when_it_is_saved(file, tmp_path):
+    stored = contents(file)[0]["model"].get("classes", [])
+    expected = [
+        (each["label"], len(each["portraits"]), [mark["right"] for mark in each.get("marks", [])])
+        for each in stored
+    ]
+
+    partwise.load(file).save(tmp_path / "again")
+
+    classes = getattr(read_model(tmp_path / "again"), "classes", ())
+    assert [(c.label, len(c.exemplars), [m.right for m in c.marks]) for c in classes] == expected
