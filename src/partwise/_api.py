@@ -137,6 +137,7 @@ class Model:
         scales: tuple[float, float] | None = None,
         rotate: float | None = None,
         *,
+        quarter_turns: bool = False,
         mirror: bool = False,
         exact: bool = False,
         level: int | None = None,
@@ -152,6 +153,7 @@ class Model:
                 its largest. The default is the model's.
             rotate: Search this many degrees each way; 180 is any angle. The default is the
                 model's. The first call with ranges beyond the model's may take seconds.
+            quarter_turns: Search at 0, 90, 180 and 270 degrees only, in place of `rotate`.
             mirror: Also find mirror images. A model that was learned with `mirror` always does.
             exact: Rank posed templates by their evidence, and not by its bound.
             level: Find the parts of this level instead, by their evidence alone. 0 is the leaves.
@@ -164,7 +166,8 @@ class Model:
         query = Query(
             threshold=checked_threshold(threshold),
             scales=None if scales is None else checked_scales(scales),
-            rotate=None if rotate is None else checked_rotation(rotate),
+            rotate=checked_rotation(rotate, quarter_turns),
+            quarter_turns=bool(quarter_turns),
             mirror=bool(mirror),
             config=DetectConfig(exact=bool(exact)),
             level=self._level(level),

@@ -47,6 +47,7 @@ def learn(
     shape: str | None = None,
     scales: tuple[float, float] | None = None,
     rotate: float | None = None,
+    quarter_turns: bool = False,
     mirror: bool = False,
     either_polarity: bool = False,
     edges: Edges | None = None,
@@ -67,6 +68,7 @@ def learn(
             drawing whose examples fit each other closely, as a single example does.
         scales: The default for `Model.detect`; without it, 0.8 to 1.25.
         rotate: Likewise; without it, 0.
+        quarter_turns: The objects occur at 0, 90, 180 and 270 degrees; in place of `rotate`.
         mirror: The objects also occur flipped left to right.
         either_polarity: The objects occur both dark on light and light on dark.
         edges: Leaves from `partwise.compose.learn_edges`, in place of learned patches.
@@ -98,8 +100,9 @@ def learn(
     usual = base.ranges if base else Ranges(DEFAULT_SCALES)
     ranges = usual.changed(
         None if scales is None else checked_scales(scales),
-        None if rotate is None else checked_rotation(rotate),
+        checked_rotation(rotate, quarter_turns),
         bool(mirror),
+        bool(quarter_turns),
     )
     options = Options(
         complete=bool(complete),

@@ -32,7 +32,13 @@ def checked_scales(scales: Any) -> tuple[float, float]:
     return least, most
 
 
-def checked_rotation(degrees: Any) -> float:
+def checked_rotation(degrees: Any, quarter_turns: bool = False) -> float | None:
+    if degrees is None:
+        return None
+    if quarter_turns:
+        raise PartwiseError(
+            f"give quarter turns or rotate {degrees!r}, not both; rotate 180 is any angle"
+        )
     if isinstance(degrees, bool) or not (
         isinstance(degrees, Real) and 0 <= float(degrees) <= HALF_TURN
     ):

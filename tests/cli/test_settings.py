@@ -27,7 +27,9 @@ def write_crops(folder, **classes):
 
 
 def classes_of(run, model):
-    return {each.pop("label"): each for each in json.loads(run("show", model, "--json").out)["classes"]}
+    return {
+        each.pop("label"): each for each in json.loads(run("show", model, "--json").out)["classes"]
+    }
 
 
 @pytest.mark.slow
@@ -44,7 +46,7 @@ def test_learn_and_show_give_the_ranges_and_each_classs_shape_and_scorers(run):
     assert ran.err.splitlines()[:-1] == [f"partwise: {line}" for line in lines]
     assert run("show", "model").out.splitlines()[1:4] == lines
     facts = json.loads(run("show", "model", "--json").out)
-    flags = {"mirror": True, "either_polarity": True}
+    flags = {"quarter_turns": False, "mirror": True, "either_polarity": True}
     assert facts["search"] == {"scales": [0.9, 1.1], "rotate": 30, **flags}
     assert facts["classes"][2] == {
         "label": "valve",
@@ -59,7 +61,9 @@ def test_learn_and_show_give_the_ranges_and_each_classs_shape_and_scorers(run):
 def test_show_names_the_learned_scorers_the_marks_and_the_photographs(run):
     line = run("show", SAVED / "cnn-1.partwise").out.splitlines()[2]
     scorers = r"proposal [\d.]+, linear [\d.]+, box prior [\d.]+, pose prior 1, cnn [\d.]+"
-    assert re.fullmatch(rf"'lamp': deformable, from \d+ drawings and 2 marks; scored by {scorers}", line)
+    assert re.fullmatch(
+        rf"'lamp': deformable, from \d+ drawings and 2 marks; scored by {scorers}", line
+    )
     jug = classes_of(run, SAVED / "photographs-1.partwise")["jug"]
     assert (jug["kind"], jug["shape"]) == ("photograph", "deformable")
     assert {"linear", "cnn"} <= jug["scorers"].keys() and "outline" not in jug["scorers"]
@@ -75,6 +79,7 @@ def test_a_model_without_learned_classes_has_no_settings(run, kind):
 
 def test_a_long_list_of_unlike_classes_is_cut_short():
     search = {"scales": [1, 1], "rotate": 0, "mirror": False, "either_polarity": False}
+    search["quarter_turns"] = False
     common = {"marks": 0, "kind": "drawing", "shape": "rigid", "scorers": {"outline": 1}}
     classes = [common | {"label": str(n), "examples": n} for n in range(1, 26)]
 

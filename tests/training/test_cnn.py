@@ -51,7 +51,10 @@ def test_surroundings_that_the_linear_head_cannot_see_tell_shapes_apart(model):
 
 def test_the_cnn_tells_turned_shapes_apart_in_their_own_frame(model):
     """A circle has no angle of its own. Only the CNN sees the bars, which give a lamp one."""
-    angles, centres = [45, 90, -60, 20], [np.reshape(b, (2, 2)).mean(axis=0) for _, b in SHEET.truth]
+    angles, centres = (
+        [45, 90, -60, 20],
+        [np.reshape(b, (2, 2)).mean(axis=0) for _, b in SHEET.truth],
+    )
     x, y = np.rint([centres[0], np.reshape(OTHERS[0], (2, 2)).mean(axis=0)]).astype(int).T
     for n in (0, 1):
         piece = PIXELS[y[n] - 55 : y[n] + 55, x[n] - 55 : x[n] + 55]

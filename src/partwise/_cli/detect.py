@@ -7,7 +7,7 @@ from typer import Option
 import partwise
 from partwise._cli import options, terminal
 from partwise._cli.search import Search
-from partwise._options import checked_threshold
+from partwise._options import checked_rotation, checked_threshold
 
 
 def detect(
@@ -17,6 +17,7 @@ def detect(
     threshold: options.Threshold = None,
     scales: options.Scales = None,
     rotate: options.Rotate = None,
+    quarter_turns: options.QuarterTurns = False,
     mirror: options.Mirror = False,
     exact: options.Exact = False,
     level: Annotated[
@@ -37,7 +38,7 @@ def detect(
     options.use_threads(threads)
     if cluster is None:
         options.check_device(device)
-    model, degrees = partwise.load(model_file), options.parsed_rotation(rotate)
+    model, degrees = partwise.load(model_file), checked_rotation(rotate, quarter_turns)
     labels = model.labels if model._level(level) is None else model.parts[level or 0]
     if not labels:
         terminal.note(f"{model_file} has no classes: discovery found no shape that repeats")
@@ -58,6 +59,7 @@ def detect(
             threshold=threshold,
             scales=searched,
             rotate=degrees,
+            quarter_turns=quarter_turns,
             mirror=mirror,
             exact=exact,
             level=level,

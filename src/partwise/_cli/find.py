@@ -26,6 +26,7 @@ def find(
     threshold: options.Threshold = None,
     scales: options.Scales = None,
     rotate: options.Rotate = None,
+    quarter_turns: options.QuarterTurns = False,
     mirror: options.Mirror = False,
     exact: options.Exact = False,
     either_polarity: options.EitherPolarity = False,
@@ -61,6 +62,7 @@ def find(
             shape=shape,
             scales=searched,
             rotate=rotate,
+            quarter_turns=quarter_turns,
             mirror=mirror,
             either_polarity=either_polarity,
         )

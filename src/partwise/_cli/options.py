@@ -10,7 +10,7 @@ import partwise
 from partwise._cuda.devices import backend_for
 from partwise._errors import PartwiseError
 from partwise._io.files import check_writable
-from partwise._options import checked_rotation, checked_scales
+from partwise._options import checked_scales
 from partwise.compose import Edges, learn_edges
 
 # Paths are `readable=False` to turn off Typer's check, which would stop a batch at one bad file.
@@ -50,6 +50,9 @@ Scales = Annotated[
 Rotate = Annotated[
     float | None,
     Option("--rotate", metavar="DEG", help="Search this many degrees each way; 180 is any angle."),
+]
+QuarterTurns = Annotated[
+    bool, Option("--quarter-turns", help="Search at 0, 90, 180 and 270 degrees only.")
 ]
 Exact = Annotated[
     bool,
@@ -117,10 +120,6 @@ def parsed_scales(text: str | None) -> tuple[float, float] | None:
     except ValueError:
         raise PartwiseError(f"--scales must be MIN:MAX, such as 0.5:2, not {text!r}") from None
     return checked_scales((least, most))
-
-
-def parsed_rotation(degrees: float | None) -> float | None:
-    return None if degrees is None else checked_rotation(degrees)
 
 
 def parsed_size(text: str) -> tuple[int, int]:

@@ -18,7 +18,8 @@ def described(settings: dict[str, Any]) -> Iterator[str]:
     flags = (
         f"--{name.replace('_', '-')}" for name in ("mirror", "either_polarity") if search[name]
     )
-    ranges = "--scales {:g}:{:g}".format(*search["scales"]), f"--rotate {search['rotate']:g}"
+    angles = "--quarter-turns" if search["quarter_turns"] else f"--rotate {search['rotate']:g}"
+    ranges = "--scales {:g}:{:g}".format(*search["scales"]), angles
     yield f"searched with {' '.join([*ranges, *flags])}"
     groups: dict[str, list[str]] = {}
     for each in settings["classes"]:

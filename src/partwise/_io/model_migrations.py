@@ -183,6 +183,7 @@ _VERSION_1 = _DETECTOR | _HAND_BUILT | _object("Classless", {"discovery": Nullab
 def _from_1(stored: Json, tensors: Tensors) -> Json:
     model = decoded(_VERSION_1, stored, tensors)
     if model["type"] == "learned":
+        model["ranges"]["quarter_turns"] = False
         _split_zoom(model["templates"], "model.objects")
         for number, shape in enumerate(model["classes"]):
             _calibrate(shape, turning=model["ranges"]["rotate"] > 0)

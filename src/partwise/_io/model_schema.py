@@ -120,7 +120,10 @@ _LEARNED = Record(
         "hierarchy": _HIERARCHY,
         "templates": _TEMPLATES,
         "classes": ListOf(_CLASS),
-        "ranges": Record(Ranges, {"scales": ListOf(FLOAT), "rotate": FLOAT, "mirror": BOOL}),
+        "ranges": Record(
+            Ranges,
+            {"scales": ListOf(FLOAT), "rotate": FLOAT} | all_of(BOOL, "mirror", "quarter_turns"),
+        ),
         "discovery": Nullable(_DISCOVERY),
         "cnns": ListOf(Record(Cnn, {"layers": ListOf(_LAYER), "signed": BOOL})),
     },

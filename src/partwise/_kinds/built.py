@@ -33,6 +33,7 @@ class Built:
 
     def detect(self, image: Grey, query: Query) -> Detections:
         unused = {"scales": query.scales, "rotate": query.rotate, "mirror": query.mirror}
+        unused["quarter turns"] = query.quarter_turns
         if given := [name for name, value in unused.items() if value]:
             raise PartwiseError(f"a hand-built model cannot be searched with {given[0]}")
         height = len(self.names) - 1 if query.level is None else query.level

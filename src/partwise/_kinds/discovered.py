@@ -42,7 +42,7 @@ class Discovered:
             return self._learned.detect(image, query)
         found = Candidates.empty()
         if self._discovery and query.level is not None:
-            if query.scales or query.mirror or query.rotate:
+            if query.scales or query.mirror or query.rotate or query.quarter_turns:
                 raise PartwiseError(
                     f"the discovered parts of level {query.level} are sought only as they were "
                     "seen: not at other scales, mirrored or turned"

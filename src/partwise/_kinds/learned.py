@@ -58,7 +58,9 @@ class Learned:
         self._lock = threading.Lock()
 
     def detect(self, image: Grey, query: Query) -> Detections:
-        ranges = self.data.ranges.changed(query.scales, query.rotate, query.mirror)
+        ranges = self.data.ranges.changed(
+            query.scales, query.rotate, query.mirror, query.quarter_turns
+        )
         if query.level is not None:
             return self._parts(image, ranges, query.level, query)
         threshold = query.threshold
@@ -132,7 +134,7 @@ class Learned:
 
     def _parts(self, image: Grey, ranges: Ranges, height: int, query: Query) -> Detections:
         """A level's parts, at each pyramid level at which classes are sought."""
-        if query.mirror or query.rotate:
+        if query.mirror or query.rotate or query.quarter_turns:
             raise PartwiseError("the parts of a level are not sought mirrored or turned")
         searches, spec = self._upright(ranges), self._spec(height)
         levels = list(dict.fromkeys(each.pyramid_level for each in searches))

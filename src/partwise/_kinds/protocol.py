@@ -23,6 +23,7 @@ class Query(NamedTuple):
     scales: tuple[float, float] | None = None
     rotate: float | None = None
     mirror: bool = False
+    quarter_turns: bool = False
     config: DetectConfig = DEFAULT
     level: int | None = None  # None for the classes
     backend: Backend = CPU

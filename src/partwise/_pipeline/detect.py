@@ -13,7 +13,7 @@ import numpy as np
 
 from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import Boxes, fits_image
-from partwise._geometry.pose import Pose
+from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey
 from partwise._model.resolution import cell_size
@@ -81,8 +81,8 @@ class Pipeline:
             candidates = scorer(features, candidates)
         label, pose = candidates.label, candidates.pose
         odds = self._bias[label] + (self._weights[label] * candidates.scores).sum(axis=1)
-        if not self.detector.ranges.rotate:
-            pose = Pose.of(pose.centre, 1, pose.mirrored)  # a fit may have turned it a little
+        if not (ranges := self.detector.ranges).rotate:  # a fit may have turned it a little
+            pose = Pose.of(pose.centre, turn_of(ranges.nearest_angle(pose.angle)), pose.mirrored)
         candidates = replace(candidates, pose=pose, odds=odds)
         return candidates[fits_image(candidates.enclosing, image.shape)]
 

@@ -50,6 +50,7 @@ def settings(model: Model) -> dict[str, Any]:
         return {}
     (least, most), rotate, mirror = data.ranges.scales, data.ranges.rotate, data.ranges.mirror
     search = {"scales": [least, most], "rotate": rotate, "mirror": mirror}
+    search["quarter_turns"] = data.ranges.quarter_turns
     classes = list(map(_described, data.classes))
     return {"search": search | {"either_polarity": not data.signed}, "classes": classes}
 

@@ -58,8 +58,9 @@ class OutlineScorer:
         classes, templates = detector.classes, detector.templates
         self._config, self._signed, self._rotate = config, detector.signed, detector.ranges.rotate
         self._rigid, self._posed = detector.rigid, templates.posed
+        self._turning = bool(detector.ranges.widest_angle)
         self._weights = np.array([list(vars(each.outline).values()) for each in classes])
-        used = self._rigid[templates.label] | bool(self._rotate)
+        used = self._rigid[templates.label] | self._turning
         keys = np.column_stack([templates.label, templates.exemplar])[used]
         keys, which = np.unique(keys, axis=0, return_inverse=True)
         self._outlines = outlines_of([classes[label].exemplars[n] for label, n in keys.tolist()])
@@ -73,7 +74,7 @@ class OutlineScorer:
         pieces = [candidates[~posed], self._placed_if_fitting(image, candidates[posed & ~rigid])]
         if rigid.any():
             fitted = self._strongest_first(image, candidates[rigid])
-            pieces.append(self._unturned_if_symmetric(image, fitted) if self._rotate else fitted)
+            pieces.append(self._unturned_if_symmetric(image, fitted) if self._turning else fitted)
         return Candidates.concatenate(pieces)
 
     def refine_angles(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:

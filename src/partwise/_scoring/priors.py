@@ -65,10 +65,10 @@ class PosePriorScorer:
         angle, size, ranges = np.abs(candidates.pose.angle), np.log(candidates.size), self._ranges
         half_turn, mirrored, turned, beyond_angles, beyond_sizes = self._costs[candidates.label].T
         nats = (
-            half_turn * angle / HALF_TURN * bool(ranges.rotate)
+            half_turn * angle / HALF_TURN * bool(ranges.widest_angle)
             + mirrored * candidates.pose.mirrored
             + turned * self._turned[candidates.template] * math.log(len(ranges.turns))
-            + beyond_angles * _excess(np.radians(angle - ranges.rotate))
+            + beyond_angles * _excess(np.radians(ranges.beyond(angle)))
             + beyond_sizes * _excess(np.abs(size - size.clip(*self._sizes[candidates.label].T)))
         )
         return candidates.scored(Score.POSE_PRIOR, -nats)

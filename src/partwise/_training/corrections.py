@@ -100,8 +100,9 @@ def _with_marks(
         sizes = (_candidate(each).size[0] for each in marks if each.label == shape.label)
         searched.append(_widened(classes[label], sizes, scales))
     # The marks may come from a search of wider ranges than the model's.
-    rotate = max(detector.ranges.rotate, *(abs((m.angle + 180) % 360 - 180) for m in marks))
-    ranges = detector.ranges.changed(None, rotate, any(each.mirrored for each in marks))
+    ranges, angles = detector.ranges, [abs((m.angle + 180) % 360 - 180) for m in marks]
+    rotate = max(ranges.widest_angle, *angles) if ranges.beyond(angles).any() else None
+    ranges = ranges.changed(None, rotate, any(each.mirrored for each in marks))
     pipeline = Pipeline(
         with_posed_templates(replace(detector, classes=tuple(searched), ranges=ranges))
     )

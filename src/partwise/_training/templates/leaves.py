@@ -38,7 +38,8 @@ def learn_leaves(training_set: TrainingSet, rng: np.random.Generator) -> Leaves:
     features = None if options.features is None else channels_of(options.features, signed)
     labels = np.resize(rng.permutation(len(classes)), config.samples).tolist()
     # Only posed templates meet turned shapes. Trained ones have the image turned for them.
-    turns = np.radians(options.ranges.rotate) * np.linspace(-1, 1, config.samples)
+    angles = options.ranges.widest_angle * np.linspace(-1, 1, config.samples)
+    turns = np.radians(options.ranges.nearest_angle(angles))
     turns *= np.array(training_set.rigid)[labels]
     for label, turn in zip(labels, turns.tolist(), strict=True):
         example = classes[label][rng.integers(len(classes[label]))]
