@@ -1,6 +1,7 @@
 """The model as users hold it."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
@@ -21,7 +22,7 @@ from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
 from partwise._model.discovery import Classless
 from partwise._model.editing import renamed, with_classes
-from partwise._model.examples import Grey
+from partwise._model.examples import Grey, Picture
 from partwise._model.hierarchy import CARRIER
 from partwise._options import (
     checked_count,
@@ -163,17 +164,21 @@ class Model:
             PartwiseError: If the image cannot be read, an option is out of range, or the device
                 is not there.
         """
-        query = Query(
-            threshold=checked_threshold(threshold),
-            scales=None if scales is None else checked_scales(scales),
-            rotate=checked_rotation(rotate, quarter_turns),
-            quarter_turns=bool(quarter_turns),
-            mirror=bool(mirror),
-            config=DetectConfig(exact=bool(exact)),
-            level=self._level(level),
-            backend=backend_for(device),
+        query = self._query(
+            threshold=threshold,
+            scales=scales,
+            rotate=rotate,
+            quarter_turns=quarter_turns,
+            mirror=mirror,
+            exact=exact,
+            level=level,
+            device=device,
         )
-        return self._kind.detect(read_image(image).grey, query)
+        picture = read_image(image, color=self._kind.sees_color)
+        name = os.fspath(image) if isinstance(image, str | os.PathLike) else "the image"
+        if warning := self._lacking_color(picture, name):
+            warnings.warn(warning, stacklevel=2)
+        return self._detect(picture, query)
 
     @overload
     def classify(self, image: ImageLike, *, device: str = ...) -> Classification: ...
@@ -244,6 +249,42 @@ class Model:
         rows = (Candidates.upright(xyxy[[n]], labels[n], np.inf, t) for n, t in enumerate(trees))
         truth = Candidates.concatenate([Candidates.empty(), *rows])
         return image, detections(truth, names, np.ones(len(labels)), image.shape, 0)
+
+    def _query(
+        self,
+        *,
+        threshold: Any = None,
+        scales: Any = None,
+        rotate: Any = None,
+        quarter_turns: bool = False,
+        mirror: bool = False,
+        exact: bool = False,
+        level: Any = None,
+        device: str = "cpu",
+    ) -> Query:
+        """The options of `detect`, checked."""
+        return Query(
+            threshold=checked_threshold(threshold),
+            scales=None if scales is None else checked_scales(scales),
+            rotate=checked_rotation(rotate, quarter_turns),
+            quarter_turns=bool(quarter_turns),
+            mirror=bool(mirror),
+            config=DetectConfig(exact=bool(exact)),
+            level=self._level(level),
+            backend=backend_for(device),
+        )
+
+    def _detect(self, picture: Picture, query: Query) -> Detections:
+        return self._kind.detect(picture, query)
+
+    def _lacking_color(self, picture: Picture, name: str) -> str | None:
+        """A warning, if the picture is grey and a class needs its colour."""
+        classes = self._data.classes if isinstance(self._data, Detector) else ()
+        for each in classes if picture.chroma is None else ():
+            if each.calibration.color and any(e.chroma is not None for e in each.exemplars):
+                effect = "cannot be found" if each.color else "is not told from its look-alikes"
+                return f"{name} has no colour, so the coloured class {each.label!r} {effect} in it"
+        return None
 
     def _editable(self, labels: Iterable[str]) -> Detector:
         if unknown := [each for each in labels if each not in self._kind.names[-1]]:

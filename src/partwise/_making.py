@@ -50,6 +50,7 @@ def learn(
     quarter_turns: bool = False,
     mirror: bool = False,
     either_polarity: bool = False,
+    color: bool = False,
     edges: Edges | None = None,
     leaves: "Module | str | os.PathLike[str] | None" = None,
     parts: Model | str | os.PathLike[str] | None = None,
@@ -71,6 +72,8 @@ def learn(
         quarter_turns: The objects occur at 0, 90, 180 and 270 degrees; in place of `rotate`.
         mirror: The objects also occur flipped left to right.
         either_polarity: The objects occur both dark on light and light on dark.
+        color: Colour is part of these classes' identity. Without it, it counts only for classes
+            that have one shape and differ in colour.
         edges: Leaves from `partwise.compose.learn_edges`, in place of learned patches.
         leaves: A trained network, or its file, whose first features take the place of gradients
             under the leaves. Reading it needs PyTorch; the model does not.
@@ -111,6 +114,7 @@ def learn(
         ranges=ranges,
         rigid=checked_shape(shape),
         either_polarity=bool(either_polarity),
+        color=bool(color),
         leaves=given,
         parts=levels,
         base=base,

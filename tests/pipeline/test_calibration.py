@@ -52,7 +52,7 @@ def test_each_weight_of_each_class_goes_with_the_score_of_its_name(detector, pag
         for own, scores in zip((calibrations[n] for n in found.label), found.scores, strict=True)
     ]
     np.testing.assert_allclose(found.odds, expected, atol=1e-9)
-    assert found.scores.any(axis=0).all() and len(set(found.label)) > 2
+    assert found.scores[:, : len(NAMES)].any(axis=0).all() and len(set(found.label)) > 2
 
 
 def test_calibration_changes_no_score_and_no_box(detector, page):

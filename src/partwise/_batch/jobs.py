@@ -13,7 +13,7 @@ from partwise._errors import PartwiseError
 from partwise._io.batches import Source
 from partwise._io.coco import Id
 from partwise._io.results import Record, classification_record, records
-from partwise._model.examples import Grey
+from partwise._model.examples import Picture
 
 # `classify` takes this many images at a time. More keep the threads busy, and take more memory.
 BATCH_IMAGES = 256
@@ -34,10 +34,11 @@ class Outcome(NamedTuple):
     records: list[Record]
     pictures: dict[str, Any] | None = None
     problem: str | None = None  # why the image was skipped, with its name
+    warning: str | None = None  # likewise, of an image that was not skipped
 
 
 # Tasks, each with its image or with the outcome of failing to read it.
-_Batch = list[tuple[Task, Grey | Outcome]]
+_Batch = list[tuple[Task, Picture | Outcome]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,32 +75,33 @@ class Job:
         return map(self._detected, tasks)
 
     def _detected(self, task: Task) -> Outcome:
-        if isinstance(grey := self._read(task), Outcome):
-            return grey
+        if isinstance(picture := self._read(task, self.model._kind.sees_color), Outcome):
+            return picture
         try:
-            found = self.model.detect(grey, **(self.options or {}))
+            found = self.model._detect(picture, self.model._query(**(self.options or {})))
         except MemoryError:
             return Outcome([], problem=f"cannot search {task.source.name}: out of memory")
         rows = records(task.source, found, self.category_ids)
+        warning = self.model._lacking_color(picture, task.source.name)
         if not task.pictured:
-            return Outcome(rows)
+            return Outcome(rows, warning=warning)
         from partwise._report.previews import image_pictures
 
-        return Outcome(rows, image_pictures(grey, found))
+        return Outcome(rows, image_pictures(picture.grey, found), warning=warning)
 
     def _batches(self, tasks: Iterable[Task]) -> Iterator[_Batch]:
         batch: _Batch = []
         pixels = 0
         for task in tasks:
-            batch.append((task, grey := self._read(task)))
-            pixels += 0 if isinstance(grey, Outcome) else grey.size
+            batch.append((task, picture := self._read(task)))
+            pixels += 0 if isinstance(picture, Outcome) else picture.grey.size
             if len(batch) == BATCH_IMAGES or pixels > BATCH_PIXELS:
                 yield batch
                 batch, pixels = [], 0
         yield batch
 
     def _classified(self, batch: _Batch) -> Iterator[Outcome]:
-        greys = [each for _, each in batch if not isinstance(each, Outcome)]
+        greys = [each.grey for _, each in batch if not isinstance(each, Outcome)]
         results = iter(self.model.classify(greys, device=self.classify_device))
         for task, each in batch:
             if isinstance(each, Outcome):
@@ -109,10 +111,10 @@ class Job:
                     [classification_record(task.source, next(results), self.category_ids)]
                 )
 
-    def _read(self, task: Task) -> Grey | Outcome:
+    def _read(self, task: Task, color: bool = False) -> Picture | Outcome:
         if isinstance(task.contents, str):
             return Outcome([], problem=task.contents)
         try:
-            return task.source.read(self.dpi, task.contents)
+            return task.source.read(self.dpi, task.contents, color=color)
         except PartwiseError as error:
             return Outcome([], problem=str(error))

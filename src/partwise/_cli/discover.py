@@ -1,5 +1,6 @@
 """`partwise discover`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from partwise._errors import PartwiseError
 from partwise._io.batches import Source, read_batch
 from partwise._io.files import check_writable
 from partwise._making import DEFAULT_CLASSES, checked_config, discovered
-from partwise._model.examples import Page, Picture
+from partwise._model.examples import Page
 from partwise._options import checked_dpi
 from partwise._progress import tracked
 
@@ -56,7 +57,7 @@ def discover(
 
 
 def _page(source: Source, dpi: float | None) -> Page:
-    return Page(source.name, lambda: Picture(source.read(dpi)))
+    return Page(source.name, partial(source.read, dpi))
 
 
 def _is_readable(page: Page) -> bool:

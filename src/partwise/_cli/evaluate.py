@@ -91,7 +91,10 @@ def _score_boxes(
     labels = [label for label in model.labels if label in coco.category_ids]
     ranked = []
     for image in tracked(coco.images, len(coco.images), "Images"):
-        found = model.detect(image.read().grey, threshold=0)
+        picture = image.read(color=model._kind.sees_color)
+        if warning := model._lacking_color(picture, str(image.path)):
+            terminal.note(f"warning: {warning}")
+        found = model._detect(picture, model._query(threshold=0))
         ranked.append((found.xyxy, found.confidence, found.labels))
     result = _evaluation.evaluate([image.annotations for image in coco.images], ranked, labels)
     precision, recall = result.precision_and_recall(DEFAULT_THRESHOLD)

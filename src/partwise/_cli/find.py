@@ -30,6 +30,7 @@ def find(
     mirror: options.Mirror = False,
     exact: options.Exact = False,
     either_polarity: options.EitherPolarity = False,
+    color: options.Color = False,
     seed: options.Seed = 0,
     shape: options.Shape = None,
     dpi: options.Dpi = None,
@@ -65,5 +66,6 @@ def find(
             quarter_turns=quarter_turns,
             mirror=mirror,
             either_polarity=either_polarity,
+            color=color,
         )
         search.detect(model, None, model.labels, threshold=threshold, exact=exact, device=device)

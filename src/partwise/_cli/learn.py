@@ -42,6 +42,7 @@ def learn(
     quarter_turns: options.QuarterTurns = False,
     mirror: options.Mirror = False,
     either_polarity: options.EitherPolarity = False,
+    color: options.Color = False,
     edges: options.EdgesFolder = None,
     leaves: Annotated[
         Path | None,
@@ -80,6 +81,7 @@ def learn(
         quarter_turns=quarter_turns,
         mirror=mirror,
         either_polarity=either_polarity,
+        color=color,
         edges=options.learned_edges(edges),
         leaves=leaves,
         parts=parts,

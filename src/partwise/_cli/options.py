@@ -62,6 +62,7 @@ Mirror = Annotated[bool, Option("--mirror", help="The shapes also occur flipped 
 EitherPolarity = Annotated[
     bool, Option("--either-polarity", help="The shapes occur dark on light and light on dark.")
 ]
+Color = Annotated[bool, Option("--color", help="The same shape in another colour is not a match.")]
 EdgesFolder = Annotated[
     Path | None,
     Option(

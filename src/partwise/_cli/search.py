@@ -125,6 +125,8 @@ class Search:
                 terminal.note(f"skipped: {outcome.problem}")
                 self._problems.append(outcome.problem)
                 continue
+            if outcome.warning:
+                terminal.note(f"warning: {outcome.warning}")
             if self._output or self._report:
                 done[number] = self._journal.add(key, outcome)
             if self._output is None:

@@ -92,7 +92,7 @@ def _counted(
     """The model with only the classes that it detects in the pile, numbered by frequency."""
     kind, query, counts = Learned(detector), Query(), Counter[str]()
     for page in tracked(pile, len(pile), "Counting"):
-        counts.update(kind.detect(page.read().grey, query).labels)
+        counts.update(kind.detect(page.read(), query).labels)
     ranked = sorted(enumerate(detector.classes), key=lambda each: -counts[each[1].label])
     numbers = [number for number, each in ranked if counts[each.label] >= MIN_INSTANCES]
     if not numbers:

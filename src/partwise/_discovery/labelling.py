@@ -69,7 +69,7 @@ def relabelled(pages: Sequence[Page], detector: Detector) -> list[Page]:
     rows = [
         (-each.confidence, number, each.label, each.xyxy)
         for number, page in enumerate(tracked(pages, len(pages), "Finding more"))
-        for each in kind.detect(page.read().grey, query)
+        for each in kind.detect(page.read(), query)
     ]
     wanted = {each.label: RELABEL_GROWTH * len(each.exemplars) for each in detector.classes}
     annotations: Annotations = {}

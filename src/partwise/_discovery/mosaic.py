@@ -53,7 +53,8 @@ class Piece(NamedTuple):
     paper: float  # the page's grey that became PAPER
     gain: float  # the factor on its contrast
 
-    def read(self) -> Picture:
+    def read(self, *, color: bool = False) -> Picture:
+        """Always in grey, which is all that discovery sees."""
         left, top, right, bottom = self.source
         return Picture(self.page.read().grey[top:bottom, left:right].copy())
 

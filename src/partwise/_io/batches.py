@@ -11,7 +11,7 @@ from partwise._io import idx
 from partwise._io.coco import Id, read_coco
 from partwise._io.datasets import files_at
 from partwise._io.images import FilePage, page_name, pages_in, read_page
-from partwise._model.examples import Grey
+from partwise._model.examples import Grey, Picture
 from partwise._progress import tracked
 
 
@@ -33,11 +33,13 @@ class Source(NamedTuple):
     def page_number(self) -> int:
         return self.page.number if self.page else 1
 
-    def read(self, dpi: float | None = None, contents: bytes | None = None) -> Grey:
+    def read(
+        self, dpi: float | None = None, contents: bytes | None = None, *, color: bool = False
+    ) -> Picture:
         """Decode it. `contents`, if given, are the bytes of its file."""
         if self.pixels is not None:
-            return self.pixels
-        return read_page(self.path, self.page, dpi, contents).grey
+            return Picture(self.pixels)
+        return read_page(self.path, self.page, dpi, contents, color=color)
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,8 @@ class CocoImage:
     annotations: list[Annotation] = field(default_factory=list)
     size: tuple[float, float] | None = None  # the width and height that its boxes were drawn on
 
-    def read(self) -> Picture:
-        picture = read_image(self.path)
+    def read(self, *, color: bool = False) -> Picture:
+        picture = read_image(self.path, color=color)
         height, width = picture.grey.shape
         if self.annotations and self.size and math.dist(self.size, (width, height)) >= 2:
             turned = self.size == (height, width)

@@ -16,7 +16,7 @@ from partwise._io.folders import entries, files_below
 from partwise._io.idx import Split, idx_files, read_split
 from partwise._io.images import PDF, SUFFIXES, ImageLike, page_name, pages_in, read_image, read_page
 from partwise._io.voc import is_voc, read_voc
-from partwise._model.examples import Page
+from partwise._model.examples import Page, in_memory
 
 Images = ImageLike | Iterable[ImageLike]
 Data = str | os.PathLike[str] | Mapping[str, Images]
@@ -111,8 +111,8 @@ def pages_of(images: Images, what: str, labels: tuple[str, ...] = ()) -> list[Pa
             ]
         else:
             name = f"image {number} of {what}"
-            picture = read_image(image, name)  # type: ignore[arg-type]
-            pages.append(Page(name, lambda picture=picture: picture, labels))  # type: ignore[misc]
+            picture = read_image(image, name, color=bool(labels))  # type: ignore[arg-type]
+            pages.append(Page(name, in_memory(picture), labels))
     if not pages:
         raise PartwiseError(f"{what} has no images")
     return pages

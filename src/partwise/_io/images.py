@@ -56,17 +56,17 @@ class FilePage(NamedTuple):
     frame: int  # from 0; a TIFF's thumbnails have frames too
 
 
-def read_image(image: ImageLike, name: str = "the image") -> Picture:
-    """`name` stands for an image that is not a file, in messages."""
+def read_image(image: ImageLike, name: str = "the image", *, color: bool = False) -> Picture:
+    """`name` stands for an image that is not a file, in messages. `color` asks for its chroma."""
     if isinstance(image, np.ndarray):
-        return from_array(image, name)
+        return from_array(image, name, color)
     if isinstance(image, Image.Image):
         with image_errors(name):
-            return from_pillow(ImageOps.exif_transpose(image), name)
+            return from_pillow(ImageOps.exif_transpose(image), name, color)
     if not isinstance(image, str | os.PathLike):
         kind = type(image).__name__
         raise PartwiseError(f"{name} is a {kind}, not a path, a Pillow image or a NumPy array")
-    return read_page(Path(image))
+    return read_page(Path(image), color=color)
 
 
 def read_pages(path: str | os.PathLike[str], dpi: float | None = None) -> Iterator[Grey]:
@@ -103,6 +103,8 @@ def read_page(
     page: FilePage | None = None,
     dpi: float | None = None,
     contents: bytes | None = None,
+    *,
+    color: bool = False,
 ) -> Picture:
     """Without `page`, the file must have just one. With `contents`, `path` is only a name."""
     name = page_name(path, page)
@@ -111,8 +113,8 @@ def read_page(
             from partwise._io import pdf
 
             frame = page.frame if page else _only(_frames(file, path), name)
-            return Picture(pdf.rendered(file, name, frame, dpi))
-        return _decoded(file, name, page)
+            return pdf.rendered(file, name, frame, dpi, color)
+        return _decoded(file, name, page, color)
 
 
 def size_of(path: Path) -> tuple[int, int]:
@@ -217,7 +219,7 @@ def _opened(file: BinaryIO, name: str, page: FilePage | None = None) -> ImageFil
     return image
 
 
-def _decoded(file: BinaryIO, name: str, page: FilePage | None) -> Picture:
+def _decoded(file: BinaryIO, name: str, page: FilePage | None, color: bool) -> Picture:
     image = _opened(file, name, page)
     low_bytes = _tiles_of_low_bytes(image)
     tags = getattr(image, "tag_v2", {})
@@ -226,8 +228,8 @@ def _decoded(file: BinaryIO, name: str, page: FilePage | None) -> Picture:
         again = _opened(file, name, page)
         again.tile = low_bytes
         _load_upright(again)
-        return from_halves(image, again)
-    picture = from_pillow(image, name)
+        return from_halves(image, again, color)
+    picture = from_pillow(image, name, color)
     # Pillow inverts a white-is-zero TIFF only up to 8 bits.
     if (
         image.mode[0] in "IF"

@@ -19,7 +19,7 @@ from partwise._io.files import read_bytes
 from partwise._io.folders import locate_files
 from partwise._io.images import pages_in, read_image, read_page
 from partwise._io.results import Record, unescaped_cell
-from partwise._model.examples import Grey
+from partwise._model.examples import Picture
 from partwise._model.marks import Mark, MarkedImage
 from partwise._options import checked_dpi
 from partwise._results import Detection
@@ -59,7 +59,7 @@ def _from_python(marks: list[Any]) -> list[MarkedImage]:
         name = key if isinstance(key, str) else f"the image of mark {number}"
         box = _upright_box(np.ravel(found.corners).tolist())
         mark = Mark(f"mark {number}", found.label, bool(right), box, found.angle, found.mirrored)
-        marked = images.setdefault(key, MarkedImage(name, partial(_grey, image, name), []))
+        marked = images.setdefault(key, MarkedImage(name, partial(read_image, image, name), []))
         marked.marks.append(mark)
     return list(images.values())
 
@@ -69,10 +69,6 @@ def _identity(image: Any) -> Hashable:
     if isinstance(image, np.ndarray):
         return image.shape, image.dtype, hashlib.sha256(image.tobytes()).digest()
     return os.fspath(image) if isinstance(image, str | os.PathLike) else id(image)
-
-
-def _grey(image: Any, name: str) -> Grey:
-    return read_image(image, name).grey
 
 
 def _from_file(path: Path, folder: Any, dpi: float | None) -> list[MarkedImage]:
@@ -102,10 +98,10 @@ def _from_file(path: Path, folder: Any, dpi: float | None) -> list[MarkedImage]:
     return images
 
 
-def _page(file: Path, number: int, dpi: float | None) -> Grey:
+def _page(file: Path, number: int, dpi: float | None, *, color: bool = False) -> Picture:
     if not 1 <= number <= len(pages := pages_in(file)):
         raise PartwiseError(f"a mark is on page {number} of {file}, which has {len(pages)}")
-    return read_page(file, pages[number - 1], dpi).grey
+    return read_page(file, pages[number - 1], dpi, color=color)
 
 
 def _mark(record: Record, right: bool, where: str) -> Mark:

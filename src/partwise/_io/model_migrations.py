@@ -187,6 +187,7 @@ def _from_1(stored: Json, tensors: Tensors) -> Json:
         _split_zoom(model["templates"], "model.objects")
         for number, shape in enumerate(model["classes"]):
             _calibrate(shape, turning=model["ranges"]["rotate"] > 0)
+            _without_color(shape)
             for n, mark in enumerate(shape["marks"]):
                 _tabulate(mark, f"model.classes.{number}.marks.{n}")
     return _stored(model, "model", tensors)
@@ -226,13 +227,20 @@ def _calibrate(shape: Json, turning: bool) -> None:
     }
 
 
+def _without_color(shape: Json) -> None:
+    """Version 1 saw only grey."""
+    shape["color"], shape["calibration"]["color"] = False, 0.0
+    for exemplar in (*shape["exemplars"], *(mark["exemplar"] for mark in shape["marks"])):
+        exemplar["chroma"] = None
+
+
 def _tabulate(mark: Json, path: str) -> None:
     """A mark's candidates had a box and a strength, and now have sides and a row of scores."""
     xyxy, strength = mark.pop("xyxy"), mark.pop("strength")
     expect(xyxy.dtype == np.float32 and xyxy.shape[1:] == (4,), f"{path}.xyxy", "a table of boxes")
     expect(strength.shape == (len(xyxy),), f"{path}.strength", "one number for each box")
     mark["sides"] = xyxy[:, [3, 2]] - xyxy[:, [1, 0]]
-    mark["scores"] = np.pad(strength[:, None], ((0, 0), (0, 5)))
+    mark["scores"] = np.pad(strength[:, None], ((0, 0), (0, 6)))
 
 
 def _stored(value: Any, path: str, tensors: Tensors) -> Any:

@@ -57,7 +57,8 @@ _TEMPLATES = Record(
 
 _EXEMPLAR = Record(
     Exemplar,
-    {"opacity": Nullable(TENSOR), "octave": INT, "paper": FLOAT, "ink": FLOAT}
+    {"octave": INT, "paper": FLOAT, "ink": FLOAT}
+    | all_of(Nullable(TENSOR), "opacity", "chroma")
     | all_of(TENSOR, "grey", "centre", "sides")
     | all_of(BOOL, "plain", "cut_out"),
 )
@@ -78,13 +79,13 @@ _POSE_PRIOR = Record(
 _CALIBRATION = Record(
     Calibration,
     all_of(FLOAT, "bias", "proposal", "outline", "linear", "box_prior", "truncation")
-    | all_of(FLOAT, "pose_prior", "cnn", "before_cnn"),
+    | all_of(FLOAT, "pose_prior", "color", "cnn", "before_cnn"),
 )
 _CLASS = Record(
     ClassModel,
     {
         "label": TEXT,
-        **all_of(BOOL, "rigid", "photographic"),
+        **all_of(BOOL, "rigid", "photographic", "color"),
         **all_of(FLOAT, "smallest", "median", "largest"),
         "pyramid_level": INT,
         "exemplars": ListOf(_EXEMPLAR),

@@ -1,4 +1,4 @@
-"""The pages of a PDF, drawn in grey by PDFium."""
+"""The pages of a PDF, drawn by PDFium."""
 
 import math
 import threading
@@ -8,11 +8,14 @@ from typing import BinaryIO
 
 import numpy as np
 import pypdfium2 as pdfium
+from numpy.typing import NDArray
+from PIL import Image
 from pypdfium2 import raw
 
 from partwise import _limits
 from partwise._errors import PartwiseError
-from partwise._model.examples import WHITE, Grey
+from partwise._io.pixels import chroma_of
+from partwise._model.examples import WHITE, Picture
 
 POINTS_AN_INCH = 72
 # For a page that is not a scan.
@@ -34,7 +37,7 @@ def page_count(file: BinaryIO, name: str) -> int:
         return len(document)
 
 
-def rendered(file: BinaryIO, name: str, index: int, dpi: float | None) -> Grey:
+def rendered(file: BinaryIO, name: str, index: int, dpi: float | None, color: bool) -> Picture:
     """A page as a viewer shows it. Without `dpi`, a scan keeps its own pixels."""
     with _document(file, name) as document, closing(document[index]) as page:
         scanned = _scanned_dpi(page)
@@ -43,19 +46,33 @@ def rendered(file: BinaryIO, name: str, index: int, dpi: float | None) -> Grey:
         _limits.PIXELS.check(width * height, f"{name}, at {dpi:.0f} dpi,")
         for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]):
             _limits.PIXELS.check(math.prod(picture.get_px_size()), f"a picture in {name}")
-        grey = np.full((height, width), WHITE, np.uint8)
-        bitmap = raw.FPDFBitmap_CreateEx(width, height, raw.FPDFBitmap_Gray, grey.ctypes, width)
-        if not bitmap:
-            raise PartwiseError(f"{name} is too large to draw, at {width:,} x {height:,} px")
-        try:
-            inset = INSET if scanned else 0
-            across, down = np.subtract((width, height), 2 * inset) / page.get_size()
-            matrix = raw.FS_MATRIX(across, 0, 0, down, inset, inset)
-            whole = raw.FS_RECTF(0, 0, width, height)
-            raw.FPDF_RenderPageBitmapWithMatrix(bitmap, page, matrix, whole, raw.FPDF_ANNOT)
-        finally:
-            raw.FPDFBitmap_Destroy(bitmap)
-        return grey
+        inset = INSET if scanned else 0
+        grey = _drawn(page, name, (height, width), inset)
+        if not color:
+            return Picture(grey)
+        # Drawn again, so that the grey is the same whether or not colour is asked for.
+        bgr = _drawn(page, name, (height, width, 3), inset)
+    chroma = chroma_of(height, width, lambda rows: Image.fromarray(bgr[rows, :, ::-1]))
+    return Picture(grey, None, chroma)
+
+
+def _drawn(
+    page: pdfium.PdfPage, name: str, shape: tuple[int, ...], inset: float
+) -> NDArray[np.uint8]:
+    """In grey, or with a third axis as blue, green and red."""
+    pixels, (height, width) = np.full(shape, WHITE, np.uint8), shape[:2]
+    layout = raw.FPDFBitmap_Gray if len(shape) == 2 else raw.FPDFBitmap_BGR
+    bitmap = raw.FPDFBitmap_CreateEx(width, height, layout, pixels.ctypes, pixels.strides[0])
+    if not bitmap:
+        raise PartwiseError(f"{name} is too large to draw, at {width:,} x {height:,} px")
+    try:
+        across, down = np.subtract((width, height), 2 * inset) / page.get_size()
+        matrix = raw.FS_MATRIX(across, 0, 0, down, inset, inset)
+        whole = raw.FS_RECTF(0, 0, width, height)
+        raw.FPDF_RenderPageBitmapWithMatrix(bitmap, page, matrix, whole, raw.FPDF_ANNOT)
+    finally:
+        raw.FPDFBitmap_Destroy(bitmap)
+    return pixels
 
 
 @contextmanager

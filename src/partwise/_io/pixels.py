@@ -1,9 +1,10 @@
-"""Decoded pixels of any kind, as 8-bit grey on white.
+"""Decoded pixels of any kind, as 8-bit grey on white, and chroma if that is asked for.
 
 They are converted a band of rows at a time, so that a large sheet is never held twice in colour.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,20 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from partwise._errors import PartwiseError
-from partwise._model.examples import WHITE, Grey, Picture
+from partwise._model.examples import WHITE, Chroma, Grey, Picture, unless_colorless
 
 # Pixels that are converted at once. More save calls, and take more memory.
 BAND_PIXELS = 1 << 22
+# Pillow's, of 8 bits or fewer.
+_GREY_MODES = ("1", "L", "LA", "La")
 
 
-def from_pillow(image: Image.Image, name: str) -> Picture:
+def from_pillow(image: Image.Image, name: str, color: bool = False) -> Picture:
     if 0 in image.size:
         raise PartwiseError(f"{name} has no pixels")
     if image.mode[0] not in "IF":
-        return _on_white(image.height, image.width, lambda rows: _band(image, rows))
+        coloured = image.mode not in _GREY_MODES
+        return _on_white(image.height, image.width, partial(_band, image), color and coloured)
     levels = np.asarray(image)
     grey = from_array(levels, name).grey
     if "transparency" not in image.info:
@@ -31,7 +35,7 @@ def from_pillow(image: Image.Image, name: str) -> Picture:
     return _on_white(image.height, image.width, lambda rows: _merged(grey[rows], opacity[rows]))
 
 
-def from_halves(high: Image.Image, low: Image.Image) -> Picture:
+def from_halves(high: Image.Image, low: Image.Image, color: bool = False) -> Picture:
     """16-bit colour, from its high bytes and its low ones."""
     top = int(np.max(high.getextrema()[:3])) << 8 | WHITE
 
@@ -40,10 +44,10 @@ def from_halves(high: Image.Image, low: Image.Image) -> Picture:
         colour = upper[:, :, :3].astype(np.uint16) << 8 | lower[:, :, :3]
         return _merged(_shifted(colour, top), upper[:, :, 3:])
 
-    return _on_white(high.height, high.width, band)
+    return _on_white(high.height, high.width, band, color)
 
 
-def from_array(array: NDArray[Any], name: str) -> Picture:
+def from_array(array: NDArray[Any], name: str, color: bool = False) -> Picture:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[:, :, 0]
     if array.size == 0 or array.shape[2:] not in ((), (3,), (4,)) or array.ndim < 2:
@@ -53,7 +57,22 @@ def from_array(array: NDArray[Any], name: str) -> Picture:
     # Colour and opacity may each use their own number of bits.
     parts = [_eight_bits(part, name) for part in np.split(array, [3], axis=2) if part.size]
     height, width = array.shape[:2]
-    return _on_white(height, width, lambda rows: _merged(*(part[rows] for part in parts)))
+    return _on_white(height, width, lambda rows: _merged(*(part[rows] for part in parts)), color)
+
+
+def chroma_of(height: int, width: int, band_at: Callable[[slice], Image.Image]) -> Chroma | None:
+    """Laid on white. None if there is no colour."""
+    chroma = np.empty((2, height, width), np.uint8)
+    for rows in _bands(height, width):
+        band = band_at(rows)
+        if band.has_transparency_data:
+            white = Image.new("RGBA", band.size, "white")
+            band = Image.alpha_composite(white, band.convert("RGBA"))
+        if band.mode not in ("RGB", "YCbCr"):
+            band = band.convert("RGB")
+        for plane, channel in zip(chroma, band.convert("YCbCr").split()[1:], strict=True):
+            plane[rows] = np.asarray(channel)
+    return unless_colorless(chroma)
 
 
 def _bands(height: int, width: int) -> Iterator[slice]:
@@ -70,7 +89,9 @@ def _merged(*channels: Grey) -> Image.Image:
     return Image.fromarray(np.dstack(channels))
 
 
-def _on_white(height: int, width: int, band_at: Callable[[slice], Image.Image]) -> Picture:
+def _on_white(
+    height: int, width: int, band_at: Callable[[slice], Image.Image], color: bool = False
+) -> Picture:
     grey, opacity = np.empty((height, width), np.uint8), None
     for rows in _bands(height, width):
         band = band_at(rows)
@@ -86,7 +107,7 @@ def _on_white(height: int, width: int, band_at: Callable[[slice], Image.Image]) 
                 opacity[rows] = np.asarray(cover)
                 band = Image.composite(band, Image.new("L", band.size, WHITE), cover)
         grey[rows] = np.asarray(band.convert("L"))
-    return Picture(grey, opacity)
+    return Picture(grey, opacity, chroma_of(height, width, band_at) if color else None)
 
 
 def _eight_bits(array: NDArray[Any], name: str) -> Grey:

@@ -12,7 +12,7 @@ from partwise._generation.placing import Scene
 from partwise._generation.trees import TreeSampler
 from partwise._kinds.protocol import Query
 from partwise._model.built import HandBuilt
-from partwise._model.examples import Grey
+from partwise._model.examples import Grey, Picture
 from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT
 from partwise._model.pixel_templates import PixelTemplates
 from partwise._results import Classification, Detections, detections
@@ -26,12 +26,15 @@ from partwise._search.ratio import configuration_ratio, log_uniform
 
 
 class Built:
+    sees_color = False
+
     def __init__(self, data: HandBuilt) -> None:
         self.data, self.names = data, data.names
         self.sizes = [sum(name != CARRIER for name in level) for level in data.names]
         self._plans: dict[int, Plan] = {}
 
-    def detect(self, image: Grey, query: Query) -> Detections:
+    def detect(self, picture: Picture, query: Query) -> Detections:
+        image = picture.grey
         unused = {"scales": query.scales, "rotate": query.rotate, "mirror": query.mirror}
         unused["quarter turns"] = query.quarter_turns
         if given := [name for name, value in unused.items() if value]:

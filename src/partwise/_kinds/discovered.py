@@ -11,7 +11,7 @@ from partwise._generation.placing import Scene
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
 from partwise._model.discovery import BLOCK_LEVELS, Discovery
-from partwise._model.examples import Grey
+from partwise._model.examples import Grey, Picture
 from partwise._results import Classification, Detections, detections
 from partwise._search.backend import CPU, Backend
 from partwise._search.candidates import Candidates
@@ -30,6 +30,7 @@ class Discovered:
 
     def __init__(self, discovery: Discovery | None, classes: Learned | None) -> None:
         self._discovery, self._learned = discovery, classes
+        self.sees_color = bool(classes and classes.sees_color)
         below = discovery.hierarchy.sizes if discovery else []
         if classes:
             below[: BLOCK_LEVELS + 1] = classes.sizes[:-1]
@@ -37,10 +38,10 @@ class Discovered:
         parts = (tuple(f"{h}:{n}" for n in range(size)) for h, size in enumerate(below))
         self.names = (*parts, classes.names[-1] if classes else ())
 
-    def detect(self, image: Grey, query: Query) -> Detections:
+    def detect(self, picture: Picture, query: Query) -> Detections:
         if self._learned and (query.level is None or query.level <= BLOCK_LEVELS):
-            return self._learned.detect(image, query)
-        found = Candidates.empty()
+            return self._learned.detect(picture, query)
+        image, found = picture.grey, Candidates.empty()
         if self._discovery and query.level is not None:
             if query.scales or query.mirror or query.rotate or query.quarter_turns:
                 raise PartwiseError(

@@ -16,7 +16,7 @@ from partwise._generation.placing import Scene
 from partwise._generation.trees import TreeSampler
 from partwise._kinds.protocol import Query
 from partwise._model.detector import Detector
-from partwise._model.examples import Grey
+from partwise._model.examples import Grey, Picture
 from partwise._model.hierarchy import UNITS_PER_NAT
 from partwise._model.poses import Ranges
 from partwise._model.resolution import cell_size
@@ -47,7 +47,7 @@ REMEMBERED = 4
 
 class Learned:
     def __init__(self, data: Detector) -> None:
-        self.data, self.sizes = data, data.hierarchy.sizes
+        self.data, self.sizes, self.sees_color = data, data.hierarchy.sizes, data.sees_color
         below = (tuple(f"{h}:{n}" for n in range(size)) for h, size in enumerate(self.sizes[:-1]))
         # Classes that were merged have one name.
         labels = {label: n for n, label in enumerate(dict.fromkeys(c.label for c in data.classes))}
@@ -57,7 +57,8 @@ class Learned:
         self._pipelines: dict[tuple[Ranges, DetectConfig], Pipeline] = {}
         self._lock = threading.Lock()
 
-    def detect(self, image: Grey, query: Query) -> Detections:
+    def detect(self, picture: Picture, query: Query) -> Detections:
+        image = picture.grey
         ranges = self.data.ranges.changed(
             query.scales, query.rotate, query.mirror, query.quarter_turns
         )
@@ -66,7 +67,7 @@ class Learned:
         threshold = query.threshold
         least = math.log(min(threshold / (1 - threshold + 1e-15), 1e12)) if threshold else -math.inf
         # A little lower, so that rounding cannot lose a confidence that equals the threshold.
-        found = self.pipeline(ranges, query.config).detect(image, least - 0.01, query.backend)
+        found = self.pipeline(ranges, query.config).detect(picture, least - 0.01, query.backend)
         scale = found.size / self._median[found.label]
         found = replace(found, label=self._name[found.label])
         if len(self.names[-1]) < len(self._name):

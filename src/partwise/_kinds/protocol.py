@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._generation.placing import Scene
-from partwise._model.examples import Grey
+from partwise._model.examples import Grey, Picture
 from partwise._model.hierarchy import Names
 from partwise._options import DEFAULT_THRESHOLD
 from partwise._results import Classification, Detections
@@ -38,7 +38,11 @@ class Kind(Protocol):
     def sizes(self) -> list[int]:
         """Of the dictionaries."""
 
-    def detect(self, image: Grey, query: Query) -> Detections: ...
+    @property
+    def sees_color(self) -> bool:
+        """Whether `detect` needs a picture's chroma."""
+
+    def detect(self, picture: Picture, query: Query) -> Detections: ...
 
     def classify(self, images: Sequence[Grey], backend: Backend) -> list[Classification]: ...
 

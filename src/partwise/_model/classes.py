@@ -41,6 +41,7 @@ class ClassModel:
     cnn_head: CnnHead | None = None
     marks: tuple[StoredMark, ...] = ()
     census: Census | None = None  # if it was discovered
+    color: bool = False  # whether the user made colour part of its identity
 
     def __post_init__(self) -> None:
         require(isinstance(self.label, str), f"label {self.label!r} is not text")

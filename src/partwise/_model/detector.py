@@ -42,6 +42,11 @@ class Detector:
         return isinstance(self.leaves, Leaves) and self.leaves.signed
 
     @property
+    def sees_color(self) -> bool:
+        """Whether colour counts for any class."""
+        return any(each.calibration.color for each in self.classes)
+
+    @property
     def rigid(self) -> NDArray[np.bool_]:
         """For each class."""
         return np.array([each.rigid for each in self.classes])

@@ -1,7 +1,7 @@
 """Labelled images, as learning and evaluation take them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,32 @@ from partwise._geometry.boxes import Boxes
 
 Grey = NDArray[np.uint8]
 WHITE = 255
+Chroma = NDArray[np.uint8]  # (2, height, width) Cb and Cr, as in JPEG
+NEUTRAL = 128  # the chroma of any grey
+# An image whose chroma is all within this many levels of that has no colour.
+COLORLESS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
     grey: Grey  # laid on white
     opacity: Grey | None = None  # None where all of it is opaque
+    chroma: Chroma | None = None  # None if it has no colour, or was read without
+
+
+class Reader(Protocol):
+    def __call__(self, *, color: bool = False) -> Picture:
+        """Decode an image; with `color`, its chroma too."""
+
+
+def in_memory(picture: Picture) -> Reader:
+    return lambda *, color=False: picture
+
+
+def unless_colorless(chroma: Chroma | None) -> Chroma | None:
+    if chroma is None or NEUTRAL - COLORLESS <= chroma.min() <= chroma.max() <= NEUTRAL + COLORLESS:
+        return None
+    return chroma
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +43,7 @@ class Page:
     """An image and its boxes. A crop has one label and no boxes: the object fills it."""
 
     name: str  # for messages
-    read: Callable[[], Picture]
+    read: Reader
     labels: tuple[str, ...] = ()
     boxes: Boxes | None = None
     crowded: bool = False  # whether some instances are known to have no box of their own

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.checks import require, require_array
-from partwise._model.examples import WHITE, Grey
+from partwise._model.examples import WHITE, Chroma, Grey
 
 MAX_OCTAVE = 12
 
@@ -25,11 +25,14 @@ class Exemplar:
     ink: float
     plain: bool  # whether the paper is of one grey, as in a drawing
     cut_out: bool  # whether it came with transparent pixels
+    chroma: Chroma | None = None  # None if it has no colour
 
     def __post_init__(self) -> None:
         require_array("an exemplar", self.grey, np.uint8, (None, None))
         if self.opacity is not None:
             require_array("an exemplar's opacity", self.opacity, np.uint8, self.grey.shape)
+        if self.chroma is not None:
+            require_array("an exemplar's chroma", self.chroma, np.uint8, (2, *self.grey.shape))
         for name in ("centre", "sides"):
             require_array(f"an exemplar's {name}", getattr(self, name), np.float32, (2,))
         shape = np.array(self.grey.shape)

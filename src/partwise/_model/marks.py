@@ -1,6 +1,5 @@
 """Detections that a user called right or wrong: as they are given, and as a class keeps them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from partwise._model.checks import require, require_array
 from partwise._model.cnn import PIXELS
-from partwise._model.examples import Grey
+from partwise._model.examples import Reader
 from partwise._model.exemplars import Exemplar
 from partwise._model.scorers import Score
 
@@ -26,7 +25,7 @@ class Mark(NamedTuple):
 
 class MarkedImage(NamedTuple):
     name: str  # for messages
-    read: Callable[[], Grey]
+    read: Reader
     marks: list[Mark]
     file: Path | None = None
 

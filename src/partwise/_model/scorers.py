@@ -4,8 +4,8 @@ The log odds that a candidate is an instance are a weighted sum of its scores:
 
     odds = bias + sum over scorers of weight * score
 
-A class with a CNN then has `before_cnn` times all of that but the pose prior, which holds whatever
-the pixels say, and `cnn` times the CNN's log odds.
+A class with a CNN then has `before_cnn` times all of that but the pose prior and colour, which
+it does not see, and `cnn` times the CNN's log odds.
 """
 
 import enum
@@ -35,6 +35,7 @@ class Score(enum.IntEnum):
     BOX_PRIOR = 3
     TRUNCATION = 4
     POSE_PRIOR = 5
+    COLOR = 6
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Calibration:
     pose_prior: float = 1.0
     cnn: float = 0.0  # under 1, the CNN also moves a box only this share of the way
     before_cnn: float = 1.0
+    color: float = 0.0
 
     def __post_init__(self) -> None:
         require(math.isfinite(self.bias), f"a calibration's bias is {self.bias}")
@@ -64,6 +66,7 @@ class Calibration:
             self.box_prior,
             self.truncation,
             self.pose_prior,
+            self.color,
         )
 
 

@@ -1,6 +1,7 @@
 """The one driver: every learned class, at every pose, on every device, goes this way.
 
     for each tile:   leaf maps -> propose and parse -> outline -> linear head -> priors -> calibrate
+                     -> colour
     for the image:   suppress within classes -> angle -> CNN -> suppress within and across classes
 
 A stage passes through the candidates of a class that lacks its scorer.
@@ -15,15 +16,17 @@ from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import Boxes, fits_image
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
-from partwise._model.examples import Grey
+from partwise._model.examples import Grey, Picture
 from partwise._model.resolution import cell_size
 from partwise._pipeline.suppression import across_classes, within_classes
 from partwise._progress import tracked
 from partwise._scoring.cnn import CnnScorer
+from partwise._scoring.color import ColorScorer
 from partwise._scoring.linear import LinearScorer
 from partwise._scoring.outline import OutlineScorer
 from partwise._scoring.priors import BoxPriorScorer, PosePriorScorer, truncation
 from partwise._scoring.scorer import FeaturePyramid, Scorer
+from partwise._scoring.swatches import Planes
 from partwise._search.backend import CPU, Backend
 from partwise._search.candidates import Candidates
 from partwise._search.config import DEFAULT, DetectConfig
@@ -51,17 +54,19 @@ class Pipeline:
             truncation,
             PosePriorScorer(detector),
         )
+        self._color = ColorScorer(detector, config)
         self._bias = np.array([each.calibration.bias for each in detector.classes])
         self._weights = np.array([each.calibration.weights for each in detector.classes])
 
-    def detect(self, grey: Grey, least_odds: float, backend: Backend = CPU) -> Candidates:
+    def detect(self, picture: Picture, least_odds: float, backend: Backend = CPU) -> Candidates:
         """Those with log odds of `least_odds` or more, best first. No result depends on that."""
-        config, image = self.config.suppression, pyramid_for(grey, self.searches)
+        config, image = self.config.suppression, pyramid_for(picture.grey, self.searches)
+        planes = Planes.of(image, picture.chroma)
         # Weaker candidates can still vote on a box, beat a rival, or be raised by the CNN.
         least = min(least_odds, self.config.cnn_gate if self._cnn.is_used else 0)
 
         def likely(tile: Tile) -> Candidates:
-            scored = self.scored(image, tile, backend)
+            scored = self.scored_in_color(planes, tile, backend)
             return scored[scored.odds >= least - config.voting_range].compacted()
 
         work = tiles_of(image, self.searches)
@@ -74,8 +79,12 @@ class Pipeline:
         order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds >= least_odds)]
         return replace(found, odds=odds)[order]
 
-    def scored(self, image: Pyramid, tile: Tile, backend: Backend = CPU) -> Candidates:
+    def scored_in_color(self, image: Planes, tile: Tile, backend: Backend = CPU) -> Candidates:
         """One tile's candidates, with the log odds that they have before the CNN."""
+        return self._color(image, self.scored(image.grey, tile, backend))
+
+    def scored(self, image: Pyramid, tile: Tile, backend: Backend = CPU) -> Candidates:
+        """Likewise by their shape alone."""
         features, candidates = self.proposed(image, tile, backend)
         for scorer in self._scorers:
             candidates = scorer(features, candidates)

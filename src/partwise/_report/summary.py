@@ -61,7 +61,11 @@ def _described(shape: ClassModel) -> dict[str, Any]:
         score.name.lower(): calibration.before_cnn * weight
         for score, weight in zip(Score, calibration.weights, strict=True)
     }
-    weights |= {"pose_prior": calibration.pose_prior, "cnn": calibration.cnn}
+    weights |= {
+        "pose_prior": calibration.pose_prior,
+        "color": calibration.color,
+        "cnn": calibration.cnn,
+    }
     return {
         "label": shape.label,
         "examples": len(shape.exemplars),

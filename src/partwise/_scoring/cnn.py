@@ -31,6 +31,8 @@ MAX_MOVE = 0.4
 BORDER = 0.1
 # Boxes that a thread takes at a time.
 BATCH = 32
+# The scores of what it cannot see, which keep their whole weight beside it.
+UNSEEN = [Score.POSE_PRIOR, Score.COLOR]
 
 
 class CnnScorer:
@@ -43,7 +45,7 @@ class CnnScorer:
         self._drawn = np.array([not each.photographic for each in classes])
         self._weight = np.array([each.calibration.cnn for each in classes])
         self._before = np.array([each.calibration.before_cnn for each in classes])
-        self._prior = np.array([each.calibration.pose_prior for each in classes])
+        self._unseen = np.array([each.calibration.weights for each in classes])[:, UNSEEN]
         self._move = np.minimum(self._weight, 1) * ~detector.rigid
 
     @property
@@ -85,7 +87,7 @@ class CnnScorer:
 
     def _blended(self, candidates: Candidates, own: ArrayLike) -> NDArray[np.float64]:
         before, weight = self._before[candidates.label], self._weight[candidates.label]
-        prior = self._prior[candidates.label] * candidates.scores[:, Score.POSE_PRIOR]
+        prior = (self._unseen[candidates.label] * candidates.scores[:, UNSEEN]).sum(axis=1)
         return prior + before * (candidates.odds - prior) + weight * np.maximum(own, LOWEST)
 
 

@@ -44,6 +44,8 @@ class DetectConfig:
     cnn_gate: float = -6.0
     # It looks again, at the box that it moved, if its first look leaves a candidate above this.
     second_look_gate: float = -4.0
+    # Colour is compared for the candidates that the other scorers leave above this.
+    color_gate: float = -6.0
     suppression: SuppressionConfig = SuppressionConfig()
 
 

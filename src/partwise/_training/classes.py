@@ -98,16 +98,22 @@ def held_out_fit(shape: ClassModel, ranges: Ranges, signed: bool) -> float:
     exemplars, posed = shape.exemplars, posed_exemplars(shape.exemplars)
     if len(exemplars) == 1:
         return np.inf
-    outlines, best = outlines_of([exemplars[n] for n in posed]), []
-    sizes, weights = [exemplars[n].size for n in posed], list(vars(shape.outline).values())
+    best = []
     for number in range(0, len(exemplars), -(-len(exemplars) // HELD_OUT)):
-        others = (row for row, each in enumerate(posed) if each != number)
-        tried = product(others, ranges.turns, range(1 + ranges.mirror))
-        which, turns, mirrored = np.array(list(tried)).T.copy()
-        (grey, centre), sides = exemplars[number].framed(), exemplars[number].sides
-        size, image = np.sqrt(sides.prod()), Pyramid.for_step(grey, sides.max() / LENGTH)
-        turn = turn_of(turns * 360 / TURNS) * size / np.take(sizes, which)
-        poses = Pose.of(np.full(len(which), centre), turn, mirrored)
-        _, agreement = fit_outlines(image, outlines, which, poses, BOX_ERROR * size, signed)
-        best.append(log_odds(np.array(weights), agreement).max())
+        others = [exemplars[n] for n in posed if n != number]
+        best.append(best_fit(others, exemplars[number], shape.outline, ranges, signed))
     return float(np.median(best))
+
+
+def best_fit(
+    outlined: Sequence[Exemplar], target: Exemplar, costs: OutlineFit, ranges: Ranges, signed: bool
+) -> float:
+    """The log odds of the outline that fits `target` best, at its size and any angle searched."""
+    tried = product(range(len(outlined)), ranges.turns, range(1 + ranges.mirror))
+    which, turns, mirrored = np.array(list(tried)).T.copy()
+    (grey, centre), sides = target.framed(), target.sides
+    size, image = np.sqrt(sides.prod()), Pyramid.for_step(grey, sides.max() / LENGTH)
+    turn = turn_of(turns * 360 / TURNS) * size / np.take([each.size for each in outlined], which)
+    poses, outlines = Pose.of(np.full(len(which), centre), turn, mirrored), outlines_of(outlined)
+    _, agreement = fit_outlines(image, outlines, which, poses, BOX_ERROR * size, signed)
+    return float(log_odds(np.array(list(vars(costs).values())), agreement).max())

@@ -8,19 +8,19 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from partwise._errors import PartwiseError
-from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import Boxes, ious, share_inside
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.editing import with_classes, with_replaced
-from partwise._model.examples import Grey
+from partwise._model.examples import Chroma, Grey
 from partwise._model.marks import Mark, MarkedImage, StoredMark
 from partwise._options import DEFAULT_SCALES
 from partwise._pipeline.detect import Pipeline, pyramid_for, tiles_of
 from partwise._progress import tracked
 from partwise._scoring.foveated_crops import foveated_crops
 from partwise._scoring.priors import box_log_likelihood
+from partwise._scoring.swatches import Planes
 from partwise._search.candidates import Candidates
 from partwise._threads import in_parallel
 from partwise._training.classes import box_prior_of
@@ -108,10 +108,12 @@ def _with_marks(
     )
 
     for image in tracked(images, len(images), "Searching at the marks"):
-        grey = image.read()
-        digests.append(digest := _digest(grey))
-        pyramid = pyramid_for(grey, pipeline.searches)
-        work = [(pipeline, pyramid, image.name, digest, mark) for mark in image.marks]
+        picture = image.read(color=True)
+        digests.append(digest := _digest(picture.grey))
+        planes = Planes.of(pyramid_for(picture.grey, pipeline.searches), picture.chroma)
+        work = [
+            (pipeline, planes, picture.chroma, image.name, digest, mark) for mark in image.marks
+        ]
         for place, stored in in_parallel(lambda each: _stored(*each), work):
             for label, new in stored.items():
                 old = classes[label].marks
@@ -137,21 +139,26 @@ def _digest(grey: Grey) -> str:
 
 
 def _stored(
-    pipeline: Pipeline, image: Pyramid, name: str, digest: str, mark: Mark
+    pipeline: Pipeline, planes: Planes, chroma: Chroma | None, name: str, digest: str, mark: Mark
 ) -> tuple[Boxes, dict[int, tuple[StoredMark, ...]]]:
     """A mark's upright box, and what each class of its label stores of it.
 
     Of merged classes, each stores a wrong mark, and the one that likes it best a right one.
     """
-    box, classes = _candidate(mark), pipeline.detector.classes
+    box, classes, image = _candidate(mark), pipeline.detector.classes, planes.grey
     if share_inside(place := box.enclosing, image.shape)[0] < (1 - OVERHANG) ** 2:
         size = f"{image.shape[1]} x {image.shape[0]}"
         raise PartwiseError(f"the box of {mark.name} lies outside {name}, which is {size}")
-    example = from_pose(0, image.octaves[0], box.pose, box.sides[0])
+    example = from_pose(0, image.octaves[0], box.pose, box.sides[0], chroma)
     if mark.right:
         check_not_blank(f"the box of {mark.name}", example)
     pictures = exemplar_of(example), foveated_crops(image, box.pose, box.sides)[0]
-    near = (pipeline.scored(image, tile) for tile in tiles_of(image, pipeline.searches, place[0]))
+    tiles = tiles_of(image, pipeline.searches, place[0])
+    # A right mark's colour becomes one of its class's, and so will cost nothing.
+    near = (
+        pipeline.scored(image, tile) if mark.right else pipeline.scored_in_color(planes, tile)
+        for tile in tiles
+    )
     found = Candidates.concatenate([Candidates.empty(), *near])
     found = found[ious(found.enclosing, place)[:, 0] > ON]
     found = found[np.argsort(-found.odds, kind="stable")]
@@ -213,4 +220,12 @@ def _scene(classes: list[ClassModel], image: MarkedImage, digest: str) -> Scene:
     right = [places(shape, True) for shape in classes]
     labels = np.repeat(np.arange(len(classes)), list(map(len, right)))
     rejected = {label: places(shape, False) for label, shape in enumerate(classes)}
-    return Scene(Kind.PARTLY_LABELLED, image.read, np.concatenate(right), labels, rejected=rejected)
+    boxes = np.concatenate(right)
+    return Scene(
+        Kind.PARTLY_LABELLED,
+        lambda: image.read().grey,
+        boxes,
+        labels,
+        rejected=rejected,
+        original=image.read,
+    )

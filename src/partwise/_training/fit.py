@@ -20,6 +20,7 @@ from partwise._model.leaves import Leaves
 from partwise._model.resolution import cell_size, shared_pyramid_levels
 from partwise._search.posed_templates import SHORTEST, wanted_templates
 from partwise._training.classes import extended, held_out_fit, new_class, with_rigidity
+from partwise._training.colors import twins_in, twins_of, with_color_weight
 from partwise._training.data.examples import Example, exemplar_of, from_exemplar, resolution_of
 from partwise._training.data.scenes import Kind
 from partwise._training.data.training_set import (
@@ -51,6 +52,9 @@ def learn_detector(pages: list[Page], background: list[Page], options: Options) 
         leaves = options.leaves or learn_leaves(data, np.random.default_rng([options.seed, 1]))
         for n, each in zip(numbers, rigid, strict=True):
             classes[n] = with_rigidity(classes[n], each, len(leaves), options.config.scorers)
+            classes[n] = replace(classes[n], color=classes[n].color or options.color)
+        twins = twins_of(classes, options.ranges, signed)
+        classes = list(map(with_color_weight, classes, map(bool, twins)))
         leaves, known = _trained_templates(data, numbers, leaves)
         posed = options.config.templates.posed
         templates = posed_templates(leaves, classes, options.ranges, known, posed, options.parts)
@@ -64,7 +68,9 @@ def learn_detector(pages: list[Page], background: list[Page], options: Options) 
 
 def fit_scorers(detector: Detector, numbers: Sequence[int], data: TrainingSet) -> Detector:
     """Train the scorers of some classes, which are those of `data`, from where they stand."""
-    others = [each for n, each in enumerate(detector.classes) if n not in numbers]
+    twins = twins_in(detector)
+    alike = set(numbers).union(*(twins[n] for n in numbers))
+    others = [each for n, each in enumerate(detector.classes) if n not in alike]
     trained = self_trained(with_classes(detector, numbers), with_scorer_scenes(data, others))
     return with_replaced(detector, numbers, trained)
 

@@ -15,7 +15,7 @@ from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import boxes_about
 from partwise._geometry.pose import Pose
 from partwise._geometry.warp import as_grey, warp
-from partwise._model.examples import WHITE, Grey, Picture
+from partwise._model.examples import WHITE, Chroma, Grey, Picture, unless_colorless
 from partwise._model.exemplars import Exemplar
 from partwise._model.resolution import Resolution, nearest_pyramid_level
 
@@ -49,6 +49,7 @@ class Example:
     mirrored: bool = False
     number: int = 0  # within its class; its mirror image has the same
     source: tuple[int, int] | None = None  # the indices of its page and box, if it was given
+    chroma: Chroma | None = None  # of the same pixels as `grey`, if they have colour
 
     @property
     def size(self) -> float:
@@ -71,7 +72,9 @@ def resolution_of(examples: list[Example]) -> Resolution:
     )
 
 
-def from_page(label: int, grey: Grey, xyxy: NDArray[np.float64]) -> Example:
+def from_page(
+    label: int, grey: Grey, xyxy: NDArray[np.float64], chroma: Chroma | None = None
+) -> Example:
     low, high = xyxy[1::-1], xyxy[:1:-1]
     sides = high - low
     size = math.sqrt(sides.prod())
@@ -82,11 +85,14 @@ def from_page(label: int, grey: Grey, xyxy: NDArray[np.float64]) -> Example:
 
     corner, patch = around(SURROUNDINGS * np.maximum(sides, size))
     tones = _tones(around(np.full(2, 1 + size / 20))[1])
-    return Example(label, _pyramid(patch, size), None, (low + high) / 2 - corner, sides, tones)
+    if chroma is not None:
+        chroma = chroma[:, corner[0] :, corner[1] :][:, : len(patch), : patch.shape[1]].copy()
+    centre = (low + high) / 2 - corner
+    return Example(label, _pyramid(patch, size), None, centre, sides, tones, chroma=chroma)
 
 
 def from_crop(label: int, picture: Picture) -> Example:
-    grey, opacity = picture.grey, picture.opacity
+    grey, opacity, chroma = picture.grey, picture.opacity, picture.chroma
     sides = np.array(grey.shape, float)
     size = math.sqrt(sides.prod())
     tones = _tones(grey) if opacity is None else _tones_of_cut_out(grey, opacity)
@@ -95,6 +101,8 @@ def from_crop(label: int, picture: Picture) -> Example:
         opacity = np.pad(np.full_like(grey, WHITE), rim, "linear_ramp")
         darkness = (WHITE - np.pad(grey, rim, "edge")) * (opacity / WHITE)
         grey = (WHITE - darkness).round().astype(np.uint8)
+        if chroma is not None:
+            chroma = np.pad(chroma, ((0, 0), (rim, rim), (rim, rim)), "edge")
     return Example(
         label,
         _pyramid(grey, size),
@@ -103,17 +111,25 @@ def from_crop(label: int, picture: Picture) -> Example:
         sides,
         tones,
         cut_out=picture.opacity is not None,
+        chroma=chroma,
     )
 
 
-def from_pose(label: int, image: Grey, pose: Pose, sides: NDArray[np.float64]) -> Example:
+def from_pose(
+    label: int, image: Grey, pose: Pose, sides: NDArray[np.float64], chroma: Chroma | None = None
+) -> Example:
     """A box of a page at one pose, stood upright."""
     if pose.turn[0] != 1 or pose.mirrored[0]:
         reach = SURROUNDINGS * np.maximum(sides, math.sqrt(sides.prod()))
         height, width = np.ceil(sides + 2 * reach).astype(int).tolist()
-        image = as_grey(warp(Pyramid(image, 0).octaves, pose, (height, width))[0])
+
+        def upright(plane: Grey) -> Grey:
+            return as_grey(warp(Pyramid(plane, 0).octaves, pose, (height, width))[0])
+
+        image = upright(image)
+        chroma = None if chroma is None else np.array([upright(each) for each in chroma])
         pose = Pose.of(complex(width, height) / 2)
-    return from_page(label, image, boxes_about(pose.centre, sides[None])[0])
+    return from_page(label, image, boxes_about(pose.centre, sides[None])[0], chroma)
 
 
 def from_exemplar(label: int, number: int, exemplar: Exemplar) -> Example:
@@ -143,6 +159,9 @@ def exemplar_of(example: Example) -> Exemplar:
     reach = sides / 2 + EXEMPLAR_MARGIN * example.size / 2**octave
     corner, end = np.floor(centre - reach).clip(0).astype(int), np.ceil(centre + reach).astype(int)
     kept = slice(corner[0], end[0]), slice(corner[1], end[1])
+    chroma = example.chroma
+    if chroma is not None:
+        chroma = np.array([_pyramid(each, example.size).octaves[octave][kept] for each in chroma])
     return Exemplar(
         example.grey.octaves[octave][kept].copy(),
         None if example.opacity is None else example.opacity.octaves[octave][kept].copy(),
@@ -151,6 +170,7 @@ def exemplar_of(example: Example) -> Exemplar:
         sides.astype(np.float32),
         *example.tones,
         example.cut_out,
+        unless_colorless(chroma),
     )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from partwise._geometry.boxes import Boxes, boxes_about
 from partwise._model.classes import ClassModel
-from partwise._model.examples import Grey, Page
+from partwise._model.examples import Grey, Page, Reader
 from partwise._training.data.augmentation import Augmenter
 from partwise._training.data.config import DataConfig
 from partwise._training.data.examples import Example, enlarged
@@ -37,6 +37,7 @@ class Scene:
     examples: tuple[int, ...] = ()  # the boxes that are learned from
     folds: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # for VALIDATION
     rejected: Mapping[int, Boxes] = field(default_factory=dict)  # each class's wrong marks
+    original: Reader | None = None  # the user's image, which may have colour
 
     def only(self, numbers: NDArray[np.intp]) -> "Scene":
         """With each class n renumbered `numbers[n]`. Those left out, as -1, have no examples."""

@@ -55,6 +55,7 @@ class Options:
     typical: frozenset[str] = frozenset()  # those whose examples are their most typical instances
     shots: int | None = None
     either_polarity: bool = False
+    color: bool = False
     leaves: Leaves | Edges | None = None
     parts: tuple[Level, ...] = ()  # the dictionaries to start from, over those leaves
     base: Detector | None = None  # the model that the classes are added to
@@ -182,7 +183,7 @@ def _chosen_boxes(
 
 
 def _cut(page: Page, number: int, chosen: list[tuple[int, int]]) -> list[Example]:
-    picture, examples = page.read(), []
+    picture, examples = page.read(color=True), []
     height, width = picture.grey.shape
     for box, label in chosen:
         if page.boxes is None:
@@ -197,7 +198,7 @@ def _cut(page: Page, number: int, chosen: list[tuple[int, int]]) -> list[Example
             inside = xyxy.clip(0, (width, height) * 2)
             if np.prod(inside[2:] - inside[:2]) < (1 - OVERHANG) * np.prod(xyxy[2:] - xyxy[:2]):
                 raise PartwiseError(f"{name} lies outside that image, which is {width} x {height}")
-            example = from_page(label, picture.grey, xyxy)
+            example = from_page(label, picture.grey, xyxy, picture.chroma)
         check_not_blank(name, example)
         examples.append(replace(example, source=(number, box)))
     return examples
@@ -214,7 +215,8 @@ def _labelled_scenes(
         kind = Kind.COMPLETE if options.complete and not page.crowded else Kind.PARTLY_LABELLED
         classes = np.array([labels.index(label) for label in page.labels], np.intp)
         used = tuple(box for box in range(len(classes)) if (number, box) in sources)
-        return Scene(kind, lambda: page.read().grey, page.boxes, classes, exhausted, used)
+        known = page.boxes, classes, exhausted, used
+        return Scene(kind, lambda: page.read().grey, *known, original=page.read)
 
     return [scene(number, page) for number, page in enumerate(pages) if page.boxes is not None]
 

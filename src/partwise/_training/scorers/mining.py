@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,12 +17,14 @@ from partwise._pipeline.suppression import best_of_each_object
 from partwise._progress import tracked
 from partwise._scoring.roi_pooling import Features
 from partwise._scoring.scorer import groups_of
+from partwise._scoring.swatches import Planes
 from partwise._search.candidates import Candidates
 from partwise._search.indexed import IndexedSearch
 from partwise._search.planner import dense_search
 from partwise._search.tiles import Search
 from partwise._table import Table
 from partwise._threads import in_parallel
+from partwise._training.colors import twins_in
 from partwise._training.data import clutter
 from partwise._training.data.scenes import Kind, Scene
 from partwise._training.data.training_set import TrainingSet
@@ -38,6 +40,8 @@ APART = 1e7
 NEAR = 0.3
 # With this IoU it is on a box.
 ON = 0.5
+# A candidate that loses this many nats for its colour is no negative: its shape may be right.
+OTHER_COLOR = 5.0
 
 
 class Status(enum.IntEnum):
@@ -81,6 +85,7 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
     validating = Pipeline(with_posed_templates(replace(detector, ranges=ranges)))
     on_clutter = _on_clutter(on_pages)
     turns = _dealt_turns(detector, data.scenes, config.turned_frames)
+    twins = twins_in(detector)
 
     def add(piles: list[list[Mined]], label: int, more: Mined) -> None:
         piles[label].append(more)
@@ -91,11 +96,13 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
         scene, piles = data.scenes[number], [list[Mined]() for _ in classes]
         pipeline = validating if scene.kind == Kind.VALIDATION else on_pages
         searches = on_clutter if scene.kind == Kind.CLUTTER else _searches(pipeline, turns[number])
-        image = pyramid_for(scene.read(), searches)
-        for tile in tiles_of(image, searches):
-            scored = pipeline.scored(image, tile)
+        for scored in _scored_tiles(pipeline, searches, scene):
             for label, rows in groups_of(scored.label):
-                add(piles, label, _judged(classes[label], scored[rows], scene, number))
+                own = scored[rows]
+                if twins[label]:  # in grey they are instances, so they must not be negatives
+                    theirs = scene.boxes[np.isin(scene.labels, list(twins[label]))]
+                    own = own[~(ious(own.enclosing, theirs) > NEAR).any(axis=1)]
+                add(piles, label, _judged(classes[label], own, scene, number))
         return piles
 
     piles = [[_judged(each, Candidates.empty(), data.scenes[0], 0)] for each in classes]
@@ -105,6 +112,18 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
             for each in pile:
                 add(piles, label, each)
     return [_strongest(each, piles.pop(0), most) for each in classes]
+
+
+def _scored_tiles(pipeline: Pipeline, searches: list[Search], scene: Scene) -> Iterator[Candidates]:
+    if not (scene.original and pipeline.detector.sees_color):
+        image = pyramid_for(scene.read(), searches)
+        yield from (pipeline.scored(image, tile) for tile in tiles_of(image, searches))
+        return
+    picture = scene.original(color=True)
+    planes = Planes.of(pyramid_for(picture.grey, searches), picture.chroma)
+    for tile in tiles_of(planes.grey, searches):
+        scored = pipeline.scored_in_color(planes, tile)
+        yield scored[scored.scores[:, Score.COLOR] > -OTHER_COLOR]
 
 
 def _searches(pipeline: Pipeline, turns: Iterable[int]) -> list[Search]:
