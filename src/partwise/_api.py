@@ -25,6 +25,8 @@ from partwise._model.editing import renamed, with_classes
 from partwise._model.examples import Grey, Picture
 from partwise._model.hierarchy import CARRIER
 from partwise._options import (
+    check_touches,
+    checked_box,
     checked_count,
     checked_rotation,
     checked_scales,
@@ -140,6 +142,7 @@ class Model:
         *,
         quarter_turns: bool = False,
         mirror: bool = False,
+        region: tuple[float, float, float, float] | None = None,
         exact: bool = False,
         level: int | None = None,
         device: str = "cpu",
@@ -156,6 +159,8 @@ class Model:
                 model's. The first call with ranges beyond the model's may take seconds.
             quarter_turns: Search at 0, 90, 180 and 270 degrees only, in place of `rotate`.
             mirror: Also find mirror images. A model that was learned with `mirror` always does.
+            region: Left, top, right, bottom. Keep only the detections whose centre is in it, and
+                search no more than that needs.
             exact: Rank posed templates by their evidence, and not by its bound.
             level: Find the parts of this level instead, by their evidence alone. 0 is the leaves.
             device: "cpu", or "cuda" for PyTorch's current GPU, which needs the `gpu` extra.
@@ -170,12 +175,15 @@ class Model:
             rotate=rotate,
             quarter_turns=quarter_turns,
             mirror=mirror,
+            region=region,
             exact=exact,
             level=level,
             device=device,
         )
         picture = read_image(image, color=self._kind.sees_color)
         name = os.fspath(image) if isinstance(image, str | os.PathLike) else "the image"
+        if query.region:
+            check_touches("the region", query.region, name, picture.grey.shape)
         if warning := self._lacking_color(picture, name):
             warnings.warn(warning, stacklevel=2)
         return self._detect(picture, query)
@@ -258,6 +266,7 @@ class Model:
         rotate: Any = None,
         quarter_turns: bool = False,
         mirror: bool = False,
+        region: Any = None,
         exact: bool = False,
         level: Any = None,
         device: str = "cpu",
@@ -272,10 +281,16 @@ class Model:
             config=DetectConfig(exact=bool(exact)),
             level=self._level(level),
             backend=backend_for(device),
+            region=None if region is None else checked_box("the region", region),
         )
 
     def _detect(self, picture: Picture, query: Query) -> Detections:
-        return self._kind.detect(picture, query)
+        found = self._kind.detect(picture, query)
+        if query.region:
+            centres = (found.xyxy[:, :2] + found.xyxy[:, 2:]) / 2
+            inside = (centres >= query.region[:2]) & (centres < query.region[2:])
+            found = found[inside[:, 0] & inside[:, 1]]
+        return found
 
     def _lacking_color(self, picture: Picture, name: str) -> str | None:
         """A warning, if the picture is grey and a class needs its colour."""

@@ -1,5 +1,7 @@
 """Checks of the options that users give, each quoting the value that it refuses."""
 
+import math
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,6 +12,8 @@ DEFAULT_THRESHOLD = 0.5
 # The margin on the examples' range of sizes. Wider finds more, and takes longer.
 DEFAULT_SCALES = (0.8, 1.25)
 MAX_DPI = 10_000
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
 def checked_threshold(threshold: Any) -> float:
@@ -46,6 +50,35 @@ def checked_rotation(degrees: Any, quarter_turns: bool = False) -> float | None:
             f"rotate must be from 0 to 180 degrees each way (180 is any angle), not {degrees!r}"
         )
     return float(degrees)
+
+
+def checked_box(name: str, box: Any) -> Box:
+    try:
+        left, top, right, bottom = numbers = [float(each + 0) for each in box]
+    except (TypeError, ValueError):
+        numbers = []
+    if not (numbers and all(map(math.isfinite, numbers))):
+        raise PartwiseError(f"{name} must be four numbers: left, top, right, bottom; not {box!r}")
+    if right <= left or bottom <= top:
+        raise PartwiseError(
+            f"{name} {spelled(numbers)} is empty: give left, top, right, bottom, and not a width "
+            "and a height; x runs right and y down"
+        )
+    return left, top, right, bottom
+
+
+def check_touches(name: str, box: Box, image: str, shape: tuple[int, ...]) -> None:
+    """Refuse a box that lies wholly outside an image of that shape."""
+    (left, top, right, bottom), (height, width) = box, shape
+    if left >= width or top >= height or right <= 0 or bottom <= 0:
+        raise PartwiseError(
+            f"{name} {spelled(box)} lies outside {image}, which is {width} x {height} px"
+        )
+
+
+def spelled(box: Iterable[float]) -> str:
+    """As the command takes it."""
+    return ",".join(f"{each:g}" for each in box)
 
 
 def checked_shape(shape: Any) -> bool | None:

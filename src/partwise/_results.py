@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +48,8 @@ class Detection:
 class Detections:
     """The instances in one image, best first: each field of `Detection`, for all of them.
 
-    It has a length, can be iterated, and gives a `Detection` by index.
+    It has a length, can be iterated, and gives a `Detection` by index. A slice, a mask or a list of
+    indices gives `Detections` again.
     """
 
     labels: list[str]
@@ -64,7 +65,15 @@ class Detections:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, index: int) -> Detection:
+    @overload
+    def __getitem__(self, index: int | np.integer) -> Detection: ...
+
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Detections": ...
+
+    def __getitem__(self, index: Any) -> "Detection | Detections":
+        if isinstance(index, slice) or np.ndim(index):
+            return self._only(index)
         return Detection(
             label=self.labels[index],
             xyxy=tuple(self.xyxy[index].tolist()),
@@ -102,6 +111,17 @@ class Detections:
             class_id=self._class_numbers.astype(int),
             data=data | self._pose(),
         )
+
+    def _only(self, index: Any) -> "Detections":
+        if not isinstance(index, slice):
+            # NumPy would take a tuple for several axes, and an empty list for floats.
+            index = np.asarray(index, None if len(index) else int)
+        rows = np.arange(len(self))[index]
+        columns: list[Any] = [
+            [column[n] for n in rows] if isinstance(column, list) else column[rows]
+            for column in vars(self).values()
+        ]
+        return Detections(*columns)
 
     def _pose(self) -> dict[str, NDArray[Any]]:
         return {name: getattr(self, name).copy() for name in ("angle", "scale", "mirrored")}

@@ -14,6 +14,7 @@ from partwise._io.batches import Source
 from partwise._io.coco import Id
 from partwise._io.results import Record, classification_record, records
 from partwise._model.examples import Picture
+from partwise._options import check_touches
 
 # `classify` takes this many images at a time. More keep the threads busy, and take more memory.
 BATCH_IMAGES = 256
@@ -77,8 +78,14 @@ class Job:
     def _detected(self, task: Task) -> Outcome:
         if isinstance(picture := self._read(task, self.model._kind.sees_color), Outcome):
             return picture
+        query = self.model._query(**(self.options or {}))
         try:
-            found = self.model._detect(picture, self.model._query(**(self.options or {})))
+            if query.region:
+                check_touches("the region", query.region, task.source.name, picture.grey.shape)
+        except PartwiseError as error:
+            return Outcome([], problem=str(error))
+        try:
+            found = self.model._detect(picture, query)
         except MemoryError:
             return Outcome([], problem=f"cannot search {task.source.name}: out of memory")
         rows = records(task.source, found, self.category_ids)

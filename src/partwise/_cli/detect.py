@@ -19,6 +19,7 @@ def detect(
     rotate: options.Rotate = None,
     quarter_turns: options.QuarterTurns = False,
     mirror: options.Mirror = False,
+    region: options.Region = None,
     exact: options.Exact = False,
     level: Annotated[
         int | None,
@@ -35,6 +36,7 @@ def detect(
 ) -> None:
     """Find every instance of a model's classes in images."""
     threshold, searched = checked_threshold(threshold), options.parsed_scales(scales)
+    within = options.parsed_box("--region", region)
     options.use_threads(threads)
     if cluster is None:
         options.check_device(device)
@@ -61,6 +63,7 @@ def detect(
             rotate=degrees,
             quarter_turns=quarter_turns,
             mirror=mirror,
+            region=within,
             exact=exact,
             level=level,
             device=device,

@@ -28,6 +28,7 @@ def find(
     rotate: options.Rotate = None,
     quarter_turns: options.QuarterTurns = False,
     mirror: options.Mirror = False,
+    region: options.Region = None,
     exact: options.Exact = False,
     either_polarity: options.EitherPolarity = False,
     color: options.Color = False,
@@ -42,6 +43,7 @@ def find(
 ) -> None:
     """Learn a shape from one crop and find it in images."""
     threshold, searched = checked_threshold(threshold), options.parsed_scales(scales)
+    within = options.parsed_box("--region", region)
     options.use_threads(threads)
     if cluster is None:
         options.check_device(device)
@@ -68,4 +70,12 @@ def find(
             either_polarity=either_polarity,
             color=color,
         )
-        search.detect(model, None, model.labels, threshold=threshold, exact=exact, device=device)
+        search.detect(
+            model,
+            None,
+            model.labels,
+            threshold=threshold,
+            region=within,
+            exact=exact,
+            device=device,
+        )

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,7 @@ import partwise
 from partwise._cuda.devices import backend_for
 from partwise._errors import PartwiseError
 from partwise._io.files import check_writable
-from partwise._options import checked_scales
+from partwise._options import Box, checked_box, checked_scales
 from partwise.compose import Edges, learn_edges
 
 # Paths are `readable=False` to turn off Typer's check, which would stop a batch at one bad file.
@@ -53,6 +54,12 @@ Rotate = Annotated[
 ]
 QuarterTurns = Annotated[
     bool, Option("--quarter-turns", help="Search at 0, 90, 180 and 270 degrees only.")
+]
+Region = Annotated[
+    str | None,
+    Option(
+        "--region", metavar="L,T,R,B", help="Search only there: left, top, right, bottom in pixels."
+    ),
 ]
 Exact = Annotated[
     bool,
@@ -121,6 +128,18 @@ def parsed_scales(text: str | None) -> tuple[float, float] | None:
     except ValueError:
         raise PartwiseError(f"--scales must be MIN:MAX, such as 0.5:2, not {text!r}") from None
     return checked_scales((least, most))
+
+
+def parsed_box(option: str, text: str | None) -> Box | None:
+    if text is None:
+        return None
+    try:
+        left, top, right, bottom = map(float, re.split(r"\s*,\s*|\s+", text.strip("()[] ")))
+    except ValueError:
+        raise PartwiseError(
+            f"{option} must be LEFT,TOP,RIGHT,BOTTOM in pixels, such as 40,10,90,60, not {text!r}"
+        ) from None
+    return checked_box(option, (left, top, right, bottom))
 
 
 def parsed_size(text: str) -> tuple[int, int]:

@@ -67,7 +67,8 @@ class Learned:
         threshold = query.threshold
         least = math.log(min(threshold / (1 - threshold + 1e-15), 1e12)) if threshold else -math.inf
         # A little lower, so that rounding cannot lose a confidence that equals the threshold.
-        found = self.pipeline(ranges, query.config).detect(picture, least - 0.01, query.backend)
+        pipeline = self.pipeline(ranges, query.config)
+        found = pipeline.detect(picture, least - 0.01, query.backend, query.region)
         scale = found.size / self._median[found.label]
         found = replace(found, label=self._name[found.label])
         if len(self.names[-1]) < len(self._name):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from partwise._generation.placing import Scene
 from partwise._model.examples import Grey, Picture
 from partwise._model.hierarchy import Names
-from partwise._options import DEFAULT_THRESHOLD
+from partwise._options import DEFAULT_THRESHOLD, Box
 from partwise._results import Classification, Detections
 from partwise._search.backend import CPU, Backend
 from partwise._search.config import DEFAULT, DetectConfig
@@ -27,6 +27,7 @@ class Query(NamedTuple):
     config: DetectConfig = DEFAULT
     level: int | None = None  # None for the classes
     backend: Backend = CPU
+    region: Box | None = None  # a kind need not search elsewhere, but may
 
 
 class Kind(Protocol):

@@ -18,6 +18,8 @@ from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey, Picture
 from partwise._model.resolution import cell_size
+from partwise._options import Box
+from partwise._pipeline.region import searched_near
 from partwise._pipeline.suppression import across_classes, within_classes
 from partwise._progress import tracked
 from partwise._scoring.cnn import CnnScorer
@@ -58,8 +60,13 @@ class Pipeline:
         self._bias = np.array([each.calibration.bias for each in detector.classes])
         self._weights = np.array([each.calibration.weights for each in detector.classes])
 
-    def detect(self, picture: Picture, least_odds: float, backend: Backend = CPU) -> Candidates:
-        """Those with log odds of `least_odds` or more, best first. No result depends on that."""
+    def detect(
+        self, picture: Picture, least_odds: float, backend: Backend = CPU, region: Box | None = None
+    ) -> Candidates:
+        """Those with log odds of `least_odds` or more, best first. No result depends on that.
+
+        With a `region`, those outside it may be missing or wrong, and the caller drops them.
+        """
         config, image = self.config.suppression, pyramid_for(picture.grey, self.searches)
         planes = Planes.of(image, picture.chroma)
         # Weaker candidates can still vote on a box, beat a rival, or be raised by the CNN.
@@ -69,8 +76,14 @@ class Pipeline:
             scored = self.scored_in_color(planes, tile, backend)
             return scored[scored.odds >= least - config.voting_range].compacted()
 
+        def search(tiles: list[Tile]) -> Iterable[Candidates]:
+            return tracked(in_parallel(likely, tiles), len(tiles), "Searching")
+
         work = tiles_of(image, self.searches)
-        searched = tracked(in_parallel(likely, work), len(work), "Searching")
+        if region is None:
+            searched = search(work)
+        else:
+            searched = searched_near(region, image, work, self.detector.templates, search)
         found = within_classes(Candidates.concatenate([Candidates.empty(), *searched]), config)
         found = self._outline.refine_angles(FeaturePyramid(image), found)
         if self._cnn.is_used:
