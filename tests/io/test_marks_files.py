@@ -46,7 +46,7 @@ def read(name, text, encoding="utf-8", folder=None):
 def test_each_way_of_saving_gives_the_one_marked_record(name, text, encoding):
     (image,) = read(name, text, encoding)
     assert [each[1:] for each in image.marks] == [("=tap", True, (1.5, 2, 31.5, 42), 0, False)]
-    assert image.read().shape == (50, 60)
+    assert image.read().grey.shape == (50, 60)
 
 
 def test_a_turned_box_comes_from_its_corners():
@@ -59,7 +59,7 @@ def test_a_page_of_a_file_is_read():
     first.save("b.tif", save_all=True, append_images=[second])
     records = [RECORD | {"file_name": "b.tif", "page": page} for page in (2, 3)]
     there, missing = read("a.json", json.dumps(records))
-    assert there.read().shape == (80, 70)
+    assert there.read().grey.shape == (80, 70)
     with pytest.raises(PartwiseError, match=r"page 3 of b\.tif, which has 2"):
         missing.read()
 

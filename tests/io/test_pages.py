@@ -104,7 +104,7 @@ def test_each_page_is_an_image_of_a_batch_and_of_a_background(tmp_path):
     images = read_batch([tmp_path]).images
     numbered = [(each.id, each.path.stem, each.page_number) for each in images]
     assert numbered == [(1, "1", 1), (2, "1", 2), (3, "2", 1), (4, "3", 1), (5, "3", 2)]
-    np.testing.assert_equal([each.read() for each in images], [255 * page for page in pages])
+    np.testing.assert_equal([each.read().grey for each in images], [255 * page for page in pages])
     background = pages_of(tmp_path, "it")
     assert background[4].name == f"page 2 of {tmp_path / '3.tiff'}"
     np.testing.assert_equal([each.read().grey for each in background], [255 * p for p in pages])

@@ -12,6 +12,7 @@ from partwise._model.hierarchy import MAX_OFFSET, MAX_REACH, MAX_STRIDE, Hierarc
 from partwise._model.marks import StoredMark
 from partwise._model.patterns import Patterns, no_patterns
 from partwise._model.poses import Ranges
+from partwise._model.scorers import Score
 from tests.naive.models import (
     EXEMPLAR,
     class_of,
@@ -35,7 +36,7 @@ MARK = StoredMark(
     foveated_crop=np.zeros((PIXELS, PIXELS), np.uint8),
     features=np.zeros((2, 7), np.int8),
     sides=np.ones((2, 2), np.float32),
-    scores=np.zeros((2, 6), np.float32),
+    scores=np.zeros((2, len(Score)), np.float32),
 )
 TEMPLATES, RANGES = templates_of([0, 1], 0, 1), Ranges((0.8, 1.25))
 DETECTOR = Detector(LEAVES, HIERARCHY, TEMPLATES, (SHAPE, replace(SHAPE, label="pump")), RANGES)
