@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from scipy import ndimage
 
 import partwise
 from tests.drawing import crop, write_coco
@@ -105,6 +106,20 @@ def test_the_fill_of_a_button_is_its_colour():
     page = np.hstack([on(fill, button(fill)) for fill in (BLUE, RED, "#555", "#080")])
     assert numbers(learned(button, RED, color=False).detect(page)) == [0, 1, 2, 3]
     assert numbers(learned(button, RED).detect(page)) == [1]
+
+
+@pytest.mark.slow
+def test_a_grey_part_is_told_from_a_coloured_one_in_a_photograph_in_warm_light():
+    def texture(seed, shape, rgb):
+        levels = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 2)
+        return np.uint8(((128 + 30 * levels / levels.std())[..., None] * rgb).clip(0, 255))
+
+    page = texture(0, (90, 240), (1.04, 1, 0.94))
+    for n, rgb in enumerate([(1.3, 0.8, 0.75), (1.04, 1, 0.94), (0.7, 1.2, 0.7)]):
+        page[15:75, 80 * n + 10 : 80 * n + 70] = texture(1, (60, 60), rgb)
+    assert numbers(
+        partwise.learn({"a": [texture(1, (60, 60), (1, 1, 1))]}, color=True).detect(page)
+    ) == [1]
 
 
 def test_colours_are_compared_in_the_candidates_own_frame_but_not_where_it_is_transparent():

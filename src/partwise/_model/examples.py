@@ -47,3 +47,4 @@ class Page:
     labels: tuple[str, ...] = ()
     boxes: Boxes | None = None
     crowded: bool = False  # whether some instances are known to have no box of their own
+    box_name: str | None = None  # for messages, if its one box was given as an option

@@ -39,6 +39,8 @@ PALE = 0.1
 LEAST_PALE = 4.0
 # Paper with up to this much chroma is tinted, as by age or light. With more it is coloured.
 TINT = 35.0
+# A photograph has no paper to tell by. Up to this much of its chroma is put down to the light.
+CAST = 8.0
 # What a grey point of the figure weighs, beside a coloured one. Higher lets black outlines drown a
 # small spot of colour.
 GREY_WEIGHT = 0.15
@@ -100,7 +102,7 @@ class Swatch:
         """For each box: 0 for the same colours, about 1 from a clear one to grey, and up to 2."""
         samples = _sampled(image, self.grid, poses, sides)
         paper = samples.median(self.blank)
-        ink, tint = self.ink(samples, paper), _tint(paper.chroma)
+        ink, tint = self.ink(samples, paper), _tint(paper.chroma, self.plain)
         hues = (
             self.hue_of(ink, paper, tint),  # coloured light tints the ink along with the paper,
             self.hue_of(ink, paper, self.tint),  # dyed paper leaves it as it is,
@@ -149,7 +151,7 @@ def swatch_of(exemplar: Exemplar, rigid: bool) -> Swatch:
         plain=exemplar.plain,
         pale=max(LEAST_PALE, PALE * float(contrast)),
         blank=~inked if (~inked).any() else inked,
-        tint=_tint(paper.chroma).item() * exemplar.plain,
+        tint=_tint(paper.chroma, exemplar.plain).item(),
         hue=np.zeros(grid.shape, np.complex64),
         weight=figure,
         ground=0,
@@ -198,8 +200,10 @@ def _blurred(planes: NDArray[np.inexact], deviation: float) -> Floats:
     return ndimage.gaussian_filter(planes, (0, deviation, deviation), mode="nearest", truncate=3)
 
 
-def _tint(paper: Hues) -> Hues:
-    return paper * (np.abs(paper) <= TINT)
+def _tint(paper: Hues, plain: bool) -> Hues:
+    if plain:
+        return paper * (np.abs(paper) <= TINT)
+    return paper * CAST / np.abs(paper).clip(CAST)
 
 
 def _hue(chroma: Hues, pale: float) -> Hues:

@@ -193,7 +193,7 @@ def _cut(page: Page, number: int, chosen: list[tuple[int, int]]) -> list[Example
         else:
             left, top, right, bottom = xyxy = page.boxes[box]
             xywh = ", ".join(f"{value:g}" for value in (left, top, right - left, bottom - top))
-            name = f"the {page.labels[box]!r} box [{xywh}] of {page.name}"
+            name = page.box_name or f"the {page.labels[box]!r} box [{xywh}] of {page.name}"
             check_sides(name, bottom - top, right - left)
             inside = xyxy.clip(0, (width, height) * 2)
             if np.prod(inside[2:] - inside[:2]) < (1 - OVERHANG) * np.prod(xyxy[2:] - xyxy[:2]):
