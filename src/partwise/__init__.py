@@ -3,7 +3,7 @@
 from partwise._api import Model, load
 from partwise._errors import PartwiseError
 from partwise._io.images import read_pages
-from partwise._making import discover, learn
+from partwise._making import discover, find, learn
 from partwise._results import Classification, Detection, Detections
 from partwise._search.parses import Parse
 from partwise._threads import set_num_threads
@@ -16,6 +16,7 @@ __all__ = [
     "Parse",
     "PartwiseError",
     "discover",
+    "find",
     "learn",
     "load",
     "read_pages",

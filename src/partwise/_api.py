@@ -15,6 +15,7 @@ from partwise._errors import PartwiseError
 from partwise._io.images import ImageLike, read_image
 from partwise._io.model_file import Saved, read_model, write_model
 from partwise._kinds.built import Built
+from partwise._kinds.cuts import cut
 from partwise._kinds.discovered import Discovered
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Kind, Query
@@ -32,6 +33,7 @@ from partwise._options import (
     checked_scales,
     checked_size,
     checked_threshold,
+    checked_thresholds,
 )
 from partwise._results import Classification, Detection, Detections, detections
 from partwise._search.candidates import Candidates
@@ -136,13 +138,14 @@ class Model:
     def detect(
         self,
         image: ImageLike,
-        threshold: float | None = None,
+        threshold: float | Mapping[str, float] | None = None,
         scales: tuple[float, float] | None = None,
         rotate: float | None = None,
         *,
         quarter_turns: bool = False,
         mirror: bool = False,
         region: tuple[float, float, float, float] | None = None,
+        max_count: int | None = None,
         exact: bool = False,
         level: int | None = None,
         device: str = "cpu",
@@ -152,7 +155,8 @@ class Model:
         Args:
             image: A path, a Pillow image, or an array: H x W, or H x W x 3 or 4 in RGB order, of
                 bool, uint8, uint16, or float from 0 to 1.
-            threshold: The least confidence; 0.5 by default. 0 gives a long ranked list.
+            threshold: The least confidence; 0.5 by default. 0 gives a long ranked list. A
+                dictionary gives it by label, and other labels keep the default.
             scales: Search from the first times each class's smallest example to the second times
                 its largest. The default is the model's.
             rotate: Search this many degrees each way; 180 is any angle. The default is the
@@ -161,6 +165,7 @@ class Model:
             mirror: Also find mirror images. A model that was learned with `mirror` always does.
             region: Left, top, right, bottom. Keep only the detections whose centre is in it, and
                 search no more than that needs.
+            max_count: Keep only the best so many, of all classes together.
             exact: Rank posed templates by their evidence, and not by its bound.
             level: Find the parts of this level instead, by their evidence alone. 0 is the leaves.
             device: "cpu", or "cuda" for PyTorch's current GPU, which needs the `gpu` extra.
@@ -168,6 +173,9 @@ class Model:
         Raises:
             PartwiseError: If the image cannot be read, an option is out of range, or the device
                 is not there.
+
+        Warns:
+            UserWarning: If the image has no colour, and colour counts for a class.
         """
         query = self._query(
             threshold=threshold,
@@ -176,6 +184,7 @@ class Model:
             quarter_turns=quarter_turns,
             mirror=mirror,
             region=region,
+            max_count=max_count,
             exact=exact,
             level=level,
             device=device,
@@ -267,11 +276,16 @@ class Model:
         quarter_turns: bool = False,
         mirror: bool = False,
         region: Any = None,
+        max_count: Any = None,
         exact: bool = False,
         level: Any = None,
         device: str = "cpu",
     ) -> Query:
         """The options of `detect`, checked."""
+        by_label = None
+        if isinstance(threshold, Mapping):
+            by_label = checked_thresholds(threshold, self._labels_at(level))
+            threshold = min(by_label.values(), default=None)
         return Query(
             threshold=checked_threshold(threshold),
             scales=None if scales is None else checked_scales(scales),
@@ -282,15 +296,12 @@ class Model:
             level=self._level(level),
             backend=backend_for(device),
             region=None if region is None else checked_box("the region", region),
+            by_label=by_label,
+            max_count=None if max_count is None else checked_count("max_count", max_count, 1),
         )
 
     def _detect(self, picture: Picture, query: Query) -> Detections:
-        found = self._kind.detect(picture, query)
-        if query.region:
-            centres = (found.xyxy[:, :2] + found.xyxy[:, 2:]) / 2
-            inside = (centres >= query.region[:2]) & (centres < query.region[2:])
-            found = found[inside[:, 0] & inside[:, 1]]
-        return found
+        return cut(self._kind.detect(picture, query), query)
 
     def _lacking_color(self, picture: Picture, name: str) -> str | None:
         """A warning, if the picture is grey and a class needs its colour."""
@@ -307,6 +318,10 @@ class Model:
         if not isinstance(self._data, Detector):
             raise PartwiseError("only learned and discovered classes can be renamed or dropped")
         return self._data
+
+    def _labels_at(self, level: Any) -> list[str]:
+        """Those that `detect` can give."""
+        return self.labels if self._level(level) is None else self.parts[level]
 
     def _level(self, level: Any) -> int | None:
         """None for the classes."""

@@ -1,14 +1,17 @@
-"""The functions that make a model from images."""
+"""The functions that make a model from images, and `find`, which also uses it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from partwise._api import Model, model_data
 from partwise._errors import PartwiseError
 from partwise._io.datasets import Data, Images, labelled_pages, pages_of
+from partwise._io.examples import boxed, check_not_pdf, label_of
+from partwise._io.images import ImageLike, read_image
 from partwise._io.model_file import Saved
+from partwise._io.whole_pages import refusing_whole_page
 from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
 from partwise._model.discovery import BLOCK_LEVELS
@@ -20,11 +23,13 @@ from partwise._model.poses import Ranges
 from partwise._optional import imported
 from partwise._options import (
     DEFAULT_SCALES,
+    checked_box,
     checked_count,
     checked_rotation,
     checked_scales,
     checked_shape,
 )
+from partwise._results import Detections
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -35,6 +40,8 @@ if TYPE_CHECKING:
 DEFAULT_CLASSES, MOST_CLASSES = 32, 100
 # Of the shapes that it is told to expect, in pixels.
 SMALLEST, LARGEST = 8, 10_000
+# The options of `find` that `learn` does not take.
+OF_DETECT = "threshold", "region", "max_count", "exact", "level", "device"
 
 
 def learn(
@@ -84,8 +91,8 @@ def learn(
             its ranges unless others are given.
 
     Raises:
-        PartwiseError: Naming an unreadable image, a blank example, a box outside its image, an
-            empty folder, or an option that is out of range.
+        PartwiseError: Naming an unreadable image, a blank example, a whole page given as a crop,
+            a box outside its image, an empty folder, or an option that is out of range.
     """
     # Imported late, so that detection does not wait for SciPy's optimisers to load.
     from partwise._training.data.training_set import Options
@@ -120,9 +127,42 @@ def learn(
         base=base,
         features=None if leaves is None else _first_features(leaves),
     )
-    pages = labelled_pages(data)
+    pages = [refusing_whole_page(e) if e.boxes is None else e for e in labelled_pages(data)]
     empty = [] if background is None else pages_of(background, "the background")
     return Model(learn_detector(pages, empty, options))
+
+
+def find(
+    example: Images | Mapping[str, Images],
+    image: ImageLike,
+    *,
+    box: tuple[float, float, float, float] | None = None,
+    **options: Any,
+) -> Detections:
+    """Learn a shape and find it in an image. For more images, call `learn` once instead.
+
+    Args:
+        example: A crop, a list or a folder of crops of one shape, or `{label: [crop, ...]}`. The
+            label is otherwise the name of the file or folder, or "example".
+        image: As for `Model.detect`.
+        box: Left, top, right, bottom. The example is that box of `example`, which is one image.
+        **options: Any keywords of `learn` and of `Model.detect`.
+
+    Raises:
+        PartwiseError: As those do.
+    """
+    searching = {name: options.pop(name) for name in OF_DETECT if name in options}
+    return learn(_example_data(example, box), **options).detect(image, **searching)
+
+
+def _example_data(example: Any, box: Any) -> Data:
+    label = label_of(example)
+    if box is None:
+        check_not_pdf(example)
+        return example if isinstance(example, Mapping) else {label: example}
+    box = checked_box("the box", box)
+    name = os.fspath(example) if isinstance(example, str | os.PathLike) else "the example"
+    return boxed(read_image(example, name, color=True), name, box, label)
 
 
 def discover(

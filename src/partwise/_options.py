@@ -1,7 +1,7 @@
 """Checks of the options that users give, each quoting the value that it refuses."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,16 +12,33 @@ DEFAULT_THRESHOLD = 0.5
 # The margin on the examples' range of sizes. Wider finds more, and takes longer.
 DEFAULT_SCALES = (0.8, 1.25)
 MAX_DPI = 10_000
+# The labels that a message lists.
+NAMED = 8
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
-def checked_threshold(threshold: Any) -> float:
+def checked_threshold(threshold: Any, name: str = "the threshold") -> float:
     if threshold is None:
         return DEFAULT_THRESHOLD
     if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
-        raise PartwiseError(f"the threshold must be from 0 to 1, not {threshold!r}")
+        raise PartwiseError(f"{name} must be from 0 to 1, not {threshold!r}")
     return float(threshold)
+
+
+def checked_thresholds(
+    given: Mapping[Any, Any], labels: Sequence[str], default: float = DEFAULT_THRESHOLD
+) -> dict[str, float]:
+    """One for every label."""
+    thresholds = dict.fromkeys(labels, default)
+    for label, each in given.items():
+        if label not in thresholds:
+            known = ", ".join(map(repr, labels[:NAMED])) + " and more" * (len(labels) > NAMED)
+            raise PartwiseError(
+                f"there is a threshold for {label!r}, but no such class; there is {known or 'none'}"
+            )
+        thresholds[label] = checked_threshold(each, f"the threshold for {label!r}")
+    return thresholds
 
 
 def checked_scales(scales: Any) -> tuple[float, float]:
@@ -78,7 +95,7 @@ def check_touches(name: str, box: Box, image: str, shape: tuple[int, ...]) -> No
 
 def spelled(box: Iterable[float]) -> str:
     """As the command takes it."""
-    return ",".join(f"{each:g}" for each in box)
+    return ",".join(f"{each:.10g}" for each in box)
 
 
 def checked_shape(shape: Any) -> bool | None:

@@ -9,15 +9,7 @@ from scipy import ndimage
 
 import partwise
 from tests.drawing import crop, write_coco
-
-RED, GREEN, GREY, ORANGE, BLUE = "#d22", "#2a2", "#999", "#f80", "#24d"
-PITCH = 80
-
-
-def lamp(fill):
-    image = Image.new("RGBA", (160, 160))
-    ImageDraw.Draw(image).regular_polygon((80, 80, 68), 6, 0, fill, "black", 4)
-    return image.reduce(4)
+from tests.lights import BLUE, COLORS, GREEN, GREY, LAMPS, PITCH, RED, cropped, lamp, on
 
 
 def outline(ink):
@@ -34,19 +26,6 @@ def button(fill):
     return image
 
 
-def on(paper, *shapes, pitch=PITCH):
-    """In a row; or with no pitch, as a crop."""
-    page = Image.new("RGB", (pitch * len(shapes), pitch) if pitch else shapes[0].size, paper)
-    for n, shape in enumerate(shapes):
-        corner = (pitch * n + (pitch - shape.width) // 2, (pitch - shape.height) // 2)
-        page.paste(shape, corner if pitch else (0, 0), shape)
-    return page
-
-
-def cropped(shape, paper="white"):
-    return on(paper, shape, pitch=0)
-
-
 def jpeg(image, quality=60):
     image.save(file := io.BytesIO(), "JPEG", quality=quality)
     return Image.open(file)
@@ -58,10 +37,6 @@ def places(found):
 
 def numbers(found):
     return [number for number, _ in places(found)]
-
-
-COLORS = [RED, GREEN, GREY, ORANGE, RED, BLUE]
-LAMPS = on("white", *map(lamp, COLORS))
 
 
 @cache

@@ -136,7 +136,7 @@ def test_ctrl_c_is_quiet_and_leaves_no_file(run, model_file, pages, monkeypatch)
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(partwise.Model, "detect", interrupt)
+    monkeypatch.setattr(partwise.Model, "_detect", interrupt)
     assert run("detect", model_file, "a.png", "-o", "found.json") == (130, "", "")
     assert sorted(path.name for path in pages.iterdir()) == ["a.png", "b.png"]
 

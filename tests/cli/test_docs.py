@@ -80,7 +80,7 @@ def test_the_tutorial_of_the_letters_finds_those_that_it_drew(follow):
     assert sorted(follow("docs/letters.md")["found"].labels) == ["L", "T", "T"]
 
 
-@pytest.mark.parametrize("page", ["batches", "command", "compose", "inputs", "reports"])
+@pytest.mark.parametrize("page", ["batches", "color", "command", "compose", "inputs", "reports"])
 def test_the_examples_of_the_reference_succeed(follow, learning_skipped, page):
     follow(f"docs/{page}.md")
 

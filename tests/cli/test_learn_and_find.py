@@ -27,14 +27,16 @@ def test_find_learns_from_one_crop_and_takes_its_name(run, demo):
 
 SHARED = [
     *("--seed", 5, "--shape", "deformable", "--scales", "0.5:2", "--rotate", 30),
-    *("--mirror", "--either-polarity"),
+    *("--mirror", "--either-polarity", "--color"),
 ]
 SHARED_KEYWORDS = {
     "seed": 5,
     "shape": "deformable",
     "scales": (0.5, 2),
     "rotate": 30,
+    "quarter_turns": False,
     "mirror": True,
+    "color": True,
     "either_polarity": True,
 }
 

@@ -29,7 +29,7 @@ def detect(run, model_file, pages):
 @pytest.fixture
 def searches(monkeypatch):
     """Counts the images that are searched, and presses Ctrl-C once `allowed` have been."""
-    search = partwise.Model.detect
+    search = partwise.Model._detect
 
     def counting(*arguments, **options):
         if counting.count == counting.allowed:
@@ -39,7 +39,7 @@ def searches(monkeypatch):
         return search(*arguments, **options)
 
     counting.count, counting.allowed = 0, None
-    monkeypatch.setattr(partwise.Model, "detect", counting)
+    monkeypatch.setattr(partwise.Model, "_detect", counting)
     return counting
 
 

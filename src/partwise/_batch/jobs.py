@@ -65,7 +65,7 @@ class Job:
         model = hashlib.sha256(self.model_bytes()).hexdigest()
         command = "classify" if self.options is None else "detect"
         options = {"device": self.classify_device} if self.options is None else self.options
-        given = {f"--{name}": value for name, value in options.items()}
+        given = {f"--{name.replace('_', '-')}": value for name, value in options.items()}
         program = {"version of partwise": version("partwise"), "command": command}
         return program | {"model": model, "--dpi": self.dpi} | given
 

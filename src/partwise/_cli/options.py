@@ -1,7 +1,8 @@
 """Arguments and options that several commands share."""
 
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,15 @@ import partwise
 from partwise._cuda.devices import backend_for
 from partwise._errors import PartwiseError
 from partwise._io.files import check_writable
-from partwise._options import Box, checked_box, checked_scales
+from partwise._options import (
+    DEFAULT_THRESHOLD,
+    Box,
+    checked_box,
+    checked_count,
+    checked_scales,
+    checked_threshold,
+    checked_thresholds,
+)
 from partwise.compose import Edges, learn_edges
 
 # Paths are `readable=False` to turn off Typer's check, which would stop a batch at one bad file.
@@ -32,13 +41,21 @@ ResultsFile = Annotated[
         help="Write .json (COCO results), .jsonl or .csv, instead of printing JSON Lines.",
     ),
 ]
-Threshold = Annotated[
-    float | None,
+Thresholds = Annotated[
+    list[str] | None,
     Option(
         "--threshold",
-        metavar="P",
-        help="The least confidence, from 0 (a long ranked list) to 1. The default is 0.5.",
+        metavar="[LABEL=]P",
+        help="The least confidence, from 0 (a long ranked list) to 1. The default is 0.5. "
+        "Repeat it with labels to give classes their own.",
     ),
+]
+MaxCount = Annotated[
+    int | None, Option("--max-count", metavar="N", help="Keep the best N of each image.")
+]
+Pages = Annotated[
+    str | None,
+    Option("--pages", metavar="1,3-5", help="Search only these pages of each PDF or TIFF."),
 ]
 Scales = Annotated[
     str | None,
@@ -118,6 +135,44 @@ Cluster = Annotated[
     ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def parsed_thresholds(texts: list[str] | None, labels: Sequence[str]) -> float | dict[str, float]:
+    """As `Model.detect` takes them. Of two for the same classes, the later stands."""
+    default, by_label = DEFAULT_THRESHOLD, {}
+    for text in texts or ():
+        label, equals, number = text.rpartition("=")  # a label may hold one too
+        try:
+            value = float(number)
+        except ValueError:
+            raise PartwiseError(
+                f"--threshold must be P or LABEL=P, such as 0.8 or valve=0.8, not {text!r}"
+            ) from None
+        if equals:
+            by_label[label if label in labels else label.strip()] = value
+        else:
+            default = checked_threshold(value)
+    return checked_thresholds(by_label, labels, default) if by_label else default
+
+
+def parsed_max_count(count: int | None) -> int | None:
+    return None if count is None else checked_count("--max-count", count, 1)
+
+
+def parsed_pages(text: str | None) -> list[range] | None:
+    if text is None:
+        return None
+    pages = []
+    for part in re.split(r"[,\s]+", re.sub(r"\s*-\s*", "-", text).strip(", ")):
+        if not (match := re.fullmatch(r"(\d{1,9})(-(\d{0,9}))?", part)):
+            raise PartwiseError(f"--pages must be pages and ranges, such as 1,3-5,8-; not {text!r}")
+        first = int(match[1])
+        last = int(match[3] or sys.maxsize - 1) if match[2] else first
+        if not 1 <= first <= last:
+            cause = "pages count from 1" if first == 0 else "a range must rise"
+            raise PartwiseError(f"--pages cannot take {part}: {cause}")
+        pages.append(range(first, last + 1))
+    return pages
 
 
 def parsed_scales(text: str | None) -> tuple[float, float] | None:

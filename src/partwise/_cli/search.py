@@ -15,6 +15,7 @@ from partwise._api import Model
 from partwise._batch.jobs import Job, Task
 from partwise._batch.journal import Journal, journal_of, key_of
 from partwise._cli import options, terminal
+from partwise._cli.near_misses import near_misses
 from partwise._cli.status import Status
 from partwise._errors import PartwiseError
 from partwise._io.batches import Source, read_batch
@@ -44,6 +45,7 @@ class Search:
         output: Path | None,
         read: Iterable[Path],
         *,
+        pages: Sequence[range] | None = None,
         dpi: float | None = None,
         resume: bool = False,
         report: Path | None = None,
@@ -66,9 +68,12 @@ class Search:
         if not any(os.path.exists(image.path) for image in images):
             others = ", nor any other of the images" if len(images) > 1 else ""
             raise PartwiseError(f"cannot read {images[0].path}: there is no such file{others}")
+        if pages is not None:
+            self._batch = self._batch.only(pages)
 
         self._problems: list[str] = []
-        self._found = 0
+        self._searched: list[Source] = []
+        self._found = self._warnings = 0
         self._cluster = None
         with ExitStack() as stack:
             if cluster is not None:
@@ -99,7 +104,12 @@ class Search:
             from partwise._report.matches import write_report
 
             results = partial(self._results, done, job)
-            write_report(self._report, results, labels, keywords["threshold"], self._problems)
+            given = keywords["threshold"]
+            least = min(given.values()) if isinstance(given, Mapping) else given
+            write_report(self._report, results, labels, least, self._problems)
+        if not self._found:
+            for line in near_misses(job, self._searched):
+                terminal.note(line)
         self._sum_up(f"{terminal.counted(self._found, 'detection')} in {{}}")
 
     def classify(self, model: Model, file: Path, device: str) -> None:
@@ -112,6 +122,7 @@ class Search:
         tasks = self._tasks()
         done = self._done_earlier(job, tasks) if self._output else {}
         left = [number for number in range(len(tasks)) if number not in done]
+        skipped = set()
         pending = (tasks[number] for number in left)
         if self._cluster is None:
             outcomes = job.outcomes(pending)
@@ -124,9 +135,11 @@ class Search:
             if outcome.problem:
                 terminal.note(f"skipped: {outcome.problem}")
                 self._problems.append(outcome.problem)
+                skipped.add(number)
                 continue
-            if outcome.warning:
+            if outcome.warning and not self._warnings:
                 terminal.note(f"warning: {outcome.warning}")
+            self._warnings += bool(outcome.warning)
             if self._output or self._report:
                 done[number] = self._journal.add(key, outcome)
             if self._output is None:
@@ -134,7 +147,10 @@ class Search:
                 write_lines(outcome.records, lines := io.StringIO(), fields)
                 terminal.emit(lines.getvalue())
         if len(self._problems) == len(tasks):
-            raise PartwiseError(f"none of the {len(tasks):,} images could be read")
+            raise PartwiseError(f"none of the {len(tasks):,} images could be used")
+        self._searched = [task.source for n, task in enumerate(tasks) if n not in skipped]
+        if self._warnings > 1:
+            terminal.note(f"warning: likewise {terminal.counted(self._warnings - 1, 'more image')}")
         if self._output is not None:
             rows = (row for _, records, _ in self._results(done, job) for row in records)
             self._found = write_results(rows, self._output, fields)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,6 +54,25 @@ class Batch:
             yield self.coco_file
         yield from dict.fromkeys(image.path for image in self.images)
 
+    def only(self, pages: Sequence[range]) -> "Batch":
+        """Those pages of each file, with the ids that they have in the whole batch."""
+        # A file whose pages cannot be listed stays, so that it is reported in its turn.
+        broken = {each.path for each in self.images if not (each.page or _has_one_page(each))}
+        if listed := [each for each in self.images if each.path not in broken]:
+            last = max(listed, key=lambda each: each.page_number)
+            if (first := max(each.start for each in pages)) > last.page_number and not broken:
+                several = listed[0].path != listed[-1].path
+                raise PartwiseError(
+                    f"there is no page {first}: {last.path}{', the longest input,' * several} "
+                    f"ends at page {last.page_number}"
+                )
+        images = [
+            each
+            for each in self.images
+            if each.path in broken or any(each.page_number in some for some in pages)
+        ]
+        return replace(self, images=images)
+
     def category_ids(self, labels: Sequence[str]) -> dict[str, Id]:
         """The COCO file's ids, by label. Other labels count up from its largest id, or from 1."""
         ids = dict(self.listed_categories)
@@ -93,6 +112,13 @@ def _files_at(path: Path) -> list[Path]:
     if path.suffix.lower() in (".yaml", ".yml") and not os.path.isdir(path):
         raise PartwiseError(f"{path} is not an image; of YOLO data, give the folder of images")
     return [file] if (file := idx.image_file(path)) else files_at(path)
+
+
+def _has_one_page(source: Source) -> bool:
+    try:
+        return os.path.exists(source.path) and pages_in(source.path) == [None]
+    except PartwiseError:
+        return False
 
 
 def _sources_in(file: Path) -> Iterator[Source]:

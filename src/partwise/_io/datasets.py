@@ -19,7 +19,7 @@ from partwise._io.voc import is_voc, read_voc
 from partwise._model.examples import Page, in_memory
 
 Images = ImageLike | Iterable[ImageLike]
-Data = str | os.PathLike[str] | Mapping[str, Images]
+Data = str | os.PathLike[str] | Mapping[str, Images] | Page
 
 _YAML = (".yaml", ".yml")
 # Where Label Studio, CVAT and LabelImg name the classes, in place of a YAML file.
@@ -31,6 +31,8 @@ _NOT_CLASSES = {"images", "labels", "annotations"}
 
 
 def labelled_pages(data: Data) -> list[Page]:
+    if isinstance(data, Page):
+        return [data]
     if isinstance(data, Mapping):
         return _crops(data)
     if not isinstance(data, str | os.PathLike):

@@ -1,4 +1,4 @@
-"""Image files as users have them, page by page, turned into upright 8-bit grey."""
+"""Image files as users have them, page by page, turned into upright 8-bit pictures."""
 
 import io
 import itertools
@@ -19,8 +19,8 @@ from PIL import ExifTags, Image, ImageFile, ImageOps
 from partwise import _limits
 from partwise._errors import PartwiseError
 from partwise._io.files import replacing
-from partwise._io.pixels import from_array, from_halves, from_pillow
-from partwise._model.examples import WHITE, Grey, Picture
+from partwise._io.pixels import from_array, from_halves, from_pillow, to_rgb
+from partwise._model.examples import WHITE, Picture
 from partwise._options import checked_dpi
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any]
@@ -69,18 +69,22 @@ def read_image(image: ImageLike, name: str = "the image", *, color: bool = False
     return read_page(Path(image), color=color)
 
 
-def read_pages(path: str | os.PathLike[str], dpi: float | None = None) -> Iterator[Grey]:
+def read_pages(
+    path: str | os.PathLike[str], dpi: float | None = None, *, color: bool = False
+) -> Iterator[NDArray[np.uint8]]:
     """Each page of a PDF or a TIFF, or the one of any other image, upright and as 8-bit grey.
 
     Args:
         path: The file. A page is read only when the iterator reaches it.
         dpi: A PDF's resolution. By default a scan keeps its own, and any other page gets 300.
+        color: Give H x W x 3 in RGB order instead, for a model to which colour matters.
 
     Raises:
         PartwiseError: If the file or a page cannot be read, or is over a limit.
     """
     file, dpi = Path(path), checked_dpi(dpi)
-    return (read_page(file, page, dpi).grey for page in pages_in(file))
+    pictures = (read_page(file, page, dpi, color=color) for page in pages_in(file))
+    return (to_rgb(each) if color else each.grey for each in pictures)
 
 
 def pages_in(path: Path) -> list[FilePage | None]:

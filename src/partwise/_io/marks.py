@@ -99,7 +99,8 @@ def _from_file(path: Path, folder: Any, dpi: float | None) -> list[MarkedImage]:
 
 
 def _page(file: Path, number: int, dpi: float | None, *, color: bool = False) -> Picture:
-    if not 1 <= number <= len(pages := pages_in(file)):
+    pages = pages_in(file)
+    if not 1 <= number <= len(pages):
         raise PartwiseError(f"a mark is on page {number} of {file}, which has {len(pages)}")
     return read_page(file, pages[number - 1], dpi, color=color)
 

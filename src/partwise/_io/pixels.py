@@ -75,6 +75,16 @@ def chroma_of(height: int, width: int, band_at: Callable[[slice], Image.Image]) 
     return unless_colorless(chroma)
 
 
+def to_rgb(picture: Picture) -> NDArray[np.uint8]:
+    """As (height, width, 3)."""
+    rgb = picture.grey[:, :, None].repeat(3, axis=2)
+    if picture.chroma is not None:
+        for rows in _bands(*picture.grey.shape):
+            planes = [Image.fromarray(each[rows]) for each in (picture.grey, *picture.chroma)]
+            rgb[rows] = np.asarray(Image.merge("YCbCr", planes).convert("RGB"))
+    return rgb
+
+
 def _bands(height: int, width: int) -> Iterator[slice]:
     step = max(1, BAND_PIXELS // width)
     return (slice(top, min(top + step, height)) for top in range(0, height, step))

@@ -1,6 +1,6 @@
 """What `Model` asks of each kind of model. Arguments are already checked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -19,7 +19,7 @@ from partwise._search.plan import Plan
 class Query(NamedTuple):
     """The options of `Model.detect`."""
 
-    threshold: float = DEFAULT_THRESHOLD
+    threshold: float = DEFAULT_THRESHOLD  # the lowest, if the classes have their own
     scales: tuple[float, float] | None = None
     rotate: float | None = None
     mirror: bool = False
@@ -27,7 +27,10 @@ class Query(NamedTuple):
     config: DetectConfig = DEFAULT
     level: int | None = None  # None for the classes
     backend: Backend = CPU
-    region: Box | None = None  # a kind need not search elsewhere, but may
+    # The rest only cut the list, which `cuts` does. A kind may use them to save work.
+    region: Box | None = None
+    by_label: Mapping[str, float] | None = None  # every label's threshold
+    max_count: int | None = None
 
 
 class Kind(Protocol):
