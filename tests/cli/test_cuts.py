@@ -1,10 +1,17 @@
 """`--threshold`, `--max-count`, `--region` and `--pages`, which only cut the results."""
 
 import json
+import pickle
 from pathlib import Path
 
 import pytest
 from PIL import Image
+
+import partwise
+from partwise import _threads
+from partwise._batch import worker
+from partwise._batch.jobs import Job, Task
+from partwise._io.batches import read_batch
 
 pytestmark = pytest.mark.usefixtures("pages")
 
@@ -113,3 +120,13 @@ def test_a_run_may_be_resumed_with_other_pages(run, model_file, book):
     run(*command, "--pages", "1-2")
     assert "1 of 3 images done earlier" in run(*command, "--pages", "2-3", "--resume").err
     assert [row["page"] for row in json.loads(Path("found.json").read_text())] == [2, 3]
+
+
+def test_a_worker_makes_the_same_cuts(model_file, demo, everything, monkeypatch):
+    monkeypatch.setattr(_threads, "_count", _threads._count)  # a worker sets it
+    cuts = {"threshold": {"lamp": 1}, "region": (0, 0, 600, 400), "max_count": 4}
+    ids = {row["label"]: row["category_id"] for row in everything}
+    job = Job(partwise.load(model_file), ids, None, cuts, model_file)
+    tasks = list(map(Task, read_batch([demo / "sheet.png"]).images))
+    _, [there] = pickle.loads(worker.work(worker.packed(job, 1), pickle.dumps(tasks), None))
+    assert [there] == list(job.outcomes(tasks)) and len(there.records) == 4
