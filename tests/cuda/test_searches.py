@@ -27,7 +27,7 @@ def lamp():
 SEARCHES = {
     "upright": ("learned", drawn("valve"), ONE_SIZE),
     "posed templates": ("posed", drawn("flag", 50), {}),
-    "a CNN": ("inspected", lamp(), ONE_SIZE),
+    "a CNN": ("cnn", lamp(), ONE_SIZE),
     "network leaves": ("network-leaves", drawn("valve"), ONE_SIZE),
     "hand-built": ("built", LETTERS, {}),
     "a level of a learned model": ("learned", drawn("valve"), {"level": 1} | ONE_SIZE),

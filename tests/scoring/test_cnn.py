@@ -29,7 +29,7 @@ OFF = 104 + 100j
 @pytest.fixture(scope="module")
 def detector():
     """Of lamps."""
-    return read_model(SAVED / "inspected-1.partwise")
+    return read_model(SAVED / "cnn-1.partwise")
 
 
 @pytest.fixture(scope="module")

@@ -122,5 +122,9 @@ def test_the_boxes_of_a_turned_candidate_as_worked_by_hand():
 def test_scoring_fills_one_column_of_a_new_table():
     proposals = Candidates.of(Pose.of([0, 1]), np.ones((2, 2)), 0, strength=[1, 2])
     scored = proposals.scored(Score.LINEAR, [3, 4])
-    assert scored.scores.tolist() == [[1, 0, 3, 0, 0, 0], [2, 0, 4, 0, 0, 0]]
-    assert proposals.scores.tolist() == [[1, 0, 0, 0, 0], [2, 0, 0, 0, 0]]
+
+    expected = np.zeros((2, len(Score)))
+    expected[:, Score.PROPOSAL] = 1, 2
+    assert proposals.scores.tolist() == expected.tolist()
+    expected[:, Score.LINEAR] = 3, 4
+    assert scored.scores.tolist() == expected.tolist()

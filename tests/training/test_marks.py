@@ -77,7 +77,7 @@ def test_marks_that_contradict_each_other_leave_the_other_matches_alone():
 @pytest.mark.parametrize("before_cnn", [0.4, 1.3])
 def test_a_mark_holds_against_a_cnn_that_disagrees(saved, right, pose_prior, before_cnn):
     rng, sign = np.random.default_rng(0), 1 if right else -1
-    source = read_model(saved / "inspected-1.partwise")
+    source = read_model(saved / "cnn-1.partwise")
     head = source.classes[0].cnn_head
     head = replace(head, weights=0 * head.weights, bias=np.float32([-5 * sign, 0, 0, 0, 0]))
     weights = replace(SHAPE.calibration, cnn=0.8, before_cnn=before_cnn)
