@@ -13,7 +13,7 @@ from partwise._training.scorers.calibration import calibrated
 from partwise._training.scorers.config import CalibrationConfig, ScorerConfig
 from partwise._training.scorers.mining import Status
 from tests.drawing import crop, grid
-from tests.naive.models import EXEMPLAR, class_of, generators
+from tests.naive.models import EXEMPLAR, class_of, detector_of, generators
 from tests.naive.suppression import iou
 from tests.training.tables import blank_head, held_out_of, mined_of, training_set_of
 
@@ -67,13 +67,14 @@ def test_an_allowance_for_unseen_mistakes_makes_other_angles_cheaper():
     assert 0 < unseen.turned < seen.turned < DEFORMABLE.pose_prior.turned
 
 
-def recalibrated(shape, others, linear, before, kind=Kind.COMPLETE, pose_prior=0):
+def recalibrated(shape, others, linear, before, kind=Kind.COMPLETE, pose_prior=0, **options):
     """The first half of the rows are validation samples, and the rest are mistakes."""
     status = np.repeat([Status.VALIDATION, Status.WRONG], len(others) // 2)
     mined = mined_of(status, odds=before + pose_prior)
     mined = replace(mined, candidates=mined.candidates.scored(Score.POSE_PRIOR, pose_prior))
     held = held_out_of(mined, others + shape.calibration.linear * linear, linear)
-    return calibrated(shape, training_set_of([kind]), mined, held, anew=False).calibration
+    data = training_set_of([kind], **options)
+    return calibrated(shape, data, mined, held, anew=False).calibration
 
 
 @pytest.mark.parametrize("shape", [RIGID, DEFORMABLE], ids=["rigid", "deformable"])
@@ -86,6 +87,15 @@ def test_a_typical_instance_keeps_its_odds_when_a_class_is_trained_again(shape, 
 
     assert np.median(new.bias + new.linear * linear[:11]) == pytest.approx(gain)
     assert shape.rigid or new.linear == 0.5
+
+
+def test_examples_of_a_new_style_do_not_lower_the_odds_of_the_old_one():
+    before = np.array([9.0, 9, -20, -20, -20] + [-30] * 5)  # two old samples and three new
+    linear, base = np.repeat([4.0, -40], 5), detector_of([DEFORMABLE])
+
+    new = recalibrated(DEFORMABLE, np.zeros(10), linear, before, base=base)
+
+    assert new.bias + new.linear * 4 == pytest.approx(9)
 
 
 def test_a_rigid_class_trusts_its_linear_head_as_far_as_that_proves_better():

@@ -23,7 +23,8 @@ def calibrated(
     config = data.options.config.scorers.calibration
     real = np.array([scene.is_real for scene in data.scenes])[mined.scene]
     if not anew:
-        return replace(shape, calibration=_recalibrated(shape, mined, held, real, config))
+        extended = data.options.base is not None
+        return replace(shape, calibration=_recalibrated(shape, mined, held, real, extended, config))
     mistakes = mined.best_of_each(held.odds, held.wrong)
     unseen = config.real_mistakes / (config.real_mistakes + np.count_nonzero(real[mistakes]))
     bias = -_threshold(shape, data.options, held, mistakes, unseen)
@@ -37,8 +38,10 @@ def _recalibrated(
     mined: Mined,
     held: HeldOut,
     real: NDArray[np.bool_],
+    extended: bool,
     config: CalibrationConfig,
 ) -> Calibration:
+    """A typical instance keeps the log odds that it had. An `extended` class has new examples."""
     if not len(held.samples):
         return shape.calibration
     weight = shape.calibration.linear
@@ -46,9 +49,11 @@ def _recalibrated(
     priors = mined.candidates.scores[:, unchanged] @ np.take(shape.calibration.weights, unchanged)
     before = mined.candidates.odds - priors
     others = held.odds - weight * held.linear
-    # A typical instance keeps the log odds that it had.
-    level = float(np.median((before - others)[held.samples]))
-    typical = float(np.median(held.linear[held.samples]))
+    # Samples of a new style were not detected before, and their low odds must not set the level.
+    detected = held.samples[before[held.samples] > 0]
+    familiar = detected if extended and len(detected) else held.samples
+    level = float(np.median((before - others)[familiar]))
+    typical = float(np.median(held.linear[familiar]))
     if shape.rigid:
         known = mined.best_of_each(held.odds, real & (mined.status == Status.WRONG))
         weight = _blend(others + level, held.linear - typical, held.samples, known, config)
