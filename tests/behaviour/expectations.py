@@ -28,6 +28,11 @@ def confidence_at(found, label, box):
     return max(there, default=0.0)
 
 
+def log_odds(confidence):
+    confidence = np.clip(confidence, 1e-6, 1 - 1e-6)
+    return np.log(confidence / (1 - confidence))
+
+
 def assert_same(found, expected, count=None):
     """Equal in every bit, to all of `expected` or to its first `count`."""
     assert len(expected) > 0, "nothing to compare"

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import partwise
 from partwise._report.summary import settings
 from tests import photographs
-from tests.behaviour.expectations import assert_finds, confidence_at
+from tests.behaviour.expectations import assert_finds, by_level, confidence_at, log_odds
 from tests.drawing import Sheet, crop, grid, posed, scribble
 from tests.scribbles import HANDS, Instance, assert_posed, sheet
 
@@ -16,11 +17,6 @@ pytestmark = pytest.mark.slow
 def described(model):
     """How each class is found, by its label."""
     return {each["label"]: each for each in settings(model)["classes"]}
-
-
-def log_odds(confidence):
-    confidence = np.clip(confidence, 1e-6, 1 - 1e-6)
-    return np.log(confidence / (1 - confidence))
 
 
 def best_at(found, instances, centres):
@@ -113,9 +109,13 @@ def test_a_model_learned_with_rotate_classifies_turned_glyphs(turning, angle):
     results = turning.classify(glyphs)
 
     assert [each.label for each in results] == ["0", "1", "2", "3"]
-    for each in results:
+    for each, glyph in zip(results, glyphs, strict=True):
         assert each.confidence > 0.5
-        assert each.parse.xy == pytest.approx((75, 58), abs=15)
+        # The leaves lie evenly about the ink. The root need not, since its children differ in size.
+        leaves = np.mean([leaf.xy for leaf in by_level(each.parse)[0]], axis=0)
+        assert leaves == pytest.approx(
+            np.add(ndimage.center_of_mass(255 - glyph)[::-1], 0.5), abs=4
+        )
 
 
 def test_a_model_learned_upright_tells_a_glyph_from_the_same_one_turned():

@@ -15,7 +15,7 @@ from partwise._training.data.training_set import Options
 from partwise._training.fit import learn_detector
 from partwise._training.scorers.config import CnnConfig, HeadConfig, ScorerConfig
 from partwise._training.templates.config import JointConfig, TemplateConfig
-from tests.behaviour.expectations import assert_finds, assert_same, confidence_at
+from tests.behaviour.expectations import assert_finds, assert_same, confidence_at, log_odds
 from tests.drawing import crop, grid, posed, write_coco
 from tests.lamps import page
 from tests.naive.suppression import iou
@@ -23,13 +23,15 @@ from tests.scoring.test_cnn import rescored
 
 pytestmark = pytest.mark.slow
 
-SHEET, OTHERS = page(99, columns=4, rows=2)
+# Flags have an angle of their own, which the CNN needs to see a turned lamp upright.
+SHEET, OTHERS = page(99, columns=4, rows=2, shape="flag")
 PIXELS = SHEET.pixels[:260]
 
 
 @pytest.fixture(scope="module")
 def boxes(tmp_path_factory):
-    sheets = [page(seed)[0] for seed in range(6)]
+    """With 120 flags that have no bars, and so over the mistakes that a CNN needs."""
+    sheets = [page(seed, shape="flag")[0] for seed in range(10)]
     return write_coco(tmp_path_factory.mktemp("lamps"), [(each, each.truth) for each in sheets])
 
 
@@ -43,22 +45,29 @@ def without_cnn(model):
     return partwise.Model(replace(model._data, classes=classes, cnns=()))
 
 
+def separation(model):
+    """The log odds by which the mean lamp beats the mean shape without bars."""
+    found, lamps = model.detect(PIXELS, 0), [box for _, box in SHEET.truth]
+    right, wrong = (
+        log_odds([confidence_at(found, "lamp", box) for box in boxes]) for boxes in (lamps, OTHERS)
+    )
+    return right.mean() - wrong.mean()
+
+
 def test_surroundings_that_the_linear_head_cannot_see_tell_shapes_apart(model):
     assert_finds(model.detect(PIXELS), SHEET.truth)
-    without = without_cnn(model).detect(PIXELS)
-    assert sum(confidence_at(without, "lamp", box) > 0.5 for box in OTHERS) >= 2
+    assert separation(without_cnn(model)) < 3 and separation(model) > 6
 
 
-def test_the_cnn_tells_turned_shapes_apart_in_their_own_frame(model):
-    """A circle has no angle of its own. Only the CNN sees the bars, which give a lamp one."""
-    angles, centres = [45, 90, -60, 20], [np.reshape(b, (2, 2)).mean(axis=0) for _, b in SHEET.truth]
-    x, y = np.rint([centres[0], np.reshape(OTHERS[0], (2, 2)).mean(axis=0)]).astype(int).T
-    for n in (0, 1):
-        piece = PIXELS[y[n] - 55 : y[n] + 55, x[n] - 55 : x[n] + 55]
-        for a in [0, *angles]:
-            f = model.detect(posed(piece, (160, 160), 80 + 80j, a), 0.001, rotate=180)
-            print(n, a, f.angle.round(), f.confidence.round(3))
-    assert 0
+@pytest.mark.parametrize("angle", [45, 90, -60, 170])
+def test_the_cnn_tells_turned_shapes_apart_in_their_own_frame(model, angle):
+    def found_when_turned(box):
+        x, y = np.rint(np.reshape(box, (2, 2)).mean(axis=0)).astype(int)
+        piece = PIXELS[y - 55 : y + 55, x - 55 : x + 55]
+        return model.detect(posed(piece, (160, 160), 80 + 80j, angle), rotate=180)
+
+    assert found_when_turned(SHEET.truth[0][1]).angle == pytest.approx([angle], abs=8)
+    assert len(found_when_turned(OTHERS[0])) == 0
 
 
 def test_an_added_class_leaves_the_cnn_and_a_lost_one_takes_it_along(model):

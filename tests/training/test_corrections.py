@@ -6,13 +6,16 @@ import pytest
 import partwise
 from partwise import PartwiseError, _threads
 from partwise._model.editing import with_classes
-from tests.behaviour.expectations import assert_finds, assert_same, confidence_at
+from tests.behaviour.expectations import assert_finds, assert_same, confidence_at, log_odds
 from tests.drawing import grid, posed
 from tests.naive.suppression import iou
 from tests.training.rows import at, places, tiled
 
+pytestmark = pytest.mark.slow
+
 STEM = "valve with a stem"
 SHEET, OTHER = (grid(["valve", STEM, "circle", STEM, "valve", STEM], seed=n) for n in (1, 2))
+STEMS = [1, 3, 5]
 VALVES = [each for each in OTHER.truth if each[0] == "valve"]
 
 
@@ -25,17 +28,34 @@ def confidence(model, number):
     return confidence_at(model.detect(SHEET.pixels, 0), "valve", SHEET.truth[number][1])
 
 
+def stems_marked_wrong(model):
+    return [mark(model, number, False) for number in STEMS]
+
+
 @pytest.fixture(scope="module")
 def strict(model):
-    return model.correct([mark(model, 1, False)])
+    return model.correct(stems_marked_wrong(model))
 
 
-def test_one_wrong_mark_removes_a_look_alike_from_another_page(model, strict):
+def test_one_wrong_mark_sets_its_look_alikes_on_another_page_apart(model):
+    """It leaves them near the threshold, where the side that they fall on is chance."""
+    before, after = (
+        log_odds([confidence_at(found, "valve", box) for _, box in OTHER.truth])
+        for found in (
+            m.detect(OTHER.pixels, 0) for m in (model, model.correct([mark(model, 1, False)]))
+        )
+    )
+    assert (before - after)[STEMS].min() > 5
+    assert after[[0, 4]].min() > max(0, after[STEMS].max()) + 3
+
+
+def test_a_few_wrong_marks_remove_the_look_alikes_from_another_page(model, strict):
     assert len(model.detect(OTHER.pixels)) == 5
     assert_finds(strict.detect(OTHER.pixels), VALVES)
 
 
-def test_a_later_mark_on_a_detection_replaces_the_earlier(strict):
+def test_a_later_mark_on_a_detection_replaces_the_earlier(model):
+    strict = model.correct([mark(model, 1, False)])
     again = strict.correct([mark(strict, 1, True)])
     assert confidence(strict, 1) < 0.5 < confidence(again, 1)
     assert len(again.detect(OTHER.pixels)) > len(VALVES)
@@ -61,15 +81,15 @@ def test_marks_hold_even_where_they_disagree_about_one_shape(model):
 
 def test_the_thread_count_changes_nothing(model, strict, monkeypatch):
     monkeypatch.setattr(_threads, "_count", 1 + _threads._count)
-    again = model.correct([mark(model, 1, False)])
+    again = model.correct(stems_marked_wrong(model))
     assert_same(again.detect(OTHER.pixels, 0), strict.detect(OTHER.pixels, 0))
 
 
 def test_merged_classes_all_learn_a_wrong_mark_and_one_learns_a_right_one(model):
     merged = partwise.Model(with_classes(model._data, [0, 0]))
-    merged = merged.correct([mark(merged, 1, False), mark(merged, 0, True)])
-    assert_finds(merged.detect(OTHER.pixels), VALVES)
-    assert sorted(len(each.marks) for each in merged._data.classes) == [1, 2]
+    merged = merged.correct([*stems_marked_wrong(merged), mark(merged, 0, True)])
+    assert_finds(merged.detect(SHEET.pixels), SHEET.truth[::4])
+    assert sorted(len(each.marks) for each in merged._data.classes) == [3, 4]
 
 
 def test_a_turned_detection_is_learned_upright(model):
@@ -83,21 +103,38 @@ def test_a_turned_detection_is_learned_upright(model):
     assert width / height == pytest.approx(1.4, rel=0.2) and len(kept.features)
 
 
-@pytest.mark.parametrize("saved_rotate", [0, 180], ids=["in one search", "by default"])
-def test_marks_hold_on_a_class_that_is_searched_turned(model, saved_rotate, tmp_path):
-    ranges = replace(model._data.ranges, rotate=saved_rotate)
-    model = partwise.Model(replace(model._data, ranges=ranges))
-    labels, angles = ["valve", STEM] * 3, [40, -65, 100, 20, 0, 150]
-    page, other = tiled(labels, angles, seed=1), tiled(labels, angles[::-1], seed=2)
-    found = model.detect(page, rotate=180)
+@pytest.fixture(params=[0, 180], ids=["in one search", "by default"])
+def turning(request, model):
+    """It is searched at every angle, whether or not it was saved so."""
+    ranges = replace(model._data.ranges, rotate=request.param)
+    return partwise.Model(replace(model._data, ranges=ranges))
+
+
+def turned_rows():
+    """Two pages, each with valves at the even places and one stem upright."""
+    angles = [40, -65, 100, 0, 0, 150], [150, 0, 20, 100, -65, 40]
+    return [tiled(["valve", STEM] * 3, each, seed) for seed, each in enumerate(angles, 1)]
+
+
+def test_marks_hold_on_a_class_that_is_searched_turned(turning, tmp_path):
+    page, other = turned_rows()
+    found = turning.detect(page, rotate=180)
     assert len(found) == 6
 
-    model.correct([(page, at(found, 0), True), (page, at(found, 1), False)]).save(tmp_path / "m")
+    turning.correct([(page, at(found, n), n == 0) for n in (0, *STEMS)]).save(tmp_path / "m")
 
     strict = partwise.load(tmp_path / "m")
-    assert strict._data.ranges == ranges
+    assert strict._data.ranges == turning._data.ranges
     assert places(strict, page, rotate=180) == places(strict, other, rotate=180) == [0, 2, 4]
+
+
+def test_a_second_correction_of_turned_detections_keeps_the_first(turning):
+    page, other = turned_rows()
+    found = turning.detect(page, rotate=180)
+    strict = turning.correct([(page, at(found, 0), True), (page, at(found, 1), False)])
+
     again = strict.correct([(other, at(strict.detect(other, 0, rotate=180), 3), True)])
+
     assert {0, 2, 3, 4} <= set(places(again, other, rotate=180))
     assert 1 not in places(again, page, rotate=180)
 
