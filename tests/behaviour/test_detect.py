@@ -88,7 +88,9 @@ def test_every_form_of_an_image_gives_the_same_detections(rigid_symbols, page, f
 @pytest.mark.parametrize("kind", [str, lambda path: path], ids=["str", "Path"])
 def test_a_file_gives_the_detections_of_its_pixels(rigid_symbols, page, tmp_path, kind):
     Image.fromarray(page.pixels).save(tmp_path / "page.png")
-    assert_same(rigid_symbols.detect(kind(tmp_path / "page.png")), rigid_symbols.detect(page.pixels))
+    assert_same(
+        rigid_symbols.detect(kind(tmp_path / "page.png")), rigid_symbols.detect(page.pixels)
+    )
 
 
 def test_symbols_are_found_in_a_one_bit_scan(symbols, page):

@@ -3,8 +3,7 @@ import pytest
 
 import partwise
 from partwise import PartwiseError, _threads
-from partwise._search import indexed
-from partwise._search import tiles
+from partwise._search import indexed, tiles
 from partwise._search.bottom_up import bottom_up
 from partwise._search.top_down import top_down
 from tests.behaviour.expectations import assert_same, by_level

@@ -56,4 +56,6 @@ def test_a_model_learned_from_one_crop_can_be_corrected(run):
 
     assert ran.status == 0 and "1 right and 1 wrong in 1 image" in ran.err
     assert sorted(column for column, _ in places()) == [0, 2]
-    assert "'valve': rigid, from 1 drawing and 2 marks; scored by outline" in run("show", "model").out
+    assert (
+        "'valve': rigid, from 1 drawing and 2 marks; scored by outline" in run("show", "model").out
+    )

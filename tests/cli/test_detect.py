@@ -114,7 +114,9 @@ def test_the_output_may_not_be_an_input(run, model_file, coco_file, pages):
     ],
 )
 @pytest.mark.parametrize("command", ["detect", "find"])
-def test_bad_options_are_refused_first(run, model_file, pages, learn_calls, command, arguments, words):
+def test_bad_options_are_refused_first(
+    run, model_file, pages, learn_calls, command, arguments, words
+):
     (pages / "empty").mkdir()
     first = model_file if command == "detect" else "b.png"
     run(command, first, "a.png", *arguments).assert_refused(*words)

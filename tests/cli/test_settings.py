@@ -27,7 +27,9 @@ def write_crops(folder, **classes):
 
 
 def classes_of(run, model):
-    return {each.pop("label"): each for each in json.loads(run("show", model, "--json").out)["classes"]}
+    return {
+        each.pop("label"): each for each in json.loads(run("show", model, "--json").out)["classes"]
+    }
 
 
 @pytest.mark.slow
@@ -59,7 +61,9 @@ def test_learn_and_show_give_the_ranges_and_each_classs_shape_and_scorers(run):
 def test_show_names_the_learned_scorers_the_marks_and_the_photographs(run):
     line = run("show", SAVED / "cnn-1.partwise").out.splitlines()[2]
     scorers = r"proposal [\d.]+, linear [\d.]+, box prior [\d.]+, pose prior 1, cnn [\d.]+"
-    assert re.fullmatch(rf"'lamp': deformable, from \d+ drawings and 2 marks; scored by {scorers}", line)
+    assert re.fullmatch(
+        rf"'lamp': deformable, from \d+ drawings and 2 marks; scored by {scorers}", line
+    )
     jug = classes_of(run, SAVED / "photographs-1.partwise")["jug"]
     assert (jug["kind"], jug["shape"]) == ("photograph", "deformable")
     assert {"linear", "cnn"} <= jug["scorers"].keys() and "outline" not in jug["scorers"]

@@ -163,7 +163,8 @@ def test_a_field_of_format_2_in_format_1_is_refused_by_name(keys, key, file):
 
 
 @pytest.mark.parametrize(
-    "name", ["objects.posed", "objects.zoom", "classes.0.marks.0.xyxy", "classes.0.marks.0.strength"]
+    "name",
+    ["objects.posed", "objects.zoom", "classes.0.marks.0.xyxy", "classes.0.marks.0.strength"],
 )
 def test_a_misshapen_tensor_that_the_migration_rewrites_is_refused_by_name(name, file):
     header, tensors = contents(SAVED / "cnn-1.partwise")

@@ -21,7 +21,9 @@ TURNED = {"turned-1", "corrected-1"}
 def scenes(turned):
     absent = pytest.mark.skipif(not SHARED.is_dir(), reason="needs ../shared")
     return [
-        pytest.param(scene, id=scene.name, marks=[absent, pytest.mark.slow] if scene.is_real else [])
+        pytest.param(
+            scene, id=scene.name, marks=[absent, pytest.mark.slow] if scene.is_real else []
+        )
         for scene in SCENES
         if (scene.model in TURNED) == turned
     ]
@@ -100,7 +102,9 @@ def test_a_saved_model_gives_its_recorded_detections(scene, found):
 
 
 @pytest.mark.parametrize("scene", scenes(turned=True))
-def test_a_deformable_model_of_format_1_that_is_searched_turned_finds_its_recorded_objects(scene, found):
+def test_a_deformable_model_of_format_1_that_is_searched_turned_finds_its_recorded_objects(
+    scene, found
+):
     recorded = sure(RECORDINGS[scene.name])
 
     lost = without_twin(recorded, sure(found), same_object)

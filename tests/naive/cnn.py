@@ -39,7 +39,7 @@ def _shares(low, high, length):
     return shares.clip(0) / (ends - starts)[:, None]
 
 
-def look(pixels, ys, xs):
+def resampled(pixels, ys, xs):
     u = np.linspace(-REACH, REACH, 20_001)
     points, places = SLOPE * u / (1 - CURVE * u**2), (u / REACH + 1) * PIXELS / 2 - 0.5
     where = [np.interp(each, points, places) for each in (ys, xs)]

@@ -25,7 +25,9 @@ def bottom_up(hierarchy, leaves):
                     for cost, (y, x) in choices(level, link, (0, 0))
                 ]
                 terms[link] = np.max(options, axis=0)
-            maps[part] = np.max([_total(level, terms, *v) for v in visibilities(level, part)], axis=0)
+            maps[part] = np.max(
+                [_total(level, terms, *v) for v in visibilities(level, part)], axis=0
+            )
         evidence.append(maps)
     return evidence
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from partwise._model.patterns import PITCH, STEP
 from partwise._search.index import NOBODY
-from partwise._search.shortlist import LEAST_DIRECT, SLIGHT, UNIT
+from partwise._search.shortlist import LEAST_DIRECT, MIN_CELL, UNIT
 
 
 def direct(patterns, number, cells, root):
     """The evidence and its shift, or None if there is too little."""
     own = slice(*patterns.first[number : number + 2])
-    pattern = np.where(patterns.cells[own] < SLIGHT, 0.0, patterns.cells[own])
+    pattern = np.where(patterns.cells[own] < MIN_CELL, 0.0, patterns.cells[own])
     length = np.linalg.norm(pattern - pattern.mean()) + 1
     weights = (np.rint(pattern * UNIT / length) - np.rint(pattern.mean() * UNIT / length)) / UNIT
     sites, shifts = (

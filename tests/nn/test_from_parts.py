@@ -80,7 +80,9 @@ def test_the_heaviest_components_of_a_part_are_its_links(discovery, images):
     assert np.array_equal(layer.mean[:, 0].detach().flatten(0, 1), (level.offset - 1) / 2)
 
 
-@pytest.mark.parametrize(("pyramid_level", "places"), [(-1, 13), (1, 13), (2, 7), (3, 4), (4, 3), (6, 2)])
+@pytest.mark.parametrize(
+    ("pyramid_level", "places"), [(-1, 13), (1, 13), (2, 7), (3, 4), (4, 3), (6, 2)]
+)
 def test_the_network_takes_images_at_the_scale_of_the_pile(
     discovery, images, pyramid_level, places
 ):

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from partwise._recognition.alignment import make_rig, sketches, unlikeness
+from partwise._recognition.alignment import alignment_tables, descriptors, distance
 from partwise._recognition.glyphs import SIDE, Ground, glyphs_of
 from tests.drawing import SHAPES, crop
 from tests.naive import alignment
@@ -17,8 +17,8 @@ def glyph_of(image, ground):
     return glyphs_of(image, ground)[0]
 
 
-def fast(rig, glyph, other):
-    return unlikeness(rig, glyph, sketches(rig, glyph), sketches(rig, other))
+def fast(tables, glyph, other):
+    return distance(tables, glyph, descriptors(tables, glyph), descriptors(tables, other))
 
 
 @settings(max_examples=12)
@@ -27,8 +27,10 @@ def test_the_kernels_equal_dense_gauss_newton(first, second, signed):
     glyph, other = (
         glyph_of(crop(s, 40, i, 0.05), PAPER).levels for i, s in enumerate((first, second))
     )
-    rig = make_rig(signed)
-    assert fast(rig, glyph, other) == pytest.approx(alignment.unlikeness(rig, glyph, other), 0.01)
+    tables = alignment_tables(signed)
+    assert fast(tables, glyph, other) == pytest.approx(
+        alignment.distance(tables, glyph, other), 0.01
+    )
 
 
 def test_a_bent_shape_is_more_like_itself_than_a_straight_look_alike_is():
@@ -36,9 +38,9 @@ def test_a_bent_shape_is_more_like_itself_than_a_straight_look_alike_is():
         glyph_of(crop(label, wobble=wobble), PAPER).levels
         for label, wobble in (("E", 0), ("E", 0.08), ("F", 0))
     )
-    rig = make_rig(signed=True)
-    assert fast(rig, straight, straight) == pytest.approx(0, abs=1e-6)
-    assert fast(rig, bent, straight) < fast(rig, alike, straight)
+    tables = alignment_tables(signed=True)
+    assert fast(tables, straight, straight) == pytest.approx(0, abs=1e-6)
+    assert fast(tables, bent, straight) < fast(tables, alike, straight)
 
 
 @pytest.mark.parametrize(("zoom", "pads"), [(1, ((3, 90), (70, 0))), (9, ((0, 40), (500, 20)))])

@@ -17,10 +17,10 @@ from partwise._scoring.foveated_crops import (
     USUAL,
     cells_of,
     foveated_crops,
-    looks_at,
-    straight_looks,
+    inputs_at,
+    straight_inputs,
 )
-from partwise._training.scorers import cnn_augmentation as looks
+from partwise._training.scorers import cnn_augmentation
 from partwise._training.scorers.backpropagation import MEMORY, MOMENTUM, Adam
 from partwise._training.scorers.network import Network
 from tests.drawing import posed
@@ -87,19 +87,19 @@ def test_reading_an_upright_box_in_place_equals_rectifying_it(mirrored):
 
 
 @given(generators)
-def test_a_look_equals_its_definition_even_beyond_its_foveated_crop(rng):
+def test_an_input_equals_its_definition_even_beyond_its_foveated_crop(rng):
     pixels = rng.integers(256, size=(1, PIXELS, PIXELS), dtype=np.uint8)
     ys, xs = 3 * rng.standard_normal((2, 1, SAMPLES, SAMPLES), np.float32)
-    assert looks_at(pixels, ys, xs)[0] == pytest.approx(
-        naive.look(pixels[0], ys[0], xs[0]), abs=0.6
+    assert inputs_at(pixels, ys, xs)[0] == pytest.approx(
+        naive.resampled(pixels[0], ys[0], xs[0]), abs=0.6
     )
 
 
-def test_the_cells_of_a_look_lie_about_its_middle_and_ignore_polarity_unless_signed():
+def test_the_cells_of_an_input_lie_about_its_middle_and_ignore_polarity_unless_signed():
     image = np.full((300, 300), 255, np.uint8)
     image[130:170, 120:180] = 0
     box = np.array([[120.0, 130, 180, 170]])
-    both = straight_looks(np.concatenate([upright_crops(each, box) for each in (image, ~image)]))
+    both = straight_inputs(np.concatenate([upright_crops(each, box) for each in (image, ~image)]))
 
     (dark, light), signed = cells_of(both, signed=False), cells_of(both, signed=True)
 
@@ -109,14 +109,14 @@ def test_the_cells_of_a_look_lie_about_its_middle_and_ignore_polarity_unless_sig
     assert dark == pytest.approx(light, abs=0.05) and np.abs(signed[0] - signed[1]).max() > 1
 
 
-def test_the_moves_of_a_random_look_take_its_box_to_the_true_one(monkeypatch):
+def test_the_moves_of_a_random_input_take_its_box_to_the_true_one(monkeypatch):
     for name in ("TURN", "SHEAR", "BEND", "PEN", "CUT", "BARE"):
-        monkeypatch.setattr(looks, name, 0)
+        monkeypatch.setattr(cnn_augmentation, name, 0)
     image, box = np.full((400, 400), 255, np.uint8), np.array([[170.0, 150, 230, 250]])
     image[150:250, 170:230] = 0
-    count, boxes, style = 20, box.repeat(20, axis=0), looks.Style(*[False] * 4)
+    count, boxes, style = 20, box.repeat(20, axis=0), cnn_augmentation.Style(*[False] * 4)
 
-    practice = looks.random_looks(
+    practice = cnn_augmentation.random_inputs(
         upright_crops(image, boxes),
         sides_of(boxes),
         np.ones(count, bool),
@@ -129,10 +129,10 @@ def test_the_moves_of_a_random_look_take_its_box_to_the_true_one(monkeypatch):
     centres = 2 * practice.moves[:, 1::-1]
     moved = np.hstack([centres - sides / 2, centres + sides / 2])
     mild = np.abs(practice.moves).max(axis=1) < 0.4
-    for look, true, overlap in zip(
-        practice.looks[mild], moved[mild], practice.overlap[mild], strict=True
+    for pixels_seen, true, overlap in zip(
+        practice.inputs[mild], moved[mild], practice.overlap[mild], strict=True
     ):
-        ys, xs = STRAIGHT[:, look < 128]
+        ys, xs = STRAIGHT[:, pixels_seen < 128]
         assert [xs.min(), ys.min(), xs.max(), ys.max()] == pytest.approx(true, abs=0.25)
         assert ious(own[:1], true[None])[0, 0] == pytest.approx(overlap)
     assert mild.sum() > count / 2

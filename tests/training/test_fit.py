@@ -68,7 +68,8 @@ def test_a_deformable_class_learns_a_second_way_of_drawing_it(model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("start", "shape"), [("rigid", None), ("rigid", "deformable"), ("model", None), ("model", "rigid")]
+    ("start", "shape"),
+    [("rigid", None), ("rigid", "deformable"), ("model", None), ("model", "rigid")],
 )
 def test_marks_outlast_further_examples(request, start, shape):
     start = request.getfixturevalue(start)

@@ -1,9 +1,11 @@
 """Deformable alignment: the distance between two glyphs, once one is warped to fit the other.
 
-A glyph's *sketch* is its gradients, binned by direction, pooled on a grid and square-rooted. The
-*bend* is a displacement field of a few cosines, found by Gauss-Newton steps from coarse to fine:
+A glyph's descriptor, as in HOG, is its gradients, binned by direction, pooled on a grid and
+square-rooted. `bend` is a displacement field of a few cosines, found by Gauss-Newton steps from
+coarse to fine:
 
-    minimise  mean |sketch(glyph(x + bend(x))) - sketch(other)|^2 + sum_k stiffness_k bend_k^2
+    minimise  mean |descriptor(glyph(x + bend(x))) - descriptor(other)|^2
+              + sum_k stiffness_k bend_k^2
 
 Unlike a tree of parts, the bend keeps neighbours together everywhere, and turns strokes with it.
 """
@@ -19,9 +21,9 @@ from partwise._simd import summing_kernel
 
 Floats = NDArray[np.float32]
 
-# A sketch's orientation bins. More tell finer angles apart, and are slower.
+# A descriptor's orientation bins. More tell finer angles apart, and are slower.
 DIRECTIONS = 8
-# The points along a sketch's side. More keep finer detail, and are slower.
+# The points along a descriptor's side. More keep finer detail, and are slower.
 GRID = 16
 # The bend's cosines along each axis. More fit wilder handwriting, and also the wrong glyph.
 COSINES = 4
@@ -39,7 +41,7 @@ NEAR = 1.2
 _f = np.float32
 
 
-class Rig(NamedTuple):
+class AlignmentTables(NamedTuple):
     """The precomputed tables that all alignments share."""
 
     directions: Floats  # (DIRECTIONS, 2) unit vectors; for either polarity, of doubled angles
@@ -51,12 +53,12 @@ class Rig(NamedTuple):
     stiffness: Floats  # (2 * COSINES^2,)
 
 
-def make_rig(signed: bool) -> Rig:
+def alignment_tables(signed: bool) -> AlignmentTables:
     angles, waves = 2 * np.pi * np.arange(DIRECTIONS) / DIRECTIONS, np.arange(COSINES)
     pixels, grid = ((np.arange(count)[:, None] + 0.5) / count for count in (SIDE, GRID))
     apart = (grid - pixels.T) * SIDE / RADIUS / np.reshape(POOLING, (-1, 1, 1))
     coarse = np.cos(np.pi * grid * waves)
-    tables = (
+    arrays = (
         np.exp(-(apart**2) / 2) * (np.abs(apart) < 2.7),
         np.cos(np.pi * pixels * waves),
         coarse,
@@ -64,36 +66,38 @@ def make_rig(signed: bool) -> Rig:
         np.tile(STIFFNESS * (0.3 + np.add.outer(waves**2, waves**2).ravel()), 2),
     )
     directions = np.column_stack([np.sin(angles), np.cos(angles)]).astype(_f)
-    return Rig(directions, signed, *(each.astype(_f) for each in tables))
+    return AlignmentTables(directions, signed, *(each.astype(_f) for each in arrays))
 
 
 @summing_kernel
-def sketches(rig: Rig, glyph: Floats) -> Floats:
+def descriptors(tables: AlignmentTables, glyph: Floats) -> Floats:
     """One for each pooling, as (steps, GRID, DIRECTIONS, GRID), with x before y."""
-    binned = _binned(rig, _bent(glyph, rig.fine, np.zeros(2 * COSINES**2, _f)))
-    out = np.empty((len(rig.pools), GRID, DIRECTIONS, GRID), _f)
-    for step in range(len(rig.pools)):
-        out[step] = _pooled(binned, rig.pools[step])
+    binned = _binned(tables, _bent(glyph, tables.fine, np.zeros(2 * COSINES**2, _f)))
+    out = np.empty((len(tables.pools), GRID, DIRECTIONS, GRID), _f)
+    for step in range(len(tables.pools)):
+        out[step] = _pooled(binned, tables.pools[step])
     return out
 
 
 @summing_kernel
-def unlikeness(rig: Rig, glyph: Floats, own: Floats, other: Floats) -> float:
-    """The distance, from 0 to about 1. `own` is the glyph's sketches, and `other` the target's."""
-    bend, sketch = np.zeros(2 * COSINES**2, _f), own[0]
-    for step in range(len(rig.pools) - 1):
-        curvature, slope = _normal_equations(rig, sketch, other[step])
+def distance(tables: AlignmentTables, glyph: Floats, own: Floats, other: Floats) -> float:
+    """From 0 to about 1. `own` is the glyph's descriptors, and `other` the target's."""
+    bend, descriptor = np.zeros(2 * COSINES**2, _f), own[0]
+    for step in range(len(tables.pools) - 1):
+        curvature, slope = _normal_equations(tables, descriptor, other[step])
         for k in range(len(bend)):
-            curvature[k, k] += rig.stiffness[k]
-            slope[k] -= rig.stiffness[k] * bend[k]
+            curvature[k, k] += tables.stiffness[k]
+            slope[k] -= tables.stiffness[k] * bend[k]
         bend += solved(curvature, slope)
-        sketch = _pooled(_binned(rig, _bent(glyph, rig.fine, bend)), rig.pools[step + 1])
-    mine, theirs = sketch.reshape(-1), other[-1].reshape(-1)
+        descriptor = _pooled(
+            _binned(tables, _bent(glyph, tables.fine, bend)), tables.pools[step + 1]
+        )
+    mine, theirs = descriptor.reshape(-1), other[-1].reshape(-1)
     differing, whole = _f(0), _f(1e-6)
     for i in range(len(mine)):
         differing += (mine[i] - theirs[i]) ** 2
         whole += mine[i] ** 2 + theirs[i] ** 2
-    return differing / whole + BENDING * (rig.stiffness * bend * bend).sum()
+    return differing / whole + BENDING * (tables.stiffness * bend * bend).sum()
 
 
 @summing_kernel
@@ -131,10 +135,10 @@ def _bent(glyph: Floats, cosines: Floats, bend: Floats) -> Floats:
 
 
 @summing_kernel
-def _binned(rig: Rig, levels: Floats) -> Floats:
+def _binned(tables: AlignmentTables, levels: Floats) -> Floats:
     """Each gradient's strength in the directions near its own, as (y, direction and x)."""
     out, line = np.empty((SIDE, DIRECTIONS * SIDE), _f), np.empty((3, SIDE), _f)
-    least, signed = _f(np.cos(NEAR * 2 * np.pi / DIRECTIONS)), rig.signed
+    least, signed = _f(np.cos(NEAR * 2 * np.pi / DIRECTIONS)), tables.signed
     for y in range(SIDE):
         for x in range(SIDE):
             dy, dx = (
@@ -146,7 +150,7 @@ def _binned(rig: Rig, levels: Floats) -> Floats:
             line[1, x] = dx if signed else (dx * dx - dy * dy) / length
             line[2, x] = least * length
         for each in range(DIRECTIONS):
-            sine, cosine = rig.directions[each, 0], rig.directions[each, 1]
+            sine, cosine = tables.directions[each, 0], tables.directions[each, 1]
             for x in range(SIDE):
                 out[y, each * SIDE + x] = max(
                     _f(0), sine * line[0, x] + cosine * line[1, x] - line[2, x]
@@ -177,17 +181,19 @@ def _pooled(binned: Floats, pool: Floats) -> Floats:
 
 
 @summing_kernel
-def _normal_equations(rig: Rig, sketch: Floats, target: Floats) -> tuple[Floats, Floats]:
+def _normal_equations(
+    tables: AlignmentTables, descriptor: Floats, target: Floats
+) -> tuple[Floats, Floats]:
     """J'J and J'r for the residual r, over the bend's y coefficients and then its x ones."""
-    # The mean of both sketches' gradients, per pixel, converges faster than either.
-    both, scale = sketch + target, _f(GRID / SIDE / 4)
+    # The mean of both descriptors' gradients, per pixel, converges faster than either.
+    both, scale = descriptor + target, _f(GRID / SIDE / 4)
     sums = np.zeros((5, GRID, GRID), _f)
     for x in range(1, GRID - 1):
         for each in range(DIRECTIONS):
             for y in range(1, GRID - 1):
                 dy = scale * (both[x, each, y + 1] - both[x, each, y - 1])
                 dx = scale * (both[x + 1, each, y] - both[x - 1, each, y])
-                misfit = target[x, each, y] - sketch[x, each, y]
+                misfit = target[x, each, y] - descriptor[x, each, y]
                 sums[0, y, x] += dy * dy
                 sums[1, y, x] += dy * dx
                 sums[2, y, x] += dx * dx
@@ -196,14 +202,14 @@ def _normal_equations(rig: Rig, sketch: Floats, target: Floats) -> tuple[Floats,
     sums /= _f(GRID * GRID)
     count = COSINES**2
     curvature, slope = np.zeros((2 * count, 2 * count), _f), np.empty(2 * count, _f)
-    pairs, coarse = np.ascontiguousarray(rig.pairs.T), np.ascontiguousarray(rig.coarse.T)
+    pairs, coarse = np.ascontiguousarray(tables.pairs.T), np.ascontiguousarray(tables.coarse.T)
     for block, (top, left) in enumerate(((0, 0), (count, 0), (count, count))):
-        mixed = _product(pairs, _product(sums[block], rig.pairs))
+        mixed = _product(pairs, _product(sums[block], tables.pairs))
         for i, j, k, m in np.ndindex(COSINES, COSINES, COSINES, COSINES):
             curvature[top + i * COSINES + k, left + j * COSINES + m] = mixed[
                 i * COSINES + j, k * COSINES + m
             ]
     for axis in range(2):
-        along = _product(coarse, _product(sums[3 + axis], rig.coarse))
+        along = _product(coarse, _product(sums[3 + axis], tables.coarse))
         slope[axis * count : (axis + 1) * count] = along.reshape(-1)
     return curvature, slope

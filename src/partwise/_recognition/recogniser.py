@@ -10,26 +10,26 @@ from scipy import special
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey
 from partwise._model.poses import TURNS
-from partwise._recognition.alignment import make_rig, sketches, unlikeness
+from partwise._recognition.alignment import alignment_tables, descriptors, distance
 from partwise._recognition.glyphs import Glyph, Ground, glyph_pixels, glyphs_of
 from partwise._recognition.selection import Selector
 from partwise._results import Classification
 from partwise._scoring.roi_pooling import project
 from partwise._search.backend import Backend
 
-# A glyph is aligned with up to this many exemplars: those whose sketches are nearest as they stand.
+# A glyph is aligned with up to this many exemplars: those nearest to it before any warping.
 SHORTLIST = 12
 # None is more than this many times as far as the nearest. More are slower, and find little.
 FARTHEST = 2.6
-# The step of the alignment whose sketches make the shortlist.
+# The step of the alignment whose descriptors make the shortlist.
 SHORTLIST_STEP = 1
-# Their integer for 1.
-SKETCH_UNIT = 64
+# Those descriptors are stored in 8 bits, multiplied by this.
+DESCRIPTOR_UNIT = 64
 # An exemplar is bent to fit the glyph too, if the glyph fits it within this factor of its best fit.
 CONTENDING = 1.5
-# A class's exemplars vote together if their unlikenesses are within about this share.
+# A class's exemplars vote together if their distances are within about this share.
 VOTING = 0.15
-# The log odds between two classes, for a factor of e in their unlikenesses.
+# The log odds between two classes, for a factor of e in their distances.
 SHARPNESS = 6.5
 
 
@@ -41,7 +41,8 @@ class Recogniser:
         lighter = np.mean([each.paper > each.ink for each in exemplars]) >= 0.5
         plain = bool(np.mean([each.plain for each in exemplars]) > 0.5)
         self._ground = ground = Ground(plain, (1 if lighter else -1) * detector.signed)
-        self._rig, self._names = make_rig(detector.signed), [s.label for s in detector.classes]
+        self._tables = alignment_tables(detector.signed)
+        self._names = [each.label for each in detector.classes]
         self._angles = [turn * 360 / TURNS for turn in detector.ranges.turns]
         flips = (1, -1)[: 1 + detector.ranges.mirror]
         classes = [
@@ -50,9 +51,8 @@ class Recogniser:
         ]
         self._labels = np.repeat(np.arange(len(classes)), list(map(len, classes)))
         self._glyphs = [glyph.levels for glyphs in classes for glyph in glyphs]
-        self._sketches = np.array([sketches(self._rig, each) for each in self._glyphs])
-        rough = self._sketches[:, SHORTLIST_STEP].reshape(len(self._glyphs), -1) * SKETCH_UNIT
-        self._rough = np.rint(rough).clip(0, 127).astype(np.int8)
+        self._descriptors = np.array([descriptors(self._tables, each) for each in self._glyphs])
+        self._rough = np.rint(_rough(self._descriptors)).clip(0, 127).astype(np.int8)
         self._squares = np.square(self._rough, dtype=np.float32).sum(axis=1)
         pixels = [[glyph_pixels(each, ground) for each in glyphs] for glyphs in classes]
         self._selector = Selector(detector.leaves, pixels)
@@ -68,8 +68,8 @@ class Recogniser:
 
     def _classified(self, image: Grey, query: "_Query", selected: int) -> Classification:
         listed = shortlist(self._labels, query.distances, selected)
-        both_ways = self._unlikenesses(query, listed)
-        odds = SHARPNESS * likeness(self._labels, listed, both_ways)
+        both_ways = self._aligned_distances(query, listed)
+        odds = SHARPNESS * class_scores(self._labels, listed, both_ways)
         label = int(odds.argmax())
         best = listed[np.where(self._labels[listed] == label, both_ways, np.inf).argmin()]
         glyph, merged = query.nearest(best), [name == self._names[label] for name in self._names]
@@ -78,13 +78,14 @@ class Recogniser:
         parse = partial(self._selector.parse, pixels, label, glyph.frame, image.shape)
         return Classification(self._names[label], confidence, parse)
 
-    def _unlikenesses(self, query: "_Query", listed: NDArray[np.intp]) -> NDArray[np.float64]:
-        """With each of some exemplars, summed over both ways of bending."""
-        rig, theirs, own = self._rig, self._sketches, query.sketches[query.angle[listed]]
+    def _aligned_distances(self, query: "_Query", listed: NDArray[np.intp]) -> NDArray[np.float64]:
+        """To some exemplars after alignment, summed over warping the query and the exemplar."""
+        tables, theirs = self._tables, self._descriptors
+        own = query.descriptors[query.angle[listed]]
         pairs = list(zip(listed.tolist(), own, strict=True))
-        forth = [unlikeness(rig, query.nearest(i).levels, mine, theirs[i]) for i, mine in pairs]
+        forth = [distance(tables, query.nearest(i).levels, mine, theirs[i]) for i, mine in pairs]
         back = [
-            unlikeness(rig, self._glyphs[i], theirs[i], mine)
+            distance(tables, self._glyphs[i], theirs[i], mine)
             if one <= CONTENDING * min(forth)
             else one
             for (i, mine), one in zip(pairs, forth, strict=True)
@@ -97,14 +98,19 @@ class _Query:
 
     def __init__(self, known: Recogniser, glyphs: list[Glyph]) -> None:
         self._glyphs = glyphs
-        self.sketches = np.array([sketches(known._rig, each.levels) for each in glyphs])
-        rough = self.sketches[:, SHORTLIST_STEP].reshape(len(glyphs), -1) * np.float32(SKETCH_UNIT)
+        self.descriptors = np.array([descriptors(known._tables, each.levels) for each in glyphs])
+        rough = _rough(self.descriptors)
         table = known._squares[:, None] - 2 * project(known._rough, rough) + (rough**2).sum(axis=1)
         self.angle, self.distances = table.argmin(axis=1), table.min(axis=1)
 
     def nearest(self, exemplar: int | None = None) -> Glyph:
         """To one exemplar, or to any."""
         return self._glyphs[self.angle[self.distances.argmin() if exemplar is None else exemplar]]
+
+
+def _rough(of_glyphs: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Of each glyph's descriptors, the one that makes the shortlist, as a row in 8-bit units."""
+    return of_glyphs[:, SHORTLIST_STEP].reshape(len(of_glyphs), -1) * np.float32(DESCRIPTOR_UNIT)
 
 
 def shortlist(
@@ -122,8 +128,8 @@ def shortlist(
     return order[near]
 
 
-def likeness(labels: NDArray[np.intp], listed: NDArray[np.intp], both_ways: NDArray) -> NDArray:
-    """Each class's, as minus the logarithm of its unlikeness; -inf off the shortlist."""
+def class_scores(labels: NDArray[np.intp], listed: NDArray[np.intp], both_ways: NDArray) -> NDArray:
+    """Minus the log of each class's soft minimum distance; -inf off the shortlist."""
     votes = np.full(labels[-1] + 1, -np.inf)
     np.logaddexp.at(votes, labels[listed], -np.log(both_ways + 1e-3) / VOTING)
     return VOTING * votes

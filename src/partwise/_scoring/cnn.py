@@ -1,4 +1,4 @@
-"""The CNN rescorer: a small network has its say in each likely candidate's odds, and its box."""
+"""The CNN rescorer: a small network that scores the likely candidates and refines their boxes."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from partwise._scoring.foveated_crops import (
     FoveatedCrops,
     cells_of,
     foveated_crops,
-    straight_looks,
+    straight_inputs,
 )
 from partwise._scoring.scorer import FeaturePyramid, groups_of
 from partwise._search.candidates import Candidates
@@ -34,7 +34,7 @@ BATCH = 32
 
 
 class CnnScorer:
-    """It looks, moves a deformable class's box, looks again, and averages."""
+    """It scores a box, regresses it if the class is deformable, scores again, and averages."""
 
     def __init__(self, detector: Detector, config: DetectConfig) -> None:
         classes, self._cnns, self._config = detector.classes, detector.cnns, config
@@ -91,7 +91,7 @@ class CnnScorer:
 
 def embed(cnn: Cnn, crops: FoveatedCrops) -> NDArray[np.float32]:
     """The last layer's activity, as (n, depth)."""
-    activity = cells_of(straight_looks(crops), cnn.signed)
+    activity = cells_of(straight_inputs(crops), cnn.signed)
     for layer in cnn.layers:
         activity, _ = forward(layer, activity)
     return activity[:, 0, 0]

@@ -2,7 +2,8 @@
 
 Along each axis of the box's own frame, the point u of a crop shows the point
 SLOPE * u / (1 - CURVE * u^2), in half sides from the box's centre. The CNN sees u from -1 to 1,
-which is 3.5 times the box. A *look* is a crop resampled as the CNN's input.
+which is 3.5 times the box. The CNN's input is a crop resampled to SAMPLES x SAMPLES, which training
+may also warp.
 """
 
 import numpy as np
@@ -24,14 +25,14 @@ REACH = 1.08
 LEAST_SPAN = 1.5
 # A turned box is rectified with up to this many pixels on its shorter side. More take longer.
 RECTIFIED = 40
-# The samples along each side of a look: two to a cell, and one more on either side.
+# The samples along each side of an input: two to a cell, and one more on either side.
 SAMPLES = 2 * SIDE + 3
 # Cells are multiplied by UNIT, less USUAL, so that they lie about zero and within one.
 UNIT = 1 / 96
 USUAL = 0.25
 
 FoveatedCrops = NDArray[np.uint8]  # (n, PIXELS, PIXELS)
-Looks = NDArray[np.float32]  # (n, SAMPLES, SAMPLES) grey levels
+CnnInputs = NDArray[np.float32]  # (n, SAMPLES, SAMPLES) grey levels
 
 
 def _shown(u: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -39,7 +40,7 @@ def _shown(u: NDArray[np.floating]) -> NDArray[np.floating]:
 
 
 # In half sides from the centre of the box: the edges of a crop's pixels, their middles, and (y, x)
-# of each sample of an unwarped look.
+# of each sample of an unwarped input.
 EDGES = _shown(np.linspace(-REACH, REACH, PIXELS + 1))
 MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
 STRAIGHT = _shown(np.linspace(-1, 1, SAMPLES, dtype=np.float32))[np.mgrid[:SAMPLES, :SAMPLES]]
@@ -68,21 +69,21 @@ def _upright_crops(
     return out
 
 
-def looks_at(crops: FoveatedCrops, ys: NDArray[np.float32], xs: NDArray[np.float32]) -> Looks:
+def inputs_at(crops: FoveatedCrops, ys: NDArray[np.float32], xs: NDArray[np.float32]) -> CnnInputs:
     """Each crop at the given points, which are in half sides, as (n, SAMPLES, SAMPLES)."""
     out = np.empty(ys.shape, np.float32)
     _sample(crops, *(each.reshape(-1, SAMPLES**2) for each in (ys, xs, out)))
     return out
 
 
-def straight_looks(crops: FoveatedCrops) -> Looks:
-    return looks_at(crops, *STRAIGHT[:, None].repeat(len(crops), axis=1))
+def straight_inputs(crops: FoveatedCrops) -> CnnInputs:
+    return inputs_at(crops, *STRAIGHT[:, None].repeat(len(crops), axis=1))
 
 
-def cells_of(looks: Looks, signed: bool) -> NDArray[np.float32]:
+def cells_of(inputs: CnnInputs, signed: bool) -> NDArray[np.float32]:
     """As (n, SIDE, SIDE, ORIENTATIONS)."""
-    out = np.empty((len(looks), SIDE, SIDE * ORIENTATIONS), np.float32)
-    _cells(looks, 1 if signed else 2, out)
+    out = np.empty((len(inputs), SIDE, SIDE * ORIENTATIONS), np.float32)
+    _cells(inputs, 1 if signed else 2, out)
     return out.reshape(-1, SIDE, SIDE, ORIENTATIONS)
 
 
@@ -156,15 +157,15 @@ def _pixel(point: np.float32) -> np.float32:
 
 
 @kernel
-def _cells(looks: Looks, turns: int, out: NDArray[np.float32]) -> None:
+def _cells(inputs: CnnInputs, turns: int, out: NDArray[np.float32]) -> None:
     side, rim = SIDE + 2 * NORMALISING_RADIUS, 2 * NORMALISING_RADIUS + 1
     samples = np.zeros((2 * side + 4, 2 * side + 4), np.float32)
     histograms = np.empty((side, side * ORIENTATIONS), np.float32)
     energy, cells = np.empty((side, side), np.float32), np.empty(out.shape[1:], np.int16)
     end = rim + SAMPLES
-    for n in range(len(looks)):
+    for n in range(len(inputs)):
         for y, x in np.ndindex(SAMPLES, SAMPLES):
-            samples[rim + y, rim + x] = looks[n, y, x]
+            samples[rim + y, rim + x] = inputs[n, y, x]
         pool_gradients(samples, (rim, end - 1, rim, end - 1), turns, histograms, energy)
         normalise(histograms, energy, cells)
         for y in range(SIDE):

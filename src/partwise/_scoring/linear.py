@@ -85,8 +85,9 @@ class LinearScorer:
             boxes = _cell_boxes(mosaic.middles, own.sides / steps[:, None]) / cell
             return _scored(shape, own, maps, boxes)
 
-        # The linear head was trained on the trained templates' boxes and strengths, so those
-        # propose again in each piece. Its parse stays the posed template's.
+        # A deformable class's linear head and calibration have seen only the boxes and scores of
+        # its upright, trained templates. So those search each rectified piece, and a candidate
+        # takes the box and scores that they give. It keeps the parse of its posed template.
         proposed = (
             propose_dense(CPU, detector, mosaic.image, t) for t in tiles(mosaic.image, search)
         )

@@ -1,1 +1,1 @@
-"""From the evidence of the leaves to parsed, verified detections."""
+"""The search: from the leaves' evidence to candidates, each with a class, a pose and a parse."""

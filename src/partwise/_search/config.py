@@ -42,7 +42,7 @@ class DetectConfig:
     linear_gate: float = -10.0
     # The CNN scores the candidates that the other scorers leave above this.
     cnn_gate: float = -6.0
-    # It looks again, at the box that it moved, if its first look leaves a candidate above this.
+    # It scores the regressed box too, if its first score leaves a candidate above this.
     second_look_gate: float = -4.0
     suppression: SuppressionConfig = SuppressionConfig()
 

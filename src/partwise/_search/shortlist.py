@@ -26,11 +26,11 @@ PAIRS = ORIENTATIONS // 2 + 1
 UNIT = 4096
 # A template needs this share of its own example's direct evidence. Higher loses faint instances.
 LEAST_DIRECT = 0.25
-# Cells under this are left out of a pattern. Higher is faster, and loses faint detail.
-SLIGHT = 32
-# A root sorts this many times the templates that may be chosen, since the limit for each class
-# skips some. More is slower, and less often runs out.
-OFFERS = 3
+# A pattern's gradient cells that are weaker than this count as 0. Higher is faster, and coarser.
+MIN_CELL = 32
+# Each root sorts its best templates: this many times the shortlist's length, since the limit per
+# class rejects some of them. Higher is slower, and fills the shortlist more often.
+OVERSAMPLING = 3
 
 
 class Weights(NamedTuple):
@@ -51,7 +51,7 @@ class Shortlist(NamedTuple):
 
 def make_weights(patterns: Patterns) -> Weights:
     owner = np.repeat(np.arange(len(patterns)), np.diff(patterns.first))
-    cells = np.where(patterns.cells < SLIGHT, 0, patterns.cells).astype(np.float32)
+    cells = np.where(patterns.cells < MIN_CELL, 0, patterns.cells).astype(np.float32)
     mean = np.bincount(owner, cells.mean(axis=1)) / np.diff(patterns.first)
     own = np.sqrt(np.bincount(owner, np.square(cells - mean[owner, None]).sum(axis=1))) + 1
     pairs = np.column_stack([cells, -mean[owner], 0 * owner]) * (UNIT / own[owner, None])
@@ -138,7 +138,7 @@ def _best_in_neighbourhood(
     most: tuple[int, int],
 ) -> tuple[Whole, Whole, Whole]:
     """A merge of the 3 x 3 roots' sorted lists, which skips repeats and classes that are full."""
-    order = _strongest_first(keys, planes, OFFERS * most[0])
+    order = _strongest_first(keys, planes, OVERSAMPLING * most[0])
     heads, seen, chosen = np.empty((3, 3), np.int64), np.empty(most[0], np.int64), []
     for y in range(core[0], core[1]):
         for x in range(core[2], core[3]):

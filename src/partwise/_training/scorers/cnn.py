@@ -120,8 +120,9 @@ def _weighted(old: Calibration, matches: int, style: Style, config: CnnConfig) -
         config.min_photograph_share * style.photographic,
         config.min_cropped_share * style.cropped,
     )
-    share = min(max(matches / (matches + half), old.cnn / config.accord, *least), config.max_share)
-    return replace(old, cnn=config.accord * share, before_cnn=config.accord * (1 - share))
+    total = config.total_weight
+    share = min(max(matches / (matches + half), old.cnn / total, *least), config.max_share)
+    return replace(old, cnn=total * share, before_cnn=total * (1 - share))
 
 
 def _descend(

@@ -10,13 +10,13 @@ from partwise._scoring.foveated_crops import (
     MIDDLES,
     SAMPLES,
     STRAIGHT,
+    CnnInputs,
     FoveatedCrops,
-    Looks,
-    looks_at,
+    inputs_at,
 )
 from partwise._training.data.augmentation import smooth_weights
 
-# The deviations of a look's box. More teaches the CNN to move boxes further, and less exactly.
+# The deviations of an input's box. More teaches the CNN to move boxes further, and less exactly.
 SHIFT = 0.2  # of its centre, in half sides
 STRETCH = 0.18  # of the log of each side
 SCALE = 0.07  # of the log of its size
@@ -36,7 +36,7 @@ MOVED = 0.7, (1.0, 1.5), 0.4
 IF_CROPPED = 1.0, (0.8, 1.0), 0.2
 COVERED = 0.3  # the share of photographs that get a cover
 COVER = (0.3, 0.8)  # the range of its half sides, as shares of the box's
-CUT = 0.05  # how often the image ends, on each side of a look
+CUT = 0.05  # how often the image ends, on each side of an input
 CUT_AT = (0.5, 1.5)  # the range of where, in half sides from its centre
 # This share of drawings stand on bare paper, and half of those are cropped too. More leans less on
 # surroundings, which tell many shapes from their look-alikes.
@@ -55,19 +55,19 @@ class Style(NamedTuple):
     mirror: bool
 
 
-class AugmentedLooks(NamedTuple):
-    looks: Looks
-    overlap: NDArray[np.float64]  # the IoU of each look's box with its crop's
+class AugmentedInputs(NamedTuple):
+    inputs: CnnInputs
+    overlap: NDArray[np.float64]  # the IoU of each input's box with its crop's
     moves: NDArray[np.float64]  # (n, 4) the box regression that would make them one
 
 
-def random_looks(
+def random_inputs(
     crops: FoveatedCrops,
     sides: NDArray[np.float64],
     match: NDArray[np.bool_],
     style: Style,
     rng: np.random.Generator,
-) -> AugmentedLooks:
+) -> AugmentedInputs:
     count, aspects = len(crops), sides[:, 0] / sides[:, 1]
     stray = np.where(match, rng.choice(STRAYS, count, p=OFTEN), STRAYS[0])[:, None]
     shift = stray * rng.normal(0, SHIFT, (count, 2))
@@ -82,17 +82,19 @@ def random_looks(
     ends[..., bare & (rng.random(count) < 0.5)] = 1
     before, after = ends.astype(np.float32)[..., None, None]
     points = points.clip(-before, after)
-    looks = looks_at(crops, *points)
+    inputs = inputs_at(crops, *points)
     if style.photographic:
-        looks *= np.exp(rng.normal(0, CONTRAST, (count, 1, 1))).astype(np.float32)
+        inputs *= np.exp(rng.normal(0, CONTRAST, (count, 1, 1))).astype(np.float32)
     else:
-        paper = (np.min if style.on_dark else np.max)(looks[bare], axis=(1, 2), keepdims=True)
-        looks[bare] = np.where(np.abs(points[:, bare]).max(axis=0) > BARE_FROM, paper, looks[bare])
+        paper = (np.min if style.on_dark else np.max)(inputs[bare], axis=(1, 2), keepdims=True)
+        inputs[bare] = np.where(
+            np.abs(points[:, bare]).max(axis=0) > BARE_FROM, paper, inputs[bare]
+        )
         _vary_stroke_width(
-            looks, rng.normal(0, PEN, count).clip(-0.7, 1) * (-1 if style.on_dark else 1)
+            inputs, rng.normal(0, PEN, count).clip(-0.7, 1) * (-1 if style.on_dark else 1)
         )
     overlap = ious(np.hstack([shift - halves, shift + halves]), np.array([[-1.0, -1, 1, 1]]))
-    return AugmentedLooks(looks, overlap[:, 0], np.hstack([-shift / halves / 2, -stretch]))
+    return AugmentedInputs(inputs, overlap[:, 0], np.hstack([-shift / halves / 2, -stretch]))
 
 
 def transplanted(
@@ -125,12 +127,12 @@ def _warps(
     return inverse
 
 
-def _vary_stroke_width(looks: Looks, darker: NDArray[np.float64]) -> None:
-    """Spread the dark of each look by a share of a sample, or the light if that is negative."""
+def _vary_stroke_width(inputs: CnnInputs, darker: NDArray[np.float64]) -> None:
+    """Spread the dark of each input by a share of a sample, or the light if that is negative."""
     amount = darker.astype(np.float32)[:, None, None]
-    signed = looks * np.sign(amount)
+    signed = inputs * np.sign(amount)
     least = signed.copy()
     for one, other in (np.s_[:, 1:], np.s_[:, :-1]), (np.s_[..., 1:], np.s_[..., :-1]):
         np.minimum(least[one], signed[other], out=least[one])
         np.minimum(least[other], signed[one], out=least[other])
-    looks += amount * (least - signed)
+    inputs += amount * (least - signed)

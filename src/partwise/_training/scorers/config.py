@@ -112,7 +112,9 @@ class CnnConfig:
     # Of cropped photographs, whose linear head has seen no real surroundings.
     min_cropped_share: float = 0.5
     max_share: float = 0.7
-    accord: float = 1.4  # it and the other scorers together are this much surer than either
+    # The sum of the weights on the CNN's log odds and on the other scorers'. It is over 1 since
+    # their evidence is partly independent. Higher makes confidences more extreme.
+    total_weight: float = 1.4
 
 
 @dataclass(frozen=True)

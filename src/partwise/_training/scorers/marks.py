@@ -14,10 +14,11 @@ from partwise._scoring.priors import box_log_likelihood
 from partwise._scoring.roi_pooling import Features, score
 from partwise._training.scorers.linear_head import changed
 
-# No mark is moved further than this, in log odds, beyond what its CNN's doubt asks for.
-FURTHEST = 30.0
-# Over the marks. Moving one may undo another.
-PASSES = 30
+# The most that the linear head is changed for one mark, in that mark's log odds, besides what it
+# takes to outweigh the CNN. Higher obeys contradictory marks longer, and distorts the head more.
+MAX_CHANGE = 30.0
+# The most sweeps over all the marks. One is not enough, since fixing a mark may undo another.
+MAX_SWEEPS = 30
 # The CNN's log odds for a mark may differ by this, once its box has moved a little.
 CNN_LEEWAY = 3.0
 
@@ -43,13 +44,13 @@ def obeying(detector: Detector, shape: ClassModel, matches: Features, margin: fl
     centre = matches.mean(axis=0, dtype=np.float32)
     common = 0.1 * float(np.square(matches - centre).sum(axis=1).mean()) + 1
     signs = np.array([1 if each.right else -1 for each in marks])
-    doubts = _doubts(detector, shape, marks, signs)
-    left = FURTHEST + doubts
-    for _ in range(PASSES):
+    extra = _extra_margins(detector, shape, marks, signs)
+    left = MAX_CHANGE + extra
+    for _ in range(MAX_SWEEPS):
         before = left.sum()
         for n, mark in enumerate(marks):
             odds = odds_on(shape, mark, detector.ranges.scales)
-            if (move := min(margin + doubts[n] - signs[n] * odds.max(), left[n])) > 0.01:
+            if (move := min(margin + extra[n] - signs[n] * odds.max(), left[n])) > 0.01:
                 apart = mark.features[odds.argmax()] - centre
                 step = signs[n] * move / (apart @ apart + common) / shape.calibration.linear
                 head = changed(shape.head, step * apart, step * (common - apart @ centre))
@@ -59,15 +60,15 @@ def obeying(detector: Detector, shape: ClassModel, matches: Features, margin: fl
     return shape
 
 
-def _doubts(
+def _extra_margins(
     detector: Detector, shape: ClassModel, marks: list[StoredMark], signs: NDArray[np.intp]
 ) -> NDArray[np.float64]:
-    """What the other scorers must make up for, where the CNN is not sure of a mark."""
+    """The extra margin that each mark needs before the CNN, to hold after blending with it."""
     if not (head := shape.cnn_head):
         return np.zeros(len(marks))
     embeddings = embed(detector.cnns[head.cnn], np.array([each.foveated_crop for each in marks]))
-    doubts = (CNN_LEEWAY - signs * outputs(head, embeddings)[:, 0].clip(LOWEST)).clip(0)
+    shortfall = (CNN_LEEWAY - signs * outputs(head, embeddings)[:, 0].clip(LOWEST)).clip(0)
     # The pose prior keeps its whole weight, while the rest loses some to the CNN.
     weights, prior = shape.calibration, np.array([m.scores[0, Score.POSE_PRIOR] for m in marks])
     unweighted = (-signs * weights.pose_prior * prior * (1 - weights.before_cnn)).clip(0)
-    return (doubts * weights.cnn + unweighted) / weights.before_cnn
+    return (shortfall * weights.cnn + unweighted) / weights.before_cnn

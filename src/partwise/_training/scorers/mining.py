@@ -108,9 +108,11 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
 
 
 def _searches(pipeline: Pipeline, turns: Iterable[int]) -> list[Search]:
-    """Its own, but that the deformable classes are sought in some frames of the image.
+    """The searches to mine one scene with.
 
-    A turned frame shows them every mistake of one angle, for a fortieth of what all angles cost.
+    Rigid classes keep the pipeline's searches. Deformable classes get only their upright search, on
+    the image rotated by each of `turns`. One rotation yields all the hard negatives at that angle,
+    for a fortieth of the cost of searching every angle.
     """
     rigid = pipeline.detector.rigid[pipeline.detector.templates.label]
     dense = [each for each in pipeline.searches if not isinstance(each, IndexedSearch)]

@@ -12,13 +12,13 @@ from partwise._model.cnn import OUTPUTS, Cnn, CnnHead, Layer
 from partwise._model.leaves import ORIENTATIONS
 from partwise._scoring.cnn import BATCH, embed
 from partwise._scoring.cnn_layers import forward
-from partwise._scoring.foveated_crops import FoveatedCrops, Looks, cells_of
+from partwise._scoring.foveated_crops import CnnInputs, FoveatedCrops, cells_of
 from partwise._threads import in_parallel
 from partwise._training.scorers.backpropagation import Adam, Floats, backward
 from partwise._training.scorers.cnn_augmentation import (
-    AugmentedLooks,
+    AugmentedInputs,
     Style,
-    random_looks,
+    random_inputs,
     transplanted,
 )
 from partwise._training.scorers.cnn_data import Cases, Roles
@@ -29,9 +29,9 @@ POOLS = (2, 2, 1)
 DECAY = 0.2
 # The share of the last layer that dropout takes.
 DROPPED = 0.2
-# A look at a match counts as none at this IoU,
+# An augmented input of a match has a target of 0 at this IoU with the true box,
 MISPLACED = 0.35
-# and in full from this.
+# and of 1 from this.
 PLACED = 0.65
 # It teaches how to move a box from this IoU.
 IN_SIGHT = 0.2
@@ -90,7 +90,7 @@ class Network:
         rate: float,
         rng: np.random.Generator,
     ) -> None:
-        """Learn from a random look at each case in `batches`. A thread takes one batch."""
+        """Learn from one augmented input of each case in `batches`. A thread takes one batch."""
 
         def gradients(work: tuple[NDArray[np.intp], np.random.Generator]) -> list[Floats]:
             rows, own = work
@@ -98,28 +98,28 @@ class Network:
             if style.photographic or style.cropped:
                 crops = transplanted(crops, cases.crops, style.cropped, own)
             seen = crops, cases.candidates.sides[rows], roles.match[rows]
-            augmented = random_looks(*seen, style, own)
+            augmented = random_inputs(*seen, style, own)
             kept = (own.random((len(rows), self.cnn.depth)) > DROPPED) / (1 - DROPPED)
             errors = partial(errors_of, augmented, cases, roles, rows)
-            return self.gradients(augmented.looks, kept.astype(np.float32), errors)
+            return self.gradients(augmented.inputs, kept.astype(np.float32), errors)
 
         every = in_parallel(gradients, zip(batches, rng.spawn(len(batches)), strict=True))
         means = [np.sum(each, axis=0) / batches.size for each in zip(*every, strict=True)]
         self._adam.step(means, rate)
 
     def gradients(
-        self, looks: Looks, kept: Floats, errors: Callable[[Floats], Floats]
+        self, inputs: CnnInputs, kept: Floats, errors: Callable[[Floats], Floats]
     ) -> list[Floats]:
-        """`errors` is the gradient of the loss by the outputs, as (looks, classes, OUTPUTS)."""
+        """`errors` is the gradient of the loss by the outputs, as (inputs, classes, OUTPUTS)."""
         layers, winners = self.cnn.layers, []
-        activity = [cells_of(looks, self.cnn.signed)]
+        activity = [cells_of(inputs, self.cnn.signed)]
         for layer in layers:
             above, which = forward(layer, activity[-1])
             activity.append(above)
             winners.append(which)
         embeddings = activity[-1][:, 0, 0] * kept
-        said = (embeddings @ self._weights.T + self._bias).reshape(len(looks), -1, OUTPUTS)
-        slopes = errors(said).reshape(len(looks), -1)
+        said = (embeddings @ self._weights.T + self._bias).reshape(len(inputs), -1, OUTPUTS)
+        slopes = errors(said).reshape(len(inputs), -1)
 
         gradients = [slopes.T @ embeddings, slopes.sum(axis=0)]
         slopes = (slopes @ self._weights * kept)[:, None, None]
@@ -131,18 +131,18 @@ class Network:
 
 
 def errors_of(
-    augmented: AugmentedLooks, cases: Cases, roles: Roles, rows: NDArray[np.intp], said: Floats
+    augmented: AugmentedInputs, cases: Cases, roles: Roles, rows: NDArray[np.intp], said: Floats
 ) -> Floats:
     """The gradient of each class's logistic loss, and of Huber's loss for a match's box."""
-    look, label, match = np.arange(len(rows)), cases.label[rows], roles.match[rows]
+    row, label, match = np.arange(len(rows)), cases.label[rows], roles.match[rows]
     truth, errors = np.zeros(said.shape[:2]), np.zeros_like(said)
-    truth[look, label] = match * np.interp(augmented.overlap, (MISPLACED, PLACED), (0, 1))
+    truth[row, label] = match * np.interp(augmented.overlap, (MISPLACED, PLACED), (0, 1))
     errors[..., 0] = (special.expit(said[..., 0]) - truth) * roles.known[rows]
     weight = (
         match
         * (augmented.overlap > IN_SIGHT)
         * np.where(cases.example[rows], 1, PSEUDO_LABELLED_BOX)
     )
-    wrong = said[look, label, 1:] - MAGNIFIED[1:] * augmented.moves
-    errors[look, label, 1:] = wrong.clip(-0.5, 0.5) * weight[:, None]
+    wrong = said[row, label, 1:] - MAGNIFIED[1:] * augmented.moves
+    errors[row, label, 1:] = wrong.clip(-0.5, 0.5) * weight[:, None]
     return errors
