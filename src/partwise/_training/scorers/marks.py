@@ -14,8 +14,8 @@ from partwise._scoring.priors import box_log_likelihood
 from partwise._scoring.roi_pooling import Features, score
 from partwise._training.scorers.linear_head import changed
 
-# The most that the linear head is changed for one mark, in that mark's log odds, besides what it
-# takes to outweigh the CNN. Higher obeys contradictory marks longer, and distorts the head more.
+# The most that the linear head is changed for one mark, in that mark's log odds, at the usual
+# margin. Higher obeys marks that nearly contradict each other, and distorts the head more.
 MAX_CHANGE = 30.0
 # The most sweeps over all the marks. One is not enough, since fixing a mark may undo another.
 MAX_SWEEPS = 30
@@ -45,7 +45,8 @@ def obeying(detector: Detector, shape: ClassModel, matches: Features, margin: fl
     common = 0.1 * float(np.square(matches - centre).sum(axis=1).mean()) + 1
     signs = np.array([1 if each.right else -1 for each in marks])
     extra = _extra_margins(detector, shape, marks, signs)
-    left = MAX_CHANGE + extra
+    # Marks that look alike undo each other's changes, so a wider margin takes more in proportion.
+    left = MAX_CHANGE * (1 + extra / margin)
     for _ in range(MAX_SWEEPS):
         before = left.sum()
         for n, mark in enumerate(marks):
