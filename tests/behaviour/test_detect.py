@@ -156,6 +156,7 @@ assert "torch" not in sys.modules, "in use"
 """
 
 
+@pytest.mark.slow
 def test_learning_and_detection_never_import_torch(tmp_path):
     Image.fromarray(crop("cross")).save(tmp_path / "cross.png")
     paths = tmp_path / "cross.png", tmp_path / "cross.partwise"

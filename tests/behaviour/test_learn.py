@@ -53,18 +53,21 @@ def assert_tells_valves_from_look_alikes(model, naive_model):
     assert_finds(model.detect(sheet.pixels), sheet.truth[::2])
 
 
+@pytest.mark.slow
 def test_what_the_background_shows_is_not_reported(one_valve):
     background = [grid([LOOK_ALIKE] * 12, seed=seed).pixels for seed in range(2)]
     model = partwise.learn({"valve": [crop("valve")]}, background=background)
     assert_tells_valves_from_look_alikes(model, one_valve)
 
 
+@pytest.mark.slow
 def test_what_completely_labelled_pages_leave_unlabelled_is_not_reported(one_valve, tmp_path):
     sheets = [grid(["valve", LOOK_ALIKE, LOOK_ALIKE] * 4, seed=seed) for seed in range(2)]
     path = write_coco(tmp_path, [(sheet, sheet.truth[::3]) for sheet in sheets])
     assert_tells_valves_from_look_alikes(partwise.learn(path, complete=True), one_valve)
 
 
+@pytest.mark.slow
 def test_instances_that_partly_labelled_pages_leave_unlabelled_are_still_found(tmp_path):
     sheets = [grid(["valve", "flag", "circle"] * 8, columns=5, seed=seed) for seed in range(3)]
     model = partwise.learn(write_coco(tmp_path, [(sheet, sheet.truth[:2]) for sheet in sheets]))

@@ -57,6 +57,7 @@ def workers_die_of(monkeypatch, name):
     monkeypatch.setattr(batch_cluster.Cluster, "_send", sending)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_workers_and_then_its_scheduler_gives_a_local_runs_results(
     run, model_file, scans, tmp_path_factory, monkeypatch
 ):

@@ -71,6 +71,7 @@ def learning_skipped(model_file, monkeypatch):
     monkeypatch.setattr(partwise, "learn", learn)
 
 
+@pytest.mark.slow
 def test_the_tutorial_finds_the_seven_valves_of_each_scan_from_three_boxes(follow):
     counts = follow("docs/scans.md")["found"].groupby(["file_name", "label"]).size()
     assert counts.to_dict() == {("scans/0001.tif", "valve"): 7, ("scans/0002.pdf", "valve"): 7}
@@ -86,6 +87,7 @@ def test_the_examples_of_the_reference_succeed(follow, learning_skipped, page):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/poses.md"])
+@pytest.mark.slow
 def test_the_examples_that_search_at_any_angle_succeed(follow, learning_skipped, page):
     """On one symbol, since turning trained classes is slow."""
     shutil.copy("valve.png", "sheet.png")

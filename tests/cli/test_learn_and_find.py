@@ -7,6 +7,7 @@ from PIL import Image
 pytestmark = pytest.mark.usefixtures("pages")
 
 
+@pytest.mark.slow
 def test_a_model_learned_from_a_box_finds_that_shape(run, coco_file):
     truth = coco_file({"Lämpchen": 3}, [(40, "Lämpchen", [30, 20, 58, 58])])
     ran = run("learn", truth, "--complete", "-o", "models/lamp.partwise")
@@ -17,6 +18,7 @@ def test_a_model_learned_from_a_box_finds_that_shape(run, coco_file):
     assert record["bbox"] == pytest.approx([30, 20, 58, 58], abs=5)
 
 
+@pytest.mark.slow
 def test_find_learns_from_one_crop_and_takes_its_name(run, demo):
     shutil.copy(demo / "examples" / "lamp" / "2.png", "my lamp.png")
     ran = run("find", "my lamp.png", "b.png", "a.png")

@@ -58,6 +58,7 @@ def test_classes_are_matched_by_name(run, trained, tmp_path):
     run("net", "evaluate", trained, foreign).assert_refused("'x', 'y'", "'upright'")
 
 
+@pytest.mark.slow
 def test_the_dense_twin_learns_and_is_shown_but_not_pruned(run, data, tmp_path):
     twin = tmp_path / "twin.net"
     assert run(*training(data, twin, 15), "--dense").status == 0
@@ -121,6 +122,7 @@ def test_a_killed_run_resumes_to_the_same_bytes(run, data, trained, tmp_path):
     assert not checkpoint.exists()
 
 
+@pytest.mark.slow
 def test_two_processes_under_torchrun_train_the_network_that_one_does(run, tmp_path):
     # 21 images are left, so the two shares of a batch differ.
     data = write_bars(tmp_path / "bars", 8, labels="abc")

@@ -125,6 +125,7 @@ def test_marks_outlive_a_reload_and_are_exported_as_results(page, found):
     assert marks == [first | {"correct": True}, second | {"correct": False}]
 
 
+@pytest.mark.slow
 def test_ten_thousand_detections_are_shown_a_page_at_a_time(page, model_file, pages):
     model, source = partwise.load(model_file), Source(1, "a.png", Path("a.png"))
     [outcome] = Job(model, {"lamp": 1}, None, {}).outcomes([Task(source, pictured=True)])

@@ -68,6 +68,7 @@ def test_only_the_rest_is_searched_and_an_earlier_output_stays_until_then(
 
 @settings(max_examples=8, suppress_health_check=list(HealthCheck))
 @given(st.floats(0, 1), st.sampled_from([b"", b"\0" * 9, b"\n"]))
+@pytest.mark.slow
 def test_a_journal_that_is_cut_anywhere_loses_and_doubles_nothing(
     detect, searches, share, baseline
 ):
@@ -80,6 +81,7 @@ def test_a_journal_that_is_cut_anywhere_loses_and_doubles_nothing(
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_killed_run_is_finished(run, model_file, pages):
     os.mkfifo("slow.png")
     arguments = ["detect", model_file, "a.png", "slow.png", "b.png", "-o"]

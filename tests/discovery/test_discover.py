@@ -42,6 +42,7 @@ def test_the_parts_of_a_deeper_level_lie_on_the_shapes(model, sheet):
     assert evidence.max() == pytest.approx(found[0].parse.evidence, rel=0.1)
 
 
+@pytest.mark.slow
 def test_crops_that_are_tight_to_the_ink_give_their_shape():
     assert partwise.discover([crop("valve", seed=n) for n in range(10)]).counts == {"shape 1": 10}
 

@@ -27,6 +27,7 @@ def page_of(run, model, folder):
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.partwise")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_every_part_of_any_model_has_a_card_and_every_link_leads_to_one(run, path, tmp_path):
     model = partwise.load(path)
     page, facts = page_of(run, model, tmp_path)
