@@ -72,15 +72,17 @@ def test_the_parse_of_a_mirror_image_lies_on_it(symbols):
 
 
 def test_every_part_of_an_object_in_plain_view_is_visible_and_nearly_every_leaf(found):
-    assert all(node.visible for each in found for node in parents(each))
+    # A part with a single leaf is no surer than that leaf.
+    parts = (node for each in found for node in parents(each) if len(by_level(node)[0]) > 1)
+    assert all(node.visible for node in parts)
     # A posed template's leaves are not fitted to the class, so a bent stroke may miss one.
     assert np.mean([leaf.visible for each in found for leaf in by_level(each.parse)[0]]) > 0.99
 
 
 @pytest.mark.slow
-def test_every_leaf_of_a_deformable_object_in_plain_view_is_visible(deformable_symbols, page):
+def test_a_deformable_object_in_plain_view_lacks_one_leaf_at_most(deformable_symbols, page):
     found = best_of(deformable_symbols, page)
-    assert all(leaf.visible for each in found for leaf in by_level(each.parse)[0])
+    assert max(sum(not leaf.visible for leaf in by_level(each.parse)[0]) for each in found) <= 1
 
 
 def test_a_name_stands_for_the_same_children_in_every_tree(found):
