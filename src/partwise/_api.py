@@ -114,6 +114,8 @@ class Model:
     ) -> "Model":
         """A copy that has learned from detections marked right or wrong, and remembers them.
 
+        It warns of each mark that it does not then obey at the default threshold, and says why.
+
         Args:
             marks: `(image, detection, whether it is right)` for each; or a results file, in which
                 some records have a field "correct".
@@ -129,7 +131,10 @@ class Model:
 
         if not isinstance(self._data, Detector):
             raise PartwiseError("only learned and discovered classes can be corrected")
-        return Model(corrected(self._data, marked_images(marks, images, dpi)))
+        detector, broken = corrected(self._data, marked_images(marks, images, dpi))
+        for message in broken:
+            warnings.warn(message, stacklevel=2)
+        return Model(detector)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file. A failure leaves any earlier file as it was."""

@@ -128,6 +128,14 @@ def test_marks_hold_on_a_class_that_is_searched_turned(turning, tmp_path):
     assert places(strict, page, rotate=180) == places(strict, other, rotate=180) == [0, 2, 4]
 
 
+def test_a_symmetric_shape_does_not_come_back_half_a_turn_from_its_wrong_mark(turning):
+    page = tiled(["valve", STEM], [40, 20], seed=1)
+    stem = at(turning.detect(page, rotate=60), 1)
+    assert stem.angle == pytest.approx(20, abs=10)
+
+    assert places(turning.correct([(page, stem, False)]), page, rotate=180) == [0]
+
+
 def test_a_second_correction_of_turned_detections_keeps_the_first(turning):
     page, other = turned_rows()
     found = turning.detect(page, rotate=180)

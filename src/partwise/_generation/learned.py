@@ -87,7 +87,7 @@ def _background(
 
 def _sprite(detector: Detector, number: int, tree: list[Nodes]) -> _Sprite:
     templates = detector.templates
-    exemplar = detector.classes[templates.label[number]].exemplars[templates.exemplar[number]]
+    exemplar = detector.classes[templates.label[number]].sought[templates.exemplar[number]]
     sides = exemplar.sides.astype(float) * 2**exemplar.octave
     cell = sides / templates.sides[number]
     rest = np.zeros((1, 2))

@@ -33,7 +33,7 @@ def warp(octaves: Sequence[Grey], poses: Pose, shape: tuple[int, int]) -> Floats
     chosen = np.minimum(octave_for(np.abs(poses.turn)), len(octaves) - 1)
     for n, octave in enumerate(chosen.tolist()):
         centre, down = poses.centre[n] / 2**octave, 1j * poses.turn[n] / 2**octave
-        _warp(octaves[octave], centre, down * (1j if poses.mirrored[n] else -1j), down, out[n])
+        warp_one(octaves[octave], centre, down * (1j if poses.mirrored[n] else -1j), down, out[n])
     return out
 
 
@@ -60,7 +60,8 @@ def read_levels(image: Grey, xs: Floats, ys: Floats) -> Floats:
 
 
 @kernel
-def _warp(image: Grey, centre: complex, right: complex, down: complex, out: Floats) -> None:
+def warp_one(image: Grey, centre: complex, right: complex, down: complex, out: Floats) -> None:
+    """`warp` inside a kernel: `right` and `down` are the steps between samples in the image."""
     height, width = out.shape
     xs = np.empty(width + -width % LANES, np.float32)
     ys = np.empty_like(xs)

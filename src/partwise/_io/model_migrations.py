@@ -217,6 +217,7 @@ def _calibrate(shape: Json, turning: bool) -> None:
     if rigid:
         learned = dict.fromkeys(learned, 0.0) | {"before_cnn": 1.0}
     shape["calibration"] = {"bias": 0.0, "outline": float(rigid), "pose_prior": 1.0} | learned
+    shape["ink"], shape["calibration"]["ink"] = None, 0.0
     shape["outline"] = {"perfect": 7, "missing": 20, "stray": 10, "bending": 1, "faint": 12}
     shape["pose_prior"] = {
         "half_turn": 0.5,
@@ -240,7 +241,7 @@ def _tabulate(mark: Json, path: str) -> None:
     expect(xyxy.dtype == np.float32 and xyxy.shape[1:] == (4,), f"{path}.xyxy", "a table of boxes")
     expect(strength.shape == (len(xyxy),), f"{path}.strength", "one number for each box")
     mark["sides"] = xyxy[:, [3, 2]] - xyxy[:, [1, 0]]
-    mark["scores"] = np.pad(strength[:, None], ((0, 0), (0, 6)))
+    mark["scores"] = np.pad(strength[:, None], ((0, 0), (0, 7)))
 
 
 def _stored(value: Any, path: str, tensors: Tensors) -> Any:

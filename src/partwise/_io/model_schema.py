@@ -24,6 +24,7 @@ from partwise._model.discovery import Census, Classless, Discovery, Tally
 from partwise._model.edges import Edges
 from partwise._model.exemplars import Exemplar
 from partwise._model.hierarchy import Hierarchy, Level
+from partwise._model.ink import InkFit
 from partwise._model.leaves import Leaves
 from partwise._model.marks import StoredMark
 from partwise._model.patterns import Patterns
@@ -79,7 +80,7 @@ _POSE_PRIOR = Record(
 _CALIBRATION = Record(
     Calibration,
     all_of(FLOAT, "bias", "proposal", "outline", "linear", "box_prior", "truncation")
-    | all_of(FLOAT, "pose_prior", "color", "cnn", "before_cnn"),
+    | all_of(FLOAT, "pose_prior", "color", "ink", "cnn", "before_cnn"),
 )
 _CLASS = Record(
     ClassModel,
@@ -91,6 +92,12 @@ _CLASS = Record(
         "exemplars": ListOf(_EXEMPLAR),
         "outline": Record(
             OutlineFit, all_of(FLOAT, "perfect", "missing", "stray", "bending", "faint")
+        ),
+        "ink": Nullable(
+            Record(
+                InkFit,
+                all_of(FLOAT, "perfect", "freehand") | {"costs": TENSOR, "styles": ListOf(INT)},
+            )
         ),
         "box_prior": Record(BoxPrior, all_of(TENSOR, "mean", "deviation")),
         "pose_prior": _POSE_PRIOR,

@@ -8,6 +8,7 @@ from partwise._model.checks import require
 from partwise._model.cnn import CnnHead
 from partwise._model.discovery import Census
 from partwise._model.exemplars import Exemplar
+from partwise._model.ink import InkFit
 from partwise._model.marks import StoredMark
 from partwise._model.resolution import COARSEST_PYRAMID_LEVEL, FINEST_PYRAMID_LEVEL, Resolution
 from partwise._model.scorers import BoxPrior, Calibration, LinearHead, OutlineFit, PosePrior
@@ -21,7 +22,7 @@ MAX_SIZE = 1e5
 class ClassModel:
     """Sizes are in pixels, and are the geometric mean of a box's sides.
 
-    A *rigid* class is proposed by posed templates of its exemplars, and placed by their outlines.
+    A *rigid* class is proposed by posed templates of its exemplars, and placed by their ink.
     A *deformable* one is proposed by trained templates, and placed by box regression.
     """
 
@@ -41,6 +42,7 @@ class ClassModel:
     cnn_head: CnnHead | None = None
     marks: tuple[StoredMark, ...] = ()
     census: Census | None = None  # if it was discovered
+    ink: InkFit | None = None  # if it is rigid, and not from a file of version 1
     color: bool = False  # whether the user made colour part of its identity
 
     def __post_init__(self) -> None:
@@ -56,13 +58,26 @@ class ClassModel:
             f"the sizes of {name} are out of order or range",
         )
         require(self.rigid or self.linear_head is not None, f"deformable {name} has no linear head")
+        require(self.rigid or self.ink is None, f"deformable {name} has an ink fit")
+        known = all(0 <= n < len(self.sought) for n in (self.ink.styles if self.ink else ()))
+        require(known, f"a style of {name} is an unknown example")
         depth = self.linear_head.typical.size if self.linear_head else None
-        fitting = all(each.features.shape[1] == depth for each in self.marks)
+        fitting = all(each.features.shape[1] == depth for each in self.marks if len(each.features))
         require(fitting, f"a mark of {name} is for another linear head")
 
     @property
     def resolution(self) -> Resolution:
         return Resolution(self.median, self.photographic)
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether it has scorers that are trained, or needs them."""
+        return not self.rigid or self.calibration.linear > 0
+
+    @cached_property
+    def sought(self) -> tuple[Exemplar, ...]:
+        """What a template or a style may be made from: its exemplars, and then its marks'."""
+        return (*self.exemplars, *(each.exemplar for each in self.marks))
 
     @cached_property
     def length(self) -> float:
@@ -77,5 +92,5 @@ class ClassModel:
 
 def length_of(exemplars: Sequence[Exemplar]) -> float:
     """The usual longer side, in pixels."""
-    lengths = sorted(float(each.full_sides.max()) for each in exemplars)
+    lengths = sorted(float(each.trimmed.full_sides.max()) for each in exemplars)
     return lengths[len(lengths) // 2]

@@ -65,7 +65,7 @@ class Detector:
         require(np.diff(label) >= 0, "templates are not in the order of their classes")
         trained = np.isin(every, label[~templates.posed & ~templates.mirrored])
         require(trained | self.rigid, "a deformable class has no trained template")
-        counts = np.array([len(each.exemplars) for each in self.classes])[label]
+        counts = np.array([len(each.sought) for each in self.classes])[label]
         known = (templates.exemplar >= 0) & (templates.exemplar < counts)
         require(known, "a template is of an unknown example")
 

@@ -1,7 +1,8 @@
 """The examples that a model keeps, so that it can draw, compare and pose them later."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ from partwise._model.checks import require, require_array
 from partwise._model.examples import WHITE, Chroma, Grey
 
 MAX_OCTAVE = 12
+# What differs from the paper by less than this share of the contrast is its grain.
+FAINT = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +73,33 @@ class Exemplar:
             grey = np.pad(grey, rim, constant_values=round(self.paper))
         return grey, complex(*(self.centre[::-1] + rim))
 
+    @property
+    def corner(self) -> NDArray[np.intp]:
+        """The top left pixel of its box."""
+        last = np.subtract(self.grey.shape, 1)
+        return np.rint(self.centre - self.sides / 2).clip(0, last).astype(np.intp)
+
+    @cached_property
+    def figure(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The centre and the sides of what its box holds, without margins of plain paper."""
+        inked = np.abs(self.crop() - np.float32(self.paper)) > FAINT * abs(self.ink - self.paper)
+        if not (self.plain and inked.any()):
+            return self.centre.astype(float), self.sides.astype(float)
+        places = np.argwhere(inked) + self.corner
+        low, high = places.min(axis=0), places.max(axis=0) + 1
+        return (low + high) / 2, (high - low).astype(float)
+
+    @cached_property
+    def trimmed(self) -> "Exemplar":
+        """With its box cut down to what is not transparent."""
+        if self.opacity is None or not self.opacity.any():
+            return self
+        spans = np.array([np.flatnonzero(self.opacity.any(axis=a))[[0, -1]] for a in (1, 0)])
+        low = np.maximum(spans[:, 0], self.centre - self.sides / 2).astype(np.float32)
+        high = np.minimum(spans[:, 1] + 1, self.centre + self.sides / 2).astype(np.float32)
+        return replace(self, centre=(low + high) / 2, sides=np.maximum(high - low, np.float32(1)))
+
     def crop(self) -> Grey:
         """What its box holds."""
-        last = np.subtract(self.grey.shape, 1)
-        top, left = np.rint(self.centre - self.sides / 2).clip(0, last).astype(int)
-        height, width = np.ceil(self.sides).astype(int)
+        (top, left), (height, width) = self.corner, np.ceil(self.sides).astype(int)
         return np.rint(self.on_paper()[top : top + height, left : left + width]).astype(np.uint8)

@@ -36,6 +36,7 @@ class Score(enum.IntEnum):
     TRUNCATION = 4
     POSE_PRIOR = 5
     COLOR = 6
+    INK = 7
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Calibration:
     cnn: float = 0.0  # under 1, the CNN also moves a box only this share of the way
     before_cnn: float = 1.0
     color: float = 0.0
+    ink: float = 0.0
 
     def __post_init__(self) -> None:
         require(math.isfinite(self.bias), f"a calibration's bias is {self.bias}")
@@ -67,6 +69,7 @@ class Calibration:
             self.truncation,
             self.pose_prior,
             self.color,
+            self.ink,
         )
 
 

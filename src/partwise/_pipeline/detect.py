@@ -1,14 +1,16 @@
 """The one driver: every learned class, at every pose, on every device, goes this way.
 
-    for each tile:   leaf maps -> propose and parse -> outline -> linear head -> priors -> calibrate
-                     -> colour
-    for the image:   suppress within classes -> angle -> CNN -> suppress within and across classes
+    for each tile:   leaf maps -> propose and parse -> outline -> ink -> linear head -> priors
+                     -> calibrate -> colour
+    for the image:   suppress within classes -> symmetries and neighbours -> angle -> CNN
+                     -> suppress within and across classes
 
 A stage passes through the candidates of a class that lacks its scorer.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,12 +20,14 @@ from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey, Picture
 from partwise._model.resolution import cell_size
+from partwise._model.scorers import Score
 from partwise._options import Box
 from partwise._pipeline.region import searched_near
 from partwise._pipeline.suppression import across_classes, within_classes
 from partwise._progress import tracked
 from partwise._scoring.cnn import CnnScorer
 from partwise._scoring.color import ColorScorer
+from partwise._scoring.ink import InkScorer
 from partwise._scoring.linear import LinearScorer
 from partwise._scoring.outline import OutlineScorer
 from partwise._scoring.priors import BoxPriorScorer, PosePriorScorer, truncation
@@ -38,19 +42,19 @@ from partwise._search.planner import plan_searches
 from partwise._search.tiles import Search, Tile, tiles
 from partwise._threads import in_parallel
 
+# Matches that one thread takes at a time.
+LOT = 128
+
 
 class Pipeline:
     """A detector, prepared for its ranges. It must have the posed templates that those need."""
 
     def __init__(self, detector: Detector, config: DetectConfig = DEFAULT) -> None:
-        self.detector, self.config, self.searches = (
-            detector,
-            config,
-            plan_searches(detector, config),
-        )
+        self.detector, self.config = detector, config
+        self.searches = plan_searches(detector, config)
         self._outline, self._cnn = OutlineScorer(detector, config), CnnScorer(detector, config)
+        self.ink = InkScorer(detector, config)
         self._scorers: tuple[Scorer, ...] = (
-            self._outline,
             LinearScorer(detector, config),
             BoxPriorScorer(detector),
             truncation,
@@ -74,7 +78,8 @@ class Pipeline:
 
         def likely(tile: Tile) -> Candidates:
             scored = self.scored_in_color(planes, tile, backend)
-            return scored[scored.odds >= least - config.voting_range].compacted()
+            kept = (scored.odds >= least - config.voting_range) | self.ink.is_seed(scored)
+            return scored[kept].compacted()
 
         def search(tiles: list[Tile]) -> Iterable[Candidates]:
             return tracked(in_parallel(likely, tiles), len(tiles), "Searching")
@@ -85,6 +90,8 @@ class Pipeline:
         else:
             searched = searched_near(region, image, work, self.detector.templates, search)
         found = within_classes(Candidates.concatenate([Candidates.empty(), *searched]), config)
+        if self.ink.is_used:
+            found = self._completed(planes, found)
         found = self._outline.refine_angles(FeaturePyramid(image), found)
         if self._cnn.is_used:
             found = within_classes(self._cnn(FeaturePyramid(image), found), config)
@@ -99,14 +106,36 @@ class Pipeline:
     def scored(self, image: Pyramid, tile: Tile, backend: Backend = CPU) -> Candidates:
         """Likewise by their shape alone."""
         features, candidates = self.proposed(image, tile, backend)
+        return self._calibrated(features, self.ink(features, self._outline(features, candidates)))
+
+    def _completed(self, image: Planes, found: Candidates) -> Candidates:
+        """With the promising copies at their best angles, and with the copies that crowd them."""
+        promising, features = self.ink.is_promising(found), FeaturePyramid(image.grey)
+
+        def finished(copies: Candidates) -> Candidates:
+            turned = _by_lots(partial(self.ink.best_turned, image.grey), copies)
+            return self._color(image, self._calibrated(features, turned))
+
+        known, others = finished(found[promising]), found[~promising]
+        seeds = Candidates.concatenate([known, others[self.ink.is_seed(others)]])
+        for _ in range(self.config.ink.rounds):
+            more = _by_lots(partial(self.ink.neighbours, image.grey, known), seeds)
+            more = finished(within_classes(replace(more, odds=more.scores[:, Score.INK])))
+            known, seeds = Candidates.concatenate([known, more]), more[more.odds > 0]
+            if not len(seeds):
+                break
+        return within_classes(Candidates.concatenate([known, others]), self.config.suppression)
+
+    def _calibrated(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
+        """With the scores that follow from a pose, and the log odds of all."""
         for scorer in self._scorers:
-            candidates = scorer(features, candidates)
+            candidates = scorer(image, candidates)
         label, pose = candidates.label, candidates.pose
         odds = self._bias[label] + (self._weights[label] * candidates.scores).sum(axis=1)
         if not (ranges := self.detector.ranges).rotate:  # a fit may have turned it a little
             pose = Pose.of(pose.centre, turn_of(ranges.nearest_angle(pose.angle)), pose.mirrored)
         candidates = replace(candidates, pose=pose, odds=odds)
-        return candidates[fits_image(candidates.enclosing, image.shape)]
+        return candidates[fits_image(candidates.enclosing, image.pixels.shape)]
 
     def proposed(
         self, image: Pyramid, tile: Tile, backend: Backend = CPU
@@ -116,6 +145,13 @@ class Pipeline:
             return features, propose_indexed(backend, self.detector, image, tile, self.config)
         candidates, maps = propose_dense(backend, self.detector, image, tile)
         return features._replace(maps=maps), candidates
+
+
+def _by_lots(stage: Callable[[Candidates], Candidates], found: Candidates) -> Candidates:
+    """Shared between the threads. The lots do not depend on their number."""
+    order = np.argsort(found.label, kind="stable")
+    lots = [found[order[start : start + LOT]] for start in range(0, len(found), LOT)]
+    return Candidates.concatenate([found[:0], *in_parallel(stage, lots)])
 
 
 def pyramid_for(grey: Grey, searches: Iterable[Search]) -> Pyramid:

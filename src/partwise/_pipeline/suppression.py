@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from partwise._geometry.boxes import Boxes, areas, centres_of, corners_of, enclosing, sides_of
 from partwise._search.candidates import Candidates
 from partwise._search.config import DEFAULT, SuppressionConfig
-from partwise._simd import inlined_kernel, kernel
+from partwise._simd import inlined_kernel, kernel, summing_kernel
 
 
 def best_of_each_object(
@@ -16,13 +16,18 @@ def best_of_each_object(
     order = np.lexsort((candidates.label, *candidates.xyxy[:, :2].T, -candidates.odds))
     ranked = candidates[order]
     xyxy, label, odds, angle = ranked.xyxy, ranked.label, ranked.odds, ranked.pose.angle
-    better, worse, iou, *inside = _overlaps(xyxy, angle)
+    better, worse, iou, *inside = _overlaps(ranked)
     same = (iou > config.same_object) | (np.maximum(*inside) > config.inside)
-    same &= label[better] == label[worse]
-    owner = _owners(len(xyxy), better[same], worse[same])
+    exact, kin = ranked.footprint.astype(bool), label[better] == label[worse]
+    # An example's box may have wide margins, in which other instances stand.
+    same &= ~_beside_the_ink(ranked, better, worse, exact[better] & ~exact[worse] & kin)
+    # A copy may also be made of the ink of several better ones, as the gap between two is.
+    claim = np.where(same, np.inf, inside[1] * (exact[better] & exact[worse]) / config.inside)
+    owner = _owners(len(xyxy), better[kin], worse[kin], claim[kin])
     voting = np.arange(len(xyxy)) == owner
     aligned = np.abs((angle[better] - angle[worse] + 180) % 360 - 180) <= config.voting_angle
-    voting[worse[(owner[worse] == better) & (iou > 0.5) & aligned]] = True
+    # A copy's pose is better than any mean.
+    voting[worse[(owner[worse] == better) & (iou > 0.5) & aligned & ~exact[better]]] = True
     votes = np.where(voting, (1 - (odds[owner] - odds) / config.voting_range).clip(0), 0)
     sums = np.zeros((len(xyxy), 5))
     np.add.at(sums, owner, votes[:, None] * np.column_stack([xyxy, np.ones(len(xyxy))]))
@@ -45,27 +50,35 @@ def across_classes(
 
     The detections come best first. One that yields ends below even odds.
     """
-    better, worse, iou, better_inside, worse_inside = _overlaps(found.xyxy, found.pose.angle)
-    odds, rivals, other = (
-        found.odds,
-        iou > config.same_ink,
-        found.label[better] != found.label[worse],
-    )
+    better, worse, iou, better_inside, worse_inside = _overlaps(found)
+    odds, same_ink = found.odds, iou > config.same_ink
+    other = found.label[better] != found.label[worse]
     # A whole explains more ink than its piece, so it wins even if it is the less certain.
-    piece = other & ~rivals & (better_inside > config.inside)
+    piece = other & ~same_ink & (better_inside > config.inside)
     outdone = piece & (odds[worse] < config.doubtful) & (odds[better] > config.sure)
-    piece, beaten = piece & ~outdone, outdone | (other & (rivals | (worse_inside > config.inside)))
+    piece, beaten = (
+        piece & ~outdone,
+        outdone | (other & (same_ink | (worse_inside > config.inside))),
+    )
     winner = np.concatenate([better[beaten], worse[piece]])
     loser = np.concatenate([worse[beaten], better[piece]])
     against = np.zeros(len(odds))
     np.maximum.at(against, loser, odds[winner])
+    # No ink counts twice: a copy yields to likely ones that have most of its ink between them.
+    copies = found.footprint.astype(bool)
+    taken = copies[better] & copies[worse] & (odds[better] > 0) & (against[better] == 0)
+    claims = np.bincount(worse[taken], worse_inside[taken], len(odds))
+    taken &= (claims[worse] > config.inside) & (worse_inside > 0) & ~piece
+    np.maximum.at(against, worse[taken], odds[better[taken]])
     return np.where(against > 0, np.minimum(odds, 0) - against, odds)
 
 
-def _overlaps(
-    xyxy: Boxes, angle: NDArray[np.float64]
-) -> tuple[NDArray[np.intp], NDArray[np.intp], Boxes, Boxes, Boxes]:
-    """Pairs that intersect, in rising order; their IoU; and the share of each in the other."""
+def _overlaps(found: Candidates) -> tuple[NDArray[np.intp], NDArray[np.intp], Boxes, Boxes, Boxes]:
+    """Pairs that intersect, in rising order; their IoU; and the share of each in the other.
+
+    Two copies of examples are measured by their ink, and any other pair by its boxes.
+    """
+    xyxy, angle = found.xyxy, found.pose.angle
     corners = corners_of(xyxy, angle) if np.any(angle) else None
     outer = xyxy if corners is None else enclosing(corners)
     first, second, shared = _sweep(outer, np.argsort(outer[:, 1], kind="stable"))
@@ -75,7 +88,49 @@ def _overlaps(
     first, second, shared = first[order], second[order], shared[order]
     area = areas(xyxy)
     iou = shared / (area[first] + area[second] - shared)
-    return first, second, iou, shared / area[first], shared / area[second]
+    shares, copies = shared / area[np.array([first, second])], found.footprint.astype(bool)
+    if (inked := copies[first] & copies[second]).any():
+        a, b = shares[:, inked] = _shared_ink(found, first[inked], second[inked])
+        iou[inked] = a * b / (a + b - a * b + 1e-9)
+    return first, second, iou, shares[0], shares[1]
+
+
+def _beside_the_ink(
+    found: Candidates, first: NDArray[np.intp], second: NDArray[np.intp], asked: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """For the pairs `asked`, whether the second's centre is further out than the first's ink."""
+    own, beside = found[first[asked]], np.zeros(len(first), bool)
+    reach = own.size * [each.radius for each in own.footprint]
+    beside[asked] = np.abs(found.pose.centre[second[asked]] - own.pose.centre) > reach
+    return beside
+
+
+def _shared_ink(
+    found: Candidates, first: NDArray[np.intp], second: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    """For each pair, the share of the first's ink that the second has too, and the reverse."""
+    rows, pairs = np.unique([first, second], return_inverse=True)
+    own, size = found[rows], found.size[rows]
+    points = own.pose.scaled(size).to_image(np.array([each.points for each in own.footprint]).T)
+    reach = size * [each.reach for each in own.footprint]
+    places = np.ascontiguousarray([points.T.real, points.T.imag], np.float32)
+    return _shares(places, reach, pairs.reshape(2, -1))
+
+
+@summing_kernel
+def _shares(
+    places: NDArray[np.float32], reach: NDArray[np.float64], pairs: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    shares = np.zeros(pairs.shape)
+    for side, n in np.ndindex(pairs.shape):
+        own, other = pairs[side, n], pairs[1 - side, n]
+        xs, ys, square = places[0, other], places[1, other], np.float32(reach[other] ** 2)
+        for i in range(len(xs)):
+            x, y, near = places[0, own, i], places[1, own, i], np.int32(0)
+            for j in range(len(xs)):
+                near |= np.int32((xs[j] - x) ** 2 + (ys[j] - y) ** 2 <= square)
+            shares[side, n] += near / len(xs)
+    return shares
 
 
 @kernel
@@ -137,10 +192,17 @@ def _shared_areas(
 
 
 @kernel
-def _owners(count: int, better: NDArray[np.intp], worse: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Each box's best surviving neighbour, or itself. The pairs come in rising order."""
-    owner = np.arange(count)
+def _owners(
+    count: int, better: NDArray[np.intp], worse: NDArray[np.intp], claim: NDArray[np.float64]
+) -> NDArray[np.intp]:
+    """For each, the survivor with which the claims on it pass 1; or itself.
+
+    The pairs come in rising order.
+    """
+    owner, claimed = np.arange(count), np.zeros(count)
     for pair in range(len(better)):
         if owner[better[pair]] == better[pair] and owner[worse[pair]] == worse[pair]:
-            owner[worse[pair]] = better[pair]
+            claimed[worse[pair]] += claim[pair]
+            if claimed[worse[pair]] > 1:
+                owner[worse[pair]] = better[pair]
     return owner

@@ -61,7 +61,8 @@ class LinearScorer:
         if not used.any():
             return candidates
         pieces = [candidates[~used]]
-        candidates = candidates[used & (candidates.scores[:, Score.OUTLINE] >= gate)]
+        likely = (candidates.scores[:, Score.OUTLINE] >= gate) | candidates.footprint.astype(bool)
+        candidates = candidates[used & likely]
         for label, rows in groups_of(candidates.label):
             if image.maps:
                 pieces.append(

@@ -27,6 +27,9 @@ REACH = 0.08
 AS_WELL = 0.5
 # A box that was regressed may be out by about this share of its size.
 BOX_ERROR = 0.1
+# The fits that a deformable class's angle is taken from, each starting where the last ended. On a
+# round shape, one fit turns only about 5 degrees.
+ANGLE_FITS = 2
 
 
 def fit_outlines(
@@ -60,10 +63,14 @@ class OutlineScorer:
         self._rigid, self._posed = detector.rigid, templates.posed
         self._turning = bool(detector.ranges.widest_angle)
         self._weights = np.array([list(vars(each.outline).values()) for each in classes])
+        # Where ink decides, an outline is not enough to explain anything away.
+        self._explaining = config.explaining + np.array(
+            [c.ink.freehand if c.ink else 0 for c in classes]
+        )
         used = self._rigid[templates.label] | self._turning
         keys = np.column_stack([templates.label, templates.exemplar])[used]
         keys, which = np.unique(keys, axis=0, return_inverse=True)
-        self._outlines = outlines_of([classes[label].exemplars[n] for label, n in keys.tolist()])
+        self._outlines = outlines_of([classes[label].sought[n] for label, n in keys.tolist()])
         self._outline = np.zeros(len(templates), np.int64)  # of each template
         self._outline[used] = which.ravel()
 
@@ -78,12 +85,13 @@ class OutlineScorer:
         return Candidates.concatenate(pieces)
 
     def refine_angles(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
-        """Of the trained templates' likely candidates. Their boxes stay the linear head's."""
+        """Of the deformable classes' likely candidates. Their boxes stay the linear head's."""
         likely = ~self._rigid[candidates.label] & (candidates.odds >= self._config.cnn_gate)
-        likely &= ~self._posed[candidates.template]
         if not (self._rotate and likely.any()):
             return candidates
-        fitted, turn = self._fitted(image, candidates[likely]), candidates.pose.turn.copy()
+        fitted, turn = candidates[likely], candidates.pose.turn.copy()
+        for _ in range(ANGLE_FITS):
+            fitted = self._fitted(image, fitted)
         good = fitted.scores[:, Score.OUTLINE] > self._config.angle_gate
         angle = fitted.pose.angle[good].clip(-self._rotate, self._rotate)
         turn[np.flatnonzero(likely)[good]] = turn_of(angle)
@@ -117,7 +125,9 @@ class OutlineScorer:
             now = waiting.copy()
             now[worse[waiting[better]]] = False
             rounds.append(self._fitted(image, proposals[np.flatnonzero(now)]))
-            likely[now] = rounds[-1].scores[:, Score.OUTLINE] > self._config.explaining
+            likely[now] = (
+                rounds[-1].scores[:, Score.OUTLINE] > self._explaining[proposals.label[now]]
+            )
             waiting[now] = waiting[worse[likely[better]]] = False
         return Candidates.concatenate(rounds)
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from partwise._features.pyramid import Pyramid
 from partwise._geometry.pose import Pose
 from partwise._geometry.warp import Floats, warp
+from partwise._model.examples import WHITE
 from partwise._model.exemplars import Exemplar
 from partwise._simd import kernel
 
@@ -52,13 +53,12 @@ def outlines_of(exemplars: Sequence[Exemplar]) -> Outlines:
         np.empty(count),
     )
     for n, exemplar in enumerate(exemplars):
-        step = max(1.0, float(exemplar.sides.max()) / LENGTH)
+        step = max(1.0, float(exemplar.trimmed.sides.max()) / LENGTH)
         made.sides[n], made.unit[n] = exemplar.sides / step, step * 2**exemplar.octave
         height, width = (np.ceil(made.sides[n]).astype(int) + 2 * _PAD).tolist()
         grey, centre = exemplar.framed()
-        levels = warp(Pyramid.for_step(grey, step).octaves, Pose.of(centre, step), (height, width))[
-            0
-        ]
+        octaves = Pyramid.for_step(grey, step).octaves
+        levels = warp(octaves, Pose.of(centre, step), (height, width))[0]
         dx, dy = _slopes(levels)
         slope = np.hypot(dx, dy)
         slope /= slope[_PAD - 1 : 1 - _PAD, _PAD - 1 : 1 - _PAD].max() + _f(1e-6)
@@ -67,6 +67,9 @@ def outlines_of(exemplars: Sequence[Exemplar]) -> Outlines:
         # Multiples of the golden ratio thin a list evenly, whatever period it has.
         kept = np.argsort(np.arange(edges.shape[1]) * 0.6180339887 % 1)[:POINTS]
         made.used[n], made.points[n, :, : len(kept)] = len(kept), edges[:, kept]
+        if exemplar.opacity is not None and exemplar.plain:
+            pose = Pose.of(complex(*exemplar.centre[::-1]), step)
+            slope[warp([exemplar.opacity], pose, (height, width))[0] < WHITE / 2] = FLAT
         _mark_flat(slope, made.sides[n], made.flat[n])
         # What shows through a cut-out is no part of it.
         made.flat[n] &= not exemplar.cut_out
@@ -102,7 +105,7 @@ def _mark_flat(slope: Floats, sides: NDArray[np.float64], flat: NDArray[np.bool_
                 y, x, most = int(v + slope.shape[0] / 2), int(u + slope.shape[1] / 2), _f(0)
                 for i in range(y - 1, y + 2):
                     most = max(most, slope[i, x - 1], slope[i, x], slope[i, x + 1])
-                flat[row, column] = most < FLAT
+                flat[row, column] = most < _f(FLAT)
 
 
 @kernel

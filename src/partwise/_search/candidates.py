@@ -26,6 +26,7 @@ class Candidates(Table):
     forest: NDArray[Any]  # the `Forest` that holds its parse
     root: NDArray[np.intp]  # the parse's number there
     features: NDArray[Any]  # what the linear head read, for training; or None
+    footprint: NDArray[Any]  # where its ink lies, if it is a copy of an example; or None
 
     @classmethod
     def of(
@@ -51,6 +52,7 @@ class Candidates(Table):
             np.full(count, odds, float),
             np.full(count, forest, object),
             np.arange(count),
+            np.full(count, None),
             np.full(count, None),
         )
 
@@ -84,6 +86,15 @@ class Candidates(Table):
 
     def moved(self, centre: NDArray[np.complex128], sides: NDArray[np.float64]) -> "Candidates":
         return replace(self, pose=replace(self.pose, centre=centre), sides=sides)
+
+    def shifted(self, shift: NDArray[np.complex128]) -> "Candidates":
+        """With their parses."""
+        forest = (
+            each.posed(Pose.of(by), each.image_shape)
+            for each, by in zip(self.forest, shift, strict=True)
+        )
+        moved = self.moved(self.pose.centre + shift, self.sides)
+        return replace(moved, forest=np.fromiter(forest, object, len(self)))
 
     def scored(self, scorer: Score, values: ArrayLike) -> "Candidates":
         scores = self.scores.copy()

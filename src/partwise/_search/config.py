@@ -7,7 +7,8 @@ from dataclasses import dataclass
 class SuppressionConfig:
     # Two boxes of one class are one object above this IoU. Lower loses objects that overlap.
     same_object: float = 0.3
-    # Above this IoU, two boxes of different classes claim the same ink.
+    # Above this IoU, two boxes of different classes claim the same ink. Where both matches
+    # have footprints, these shares are of their ink, and not of their boxes.
     same_ink: float = 0.45
     # A box is inside another when this share of its area is.
     inside: float = 0.75
@@ -18,6 +19,25 @@ class SuppressionConfig:
     voting_range: float = 2.0
     # if they are within this many degrees of it.
     voting_angle: float = 10.0
+
+
+@dataclass(frozen=True)
+class InkConfig:
+    """In log odds. Lower finds a few more instances, and takes longer."""
+
+    # Ink is compared where the outline's log odds, plus the class's `freehand`, reach this.
+    gate: float = -1.0
+    # A class's other styles are tried where the first leaves a candidate between these.
+    doubtful: tuple[float, float] = (-25.0, 6.0)
+    # Above this, a copy is suppressed by its footprint, and not by its box.
+    placing: float = -4.0
+    # Above this, it is tried at its shape's symmetries, and copies are sought beside it.
+    promising: float = -10.0
+    # Copies are also sought beside an outline whose log odds, plus `freehand`, reach this: in a
+    # crowd, an outline may settle between two instances.
+    crowded: float = 6.0
+    # They are sought beside those copies, in turn, for this many rounds.
+    rounds: int = 8
 
 
 @dataclass(frozen=True)
@@ -34,6 +54,12 @@ class DetectConfig:
     # An exemplar says less about where a deformable class is, and in a photograph little.
     deformable_shortlisted: tuple[int, int] = (12, 4)
     photograph_shortlisted: tuple[int, int] = (16, 16)
+    # A patch of fine texture hardly stands out until its pixels are compared.
+    patch_shortlisted: tuple[int, int] = (48, 48)
+    # A template needs this share of its own example's direct evidence; and such a patch this.
+    # Higher loses faint instances.
+    least_direct: float = 0.25
+    patch_least_direct: float = 0.1
     # A fit with these log odds explains away the clearly weaker proposals inside its box.
     explaining: float = 1.5
     # A deformable class takes its angle from an outline that fits with these log odds.
@@ -46,6 +72,7 @@ class DetectConfig:
     second_look_gate: float = -4.0
     # Colour is compared for the candidates that the other scorers leave above this.
     color_gate: float = -6.0
+    ink: InkConfig = InkConfig()
     suppression: SuppressionConfig = SuppressionConfig()
 
 

@@ -84,19 +84,22 @@ def _indexed(detector: Detector, config: DetectConfig) -> list[Search]:
     """A search for each pyramid level and each kind of class."""
     keys, levels = wanted_templates(detector.classes, detector.ranges)
     templates, numbers = detector.templates, detector.templates.numbers_of(keys)
-    kinds = np.array([(c.rigid, *_shortlisted(c, config)) for c in detector.classes])[keys[:, 0]]
+    kinds = np.array([(c.rigid, _is_patch(c), *_shortlisted(c, config)) for c in detector.classes])[
+        keys[:, 0]
+    ]
     groups, group = np.unique(np.column_stack([levels, kinds]), axis=0, return_inverse=True)
     searches: list[Search] = []
-    for number, (level, _, *shortlisted) in enumerate(groups.tolist()):
+    for number, (level, _, patch, *shortlisted) in enumerate(groups.tolist()):
         chosen = np.unique(numbers[group.ravel() == number])
         plan = make_plan(detector.hierarchy.confined, chosen)
+        least = config.patch_least_direct if patch else config.least_direct
         search = IndexedSearch(
             level,
             plan,
             whole_margin(plan),
             share=INDEXED_TILE,
             index=make_index(plan, templates.threshold[chosen], templates.baseline[chosen]),
-            weights=make_weights(templates.patterns.only(chosen)),
+            weights=make_weights(templates.patterns.only(chosen), least),
             shortlisted=tuple(shortlisted),
             blank=on_blank_paper(prepare(detector.leaves)),
         )
@@ -104,7 +107,11 @@ def _indexed(detector: Detector, config: DetectConfig) -> list[Search]:
     return searches
 
 
+def _is_patch(shape: ClassModel) -> bool:
+    return shape.photographic and shape.ink is not None
+
+
 def _shortlisted(shape: ClassModel, config: DetectConfig) -> tuple[int, int]:
     if shape.rigid:
-        return config.shortlisted
+        return config.patch_shortlisted if _is_patch(shape) else config.shortlisted
     return config.photograph_shortlisted if shape.photographic else config.deformable_shortlisted

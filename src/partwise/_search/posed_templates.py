@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from partwise._errors import PartwiseError
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
-from partwise._model.exemplars import Exemplar
 from partwise._model.poses import ZOOMS, Ranges
 from partwise._model.resolution import FINEST_PYRAMID_LEVEL
 
@@ -62,9 +61,11 @@ def has_posed_templates(detector: Detector) -> bool:
     return bool((detector.templates.numbers_of(keys) >= 0).all())
 
 
-def posed_exemplars(exemplars: Sequence[Exemplar]) -> list[int]:
+def posed_exemplars(shape: ClassModel) -> list[int]:
     """The numbers of those that get posed templates."""
-    return most_varied(np.array([each.full_sides for each in exemplars]), MOST_POSED)
+    if shape.ink:
+        return list(shape.ink.styles)
+    return most_varied(np.array([each.full_sides for each in shape.exemplars]), MOST_POSED)
 
 
 def most_varied(sides: NDArray[np.floating], count: int) -> list[int]:
@@ -82,8 +83,9 @@ def most_varied(sides: NDArray[np.floating], count: int) -> list[int]:
 
 def _sizes(shape: ClassModel, ranges: Ranges) -> Iterator[tuple[int, int, int]]:
     """Exemplar, zoom and pyramid level. One template serves for sizes an octave apart."""
-    for number in posed_exemplars(shape.exemplars):
-        size, length = shape.exemplars[number].size, float(shape.exemplars[number].full_sides.max())
+    for number in posed_exemplars(shape):
+        exemplar = shape.sought[number]
+        size, length = exemplar.size, float(exemplar.trimmed.full_sides.max())
         ends = shape.smallest * ranges.scales[0], shape.largest * ranges.scales[1]
         first, last = (round(ZOOMS * math.log2(end / size)) for end in ends)
         for step in range(first, last + 1):

@@ -24,8 +24,6 @@ from partwise._simd.products import CHAINS, best_product_block
 PAIRS = ORIENTATIONS // 2 + 1
 # The length of a pattern's weights, in their integers.
 UNIT = 4096
-# A template needs this share of its own example's direct evidence. Higher loses faint instances.
-LEAST_DIRECT = 0.25
 # A pattern's gradient cells that are weaker than this count as 0. Higher is faster, and coarser.
 MIN_CELL = 32
 # Each root sorts its best templates: this many times the shortlist's length, since the limit per
@@ -39,7 +37,7 @@ class Weights(NamedTuple):
     first: Whole
     place: NDArray[np.int8]  # (terms, 3) the site and the pair
     weights: NDArray[np.int16]  # (terms, 2)
-    own: NDArray[np.float64]  # (templates,) the direct evidence of each one's example
+    least: NDArray[np.float64]  # (templates,) the direct evidence that each needs
 
 
 class Shortlist(NamedTuple):
@@ -49,7 +47,8 @@ class Shortlist(NamedTuple):
     direct: NDArray[np.float64]
 
 
-def make_weights(patterns: Patterns) -> Weights:
+def make_weights(patterns: Patterns, share: float) -> Weights:
+    """A template needs that `share` of its own example's direct evidence."""
     owner = np.repeat(np.arange(len(patterns)), np.diff(patterns.first))
     cells = np.where(patterns.cells < MIN_CELL, 0, patterns.cells).astype(np.float32)
     mean = np.bincount(owner, cells.mean(axis=1)) / np.diff(patterns.first)
@@ -64,7 +63,7 @@ def make_weights(patterns: Patterns) -> Weights:
     term = np.arange(len(site)) + (np.cumsum(padding) - padding)[owner[site]]
     place, weights = np.zeros((first[-1], 3), np.int8), np.zeros((first[-1], 2), np.int16)
     place[term], weights[term] = np.column_stack([patterns.site[site], pair]), pairs[site, pair]
-    return Weights(first, place, weights, own)
+    return Weights(first, place, weights, share * own)
 
 
 def shortlist(
@@ -113,7 +112,7 @@ def _gather(cells: NDArray[np.int16], out: NDArray[np.int16]) -> None:
 @kernel
 def _direct(weights: Weights, gathered: NDArray[np.int16], planes: NDArray[np.int32]) -> Whole:
     """For each of the top-k, its direct evidence times LANES, plus its d; 0 if that is too low."""
-    keys, (first, place, terms, own) = np.zeros(planes.shape, np.int64), weights
+    keys, (first, place, terms, least) = np.zeros(planes.shape, np.int64), weights
     width, source = gathered.shape[1], gathered.reshape(-1, LANES, 2)
     taps = np.empty(len(place), np.int32)
     for j in range(len(taps)):
@@ -125,7 +124,7 @@ def _direct(weights: Weights, gathered: NDArray[np.int16], planes: NDArray[np.in
             if o == NOBODY:
                 break
             key = best_product_block(source, start, taps, terms, (first[o], first[o + 1]))
-            keys[y, x, rank] = key if key >= LEAST_DIRECT * UNIT * LANES * own[o] else 0
+            keys[y, x, rank] = key if key >= UNIT * LANES * least[o] else 0
     return keys
 
 

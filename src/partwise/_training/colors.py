@@ -13,7 +13,7 @@ from partwise._model.exemplars import Exemplar
 from partwise._model.poses import Ranges
 from partwise._scoring.color import swatches_of
 from partwise._search.posed_templates import posed_exemplars
-from partwise._training.classes import best_fit
+from partwise._training.classes import outline_fits
 
 # Two classes differ in colour if their mean hues are this far apart. Red is 1 from grey.
 OTHER_COLOR = 0.4
@@ -38,9 +38,9 @@ def twins_of(classes: Sequence[ClassModel], ranges: Ranges, signed: bool) -> lis
     @cache
     def fits(outlined: int, other: int) -> bool:
         shape = classes[outlined]
-        posed = [shape.exemplars[n] for n in posed_exemplars(shape.exemplars)]
-        odds = best_fit(posed, classes[other].exemplars[0], shape.outline, ranges, signed)
-        return odds >= SAME_SHAPE
+        posed = [shape.sought[n] for n in posed_exemplars(shape)]
+        odds = outline_fits(posed, classes[other].exemplars[0], ranges, signed)[1]
+        return bool(odds.max() >= SAME_SHAPE)
 
     for n, own in enumerate(hues):
         apart = np.minimum.reduceat(np.abs(every - own[:, None]).min(axis=0), starts)

@@ -1,4 +1,8 @@
-"""Learning from marks: each is stored with the candidates on it, and its class is trained again."""
+"""Learning from marks. Each is stored in its class, with the candidates on it.
+
+A rigid class takes a right mark as one more example, and a wrong one as a counter-example. Scorers
+that were trained are trained again.
+"""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -9,10 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from partwise._errors import PartwiseError
 from partwise._geometry.boxes import Boxes, ious, share_inside
-from partwise._geometry.pose import Pose, turn_of
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
-from partwise._model.editing import with_classes, with_replaced
+from partwise._model.editing import with_classes
 from partwise._model.examples import Chroma, Grey
 from partwise._model.marks import Mark, MarkedImage, StoredMark
 from partwise._options import DEFAULT_SCALES
@@ -23,16 +26,18 @@ from partwise._scoring.priors import box_log_likelihood
 from partwise._scoring.swatches import Planes
 from partwise._search.candidates import Candidates
 from partwise._threads import in_parallel
-from partwise._training.classes import box_prior_of
+from partwise._training.classes import box_prior_of, scored_by_ink
 from partwise._training.config import TrainConfig
 from partwise._training.data.config import DataConfig
 from partwise._training.data.examples import (
+    DETAILED_SIZE,
+    EXEMPLAR_SIZE,
     check_not_blank,
-    check_sides,
     exemplar_of,
     from_exemplar,
     from_pose,
 )
+from partwise._training.data.ground import without_ground
 from partwise._training.data.scenes import Kind, Scene
 from partwise._training.data.training_set import (
     OVERHANG,
@@ -41,15 +46,17 @@ from partwise._training.data.training_set import (
     prepare_training_set,
 )
 from partwise._training.fit import fit_scorers
+from partwise._training.holding import Broken, box_of, broken_marks, ranges_of
 from partwise._training.scorers.config import (
     CnnConfig,
     HeadConfig,
     ScorerConfig,
     SelfTrainingConfig,
 )
-from partwise._training.scorers.linear_head import blank_head
 from partwise._training.scorers.mining import ON, features_of
-from partwise._training.templates.posed import with_posed_templates
+from partwise._training.styles import aligned, marked_styles, with_ink, with_marked_styles
+from partwise._training.templates.config import PosedConfig
+from partwise._training.templates.posed import posed_templates, with_posed_templates, without_marked
 
 # A right mark widens the sizes that its class is sought at by up to this factor.
 WIDEST = 2.0
@@ -70,8 +77,8 @@ CORRECTING = TrainConfig(
 
 def corrected(
     detector: Detector, images: Sequence[MarkedImage], config: TrainConfig = CORRECTING
-) -> Detector:
-    """Classes without a mark stay as they are."""
+) -> tuple[Detector, list[str]]:
+    """With a message for each new mark that does not hold. Classes without marks do not change."""
     marks, names = [m for image in images for m in image.marks], {c.label for c in detector.classes}
     if unknown := [mark for mark in marks if mark.label not in names]:
         mark = unknown[0]
@@ -80,29 +87,66 @@ def corrected(
     numbers = [n for n, each in enumerate(detector.classes) if each.label in names]
     # A BLAS that shares a sum between threads would make the model depend on their number.
     with threadpool_limits(1):
-        marked, digests = _with_marks(with_classes(detector, numbers), images, config.scorers.head)
-        detector = with_posed_templates(with_replaced(detector, numbers, marked))
-        numbers = [n for n in numbers if detector.classes[n].marks]
-        classes = [detector.classes[n] for n in numbers]
-        data = _training_set(classes, images, digests, Options(0, detector.ranges, config=config))
-        return fit_scorers(detector, numbers, data)
+        marked, digests = _with_marks(with_classes(detector, numbers), images)
+        sought = [each for n in numbers for each in marked_styles(detector.classes[n])]
+        detector = _restyled(detector, dict(zip(numbers, marked, strict=True)), sought)
+        if trained := [
+            n for n in numbers if detector.classes[n].marks and detector.classes[n].is_trained
+        ]:
+            classes = [detector.classes[n] for n in trained]
+            options = Options(0, detector.ranges, config=config)
+            detector = fit_scorers(
+                detector, trained, _training_set(classes, images, digests, options)
+            )
+        broken = broken_marks(detector, images)
+        # A style may explain a right mark, and yet not propose it. Such a mark is sought itself.
+        if unproposed := _stored_as(broken, digests, detector):
+            classes_of = {n: detector.classes[n] for n in numbers}
+            sought = [each for shape in classes_of.values() for each in marked_styles(shape)]
+            detector = _restyled(detector, classes_of, [*sought, *unproposed])
+            broken = broken_marks(detector, images)
+    return detector, [each.message for each in broken]
+
+
+def _restyled(
+    detector: Detector, classes: dict[int, ClassModel], sought: list[StoredMark]
+) -> Detector:
+    """With these classes in their places, of which the rigid ones seek the marks that they need."""
+    search, every = (detector.ranges, detector.signed), list(detector.classes)
+    for number, shape in classes.items():
+        if shape.rigid and not shape.ink:
+            shape = scored_by_ink(shape, with_ink(shape, *search)[0].ink)
+        every[number] = with_marked_styles(shape, *search, sought) if shape.ink else shape
+    known, posed = without_marked(detector, list(classes)), PosedConfig()
+    hierarchy, templates = posed_templates(detector.leaves, every, detector.ranges, known, posed)
+    return replace(detector, classes=tuple(every), hierarchy=hierarchy, templates=templates)
+
+
+def _stored_as(broken: list[Broken], digests: list[str], detector: Detector) -> list[StoredMark]:
+    """The right marks among them, as their rigid classes store them, that are not sought yet."""
+    return [
+        stored
+        for image, mark, _ in broken
+        for shape in detector.classes
+        for stored in (
+            shape.marks if shape.ink and mark.right and shape.label == mark.label else ()
+        )
+        if stored.image == digests[image]
+        and ious(box_of(mark).enclosing, np.array([stored.place], float)) > ON
+        and stored not in marked_styles(shape)
+    ]
 
 
 def _with_marks(
-    detector: Detector, images: Sequence[MarkedImage], config: HeadConfig
-) -> tuple[Detector, list[str]]:
-    """With each mark stored in its class; and each image's digest."""
+    detector: Detector, images: Sequence[MarkedImage]
+) -> tuple[list[ClassModel], list[str]]:
+    """The classes with their marks stored; and each image's digest."""
     marks, scales = [m for image in images for m in image.marks], detector.ranges.scales
     classes, searched, digests = list(detector.classes), [], []
-    for label, shape in enumerate(classes):
-        head = shape.linear_head or blank_head(shape, len(detector.leaves), config)
-        classes[label] = replace(shape, linear_head=head)
-        sizes = (_candidate(each).size[0] for each in marks if each.label == shape.label)
-        searched.append(_widened(classes[label], sizes, scales))
-    # The marks may come from a search of wider ranges than the model's.
-    ranges, angles = detector.ranges, [abs((m.angle + 180) % 360 - 180) for m in marks]
-    rotate = max(ranges.widest_angle, *angles) if ranges.beyond(angles).any() else None
-    ranges = ranges.changed(None, rotate, any(each.mirrored for each in marks))
+    for shape in classes:
+        sizes = (box_of(each).size[0] for each in marks if each.label == shape.label)
+        searched.append(_widened(shape, sizes, scales))
+    ranges = ranges_of(marks, detector.ranges)
     pipeline = Pipeline(
         with_posed_templates(replace(detector, classes=tuple(searched), ranges=ranges))
     )
@@ -124,14 +168,7 @@ def _with_marks(
                     if m.image != digest or ious(place, np.array([m.place], float)) <= ON
                 )
                 classes[label] = replace(classes[label], marks=(*kept, *new))
-    return replace(detector, classes=tuple(_resized(each, scales) for each in classes)), digests
-
-
-def _candidate(mark: Mark) -> Candidates:
-    left, top, right, bottom = mark.xyxy
-    check_sides(f"the box of {mark.name}", bottom - top, right - left)
-    pose = Pose.of(complex(left + right, top + bottom) / 2, turn_of(mark.angle), mark.mirrored)
-    return Candidates.of(pose, np.array([[bottom - top, right - left]], float), 0)
+    return [_resized(each, scales) for each in classes], digests
 
 
 def _digest(grey: Grey) -> str:
@@ -145,14 +182,14 @@ def _stored(
 
     Of merged classes, each stores a wrong mark, and the one that likes it best a right one.
     """
-    box, classes, image = _candidate(mark), pipeline.detector.classes, planes.grey
+    box, classes, image = box_of(mark), pipeline.detector.classes, planes.grey
     if share_inside(place := box.enclosing, image.shape)[0] < (1 - OVERHANG) ** 2:
         size = f"{image.shape[1]} x {image.shape[0]}"
         raise PartwiseError(f"the box of {mark.name} lies outside {name}, which is {size}")
     example = from_pose(0, image.octaves[0], box.pose, box.sides[0], chroma)
     if mark.right:
         check_not_blank(f"the box of {mark.name}", example)
-    pictures = exemplar_of(example), foveated_crops(image, box.pose, box.sides)[0]
+    crop = foveated_crops(image, box.pose, box.sides)[0]
     tiles = tiles_of(image, pipeline.searches, place[0])
     # A right mark's colour becomes one of its class's, and so will cost nothing.
     near = (
@@ -163,6 +200,7 @@ def _stored(
     found = found[ious(found.enclosing, place)[:, 0] > ON]
     found = found[np.argsort(-found.odds, kind="stable")]
 
+    search = pipeline.detector.ranges, pipeline.detector.signed
     stored, liking = dict[int, tuple[StoredMark, ...]](), {}
     for label, shape in ((n, each) for n, each in enumerate(classes) if each.label == mark.label):
         own, prior = found[found.label == label][:KEPT_ON_A_MARK], shape.box_prior
@@ -171,8 +209,12 @@ def _stored(
         where, sides, scores = (
             each.astype(np.float32) for each in (place[0], own.sides, own.scores)
         )
-        features = features_of(shape, own)
-        stored[label] = (StoredMark(mark.right, digest, where, *pictures, features, sides, scores),)
+        exemplar = exemplar_of(example, DETAILED_SIZE if shape.rigid else EXEMPLAR_SIZE)
+        if shape.rigid and mark.right:
+            [exemplar] = aligned(shape.exemplars[0], [without_ground(exemplar)], *search)
+        features = features_of(shape, own) if shape.linear_head else np.empty((0, 0), np.int8)
+        rows = features, sides[: len(features)], scores[: len(features)]
+        stored[label] = (StoredMark(mark.right, digest, where, exemplar, crop, *rows),)
     best = max(liking, key=liking.__getitem__)
     return place, {n: each if n == best or not mark.right else () for n, each in stored.items()}
 

@@ -23,11 +23,12 @@ MAX_ASPECT = 64  # a longer example would need more leaves than a template may h
 MIN_SIDE = 2  # pixels; a thinner example has no gradient across it
 SURROUNDINGS = 1.0  # of the page kept around a box, in its sides; no sample shows more
 # The most that a drawing's paper varies, as a share of its contrast. More takes in photographs.
-PAPER_VARIATION = 0.05
+PAPER_VARIATION = 0.065
 # The share of a class's examples on plain paper that makes it drawings. Photographs reach a half.
 DRAWING_SHARE = 0.8
 FEATHER = 0.1  # the share of its size over which a cropped photograph fades, to hide the seam
 EXEMPLAR_SIZE = 56  # pixels that halving must leave an exemplar; more is sharper, in a larger file
+DETAILED_SIZE = 320  # likewise for a rigid class, whose fine strokes are compared
 EXEMPLAR_MARGIN = 0.3  # kept around an exemplar, as a share of its size; more makes a larger file
 
 
@@ -152,8 +153,9 @@ def with_mirror_images(examples: list[Example]) -> list[Example]:
     return [*examples, *(replace(each, mirrored=True) for each in examples)]
 
 
-def exemplar_of(example: Example) -> Exemplar:
-    halvings = math.floor(math.log2(min(example.size / EXEMPLAR_SIZE, example.sides.min() / 8)))
+def exemplar_of(example: Example, size: float = EXEMPLAR_SIZE) -> Exemplar:
+    """Halved while that leaves it `size` pixels."""
+    halvings = math.floor(math.log2(min(example.size / size, example.sides.min() / 8)))
     octave = min(max(0, halvings), len(example.grey.octaves) - 1)
     centre, sides = example.centre / 2**octave, example.sides / 2**octave
     reach = sides / 2 + EXEMPLAR_MARGIN * example.size / 2**octave
@@ -193,7 +195,7 @@ def _pyramid(grey: Grey, size: float) -> Pyramid:
 
 def _tones(grey: Grey) -> Tones:
     # Smoothed first, so that noise does not make plain paper look textured.
-    smooth = ndimage.uniform_filter(grey.astype(np.float32), max(1, min(grey.shape) // 24))
+    smooth = ndimage.uniform_filter(grey.astype(np.float32), min(max(1, min(grey.shape) // 24), 4))
     darkest, lightest = float(smooth.min()), float(smooth.max())
     light = smooth >= (darkest + lightest) / 2
     rim = np.concatenate([light[0], light[-1], light[:, 0], light[:, -1]])
@@ -201,7 +203,9 @@ def _tones(grey: Grey) -> Tones:
     on_dark = rim.mean() < 0.5 and light.mean() < 0.35
     paper = smooth[light != on_dark]
     level = float(np.median(paper))
-    plain = np.quantile(np.abs(paper - level), 0.4) <= PAPER_VARIATION * (lightest - darkest)
+    ink = smooth[light == on_dark]
+    contrast = abs(level - float(ink.mean())) if len(ink) else 0
+    plain = np.quantile(np.abs(paper - level), 0.4) <= PAPER_VARIATION * contrast
     return Tones(level, lightest if on_dark else darkest, bool(plain))
 
 

@@ -128,8 +128,8 @@ def prepare_training_set(
     windows = _background_windows(real, examples, config.background_windows, rng)
 
     drawings = list(in_parallel(clutter.drawn_sheet, rng.spawn(config.drawn_sheets)))
-    on_dark = _share_on_dark(examples)
-    sheets = [clutter.as_seen(sheet, on_dark > 0.5, rng) for sheet in drawings]
+    on_dark = is_on_dark(classes)
+    sheets = [clutter.as_seen(sheet, on_dark, rng) for sheet in drawings]
     whole = Window(clutter.PYRAMID_LEVEL, 0, 0, WINDOW_SIDE, WINDOW_SIDE)
     drawn = sheets[: len(sheets) // 4] if windows else sheets
     windows += [(Pyramid(sheet, clutter.PYRAMID_LEVEL), whole) for sheet in drawn]
@@ -137,15 +137,24 @@ def prepare_training_set(
     photographs = [scene.read() for scene in real[-2:] if background]
     augmenter = Augmenter(drawings, photographs, options.config.augment)
     scenes = [*real, *(in_memory(Kind.CLUTTER, sheet) for sheet in sheets)]
-    signed = is_signed(classes, options)
-    return TrainingSet(options, classes, rigid, scenes, augmenter, windows, signed, on_dark > 0.5)
+    signed = is_signed(classes, options, rigid)
+    return TrainingSet(options, classes, rigid, scenes, augmenter, windows, signed, on_dark)
 
 
-def is_signed(classes: list[list[Example]], options: Options) -> bool:
-    """Whether to tell dark on light from light on dark. In a photograph, either may occur."""
+def is_signed(classes: list[list[Example]], options: Options, rigid: Sequence[bool]) -> bool:
+    """Whether to tell dark on light from light on dark.
+
+    In a photograph either may occur, unless only copies of it are sought.
+    """
     examples = [example for each in classes for example in each]
-    either = options.either_polarity or resolution_of(examples).photographic
-    return not (either or 0.25 < _share_on_dark(examples) < 0.75)
+    if resolution_of(examples).photographic:
+        return all(rigid) and not options.either_polarity
+    return not (options.either_polarity or 0.25 < _share_on_dark(examples) < 0.75)
+
+
+def is_on_dark(classes: list[list[Example]]) -> bool:
+    """Whether most examples are light on dark."""
+    return _share_on_dark([example for each in classes for example in each]) > 0.5
 
 
 def _share_on_dark(examples: list[Example]) -> float:

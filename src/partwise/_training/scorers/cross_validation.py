@@ -41,7 +41,7 @@ def cross_validated(
     config: ScorerConfig,
 ) -> HeldOut:
     """`marked` are the features of wrong marks. `detected` counts its detections so far."""
-    fixed = [Score.PROPOSAL, Score.OUTLINE, Score.BOX_PRIOR]
+    fixed = [Score.PROPOSAL, Score.OUTLINE, Score.INK, Score.BOX_PRIOR]
     others = mined.candidates.scores[:, fixed] @ np.take(shape.calibration.weights, fixed)
     unlabelled, (similarity, least) = mined.status == Status.UNLABELLED, _similarity(batch, mined)
     known = (mined.status == Status.WRONG) | (

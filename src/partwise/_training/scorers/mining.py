@@ -162,7 +162,7 @@ def _strongest(shape: ClassModel, pile: list[Mined], most: int) -> Mined:
     every = Mined.concatenate(pile)
     if len(every) <= most:
         return every
-    seen = [Score.PROPOSAL, Score.OUTLINE, Score.LINEAR]
+    seen = [Score.PROPOSAL, Score.OUTLINE, Score.INK, Score.LINEAR]
     odds = every.candidates.scores[:, seen] @ np.take(shape.calibration.weights, seen)
     priority = np.where(every.status == Status.VALIDATION, np.inf, odds)
     return every[np.sort(np.argsort(-priority, kind="stable")[:most])]

@@ -110,7 +110,10 @@ def _start(detector: Detector, data: TrainingSet, label: int) -> _Start:
     samples = sampler.samples(shape, examples, max(count, len(examples)))
     shape = sampler.started(shape, samples) if blank else shape
     batch = sampler.batch(shape, samples)
-    marked = [batch.features[:0], *(each.features for each in shape.marks if not each.right)]
+    marked = [
+        batch.features[:0],
+        *(each.features for each in shape.marks if not each.right and len(each.features)),
+    ]
     if count := min(config.samples_per_wrong_mark * len(wrong), count):
         augmented = sampler.batch(shape, sampler.samples(shape, as_seen(wrong), count))
         marked.append(augmented.features[augmented.match])
@@ -119,7 +122,11 @@ def _start(detector: Detector, data: TrainingSet, label: int) -> _Start:
 
 def _least_sure(start: _Start, scales: tuple[float, float], sure: float) -> float:
     """The log odds that a pseudo-label needed when it was mined: over any wrong mark's."""
-    wrong = (odds_on(start.shape, each, scales) for each in start.shape.marks if not each.right)
+    wrong = (
+        odds_on(start.shape, each, scales)
+        for each in start.shape.marks
+        if not each.right and len(each.features)
+    )
     return -np.inf if start.anew else max([sure, *(each.max(initial=0) for each in wrong)])
 
 

@@ -14,6 +14,7 @@ class LeafConfig:
     chance: int = 24  # taken off each leaf's evidence; more penalises poor matches
     iterations: int = 12  # of k-means; more fit closer, and take longer
     samples: int = 240  # augmented samples whose patches are clustered; more take longer
+    stock_sheets: int = 6  # of synthetic drawings that the stock leaves come from; more take longer
     patches_per_window: int = 3000  # of background, for the whitening; more take longer
 
 
@@ -29,6 +30,7 @@ class PosedConfig:
     min_visible: tuple[float, float, float] = (1.0, 1.0, 0.6)  # as TemplateConfig's
     miss_cost: float = 1.0  # nats for each hidden leaf; less loosens the index's bound
     threshold: float = 0.5  # from blank paper's evidence (0) to the example's (1); less finds more
+    ink_threshold: float = 0.3  # likewise where ink is compared, which rejects clutter more surely
     baseline_share: float = 0.03  # the top share of clutter positions averaged; less is noisier
 
 

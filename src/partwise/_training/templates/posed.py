@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from partwise._features.leaves import Filters, cells_and_leaves, on_blank_paper, prepare
 from partwise._features.pyramid import Pyramid, Window
-from partwise._geometry.pose import Pose
+from partwise._geometry.pose import Pose, turn_of
 from partwise._geometry.warp import as_grey, warp
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
@@ -53,6 +53,14 @@ def with_posed_templates(detector: Detector) -> Detector:
     return replace(detector, hierarchy=hierarchy, templates=templates)
 
 
+def without_marked(detector: Detector, labels: Sequence[int]) -> TemplateSet:
+    """Its templates, but for those of these classes' marks, whose numbers are about to change."""
+    templates = detector.templates
+    counts = np.array([len(each.exemplars) for each in detector.classes])
+    marked = np.isin(templates.label, labels) & (templates.exemplar >= counts[templates.label])
+    return TemplateSet(detector.hierarchy, templates).only(np.flatnonzero(~marked))
+
+
 def posed_templates(
     leaves: Leaves | Edges,
     classes: Sequence[ClassModel],
@@ -73,12 +81,13 @@ def posed_templates(
 
     @lru_cache(maxsize=256)
     def source(label: int, number: int) -> tuple[Pyramid, complex]:
-        exemplar = classes[label].exemplars[number]
+        exemplar = classes[label].sought[number].trimmed
         grey, centre = exemplar.framed()
         return Pyramid.for_step(grey, float(exemplar.sides.max()) / 8), centre
 
     def rendered(key: list[int]) -> tuple[Grid, NDArray[np.int16]]:
-        return _rendered(filters, classes[key[0]].exemplars[key[1]], *source(*key[:2]), *key[2:])
+        exemplar = classes[key[0]].sought[key[1]].trimmed
+        return _rendered(filters, exemplar, *source(*key[:2]), *key[2:])
 
     keys = keys[np.random.default_rng(0).permutation(len(keys))]
     batches = np.split(keys, range(config.first_batch, len(keys), BATCH))
@@ -155,8 +164,12 @@ def _templates(
     config: PosedConfig,
 ) -> Templates:
     label, exemplar, mirrored, turn, zoom = np.ascontiguousarray(keys.T)
-    exemplars = [classes[c].exemplars[n] for c, n in zip(label, exemplar, strict=True)]
+    exemplars = [classes[c].sought[n] for c, n in zip(label, exemplar, strict=True)]
     pixels = np.array([each.full_sides for each in exemplars])
+    # The templates were rendered about the middle of what is not transparent.
+    trimming = np.array([(e.centre - e.trimmed.centre) * 2**e.octave for e in exemplars]) @ (1j, 1)
+    frames = Pose.of(0 * turn, turn_of(turn * 360 / TURNS) * 2 ** (zoom / ZOOMS), mirrored)
+    shift = frames.to_image(trimming)
     # Blank paper's evidence as the index bounds it, where any part of level 1 may be hidden.
     first, *upper = made.hierarchy.levels
     blank = first.most(on_blank_paper(filters)[first.child].astype(float))
@@ -164,6 +177,7 @@ def _templates(
     for level in upper:
         blank = level.most(blank[level.child])
     span = np.maximum(made.evidence - blank, 10)
+    share = np.where([bool(classes[c].ink) for c in label], config.ink_threshold, config.threshold)
     return Templates(
         label=label,
         exemplar=exemplar,
@@ -173,8 +187,8 @@ def _templates(
         zoom=zoom,
         component=np.zeros_like(zoom),
         sides=(pixels * 2 ** (zoom[:, None] / ZOOMS)).astype(np.float32),
-        centre=made.centres.astype(np.float32),
-        threshold=(blank + config.threshold * span).astype(np.float32),
+        centre=(made.centres + np.column_stack([shift.imag, shift.real])).astype(np.float32),
+        threshold=(blank + share * span).astype(np.float32),
         gain=(1 / span).astype(np.float32),
         baseline=np.zeros(len(keys), np.float32),
         patterns=patterns,

@@ -1,0 +1,48 @@
+"""Where a match's ink lies, as a few points, so that suppression can see what two matches share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from partwise._geometry.pose import Points
+from partwise._scoring.ink_accounts import KNOWN, STUB
+from partwise._scoring.ink_templates import InkTemplate
+from partwise._scoring.strokes import INKED
+from partwise._simd import kernel
+
+# More tell closer strokes apart, and take longer to compare.
+POINTS = 128
+# The least reach, in dots, for a pose that is a little out.
+LEAST_REACH = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """In units of the box's size, about its centre."""
+
+    points: Points  # (POINTS,) spread evenly over the ink
+    reach: float  # all the ink is within this of one of them
+    radius: float  # and within this of the centre
+
+
+def footprint_of(template: InkTemplate, size: float) -> Footprint:
+    """`size` is that of the example's box, in its pixels. A photograph is ink all over."""
+    body = template.zones & (KNOWN | STUB) == KNOWN
+    inked = body & (np.abs(template.ink) > INKED) if template.drawn else body
+    dots = (np.argwhere(inked if inked.any() else body) + 0.5 - np.divide(body.shape, 2)) @ (1j, 1)
+    points, reach = _farthest_first(dots)
+    unit = template.dot / size
+    points = (points - template.centre) * unit
+    return Footprint(points, max(reach, LEAST_REACH) * unit, float(np.abs(points).max()))
+
+
+@kernel
+def _farthest_first(dots: Points) -> tuple[Points, float]:
+    points, squares, best = np.empty(POINTS, np.complex128), np.full(len(dots), np.inf), 0
+    for n in range(POINTS):
+        points[n] = dots[best]
+        for i in range(len(dots)):
+            apart = dots[i] - points[n]
+            squares[i] = min(squares[i], apart.real**2 + apart.imag**2)
+        best = int(squares.argmax()) if squares.max() else n % len(dots)
+    return points, float(np.sqrt(squares.max()))

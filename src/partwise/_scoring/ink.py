@@ -1,0 +1,230 @@
+"""The ink scorer: a rigid class's examples are laid on the image, and their ink is accounted for.
+
+    score = log(exp(odds of a copy) + exp(the outline's odds - freehand)) - counter-examples
+
+It also gives a match its exact pose, and its footprint.
+"""
+
+import threading
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.pose import Pose
+from partwise._model.classes import ClassModel
+from partwise._model.detector import Detector
+from partwise._model.exemplars import Exemplar
+from partwise._model.ink import InkFit
+from partwise._model.poses import HALF_TURN, Ranges
+from partwise._model.scorers import Score
+from partwise._scoring.ink_styles import Matches, Style
+from partwise._scoring.neighbours import Correlator
+from partwise._scoring.priors import LEEWAY
+from partwise._scoring.scorer import FeaturePyramid, groups_of
+from partwise._search.candidates import Candidates
+from partwise._search.config import DetectConfig
+
+# A pose of a symmetric shape is as good as the best if it is at most this many times as unlike,
+# but for a negligible amount.
+AS_GOOD = 1.25
+NEGLIGIBLE = 2e-3
+# A pose within this many nats of the likeliest may be reported, if it correlates better.
+AS_LIKELY = 2.0
+# A neighbour is not tried within this share of its size from a match of its class.
+TRIED = 0.08
+# The log odds of its outline, which is not fitted: it counts only as a copy.
+UNFITTED = -10.0
+# A match is a copy unless it is this many nats likelier to be another drawing of the shape.
+REDRAWN = 2.0
+
+
+def style_of(
+    shape: ClassModel, exemplar: Exemplar, fit: InkFit, ranges: Ranges, signed: bool
+) -> Style:
+    """With the class's sizes and its wrong marks."""
+    sizes = shape.smallest * ranges.scales[0], shape.largest * ranges.scales[1]
+    wrong = [each.exemplar for each in shape.marks if not each.right]
+    return Style(exemplar, fit, ranges, signed, sizes, wrong)
+
+
+def nearest_upright(found: Matches, groups: NDArray[np.intp]) -> NDArray[np.intp]:
+    """For each group of poses of one object, the least turned of those that fit as well as any."""
+    odds = found.odds - found.against
+    unlike = np.where(odds > _greatest(odds, groups) - AS_LIKELY, found.unlike, np.inf)
+    good = unlike <= AS_GOOD * -_greatest(-unlike, groups) + NEGLIGIBLE
+    # Of two opposite angles, the positive one.
+    turned = np.abs(found.pose.angle - 1) + 2 * HALF_TURN * found.pose.mirrored
+    order = np.lexsort((turned, ~good, groups))
+    return order[np.unique(groups[order], return_index=True)[1]]
+
+
+class InkScorer:
+    def __init__(self, detector: Detector, config: DetectConfig) -> None:
+        self._detector, self._config = detector, config.ink
+        self._used = np.array([each.ink is not None for each in detector.classes])
+        self._freehand = np.array(
+            [each.ink.freehand if each.ink else 0 for each in detector.classes]
+        )
+        drawn = np.array([not each.photographic for each in detector.classes])
+        # An outline says little of a photograph.
+        self._gate = np.where(drawn, self._config.gate - self._freehand, -np.inf)
+        self._styles: dict[int, dict[int, Style]] = {}
+        self._correlators: dict[Style, Correlator] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self._used.any())
+
+    def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
+        used, outline = self._used[candidates.label], candidates.scores[:, Score.OUTLINE]
+        if not used.any():
+            return candidates
+        candidates = candidates.scored(
+            Score.INK, used * (outline - self._freehand[candidates.label])
+        )
+        examined = used & (outline >= self._gate[candidates.label])
+        return Candidates.concatenate(
+            [candidates[~examined], self._examined(image.pixels, candidates[examined])]
+        )
+
+    def styles(self, label: int) -> dict[int, Style]:
+        """They are made when first needed, since a large library has few classes on one page."""
+        with self._lock:
+            if label not in self._styles:
+                shape, search = (
+                    self._detector.classes[label],
+                    (self._detector.ranges, self._detector.signed),
+                )
+                fit = shape.ink
+                assert fit
+                self._styles[label] = {
+                    n: style_of(shape, shape.sought[n], fit, *search) for n in fit.styles
+                }
+            return self._styles[label]
+
+    def is_promising(self, candidates: Candidates) -> NDArray[np.bool_]:
+        """Whether each is worth trying at other poses nearby."""
+        ink, outline = candidates.scores[:, [Score.INK, Score.OUTLINE]].T
+        # Its odds as a copy have added something to those of its outline.
+        least = np.maximum(
+            outline - self._freehand[candidates.label] + 0.01, self._config.promising
+        )
+        return self._used[candidates.label] & (ink > least)
+
+    def is_seed(self, candidates: Candidates) -> NDArray[np.bool_]:
+        """Whether copies may stand beside each."""
+        outline = candidates.scores[:, Score.OUTLINE] + self._freehand[candidates.label]
+        crowded = (outline > self._config.crowded) & (
+            self._freehand[candidates.label] > self._config.crowded
+        )
+        return self.is_promising(candidates) | crowded
+
+    def best_turned(self, image: Pyramid, seeds: Candidates) -> Candidates:
+        """Each at the best of the poses that its shape's symmetries make alike.
+
+        Of those that are as good, it takes the one nearest to upright.
+        """
+        pieces, ranges = [seeds[:0]], self._detector.ranges
+        for style, own in self._by_style(seeds):
+            if not (count := len(style.symmetries)):
+                pieces.append(own)
+                continue
+            rows, poses = np.repeat(np.arange(len(own)), count), style.turned(own.pose, own.size)
+            allowed = (np.radians(ranges.beyond(poses.angle)) < LEEWAY) & (
+                ranges.mirror | ~poses.mirrored
+            )
+            rows = np.concatenate([np.arange(len(own)), rows[allowed]])
+            poses = Pose.concatenate([own.pose, poses[allowed]])
+            found = style.matches(image, poses, own.size[rows])
+            odds = _greatest(found.odds - found.against, rows) + found.against
+            found = replace(found, odds=odds)[nearest_upright(found, rows)]
+            pieces.append(self._scored(own, found, np.full(len(own), style)))
+        return Candidates.concatenate(pieces)
+
+    def neighbours(self, image: Pyramid, known: Candidates, seeds: Candidates) -> Candidates:
+        """Possible copies beside `seeds`, where none is `known`. Each takes its seed's parse."""
+        pieces = [seeds[:0]]
+        for style, own in self._by_style(seeds):
+            if style not in self._correlators:
+                self._correlators[style] = Correlator(style.template)
+            # A copy's pose is exact. Any other is likelier to stand as print does.
+            near, pose, size = style.snapped(own.pose, own.size)
+            near &= ~own.footprint.astype(bool)
+            own = replace(
+                own,
+                pose=replace(pose, turn=np.where(near, pose.turn, own.pose.turn)),
+                sides=own.sides * np.where(near, size / own.size, 1)[:, None],
+            )
+            frames = style.frames(own.pose, own.size)
+            rows, shifts = self._correlators[style].shifts(image, frames, self._detector.signed)
+            tried = known.pose.centre[known.label == own.label[0]]
+            new = _apart(own.pose.centre[rows] + shifts, tried, TRIED * own.size[rows])
+            pieces.append(own[rows[new]].shifted(shifts[new]))
+        found = Candidates.concatenate(pieces)
+        found = self._examined(
+            image,
+            replace(found, footprint=np.full(len(found), None)).scored(Score.OUTLINE, UNFITTED),
+        )
+        return found[self.is_promising(found)]
+
+    def _by_style(self, candidates: Candidates) -> list[tuple[Style, Candidates]]:
+        """By the one that proposed each."""
+        exemplar = self._detector.templates.exemplar[candidates.template]
+        return [
+            (self.styles(label)[number], candidates[rows[some]])
+            for label, rows in groups_of(candidates.label)
+            for number, some in groups_of(exemplar[rows])
+        ]
+
+    def _examined(self, image: Pyramid, candidates: Candidates) -> Candidates:
+        """With the style that proposed each; and if that leaves a doubt, with the others."""
+        pieces, (hopeless, sure) = [candidates[:0]], self._config.doubtful
+        for style, own in self._by_style(candidates):
+            best, styles = style.matches(image, own.pose, own.size), np.full(len(own), style)
+            for other in self.styles(own.label[0]).values():
+                odds = best.odds - best.against
+                rows = np.flatnonzero((best.odds > hopeless) & (odds < sure) & (other is not style))
+                if len(rows):
+                    found = other.matches(
+                        image, best.pose[rows], np.sqrt(best.sides[rows].prod(axis=1))
+                    )
+                    better, chosen = found.odds - found.against > odds[rows], np.arange(len(own))
+                    chosen[rows[better]], styles[rows[better]] = (
+                        len(own) + np.flatnonzero(better),
+                        other,
+                    )
+                    best = Matches.concatenate([best, found])[chosen]
+            pieces.append(self._scored(own, best, styles))
+        return Candidates.concatenate(pieces)
+
+    def _scored(self, own: Candidates, found: Matches, styles: NDArray[np.object_]) -> Candidates:
+        freehand = own.scores[:, Score.OUTLINE] - self._freehand[own.label]
+        # The outline's pose is the better one for another drawing of the shape.
+        copy = found.odds > freehand - REDRAWN
+        footprint = np.full(len(own), None)
+        for n in np.flatnonzero(copy & (found.odds > self._config.placing)):
+            footprint[n] = styles[n].footprint
+        placed = replace(own, pose=found.pose, sides=found.sides, footprint=footprint)
+        both = Candidates.concatenate([own, placed])[np.arange(len(own)) + len(own) * copy]
+        return both.scored(Score.INK, np.logaddexp(found.odds, freehand) - found.against)
+
+
+def _greatest(values: NDArray[np.floating], groups: NDArray[np.intp]) -> NDArray[np.float64]:
+    """For each value, the greatest of its group."""
+    greatest = np.full(groups.max(initial=0) + 1, -np.inf)
+    np.maximum.at(greatest, groups, values)
+    return greatest[groups]
+
+
+def _apart(
+    points: NDArray[np.complex128], taken: NDArray[np.complex128], reach: NDArray[np.float64]
+) -> NDArray[np.bool_]:
+    """Whether each point is beyond its `reach` of those `taken`, and of the points before it."""
+    from scipy.spatial import KDTree
+
+    every = np.concatenate([taken, points]).view(float).reshape(-1, 2)
+    near = KDTree(every).query_ball_point(every[len(taken) :], reach)
+    return np.array([min(each) for each in near]) == len(taken) + np.arange(len(points))

@@ -1,0 +1,176 @@
+"""Comparing one template with an image at many poses: register, and then account for the ink."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.warp import Floats, Grey, octave_for, warp_one
+from partwise._model.ink import Flaw
+from partwise._scoring.ink_accounts import (
+    CROSSED,
+    Zones,
+    as_ink,
+    correlation,
+    count_extra,
+    count_missing,
+    take_out_lines,
+)
+from partwise._scoring.ink_templates import InkTemplate
+from partwise._scoring.registration import Frame, register
+from partwise._scoring.scorer import groups_of
+from partwise._simd import kernel, summing_kernel
+from partwise._table import Table
+
+Frames = NDArray[np.complex128]  # (n, 3), each a `Frame`
+
+# The log of the contrast may fall by this through fading alone.
+FADING = 0.6
+# A tint under dark ink excuses up to this factor of lost contrast.
+TINT = 2.0
+# A sample's ink is plainly missing if it falls short by this.
+ABSENT = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Comparisons(Table):
+    frames: Frames  # once registered
+    flaws: Floats  # (n, len(Flaw)), but for those of the pose
+    tone: NDArray[np.float64]  # the log of the contrast, over the example's
+    products: Floats  # (n, probes) of each probe with the patch's difference from the template
+
+
+def compared(
+    image: Pyramid,
+    template: InkTemplate,
+    frames: Frames,
+    free: bool,
+    signed: bool,
+    probes: Floats,
+    hopeless: float,
+) -> Comparisons:
+    """From `frames`, which are only shifted unless `free`. `probes` is (any, the dots).
+
+    A patch whose samples fall short by more than `hopeless` is not looked at further,
+    and has every flaw of ink in full.
+    """
+    frames, samples = frames.copy(), template.samples
+    fitting = samples.points, samples.moving if free else samples.shifting, samples.half
+    figures = np.zeros((len(frames), len(Flaw) + 2 + len(probes)), np.float32)
+    for octave, rows in groups_of(_octaves(image, frames)):
+        some, out = frames[rows] / 2**octave, figures[rows]
+        maps = template.ink, template.zones, probes
+        _compare(image.octaves[octave], fitting, hopeless, *maps, template.drawn, some, out)
+        frames[rows], figures[rows] = some * 2**octave, out
+    flaws, (paper, contrast), products = np.split(figures.T, [len(Flaw), len(Flaw) + 2])
+    ratio = contrast / template.contrast
+    ratio = np.maximum(ratio if signed else np.abs(ratio), 1e-3)
+    if template.drawn and template.contrast < 0:
+        tint = ((template.paper + 1) / (paper + 1)).clip(1, TINT)
+        ratio = np.maximum(ratio, np.minimum(ratio * tint, 1))
+    tone = np.log(ratio, dtype=float)
+    flaws[Flaw.TONE], flaws[Flaw.PALE] = np.abs(tone), (-tone - FADING).clip(0)
+    return Comparisons(frames, flaws.T.copy(), tone, products.T.copy())
+
+
+def ink_at(image: Pyramid, template: InkTemplate, frame: Frame) -> tuple[Floats, Floats, Floats]:
+    """The image's ink on the template's dots; that without passing lines; and what is extra."""
+    octave, flaws = _octaves(image, frame[None])[0], np.zeros(len(Flaw), np.float32)
+    maps = template.ink, template.zones
+    whole, _, _ = _patch(image.octaves[octave], *maps, frame / 2**octave)
+    own = whole.copy()
+    if template.drawn:
+        take_out_lines(own, *maps)
+    return whole, own, count_extra(own, *maps, 1.0, flaws)
+
+
+def _octaves(image: Pyramid, frames: Frames) -> NDArray[np.intp]:
+    return np.minimum(octave_for(np.abs(frames[:, 1])), len(image.octaves) - 1)
+
+
+@kernel
+def _compare(
+    image: Grey,
+    fitting: tuple[Floats, Floats, float],
+    hopeless: float,
+    template: Floats,
+    zones: Zones,
+    probes: Floats,
+    drawn: bool,
+    frames: Frames,
+    out: Floats,
+) -> None:
+    """A row of `out` gets the flaws, the paper, the contrast, and the products with the probes."""
+    last = out.shape[1] - len(probes)
+    for n in range(len(frames)):
+        flaws = out[n]
+        levels = register(image, *fitting, frames[n])
+        if _shortfall(levels, fitting[0][2], drawn) > hopeless and _is_inside(
+            image, template, frames[n]
+        ):
+            flaws[:last] = 1
+            continue
+        patch, flaws[last - 2], flaws[last - 1] = _patch(image, template, zones, frames[n])
+        whole = count_missing(patch, template, zones, flaws)
+        if drawn:
+            on_lines = take_out_lines(patch, template, zones) / whole
+            flaws[Flaw.ON_LINES.value] = max(on_lines - CROSSED, 0)
+            count_extra(patch, template, zones, whole, flaws)
+        flaws[Flaw.UNLIKE.value] = max(1 - correlation(patch, template, zones), 0)
+        for k in range(len(probes)):
+            flaws[last + k] = (probes[k] * (patch - template).reshape(-1)).sum()
+
+
+@summing_kernel
+def _shortfall(levels: Floats, ink: Floats, drawn: bool) -> float:
+    """The share of the samples' ink that the image lacks, at the best paper and contrast.
+
+    For a photograph, one less their correlation.
+    """
+    usual, mean = levels.sum() / np.float32(len(ink)), ink.sum() / np.float32(len(ink))
+    product = squares = spread = absent = whole = np.float32(1e-6)
+    for i in range(len(ink)):
+        product += (ink[i] - mean) * (levels[i] - usual)
+        squares += (ink[i] - mean) ** 2
+        spread += (levels[i] - usual) ** 2
+    if not drawn:
+        return float(1 - abs(product) / np.sqrt(squares * spread))
+    scale = squares / product
+    for i in range(len(ink)):
+        absent += np.float32(ink[i] - mean - (levels[i] - usual) * scale > ABSENT)
+        whole += np.float32(ink[i] > ABSENT)
+    return float(absent / whole)
+
+
+@kernel
+def _is_inside(image: Grey, template: Floats, frame: Frame) -> bool:
+    (height, width), (rows, columns), centre, right, down = (
+        template.shape,
+        image.shape,
+        frame[0],
+        frame[1],
+        frame[2],
+    )
+    across = (width * abs(right.real) + height * abs(down.real)) / 2
+    along = (width * abs(right.imag) + height * abs(down.imag)) / 2
+    return bool(across <= centre.real <= columns - across and along <= centre.imag <= rows - along)
+
+
+@kernel
+def _patch(
+    image: Grey, template: Floats, zones: Zones, frame: Frame
+) -> tuple[Floats, float, float]:
+    """As `as_ink`. What lies outside the image is taken to match."""
+    (height, width), (rows, columns), levels = template.shape, image.shape, np.empty_like(template)
+    centre, right, down = frame[0], frame[1], frame[2]
+    warp_one(image, centre, right, down, levels)
+    if _is_inside(image, template, frame):
+        return as_ink(levels, template, zones)
+    outside, seen = np.zeros(template.shape, np.bool_), zones.copy()
+    for y, x in np.ndindex(height, width):
+        point = centre + right * (x + 0.5 - width / 2) + down * (y + 0.5 - height / 2)
+        if not (0 <= point.real <= columns and 0 <= point.imag <= rows):
+            outside[y, x], seen[y, x] = True, 0
+    patch, paper, contrast = as_ink(levels, template, seen)
+    return np.where(outside, template, patch), paper, contrast

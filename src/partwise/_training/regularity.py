@@ -1,0 +1,73 @@
+"""Whether a lone drawing looks printed, or drawn by hand.
+
+Print is symmetric, ruled or intricate, or has strokes that are bold or of several weights. A pen's
+line is none of these.
+"""
+
+import numpy as np
+from scipy import fft, ndimage
+
+from partwise._geometry.warp import Floats
+from partwise._model.exemplars import Exemplar
+from partwise._scoring.ink_accounts import KNOWN
+from partwise._scoring.ink_templates import InkTemplate
+
+# Each sign of print counts from nothing to in full as its measure rises so. Lower makes more
+# handwriting strict, and higher lets more look-alikes of print through.
+SYMMETRIC = (0.92, 0.96)
+STRAIGHT = (0.62, 0.75)
+RULED = (0.24, 0.32)
+WEIGHTED = (2.15, 2.6)
+BOLD = (0.09, 0.12)
+PIECES = (8, 16)
+
+
+def printedness(exemplar: Exemplar, template: InkTemplate) -> float:
+    """From 0 to 1."""
+    ink = (template.ink * (template.zones & KNOWN > 0)).clip(0, 1)
+    heaviest, lighter = _weights(ink)
+    signs = (
+        (_symmetry(ink), SYMMETRIC),
+        (_straightness(ink), STRAIGHT),
+        (_ruled(exemplar), RULED),
+        (heaviest / lighter, WEIGHTED),
+        (heaviest * template.dot / 2**exemplar.octave / exemplar.figure[1].max(), BOLD),
+        (ndimage.label(ink > 0.5, np.ones((3, 3)))[1], PIECES),
+    )
+    return max(float(np.interp(measure, ends, (0, 1))) for measure, ends in signs)
+
+
+def _symmetry(ink: Floats) -> float:
+    """The best correlation with a mirror image or a half turn of itself, at any shift."""
+    side, ink = fft.next_fast_len(max(ink.shape)), ndimage.gaussian_filter(ink, 0.7)
+    images = ink, ink[::-1], ink[:, ::-1], ink[::-1, ::-1], ink.T, ink[::-1, ::-1].T
+    own, *others = (fft.rfft2(each, (side, side)) for each in images)
+    best = fft.irfft2(own * np.conj(others), (side, side)).max()
+    return float(best / (np.square(ink).sum() + 1e-6))
+
+
+def _straightness(ink: Floats) -> float:
+    """The share of its edges that runs in a few exact directions."""
+    down, across = np.gradient(ink)
+    doubled = ndimage.gaussian_filter((across + 1j * down) ** 2, 1.5)
+    degrees = np.rint(np.angle(doubled, deg=True) / 2).astype(int) % 180
+    shares = np.bincount(degrees.ravel(), np.abs(doubled).ravel(), 180)
+    return float(np.sort(shares)[-8:].sum() / (shares.sum() + 1e-6))
+
+
+def _ruled(exemplar: Exemplar) -> float:
+    """The longest level or upright edge that keeps its place within a pixel, over its length."""
+    ink, longest = (exemplar.crop() - exemplar.paper) / (exemplar.ink - exemplar.paper), 0
+    for each in (ink, ink.T):
+        edge = (each > 0.1) & (each < 0.9) & (np.abs(np.gradient(each, axis=0)) > 0.15)
+        steady = edge[:, 2:] & (np.abs(each[:, 2:] - each[:, :-2]) < 0.02)
+        runs = ndimage.label(steady, [[0, 0, 0], [1, 1, 1], [0, 0, 0]])[0]
+        longest = max(longest, np.bincount(runs[steady]).max(initial=0))
+    return longest / float(exemplar.figure[1].max())
+
+
+def _weights(ink: Floats) -> tuple[float, float]:
+    """Half the width of its heaviest stroke, and of its lighter ones, in dots."""
+    depth = ndimage.distance_transform_edt(ink > 0.5)
+    ridges = depth[(depth > 0) & (depth == ndimage.maximum_filter(depth, 3))]
+    return float(depth.max()), max(float(np.quantile(ridges, 0.25)) if len(ridges) else 0, 1.5)
