@@ -17,7 +17,7 @@ from tests.letters import ELL, LEAVES, TEE
 
 
 def _mixed():
-    """A rigid class with marks and a linear head, beside one with its outline alone."""
+    """A rigid class with marks, beside one without."""
     model = partwise.learn({"valve": [crop("valve")], "cross": [crop("cross")]})
     page = grid(["valve", "valve with a stem"], seed=1).pixels
     right, wrong = sorted(list(model.detect(page, threshold=0))[:2], key=lambda each: each.xyxy)

@@ -6,7 +6,7 @@ import numpy as np
 
 from partwise._model.patterns import PITCH, STEP
 from partwise._search.index import NOBODY
-from partwise._search.shortlist import LEAST_DIRECT, MIN_CELL, UNIT
+from partwise._search.shortlist import MIN_CELL, UNIT
 
 
 def direct(patterns, number, cells, root):
@@ -20,7 +20,7 @@ def direct(patterns, number, cells, root):
         product(range(STEP), repeat=2),
     )
     best = max(((weights * cells[*(sites + d).T]).sum(), d) for d in shifts)
-    return best if best[0] >= LEAST_DIRECT * length else None
+    return best if best[0] >= length / 4 else None
 
 
 def shortlist(patterns, cells, top_k, label, core, most):

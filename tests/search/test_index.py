@@ -85,7 +85,7 @@ def test_the_shortlist_is_that_of_sorting_each_neighbourhood(rng, most, of_a_cla
     arguments = cells, found, label, (2, 5, 2, 6), (most, of_a_class)
     expected = naive_shortlist.shortlist(patterns, *arguments)
 
-    listed = shortlist(make_weights(patterns), *arguments)
+    listed = shortlist(make_weights(patterns, 1 / 4), *arguments)
 
     keys = map(tuple, np.column_stack([listed.plane, listed.place]).tolist())
     values = zip(listed.direct.tolist(), map(tuple, listed.shift.tolist()), strict=True)
