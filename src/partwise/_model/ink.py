@@ -16,8 +16,8 @@ class Flaw(enum.IntEnum):
     Amounts of ink are shares of the example's. Their square root makes the first little count most.
     """
 
-    MISSING = 0  # the example's ink that has none within a dot of it
-    GAP = 1  # the most that is missing so at any one place
+    GAP = 0  # the most of the example's ink, at any one place, that has none within a dot of it
+    COVERED = 1  # likewise beside a neighbour's ink, such as a label, which may hide it
     THIN = 2  # the example's ink that has none exactly on it
     THINNEST = 3  # the most of that at any one place
     STUBS = 4  # the share of its wire stubs that is missing
@@ -34,6 +34,7 @@ class Flaw(enum.IntEnum):
     BEYOND = 15  # the log of the size beyond those that are searched
     STRETCH = 16  # the absolute log of the change in proportions
     ANGLE = 17  # rises to 1 as the angle leaves a quarter turn
+    UNSEEN = 18  # its ink that lies outside the image
 
 
 @dataclass(frozen=True, eq=False)

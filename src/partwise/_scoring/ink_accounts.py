@@ -33,6 +33,8 @@ SPECK = 5
 JOINED = 0.85
 # One that touches none is a neighbour's, unless this share of it is inside the hull.
 ENCLOSED = 0.7
+# A neighbour may cover what is within this share of the patch's length.
+COVERING = 0.12
 # A line's peak is up to this many times what is sampled along it.
 LINE_PEAK = 1.3
 # This share of a template may lie on passing lines for nothing, as a diode's does on its wire.
@@ -71,27 +73,37 @@ def as_ink(levels: Floats, template: Floats, zones: Zones) -> tuple[Floats, floa
 
 
 @summing_kernel
-def count_missing(patch: Floats, template: Floats, zones: Zones, flaws: Floats) -> float:
-    """Fill in the flaws of missing ink, and give the template's whole ink."""
+def count_missing(patch: Floats, template: Floats, zones: Zones, flaws: Floats) -> tuple[float, Floats]:
+    """Fill in the flaws of thin ink. Give the template's whole ink, and the map of its gaps."""
     p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
     nearby, gaps, thins = dilated(patch).reshape(-1), np.empty_like(patch), np.empty_like(patch)
     gap, thin = gaps.reshape(-1), thins.reshape(-1)
-    whole, missing, thinned, stubs, lost = _f(1e-3), _f(0), _f(0), _f(1e-3), _f(0)
+    whole, thinned, stubs, lost = _f(1e-3), _f(0), _f(1e-3), _f(0)
     for i in range(len(p)):
         body, stub = _f((zone[i] & (KNOWN | STUB)) == KNOWN), _f((zone[i] & STUB) > 0)
         sure = body * _f((zone[i] & SURE) > 0)
         less = max(t[i] - p[i] - _f(NOISE), _f(0))
         gap[i], thin[i] = sure * max(t[i] - nearby[i] - _f(NOISE / 2), _f(0)), sure * less
         whole += body * abs(t[i])
-        missing += gap[i]
         thinned += body * less
         stubs += stub * max(t[i] - _f(NOISE), _f(0))
         lost += stub * less
-    flaws[Flaw.MISSING.value], flaws[Flaw.THIN.value] = missing / whole, thinned / whole
-    flaws[Flaw.GAP.value], flaws[Flaw.THINNEST.value] = _peak(gaps), _peak(thins)
+    flaws[Flaw.THIN.value], flaws[Flaw.THINNEST.value] = thinned / whole, _peak(thins)
     # A stub of a dot or two is the rim of a stroke that the box cut.
     flaws[Flaw.STUBS.value] = lost / (stubs + _f(0.02) * whole)
-    return float(whole)
+    return float(whole), smoothed(gaps)
+
+
+@kernel
+def count_gaps(gaps: Floats, kinds: Floats, zones: Zones, flaws: Floats) -> None:
+    """Fill in the flaws of the worst gaps. `kinds` are those of the pieces of extra ink."""
+    foreign = ((kinds == _NEIGHBOUR) | (kinds == _LEAVING)).astype(_f)
+    for _ in range(round(COVERING * max(gaps.shape))):
+        foreign = dilated(foreign)
+    gap, near, worst, covered = gaps.reshape(-1), foreign.reshape(-1), _f(0), _f(0)
+    for i in range(len(gap)):
+        worst, covered = max(worst, gap[i] * (1 - near[i])), max(covered, gap[i])
+    flaws[Flaw.GAP.value], flaws[Flaw.COVERED.value] = worst, covered - worst
 
 
 @summing_kernel
@@ -130,8 +142,8 @@ def correlation(patch: Floats, template: Floats, zones: Zones) -> float:
 @kernel
 def count_extra(
     patch: Floats, template: Floats, zones: Zones, whole: float, flaws: Floats
-) -> Floats:
-    """Fill in the flaws of extra ink, and give the map of what counted."""
+) -> tuple[Floats, Floats]:
+    """Fill in the flaws of extra ink. Give the maps of what counted, and of each piece's kind."""
     p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
     kinds, letters = _pieces(patch, template, zones)
     kind, counted = dilated(kinds).reshape(-1), np.zeros_like(patch)
@@ -155,7 +167,7 @@ def count_extra(
     flaws[Flaw.LETTERING.value if letters > 1 else Flaw.DETACHED.value] = np.sqrt(detached / whole)
     flaws[Flaw.APPENDED.value] = np.sqrt(appended / whole)
     flaws[Flaw.RUNNING_ON.value] = running_on / whole
-    return counted
+    return counted, kinds
 
 
 @kernel

@@ -14,6 +14,7 @@ from partwise._scoring.ink_accounts import (
     as_ink,
     correlation,
     count_extra,
+    count_gaps,
     count_missing,
     take_out_lines,
 )
@@ -78,11 +79,11 @@ def ink_at(image: Pyramid, template: InkTemplate, frame: Frame) -> tuple[Floats,
     """The image's ink on the template's dots; that without passing lines; and what is extra."""
     octave, flaws = _octaves(image, frame[None])[0], np.zeros(len(Flaw), np.float32)
     maps = template.ink, template.zones
-    whole, _, _ = _patch(image.octaves[octave], *maps, frame / 2**octave)
+    whole = _patch(image.octaves[octave], *maps, frame / 2**octave)[0]
     own = whole.copy()
     if template.drawn:
         take_out_lines(own, *maps)
-    return whole, own, count_extra(own, *maps, 1.0, flaws)
+    return whole, own, count_extra(own, *maps, 1.0, flaws)[0]
 
 
 def _octaves(image: Pyramid, frames: Frames) -> NDArray[np.intp]:
@@ -111,12 +112,16 @@ def _compare(
         ):
             flaws[:last] = 1
             continue
-        patch, flaws[last - 2], flaws[last - 1] = _patch(image, template, zones, frames[n])
-        whole = count_missing(patch, template, zones, flaws)
+        patch, paper, contrast, unseen = _patch(image, template, zones, frames[n])
+        flaws[Flaw.UNSEEN.value], flaws[last - 2], flaws[last - 1] = unseen, paper, contrast
+        whole, gaps = count_missing(patch, template, zones, flaws)
         if drawn:
             on_lines = take_out_lines(patch, template, zones) / whole
             flaws[Flaw.ON_LINES.value] = max(on_lines - CROSSED, 0)
-            count_extra(patch, template, zones, whole, flaws)
+            kinds = count_extra(patch, template, zones, whole, flaws)[1]
+        else:
+            kinds = np.zeros_like(gaps)
+        count_gaps(gaps, kinds, zones, flaws)
         flaws[Flaw.UNLIKE.value] = max(1 - correlation(patch, template, zones), 0)
         for k in range(len(probes)):
             flaws[last + k] = (probes[k] * (patch - template).reshape(-1)).sum()
@@ -136,9 +141,16 @@ def _shortfall(levels: Floats, ink: Floats, drawn: bool) -> float:
         spread += (levels[i] - usual) ** 2
     if not drawn:
         return float(1 - abs(product) / np.sqrt(squares * spread))
-    scale = squares / product
+    # Neighbours darken the paper's mean, so it is taken again from the samples on its blank side.
+    paper, contrast = usual - mean * product / squares, product / squares
+    total, count = np.float32(1e-3) * paper, np.float32(1e-3)
     for i in range(len(ink)):
-        absent += np.float32(ink[i] - mean - (levels[i] - usual) * scale > ABSENT)
+        blank = np.float32((ink[i] < 1 - ABSENT) & ((levels[i] - paper) * contrast <= 0))
+        total, count = total + blank * levels[i], count + blank
+    paper = total / count
+    scale = np.float32(1) / (usual + (1 - mean) * contrast - paper)
+    for i in range(len(ink)):
+        absent += np.float32(ink[i] - (levels[i] - paper) * scale > ABSENT)
         whole += np.float32(ink[i] > ABSENT)
     return float(absent / whole)
 
@@ -160,17 +172,18 @@ def _is_inside(image: Grey, template: Floats, frame: Frame) -> bool:
 @kernel
 def _patch(
     image: Grey, template: Floats, zones: Zones, frame: Frame
-) -> tuple[Floats, float, float]:
-    """As `as_ink`. What lies outside the image is taken to match."""
+) -> tuple[Floats, float, float, float]:
+    """As `as_ink`; and the share of the ink that lies outside the image, and is taken to match."""
     (height, width), (rows, columns), levels = template.shape, image.shape, np.empty_like(template)
     centre, right, down = frame[0], frame[1], frame[2]
     warp_one(image, centre, right, down, levels)
     if _is_inside(image, template, frame):
-        return as_ink(levels, template, zones)
+        return (*as_ink(levels, template, zones), 0.0)
     outside, seen = np.zeros(template.shape, np.bool_), zones.copy()
     for y, x in np.ndindex(height, width):
         point = centre + right * (x + 0.5 - width / 2) + down * (y + 0.5 - height / 2)
         if not (0 <= point.real <= columns and 0 <= point.imag <= rows):
             outside[y, x], seen[y, x] = True, 0
     patch, paper, contrast = as_ink(levels, template, seen)
-    return np.where(outside, template, patch), paper, contrast
+    unseen = (np.abs(template) * outside).sum() / (np.abs(template).sum() + 1e-3)
+    return np.where(outside, template, patch), paper, contrast, float(unseen)

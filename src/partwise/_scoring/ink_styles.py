@@ -23,7 +23,7 @@ from partwise._table import Table
 
 # A pose within this of a quarter turn, in radians, and of the example's size, in its log, is also
 # tried at exactly those. Neighbours pull a free fit, and most print stands so.
-SNAP = 0.2
+SNAP = 0.35
 # The free fit gives the pose if it leaves this share of the other's unlikeness, less EXACT.
 BETTER = 0.8
 EXACT = 2e-4
@@ -46,7 +46,7 @@ REJECTED = -5.0
 # A patch is given up if the ink that it plainly lacks leaves it these log odds at best.
 HOPELESS = -5.0
 # The gap that is then expected, for each share of the ink.
-GAPING = 5.0
+GAPING = 3.5
 # A wrong mark that the template scores under this needs no counter-example.
 IRRELEVANT = -15.0
 
@@ -89,7 +89,7 @@ class Style:
         self._ranges, self._signed = ranges, signed
         self._scales = np.log(np.divide(sizes, exemplar.size) if sizes else ranges.scales)
         # Ink that is plainly missing is also thin, and leaves a gap.
-        cost = fit.costs[[Flaw.MISSING, Flaw.THIN, Flaw.GAP]] @ (1, 1, GAPING)
+        cost = fit.costs[[Flaw.THIN, Flaw.GAP]] @ (1, GAPING)
         cost = cost if self.template.drawn else fit.costs[Flaw.UNLIKE]
         self._hopeless = float((fit.perfect - HOPELESS) / (cost + 1e-3))
         none = np.empty((0, self.template.ink.size), np.float32)

@@ -32,8 +32,6 @@ DEFORMABLE_POSES = PosePrior(half_turn=0.5, mirrored=0, turned=1.0, beyond_angle
 # Nats for lying outside the image, where a linear head also excuses a cover. With both for
 # nothing, a scrap at the border would pass.
 TRUNCATED = 15.0
-# Likewise for a copy, whose ink is taken to match where it cannot be seen.
-CUT_OFF = 10.0
 # Added in quadrature to the deviation of the examples' boxes, over the root of their count.
 UNKNOWN_BOXES = 0.2
 # The exemplars of a class that are held out to see whether it is rigid.
@@ -92,7 +90,7 @@ def with_rigidity(shape: ClassModel, rigid: bool, leaves: int, config: ScorerCon
 
 def scored_by_ink(shape: ClassModel, fit: InkFit | None) -> ClassModel:
     """The ink scorer takes in the outline's odds, and so takes their place."""
-    calibration = replace(shape.calibration, outline=0.0, ink=1.0, truncation=CUT_OFF)
+    calibration = replace(shape.calibration, outline=0.0, ink=1.0)
     return replace(shape, ink=fit, calibration=calibration)
 
 
