@@ -35,6 +35,7 @@ class Flaw(enum.IntEnum):
     STRETCH = 16  # the absolute log of the change in proportions
     ANGLE = 17  # rises to 1 as the angle leaves a quarter turn
     UNSEEN = 18  # its ink that lies outside the image
+    REPLACED = 19  # the most ink, at any one place, that is both missing and extra beside that
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,6 +107,19 @@ def count_gaps(gaps: Floats, kinds: Floats, zones: Zones, flaws: Floats) -> None
 
 
 @summing_kernel
+def replaced(patch: Floats, template: Floats, zones: Zones) -> float:
+    """The most ink that has moved at any one place, as where one letter stands for another."""
+    p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
+    less, more = np.empty_like(patch), np.empty_like(patch)
+    fewer, further = less.reshape(-1), more.reshape(-1)
+    for i in range(len(p)):
+        inside = _f((zone[i] & (SURE | HULL)) == SURE | HULL)
+        fewer[i] = inside * max(t[i] - p[i] - _f(NOISE), _f(0))
+        further[i] = inside * max(p[i] - t[i] - _f(NOISE), _f(0))
+    return _peak(np.minimum(dilated(dilated(smoothed(less))), dilated(smoothed(more))))
+
+
+@summing_kernel
 def _peak(levels: Floats) -> float:
     most = _f(0)
     for each in smoothed(levels).reshape(-1):

@@ -16,6 +16,7 @@ from partwise._scoring.ink_accounts import (
     count_extra,
     count_gaps,
     count_missing,
+    replaced,
     take_out_lines,
 )
 from partwise._scoring.ink_templates import InkTemplate
@@ -121,6 +122,7 @@ def _compare(
             kinds = count_extra(patch, template, zones, whole, flaws)[1]
         else:
             kinds = np.zeros_like(gaps)
+        flaws[Flaw.REPLACED.value] = replaced(patch, template, zones)
         count_gaps(gaps, kinds, zones, flaws)
         flaws[Flaw.UNLIKE.value] = max(1 - correlation(patch, template, zones), 0)
         for k in range(len(probes)):
