@@ -234,3 +234,61 @@ def test_a_ticked_box_and_an_empty_one_are_not_taken_for_each_other():
             page.put(shape, 30 + 30j + 26j * n, label="example" if shape is wanted else None)
             page.put(HOOK, 52 + 30j + 26j * n, scale=0.3, label=None)
         assert_finds(found_from_first(page, "crop", 1), page.truth)
+
+
+def test_hatching_inside_a_closed_outline_is_not_asked_of_other_instances_either():
+    page = Page(420, 120).hatch(45, 6, 0.8)
+    page.levels[:, 110:] = 255
+    assert_finds(found_from_first(page.row([TANK] * 4, 60), "box", 6), page.truth)
+
+
+def test_the_hatching_of_a_hatched_symbol_is_its_own():
+    stripes = (line(x - 8 + 16j, x + 8 - 16j, width=1) for x in range(-16, 17, 8))
+    plain = figure(52, 36, loop(*corners(48, 32)))
+    page = Page(320, 200).row([plain.plus(*stripes)] * 3, 50).row([plain] * 3, 150, label=None)
+    assert_finds(found_from_first(page, "crop", 0), page.truth)
+
+
+@pytest.mark.parametrize("angle", [0, 90])
+def test_an_instance_at_the_very_edge_of_the_page_is_found(angle):
+    page = Page(200, 120).put(METER, 22 + 22j, angle).put(METER, 179 + 99j, angle)
+    assert_finds(partwise.find(METER.crop(12), page.pixels, quarter_turns=True), page.truth)
+
+
+def test_parts_that_touch_or_cast_shadows_are_counted():
+    washer, page = figure(52, 52, without(disc(24), disc(10)), tone=70), Page(320, 200, 200)
+    for centre in (50 + 50j, 150 + 60j, 198 + 62j, 172 + 102.5j, 260 + 140j, 70 + 140j):
+        page.put(washer.toned(165), centre + 3 + 4j, label=None).put(washer, centre)
+    assert_finds(found_from_first(photographed(page), "crop", 4), page.truth)
+
+
+def test_a_part_is_found_wherever_its_highlight_falls():
+    page = Page(440, 300, 200)
+    for n, angle in enumerate((0, 33, -71, 128, -160, 90)):
+        # The light comes from the left of the page, however the part is turned.
+        way = np.exp(-1j * np.radians(angle))
+        lit = BRACKET.toned(lambda z, way=way: 60 + 55 * np.exp(-(((z * way).real / 16 + 1) ** 2)))
+        page.put(lit, 80 + 140.3 * (n % 3) + 80j + 140.4j * (n // 3), angle)
+    assert_finds(found_from_first(photographed(page), "crop", 5, rotate=180), page.truth)
+
+
+def test_a_round_hole_is_counted_whatever_its_fraction_of_a_pixel():
+    hole, page = figure(14, 14, disc(5), tone=25), Page(260, 120, 150)
+    page.row([hole] * 8, 40, 27, 30).row([hole] * 8, 80, 27, 30)
+    assert_finds(found_from_first(photographed(page), "box", 3), page.truth, 0.4)
+
+
+def test_a_light_icon_finds_the_dark_theme_s_with_either_polarity():
+    page = Page(240, 90, 36).row([ICONS[2].toned(205)] * 4, 25, 50, 30)
+    page.row([each.toned(205) for each in ICONS[3:]], 65, 50, 30, label=None)
+    example = ICONS[2].toned(70).crop(2, 243)
+    assert not partwise.find(example, page.pixels)
+    assert_finds(partwise.find(example, page.pixels, either_polarity=True), page.truth)
+
+
+@pytest.mark.parametrize("zoom", [1.25, 1.5, 2])
+def test_an_icon_is_found_on_a_screen_of_another_density(zoom):
+    page = Page(320, 130, 243).row([ICONS[2].toned(70)] * 4, 35, 70, 40, scale=zoom)
+    page.row([each.toned(70) for each in ICONS[:2]], 95, 70, 40, scale=zoom, label=None)
+    found = partwise.find(ICONS[2].toned(70).crop(2, 243), page.pixels, scales=(0.8, 2.2))
+    assert_finds(found, page.truth)
