@@ -38,7 +38,7 @@ def test_extra_ink_is_sorted_by_what_it_touches(name, angle, mirrored):
     assert kind is None or flaws[kind] > 0.005
     # Where a stroke meets the outline from outside, a dot of it is in the hull.
     assert flaws[[each for each in EXTRA if each != kind]].max() < (0.07 if kind else 0.005)
-    assert flaws[Flaw.MISSING] < 0.01
+    assert flaws[Flaw.THIN] < 0.01
 
 
 def test_more_extra_ink_is_more_of_a_flaw():
@@ -50,7 +50,7 @@ def test_more_extra_ink_is_more_of_a_flaw():
 def test_missing_ink_goes_with_the_share_of_the_strokes_that_is_erased(length):
     erased = BOX.plus(line(-length / 2 - 10j, length / 2 - 10j, width=4), tone=255)
     flaws, share = flaws_of(erased), length / (3 * 48 + 2 * 40)
-    assert 0.4 * share < flaws[Flaw.MISSING] < 1.3 * share
+    assert 0.4 * share < flaws[Flaw.THIN] < 1.3 * share
     assert flaws[Flaw.GAP] > 0.3 and not flaws[EXTRA].any()
 
 
@@ -58,7 +58,7 @@ def test_missing_ink_goes_with_the_share_of_the_strokes_that_is_erased(length):
 def test_a_paler_copy_differs_in_tone_alone(tone):
     flaws = flaws_of(BOX.toned(tone))
     assert flaws[Flaw.TONE] == pytest.approx(np.log(255 / (255 - tone)), abs=0.03)
-    assert flaws[[Flaw.MISSING, Flaw.THIN, Flaw.UNLIKE, *EXTRA]].max() < 0.01
+    assert flaws[[Flaw.THIN, Flaw.UNLIKE, *EXTRA]].max() < 0.01
 
 
 @given(st.integers(0, 10**6))
