@@ -5,6 +5,7 @@ import pytest
 
 import partwise
 from tests.behaviour.expectations import assert_finds
+from tests.drawing import Sheet
 from tests.figures import (
     AMPLIFIER,
     BRACKET,
@@ -26,6 +27,7 @@ from tests.figures import (
     ring,
     without,
 )
+from tests.photographs import background
 
 # The example is a file of its own, or a box on the page, around which more can be seen.
 each_way = pytest.mark.parametrize("way", ["crop", "box"])
@@ -292,3 +294,49 @@ def test_an_icon_is_found_on_a_screen_of_another_density(zoom):
     page.row([each.toned(70) for each in ICONS[:2]], 95, 70, 40, scale=zoom, label=None)
     found = partwise.find(ICONS[2].toned(70).crop(2, 243), page.pixels, scales=(0.8, 2.2))
     assert_finds(found, page.truth)
+
+
+def paragraph():
+    sheet = Sheet(300, 120, seed=3)
+    sheet.write((5, 5, 290, 115), 16)
+    return sheet.pixels
+
+
+def dialog():
+    """A dark theme: a bar, a side panel, and buttons of four tones with an icon each."""
+    page = Page(300, 200, 32)
+    page.levels[:30], page.levels[30:, :80] = 60, 45
+    for n, (face, ink) in enumerate([(90, 255), (200, 0), (120, 255), (20, 200)]):
+        edged = figure(100, 28, block(100, 28), tone=140).plus(block(98, 26), tone=face)
+        page.put(edged, 150 + 59j + 36j * n).put(ICONS[n + 1].toned(ink), 150 + 59j + 36j * n)
+    return page.pixels
+
+
+@each_way
+@pytest.mark.parametrize(
+    ("scene", "box"),
+    [
+        (paragraph, (100, 38, 170, 56)),
+        (paragraph, (60, 30, 110, 62)),
+        (paragraph, (150, 20, 250, 90)),
+        (dialog, (97, 42, 203, 76)),
+        (dialog, (97, 78, 203, 112)),
+        (dialog, (97, 114, 203, 148)),
+        (dialog, (97, 150, 203, 184)),
+        (dialog, (60, 15, 170, 112)),
+        (background, (100, 60, 160, 110)),
+        (background, (40, 120, 54, 200)),
+    ],
+    ids=lambda each: getattr(each, "__name__", None) or "{} {}".format(*each),
+)
+def test_the_place_that_an_example_was_cut_from_is_its_best_match(scene, box, way):
+    pixels, (left, top, right, bottom) = scene(), box
+    example = {"crop": (pixels[top:bottom, left:right], None), "box": (pixels, box)}[way]
+    found = partwise.find(example[0], pixels, box=example[1], max_count=1)
+    assert_finds(found, [("example", box)], 0.95)
+
+
+@pytest.mark.parametrize("box", [(87, 8, 167, 68), (132, 150, 190, 219)], ids=str)
+def test_a_patch_of_clutter_is_not_found_elsewhere_in_the_clutter(box):
+    pixels = background(4)
+    assert_finds(partwise.find(pixels, pixels, box=box, rotate=180), [("example", box)])

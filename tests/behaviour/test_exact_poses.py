@@ -2,9 +2,23 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import partwise
-from tests.figures import BRACKET, GEAR, HOOK, NOTCHED_DISC, PLATE, TANK, Page, grain, photographed
+from tests.drawing import write_coco
+from tests.figures import (
+    BRACKET,
+    GEAR,
+    HOOK,
+    NOTCHED_DISC,
+    PLATE,
+    TANK,
+    Page,
+    block,
+    figure,
+    grain,
+    photographed,
+)
 
 ANGLES = [3.1, 41.7, 88.6, 133.2, 179.2, -14.9, -77.3, -152.5]
 NEARLY_SYMMETRIC = {"notched disc": NOTCHED_DISC, "gear": GEAR, "plate": PLATE}
@@ -106,3 +120,29 @@ def test_angles_are_from_the_first_example_however_the_others_stand(shape, stand
     found = model.detect(page.pixels)
     assert_exact(found, page)
     np.testing.assert_allclose(found.scale, 1, atol=0.03)
+
+
+def test_poses_of_a_large_part_are_exact_from_a_loose_crop():
+    page = Page(760, 380)
+    for n, angle in enumerate((12.3, -128.8)):
+        page.put(GEAR, 190.4 + 380 * n + 189.7j, angle, 3.2)
+    assert_exact(partwise.find(GEAR.crop(30, scale=3.2), page.pixels, rotate=180), page)
+
+
+def test_boxes_on_a_page_may_hold_instances_at_any_angle(tmp_path):
+    """The boxes are upright, so those of turned instances are loose."""
+    labelled, page = scattered(BRACKET, [0, 30, -115, 180]), scattered(BRACKET, ANGLES)
+    model = partwise.learn(write_coco(tmp_path, [(labelled, labelled.truth)]), rotate=180)
+    assert_exact(model.detect(page.pixels), page)
+
+
+def test_poses_of_a_patch_of_a_photograph_are_exact():
+    texture = 128 + 30 * grain((90, 90), 4, 1) + 14 * grain((90, 90), 1.5, 2)
+
+    def tone(z):
+        return ndimage.map_coordinates(texture, [z.imag + 45, z.real + 45], mode="nearest")
+
+    patch, page = figure(72, 56, block(84, 68), tone=tone), Page(432, 216)
+    page.levels = 128 + 30 * grain(page.levels.shape, 4, 3)
+    page = photographed(scattered(patch, ANGLES, page=page))
+    assert_exact(partwise.find(patch.crop(), page.pixels, rotate=180), page)

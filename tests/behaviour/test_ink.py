@@ -227,3 +227,15 @@ def test_a_symmetric_instance_is_counted_once_at_any_angle():
         page.put(star, 60 + 100 * n + 60j, angle)
     found = partwise.find(star.crop(), page.pixels, rotate=180, mirror=True)
     assert_finds(found, page.truth)
+
+
+def test_a_drawing_by_another_hand_is_still_found():
+    def drawn(seed):
+        """A loop with a tail, bent smoothly by a pixel or two."""
+        turn, (a, b, c, d) = np.linspace(0.3, 7.5, 40), np.random.default_rng(seed).uniform(0, 6, 4)
+        path = (6 + 2.4 * turn) * np.exp(1j * turn) + 1.5 * turn - 8
+        bend = np.sin(turn + a) + 1j * np.sin(1.3 * turn + b) + np.exp(2j * turn + 1j * c) / 2
+        return figure(56, 56, line(*(path + 1.3 * bend * np.exp(1j * d))))
+
+    page = Page(520, 200).row([drawn(n) for n in range(1, 6)], 50)
+    assert_counts(drawn(0), page.row([HOOK, AMPLIFIER, EARTH], 150, label=None))

@@ -10,6 +10,7 @@ import partwise
 from tests.behaviour.expectations import assert_finds, assert_same
 from tests.figures import (
     AMPLIFIER,
+    BRACKET,
     HOOK,
     METER,
     TANK,
@@ -19,6 +20,7 @@ from tests.figures import (
     figure,
     line,
     loop,
+    photographed,
     ring,
 )
 
@@ -212,3 +214,20 @@ def test_a_right_mark_with_a_sloppy_box_does_not_move_the_others(mark):
     sloppy.placed[0] = sloppy.placed[0]._replace(xyxy=np.add(page.box(0), (1, -4, 5, 2)))
     found = mark(learned(), (sloppy, 0, True)).detect(page.pixels)
     assert_finds(found, [("example", page.box(n, 4)) for n in range(6)], 0.95)
+
+
+def test_marks_hold_on_a_photograph_for_parts_at_other_angles():
+    """The look-alike has a chip out of its edge."""
+    chipped, page = BRACKET.plus(disc(5, 5 - 28j), tone=200), Page(440, 300, 200)
+    for n, angle in enumerate((0, 33, -71, 128, -160, 90)):
+        shape, label = (chipped, "other") if n >= 3 else (BRACKET, "example")
+        page.put(shape, 80 + 140.3 * (n % 3) + 80j + 140.4j * (n // 3), angle, label=label)
+    model = partwise.learn({"example": [photographed(page).cut(0, 5)]}, rotate=180)
+    [wrong] = model.detect(page.pixels, 1e-4, region=page.box(3, -30), max_count=1)
+    assert_counts(model.correct([(page.pixels, wrong, False)]), page)
+
+
+def test_a_wrong_mark_holds_in_a_poor_scan_and_keeps_the_true_ones(mark):
+    page = photographed(Page(620, 200).row([BOX] * 6, 50).row([LETTERED] * 6, 150, label="other"))
+    model = partwise.learn({"example": [page.cut(0, 4)]})
+    assert_counts(mark(model, (page, 8, False)), page)
