@@ -78,6 +78,8 @@ MUSIC = Task("music", "train.json")
 MUSIC_FULL = Task("music", "train_full.json", complete=True)
 CARS = Task("cars", "train", background="background", mirror=True)
 SHAPES = Task("shapes", "train.json", complete=True, mirror=True)
+PID = Task("pid", "train.json", mirror=True)
+SKETCHES = Task("sketches", "train.json", mirror=True)
 
 
 def finder(model: partwise.Model) -> Finder:

@@ -13,6 +13,7 @@ from ._line2d import Line2D
 from ._line2d_library import Line2DLibrary
 from ._match_template import MatchTemplate, bare_match_template
 from ._protocol import Detections, Peer, Training
+from ._sheet_template import SheetTemplates
 
 __all__ = [
     "PEERS",
@@ -22,6 +23,7 @@ __all__ = [
     "Line2DLibrary",
     "MatchTemplate",
     "Peer",
+    "SheetTemplates",
     "Training",
     "bare_match_template",
 ]
