@@ -18,7 +18,7 @@ LAYERS = """
     nn _evaluation
     _api _discovery
     _kinds _io _cuda
-    _recognition _generation
+    _recognition _generation _explanation
     _training _results
     _pipeline
     _scoring

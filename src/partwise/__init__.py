@@ -4,7 +4,7 @@ from partwise._api import Model, load
 from partwise._errors import PartwiseError
 from partwise._io.images import read_pages
 from partwise._making import discover, find, learn
-from partwise._results import Classification, Detection, Detections
+from partwise._results import Classification, Detection, Detections, Explanation
 from partwise._search.parses import Parse
 from partwise._threads import set_num_threads
 
@@ -12,6 +12,7 @@ __all__ = [
     "Classification",
     "Detection",
     "Detections",
+    "Explanation",
     "Model",
     "Parse",
     "PartwiseError",

@@ -3,9 +3,10 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,15 +36,20 @@ from partwise._options import (
     checked_threshold,
     checked_thresholds,
 )
-from partwise._results import Classification, Detection, Detections, detections
+from partwise._results import Classification, Detection, Detections, Explanation, detections
 from partwise._search.candidates import Candidates
 from partwise._search.config import DetectConfig
 from partwise._threads import in_parallel
+
+if TYPE_CHECKING:
+    from partwise._explanation.explainer import Explainer
 
 # Images that go through one bottom-up pass together. More leave the cache.
 CLASSIFIED_TOGETHER = 16
 MAX_SAMPLED_PIXELS = 50_000_000
 MAX_SAMPLED_OBJECTS = 1000
+# The width of an explanation's picture, in pixels.
+EXPLANATION_WIDTH = 384
 
 
 class Model:
@@ -195,12 +201,38 @@ class Model:
             device=device,
         )
         picture = read_image(image, color=self._kind.sees_color)
-        name = os.fspath(image) if isinstance(image, str | os.PathLike) else "the image"
+        name = _name_of(image)
         if query.region:
             check_touches("the region", query.region, name, picture.grey.shape)
         if warning := self._lacking_color(picture, name):
             warnings.warn(warning, stacklevel=2)
         return self._detect(picture, query)
+
+    def explain(self, image: ImageLike, detection: Detection) -> Explanation:
+        """Picture a match's ink as matched, missing and extra, against its nearest example.
+
+        Args:
+            image: The one that was searched, as for `detect`.
+            detection: One of those that were found in it.
+
+        Raises:
+            PartwiseError: If the image cannot be read, the detection is outside it or not of one
+                of the model's classes, or the model is hand-built.
+        """
+        from partwise._explanation.painting import painted, square_around, with_legend
+
+        if not isinstance(detection, Detection):
+            kind = type(detection).__name__
+            raise PartwiseError(f"explain takes one Detection, such as found[0], not a {kind}")
+        if self._explainer is None:
+            raise PartwiseError("only learned and discovered classes have examples to explain by")
+        if detection.label not in self._kind.names[-1]:
+            raise PartwiseError(f"the model has no class {detection.label!r}")
+        grey = read_image(image).grey
+        check_touches("the detection", detection.xyxy, _name_of(image), grey.shape)
+        account = self._explainer.account(grey, detection)
+        picture = painted(grey, account, square_around(detection.xyxy), EXPLANATION_WIDTH)
+        return Explanation(with_legend(picture, account.shares), *account.shares)
 
     @overload
     def classify(self, image: ImageLike, *, device: str = ...) -> Classification: ...
@@ -308,6 +340,13 @@ class Model:
     def _detect(self, picture: Picture, query: Query) -> Detections:
         return cut(self._kind.detect(picture, query), query)
 
+    @cached_property
+    def _explainer(self) -> "Explainer | None":
+        """None if the model has no examples."""
+        from partwise._explanation.explainer import Explainer
+
+        return Explainer(self._data) if isinstance(self._data, Detector) else None
+
     def _lacking_color(self, picture: Picture, name: str) -> str | None:
         """A warning, if the picture is grey and a class needs its colour."""
         classes = self._data.classes if isinstance(self._data, Detector) else ()
@@ -341,6 +380,10 @@ def model_data(model: Any, use: str) -> Saved:
     if not isinstance(model, Model | str | os.PathLike):
         raise PartwiseError(f"{use} a model or its file, not {model!r}")
     return model._data if isinstance(model, Model) else read_model(Path(model))
+
+
+def _name_of(image: ImageLike) -> str:
+    return os.fspath(image) if isinstance(image, str | os.PathLike) else "the image"
 
 
 def _kind_of(data: Saved) -> Kind:

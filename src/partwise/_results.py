@@ -1,4 +1,4 @@
-"""What `Model.detect` and `Model.classify` return."""
+"""What `Model.detect`, `Model.classify` and `Model.explain` return."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from partwise._geometry.boxes import clipped, enclosing
 from partwise._optional import imported
@@ -144,6 +145,23 @@ class Classification:
     def parse(self) -> Parse:
         """Which part is where."""
         return self._forest().tree(0, self.label)
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """How a match's ink compares with its class's nearest example's. A photograph's is its edges.
+
+    Attributes:
+        picture: The match in three colours, with a legend. What did not count is pale grey.
+        matched: The share of the example's ink that the match has.
+        missing: The share that it lacks; the two add up to 1.
+        extra: The ink that it has besides, as a share of the example's. It may exceed 1.
+    """
+
+    picture: Image.Image = field(repr=False)
+    matched: float
+    missing: float
+    extra: float
 
 
 def detections(

@@ -94,7 +94,9 @@ class Job:
             return Outcome(rows, warning=warning)
         from partwise._report.previews import image_pictures
 
-        return Outcome(rows, image_pictures(picture.grey, found), warning=warning)
+        # The parts of a level have no examples.
+        explainer = self.model._explainer if query.level is None else None
+        return Outcome(rows, image_pictures(picture.grey, found, explainer), warning=warning)
 
     def _batches(self, tasks: Iterable[Task]) -> Iterator[_Batch]:
         batch: _Batch = []

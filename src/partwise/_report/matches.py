@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from partwise._explanation.painting import COLOURS, IGNORED
 from partwise._io.batches import Source
 from partwise._io.results import Record
 from partwise._report.canvas import colour
@@ -44,7 +45,7 @@ def write_report(
     """`results` is gone through twice, so that no more than one image's pictures are held."""
     least = _step_of(threshold)
     counts: dict[str, Counter[int]] = {label: Counter() for label in labels}
-    sizes, total, digest = [], 0, hashlib.sha256()
+    sizes, total, digest, explained = [], 0, hashlib.sha256(), False
     for _, records, pictures in results():
         total += 1
         digest.update(rows := json.dumps(records).encode())
@@ -52,6 +53,7 @@ def write_report(
             counts[row["label"]][_step_of(row["score"])] += 1
         if pictures:
             sizes.append(len(json.dumps(pictures)) + len(rows))
+            explained |= "ink" in pictures
     kept = _within_budget(sizes)
 
     def shown() -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
@@ -67,10 +69,13 @@ def write_report(
         for number, label in enumerate(counts)
     ]
     run = {"id": digest.hexdigest(), "images": total, "least": least, "steps": STEPS}
+    run["explained"] = explained
     write_page(
         path,
         "matches.html",
         run=run | {"classes": classes, "colours": [colour(number) for number in range(8)]},
+        inks=COLOURS,
+        ignored=IGNORED,
         images=shown(),
         problems=problems[:MAX_PROBLEMS],
         skipped=len(problems),

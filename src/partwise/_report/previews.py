@@ -1,16 +1,18 @@
-"""What a page shows of one image: a preview, and a close-up and a parse of each detection."""
+"""What a page shows of one image: a preview, and each detection's close-up, parse and ink."""
 
 import base64
 import io
-import math
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image
 
+from partwise._explanation.explainer import Explainer
+from partwise._explanation.painting import CONTEXT, painted, square_around
 from partwise._model.examples import WHITE, Grey
-from partwise._results import Detections
+from partwise._options import DEFAULT_THRESHOLD
+from partwise._results import Detection, Detections
 from partwise._search.parses import Parse
 
 # The longest side of an image's preview, in pixels. More is sharper, and makes the page larger.
@@ -19,10 +21,10 @@ PREVIEW_SIDE = 1800
 CLOSE_UP_SIDE = 192
 # WebP's quality, out of 100. Higher has fewer artefacts, and makes the page larger.
 QUALITY = 70
-# A close-up is this many times as wide as its box's longer side.
-CONTEXT = 1.5
 # Only an image's top detections get a close-up. This many bounds the size of the page.
 MAX_MATCHES = 20_000
+# Of those, this many of the most doubtful are explained. Each takes a few milliseconds and kB.
+MAX_EXPLAINED = 500
 
 
 class CloseUp(NamedTuple):
@@ -34,23 +36,27 @@ class CloseUp(NamedTuple):
     picture: str  # a data URL
 
 
-def image_pictures(grey: Grey, found: Detections) -> dict[str, Any]:
+def image_pictures(grey: Grey, found: Detections, explainer: Explainer | None) -> dict[str, Any]:
     """An image's size and preview, and each detection's close-up and parse, as JSON values.
 
-    A parse is [part, x, y, evidence, visible, *children].
+    A parse is [part, x, y, evidence, visible, *children]. With an `explainer`, "ink" has for each
+    detection [the close-up in colours, matched, missing, extra], or None.
     """
-    best = islice(found, MAX_MATCHES)
-    return {
+    best = found[:MAX_MATCHES]
+    pictures = {
         "size": grey.shape[::-1],
         "preview": data_url(Image.fromarray(grey), PREVIEW_SIDE),
         "matches": [(*close_up(grey, each.xyxy), _nested(each.parse)) for each in best],
     }
+    if explainer is None:
+        return pictures
+    doubt = np.argsort(np.abs(best.confidence - DEFAULT_THRESHOLD), kind="stable")
+    ink = {n: _ink(grey, best[n], explainer) for n in doubt[:MAX_EXPLAINED].tolist()}
+    return pictures | {"ink": [ink.get(n) for n in range(len(best))]}
 
 
 def close_up(grey: Grey, xyxy: Sequence[float], context: float = CONTEXT) -> CloseUp:
-    left, top, right, bottom = xyxy
-    side = max(8, math.ceil(context * max(right - left, bottom - top)))
-    x, y = round((left + right - side) / 2), round((top + bottom - side) / 2)
+    x, y, side = square_around(xyxy, context)
     inside = grey[max(0, y) : max(0, y + side), max(0, x) : max(0, x + side)]
     # The square is made at its final size, since a faulty ground-truth box may be huge.
     zoom = min(1, CLOSE_UP_SIDE / side)
@@ -68,6 +74,12 @@ def data_url(image: Image.Image, most: int) -> str:
         image = image.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=2)
     image.save(file := io.BytesIO(), "WEBP", quality=QUALITY, method=2)
     return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def _ink(grey: Grey, found: Detection, explainer: Explainer) -> list[Any]:
+    account = explainer.account(grey, found)
+    picture = painted(grey, account, square_around(found.xyxy), CLOSE_UP_SIDE)
+    return [data_url(picture, CLOSE_UP_SIDE), *(round(each, 2) for each in account.shares)]
 
 
 def _nested(parse: Parse) -> list[Any]:

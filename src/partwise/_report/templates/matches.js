@@ -32,7 +32,7 @@ matches.sort((a, b) => b.record.score - a.record.score).forEach((each, rank) => 
 const picturesOf = (image) =>
   (image.pictures ??= JSON.parse(image.script.nextElementSibling.textContent));
 
-const state = { view: "gallery", page: 0, label: null, chosen: null, listed: [], nodes: new Map() };
+const state = { view: "gallery", page: 0, label: null, inked: false, chosen: null, listed: [], nodes: new Map() };
 
 // Marks outlive a reload, where the browser allows that.
 const STORE = `partwise ${run.id} ${matches.length}`;
@@ -87,6 +87,14 @@ function closeUp(match) {
   return { viewBox: [x, y, side, side], layers, side, parse };
 }
 
+// The close-up in three colours and the three shares, if the match has them.
+function inkOf(match) {
+  const pictures = picturesOf(match.image);
+  const [x, y, side] = pictures.matches[match.number];
+  const [href, ...shares] = pictures.ink?.[match.number] ?? [];
+  return href ? { layers: [svg("image", { href, x, y, width: side, height: side })], shares } : null;
+}
+
 function clickable(match, node) {
   node.onclick = () => choose(match);
   state.nodes.set(match, node);
@@ -98,7 +106,7 @@ function card(match) {
   const { viewBox, layers } = closeUp(match);
   const { label, score } = match.record;
   const caption = [html("span", { class: "label" }, [label]), html("output", {}, [score.toFixed(2)])];
-  const content = [svg("svg", { viewBox }, layers), ...caption];
+  const content = [svg("svg", { viewBox }, (state.inked && inkOf(match)?.layers) || layers), ...caption];
   return clickable(match, html("button", { class: "card", title: `${label}\n${match.image.name}` }, content));
 }
 
@@ -174,6 +182,8 @@ function show() {
   byId("later").disabled = first + some.length >= total;
   byId("show-gallery").ariaPressed = byId("zoom").hidden = inGallery;
   byId("show-images").ariaPressed = byId("order").hidden = !inGallery;
+  byId("show-ink").ariaPressed = state.inked;
+  byId("show-ink").hidden = !(inGallery && run.explained);
 }
 
 function change(changes) {
@@ -209,6 +219,16 @@ function branch([part, x, y, evidence, visible, ...children], parent, ink, depth
   return html("details", parent ? {} : { open: "" }, [row, ...below]);
 }
 
+function showInk(match, viewBox) {
+  const ink = inkOf(match);
+  byId("ink").replaceChildren(...(ink?.layers ?? []));
+  byId("ink").setAttribute("viewBox", viewBox);
+  for (const id of ["ink", "legend"]) byId(id).toggleAttribute("hidden", !ink);
+  byId("unexplained").hidden = Boolean(ink) || !run.explained;
+  const outputs = byId("legend").querySelectorAll("output");
+  ink?.shares.forEach((share, number) => (outputs[number].textContent = `${Math.round(100 * share)}%`));
+}
+
 function choose(match) {
   const before = state.chosen;
   state.chosen = match;
@@ -218,6 +238,7 @@ function choose(match) {
   byId("tree").replaceChildren(branch(parse, null, "var(--text)", 0, drawing));
   byId("close-up").replaceChildren(...layers, ...drawing.links, ...drawing.dots);
   byId("close-up").setAttribute("viewBox", viewBox);
+  showInk(match, viewBox);
   const { label, score, angle, scale, mirrored } = match.record;
   const [hidden, leaves] = [".leaf.hidden", ".leaf"].map((kind) => byId("tree").querySelectorAll(kind).length);
   const pose = `Scale ${scale.toFixed(2)}, angle ${angle}°${mirrored ? ", mirrored" : ""}.`;
@@ -253,6 +274,7 @@ byId("order").onchange = byId("name").oninput = () => change({});
 byId("zoom").onchange = show;
 byId("show-gallery").onclick = () => change({ view: "gallery" });
 byId("show-images").onclick = () => change({ view: "images" });
+byId("show-ink").onclick = () => ((state.inked = !state.inked), show());
 byId("earlier").onclick = () => change({ page: state.page - 1 });
 byId("later").onclick = () => change({ page: state.page + 1 });
 byId("right").onclick = () => mark(true, true);
