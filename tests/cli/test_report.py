@@ -1,5 +1,7 @@
 """The pages of `--report`, in headless Chromium."""
 
+import base64
+import io
 import json
 import os
 import re
@@ -7,18 +9,20 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageColor
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
 import partwise
 from partwise._batch.jobs import Job, Task
 from partwise._io.batches import Source
-from partwise._report import matches
+from partwise._report import matches, previews
 from tests import browser
 from tests.behaviour.expectations import by_level
 from tests.dask_cluster import wait_for
+from tests.drawing import Sheet, crop
 
 HOSTILE = "<img src=x onerror=alert(1)><!--<script>&amp;'\"{{7}}"
 
@@ -112,6 +116,55 @@ def test_a_click_on_a_box_shows_each_part_its_evidence_and_what_is_hidden(
     assert place == pytest.approx(best.parse.xy, abs=0.06)
 
 
+@pytest.fixture
+def squares(run, pages):
+    """Writes report.html, of a whole square and one with a gap of a twelfth of its outline."""
+    Image.fromarray(crop("square", 60, wobble=0)).save("square.png")
+    sheet = Sheet(240, 120).put("square", 60, 60, 60, 0).put("square", 180, 60, 60, 0)
+    sheet.cover((171, 20, 190, 40))
+    Image.fromarray(sheet.pixels).save("sheet.png")
+    options = "--threshold", 0, "--max-count", 2, "--report", "report.html"
+    return lambda: run("find", "square.png", "sheet.png", *options)
+
+
+def test_a_match_shows_its_ink_in_the_legends_colours_beside_its_parse(page, squares):
+    squares()
+    whole, broken = page.open("report.html").all(".card")
+    whole.click()
+    assert page.texts("#legend output") == ["100%", "0%", "0%"]
+    broken.click()
+    assert [int(each[:-1]) for each in page.texts("#legend output")] == pytest.approx(
+        [92, 8, 0], abs=2
+    )
+    ink, parts = page.one("#ink").rect, page.one("#close-up").rect
+    assert ink["y"] == parts["y"] and 150 < ink["width"] <= parts["x"] - ink["x"]
+
+    url = page.one("#ink image").get_dom_attribute("href")
+    pixels = np.array(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))), int)
+    colour = page.all("#legend .swatch")[1].get_dom_attribute("style").removeprefix("--ink:")
+    missing = np.argwhere(np.abs(pixels - ImageColor.getrgb(colour)).sum(axis=2) < 60)
+    assert missing.mean(axis=0) / len(pixels) == pytest.approx((0.19, 0.5), abs=0.03)
+    assert page.all(".card image")[1].get_dom_attribute("href") != url
+    page.one("#show-ink").click()
+    assert page.all(".card image")[1].get_dom_attribute("href") == url
+
+
+def test_of_many_matches_the_doubtful_have_their_ink_pictured(page, squares, monkeypatch):
+    monkeypatch.setattr(previews, "MAX_EXPLAINED", 1)
+    doubt = [abs(each["score"] - 0.5) for each in squares().records()]
+    for card, own in zip(page.open("report.html").all(".card"), doubt, strict=True):
+        card.click()
+        shown = [page.one(each).is_displayed() for each in ("#ink", "#legend", "#unexplained")]
+        assert shown == [own == min(doubt), own == min(doubt), own != min(doubt)]
+
+
+def test_parts_have_a_parse_and_no_ink(page, run, model_file, pages):
+    run("detect", model_file, "a.png", "--level", 2, "--report", "report.html")
+    page.open("report.html").one(".card").click()
+    ids = "#close-up", "#ink", "#legend", "#unexplained", "#show-ink"
+    assert [each for each in ids if page.one(each).is_displayed()] == ["#close-up"]
+
+
 def test_marks_outlive_a_reload_and_are_exported_as_results(page, found):
     page.open("report.html").one(".card").click()
     page.press("r", "w", Keys.RIGHT, "w", Keys.LEFT)
@@ -164,9 +217,7 @@ def test_a_large_run_is_counted_whole_and_pictured_in_part(
 
 @pytest.mark.skipif(os.name != "posix", reason="needs any character in a file name")
 def rename_lamps(label, model_file, monkeypatch):
-    model = partwise.load(model_file)
-    *parts, labels = model._kind.names
-    model._kind.names = (*parts, tuple(label if each == "lamp" else each for each in labels))
+    model = partwise.load(model_file).rename({"lamp": label})
     monkeypatch.setattr(partwise, "load", lambda _: model)
 
 

@@ -100,7 +100,7 @@ Shape = Annotated[
     Option(
         "--shape",
         metavar="rigid|deformable",
-        help="Match the examples' outlines, or train on them. By default the examples decide.",
+        help="Match the examples' ink, or train on them. By default the examples decide.",
     ),
 ]
 Seed = Annotated[

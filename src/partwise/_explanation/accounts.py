@@ -54,7 +54,7 @@ class Account(NamedTuple):
 def as_a_copy(image: Pyramid, template: InkTemplate, frame: Frame, exact: bool) -> Account:
     """Unless `exact`, a stroke may be a dot from its place."""
     whole, _, counted = ink_at(image, template, frame)
-    ink = template.ink.clip(0) * _known(image, template, frame)
+    ink = template.ink * (template.ink > NOISE) * _known(image, template, frame)
     lacking = ink - (whole if exact else dilated(whole)) > NOISE
     missing = lacking * (ink - whole.clip(0))
     extra = np.where(counted > 0, counted + np.float32(NOISE), counted)
