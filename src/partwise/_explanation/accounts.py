@@ -13,7 +13,6 @@ from partwise._features.pyramid import Pyramid
 from partwise._geometry.warp import Floats, octave_for, warp_one
 from partwise._scoring.ink_accounts import KNOWN, NOISE, as_ink, take_out_lines
 from partwise._scoring.ink_comparison import ink_at
-from partwise._scoring.ink_maps import dilated
 from partwise._scoring.ink_templates import InkTemplate
 from partwise._scoring.registration import Frame
 from partwise._scoring.strokes import INKED, Mask
@@ -51,23 +50,19 @@ class Account(NamedTuple):
         return matched / whole, missing / whole, extra / whole
 
 
-def as_a_copy(image: Pyramid, template: InkTemplate, frame: Frame, exact: bool) -> Account:
-    """Unless `exact`, a stroke may be a dot from its place."""
+def as_a_copy(image: Pyramid, template: InkTemplate, frame: Frame) -> Account:
     whole, _, counted = ink_at(image, template, frame)
     ink = template.ink * (template.ink > NOISE) * _known(image, template, frame)
-    lacking = ink - (whole if exact else dilated(whole)) > NOISE
-    missing = lacking * (ink - whole.clip(0))
+    missing = (ink - whole > NOISE) * (ink - whole.clip(0))
     extra = np.where(counted > 0, counted + np.float32(NOISE), counted)
     return Account(frame, ink - missing, missing, extra, _as_ink(image, template, frame)[1:])
 
 
 def as_a_drawing(image: Pyramid, template: InkTemplate, frame: Frame) -> Account:
-    (whole, paper, contrast), known = (
-        _as_ink(image, template, frame),
-        _known(image, template, frame),
-    )
+    whole, paper, contrast = _as_ink(image, template, frame)
+    known = _known(image, template, frame)
     # Strokes that are out of place make the fitted contrast too low.
-    strongest = max(np.quantile(whole, 0.995), FAINTEST * abs(template.contrast / contrast))
+    strongest = max(float(np.quantile(whole, 0.995)), FAINTEST * abs(template.contrast / contrast))
     whole, ink = whole / np.float32(strongest), template.ink.clip(0) * known
     own = whole.copy()
     take_out_lines(own, template.ink, template.zones)
@@ -77,7 +72,7 @@ def as_a_drawing(image: Pyramid, template: InkTemplate, frame: Frame) -> Account
     matched = own.clip(0) * (own > NOISE) * near
     matched *= (ink - missing).sum() / max(matched.sum(), 1e-6)
     extra = own * (own > NOISE) * (known & ~near)
-    return Account(frame, matched, missing, extra, (paper, float(contrast * strongest)))
+    return Account(frame, matched, missing, extra, (paper, contrast * strongest))
 
 
 def by_edges(image: Pyramid, template: InkTemplate, frame: Frame, rigid: bool) -> Account:

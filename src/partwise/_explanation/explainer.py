@@ -13,7 +13,6 @@ from partwise._geometry.pose import Pose, turn_of
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey
-from partwise._model.ink import Flaw
 from partwise._results import Detection
 from partwise._scoring.ink import REDRAWN
 from partwise._scoring.ink_styles import Style
@@ -119,4 +118,4 @@ def _account(laid: _Laid, frame: Frame, image: Pyramid, redrawn: bool) -> Accoun
     # An outline that costs more than a perfect one earns cannot make a match.
     if not shape.ink or (redrawn and shape.ink.freehand < shape.outline.perfect):
         return as_a_drawing(image, template, frame)
-    return as_a_copy(image, template, frame, exact=bool(shape.ink.costs[Flaw.THIN]))
+    return as_a_copy(image, template, frame)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from partwise._explanation.accounts import Account
@@ -51,11 +52,11 @@ def painted(grey: Grey, account: Account, square: Square, size: int) -> Image.Im
         ground, pale = IGNORED, (levels - paper) / contrast
         stroke = ((pale - OPAQUE[0]) / (1 - 2 * NOISE)).clip(0, 1)
         matched, extra = (
-            stroke * _in_square(np.float32(where), account, square, size)
+            stroke * _in_square(where.astype(np.float32), account, square, size)
             for where in (dilated(account.matched) > OPAQUE[0], account.extra > 0)
         )
     picture = Image.new("RGB", (size, size), "white")
-    layers = pale, matched, missing, extra
+    layers: tuple[NDArray[np.floating], ...] = pale, matched, missing, extra
     for colour, opacity in zip((ground, *COLOURS.values()), layers, strict=True):
         mask = Image.fromarray((WHITE * inside * opacity.clip(0, 1)).astype(np.uint8))
         picture.paste(ImageColor.getrgb(colour), mask=mask)
