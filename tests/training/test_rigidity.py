@@ -19,7 +19,7 @@ FLAG = crop("flag", wobble=0)
 
 def fit_of(crops, signed=True, **ranges):
     examples = [from_crop(0, Picture(np.ascontiguousarray(each), None)) for each in crops]
-    shape = new_class("", examples, tuple(map(exemplar_of, examples)), 2)
+    shape = new_class("", examples, tuple(map(exemplar_of, examples)))
     return held_out_fit(shape, replace(UPRIGHT, **ranges), signed)
 
 

@@ -29,13 +29,16 @@ class Flaw(enum.IntEnum):
     ON_LINES = 10  # its ink that lies on passing lines, beyond what a few crossings explain
     UNLIKE = 11  # one less the normalised correlation
     TONE = 12  # the absolute log of the contrast, over the example's
-    PALE = 13  # how much of that is beyond what fading explains
+    PALE = 13  # how much of that is beyond what fading or thickening explains
     SIZE = 14  # rises to 1 as the size leaves the example's
     BEYOND = 15  # the log of the size beyond those that are searched
     STRETCH = 16  # the absolute log of the change in proportions
     ANGLE = 17  # rises to 1 as the angle leaves a quarter turn
     UNSEEN = 18  # its ink that lies outside the image
     REPLACED = 19  # the most ink, at any one place, that is both missing and extra beside that
+    FILLED = 20  # the most solid ink, at any one place, in a narrow hole of the example
+    HOLED = 21  # the most paper, at any one place, of a narrow hole in the example's solid ink
+    CROSSING = 22  # the root of the extra ink inside its hull that runs on out of the patch
 
 
 @dataclass(frozen=True, eq=False)

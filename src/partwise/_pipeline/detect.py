@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 
 from partwise._features.pyramid import Pyramid
-from partwise._geometry.boxes import Boxes, fits_image
+from partwise._geometry.boxes import Boxes, fits_image, share_inside
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey, Picture
@@ -135,7 +135,9 @@ class Pipeline:
         if not (ranges := self.detector.ranges).rotate:  # a fit may have turned it a little
             pose = Pose.of(pose.centre, turn_of(ranges.nearest_angle(pose.angle)), pose.mirrored)
         candidates = replace(candidates, pose=pose, odds=odds)
-        return candidates[fits_image(candidates.enclosing, image.pixels.shape)]
+        # A copy has paid for its ink outside the image, and its margins do not matter.
+        copies = candidates.footprint.astype(bool) & (share_inside(candidates.enclosing, image.pixels.shape) > 0)
+        return candidates[copies | fits_image(candidates.enclosing, image.pixels.shape)]
 
     def proposed(
         self, image: Pyramid, tile: Tile, backend: Backend = CPU

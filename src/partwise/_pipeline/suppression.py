@@ -54,8 +54,13 @@ def across_classes(
     odds, same_ink = found.odds, iou > config.same_ink
     other = found.label[better] != found.label[worse]
     # A whole explains more ink than its piece, so it wins even if it is the less certain.
-    piece = other & ~same_ink & (better_inside > config.inside)
-    outdone = piece & (odds[worse] < config.doubtful) & (odds[better] > config.sure)
+    copies = found.footprint.astype(bool)
+    inked = copies[better] & copies[worse]
+    smaller = np.where(inked, better_inside > worse_inside + config.more_ink, ~same_ink)
+    piece = other & smaller & (better_inside > config.inside)
+    doubtful = (odds[worse] < config.doubtful) & (odds[better] > config.sure)
+    outdone = piece & np.where(inked & same_ink, odds[better] - odds[worse] > config.sure - config.doubtful, doubtful)
+    same_ink, worse_inside = same_ink & ~piece, worse_inside * ~piece
     piece, beaten = (
         piece & ~outdone,
         outdone | (other & (same_ink | (worse_inside > config.inside))),
@@ -65,10 +70,9 @@ def across_classes(
     against = np.zeros(len(odds))
     np.maximum.at(against, loser, odds[winner])
     # No ink counts twice: a copy yields to likely ones that have most of its ink between them.
-    copies = found.footprint.astype(bool)
-    taken = copies[better] & copies[worse] & (odds[better] > 0) & (against[better] == 0)
+    taken = inked & (odds[better] > 0) & (against[better] == 0)
     claims = np.bincount(worse[taken], worse_inside[taken], len(odds))
-    taken &= (claims[worse] > config.inside) & (worse_inside > 0) & ~piece
+    taken &= (claims[worse] > config.inside) & (worse_inside > 0)
     np.maximum.at(against, worse[taken], odds[better[taken]])
     return np.where(against > 0, np.minimum(odds, 0) - against, odds)
 

@@ -67,9 +67,9 @@ class InkScorer:
         self._freehand = np.array(
             [each.ink.freehand if each.ink else 0 for each in detector.classes]
         )
-        drawn = np.array([not each.photographic for each in detector.classes])
-        # An outline says little of a photograph.
-        self._gate = np.where(drawn, self._config.gate - self._freehand, -np.inf)
+        # An outline says little of a photograph, and the ink little of handwriting.
+        gates = np.where(self._freehand < self._config.printed, *self._config.gates[::-1])
+        self._gate = gates * [not each.photographic for each in detector.classes]
         self._styles: dict[int, dict[int, Style]] = {}
         self._correlators: dict[Style, Correlator] = {}
         self._lock = threading.Lock()
@@ -82,10 +82,10 @@ class InkScorer:
         used, outline = self._used[candidates.label], candidates.scores[:, Score.OUTLINE]
         if not used.any():
             return candidates
-        candidates = candidates.scored(
-            Score.INK, used * (outline - self._freehand[candidates.label])
-        )
-        examined = used & (outline >= self._gate[candidates.label])
+        examined = used & (candidates.scores[:, Score.INK] >= self._gate[candidates.label])
+        redrawn = outline - self._freehand[candidates.label]
+        examined |= used & (redrawn > 0)
+        candidates = candidates.scored(Score.INK, used * redrawn)
         return Candidates.concatenate(
             [candidates[~examined], self._examined(image.pixels, candidates[examined])]
         )
@@ -116,10 +116,8 @@ class InkScorer:
 
     def is_seed(self, candidates: Candidates) -> NDArray[np.bool_]:
         """Whether copies may stand beside each."""
-        outline = candidates.scores[:, Score.OUTLINE] + self._freehand[candidates.label]
-        crowded = (outline > self._config.crowded) & (
-            self._freehand[candidates.label] > self._config.crowded
-        )
+        printed = self._freehand[candidates.label] >= self._config.printed
+        crowded = printed & (candidates.scores[:, Score.OUTLINE] > self._config.crowded)
         return self.is_promising(candidates) | crowded
 
     def best_turned(self, image: Pyramid, seeds: Candidates) -> Candidates:

@@ -35,6 +35,8 @@ JOINED = 0.85
 ENCLOSED = 0.7
 # A neighbour may cover what is within this share of the patch's length.
 COVERING = 0.12
+# A stroke with less ink than this is measured as if it had this much.
+FINE = 0.6
 # A line's peak is up to this many times what is sampled along it.
 LINE_PEAK = 1.3
 # This share of a template may lie on passing lines for nothing, as a diode's does on its wire.
@@ -77,13 +79,16 @@ def count_missing(patch: Floats, template: Floats, zones: Zones, flaws: Floats) 
     """Fill in the flaws of thin ink. Give the template's whole ink, and the map of its gaps."""
     p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
     nearby, gaps, thins = dilated(patch).reshape(-1), np.empty_like(patch), np.empty_like(patch)
+    ridge = dilated(template).reshape(-1)
     gap, thin = gaps.reshape(-1), thins.reshape(-1)
     whole, thinned, stubs, lost = _f(1e-3), _f(0), _f(1e-3), _f(0)
     for i in range(len(p)):
         body, stub = _f((zone[i] & (KNOWN | STUB)) == KNOWN), _f((zone[i] & STUB) > 0)
         sure = body * _f((zone[i] & SURE) > 0)
         less = max(t[i] - p[i] - _f(NOISE), _f(0))
-        gap[i], thin[i] = sure * max(t[i] - nearby[i] - _f(NOISE / 2), _f(0)), sure * less
+        # A fine stroke is faint once smoothed, and its gap is no less a gap.
+        gap[i] = sure * max(t[i] - nearby[i] - _f(NOISE / 2), _f(0)) / max(ridge[i], _f(FINE))
+        thin[i] = sure * less
         whole += body * abs(t[i])
         thinned += body * less
         stubs += stub * max(t[i] - _f(NOISE), _f(0))
@@ -107,16 +112,28 @@ def count_gaps(gaps: Floats, kinds: Floats, zones: Zones, flaws: Floats) -> None
 
 
 @summing_kernel
-def replaced(patch: Floats, template: Floats, zones: Zones) -> float:
-    """The most ink that has moved at any one place, as where one letter stands for another."""
+def count_local(patch: Floats, template: Floats, zones: Zones, flaws: Floats) -> None:
+    """Fill in the flaws inside the hull that the slack of a dot would hide."""
     p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
-    less, more = np.empty_like(patch), np.empty_like(patch)
-    fewer, further = less.reshape(-1), more.reshape(-1)
+    solid_p, solid_t = _eroded(patch).reshape(-1), _eroded(template).reshape(-1)
+    closed_p = _eroded(dilated(patch)).reshape(-1)
+    closed_t = _eroded(_eroded(dilated(dilated(template)))).reshape(-1)
+    maps = np.empty((4, *patch.shape), _f)
+    less, more, filled, holed = maps.reshape(4, -1)
     for i in range(len(p)):
         inside = _f((zone[i] & (SURE | HULL)) == SURE | HULL)
-        fewer[i] = inside * max(t[i] - p[i] - _f(NOISE), _f(0))
-        further[i] = inside * max(p[i] - t[i] - _f(NOISE), _f(0))
-    return _peak(np.minimum(dilated(dilated(smoothed(less))), dilated(smoothed(more))))
+        less[i] = inside * max(t[i] - p[i] - _f(NOISE), _f(0))
+        more[i] = inside * max(p[i] - t[i] - _f(NOISE), _f(0))
+        filled[i] = inside * max(min(solid_p[i], closed_t[i]) - t[i] - _f(NOISE / 2), _f(0))
+        holed[i] = inside * max(min(solid_t[i], closed_p[i]) - p[i] - _f(NOISE / 2), _f(0))
+    moved = np.minimum(dilated(dilated(smoothed(maps[0]))), dilated(smoothed(maps[1])))
+    flaws[Flaw.REPLACED.value] = _peak(moved)
+    flaws[Flaw.FILLED.value], flaws[Flaw.HOLED.value] = _peak(maps[2]), _peak(maps[3])
+
+
+@summing_kernel
+def _eroded(levels: Floats) -> Floats:
+    return -dilated(-levels)
 
 
 @summing_kernel
@@ -160,13 +177,15 @@ def count_extra(
     p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
     kinds, letters = _pieces(patch, template, zones)
     kind, counted = dilated(kinds).reshape(-1), np.zeros_like(patch)
-    attached = detached = appended = running_on = 0.0
+    attached = crossing = detached = appended = running_on = 0.0
     for i in range(len(p)):
         extra = p[i] - t[i] - NOISE
         if extra <= 0 or kind[i] <= _NEIGHBOUR or not zone[i] & KNOWN:
             continue
         if kind[i] == _INSIDE:
             detached += extra
+        elif zone[i] & HULL and kind[i] == _LEAVING:
+            crossing += extra
         elif zone[i] & HULL:
             attached += extra
         elif zone[i] & STUB:
@@ -176,6 +195,7 @@ def count_extra(
         else:
             running_on += extra
         counted.reshape(-1)[i] = extra
+    flaws[Flaw.CROSSING.value] = np.sqrt(crossing / whole)
     flaws[Flaw.ATTACHED.value] = np.sqrt(attached / whole)
     flaws[Flaw.LETTERING.value if letters > 1 else Flaw.DETACHED.value] = np.sqrt(detached / whole)
     flaws[Flaw.APPENDED.value] = np.sqrt(appended / whole)

@@ -15,8 +15,8 @@ from partwise._scoring.ink_accounts import (
     correlation,
     count_extra,
     count_gaps,
+    count_local,
     count_missing,
-    replaced,
     take_out_lines,
 )
 from partwise._scoring.ink_templates import InkTemplate
@@ -27,8 +27,8 @@ from partwise._table import Table
 
 Frames = NDArray[np.complex128]  # (n, 3), each a `Frame`
 
-# The log of the contrast may fall by this through fading alone.
-FADING = 0.6
+# The log of the contrast may go this far through fading, or through a scan that thickens strokes.
+FADING = (-0.6, 0.8)
 # A tint under dark ink excuses up to this factor of lost contrast.
 TINT = 2.0
 # A sample's ink is plainly missing if it falls short by this.
@@ -72,7 +72,7 @@ def compared(
         tint = ((template.paper + 1) / (paper + 1)).clip(1, TINT)
         ratio = np.maximum(ratio, np.minimum(ratio * tint, 1))
     tone = np.log(ratio, dtype=float)
-    flaws[Flaw.TONE], flaws[Flaw.PALE] = np.abs(tone), (-tone - FADING).clip(0)
+    flaws[Flaw.TONE], flaws[Flaw.PALE] = np.abs(tone), np.abs(tone - tone.clip(*FADING))
     return Comparisons(frames, flaws.T.copy(), tone, products.T.copy())
 
 
@@ -122,7 +122,7 @@ def _compare(
             kinds = count_extra(patch, template, zones, whole, flaws)[1]
         else:
             kinds = np.zeros_like(gaps)
-        flaws[Flaw.REPLACED.value] = replaced(patch, template, zones)
+        count_local(patch, template, zones, flaws)
         count_gaps(gaps, kinds, zones, flaws)
         flaws[Flaw.UNLIKE.value] = max(1 - correlation(patch, template, zones), 0)
         for k in range(len(probes)):
@@ -180,7 +180,8 @@ def _patch(
     centre, right, down = frame[0], frame[1], frame[2]
     warp_one(image, centre, right, down, levels)
     if _is_inside(image, template, frame):
-        return (*as_ink(levels, template, zones), 0.0)
+        patch, paper, contrast = as_ink(levels, template, zones)
+        return patch, paper, contrast, 0.0
     outside, seen = np.zeros(template.shape, np.bool_), zones.copy()
     for y, x in np.ndindex(height, width):
         point = centre + right * (x + 0.5 - width / 2) + down * (y + 0.5 - height / 2)

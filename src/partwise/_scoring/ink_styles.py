@@ -26,7 +26,9 @@ from partwise._table import Table
 SNAP = 0.35
 # The free fit gives the pose if it leaves this share of the other's unlikeness, less EXACT.
 BETTER = 0.8
-EXACT = 2e-4
+EXACT = 2e-5
+# Where no other ink pulls at it, it need only gain this over the count of dots.
+CHANCE = 200
 # The flaws of size and of angle reach 1 at these: in the log, and in radians.
 OTHER_SIZE = 0.15
 OTHER_ANGLE = 0.1
@@ -37,8 +39,10 @@ NEARLY_SYMMETRIC = 0.7
 # In telling a counter-example from the example, a unit of the log of the size, of the proportions
 # and of the tone is worth this much ink.
 WORTH = np.array([20.0, 15.0, 3.0])
+# Differences in those up to these come from resampling.
+UNSURE = np.array([0.03, 0.03, 0.2])
 # A counter-example that differs by less than this, as a sum of squares, cannot be told apart.
-DISTINCT = 0.15
+DISTINCT = 0.3
 # A match's odds fall from where it is the first of these of the way to a counter-example,
 TOWARDS = (0.35, 0.75)
 # by as much as brings the counter-example to these log odds.
@@ -193,7 +197,9 @@ class Style:
         found, other = self._judged(both, pixel), np.arange(count)
         other[near] = count + np.arange(near.sum())
         likelier = np.where(found.odds[:count] > found.odds[other], np.arange(count), other)
-        closer = found.unlike[:count] < BETTER * found.unlike[other] - EXACT
+        crossed = found.flaws[:count, Flaw.ATTACHED : Flaw.ON_LINES + 1].any(axis=1)
+        better = np.where(crossed, BETTER, max(BETTER, 1 - CHANCE / self.template.ink.size))
+        closer = found.unlike[:count] < better * found.unlike[other] - EXACT
         placed = found[np.where(closer, np.arange(count), likelier)]
         return replace(
             found[likelier], pose=placed.pose, sides=placed.sides, unlike=placed.unlike
@@ -237,9 +243,10 @@ class Style:
         apart = np.array(
             [ink_at(image, template, each)[1] - template.ink for each in seen.frames[rows]]
         )
-        ink = known * np.sign(apart) * (np.abs(apart) - np.float32(NOISE / 2)).clip(0)
-        figures = WORTH * self._figures(seen[rows], pixel)
-        squares = (ink * apart).sum(axis=(1, 2)) + np.square(figures).sum(axis=1)
+        ink = known * np.sign(apart) * (np.abs(apart) - np.float32(NOISE)).clip(0)
+        measured = self._figures(seen[rows], pixel)
+        figures = WORTH * (measured - measured.clip(-UNSURE, UNSURE))
+        squares = (ink * apart).sum(axis=(1, 2)) + (figures * WORTH * measured).sum(axis=1)
         # As another drawing of the shape, it has at most the odds of a perfect copy, less freehand.
         nats = np.maximum(found.odds[rows], self._fit.perfect - self._fit.freehand) - REJECTED
         every = CounterExamples(ink.reshape(len(rows), -1), figures, squares, nats.clip(0))

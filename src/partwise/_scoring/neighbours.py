@@ -18,7 +18,7 @@ from partwise._simd import summing_kernel
 
 # The samples along the template's longer side. More tell closer copies apart, and are slower.
 SAMPLES = 32
-# The strongest of them that are correlated.
+# Those that are correlated: the strongest of each sign.
 TAPS = 96
 # How far copies are sought, in the template's lengths. Further ones have roots of their own.
 REACH = 0.75
@@ -42,7 +42,8 @@ class Correlator:
         # High-pass, so that it answers to strokes and edges, and not to the amount of ink.
         taps = ink - ndimage.gaussian_filter(ink, 1.5, mode="constant")
         taps *= ndimage.map_coordinates(near, places, order=0)
-        chosen = np.argsort(-np.abs(taps), axis=None, kind="stable")[:TAPS]
+        order = np.argsort(taps, axis=None, kind="stable")
+        chosen = np.union1d(order[: TAPS // 2], order[-TAPS // 2 :])
         weights = taps.ravel()[chosen] - taps.ravel()[chosen].mean()
         own = weights @ ink.ravel()[chosen] * template.contrast
         self._weights = (weights / (own if abs(own) > 1e-6 else np.inf)).astype(np.float32)

@@ -67,6 +67,7 @@ class OutlineScorer:
         self._explaining = config.explaining + np.array(
             [c.ink.freehand if c.ink else 0 for c in classes]
         )
+        self._inked = np.array([bool(each.ink) for each in classes])
         used = self._rigid[templates.label] | self._turning
         keys = np.column_stack([templates.label, templates.exemplar])[used]
         keys, which = np.unique(keys, axis=0, return_inverse=True)
@@ -107,6 +108,8 @@ class OutlineScorer:
         )
         scale = np.abs(pose.turn)
         placed = replace(candidates, pose=pose.scaled(1 / scale), sides=sides * scale[:, None])
+        # Until its ink is compared, the share of its outline that was found stands for that score.
+        placed = placed.scored(Score.INK, agreement.found * self._inked[candidates.label])
         return placed.scored(Score.OUTLINE, log_odds(self._weights[candidates.label], agreement))
 
     def _placed_if_fitting(self, image: FeaturePyramid, proposals: Candidates) -> Candidates:

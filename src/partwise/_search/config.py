@@ -12,6 +12,8 @@ class SuppressionConfig:
     same_ink: float = 0.45
     # A box is inside another when this share of its area is.
     inside: float = 0.75
+    # Of two copies, the whole is the one of which this much less is shared.
+    more_ink: float = 0.08
     # A whole beats its piece, unless its log odds are under `doubtful` and the piece's over `sure`.
     doubtful: float = 1.5
     sure: float = 6.0
@@ -23,19 +25,21 @@ class SuppressionConfig:
 
 @dataclass(frozen=True)
 class InkConfig:
-    """In log odds. Lower finds a few more instances, and takes longer."""
+    """In log odds, unless they are shares. Lower finds a few more instances, and takes longer."""
 
-    # Ink is compared where the outline's log odds, plus the class's `freehand`, reach this.
-    gate: float = -1.0
+    # A class is taken for print from this `freehand`.
+    printed: float = 5.0
+    # Ink is compared where this share of the outline is found: for print, and for handwriting.
+    gates: tuple[float, float] = (0.25, 0.65)
     # A class's other styles are tried where the first leaves a candidate between these.
     doubtful: tuple[float, float] = (-25.0, 6.0)
     # Above this, a copy is suppressed by its footprint, and not by its box.
     placing: float = -4.0
     # Above this, it is tried at its shape's symmetries, and copies are sought beside it.
     promising: float = -10.0
-    # Copies are also sought beside an outline whose log odds, plus `freehand`, reach this: in a
+    # Copies are also sought beside an outline of print that has these log odds: in a
     # crowd, an outline may settle between two instances.
-    crowded: float = 6.0
+    crowded: float = -4.0
     # They are sought beside those copies, in turn, for this many rounds.
     rounds: int = 8
 

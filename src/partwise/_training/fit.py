@@ -39,7 +39,6 @@ from partwise._training.data.training_set import (
     read_examples,
     with_scorer_scenes,
 )
-from partwise._training.ink_fits import EXACT
 from partwise._training.scorers.self_training import self_trained
 from partwise._training.styles import COMPARED, SEVERAL, aligned, with_ink
 from partwise._training.templates.leaves import learn_leaves, stock_leaves
@@ -64,7 +63,7 @@ def learn_detector(pages: list[Page], background: list[Page], options: Options) 
         signed = is_signed(examples, options, rigid)
         for label, (n, shape) in enumerate(zip(numbers, inked, strict=True)):
             if shape:
-                classes[n] = replace(classes[n], exemplars=shape.exemplars)
+                classes[n] = replace(shape, rigid=classes[n].rigid, ink=None)
                 examples[label] = _as_aligned(examples[label], shape)
         classes = _with_levels(classes, len(base.classes) if base else 0)
         _check_ranges([classes[n] for n, each in zip(numbers, rigid, strict=True) if each], options)
@@ -151,11 +150,12 @@ def _if_rigid(
     first, *others = (*old, *new, *shape.exemplars[len(old) + len(new) :])
     kept = others[: max(0, len(old) - 1)]
     exemplars = first, *kept, *aligned(first, others[len(kept) :], ranges, signed)
-    shape, copies = with_ink(replace(shape, exemplars=exemplars, ink=None), ranges, signed)
-    assert shape.ink
-    # A few printed examples that differ are styles of a symbol.
-    styles = count < SEVERAL and not shape.photographic and shape.ink.freehand >= EXACT.freehand
-    return shape if surely or styles or copies > 0.5 else None
+    if not old:  # the box of one that stood askew was larger than its shape's
+        sizes = [each.size for each in exemplars]
+        shape = replace(shape, smallest=min(sizes), median=float(np.median(sizes)), largest=max(sizes))
+    shape = replace(shape, rigid=True, exemplars=exemplars, ink=None)
+    shape, rigid = with_ink(shape, ranges, signed)
+    return shape if surely or rigid else None
 
 
 def _as_aligned(examples: list[Example], shape: ClassModel) -> list[Example]:

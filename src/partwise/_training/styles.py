@@ -11,20 +11,27 @@ from partwise._geometry.warp import as_grey, warp
 from partwise._model.classes import ClassModel
 from partwise._model.examples import WHITE, Grey
 from partwise._model.exemplars import Exemplar
-from partwise._model.ink import InkFit
+from partwise._model.ink import Flaw, InkFit
 from partwise._model.marks import StoredMark
 from partwise._model.poses import QUARTER_TURN, Ranges
 from partwise._scoring.ink import nearest_upright, style_of
 from partwise._scoring.ink_styles import Style
+from partwise._scoring.ink_templates import ink_template
 from partwise._search.posed_templates import MOST_POSED
 from partwise._training.classes import outline_fits
-from partwise._training.ink_fits import EXACT, PHOTOGRAPH, VARIED
+from partwise._training.ink_fits import BY_HAND, EXACT, PHOTOGRAPH, VARIED
 from partwise._training.regularity import printedness
 
 # The first so many exemplars of a class are compared with one another, and may be sought.
 COMPARED = 12
 # One that a style explains with these log odds is a copy of it, and is not sought as well.
 COPY = 3.0
+# One within this many nats of perfect is an exact copy; for a photograph, within twice that.
+CLOSE = 2.0
+# A photograph with this many degrees of freedom has the usual cost of unlikeness, and a plainer one
+# up to STRICTEST times that.
+DETAILED = 60
+STRICTEST = 4.0
 # With this many examples or more, of which most are no copies, a class's instances vary.
 SEVERAL = 5
 # The most styles that a class may have, with its marks. Each adds to the search as a class does.
@@ -37,25 +44,37 @@ ASKEW = 5.0
 STARTS = 8
 
 
-def with_ink(shape: ClassModel, ranges: Ranges, signed: bool) -> tuple[ClassModel, float]:
-    """With an ink fit for its exemplars and marks; and the share of exemplars that are copies."""
-    fit = PHOTOGRAPH if shape.photographic else EXACT
-    order = range(min(len(shape.exemplars), COMPARED))
-    styles, copies = dict[int, Style](), set[int]()
-    for n in order:
-        liked = {k: _odds_on(each, shape.exemplars[n]) for k, each in styles.items()}
-        if liked and max(liked.values()) >= COPY:
-            copies |= {n, max(liked, key=liked.__getitem__)}
-        elif len(styles) < MOST_POSED:
-            styles[n] = style_of(shape, shape.exemplars[n], fit, ranges, signed)
-    share = len(copies) / len(order)
-    if not shape.photographic:
-        printed = np.median([printedness(each.exemplar, each.template) for each in styles.values()])
-        fit = VARIED if len(order) >= SEVERAL and share < 0.5 else fit
-        # Handwriting does not repeat itself.
-        fit = replace(fit, freehand=fit.freehand * (1 if share > 0.5 else float(printed)))
+def with_ink(shape: ClassModel, ranges: Ranges, signed: bool) -> tuple[ClassModel, bool]:
+    """With an ink fit for its exemplars and marks; and whether they show it to be rigid.
+
+    They do if most are copies of one another, or if they are a few styles that all look printed.
+    """
+    fit = _for_photograph(shape.exemplars[0]) if shape.photographic else EXACT
+    exemplars, styles, exact = shape.exemplars[:COMPARED], dict[int, Style](), set[int]()
+    for n, exemplar in enumerate(exemplars):
+        odds, like = max(((_odds_on(each, exemplar), k) for k, each in styles.items()), default=(0, 0))
+        exact |= {n, like} if odds >= fit.perfect - CLOSE * (1 + shape.photographic) else set()
+        if odds < COPY and len(styles) < MOST_POSED:
+            styles[n] = style_of(shape, exemplar, fit, ranges, signed)
+    rigid = len(exact) > len(exemplars) / 2
+    # Handwriting does not repeat itself.
+    if not (shape.photographic or rigid):
+        printed = [printedness(each.exemplar, each.template) for each in styles.values()]
+        rigid = len(exemplars) < SEVERAL and min(printed) == 1
+        fit = VARIED if len(exemplars) >= SEVERAL and len(styles) >= MOST_POSED - 1 else fit
+        fit = replace(fit, freehand=float(np.interp(np.median(printed), (0, 1), (BY_HAND, fit.freehand))))
     shape = replace(shape, ink=replace(fit, styles=tuple(styles)))
-    return with_marked_styles(shape, ranges, signed), share
+    return with_marked_styles(shape, ranges, signed), rigid
+
+
+def _for_photograph(exemplar: Exemplar) -> InkFit:
+    """A plain edge or blob correlates well with much else, so it must correlate better."""
+    ink = ink_template(exemplar).ink[1:-1, 1:-1]
+    slopes = np.square(np.diff(ink, axis=0)).sum() + np.square(np.diff(ink)).sum()
+    freedom = slopes / (2 * np.pi * ink.var() + 1e-6)  # about how many of its dots are independent
+    costs = PHOTOGRAPH.costs.copy()
+    costs[Flaw.UNLIKE] *= np.clip(np.sqrt(DETAILED / (freedom + 1e-6)), 1, STRICTEST)
+    return replace(PHOTOGRAPH, costs=costs)
 
 
 def marked_styles(shape: ClassModel) -> list[StoredMark]:

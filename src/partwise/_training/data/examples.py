@@ -200,7 +200,9 @@ def _tones(grey: Grey) -> Tones:
     light = smooth >= (darkest + lightest) / 2
     rim = np.concatenate([light[0], light[-1], light[:, 0], light[:, -1]])
     # Tight crops of bold shapes are mostly ink, so assume dark paper only on strong evidence.
-    on_dark = rim.mean() < 0.5 and light.mean() < 0.35
+    inner = light[(depth := max(3, min(grey.shape) // 25)) : -depth, depth:-depth]
+    surrounded = inner.size and light.sum() - inner.sum() < 0.1 * (light.size - inner.size)
+    on_dark = (rim.mean() < 0.5 and light.mean() < 0.35) or bool(surrounded)
     paper = smooth[light != on_dark]
     level = float(np.median(paper))
     ink = smooth[light == on_dark]

@@ -13,10 +13,13 @@ from scipy import ndimage
 from partwise._geometry.warp import Floats
 from partwise._model.examples import WHITE
 from partwise._model.exemplars import FAINT, Exemplar
+from partwise._scoring.ink_maps import dilated, passing_lines
 from partwise._scoring.strokes import Mask
 
 # The directions in which lines are sought. More find longer lines between them, and take longer.
-DIRECTIONS = 60
+DIRECTIONS = 180
+# In a crop of this many pixels, they are sought only along the axes and the diagonals.
+LARGE = 40_000
 # A stroke of the ground has at most this share of the figure's weight, which is width times tone.
 LIGHTER = 0.75
 # In a crop that may have been trimmed to its ink, a line has at most this share.
@@ -25,6 +28,8 @@ FAR_LIGHTER = 0.5
 HATCHED = 12
 # Lines that enclose this share of the crop are the figure's own frame.
 FRAMED = 0.7
+# A piece is one straight line if it is at most this wide, for its length.
+STRAIGHT = 0.15
 # The figure keeps at least this share of the ink,
 LEAST_INK = 0.3
 # and a neighbour's piece has at most this share.
@@ -115,7 +120,11 @@ def _hatching(inked: Mask, weight: Floats) -> Mask:
 def _passing_lines(inked: Mask, weight: Floats) -> Mask:
     """Straight lines right across the crop, which are light or stand apart from the figure."""
     found, (y, x) = list[Mask](), np.indices(inked.shape)
-    for angle in np.arange(DIRECTIONS) * np.pi / DIRECTIONS:
+    # Most crops have none, and that is quick to see.
+    if not passing_lines(dilated(inked.astype(np.float32))).any() and inked.mean() < 0.25:
+        return np.zeros_like(inked)
+    count = DIRECTIONS if inked.size < LARGE else 4
+    for angle in np.arange(count) * np.pi / count:
         cosine, sine = np.cos(angle), np.sin(angle)
         across = (y * cosine - x * sine) / max(abs(cosine), abs(sine))
         line = np.rint(across - across.min()).astype(np.intp)
@@ -123,7 +132,7 @@ def _passing_lines(inked: Mask, weight: Floats) -> Mask:
             np.bincount(line.ravel()),
             np.bincount(line[~inked], minlength=line.max() + 1),
         )
-        whole = (gaps <= length // 40) & (length >= 0.9 * min(inked.shape))
+        whole = (gaps <= length // 25) & (length >= 0.9 * min(inked.shape))
         found += (line == each for each in np.flatnonzero(whole)[: 4 * HATCHED])
     lines = ndimage.binary_dilation(np.any([np.zeros_like(inked), *found], axis=0), _EIGHT) & inked
     framing = ndimage.binary_fill_holes(lines).mean() > FRAMED
@@ -137,6 +146,9 @@ def _passing_lines(inked: Mask, weight: Floats) -> Mask:
     light = ndimage.binary_dilation(light, _EIGHT) & inked & (weight < LIGHTER * most)
     pieces, count = ndimage.label(inked, _EIGHT)
     apart = np.bincount(pieces[lines], minlength=count + 1) > 0.9 * np.bincount(pieces.ravel())
+    for each in np.flatnonzero(apart):
+        widths = np.sqrt(np.linalg.eigvalsh(np.cov(np.nonzero(pieces == each), ddof=0)).clip(0))
+        apart[each] = widths[0] < STRAIGHT * widths[1]
     # A line that ends where the figure does is the figure's own, in a tight crop.
     tight = _reaching(ndimage.binary_dilation(rest, _EIGHT))
     return (light & (not all(tight))) | (apart[pieces] & (not any(tight)))
