@@ -102,11 +102,16 @@ def test_a_killed_run_is_finished(run, model_file, pages):
 
 
 @posix_only
-@pytest.mark.parametrize(("room", "full"), [(700, "found.csv.journal"), (22_000, "page.html")])
-def test_a_run_that_fills_the_disk_is_finished(detect, room, full):
+@pytest.mark.parametrize("full", ["found.csv.journal", "page.html"])
+def test_a_run_that_fills_the_disk_is_finished(detect, full):
     import resource
 
-    more = ["--report", full] if full == "page.html" else []
+    more, room = [], 700
+    if full == "page.html":
+        # The journal has the page's pictures without its script, and so still fits.
+        detect(*(more := ["--report", full]))
+        room = Path(full).stat().st_size - 1000
+        Path(full).unlink()
     Path("found.csv").write_text("earlier")
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
