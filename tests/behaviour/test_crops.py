@@ -175,6 +175,7 @@ def bench(part, textured, tone, other=None):
     [(BRACKET, figure(84, 60, block(80, 56))), (GEAR, figure(92, 92, without(disc(40), disc(12))))],
     ids=["bracket", "gear"],
 )
+@pytest.mark.slow
 def test_photographed_parts_are_counted_from_one_of_them(part, other, tone, textured):
     page = bench(part, textured, tone, other)
     assert_finds(found_from_first(page, "crop", 5, rotate=180), page.truth)

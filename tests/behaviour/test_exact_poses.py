@@ -20,6 +20,8 @@ from tests.figures import (
     photographed,
 )
 
+pytestmark = pytest.mark.slow
+
 ANGLES = [3.1, 41.7, 88.6, 133.2, 179.2, -14.9, -77.3, -152.5]
 NEARLY_SYMMETRIC = {"notched disc": NOTCHED_DISC, "gear": GEAR, "plate": PLATE}
 RIGID = {"hook": HOOK, "bracket": BRACKET}

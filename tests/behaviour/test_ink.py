@@ -174,7 +174,7 @@ def test_an_instance_inside_one_of_another_class_is_found_with_it():
     assert_finds(model.detect(page.pixels), page.truth)
 
 
-def test_concentric_instances_of_two_classes_are_both_found():
+def test_an_instance_that_all_but_fills_a_frame_of_another_class_is_found():
     shapes = {"ring": figure(52, 52, ring(24)), "box": figure(60, 60, loop(*corners(56, 56)))}
     page = Page(320, 120).row([shapes["ring"]] * 2, 60, label="ring")
     page.row([shapes["box"]] * 2, 60, start=160, label="box")

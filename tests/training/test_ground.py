@@ -73,6 +73,7 @@ def test_a_wandering_pen_s_line_does_not_look_printed():
     assert np.median(scores) < 0.2
 
 
+@pytest.mark.slow
 def test_stock_leaves_are_the_same_each_time_that_they_are_made():
     arguments = True, False, LeafConfig()
     first, second = stock_leaves(*arguments), stock_leaves.__wrapped__(*arguments)

@@ -73,7 +73,9 @@ def as_ink(levels: Floats, template: Floats, zones: Zones) -> tuple[Floats, floa
 
 
 @summing_kernel
-def count_missing(patch: Floats, template: Floats, zones: Zones, flaws: Floats) -> tuple[float, Floats]:
+def count_missing(
+    patch: Floats, template: Floats, zones: Zones, flaws: Floats
+) -> tuple[float, Floats]:
     """Fill in the flaws of thin ink. Give the template's whole ink, and the map of its gaps."""
     p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
     nearby, gaps, thins = dilated(patch).reshape(-1), np.empty_like(patch), np.empty_like(patch)

@@ -16,7 +16,29 @@ def _fit(perfect: float, freehand: float, **costs: float) -> InkFit:
 
 
 # Print that repeats itself exactly, but for scanning.
-EXACT = _fit(perfect=9.2, freehand=10, gap=17, covered=4, thin=18, thinnest=2.6, stubs=6, attached=29, detached=12, lettering=8, appended=7, running_on=25, on_lines=20, unlike=1, tone=3, pale=10, size=3.5, beyond=100, stretch=17, angle=0.3, unseen=14,)
+EXACT = _fit(
+    perfect=9.2,
+    freehand=10,
+    gap=17,
+    covered=4,
+    thin=18,
+    thinnest=2.6,
+    stubs=6,
+    attached=29,
+    detached=12,
+    lettering=8,
+    appended=7,
+    running_on=25,
+    on_lines=20,
+    unlike=1,
+    tone=3,
+    pale=10,
+    size=3.5,
+    beyond=100,
+    stretch=17,
+    angle=0.3,
+    unseen=14,
+)
 # Print whose size, proportions and labels change from one instance to the next.
 VARIED = _fit(
     perfect=6.0,
@@ -37,5 +59,14 @@ VARIED = _fit(
 )
 # A patch of a photograph, which light and focus change all over.
 PHOTOGRAPH = _fit(
-    perfect=7.0, freehand=7.0, unlike=22, gap=2, unseen=12, tone=1, pale=3, size=1, beyond=100, stretch=10
+    perfect=7.0,
+    freehand=7.0,
+    unlike=22,
+    gap=2,
+    unseen=12,
+    tone=1,
+    pale=3,
+    size=1,
+    beyond=100,
+    stretch=10,
 )
