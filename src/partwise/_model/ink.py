@@ -34,7 +34,7 @@ class Flaw(enum.IntEnum):
     BEYOND = 15  # the log of the size beyond those that are searched
     STRETCH = 16  # the absolute log of the change in proportions
     ANGLE = 17  # rises to 1 as the angle leaves a quarter turn
-    UNSEEN = 18  # its ink that lies outside the image
+    UNSEEN = 18  # its ink that lies outside the image, or under a solid cover
     REPLACED = 19  # the most ink, at any one place, that is both missing and extra beside that
     FILLED = 20  # the most solid ink, at any one place, in a narrow hole of the example
     HOLED = 21  # the most paper, at any one place, of a narrow hole in the example's solid ink

@@ -136,7 +136,9 @@ class Pipeline:
             pose = Pose.of(pose.centre, turn_of(ranges.nearest_angle(pose.angle)), pose.mirrored)
         candidates = replace(candidates, pose=pose, odds=odds)
         # A copy has paid for its ink outside the image, and its margins do not matter.
-        copies = candidates.footprint.astype(bool) & (share_inside(candidates.enclosing, image.pixels.shape) > 0)
+        copies = candidates.footprint.astype(bool) & (
+            share_inside(candidates.enclosing, image.pixels.shape) > 0
+        )
         return candidates[copies | fits_image(candidates.enclosing, image.pixels.shape)]
 
     def proposed(

@@ -59,7 +59,9 @@ def across_classes(
     smaller = np.where(inked, better_inside > worse_inside + config.more_ink, ~same_ink)
     piece = other & smaller & (better_inside > config.inside)
     doubtful = (odds[worse] < config.doubtful) & (odds[better] > config.sure)
-    outdone = piece & np.where(inked & same_ink, odds[better] - odds[worse] > config.sure - config.doubtful, doubtful)
+    outdone = piece & np.where(
+        inked & same_ink, odds[better] - odds[worse] > config.sure - config.doubtful, doubtful
+    )
     same_ink, worse_inside = same_ink & ~piece, worse_inside * ~piece
     piece, beaten = (
         piece & ~outdone,

@@ -17,6 +17,7 @@ from partwise._scoring.ink_accounts import (
     count_gaps,
     count_local,
     count_missing,
+    take_out_cover,
     take_out_lines,
 )
 from partwise._scoring.ink_templates import InkTemplate
@@ -83,6 +84,7 @@ def ink_at(image: Pyramid, template: InkTemplate, frame: Frame) -> tuple[Floats,
     whole = _patch(image.octaves[octave], *maps, frame / 2**octave)[0]
     own = whole.copy()
     if template.drawn:
+        take_out_cover(own, *maps)
         take_out_lines(own, *maps)
     return whole, own, count_extra(own, *maps, 1.0, flaws)[0]
 
@@ -114,6 +116,7 @@ def _compare(
             flaws[:last] = 1
             continue
         patch, paper, contrast, unseen = _patch(image, template, zones, frames[n])
+        unseen += take_out_cover(patch, template, zones) if drawn else 0.0
         flaws[Flaw.UNSEEN.value], flaws[last - 2], flaws[last - 1] = unseen, paper, contrast
         whole, gaps = count_missing(patch, template, zones, flaws)
         if drawn:

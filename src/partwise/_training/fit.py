@@ -152,7 +152,9 @@ def _if_rigid(
     exemplars = first, *kept, *aligned(first, others[len(kept) :], ranges, signed)
     if not old:  # the box of one that stood askew was larger than its shape's
         sizes = [each.size for each in exemplars]
-        shape = replace(shape, smallest=min(sizes), median=float(np.median(sizes)), largest=max(sizes))
+        shape = replace(
+            shape, smallest=min(sizes), median=float(np.median(sizes)), largest=max(sizes)
+        )
     shape = replace(shape, rigid=True, exemplars=exemplars, ink=None)
     shape, rigid = with_ink(shape, ranges, signed)
     return shape if surely or rigid else None

@@ -16,7 +16,33 @@ def _fit(perfect: float, freehand: float, **costs: float) -> InkFit:
 
 
 # Print that repeats itself exactly, but for scanning.
-EXACT = _fit(perfect=9.2, freehand=10, gap=13, covered=4, thin=12, thinnest=1.5, stubs=6, attached=28, crossing=14, filled=10, holed=12, replaced=3, detached=33, lettering=6, appended=9, running_on=25, on_lines=18, unlike=1, tone=3, pale=12, size=3.5, beyond=100, stretch=19, angle=0.5, unseen=14,)
+EXACT = _fit(
+    perfect=9.4,
+    freehand=10,
+    gap=13,
+    covered=4,
+    thin=10,
+    thinnest=3.5,
+    stubs=6,
+    attached=28,
+    crossing=12,
+    filled=10,
+    holed=12,
+    replaced=3,
+    detached=33,
+    lettering=7,
+    appended=9,
+    running_on=30,
+    on_lines=20,
+    unlike=1,
+    tone=3,
+    pale=12,
+    size=3.5,
+    beyond=100,
+    stretch=19,
+    angle=0.5,
+    unseen=14,
+)
 # Print whose size, proportions and labels change from one instance to the next.
 VARIED = _fit(
     perfect=6.0,
@@ -37,7 +63,16 @@ VARIED = _fit(
 )
 # A patch of a photograph, which light and focus change all over.
 PHOTOGRAPH = _fit(
-    perfect=7.0, freehand=7.0, unlike=22, gap=2, unseen=12, tone=1, pale=3, size=1, beyond=100, stretch=10
+    perfect=7.0,
+    freehand=7.0,
+    unlike=22,
+    gap=2,
+    unseen=12,
+    tone=1,
+    pale=3,
+    size=1,
+    beyond=100,
+    stretch=10,
 )
 # The `freehand` of a drawing that shows no sign of print.
 BY_HAND = 0.0

@@ -52,7 +52,9 @@ def with_ink(shape: ClassModel, ranges: Ranges, signed: bool) -> tuple[ClassMode
     fit = _for_photograph(shape.exemplars[0]) if shape.photographic else EXACT
     exemplars, styles, exact = shape.exemplars[:COMPARED], dict[int, Style](), set[int]()
     for n, exemplar in enumerate(exemplars):
-        odds, like = max(((_odds_on(each, exemplar), k) for k, each in styles.items()), default=(0, 0))
+        odds, like = max(
+            ((_odds_on(each, exemplar), k) for k, each in styles.items()), default=(0, 0)
+        )
         exact |= {n, like} if odds >= fit.perfect - CLOSE * (1 + shape.photographic) else set()
         if odds < COPY and len(styles) < MOST_POSED:
             styles[n] = style_of(shape, exemplar, fit, ranges, signed)
@@ -62,7 +64,9 @@ def with_ink(shape: ClassModel, ranges: Ranges, signed: bool) -> tuple[ClassMode
         printed = [printedness(each.exemplar, each.template) for each in styles.values()]
         rigid = len(exemplars) < SEVERAL and min(printed) == 1
         fit = VARIED if len(exemplars) >= SEVERAL and len(styles) >= MOST_POSED - 1 else fit
-        fit = replace(fit, freehand=float(np.interp(np.median(printed), (0, 1), (BY_HAND, fit.freehand))))
+        fit = replace(
+            fit, freehand=float(np.interp(np.median(printed), (0, 1), (BY_HAND, fit.freehand)))
+        )
     shape = replace(shape, ink=replace(fit, styles=tuple(styles)))
     return with_marked_styles(shape, ranges, signed), rigid
 
