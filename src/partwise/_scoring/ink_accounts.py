@@ -37,6 +37,8 @@ ENCLOSED = 0.7
 COVERING = 0.12
 # A stroke with less ink than this is measured as if it had this much.
 FINE = 0.6
+# Half of the paper that is clear of ink makes up at least this share of it all.
+CLEAR = 0.35
 # A line's peak is up to this many times what is sampled along it.
 LINE_PEAK = 1.3
 # This share of a template may lie on passing lines for nothing, as a diode's does on its wire.
@@ -56,8 +58,12 @@ def as_ink(levels: Floats, template: Floats, zones: Zones) -> tuple[Floats, floa
     counts = np.zeros(256, np.int32)
     for i in range(len(p)):
         counts[np.uint8(p[i] + _f(0.5))] += (zone[i] & PAPER) > 0
-    running = counts.cumsum()
-    paper = _f(np.argmax(2 * running >= running[-1]))
+    running, level, mass = counts.cumsum(), _f(0), _f(1e-3)
+    for i in range(len(p)):
+        level, mass = level + max(t[i], _f(0)) * p[i], mass + max(t[i], _f(0))
+    # Neighbours may ink much of it, so the paper is taken from the side away from the ink.
+    darker = level / mass < (counts * np.arange(256)).sum() / max(running[-1], 1)
+    paper = _f(np.argmax(running >= (1 - CLEAR if darker else CLEAR) * running[-1]))
     contrast = _f(0)
     for _ in range(2):  # the second time, without the strokes that are missing
         product, squares = _f(1e-3) * contrast, _f(1e-3)

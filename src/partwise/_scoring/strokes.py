@@ -18,7 +18,7 @@ LEAST_LENGTH = 28
 GREATEST_LENGTH = 512
 # A coarser resolution must keep this share of the example's total variation. Strokes that merge
 # or fade lose theirs.
-DETAIL = 0.8
+DETAIL = 0.9
 # Strokes with more than this share of the ink are the shape itself, and no stubs.
 MOST_STUBS = 0.35
 # The directions whose half-planes bound a hull.
@@ -65,7 +65,9 @@ def stubs_of(inked: Mask, box: Mask) -> Mask:
     # Ink at every side may have been trimmed to, and not cut through.
     for turns, first in enumerate([] if all(each.any() for each in cut) else cut):
         seen, marked = np.rot90(inked[inside], turns), np.rot90(stubs[inside], turns)
-        if not 0 < first.sum() <= seen.any(axis=0).sum() / 4:
+        span = np.flatnonzero(seen.any(axis=0))
+        # A stroke at the very side of the shape, as the stem of an F, is its own.
+        if not 0 < first.sum() <= len(span) / 4 or first[span[[1, -2]]].any():
             continue
         beside = ~ndimage.binary_dilation(first)
         length = int(np.argmax(seen[:, beside].any(axis=1)))

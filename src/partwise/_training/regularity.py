@@ -20,6 +20,8 @@ RULED = (0.24, 0.32)
 WEIGHTED = (2.15, 2.6)
 BOLD = (0.09, 0.12)
 PIECES = (8, 16)
+# A side is taken to be at least this many pixels long.
+SHORTEST = 16
 
 
 def printedness(exemplar: Exemplar, template: InkTemplate) -> float:
@@ -56,14 +58,21 @@ def _straightness(ink: Floats) -> float:
 
 
 def _ruled(exemplar: Exemplar) -> float:
-    """The longest level or upright edge that keeps its place within a pixel, over its length."""
-    ink, longest = (exemplar.crop() - exemplar.paper) / (exemplar.ink - exemplar.paper), 0
-    for each in (ink, ink.T):
-        edge = (each > 0.1) & (each < 0.9) & (np.abs(np.gradient(each, axis=0)) > 0.15)
+    """The longest level or upright edge that keeps its place within a pixel, over the shape's side.
+
+    Only grey levels show a place so finely, so a one-bit picture has none.
+    """
+    ink, shares = (exemplar.crop() - exemplar.paper) / (exemplar.ink - exemplar.paper), [0.0]
+    sides = np.maximum(exemplar.figure[1], SHORTEST)
+    for each, side in zip((ink.T, ink), sides, strict=True):
+        edge = np.abs(np.gradient(each, axis=0)) > 0.15
         steady = edge[:, 2:] & (np.abs(each[:, 2:] - each[:, :-2]) < 0.02)
         runs = ndimage.label(steady, [[0, 0, 0], [1, 1, 1], [0, 0, 0]])[0]
-        longest = max(longest, np.bincount(runs[steady]).max(initial=0))
-    return longest / float(exemplar.figure[1].max())
+        grey = ((each > 0.1) & (each < 0.9))[:, 2:]
+        # An edge may fall between two pixels by chance, but not for long.
+        shares += [np.bincount(runs[steady & grey]).max(initial=0) / side]
+        shares += [np.bincount(runs[steady]).max(initial=0) / side / 2 * grey.any()]
+    return float(max(shares))
 
 
 def _weights(ink: Floats) -> tuple[float, float]:
