@@ -56,6 +56,6 @@ class InkFit:
 
     def __post_init__(self) -> None:
         require_array("the costs of flaws", self.costs, np.float32, (len(Flaw),))
-        values = np.append(self.costs, (self.perfect, self.freehand))
+        values = np.append(self.costs, (self.perfect, abs(self.freehand)))
         require((values >= 0) & (values <= MAX_WEIGHT), "a weight of the ink fit is out of range")
         require(0 < len(self.styles) == len(set(self.styles)), "an ink fit's styles are not a set")

@@ -70,6 +70,7 @@ class InkScorer:
         # An outline says little of a photograph, and the ink little of handwriting.
         gates = np.where(self._freehand < self._config.printed, *self._config.gates[::-1])
         self._gate = gates * [not each.photographic for each in detector.classes]
+        self._marked = self._used & [bool(each.marks) for each in detector.classes]
         self._styles: dict[int, dict[int, Style]] = {}
         self._correlators: dict[Style, Correlator] = {}
         self._lock = threading.Lock()
@@ -84,7 +85,8 @@ class InkScorer:
             return candidates
         examined = used & (candidates.scores[:, Score.INK] >= self._gate[candidates.label])
         redrawn = outline - self._freehand[candidates.label]
-        examined |= used & (redrawn > 0)
+        examined &= ~_explained(candidates, used & (redrawn > self._config.redrawn))
+        examined |= self._marked[candidates.label] & (redrawn > self._config.placing)
         candidates = candidates.scored(Score.INK, used * redrawn)
         return Candidates.concatenate(
             [candidates[~examined], self._examined(image.pixels, candidates[examined])]
@@ -208,6 +210,13 @@ class InkScorer:
         placed = replace(own, pose=found.pose, sides=found.sides, footprint=footprint)
         both = Candidates.concatenate([own, placed])[np.arange(len(own)) + len(own) * copy]
         return both.scored(Score.INK, np.logaddexp(found.odds, freehand) - found.against)
+
+
+def _explained(candidates: Candidates, drawn: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Whether each lies on one that is surely `drawn` by hand, and whose outline fits far better."""
+    centre, outline = candidates.pose.centre, candidates.scores[:, Score.OUTLINE]
+    near = np.abs(centre[:, None] - centre[drawn]) < candidates.size[drawn] / 2
+    return (near & (outline[:, None] < outline[drawn] - REDRAWN)).any(axis=1)
 
 
 def _greatest(values: NDArray[np.floating], groups: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -84,16 +84,19 @@ def as_ink(levels: Floats, template: Floats, zones: Zones) -> tuple[Floats, floa
 def take_out_cover(patch: Floats, template: Floats, zones: Zones) -> float:
     """Restore the thin strokes that a solid patch from outside hides, and give their share."""
     p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
-    solid, own = _eroded(_eroded(patch)), dilated(dilated(_eroded(_eroded(template)))).reshape(-1)
+    solid, own = (
+        _eroded(_eroded(_eroded(patch))),
+        dilated(dilated(_eroded(_eroded(template)))).reshape(-1),
+    )
     cores, outside, inside = solid.reshape(-1), _f(0), _f(0)
     for i in range(len(p)):
-        cores[i] = _f((cores[i] > NOISE) & (own[i] < NOISE))
+        cores[i] = _f((cores[i] > max(NOISE, JOINED * p[i])) & (own[i] < NOISE))
         inside += cores[i] * _f((zone[i] & HULL) > 0)
         outside += cores[i] * _f((zone[i] & NEAR) == 0)
     # A shape that is merely filled in has none outside.
     if not 0 < inside < outside:
         return 0.0
-    cover, hidden, whole = dilated(dilated(dilated(solid))).reshape(-1), _f(0), _f(1e-3)
+    cover, hidden, whole = dilated(dilated(dilated(dilated(solid)))).reshape(-1), _f(0), _f(1e-3)
     for i in range(len(p)):
         p[i] += cover[i] * (t[i] - p[i])
         hidden, whole = hidden + cover[i] * abs(t[i]), whole + abs(t[i])

@@ -99,7 +99,10 @@ def _zones(ink: Floats, box: Mask, known: Mask, exemplar: Exemplar, edge: int) -
     # A neighbour only reaches in. A stroke that runs along the edge is the shape's own.
     runs, _ = ndimage.label(edges & (np.abs(ink) > INKED), np.ones((3, 3)))
     sides = box.any(axis=1).sum(), box.any(axis=0).sum()
-    long = [any(s.stop - s.start > n / 2 for s, n in zip(run, sides, strict=True)) for run in ndimage.find_objects(runs)]
+    long = [
+        any(s.stop - s.start > n / 2 for s, n in zip(run, sides, strict=True))
+        for run in ndimage.find_objects(runs)
+    ]
     zones += SURE * (known & (~edges | np.array([False, *long])[runs]))
     blank = (near | known) & (np.abs(ink) < BLANK)
     return (zones + PAPER * (blank if blank.any() else ~known)).astype(np.uint8)

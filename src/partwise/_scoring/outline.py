@@ -25,6 +25,8 @@ CLOSE = 0.75
 REACH = 0.08
 # A shape that fits within this many nats as well unturned, as a circle does, is reported so.
 AS_WELL = 0.5
+# A unit of the bend's energy counts as this share of the outline missing.
+BENT = 0.25
 # A box that was regressed may be out by about this share of its size.
 BOX_ERROR = 0.1
 # The fits that a deformable class's angle is taken from, each starting where the last ended. On a
@@ -67,7 +69,13 @@ class OutlineScorer:
         self._explaining = config.explaining + np.array(
             [c.ink.freehand if c.ink else 0 for c in classes]
         )
-        self._inked = np.array([bool(each.ink) for each in classes])
+        # Handwriting that had to be bent is no copy. Clutter may bend the outline of print.
+        self._inked = np.array(
+            [
+                (1, BENT * (c.ink.freehand < config.ink.printed)) if c.ink else (0, 0)
+                for c in classes
+            ]
+        )
         used = self._rigid[templates.label] | self._turning
         keys = np.column_stack([templates.label, templates.exemplar])[used]
         keys, which = np.unique(keys, axis=0, return_inverse=True)
@@ -109,7 +117,8 @@ class OutlineScorer:
         scale = np.abs(pose.turn)
         placed = replace(candidates, pose=pose.scaled(1 / scale), sides=sides * scale[:, None])
         # Until its ink is compared, the share of its outline that was found stands for that score.
-        placed = placed.scored(Score.INK, agreement.found * self._inked[candidates.label])
+        inked, bending = self._inked[candidates.label].T
+        placed = placed.scored(Score.INK, inked * agreement.found - bending * agreement.bent)
         return placed.scored(Score.OUTLINE, log_odds(self._weights[candidates.label], agreement))
 
     def _placed_if_fitting(self, image: FeaturePyramid, proposals: Candidates) -> Candidates:

@@ -30,7 +30,9 @@ class InkConfig:
     # A class is taken for print from this `freehand`.
     printed: float = 5.0
     # Ink is compared where this share of the outline is found: for print, and for handwriting.
-    gates: tuple[float, float] = (0.25, 0.65)
+    gates: tuple[float, float] = (0.25, 0.6)
+    # It is not compared under a drawing by another hand that has these log odds, and fits better.
+    redrawn: float = 2.0
     # A class's other styles are tried where the first leaves a candidate between these.
     doubtful: tuple[float, float] = (-25.0, 6.0)
     # Above this, a copy is suppressed by its footprint, and not by its box.

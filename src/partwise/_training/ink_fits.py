@@ -1,7 +1,7 @@
 """What each flaw costs a match, in nats, for each kind of example.
 
-Those of drawings were fitted by logistic regression, with no cost negative: `docs/method.md` says
-on what.
+Those of print were fitted by logistic regression within bounds, and rounded: `docs/method.md` says
+on what. The others were set by hand.
 """
 
 import numpy as np
@@ -26,10 +26,10 @@ EXACT = _fit(
     stubs=6,
     attached=28,
     crossing=12,
-    filled=10,
-    holed=12,
+    filled=22,
+    holed=22,
     replaced=3,
-    detached=33,
+    detached=37,
     lettering=7,
     appended=9,
     running_on=30,
@@ -43,12 +43,11 @@ EXACT = _fit(
     angle=0.5,
     unseen=14,
 )
-# Print whose size, proportions and labels change from one instance to the next.
-VARIED = _fit(
+# For telling whether one drawing is a near copy of another, of other proportions or labels.
+LENIENT = _fit(
     perfect=6.0,
     freehand=6.0,
     thin=30,
-    unseen=10,
     attached=14,
     detached=10,
     appended=10,
@@ -60,6 +59,7 @@ VARIED = _fit(
     beyond=50,
     stretch=10,
     angle=2,
+    unseen=10,
 )
 # A patch of a photograph, which light and focus change all over.
 PHOTOGRAPH = _fit(
@@ -74,5 +74,7 @@ PHOTOGRAPH = _fit(
     beyond=100,
     stretch=10,
 )
-# The `freehand` of a drawing that shows no sign of print.
+# The `freehand` of a drawing that shows no sign of print, and of print whose instances vary.
 BY_HAND = 0.0
+# Likewise of handwriting whose page shows that no two instances are alike.
+ANOTHER_HAND = -3.5

@@ -14,12 +14,16 @@ from partwise._scoring.ink_templates import InkTemplate
 
 # Each sign of print counts from nothing to in full as its measure rises so. Lower makes more
 # handwriting strict, and higher lets more look-alikes of print through.
-SYMMETRIC = (0.92, 0.96)
-STRAIGHT = (0.62, 0.75)
-RULED = (0.24, 0.32)
-WEIGHTED = (2.15, 2.6)
-BOLD = (0.09, 0.12)
+SYMMETRIC = (0.975, 0.99)
+STRAIGHT = (0.8, 0.9)
+RULED = (0.26, 0.32)
+WEIGHTED = (2.55, 2.8)
+BOLD = (0.105, 0.12)
 PIECES = (8, 16)
+# The symmetry that a scan's ragged edges cost, for each unit of their raggedness.
+RAGGED = 0.15
+# A pen's strokes differ in weight by up to this factor. In a small character they look bold.
+PEN = 1.9
 # A side is taken to be at least this many pixels long.
 SHORTEST = 16
 
@@ -28,12 +32,13 @@ def printedness(exemplar: Exemplar, template: InkTemplate) -> float:
     """From 0 to 1."""
     ink = (template.ink * (template.zones & KNOWN > 0)).clip(0, 1)
     heaviest, lighter = _weights(ink)
+    bold = heaviest * template.dot / 2**exemplar.octave / exemplar.figure[1].max()
     signs = (
-        (_symmetry(ink), SYMMETRIC),
+        (_symmetry(ink) + RAGGED * _raggedness(exemplar), SYMMETRIC),
         (_straightness(ink), STRAIGHT),
         (_ruled(exemplar), RULED),
         (heaviest / lighter, WEIGHTED),
-        (heaviest * template.dot / 2**exemplar.octave / exemplar.figure[1].max(), BOLD),
+        (bold if heaviest > PEN * lighter else bold / 2, BOLD),
         (ndimage.label(ink > 0.5, np.ones((3, 3)))[1], PIECES),
     )
     return max(float(np.interp(measure, ends, (0, 1))) for measure, ends in signs)
@@ -46,6 +51,14 @@ def _symmetry(ink: Floats) -> float:
     own, *others = (fft.rfft2(each, (side, side)) for each in images)
     best = fft.irfft2(own * np.conj(others), (side, side)).max()
     return float(best / (np.square(ink).sum() + 1e-6))
+
+
+def _raggedness(exemplar: Exemplar) -> float:
+    """The specks and notches along its edges, for each pixel of their length."""
+    inked = np.abs(exemplar.crop() - exemplar.paper) > abs(exemplar.ink - exemplar.paper) / 2
+    smooth = ndimage.median_filter(inked, 3)
+    edges = np.count_nonzero(smooth & ~ndimage.binary_erosion(smooth))
+    return min(np.count_nonzero(inked != smooth) / (edges + 1), 0.3)
 
 
 def _straightness(ink: Floats) -> float:

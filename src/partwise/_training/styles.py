@@ -19,7 +19,7 @@ from partwise._scoring.ink_styles import Style
 from partwise._scoring.ink_templates import ink_template
 from partwise._search.posed_templates import MOST_POSED
 from partwise._training.classes import outline_fits
-from partwise._training.ink_fits import BY_HAND, EXACT, PHOTOGRAPH, VARIED
+from partwise._training.ink_fits import BY_HAND, EXACT, LENIENT, PHOTOGRAPH
 from partwise._training.regularity import printedness
 
 # The first so many exemplars of a class are compared with one another, and may be sought.
@@ -36,7 +36,7 @@ STRICTEST = 4.0
 SEVERAL = 5
 # The most styles that a class may have, with its marks. Each adds to the search as a class does.
 MOST_STYLES = 24
-# An example is stood as the first stands if it then has these log odds, as a varied copy,
+# An example is stood as the first stands if it then has these log odds, as a near copy,
 ALIGNED = -4.0
 # and if that turns it by more than this many degrees.
 ASKEW = 5.0
@@ -63,10 +63,9 @@ def with_ink(shape: ClassModel, ranges: Ranges, signed: bool) -> tuple[ClassMode
     if not (shape.photographic or rigid):
         printed = [printedness(each.exemplar, each.template) for each in styles.values()]
         rigid = len(exemplars) < SEVERAL and min(printed) == 1
-        fit = VARIED if len(exemplars) >= SEVERAL and len(styles) >= MOST_POSED - 1 else fit
-        fit = replace(
-            fit, freehand=float(np.interp(np.median(printed), (0, 1), (BY_HAND, fit.freehand)))
-        )
+        varied = len(exemplars) >= SEVERAL and len(styles) >= MOST_POSED - 1
+        strictness = 0.0 if varied else np.median(printed)
+        fit = replace(fit, freehand=float(np.interp(strictness, (0, 1), (BY_HAND, fit.freehand))))
     shape = replace(shape, ink=replace(fit, styles=tuple(styles)))
     return with_marked_styles(shape, ranges, signed), rigid
 
@@ -115,7 +114,7 @@ def aligned(
     """Each turned to stand as `first` does, if it is a copy at an angle that is searched."""
     if not (others and (ranges.widest_angle or ranges.mirror)):
         return list(others)
-    lenient: InkFit = VARIED if first.plain else PHOTOGRAPH
+    lenient: InkFit = LENIENT if first.plain else PHOTOGRAPH
     style, stood = Style(first, lenient, ranges, signed), []
     for other in others:
         # Its box says its size, unless it is turned or cut more loosely.

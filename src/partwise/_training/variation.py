@@ -5,32 +5,38 @@ come in many sizes and proportions, and exact ones are few, the drawing does not
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from partwise._geometry.boxes import ious
+from partwise._geometry.boxes import Boxes, ious
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.editing import with_classes, with_replaced
-from partwise._model.examples import Page, Picture
+from partwise._model.examples import Grey, Page, Picture
 from partwise._model.ink import InkFit
-from partwise._pipeline.detect import Pipeline
+from partwise._pipeline.detect import Pipeline, pyramid_for
+from partwise._scoring.ink import InkScorer
+from partwise._scoring.scorer import groups_of
+from partwise._search.config import DEFAULT
 from partwise._training.data.examples import Example
-from partwise._training.ink_fits import EXACT, VARIED
+from partwise._training.ink_fits import ANOTHER_HAND, BY_HAND, EXACT, LENIENT
 
 # The pages that are searched, those with the most examples first; and the most pixels along each
 # side of one, around an example. More are surer, and take longer.
 PAGES = 2
 SIDE = 3000
-# The matches that count have these log odds as varied copies.
-LIKELY = 1.0
-# A match is of its example's size if the log of each side is within this.
-SAME_SIZE = 0.025
-# Instances vary if at least so many matches are of other sizes, and they are this share of all.
-FEWEST = 4
-VARYING = 0.75
+# A match with these log odds as exact print is an exact copy.
+EXACT_ODDS = 4.0
+# Handwriting varies if at most this share of the matches are exact copies.
+EXACT_SHARE = 0.3
+# Print varies if the other matches have this many sizes, and this many for each match of all.
+FEWEST = 8
+SIZES = 0.35
+# Sizes are told apart in steps of this, in the log of each side.
+SAME_SIZE = 0.06
 
 
 def as_the_pages_show(
@@ -45,28 +51,50 @@ def as_the_pages_show(
     if not (judged := [n for n, own in sources.items() if own]):
         return detector
     some = with_classes(detector, judged)
-    varied = replace(some, classes=tuple(map(_varied, some.classes)))
-    pipeline, places = Pipeline(varied), [each for n in judged for each in sources[n]]
-    same = []
+    lenient = replace(
+        some, classes=tuple(_refitted(each, LENIENT, LENIENT.freehand) for each in some.classes)
+    )
+    pipeline, places = Pipeline(lenient), [each for n in judged for each in sources[n]]
+    exact, near = 0, list[tuple[int, ...]]()
     for page, _ in Counter(page for page, _ in places).most_common(PAGES):
         boxes = pages[page].boxes
         assert boxes is not None
-        boxes, grey = boxes[[box for own, box in places if own == page]], pages[page].read().grey
-        corner = (boxes[0, :2] - SIDE / 2).clip(
-            0, np.maximum(0, np.subtract(grey.shape[::-1], SIDE))
+        own = boxes[[box for number, box in places if number == page]]
+        for label, sides, is_exact in _matches(pipeline, some, pages[page].read().grey, own):
+            exact += is_exact
+            near += [] if is_exact else [(label, *np.rint(np.log(sides) / SAME_SIZE).astype(int))]
+    by_hand = (
+        np.median([each.ink.freehand for each in some.classes if each.ink]) < DEFAULT.ink.printed
+    )
+    # Look-alikes repeat themselves too, so it takes many sizes to show that print varies.
+    count = exact + len(near)
+    if exact > EXACT_SHARE * count if by_hand else len(set(near)) < max(FEWEST, SIZES * count):
+        return detector
+    classes = tuple(
+        _refitted(each, EXACT, ANOTHER_HAND if by_hand else BY_HAND) for each in some.classes
+    )
+    return with_replaced(detector, judged, replace(some, classes=classes))
+
+
+def _matches(
+    lenient: Pipeline, strict: Detector, grey: Grey, examples: Boxes
+) -> Iterator[tuple[int, NDArray[np.float64], bool]]:
+    """The class and the sides of each match but the `examples`, and whether it is an exact copy."""
+    last = np.maximum(0, np.subtract(grey.shape[::-1], SIDE))
+    left, top = (examples[0, :2] - SIDE / 2).clip(0, last).astype(int).tolist()
+    grey = grey[top : top + SIDE, left : left + SIDE]
+    found = lenient.detect(Picture(grey), 0.0)
+    found = found[~(ious(found.enclosing, examples - (left, top) * 2) > 0.5).any(axis=1)]
+    image, scorer = pyramid_for(grey, lenient.searches), InkScorer(strict, DEFAULT)
+    for label, rows in groups_of(found.label):
+        own, styles = found[rows], scorer.styles(label).values()
+        odds = np.max([each.matches(image, own.pose, own.size).odds for each in styles], axis=0)
+        yield from (
+            (label, *each) for each in zip(own.sides, (odds > EXACT_ODDS).tolist(), strict=True)
         )
-        left, top = corner.astype(int).tolist()
-        found = pipeline.detect(Picture(grey[top : top + SIDE, left : left + SIDE]), LIKELY)
-        found = found[~(ious(found.enclosing, boxes - (left, top) * 2) > 0.5).any(axis=1)]
-        for label, sides in zip(found.label, found.sides, strict=True):
-            known = np.array([each.full_sides for each in varied.classes[label].exemplars])
-            same.append(np.abs(np.log(sides / known)).max(axis=1).min() < SAME_SIZE)
-    if same.count(False) >= max(FEWEST, VARYING * len(same)):
-        return with_replaced(detector, judged, varied)
-    return detector
 
 
-def _varied(shape: ClassModel) -> ClassModel:
+def _refitted(shape: ClassModel, fit: InkFit, freehand: float) -> ClassModel:
     assert shape.ink
-    freehand = min(shape.ink.freehand, VARIED.freehand)
-    return replace(shape, ink=InkFit(VARIED.perfect, VARIED.costs, freehand, shape.ink.styles))
+    least = min(shape.ink.freehand, freehand)
+    return replace(shape, ink=replace(fit, freehand=least, styles=shape.ink.styles))

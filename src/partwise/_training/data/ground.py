@@ -18,7 +18,7 @@ from partwise._scoring.strokes import Mask
 
 # The directions in which lines are sought. More find longer lines between them, and take longer.
 DIRECTIONS = 180
-# In a crop of this many pixels, they are sought only along the axes and the diagonals.
+# In a crop of this many pixels, or one that was trimmed, only the axes and the diagonals are.
 LARGE = 40_000
 # A stroke of the ground has at most this share of the figure's weight, which is width times tone.
 LIGHTER = 0.75
@@ -123,7 +123,7 @@ def _passing_lines(inked: Mask, weight: Floats) -> Mask:
     # Most crops have none, and that is quick to see.
     if not passing_lines(dilated(inked.astype(np.float32))).any() and inked.mean() < 0.25:
         return np.zeros_like(inked)
-    count = DIRECTIONS if inked.size < LARGE else 4
+    count = DIRECTIONS if inked.size < LARGE and not all(_reaching(inked)) else 4
     for angle in np.arange(count) * np.pi / count:
         cosine, sine = np.cos(angle), np.sin(angle)
         across = (y * cosine - x * sine) / max(abs(cosine), abs(sine))

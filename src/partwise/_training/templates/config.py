@@ -30,7 +30,8 @@ class PosedConfig:
     min_visible: tuple[float, float, float] = (1.0, 1.0, 0.6)  # as TemplateConfig's
     miss_cost: float = 1.0  # nats for each hidden leaf; less loosens the index's bound
     threshold: float = 0.5  # from blank paper's evidence (0) to the example's (1); less finds more
-    ink_threshold: float = 0.1  # likewise where ink is compared, which rejects clutter more surely
+    # Likewise where ink is compared, by the class's `freehand`: print rejects clutter more surely.
+    ink_thresholds: tuple[tuple[float, float], tuple[float, float]] = ((0, 10), (0.35, 0.1))
     baseline_share: float = 0.03  # the top share of clutter positions averaged; less is noisier
 
 

@@ -177,7 +177,10 @@ def _templates(
     for level in upper:
         blank = level.most(blank[level.child])
     span = np.maximum(made.evidence - blank, 10)
-    share = np.where([bool(classes[c].ink) for c in label], config.ink_threshold, config.threshold)
+    fits = (classes[c].ink for c in label)
+    share = np.array(
+        [np.interp(f.freehand, *config.ink_thresholds) if f else config.threshold for f in fits]
+    )
     return Templates(
         label=label,
         exemplar=exemplar,
