@@ -22,8 +22,8 @@ class Flaw(enum.IntEnum):
     THINNEST = 3  # the most of that at any one place
     STUBS = 4  # the share of its wire stubs that is missing
     ATTACHED = 5  # the root of the extra ink inside its hull that touches its strokes
-    DETACHED = 6  # likewise that touches none, and is one piece
-    LETTERING = 7  # likewise, in several pieces, as a label is
+    DETACHED = 6  # the extra ink inside its hull that touches none, and is one piece
+    LETTERING = 7  # the root of that, if it is in several pieces, as a label is
     APPENDED = 8  # the root of the extra ink outside its hull that touches it, and ends nearby
     RUNNING_ON = 9  # the extra ink outside its hull that touches it, and runs on
     ON_LINES = 10  # its ink that lies on passing lines, beyond what a few crossings explain

@@ -114,7 +114,9 @@ class InkScorer:
         least = np.maximum(
             outline - self._freehand[candidates.label] + 0.01, self._config.promising
         )
-        return self._used[candidates.label] & (ink > least)
+        # A good outline of print may lie on a nearly symmetric shape at the wrong angle.
+        printed = self._freehand[candidates.label] >= self._config.printed
+        return self._used[candidates.label] & ((ink > least) | (printed & (outline > self._config.turned)))
 
     def is_seed(self, candidates: Candidates) -> NDArray[np.bool_]:
         """Whether copies may stand beside each."""

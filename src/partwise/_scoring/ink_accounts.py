@@ -84,13 +84,13 @@ def as_ink(levels: Floats, template: Floats, zones: Zones) -> tuple[Floats, floa
 def take_out_cover(patch: Floats, template: Floats, zones: Zones) -> float:
     """Restore the thin strokes that a solid patch from outside hides, and give their share."""
     p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
-    solid, own = (
-        _eroded(_eroded(_eroded(patch))),
-        dilated(dilated(_eroded(_eroded(template)))).reshape(-1),
-    )
+    # Under a cover, solid ink could not be told from the cover itself.
+    if _eroded(_eroded(template)).max() > PRESENT:
+        return 0.0
+    solid = _eroded(_eroded(_eroded(patch)))
     cores, outside, inside = solid.reshape(-1), _f(0), _f(0)
     for i in range(len(p)):
-        cores[i] = _f((cores[i] > max(NOISE, JOINED * p[i])) & (own[i] < NOISE))
+        cores[i] = _f(cores[i] > max(NOISE, JOINED * p[i]))
         inside += cores[i] * _f((zone[i] & HULL) > 0)
         outside += cores[i] * _f((zone[i] & NEAR) == 0)
     # A shape that is merely filled in has none outside.
@@ -228,7 +228,8 @@ def count_extra(
         counted.reshape(-1)[i] = extra
     flaws[Flaw.CROSSING.value] = np.sqrt(crossing / whole)
     flaws[Flaw.ATTACHED.value] = np.sqrt(attached / whole)
-    flaws[Flaw.LETTERING.value if letters > 1 else Flaw.DETACHED.value] = np.sqrt(detached / whole)
+    flaws[Flaw.DETACHED.value] = detached / whole * (letters < 2)
+    flaws[Flaw.LETTERING.value] = np.sqrt(detached / whole) * (letters > 1)
     flaws[Flaw.APPENDED.value] = np.sqrt(appended / whole)
     flaws[Flaw.RUNNING_ON.value] = running_on / whole
     return counted, kinds

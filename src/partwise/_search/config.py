@@ -39,6 +39,8 @@ class InkConfig:
     placing: float = -4.0
     # Above this, it is tried at its shape's symmetries, and copies are sought beside it.
     promising: float = -10.0
+    # So is an outline of print that has these log odds.
+    turned: float = 4.5
     # Copies are also sought beside an outline of print that has these log odds: in a
     # crowd, an outline may settle between two instances.
     crowded: float = -4.0

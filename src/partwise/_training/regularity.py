@@ -1,6 +1,6 @@
 """Whether a lone drawing looks printed, or drawn by hand.
 
-Print is symmetric, ruled or intricate, or has strokes that are bold or of several weights. A pen's
+Print is symmetric, ruled, tiny or intricate, or has strokes that are bold or of several weights. A pen's
 line is none of these.
 """
 
@@ -19,9 +19,12 @@ STRAIGHT = (0.8, 0.9)
 RULED = (0.26, 0.32)
 WEIGHTED = (2.55, 2.8)
 BOLD = (0.105, 0.12)
+TINY = (-26, -20)  # minus its length in pixels
 PIECES = (8, 16)
 # The symmetry that a scan's ragged edges cost, for each unit of their raggedness.
 RAGGED = 0.15
+# The most raggedness that counts. Grey levels that fall unevenly on the pixels cost as much.
+ROUGHEST = 0.3
 # A pen's strokes differ in weight by up to this factor. In a small character they look bold.
 PEN = 1.9
 # A side is taken to be at least this many pixels long.
@@ -39,6 +42,7 @@ def printedness(exemplar: Exemplar, template: InkTemplate) -> float:
         (_ruled(exemplar), RULED),
         (heaviest / lighter, WEIGHTED),
         (bold if heaviest > PEN * lighter else bold / 2, BOLD),
+        (-exemplar.figure[1].max() * 2**exemplar.octave, TINY),
         (ndimage.label(ink > 0.5, np.ones((3, 3)))[1], PIECES),
     )
     return max(float(np.interp(measure, ends, (0, 1))) for measure, ends in signs)
@@ -55,10 +59,13 @@ def _symmetry(ink: Floats) -> float:
 
 def _raggedness(exemplar: Exemplar) -> float:
     """The specks and notches along its edges, for each pixel of their length."""
-    inked = np.abs(exemplar.crop() - exemplar.paper) > abs(exemplar.ink - exemplar.paper) / 2
+    ink = (exemplar.crop() - exemplar.paper) / (exemplar.ink - exemplar.paper)
+    if ((ink > 0.1) & (ink < 0.9)).any():
+        return ROUGHEST
+    inked = ink > 0.5
     smooth = ndimage.median_filter(inked, 3)
     edges = np.count_nonzero(smooth & ~ndimage.binary_erosion(smooth))
-    return min(np.count_nonzero(inked != smooth) / (edges + 1), 0.3)
+    return min(np.count_nonzero(inked != smooth) / (edges + 1), ROUGHEST)
 
 
 def _straightness(ink: Floats) -> float:
