@@ -14,6 +14,10 @@ from partwise._training.scorers.mining import Mined, Status
 
 # The weights that a rigid class's linear head may take: doublings of the usual one.
 DOUBLINGS = np.arange(-3, 2.1, 0.5)
+# Its log odds may fall by these shares of the room that its instances leave,
+FALLS = np.linspace(0, 1, 9)
+# but for this share of them, the weakest.
+WEAKEST = 0.1
 
 
 def calibrated(
@@ -55,8 +59,14 @@ def _recalibrated(
     level = float(np.median((before - others)[familiar]))
     typical = float(np.median(held.linear[familiar]))
     if shape.rigid:
-        known = mined.best_of_each(held.odds, real & (mined.status == Status.WRONG))
-        weight = _blend(others + level, held.linear - typical, held.samples, known, config)
+        # Among exact copies a head can only learn what tells samples from real print. So the
+        # instances on the pages, if there are enough, say what is typical and what it is worth.
+        boxed = mined.best_of_each(others, mined.status == Status.BOXED)
+        right = boxed if len(boxed) >= config.fewest_boxed else held.samples
+        typical = float(np.median(held.linear[boxed])) if right is boxed else typical
+        wrong = mined.best_of_each(held.odds, real & (mined.status == Status.WRONG))
+        weight, fall = _blend(others + level, held.linear - typical, right, wrong, config)
+        level -= fall
     return replace(shape.calibration, linear=weight, bias=level - weight * typical)
 
 
@@ -66,14 +76,24 @@ def _blend(
     right: NDArray[np.intp],
     wrong: NDArray[np.intp],
     config: CalibrationConfig,
-) -> float:
-    """The linear head's weight that best explains held-out rows, shrunk towards the usual one."""
+) -> tuple[float, float]:
+    """The linear head's weight, and the fall in all log odds, that best explain held-out rows.
+
+    They are shrunk towards the usual weight, and no fall. The odds fall where the pages show that
+    a good copy is often no instance, but nearly all the `right` rows keep a margin.
+    """
     weights = config.linear * 2**DOUBLINGS
-    odds = others + weights[:, None] * linear
-    loss = np.logaddexp(0, -odds[:, right]).sum(axis=1) + np.logaddexp(0, odds[:, wrong]).sum(
-        axis=1
+    matches, mistakes = (others[rows] + weights[:, None] * linear[rows] for rows in (right, wrong))
+    room = (np.quantile(matches, WEAKEST, axis=1) - config.mark_margin).clip(0)
+    falls = FALLS[:, None] * room
+    loss = (
+        np.logaddexp(0, falls[..., None] - matches).sum(axis=2)
+        + np.logaddexp(0, mistakes - falls[..., None]).sum(axis=2)
+        + config.shrinkage * DOUBLINGS**2
+        + config.falling * falls
     )
-    return float(weights[np.argmin(loss + config.shrinkage * DOUBLINGS**2)])
+    best = np.unravel_index(loss.argmin(), loss.shape)
+    return float(weights[best[1]]), float(falls[best])
 
 
 def _threshold(

@@ -65,6 +65,9 @@ class CalibrationConfig:
     box_prior: float = 0.75
     # The nats that it costs a rigid class to double or halve that weight of its linear head.
     shrinkage: float = 0.5
+    # And to lower all its log odds by one. It takes more likely mistakes than this to do so.
+    falling: float = 3.0
+    fewest_boxed: int = 5  # with fewer instances on pages, its samples stand in for them
     base: float = 0.5  # where the threshold starts
     of_mistakes: float = 0.25  # it rises by this share of the third strongest held-out mistake
     unseen: float = 2.25  # and by this if no real page was seen: those hold likelier mistakes

@@ -49,6 +49,7 @@ class Status(enum.IntEnum):
     DOUBTFUL = enum.auto()  # wrong, unless it is by chance the class's very shape
     UNLABELLED = enum.auto()
     VALIDATION = enum.auto()  # on a validation sample of its own class
+    BOXED = enum.auto()  # on a labelled instance of its own class, which is rigid
     IGNORED = enum.auto()
 
 
@@ -172,14 +173,14 @@ def _judged(shape: ClassModel, found: Candidates, scene: Scene, number: int) -> 
     xyxy, none = found.enclosing, np.full(len(found), None)
     square = (xyxy[:, :2] + xyxy[:, 2:]) // (2 * FOLD_SQUARE * shape.median)
     fold = (number + square.sum(axis=1).astype(np.intp)) % 2
-    status, nearest = _status(scene, int(found.label.max(initial=0)), xyxy)
+    status, nearest = _status(scene, int(found.label.max(initial=0)), xyxy, shape.rigid)
     fold[status == Status.VALIDATION] = scene.folds[nearest[status == Status.VALIDATION]]
     bare = replace(found, forest=none, features=none)
     mined = Mined(bare, features_of(shape, found), np.full(len(found), number), status, fold)
     return mined[status != Status.IGNORED]
 
 
-def _status(scene: Scene, label: int, xyxy: Boxes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _status(scene: Scene, label: int, xyxy: Boxes, rigid: bool) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Of each box; and the labelled box of its class that it overlaps most."""
     elsewhere = {
         Kind.COMPLETE: Status.WRONG,
@@ -201,4 +202,6 @@ def _status(scene: Scene, label: int, xyxy: Boxes) -> tuple[NDArray[np.intp], ND
     status[best > NEAR] = Status.IGNORED
     if scene.kind == Kind.VALIDATION:
         status[best > ON] = Status.VALIDATION
+    elif rigid and scene.is_real:
+        status[best > ON] = Status.BOXED
     return status, (overlap * own).argmax(axis=1)
