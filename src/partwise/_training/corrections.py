@@ -53,15 +53,14 @@ from partwise._training.scorers.config import (
     ScorerConfig,
     SelfTrainingConfig,
 )
-from partwise._training.scorers.mining import ON, features_of
+from partwise._training.scorers.marks import NO_CANDIDATES, keeping, likeliest_on
+from partwise._training.scorers.mining import ON
 from partwise._training.styles import aligned, marked_styles, with_ink, with_marked_styles
 from partwise._training.templates.config import PosedConfig
 from partwise._training.templates.posed import posed_templates, with_posed_templates, without_marked
 
 # A right mark widens the sizes that its class is sought at by up to this factor.
 WIDEST = 2.0
-# The likeliest candidates that a mark keeps. Each takes 5 kB.
-KEPT_ON_A_MARK = 16
 # Less of everything than a first training has, since the old weights stand for that.
 CORRECTING = TrainConfig(
     data=DataConfig(max_pages=12, drawn_sheets=2, scrambled_sheets=1, validation_per_class=24),
@@ -197,24 +196,20 @@ def _stored(
         for tile in tiles
     )
     found = Candidates.concatenate([Candidates.empty(), *near])
-    found = found[ious(found.enclosing, place)[:, 0] > ON]
-    found = found[np.argsort(-found.odds, kind="stable")]
 
     search = pipeline.detector.ranges, pipeline.detector.signed
     stored, liking = dict[int, tuple[StoredMark, ...]](), {}
     for label, shape in ((n, each) for n, each in enumerate(classes) if each.label == mark.label):
-        own, prior = found[found.label == label][:KEPT_ON_A_MARK], shape.box_prior
+        own, prior = likeliest_on(place, label, found), shape.box_prior
         usual = box_log_likelihood(prior.mean, prior.deviation, box.sides)[0]
         liking[label] = own.odds.max(initial=-np.inf), usual
-        where, sides, scores = (
-            each.astype(np.float32) for each in (place[0], own.sides, own.scores)
-        )
         exemplar = exemplar_of(example, DETAILED_SIZE if shape.rigid else EXEMPLAR_SIZE)
         if shape.rigid and mark.right:
             [exemplar] = aligned(shape.exemplars[0], [without_ground(exemplar)], *search)
-        features = features_of(shape, own) if shape.linear_head else np.empty((0, 0), np.int8)
-        rows = features, sides[: len(features)], scores[: len(features)]
-        stored[label] = (StoredMark(mark.right, digest, where, exemplar, crop, *rows),)
+        bare = StoredMark(
+            mark.right, digest, place[0].astype(np.float32), exemplar, crop, *NO_CANDIDATES
+        )
+        stored[label] = (keeping(bare, shape, own) if shape.linear_head else bare,)
     best = max(liking, key=liking.__getitem__)
     return place, {n: each if n == best or not mark.right else () for n, each in stored.items()}
 

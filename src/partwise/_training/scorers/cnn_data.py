@@ -92,7 +92,10 @@ def cases_of(
     data: TrainingSet, classes: list[ClassModel], mined: list[Mined], held: list[HeldOut]
 ) -> Cases:
     real, pairs = np.array([s.is_real for s in data.scenes]), list(zip(mined, held, strict=True))
-    on_pages = [own.best_of_each(each.odds, real[own.scene] & (own.status != Status.BOXED)) for own, each in pairs]
+    on_pages = [
+        own.best_of_each(each.odds, real[own.scene] & (own.status != Status.BOXED))
+        for own, each in pairs
+    ]
     ranked = np.sort(np.concatenate([e.odds[r] for e, r in zip(held, on_pages, strict=True)]))
     least, kept = ranked[-ON_PAGES:].min(initial=np.inf), []
     for (own, each), rows in zip(pairs, on_pages, strict=True):

@@ -1,18 +1,25 @@
 """Making a class obey its marks: each ends on its side of even odds."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
+from partwise._geometry.boxes import Boxes, ious
+from partwise._geometry.pose import Pose
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.marks import StoredMark
 from partwise._model.scorers import Score
+from partwise._pipeline.detect import Pipeline, pyramid_for, tiles_of
 from partwise._scoring.cnn import LOWEST, embed, outputs
 from partwise._scoring.priors import box_log_likelihood
 from partwise._scoring.roi_pooling import Features, score
+from partwise._search.candidates import Candidates
 from partwise._training.scorers.linear_head import changed
+from partwise._training.scorers.mining import ON, features_of
 
 # The most that the linear head is changed for one mark, in that mark's log odds, at the usual
 # margin. Higher obeys marks that nearly contradict each other, and distorts the head more.
@@ -21,6 +28,54 @@ MAX_CHANGE = 30.0
 MAX_SWEEPS = 30
 # The CNN's log odds for a mark may differ by this, once its box has moved a little.
 CNN_LEEWAY = 3.0
+# The likeliest candidates that a mark keeps. Each takes 5 kB.
+KEPT_ON_A_MARK = 16
+# An exemplar is searched with each of these margins, as shares of its length, since it is not known
+# where on the lattice its mark fell. More make the mark hold more surely, and take more room.
+RIMS = (0.5, 0.54, 0.58, 0.62)
+# The features, sides and scores of a mark whose class has no linear head.
+NO_CANDIDATES = (
+    np.empty((0, 0), np.int8),
+    np.empty((0, 2), np.float32),
+    np.empty((0, len(Score)), np.float32),
+)
+
+
+def with_candidates(detector: Detector) -> Detector:
+    """Marks from before their class had a linear head get the candidates on their exemplars."""
+    if all(mark.features.shape[1] for shape in detector.classes for mark in shape.marks):
+        return detector
+    pipeline, classes = Pipeline(detector), []
+    for label, shape in enumerate(detector.classes):
+        marks = (m if m.features.shape[1] else _searched(pipeline, label, m) for m in shape.marks)
+        classes.append(replace(shape, marks=tuple(marks)))
+    return replace(detector, classes=tuple(classes))
+
+
+def _searched(pipeline: Pipeline, label: int, mark: StoredMark) -> StoredMark:
+    (grey, centre), zoom = mark.exemplar.framed(), 2**mark.exemplar.octave
+    height, width = zoom * np.array(grey.shape)
+    full = np.array(Image.fromarray(grey).resize((width, height), Image.Resampling.BICUBIC))
+    sides, own = mark.exemplar.full_sides, []
+    for rim in np.ceil(np.multiply(RIMS, sides.max())).astype(int).tolist():
+        image = pyramid_for(np.pad(full, rim, "edge"), pipeline.searches)
+        place = Candidates.of(Pose.of(zoom * centre + rim * (1 + 1j), 1), sides[None], 0).enclosing
+        near = (pipeline.scored(image, t) for t in tiles_of(image, pipeline.searches, place[0]))
+        found = Candidates.concatenate([Candidates.empty(), *near])
+        own.append(likeliest_on(place, label, found)[: KEPT_ON_A_MARK // 2])
+    return keeping(mark, pipeline.detector.classes[label], Candidates.concatenate(own))
+
+
+def likeliest_on(place: Boxes, label: int, found: Candidates) -> Candidates:
+    """The candidates of one class that a mark in this box keeps, best first."""
+    found = found[(found.label == label) & (ious(found.enclosing, place)[:, 0] > ON)]
+    return found[np.argsort(-found.odds, kind="stable")[:KEPT_ON_A_MARK]]
+
+
+def keeping(mark: StoredMark, shape: ClassModel, own: Candidates) -> StoredMark:
+    """With these candidates as its own. The class must have a linear head."""
+    sides, scores = own.sides.astype(np.float32), own.scores.astype(np.float32)
+    return replace(mark, features=features_of(shape, own), sides=sides, scores=scores)
 
 
 def odds_on(

@@ -180,7 +180,9 @@ def _judged(shape: ClassModel, found: Candidates, scene: Scene, number: int) -> 
     return mined[status != Status.IGNORED]
 
 
-def _status(scene: Scene, label: int, xyxy: Boxes, rigid: bool) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _status(
+    scene: Scene, label: int, xyxy: Boxes, rigid: bool
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Of each box; and the labelled box of its class that it overlaps most."""
     elsewhere = {
         Kind.COMPLETE: Status.WRONG,

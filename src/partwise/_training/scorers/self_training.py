@@ -31,7 +31,7 @@ from partwise._training.scorers.linear_head import (
     is_blank,
     with_score,
 )
-from partwise._training.scorers.marks import obeying, odds_on
+from partwise._training.scorers.marks import obeying, odds_on, with_candidates
 from partwise._training.scorers.mining import Mined, Status, mine
 from partwise._training.scorers.pseudo_labels import pseudo_labelled
 
@@ -74,7 +74,7 @@ def self_trained(detector: Detector, data: TrainingSet) -> Detector:
         return calibrated(replace(shape, linear_head=head), data, mined[label], held[label], anew)
 
     finished = tuple(tracked(in_parallel(finish, labels), len(labels), "Learning scores"))
-    trained = with_cnns(replace(detector, classes=finished), data, mined, held)
+    trained = with_cnns(with_candidates(replace(detector, classes=finished)), data, mined, held)
     classes = (
         obeying(trained, shape, batch.features[batch.match], config.calibration.mark_margin)
         for shape, (_, batch, _, _) in zip(trained.classes, starts, strict=True)
