@@ -23,6 +23,8 @@ SHAPES = {
     "triangle": (1.0, [[(0, 1), (0.5, 0), (1, 1), (0, 1)]]),
     "valve": (1.4, [_VALVE]),
     "valve with a stem": (1.4, [_VALVE, [(0.5, 0.5), (0.5, 0)], [(0.35, 0), (0.65, 0)]]),
+    # Too slight a difference for a rigid class to reject, until it is taught to.
+    "valve with a nub": (1.4, [_VALVE, [(0.5, 0.5), (0.5, 0.28)]]),
     "flag": (0.8, [[(0, 1), (0, 0), (1, 0.3), (0, 0.6)]]),
     "mirrored flag": (0.8, [[(1, 1), (1, 0), (0, 0.3), (1, 0.6)]]),
     "ruler": (200 / 6, [[(0, 0.5), (1, 0.5)], *([(x, 0), (x, 1)] for x in np.linspace(0, 1, 9))]),
@@ -46,9 +48,9 @@ class Sheet:
         fine = [tuple(point) for point in np.multiply(points, FINE)]
         self._pen.line(fine, fill=0, width=round(width * FINE), joint="curve")
 
-    def cover(self, xyxy):
-        """Paint paper over whatever is there."""
-        self._pen.rectangle([FINE * value for value in xyxy], fill=255)
+    def cover(self, xyxy, grey=255):
+        """Paint over whatever is there, by default with paper."""
+        self._pen.rectangle([FINE * value for value in xyxy], fill=grey)
 
     def put(self, label, x, y, size=40, wobble=0.015):
         """Draw a shape about (x, y). `size` is the geometric mean of its box's sides."""

@@ -97,22 +97,37 @@ def test_an_object_cut_by_the_border_is_found_with_its_hidden_parts_marked(symbo
     assert sum(leaf.visible for leaf in leaves) > len(leaves) / 2
 
 
-def partly_covered_circle():
+def partly_covered_circle(grey=255):
     sheet = Sheet(120, 120).put("circle", 60, 60)
-    sheet.cover((62, 30, 90, 58))
+    sheet.cover((62, 30, 90, 58), grey)
     return sheet
 
 
-def test_a_partly_covered_object_is_found(symbols):
+@pytest.mark.slow
+def test_a_partly_covered_object_is_found(deformable_symbols):
     sheet = Sheet(120, 120).put("circle", 60, 60)
     sheet.cover((68, 30, 90, 56))
-    assert_finds(symbols.detect(sheet.pixels), sheet.truth)
+    assert_finds(deformable_symbols.detect(sheet.pixels), sheet.truth)
 
 
-def test_an_object_with_a_quarter_covered_is_still_the_only_likely_one(symbols):
+@pytest.mark.slow
+def test_an_object_with_a_quarter_covered_is_still_the_only_likely_one(deformable_symbols):
     """A deformable class leaves it at about even odds, on either side by the seed."""
     sheet = partly_covered_circle()
-    assert_finds(symbols.detect(sheet.pixels, threshold=0.1), sheet.truth)
+    assert_finds(deformable_symbols.detect(sheet.pixels, threshold=0.1), sheet.truth)
+
+
+@pytest.mark.parametrize("grey", [0, 128])
+def test_print_with_a_quarter_under_a_solid_cover_is_found(rigid_symbols, grey):
+    sheet = partly_covered_circle(grey)
+    assert_finds(rigid_symbols.detect(sheet.pixels), sheet.truth)
+
+
+def test_print_under_blank_paper_is_doubted_but_listed_alone_at_a_low_threshold(rigid_symbols):
+    """Such a cover cannot be told from a stroke that is missing."""
+    sheet = partly_covered_circle()
+    assert_finds(rigid_symbols.detect(sheet.pixels), [])
+    assert_finds(rigid_symbols.detect(sheet.pixels, threshold=1e-5), sheet.truth)
 
 
 def test_the_covered_parts_of_an_object_are_marked_in_its_parse(symbols):

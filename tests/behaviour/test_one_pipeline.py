@@ -39,13 +39,14 @@ def test_objects_in_clutter_are_learned_from_a_few_photographs():
     assert (jug["kind"], jug["shape"]) == ("photograph", "deformable")
 
 
-def test_drawings_are_rigid_if_they_fit_each_other_and_deformable_if_they_vary():
+def test_drawings_are_rigid_if_they_fit_each_other_or_are_print_and_deformable_if_they_vary():
     examples = {
         "printed": [crop("flag", size, wobble=0) for size in (38, 42)],
-        "varied": [crop(label) for label in ("E", "circle")],
+        "two styles": [crop(label, wobble=0) for label in ("E", "circle")],
+        "varied": [crop("valve", seed=seed, wobble=0.3) for seed in range(3)],
     }
     shapes = {label: each["shape"] for label, each in described(partwise.learn(examples)).items()}
-    assert shapes == {"printed": "rigid", "varied": "deformable"}
+    assert shapes == {"printed": "rigid", "two styles": "rigid", "varied": "deformable"}
 
 
 def test_the_shape_that_is_given_overrides_the_choice(deformable):

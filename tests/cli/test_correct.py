@@ -40,6 +40,7 @@ def test_the_command_learns_from_a_column_added_to_results(run):
 def test_a_model_learned_from_one_crop_can_be_corrected(run):
     Path("crops/valve").mkdir(parents=True)
     Image.fromarray(crop("valve")).save("crops/valve/1.png")
+    Image.fromarray(grid(["valve", "valve with a nub", "valve"]).pixels).save("sheet.png")
     assert run("learn", "crops", "-o", "model").status == 0
 
     def places():
@@ -56,6 +57,5 @@ def test_a_model_learned_from_one_crop_can_be_corrected(run):
 
     assert ran.status == 0 and "1 right and 1 wrong in 1 image" in ran.err
     assert sorted(column for column, _ in places()) == [0, 2]
-    assert (
-        "'valve': rigid, from 1 drawing and 2 marks; scored by outline" in run("show", "model").out
-    )
+    line = "'valve': rigid, from 1 drawing and 2 marks; scored by pose prior 1, ink 1"
+    assert line in run("show", "model").out.splitlines()

@@ -11,7 +11,7 @@ from partwise._cli.settings import described
 from tests.drawing import crop, grid
 from tests.io.model_files import SAVED
 
-BY_OUTLINE = "scored by outline 1, pose prior 1"
+BY_INK = "scored by pose prior 1, ink 1"
 
 
 @pytest.fixture(autouse=True)
@@ -37,8 +37,8 @@ def test_learn_and_show_give_the_ranges_and_each_classs_shape_and_scorers(run):
     write_crops("crops", flag=["flag"], cross=["cross"], valve=["valve"] * 2)
     lines = [
         "searched with --scales 0.9:1.1 --rotate 30 --mirror --either-polarity",
-        f"'cross', 'flag': rigid, from 1 drawing; {BY_OUTLINE}",
-        f"'valve': rigid, from 2 drawings; {BY_OUTLINE}",
+        f"'cross', 'flag': rigid, from 1 drawing; {BY_INK}",
+        f"'valve': rigid, from 2 drawings; {BY_INK}",
     ]
 
     ran = run("learn", "crops", "-o", "model", *lines[0].split()[2:])
@@ -54,7 +54,7 @@ def test_learn_and_show_give_the_ranges_and_each_classs_shape_and_scorers(run):
         "marks": 0,
         "kind": "drawing",
         "shape": "rigid",
-        "scorers": {"outline": 1, "pose_prior": 1},
+        "scorers": {"ink": 1, "pose_prior": 1},
     }
 
 
@@ -98,10 +98,10 @@ def test_the_shape_option_overrides_the_choice(run):
     write_crops("unlike", mark=["E", "circle"])
 
     trained = run("learn", "one", "--shape", "deformable", "-o", "first")
-    outlined = run("learn", "unlike", "--shape", "rigid", "-o", "second")
+    inked = run("learn", "unlike", "--shape", "rigid", "-o", "second")
 
     assert "'flag': deformable, from 1 drawing; scored by proposal" in trained.err
-    assert f"'mark': rigid, from 2 drawings; {BY_OUTLINE}" in outlined.err
+    assert f"'mark': rigid, from 2 drawings; {BY_INK}" in inked.err
     assert "linear" in classes_of(run, "first")["flag"]["scorers"]
 
 

@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 import partwise
-from tests.behaviour.expectations import assert_same
+from tests.behaviour.expectations import assert_finds, assert_same
 from tests.drawing import crop, grid
-from tests.training.rows import places, tiled
+from tests.naive.suppression import iou
+from tests.training.rows import at, places, tiled
 
 pytestmark = pytest.mark.slow
 
-STEM = "valve with a stem"
-LABELS = ["valve", STEM, "flag", "valve", STEM, "circle", "flag", "E"]
+# A deformable class takes both for valves, and a rigid one only the first.
+NUB, STEM = "valve with a nub", "valve with a stem"
+LABELS = ["valve", NUB, "flag", "valve", NUB, "circle", "flag", "E"]
 PAGE = tiled(LABELS, [0] * 8)
 
 
@@ -27,7 +29,7 @@ def rigid():
 
 @pytest.mark.parametrize("rotate", [0, 180])
 def test_background_pages_teach_a_rigid_class_its_look_alikes(rigid, rotate, tmp_path):
-    background = [grid([STEM, "cross", "triangle"] * 4, seed=n).pixels for n in range(2)]
+    background = [grid([NUB, "cross", "triangle"] * 4, seed=n).pixels for n in range(2)]
     page = tiled(LABELS, np.linspace(-rotate, rotate, 8) * 0.9)
 
     model = partwise.learn({"valve": [crop("valve")]}, background=background, rotate=rotate)
@@ -67,16 +69,39 @@ def test_a_deformable_class_learns_a_second_way_of_drawing_it(model, tmp_path):
     assert_same(reopened(more, tmp_path).detect(PAGE, 0), more.detect(PAGE, 0))
 
 
+def marked_and_extended(start, page, shape):
+    """With a wrong mark at the second place, and then another example; and without that mark."""
+    marked = start.correct([(page, at(start.detect(page, 0), 1), False)])
+    more = {"valve": [crop("valve", 42)]}
+    return (partwise.learn(more, add_to=each, shape=shape) for each in (marked, start))
+
+
 @pytest.mark.parametrize(
-    ("start", "shape"),
-    [("rigid", None), ("rigid", "deformable"), ("model", None), ("model", "rigid")],
+    ("start", "shape", "look_alike"),
+    [
+        ("rigid", None, NUB),
+        ("rigid", "deformable", STEM),
+        ("model", None, STEM),
+        ("model", "rigid", NUB),
+    ],
 )
-def test_marks_outlast_further_examples(request, start, shape):
-    start = request.getfixturevalue(start)
-    found = start.detect(PAGE)
-    stem = next(each for each in found if 100 < each.xyxy[0] < 200)
-    marked = start.correct([(PAGE, stem, False)])
+def test_marks_outlast_further_examples(request, start, shape, look_alike):
+    page = tiled(["valve", look_alike, "flag", "valve", look_alike, "circle"], [0] * 6)
 
-    more = partwise.learn({"valve": [crop("valve", 42)]}, add_to=marked, shape=shape)
+    marked, unmarked = marked_and_extended(request.getfixturevalue(start), page, shape)
 
-    assert [each for each in places(more, PAGE) if each != 7] == [0, 3]
+    assert places(unmarked, page) == [0, 1, 3, 4]
+    assert places(marked, page) == [0, 3]
+
+
+@pytest.mark.parametrize("size", [40, 300])
+def test_a_subtle_mark_on_a_rigid_class_holds_once_the_class_is_deformable(size):
+    sheet = grid(["valve", NUB], size)
+    rigid = partwise.learn({"valve": [crop("valve", size)]})
+    nub = max(rigid.detect(sheet.pixels), key=lambda each: each.xyxy[0])
+    assert iou(nub.xyxy, sheet.truth[1][1]) > 0.8
+    marked = rigid.correct([(sheet.pixels, nub, False)])
+
+    more = partwise.learn({"valve": [crop("valve", size, 1)]}, add_to=marked, shape="deformable")
+
+    assert_finds(more.detect(sheet.pixels), sheet.truth[:1])
