@@ -1,6 +1,5 @@
 """Making a class obey its marks: each ends on its side of even odds."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -56,7 +55,7 @@ def _searched(pipeline: Pipeline, label: int, mark: StoredMark) -> StoredMark:
     (grey, centre), zoom = mark.exemplar.framed(), 2**mark.exemplar.octave
     height, width = zoom * np.array(grey.shape)
     full = np.array(Image.fromarray(grey).resize((width, height), Image.Resampling.BICUBIC))
-    sides, own = mark.exemplar.full_sides, []
+    sides, own = mark.exemplar.full_sides.astype(float), []
     for rim in np.ceil(np.multiply(RIMS, sides.max())).astype(int).tolist():
         image = pyramid_for(np.pad(full, rim, "edge"), pipeline.searches)
         place = Candidates.of(Pose.of(zoom * centre + rim * (1 + 1j), 1), sides[None], 0).enclosing

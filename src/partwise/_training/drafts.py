@@ -1,0 +1,162 @@
+"""The first step of learning: classes from their examples, before there are leaves or templates."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from partwise._errors import PartwiseError
+from partwise._model.classes import ClassModel, length_of
+from partwise._model.detector import Detector
+from partwise._model.examples import Page
+from partwise._model.ink import InkFit
+from partwise._model.poses import Ranges
+from partwise._model.resolution import cell_size, shared_pyramid_levels
+from partwise._search.posed_templates import SHORTEST, wanted_templates
+from partwise._training.classes import (
+    extended,
+    held_out_fit,
+    new_class,
+    scored_by_ink,
+    with_rigidity,
+)
+from partwise._training.colors import twins_of, with_color_weight
+from partwise._training.data.examples import DETAILED_SIZE, Example, exemplar_of, from_exemplar
+from partwise._training.data.ground import without_ground
+from partwise._training.data.training_set import (
+    Options,
+    is_signed,
+    read_examples,
+)
+from partwise._training.styles import COMPARED, aligned, with_ink
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """The classes that are being learned. Each list but `classes` has an entry for each label."""
+
+    classes: list[ClassModel]  # all the model's, whose rigidity and scorers are still the old ones
+    labels: list[str]
+    numbers: list[int]  # among `classes`
+    examples: list[list[Example]]  # old ones first
+    inks: list[InkFit | None]  # None for a deformable class
+    signed: bool
+
+    @property
+    def rigid(self) -> list[bool]:
+        return [each is not None for each in self.inks]
+
+
+def drafted(pages: list[Page], options: Options) -> Draft:
+    """Raises `PartwiseError` if a rigid class cannot be sought within the ranges."""
+    base, labels = options.base, sorted({label for page in pages for label in page.labels})
+    classes, numbers, examples = _described(labels, read_examples(pages, labels, options), base)
+    signed_if_rigid, inks = is_signed(examples, options, [True] * len(labels)), []
+    trained_on = list(examples)
+    for label, n in enumerate(numbers):
+        shape = _if_rigid(classes[n], examples[label], signed_if_rigid, options)
+        inks.append(shape.ink if shape else None)
+        if shape:
+            classes[n] = replace(shape, rigid=classes[n].rigid, ink=None)
+            trained_on[label] = _as_aligned(examples[label], shape)
+    classes = _with_levels(classes, len(base.classes) if base else 0)
+    _check_ranges([classes[n] for n, ink in zip(numbers, inks, strict=True) if ink], options)
+    signed = is_signed(examples, options, [each is not None for each in inks])
+    return Draft(classes, labels, numbers, trained_on, inks, signed)
+
+
+def settled(draft: Draft, leaves: int, options: Options) -> list[ClassModel]:
+    """All the classes, each rigid or deformable, with the scorers that need no training."""
+    classes = list(draft.classes)
+    for n, ink in zip(draft.numbers, draft.inks, strict=True):
+        shape = with_rigidity(classes[n], ink is not None, leaves, options.config.scorers)
+        shape = replace(shape, color=shape.color or options.color)
+        classes[n] = scored_by_ink(shape, ink) if ink else shape
+    twins = twins_of(classes, options.ranges, draft.signed)
+    return list(map(with_color_weight, classes, map(bool, twins)))
+
+
+def _described(
+    labels: list[str], examples: list[list[Example]], base: Detector | None
+) -> tuple[list[ClassModel], list[int], list[list[Example]]]:
+    """All the classes; and for each label its class's number and its examples, old ones first."""
+    classes = list(base.classes) if base else []
+    # Of classes that were merged, the first takes the examples.
+    known = {each.label: n for n, each in reversed(list(enumerate(classes)))}
+    exemplars, every = [], []
+    for label, new in enumerate(examples):
+        old = classes[known[labels[label]]].exemplars if labels[label] in known else ()
+        exemplars.append((*old, *map(exemplar_of, new)))
+        new = [replace(each, number=len(old) + each.number) for each in new]
+        every.append([*(from_exemplar(label, *each) for each in enumerate(old)), *new])
+    for shape in map(new_class, labels, every, exemplars):
+        if (number := known.setdefault(shape.label, len(classes))) < len(classes):
+            classes[number] = extended(classes[number], shape)
+        else:
+            classes.append(shape)
+    return classes, [known[label] for label in labels], every
+
+
+def _if_rigid(
+    shape: ClassModel, examples: list[Example], signed: bool, options: Options
+) -> ClassModel | None:
+    """With detailed exemplars and an ink fit, if it is rigid."""
+    # A class that has been deformable stays so.
+    if not (shape.rigid if options.rigid is None else options.rigid):
+        return None
+    config, ranges, count = options.config, options.ranges, len(examples)
+    surely = options.rigid or count == 1
+    # An outline does not describe a photograph.
+    surely = surely or (
+        not shape.photographic and held_out_fit(shape, ranges, signed) >= config.rigid_odds
+    )
+    if not surely and count > COMPARED:
+        return None
+    shape, rigid = with_ink(_detailed(shape, examples, ranges, signed), ranges, signed)
+    return shape if surely or rigid else None
+
+
+def _detailed(
+    shape: ClassModel, examples: list[Example], ranges: Ranges, signed: bool
+) -> ClassModel:
+    """As a rigid class: its new exemplars keep detail, lose their ground, and stand alike."""
+    old = [shape.exemplars[each.number] for each in examples if each.source is None]
+    new = [
+        without_ground(exemplar_of(each, DETAILED_SIZE)) for each in examples[len(old) : COMPARED]
+    ]
+    first, *others = (*old, *new, *shape.exemplars[len(old) + len(new) :])
+    kept = others[: max(0, len(old) - 1)]
+    exemplars = first, *kept, *aligned(first, others[len(kept) :], ranges, signed)
+    if not old:  # the box of one that stood askew was larger than its shape's
+        sizes = [each.size for each in exemplars]
+        shape = replace(
+            shape, smallest=min(sizes), median=float(np.median(sizes)), largest=max(sizes)
+        )
+    return replace(shape, rigid=True, exemplars=exemplars, ink=None)
+
+
+def _as_aligned(examples: list[Example], shape: ClassModel) -> list[Example]:
+    """A rigid class is trained on its exemplars, which stand alike and have no ground."""
+    return [
+        replace(from_exemplar(each.label, each.number, exemplar), source=each.source)
+        for each, exemplar in zip(examples, shape.exemplars, strict=True)
+    ]
+
+
+def _with_levels(classes: list[ClassModel], old: int) -> list[ClassModel]:
+    """The new classes get pyramid levels for their posed templates, shared where they can be."""
+    # A photograph's detail is worth one pyramid level more than a drawing's.
+    finer = np.array([each.photographic for each in classes[old:]])
+    lengths = np.array([length_of(each.exemplars) for each in classes[old:]]) / cell_size(finer)
+    levels = shared_pyramid_levels(lengths, (each.pyramid_level for each in classes[:old])).tolist()
+    return [
+        *classes[:old],
+        *(replace(c, pyramid_level=n) for c, n in zip(classes[old:], levels, strict=True)),
+    ]
+
+
+def _check_ranges(rigid: list[ClassModel], options: Options) -> None:
+    """This also refuses ranges that are too wide, before any long work."""
+    shapes = [replace(each, rigid=True) for each in rigid]
+    sought = set(wanted_templates(shapes, options.ranges).key[:, 0].tolist())
+    if lost := [each.label for n, each in enumerate(shapes) if n not in sought]:
+        raise PartwiseError(f"these scales leave class {lost[0]!r} under {SHORTEST} px long")
