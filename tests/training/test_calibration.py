@@ -107,6 +107,24 @@ def test_a_rigid_class_trusts_its_linear_head_as_far_as_that_proves_better():
     assert recalibrated(RIGID, alike, 2 * truth, alike, Kind.CLUTTER).linear == 0.5
 
 
+def with_boxed_instances(mistakes_odds):
+    """Samples, instances and mistakes, 30 of each. The head tells only the samples from the rest."""
+    status = np.repeat([Status.VALIDATION, Status.BOXED, Status.WRONG], 30)
+    others, linear = np.repeat([9.0, 9, mistakes_odds], 30), np.repeat([10.0, -10, -10], 30)
+    mined = mined_of(status, odds=others)
+    held = held_out_of(mined, others + RIGID.calibration.linear * linear, linear)
+    new = calibrated(RIGID, training_set_of([Kind.COMPLETE]), mined, held, anew=False).calibration
+    return new.bias + 9 - 10 * new.linear
+
+
+def test_real_instances_keep_their_odds_though_the_head_prefers_samples():
+    assert with_boxed_instances(mistakes_odds=-9) == pytest.approx(9)
+
+
+def test_where_half_the_exact_copies_are_mistakes_instances_keep_only_a_margin():
+    assert with_boxed_instances(mistakes_odds=9) == pytest.approx(CalibrationConfig().mark_margin)
+
+
 def test_without_a_held_out_sample_a_calibration_stays_as_it_is():
     none = np.empty(0)
     assert recalibrated(RIGID, none, none, none) == RIGID.calibration

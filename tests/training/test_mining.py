@@ -14,6 +14,7 @@ from tests.naive.models import class_of, detector_of, generators
 from tests.training.tables import BLANK, DEPTH, blank_head, mined_of
 
 SHAPE = class_of(linear_head=blank_head(), calibration=Calibration(outline=1.0))
+DEFORMABLE = replace(SHAPE, rigid=False)
 # A box of the class that is mined, which is number 1, and a box of another class.
 LABELLED = {
     "boxes": np.array([[0.0, 0, 40, 40], [100, 0, 140, 40]]),
@@ -29,16 +30,16 @@ PLACES = {
 }
 
 
-def judged(boxes, scene, number=0):
+def judged(boxes, scene, number=0, shape=DEFORMABLE):
     """The features of each are its row's number."""
     found = Candidates.upright(np.array(boxes, float), 1, 0)
     rows = (np.full(DEPTH, n, np.int8) for n in range(len(boxes)))
-    return _judged(SHAPE, replace(found, features=np.fromiter(rows, object)), scene, number)
+    return _judged(shape, replace(found, features=np.fromiter(rows, object)), scene, number)
 
 
-def statuses(kind, **fields):
+def statuses(kind, shape=DEFORMABLE, **fields):
     """Of the places that are kept."""
-    mined = judged(list(PLACES.values()), in_memory(kind, BLANK, **fields))
+    mined = judged(list(PLACES.values()), in_memory(kind, BLANK, **fields), shape=shape)
     return dict(zip(np.take(list(PLACES), mined.features[:, 0]), mined.status, strict=True))
 
 
@@ -57,6 +58,12 @@ def test_the_kind_of_a_scene_says_what_an_unlabelled_place_is(kind, status):
         "in another": Status.DOUBTFUL,
         "elsewhere": status,
     }
+
+
+@pytest.mark.parametrize("kind", [Kind.COMPLETE, Kind.PARTLY_LABELLED])
+def test_a_rigid_class_also_keeps_what_lies_on_its_own_boxes(kind):
+    others = statuses(kind, **LABELLED)
+    assert statuses(kind, SHAPE, **LABELLED) == others | {"on its own": Status.BOXED}
 
 
 def test_a_class_that_is_fully_labelled_is_wrong_wherever_it_has_no_box():

@@ -15,7 +15,7 @@ from partwise._errors import PartwiseError
 from partwise._geometry.boxes import Boxes, ious, share_inside
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
-from partwise._model.editing import with_classes
+from partwise._model.editing import with_classes, with_replaced
 from partwise._model.examples import Chroma, Grey
 from partwise._model.marks import Mark, MarkedImage, StoredMark
 from partwise._options import DEFAULT_SCALES
@@ -89,14 +89,9 @@ def corrected(
         marked, digests = _with_marks(with_classes(detector, numbers), images)
         sought = [each for n in numbers for each in marked_styles(detector.classes[n])]
         detector = _restyled(detector, dict(zip(numbers, marked, strict=True)), sought)
-        if trained := [
-            n for n in numbers if detector.classes[n].marks and detector.classes[n].is_trained
-        ]:
-            classes = [detector.classes[n] for n in trained]
-            options = Options(0, detector.ranges, config=config)
-            detector = fit_scorers(
-                detector, trained, _training_set(classes, images, digests, options)
-            )
+        trained = [n for n in numbers if (c := detector.classes[n]).marks and c.is_trained]
+        if trained:
+            detector = _retrained(detector, trained, images, digests, config)
         broken = broken_marks(detector, images)
         # A style may explain a right mark, and yet not propose it. Such a mark is sought itself.
         if unproposed := _stored_as(broken, digests, detector):
@@ -105,6 +100,38 @@ def corrected(
             detector = _restyled(detector, classes_of, [*sought, *unproposed])
             broken = broken_marks(detector, images)
     return detector, [each.message for each in broken]
+
+
+def _retrained(
+    detector: Detector,
+    numbers: list[int],
+    images: Sequence[MarkedImage],
+    digests: list[str],
+    config: TrainConfig,
+) -> Detector:
+    """With the scorers of these classes trained on their marks."""
+    # Styles and counter-examples have changed what is found on a rigid class's marks.
+    if inked := [n for n in numbers if detector.classes[n].ink]:
+        detector = with_replaced(
+            detector, inked, _searched_again(with_classes(detector, inked), images)
+        )
+    classes, options = (
+        [detector.classes[n] for n in numbers],
+        Options(0, detector.ranges, config=config),
+    )
+    return fit_scorers(detector, numbers, _training_set(classes, images, digests, options))
+
+
+def _searched_again(detector: Detector, images: Sequence[MarkedImage]) -> Detector:
+    """With new candidates on its marks. They keep their order, by which styles know them."""
+    labels, classes = {each.label for each in detector.classes}, []
+    own = [each._replace(marks=[m for m in each.marks if m.label in labels]) for each in images]
+    searched, _ = _with_marks(detector, [each for each in own if each.marks])
+    for shape, again in zip(detector.classes, searched, strict=True):
+        latest = {(each.image, each.place.tobytes()): each for each in again.marks}
+        marks = (latest.get((each.image, each.place.tobytes()), each) for each in shape.marks)
+        classes.append(replace(shape, marks=tuple(marks)))
+    return replace(detector, classes=tuple(classes))
 
 
 def _restyled(

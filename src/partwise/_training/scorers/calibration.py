@@ -62,10 +62,11 @@ def _recalibrated(
         # Among exact copies a head can only learn what tells samples from real print. So the
         # instances on the pages, if there are enough, say what is typical and what it is worth.
         boxed = mined.best_of_each(others, mined.status == Status.BOXED)
-        right = boxed if len(boxed) >= config.fewest_boxed else held.samples
-        typical = float(np.median(held.linear[boxed])) if right is boxed else typical
+        right, shares = held.samples, FALLS[:1]
+        if len(boxed) >= config.fewest_boxed:
+            right, shares, typical = boxed, FALLS, float(np.median(held.linear[boxed]))
         wrong = mined.best_of_each(held.odds, real & (mined.status == Status.WRONG))
-        weight, fall = _blend(others + level, held.linear - typical, right, wrong, config)
+        weight, fall = _blend(others + level, held.linear - typical, right, wrong, shares, config)
         level -= fall
     return replace(shape.calibration, linear=weight, bias=level - weight * typical)
 
@@ -75,17 +76,18 @@ def _blend(
     linear: NDArray[np.float64],
     right: NDArray[np.intp],
     wrong: NDArray[np.intp],
+    shares: NDArray[np.floating],
     config: CalibrationConfig,
 ) -> tuple[float, float]:
     """The linear head's weight, and the fall in all log odds, that best explain held-out rows.
 
     They are shrunk towards the usual weight, and no fall. The odds fall where the pages show that
-    a good copy is often no instance, but nearly all the `right` rows keep a margin.
+    a good copy is often no instance, by one of the `shares` of the room that `right` rows leave.
     """
     weights = config.linear * 2**DOUBLINGS
     matches, mistakes = (others[rows] + weights[:, None] * linear[rows] for rows in (right, wrong))
     room = (np.quantile(matches, WEAKEST, axis=1) - config.mark_margin).clip(0)
-    falls = FALLS[:, None] * room
+    falls = shares[:, None] * room
     loss = (
         np.logaddexp(0, falls[..., None] - matches).sum(axis=2)
         + np.logaddexp(0, mistakes - falls[..., None]).sum(axis=2)
