@@ -80,18 +80,23 @@ def test_an_added_class_leaves_the_cnn_and_a_lost_one_takes_it_along(model):
 
 
 def test_marks_overrule_the_cnn_and_leave_the_first_model_alone(model, monkeypatch):
-    before, (_, lamp) = model.detect(PIXELS, 0), SHEET.truth[0]
+    pixels, (_, lamp) = PIXELS.copy(), SHEET.truth[0]
+    if model._data.rigid.all():  # an exact copy in the same surroundings cannot be told apart
+        x, y = round(lamp[0]), round(0.2 * lamp[1] + 0.8 * lamp[3])
+        pixels[y - 1 : y + 1, x + 1 : x + 9] = 0
+    before = model.detect(pixels, 0)
+    assert confidence_at(before, "lamp", lamp) > 0.5 > confidence_at(before, "lamp", OTHERS[0])
     wrong, right = (next(e for e in before if iou(e.xyxy, b) > 0.5) for b in (lamp, OTHERS[0]))
-    marks = [(PIXELS, wrong, False), (PIXELS, right, True)]
+    marks = [(pixels, wrong, False), (pixels, right, True)]
 
     corrected = model.correct(marks)
 
-    after = corrected.detect(PIXELS, 0)
+    after = corrected.detect(pixels, 0)
     assert confidence_at(after, "lamp", lamp) < 0.5 < confidence_at(after, "lamp", OTHERS[0])
     assert len(corrected._data.cnns) == 1
-    assert_same(model.detect(PIXELS, 0), before)
+    assert_same(model.detect(pixels, 0), before)
     monkeypatch.setattr(_threads, "_count", 1 if _threads._count > 1 else 2)
-    assert_same(model.correct(marks).detect(PIXELS, 0), after)
+    assert_same(model.correct(marks).detect(pixels, 0), after)
 
 
 def test_classes_added_to_a_model_of_either_polarity_are_rescored_alike_in_both(boxes):
