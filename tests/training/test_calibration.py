@@ -108,7 +108,7 @@ def test_a_rigid_class_trusts_its_linear_head_as_far_as_that_proves_better():
 
 
 def with_boxed_instances(mistakes_odds):
-    """Samples, instances and mistakes, 30 of each. The head tells only the samples from the rest."""
+    """Samples, instances and mistakes, 30 of each. The head singles out the samples."""
     status = np.repeat([Status.VALIDATION, Status.BOXED, Status.WRONG], 30)
     others, linear = np.repeat([9.0, 9, mistakes_odds], 30), np.repeat([10.0, -10, -10], 30)
     mined = mined_of(status, odds=others)
