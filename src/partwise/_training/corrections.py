@@ -15,7 +15,7 @@ from partwise._errors import PartwiseError
 from partwise._geometry.boxes import Boxes, ious, share_inside
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
-from partwise._model.editing import with_classes
+from partwise._model.editing import with_classes, with_replaced
 from partwise._model.examples import Chroma, Grey
 from partwise._model.marks import Mark, MarkedImage, StoredMark
 from partwise._options import DEFAULT_SCALES
@@ -53,15 +53,14 @@ from partwise._training.scorers.config import (
     ScorerConfig,
     SelfTrainingConfig,
 )
-from partwise._training.scorers.mining import ON, features_of
+from partwise._training.scorers.marks import NO_CANDIDATES, keeping, likeliest_on
+from partwise._training.scorers.mining import ON
 from partwise._training.styles import aligned, marked_styles, with_ink, with_marked_styles
 from partwise._training.templates.config import PosedConfig
 from partwise._training.templates.posed import posed_templates, with_posed_templates, without_marked
 
 # A right mark widens the sizes that its class is sought at by up to this factor.
 WIDEST = 2.0
-# The likeliest candidates that a mark keeps. Each takes 5 kB.
-KEPT_ON_A_MARK = 16
 # Less of everything than a first training has, since the old weights stand for that.
 CORRECTING = TrainConfig(
     data=DataConfig(max_pages=12, drawn_sheets=2, scrambled_sheets=1, validation_per_class=24),
@@ -90,14 +89,9 @@ def corrected(
         marked, digests = _with_marks(with_classes(detector, numbers), images)
         sought = [each for n in numbers for each in marked_styles(detector.classes[n])]
         detector = _restyled(detector, dict(zip(numbers, marked, strict=True)), sought)
-        if trained := [
-            n for n in numbers if detector.classes[n].marks and detector.classes[n].is_trained
-        ]:
-            classes = [detector.classes[n] for n in trained]
-            options = Options(0, detector.ranges, config=config)
-            detector = fit_scorers(
-                detector, trained, _training_set(classes, images, digests, options)
-            )
+        trained = [n for n in numbers if (c := detector.classes[n]).marks and c.is_trained]
+        if trained:
+            detector = _retrained(detector, trained, images, digests, config)
         broken = broken_marks(detector, images)
         # A style may explain a right mark, and yet not propose it. Such a mark is sought itself.
         if unproposed := _stored_as(broken, digests, detector):
@@ -106,6 +100,38 @@ def corrected(
             detector = _restyled(detector, classes_of, [*sought, *unproposed])
             broken = broken_marks(detector, images)
     return detector, [each.message for each in broken]
+
+
+def _retrained(
+    detector: Detector,
+    numbers: list[int],
+    images: Sequence[MarkedImage],
+    digests: list[str],
+    config: TrainConfig,
+) -> Detector:
+    """With the scorers of these classes trained on their marks."""
+    # Styles and counter-examples have changed what is found on a rigid class's marks.
+    if inked := [n for n in numbers if detector.classes[n].ink]:
+        detector = with_replaced(
+            detector, inked, _searched_again(with_classes(detector, inked), images)
+        )
+    classes, options = (
+        [detector.classes[n] for n in numbers],
+        Options(0, detector.ranges, config=config),
+    )
+    return fit_scorers(detector, numbers, _training_set(classes, images, digests, options))
+
+
+def _searched_again(detector: Detector, images: Sequence[MarkedImage]) -> Detector:
+    """With new candidates on its marks. They keep their order, by which styles know them."""
+    labels, classes = {each.label for each in detector.classes}, []
+    own = [each._replace(marks=[m for m in each.marks if m.label in labels]) for each in images]
+    searched, _ = _with_marks(detector, [each for each in own if each.marks])
+    for shape, again in zip(detector.classes, searched, strict=True):
+        latest = {(each.image, each.place.tobytes()): each for each in again.marks}
+        marks = (latest.get((each.image, each.place.tobytes()), each) for each in shape.marks)
+        classes.append(replace(shape, marks=tuple(marks)))
+    return replace(detector, classes=tuple(classes))
 
 
 def _restyled(
@@ -197,24 +223,20 @@ def _stored(
         for tile in tiles
     )
     found = Candidates.concatenate([Candidates.empty(), *near])
-    found = found[ious(found.enclosing, place)[:, 0] > ON]
-    found = found[np.argsort(-found.odds, kind="stable")]
 
     search = pipeline.detector.ranges, pipeline.detector.signed
     stored, liking = dict[int, tuple[StoredMark, ...]](), {}
     for label, shape in ((n, each) for n, each in enumerate(classes) if each.label == mark.label):
-        own, prior = found[found.label == label][:KEPT_ON_A_MARK], shape.box_prior
+        own, prior = likeliest_on(place, label, found), shape.box_prior
         usual = box_log_likelihood(prior.mean, prior.deviation, box.sides)[0]
         liking[label] = own.odds.max(initial=-np.inf), usual
-        where, sides, scores = (
-            each.astype(np.float32) for each in (place[0], own.sides, own.scores)
-        )
         exemplar = exemplar_of(example, DETAILED_SIZE if shape.rigid else EXEMPLAR_SIZE)
         if shape.rigid and mark.right:
             [exemplar] = aligned(shape.exemplars[0], [without_ground(exemplar)], *search)
-        features = features_of(shape, own) if shape.linear_head else np.empty((0, 0), np.int8)
-        rows = features, sides[: len(features)], scores[: len(features)]
-        stored[label] = (StoredMark(mark.right, digest, where, exemplar, crop, *rows),)
+        bare = StoredMark(
+            mark.right, digest, place[0].astype(np.float32), exemplar, crop, *NO_CANDIDATES
+        )
+        stored[label] = (keeping(bare, shape, own) if shape.linear_head else bare,)
     best = max(liking, key=liking.__getitem__)
     return place, {n: each if n == best or not mark.right else () for n, each in stored.items()}
 
