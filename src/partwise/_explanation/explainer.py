@@ -19,7 +19,7 @@ from partwise._scoring.ink_styles import Style
 from partwise._scoring.registration import Frame
 from partwise._search.posed_templates import most_varied
 from partwise._training.data.ground import without_ground
-from partwise._training.ink_fits import PHOTOGRAPH, VARIED
+from partwise._training.ink_fits import LENIENT, PHOTOGRAPH
 
 # The exemplars that are tried for a class without styles. More find a nearer one, and take longer.
 TRIED = 10
@@ -84,7 +84,7 @@ class Explainer:
                 Style(shape.sought[n], shape.ink, *search, (1e-3, 1e9)) for n in shape.ink.styles
             ]
         chosen = most_varied(np.array([each.full_sides for each in shape.exemplars]), TRIED)
-        fit = PHOTOGRAPH if shape.photographic else VARIED
+        fit = PHOTOGRAPH if shape.photographic else LENIENT
         return [Style(without_ground(shape.exemplars[n]), fit, *search) for n in chosen]
 
 

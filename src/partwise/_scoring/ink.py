@@ -116,7 +116,9 @@ class InkScorer:
         )
         # A good outline of print may lie on a nearly symmetric shape at the wrong angle.
         printed = self._freehand[candidates.label] >= self._config.printed
-        return self._used[candidates.label] & ((ink > least) | (printed & (outline > self._config.turned)))
+        return self._used[candidates.label] & (
+            (ink > least) | (printed & (outline > self._config.turned))
+        )
 
     def is_seed(self, candidates: Candidates) -> NDArray[np.bool_]:
         """Whether copies may stand beside each."""
@@ -173,13 +175,14 @@ class InkScorer:
         return found[self.is_promising(found)]
 
     def _by_style(self, candidates: Candidates) -> list[tuple[Style, Candidates]]:
-        """By the one that proposed each."""
-        exemplar = self._detector.templates.exemplar[candidates.template]
-        return [
-            (self.styles(label)[number], candidates[rows[some]])
-            for label, rows in groups_of(candidates.label)
-            for number, some in groups_of(exemplar[rows])
-        ]
+        """By the one that each is a copy of, or else by the one that proposed it."""
+        groups, exemplar = [], self._detector.templates.exemplar[candidates.template]
+        for label, rows in groups_of(candidates.label):
+            styles = self.styles(label)
+            for number, style in styles.items() if len(styles) > 1 else ():
+                exemplar[rows[candidates.footprint[rows] == style.footprint]] = number
+            groups += [(styles[n], candidates[rows[own]]) for n, own in groups_of(exemplar[rows])]
+        return groups
 
     def _examined(self, image: Pyramid, candidates: Candidates) -> Candidates:
         """With the style that proposed each; and if that leaves a doubt, with the others."""
@@ -218,7 +221,7 @@ def _explained(candidates: Candidates, drawn: NDArray[np.bool_]) -> NDArray[np.b
     """Whether each lies on one that is surely `drawn` by hand, and whose outline fits far better."""
     centre, outline = candidates.pose.centre, candidates.scores[:, Score.OUTLINE]
     near = np.abs(centre[:, None] - centre[drawn]) < candidates.size[drawn] / 2
-    return (near & (outline[:, None] < outline[drawn] - REDRAWN)).any(axis=1)
+    return np.count_nonzero(near & (outline[:, None] < outline[drawn] - REDRAWN), axis=1) > 0
 
 
 def _greatest(values: NDArray[np.floating], groups: NDArray[np.intp]) -> NDArray[np.float64]:

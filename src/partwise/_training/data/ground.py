@@ -13,7 +13,6 @@ from scipy import ndimage
 from partwise._geometry.warp import Floats
 from partwise._model.examples import WHITE
 from partwise._model.exemplars import FAINT, Exemplar
-from partwise._scoring.ink_maps import dilated, passing_lines
 from partwise._scoring.strokes import Mask
 
 # The directions in which lines are sought. More find longer lines between them, and take longer.
@@ -26,6 +25,8 @@ LIGHTER = 0.75
 FAR_LIGHTER = 0.5
 # Ink that leaves the crop at this many places is hatching. Wires leave it at fewer.
 HATCHED = 12
+# A speck has less than this share.
+SPECK = 0.01
 # Lines that enclose this share of the crop are the figure's own frame.
 FRAMED = 0.7
 # A piece is one straight line if it is at most this wide, for its length.
@@ -120,26 +121,22 @@ def _hatching(inked: Mask, weight: Floats) -> Mask:
 def _passing_lines(inked: Mask, weight: Floats) -> Mask:
     """Straight lines right across the crop, which are light or stand apart from the figure."""
     found, (y, x) = list[Mask](), np.indices(inked.shape)
-    # Most crops have none, and that is quick to see.
-    if not passing_lines(dilated(inked.astype(np.float32))).any() and inked.mean() < 0.25:
-        return np.zeros_like(inked)
-    count = DIRECTIONS if inked.size < LARGE and not all(_reaching(inked)) else 4
+    trimmed = all(_reaching(ndimage.binary_dilation(inked, _EIGHT)))
+    count = 4 if trimmed or inked.size >= LARGE else DIRECTIONS
     for angle in np.arange(count) * np.pi / count:
         cosine, sine = np.cos(angle), np.sin(angle)
         across = (y * cosine - x * sine) / max(abs(cosine), abs(sine))
         line = np.rint(across - across.min()).astype(np.intp)
-        length, gaps = (
-            np.bincount(line.ravel()),
-            np.bincount(line[~inked], minlength=line.max() + 1),
-        )
+        length = np.bincount(line.ravel())
+        gaps = length - np.bincount(line[inked], minlength=len(length))
         whole = (gaps <= length // 25) & (length >= 0.9 * min(inked.shape))
         found += (line == each for each in np.flatnonzero(whole)[: 4 * HATCHED])
     lines = ndimage.binary_dilation(np.any([np.zeros_like(inked), *found], axis=0), _EIGHT) & inked
     framing = ndimage.binary_fill_holes(lines).mean() > FRAMED
     if not (rest := inked & ~lines).any() or not found or framing:
         return np.zeros_like(inked)
-    share = FAR_LIGHTER if all(_reaching(inked)) else LIGHTER
-    most, light = np.quantile(weight[rest], 0.75), np.zeros_like(inked)
+    share = FAR_LIGHTER if trimmed else LIGHTER
+    most, light = np.quantile(weight[rest], 0.5), np.zeros_like(inked)
     for line in found:
         if np.quantile(weight[line & inked], 0.25) < share * most:
             light |= line
@@ -162,7 +159,7 @@ def _reaching(inked: Mask) -> tuple[bool, bool]:
 def _dust(figure: Mask) -> Mask:
     """Many specks around the figure, which is what a poor scan leaves of hatching."""
     pieces, _ = ndimage.label(figure, _EIGHT)
-    large = figure & (np.bincount(pieces.ravel()) >= PIECE * figure.sum())[pieces]
+    large = figure & (np.bincount(pieces.ravel()) >= SPECK * figure.sum())[pieces]
     specks = figure & ~large & ~ndimage.binary_fill_holes(large)
     many = large.sum() > figure.sum() / 2 and len(np.unique(pieces[specks])) >= 2 * HATCHED
     return specks & many
