@@ -31,6 +31,11 @@ def test_shapes_that_it_lacks_are_not_found(library):
     assert len(library.detect(sheet([Instance(n) for n in range(200, 230)])[0])) <= 2
 
 
+def test_a_library_classifies_every_shape_by_another_hand(library):
+    labels = [library.classify(scribble(n, shake=1)).label for n in range(120)]
+    assert labels == [str(n) for n in range(120)]
+
+
 def test_a_library_classifies_samples_and_shows_its_parts(library):
     assert library.classify(scribble(77, shake=1)).label == "77"
     image, truth = library.sample(["3", "99"])
