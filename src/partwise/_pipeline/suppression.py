@@ -117,7 +117,9 @@ def _shared_ink(
     """For each pair, the share of the first's ink that the second has too, and the reverse."""
     rows, pairs = np.unique([first, second], return_inverse=True)
     own, size = found[rows], found.size[rows]
-    points = own.pose.scaled(size).to_image(np.array([each.points for each in own.footprint]).T)
+    taller = np.sqrt(own.sides[:, 0] / own.sides[:, 1] / [each.aspect for each in own.footprint])
+    points = np.array([each.points for each in own.footprint]).T
+    points = own.pose.scaled(size).to_image(points.real / taller + 1j * points.imag * taller)
     reach = size * [each.reach for each in own.footprint]
     places = np.ascontiguousarray([points.T.real, points.T.imag], np.float32)
     return _shares(places, reach, pairs.reshape(2, -1))

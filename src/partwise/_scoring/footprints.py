@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from partwise._geometry.pose import Points
 from partwise._scoring.ink_accounts import KNOWN, STUB
@@ -23,17 +24,23 @@ class Footprint:
     points: Points  # (POINTS,) spread evenly over the ink
     reach: float  # all the ink is within this of one of them
     radius: float  # and within this of the centre
+    aspect: float  # the height of the example's box, over its width
 
 
-def footprint_of(template: InkTemplate, size: float) -> Footprint:
-    """`size` is that of the example's box, in its pixels. A photograph is ink all over."""
+def footprint_of(template: InkTemplate, sides: NDArray[np.floating]) -> Footprint:
+    """`sides` are those of the example's box, in its pixels. A photograph is ink all over."""
     body = template.zones & (KNOWN | STUB) == KNOWN
     inked = body & (np.abs(template.ink) > INKED) if template.drawn else body
     dots = (np.argwhere(inked if inked.any() else body) + 0.5 - np.divide(body.shape, 2)) @ (1j, 1)
     points, reach = _farthest_first(dots)
-    unit = template.dot / size
+    unit = template.dot / float(np.sqrt(sides.prod()))
     points = (points - template.centre) * unit
-    return Footprint(points, max(reach, LEAST_REACH) * unit, float(np.abs(points).max()))
+    return Footprint(
+        points,
+        max(reach, LEAST_REACH) * unit,
+        float(np.abs(points).max()),
+        float(sides[0] / sides[1]),
+    )
 
 
 @kernel

@@ -19,7 +19,7 @@ from partwise._model.exemplars import Exemplar
 from partwise._model.ink import InkFit
 from partwise._model.poses import HALF_TURN, Ranges
 from partwise._model.scorers import Score
-from partwise._scoring.ink_styles import Matches, Style
+from partwise._scoring.ink_styles import AS_LIKELY, Matches, Style
 from partwise._scoring.neighbours import Correlator
 from partwise._scoring.priors import LEEWAY
 from partwise._scoring.scorer import FeaturePyramid, groups_of
@@ -30,8 +30,6 @@ from partwise._search.config import DetectConfig
 # but for a negligible amount.
 AS_GOOD = 1.25
 NEGLIGIBLE = 2e-3
-# A pose within this many nats of the likeliest may be reported, if it correlates better.
-AS_LIKELY = 2.0
 # A neighbour is not tried within this share of its size from a match of its class.
 TRIED = 0.08
 # The log odds of its outline, which is not fitted: it counts only as a copy.

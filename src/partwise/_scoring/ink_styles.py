@@ -27,6 +27,8 @@ SNAP = 0.35
 # The free fit gives the pose if it leaves this share of the other's unlikeness, less EXACT.
 BETTER = 0.8
 EXACT = 2e-5
+# A pose within this many nats of the likeliest may be reported, if it correlates better.
+AS_LIKELY = 2.0
 # Where no other ink pulls at it, it need only gain this over the count of dots.
 CHANCE = 200
 # The flaws of size and of angle reach 1 at these: in the log, and in radians.
@@ -135,7 +137,7 @@ class Style:
 
     @cached_property
     def footprint(self) -> Footprint:
-        return footprint_of(self.template, self.exemplar.size)
+        return footprint_of(self.template, self.exemplar.full_sides)
 
     @cached_property
     def symmetries(self) -> Pose:
@@ -200,6 +202,7 @@ class Style:
         crossed = found.flaws[:count, Flaw.ATTACHED : Flaw.ON_LINES + 1].any(axis=1)
         better = np.where(crossed, BETTER, max(BETTER, 1 - CHANCE / self.template.ink.size))
         closer = found.unlike[:count] < better * found.unlike[other] - EXACT
+        closer &= found.odds[:count] > found.odds[other] - AS_LIKELY
         placed = found[np.where(closer, np.arange(count), likelier)]
         return replace(
             found[likelier], pose=placed.pose, sides=placed.sides, unlike=placed.unlike

@@ -28,6 +28,8 @@ COMPARED = 12
 COPY = 3.0
 # One within this many nats of perfect is an exact copy; for a photograph, within twice that.
 CLOSE = 2.0
+# The most nats that a class gains for the differences between its examples.
+ALLOWANCE = 2.0
 # A photograph with this many degrees of freedom has the usual cost of unlikeness, and a plainer one
 # up to STRICTEST times that.
 DETAILED = 60
@@ -51,11 +53,13 @@ def with_ink(shape: ClassModel, ranges: Ranges, signed: bool) -> tuple[ClassMode
     """
     fit = _for_photograph(shape.exemplars[0]) if shape.photographic else EXACT
     exemplars, styles, exact = shape.exemplars[:COMPARED], dict[int, Style](), set[int]()
+    shortfalls = list[float]()
     for n, exemplar in enumerate(exemplars):
         odds, like = max(
             ((_odds_on(each, exemplar), k) for k, each in styles.items()), default=(0, 0)
         )
         exact |= {n, like} if odds >= fit.perfect - CLOSE * (1 + shape.photographic) else set()
+        shortfalls += [fit.perfect - odds] * (odds > 0)
         if odds < COPY and len(styles) < MOST_POSED:
             styles[n] = style_of(shape, exemplar, fit, ranges, signed)
     rigid = len(exact) > len(exemplars) / 2
@@ -66,6 +70,8 @@ def with_ink(shape: ClassModel, ranges: Ranges, signed: bool) -> tuple[ClassMode
         varied = len(exemplars) >= SEVERAL and len(styles) >= MOST_POSED - 1
         strictness = 0.0 if varied else np.median(printed)
         fit = replace(fit, freehand=float(np.interp(strictness, (0, 1), (BY_HAND, fit.freehand))))
+    # Instances may differ from the examples as much as those do from one another.
+    fit = replace(fit, perfect=fit.perfect + min(float(np.median(shortfalls or [0])), ALLOWANCE))
     shape = replace(shape, ink=replace(fit, styles=tuple(styles)))
     return with_marked_styles(shape, ranges, signed), rigid
 
