@@ -27,7 +27,7 @@ from partwise._pipeline.suppression import across_classes, within_classes
 from partwise._progress import tracked
 from partwise._scoring.cnn import CnnScorer
 from partwise._scoring.color import ColorScorer
-from partwise._scoring.ink import InkScorer
+from partwise._scoring.ink import InkScorer, tempered, untempered
 from partwise._scoring.linear import LinearScorer
 from partwise._scoring.outline import OutlineScorer
 from partwise._scoring.priors import BoxPriorScorer, PosePriorScorer, truncation
@@ -61,6 +61,7 @@ class Pipeline:
             PosePriorScorer(detector),
         )
         self._color = ColorScorer(detector, config)
+        self._tempered = np.array([bool(c.ink) and not c.is_trained for c in detector.classes])
         self._bias = np.array([each.calibration.bias for each in detector.classes])
         self._weights = np.array([each.calibration.weights for each in detector.classes])
 
@@ -74,7 +75,7 @@ class Pipeline:
         config, image = self.config.suppression, pyramid_for(picture.grey, self.searches)
         planes = Planes.of(image, picture.chroma)
         # Weaker candidates can still vote on a box, beat a rival, or be raised by the CNN.
-        least = min(least_odds, self.config.cnn_gate if self._cnn.is_used else 0)
+        least = min(untempered(least_odds) if self._tempered.any() else least_odds, self.config.cnn_gate if self._cnn.is_used else 0)
 
         def likely(tile: Tile) -> Candidates:
             scored = self.scored_in_color(planes, tile, backend)
@@ -96,6 +97,7 @@ class Pipeline:
         if self._cnn.is_used:
             found = within_classes(self._cnn(FeaturePyramid(image), found), config)
         odds = across_classes(found, config)
+        odds = np.where(self._tempered[found.label], tempered(odds), odds)
         order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds >= least_odds)]
         return replace(found, odds=odds)[order]
 

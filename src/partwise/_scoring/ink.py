@@ -5,6 +5,7 @@
 It also gives a match its exact pose, and its footprint.
 """
 
+import math
 import threading
 from dataclasses import replace
 
@@ -36,6 +37,19 @@ TRIED = 0.08
 UNFITTED = -10.0
 # A match is a copy unless it is this many nats likelier to be another drawing of the shape.
 REDRAWN = 2.0
+# Log odds this far below even are tempered markedly. Lower lists more near misses to be marked.
+TAIL = 2.2
+
+
+def tempered(odds: NDArray[np.float64]) -> NDArray[np.float64]:
+    """With a long tail below even odds. Flaws add up as if each were a new piece of evidence, while
+    one cause, such as a second drawing style, brings several.
+    """
+    return odds.clip(0) - TAIL * np.log1p(-odds.clip(None, 0) / TAIL)
+
+
+def untempered(odds: float) -> float:
+    return odds if odds >= 0 else -TAIL * math.expm1(min(-odds / TAIL, 50))
 
 
 def style_of(

@@ -43,7 +43,7 @@ class InkConfig:
     turned: float = 4.5
     # Copies are also sought beside an outline of print that has these log odds: in a
     # crowd, an outline may settle between two instances.
-    crowded: float = -4.0
+    crowded: float = -6.0
     # They are sought beside those copies, in turn, for this many rounds.
     rounds: int = 8
 
