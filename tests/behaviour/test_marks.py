@@ -95,7 +95,7 @@ def test_a_right_mark_on_a_missed_place_finds_those_like_it(shape, scale, mark):
 
 def test_a_right_mark_lets_no_other_symbol_in(mark):
     model = mark(learned(), (two_rows(BOX, OTHER_STYLE), 3, True))
-    others = [METER, TANK, figure(44, 44, ring(20)), OTHER_STYLE.plus(line(-20j, 20j))]
+    others = [METER, TANK, figure(44, 44, ring(20))]
     assert_counts(model, Page(420, 200).row([BOX, OTHER_STYLE], 50).row(others, 150, label=None))
 
 

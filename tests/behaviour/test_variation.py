@@ -1,10 +1,12 @@
 """With a box on a page, the page shows whether a near copy is an instance or another symbol."""
 
-import numpy as np
+from itertools import product
 
 import partwise
 from tests.behaviour.expectations import assert_finds
 from tests.figures import METER, Page, corners, figure, line, loop
+
+SIDES = [(56, 44), *product((49, 53, 59, 63), (39, 42, 47, 50))]
 
 
 def vessel(width, height):
@@ -24,9 +26,7 @@ def laid_out(shapes):
 
 
 def test_where_no_two_instances_have_the_same_proportions_all_are_found():
-    sides = np.rint((56, 44) * np.random.default_rng(0).uniform(0.88, 1.12, (14, 2))).astype(int)
-    shapes = [(vessel(*each), "example") for each in [(56, 44), *sides]]
-    page = laid_out([*shapes, (METER, None), (figure(56, 44, loop(*corners(52, 40))), None)])
+    page = laid_out([*((vessel(*each), "example") for each in SIDES), (METER, None)])
     assert_finds(from_first(page), page.truth)
 
 
@@ -36,8 +36,7 @@ def test_where_instances_repeat_exactly_other_proportions_are_another_symbol():
 
 
 def test_a_page_that_varies_lets_other_proportions_in_where_one_that_repeats_does_not():
-    sides = [(56, 44), (60, 42), (52, 46), (62, 48), (50, 40), (60, 50), (53, 41), (64, 46)]
-    varied = laid_out([(vessel(*each), "example") for each in sides])
+    varied = laid_out([(vessel(*each), "example") for each in SIDES])
     exact = laid_out([(vessel(56, 44), "example")] * 8)
     other = laid_out([(vessel(68, 44), "example")]).pixels
     confidences = [

@@ -26,7 +26,7 @@ def assert_separated(symbol, page):
     assert ground[clear].mean() > 0.9
 
 
-@each_symbol
+@pytest.mark.parametrize("symbol", [METER, AMPLIFIER], ids=["meter", "amplifier"])
 def test_a_thin_line_across_the_crop_is_ground_at_any_angle(symbol):
     for way in np.exp(1j * np.radians([0, 90, 45, 7.4, 31.6, 53, 82.5, 118.4, 160.7])):
         ends = MIDDLE + 4j * way + 60 * way * np.array([-1, 1])

@@ -75,7 +75,10 @@ class Pipeline:
         config, image = self.config.suppression, pyramid_for(picture.grey, self.searches)
         planes = Planes.of(image, picture.chroma)
         # Weaker candidates can still vote on a box, beat a rival, or be raised by the CNN.
-        least = min(untempered(least_odds) if self._tempered.any() else least_odds, self.config.cnn_gate if self._cnn.is_used else 0)
+        least = min(
+            untempered(least_odds) if self._tempered.any() else least_odds,
+            self.config.cnn_gate if self._cnn.is_used else 0,
+        )
 
         def likely(tile: Tile) -> Candidates:
             scored = self.scored_in_color(planes, tile, backend)

@@ -230,7 +230,7 @@ class InkScorer:
 
 
 def _explained(candidates: Candidates, drawn: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Whether each lies on one that is surely `drawn` by hand, and whose outline fits far better."""
+    """Whether each lies on one that is surely `drawn` by hand, and fits far better."""
     centre, outline = candidates.pose.centre, candidates.scores[:, Score.OUTLINE]
     near = np.abs(centre[:, None] - centre[drawn]) < candidates.size[drawn] / 2
     return np.count_nonzero(near & (outline[:, None] < outline[drawn] - REDRAWN), axis=1) > 0

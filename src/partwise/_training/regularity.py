@@ -1,7 +1,7 @@
 """Whether a lone drawing looks printed, or drawn by hand.
 
-Print is symmetric, ruled, tiny or intricate, or has strokes that are bold or of several weights. A pen's
-line is none of these.
+Print is symmetric, ruled, tiny or intricate, or has strokes that are bold or of several weights.
+A pen's line is none of these.
 """
 
 import numpy as np

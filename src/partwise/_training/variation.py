@@ -32,9 +32,9 @@ SIDE = 3000
 EXACT_ODDS = 4.0
 # Handwriting varies if at most this share of the matches are exact copies.
 EXACT_SHARE = 0.3
-# Print varies if the other matches have this many sizes, and this many for each match of all.
+# Print varies if the matches have this many other sizes, and this many for each match of all.
 FEWEST = 8
-SIZES = 0.35
+SIZES = 0.45
 # Sizes are told apart in steps of this, in the log of each side.
 SAME_SIZE = 0.06
 
@@ -55,20 +55,21 @@ def as_the_pages_show(
         some, classes=tuple(_refitted(each, LENIENT, LENIENT.freehand) for each in some.classes)
     )
     pipeline, places = Pipeline(lenient), [each for n in judged for each in sources[n]]
-    exact, near = 0, list[tuple[int, ...]]()
+    exact, count, sizes = 0, 0, set[tuple[int, ...]]()
     for page, _ in Counter(page for page, _ in places).most_common(PAGES):
         boxes = pages[page].boxes
         assert boxes is not None
         own = boxes[[box for number, box in places if number == page]]
         for label, sides, is_exact in _matches(pipeline, some, pages[page].read().grey, own):
             exact += is_exact
-            near += [] if is_exact else [(label, *np.rint(np.log(sides) / SAME_SIZE).astype(int))]
+            count, own_size = count + 1, some.classes[label].exemplars[0].full_sides
+            steps = np.rint(np.log(sides / own_size) / SAME_SIZE).astype(int)
+            sizes |= {(label, *steps)} if steps.any() else set()
     by_hand = (
         np.median([each.ink.freehand for each in some.classes if each.ink]) < DEFAULT.ink.printed
     )
     # Look-alikes repeat themselves too, so it takes many sizes to show that print varies.
-    count = exact + len(near)
-    if exact > EXACT_SHARE * count if by_hand else len(set(near)) < max(FEWEST, SIZES * count):
+    if exact > EXACT_SHARE * count if by_hand else len(sizes) < max(FEWEST, SIZES * count):
         return detector
     classes = tuple(
         _refitted(each, EXACT, ANOTHER_HAND if by_hand else BY_HAND) for each in some.classes

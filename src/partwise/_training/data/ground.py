@@ -66,7 +66,8 @@ def ground_of(ink: Floats) -> Mask:
     if not (inked & _border(ink.shape)).any() or min(ink.shape) < SMALLEST:
         return none
     weight = _weights(ink)
-    ground = _hatching(inked, weight) | _passing_lines(inked, weight)
+    hatching = _hatching(inked, weight)
+    ground = hatching | _passing_lines(inked, weight, hatched=bool(hatching.any()))
     ground |= _dust(inked & ~ground)
     ground |= _neighbours(inked & ~ground)
     if ink[inked & ~ground].sum() < LEAST_INK * ink[inked].sum():
@@ -101,6 +102,13 @@ def _border(shape: tuple[int, ...]) -> Mask:
     return border
 
 
+def _at_the_rim(inked: Mask, weight: Floats) -> float:
+    """The weight of the hatching there. On the border it is cut, and seems up to half as heavy."""
+    border = _border(inked.shape)
+    rim = weight[inked & ndimage.binary_dilation(border, iterations=3)]
+    return float(np.quantile(rim[rim < 2 * np.median(weight[inked & border])], 0.8))
+
+
 def _hatching(inked: Mask, weight: Floats) -> Mask:
     """The light ink that can be reached from the border, if much of it leaves the crop."""
     leaving = inked & _border(inked.shape)
@@ -108,7 +116,7 @@ def _hatching(inked: Mask, weight: Floats) -> Mask:
     rings = (inked[n : len(inked) - n, n : inked.shape[1] - n] for n in range(3))
     if max(ndimage.label(each & _border(each.shape), _EIGHT)[1] for each in rings) < HATCHED:
         return np.zeros_like(inked)
-    heavy, _ = ndimage.label(inked & (LIGHTER * weight > np.median(weight[leaving])), _EIGHT)
+    heavy, _ = ndimage.label(inked & (LIGHTER * weight > _at_the_rim(inked, weight)), _EIGHT)
     # Where light lines cross they are heavy for a pixel or two.
     long = np.bincount(heavy.ravel()) > max(inked.shape) / 2
     figure = (heavy > 0) & long[heavy]
@@ -118,10 +126,10 @@ def _hatching(inked: Mask, weight: Floats) -> Mask:
     return light & (away.sum() > light.sum() / 4)
 
 
-def _passing_lines(inked: Mask, weight: Floats) -> Mask:
+def _passing_lines(inked: Mask, weight: Floats, hatched: bool) -> Mask:
     """Straight lines right across the crop, which are light or stand apart from the figure."""
     found, (y, x) = list[Mask](), np.indices(inked.shape)
-    trimmed = all(_reaching(ndimage.binary_dilation(inked, _EIGHT)))
+    trimmed = not hatched and all(_reaching(ndimage.binary_dilation(inked, _EIGHT)))
     count = 4 if trimmed or inked.size >= LARGE else DIRECTIONS
     for angle in np.arange(count) * np.pi / count:
         cosine, sine = np.cos(angle), np.sin(angle)
@@ -129,14 +137,16 @@ def _passing_lines(inked: Mask, weight: Floats) -> Mask:
         line = np.rint(across - across.min()).astype(np.intp)
         length = np.bincount(line.ravel())
         gaps = length - np.bincount(line[inked], minlength=len(length))
-        whole = (gaps <= length // 25) & (length >= 0.9 * min(inked.shape))
+        whole = gaps <= length // (8 if hatched else 25)
+        whole &= length >= (0.5 if hatched else 0.9) * min(inked.shape)
         found += (line == each for each in np.flatnonzero(whole)[: 4 * HATCHED])
     lines = ndimage.binary_dilation(np.any([np.zeros_like(inked), *found], axis=0), _EIGHT) & inked
-    framing = ndimage.binary_fill_holes(lines).mean() > FRAMED
+    framing = ndimage.binary_fill_holes(lines).mean() > FRAMED and not hatched
     if not (rest := inked & ~lines).any() or not found or framing:
         return np.zeros_like(inked)
     share = FAR_LIGHTER if trimmed else LIGHTER
     most, light = np.quantile(weight[rest], 0.5), np.zeros_like(inked)
+    most = _at_the_rim(inked, weight) / LIGHTER**2 if hatched else most
     for line in found:
         if np.quantile(weight[line & inked], 0.25) < share * most:
             light |= line
@@ -148,7 +158,7 @@ def _passing_lines(inked: Mask, weight: Floats) -> Mask:
         apart[each] = widths[0] < STRAIGHT * widths[1]
     # A line that ends where the figure does is the figure's own, in a tight crop.
     tight = _reaching(ndimage.binary_dilation(rest, _EIGHT))
-    return (light & (not all(tight))) | (apart[pieces] & (not any(tight)))
+    return (light & (hatched or not all(tight))) | (apart[pieces] & (not any(tight)))
 
 
 def _reaching(inked: Mask) -> tuple[bool, bool]:
