@@ -97,7 +97,8 @@ class InkScorer:
             return candidates
         examined = used & (candidates.scores[:, Score.INK] >= self._gate[candidates.label])
         redrawn = outline - self._freehand[candidates.label]
-        examined &= ~_explained(candidates, used & (redrawn > self._config.redrawn))
+        drawn = used & (redrawn > self._config.redrawn)
+        examined &= ~(_explained(candidates, drawn) | (drawn & (outline < self._config.copied)))
         examined |= self._marked[candidates.label] & (redrawn > self._config.placing)
         candidates = candidates.scored(Score.INK, used * redrawn)
         return Candidates.concatenate(

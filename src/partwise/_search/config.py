@@ -33,6 +33,8 @@ class InkConfig:
     gates: tuple[float, float] = (0.25, 0.6)
     # It is not compared under a drawing by another hand that has these log odds, and fits better.
     redrawn: float = 2.0
+    # Nor is that drawing itself, unless its outline fits as well as a copy's does.
+    copied: float = 6.4
     # A class's other styles are tried where the first leaves a candidate between these.
     doubtful: tuple[float, float] = (-25.0, 6.0)
     # Above this, a copy is suppressed by its footprint, and not by its box.
