@@ -55,7 +55,13 @@ from partwise._training.scorers.config import (
 )
 from partwise._training.scorers.marks import NO_CANDIDATES, keeping, likeliest_on
 from partwise._training.scorers.mining import ON
-from partwise._training.styles import aligned, marked_styles, with_ink, with_marked_styles
+from partwise._training.styles import (
+    aligned,
+    marked_styles,
+    with_ink,
+    with_marked_styles,
+    without_marked_styles,
+)
 from partwise._training.templates.config import PosedConfig
 from partwise._training.templates.posed import posed_templates, with_posed_templates, without_marked
 
@@ -166,10 +172,11 @@ def _stored_as(broken: list[Broken], digests: list[str], detector: Detector) -> 
 def _with_marks(
     detector: Detector, images: Sequence[MarkedImage]
 ) -> tuple[list[ClassModel], list[str]]:
-    """The classes with their marks stored; and each image's digest."""
+    """The classes with their marks stored, of which none is sought yet; and each image's digest."""
     marks, scales = [m for image in images for m in image.marks], detector.ranges.scales
-    classes, searched, digests = list(detector.classes), [], []
-    for shape in classes:
+    # A style knows its mark by its number, which changes as marks replace one another.
+    classes, searched, digests = list(map(without_marked_styles, detector.classes)), [], []
+    for shape in detector.classes:
         sizes = (box_of(each).size[0] for each in marks if each.label == shape.label)
         searched.append(_widened(shape, sizes, scales))
     ranges = ranges_of(marks, detector.ranges)

@@ -92,13 +92,20 @@ def marked_styles(shape: ClassModel) -> list[StoredMark]:
     return [shape.marks[n - first] for n in (shape.ink.styles if shape.ink else ()) if n >= first]
 
 
+def without_marked_styles(shape: ClassModel) -> ClassModel:
+    if not shape.ink:
+        return shape
+    own = tuple(n for n in shape.ink.styles if n < len(shape.exemplars))
+    return replace(shape, ink=replace(shape.ink, styles=own))
+
+
 def with_marked_styles(
     shape: ClassModel, ranges: Ranges, signed: bool, wanted: Collection[StoredMark] = ()
 ) -> ClassModel:
     """Seeking its exemplars' styles, the marks `wanted`, and right marks that those all miss."""
-    fit = shape.ink
+    fit = without_marked_styles(shape).ink
     assert fit
-    numbers = [n for n in fit.styles if n < len(shape.exemplars)]
+    numbers = list(fit.styles)
     right = [(n, m) for n, m in enumerate(shape.marks, len(shape.exemplars)) if m.right]
     styles = [style_of(shape, shape.sought[n], fit, ranges, signed) for n in numbers if right]
     for n, mark in sorted(right, key=lambda each: each[1] not in wanted):
