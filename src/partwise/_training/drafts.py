@@ -27,7 +27,7 @@ from partwise._training.data.training_set import (
     is_signed,
     read_examples,
 )
-from partwise._training.styles import COMPARED, aligned, with_ink
+from partwise._training.styles import COMPARED, aligned, marked_styles, with_ink, with_marked_styles
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,9 @@ def drafted(pages: list[Page], options: Options) -> Draft:
     trained_on = list(examples)
     for label, n in enumerate(numbers):
         shape = _if_rigid(classes[n], examples[label], signed_if_rigid, options)
+        if shape and base and n < len(base.classes):  # the marks that were sought stay so
+            sought = marked_styles(base.classes[n])
+            shape = with_marked_styles(shape, options.ranges, signed_if_rigid, sought)
         inks.append(shape.ink if shape else None)
         if shape:
             classes[n] = replace(shape, rigid=classes[n].rigid, ink=None)

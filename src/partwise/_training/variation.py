@@ -72,7 +72,8 @@ def as_the_pages_show(
     if exact > EXACT_SHARE * count if by_hand else len(sizes) < max(FEWEST, SIZES * count):
         return detector
     classes = tuple(
-        _refitted(each, EXACT, ANOTHER_HAND if by_hand else BY_HAND) for each in some.classes
+        _refitted(each, each.ink or EXACT, ANOTHER_HAND if by_hand else BY_HAND)
+        for each in some.classes
     )
     return with_replaced(detector, judged, replace(some, classes=classes))
 
