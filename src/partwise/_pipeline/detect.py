@@ -66,11 +66,18 @@ class Pipeline:
         self._weights = np.array([each.calibration.weights for each in detector.classes])
 
     def detect(
-        self, picture: Picture, least_odds: float, backend: Backend = CPU, region: Box | None = None
+        self,
+        picture: Picture,
+        least_odds: float,
+        backend: Backend = CPU,
+        region: Box | None = None,
+        *,
+        chained: bool = True,
     ) -> Candidates:
         """Those with log odds of `least_odds` or more, best first. No result depends on that.
 
         With a `region`, those outside it may be missing or wrong, and the caller drops them.
+        Unless `chained`, nothing outside it is searched, so those near its border may be too.
         """
         config, image = self.config.suppression, pyramid_for(picture.grey, self.searches)
         planes = Planes.of(image, picture.chroma)
@@ -88,8 +95,8 @@ class Pipeline:
         def search(tiles: list[Tile]) -> Iterable[Candidates]:
             return tracked(in_parallel(likely, tiles), len(tiles), "Searching")
 
-        work = tiles_of(image, self.searches)
-        if region is None:
+        work = tiles_of(image, self.searches, None if chained else np.array(region))
+        if region is None or not chained:
             searched = search(work)
         else:
             searched = searched_near(region, image, work, self.detector.templates, search)

@@ -67,7 +67,7 @@ class OutlineScorer:
         self._weights = np.array([list(vars(each.outline).values()) for each in classes])
         # Where ink decides, an outline is not enough to explain anything away.
         self._explaining = config.explaining + np.array(
-            [c.ink.freehand if c.ink else 0 for c in classes]
+            [max(c.ink.freehand, 0) if c.ink else 0 for c in classes]
         )
         # Handwriting that had to be bent is no copy. Clutter may bend the outline of print.
         self._inked = np.array(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise._geometry.boxes import ious
+from partwise._geometry.boxes import ious, sides_of
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.marks import Mark, MarkedImage
@@ -17,6 +17,9 @@ from partwise._search.candidates import Candidates
 from partwise._training.data.examples import check_sides
 from partwise._training.scorers.mining import ON
 from partwise._training.templates.posed import with_posed_templates
+
+# What is searched around the marks, in their lengths. It holds whatever may suppress them.
+SURROUNDINGS = 2.0
 
 
 class Broken(NamedTuple):
@@ -45,11 +48,11 @@ def broken_marks(detector: Detector, images: Sequence[MarkedImage]) -> list[Brok
     names = np.array([each.label for each in detector.classes])
     for number, image in enumerate(tracked(images, len(images), "Checking the marks")):
         places = np.vstack([box_of(each).enclosing for each in image.marks])
-        left, top, right, bottom = np.r_[
-            places[:, :2].min(axis=0).clip(0), places[:, 2:].max(axis=0)
-        ].tolist()
+        reach = SURROUNDINGS * sides_of(places).max()
+        left, top = (places[:, :2].min(axis=0) - reach).tolist()
+        right, bottom = (places[:, 2:].max(axis=0) + reach).tolist()
         picture = image.read(color=detector.sees_color)
-        found = pipeline.detect(picture, 0.0, region=(left, top, right, bottom))
+        found = pipeline.detect(picture, 0.0, region=(left, top, right, bottom), chained=False)
         on, together = ious(places, found.enclosing) > ON, ious(places, places) > ON
         for n, mark in enumerate(image.marks):
             later = (m for k, m in enumerate(image.marks) if k > n and together[n, k])
