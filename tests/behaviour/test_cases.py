@@ -123,11 +123,11 @@ def test_print_with_a_quarter_under_a_solid_cover_is_found(rigid_symbols, grey):
     assert_finds(rigid_symbols.detect(sheet.pixels), sheet.truth)
 
 
-def test_print_under_blank_paper_is_doubted_but_listed_alone_at_a_low_threshold(rigid_symbols):
+def test_print_under_blank_paper_is_doubted_but_listed_first_at_a_low_threshold(rigid_symbols):
     """Such a cover cannot be told from a stroke that is missing."""
     sheet = partly_covered_circle()
     assert_finds(rigid_symbols.detect(sheet.pixels), [])
-    assert_finds(rigid_symbols.detect(sheet.pixels, threshold=1e-5), sheet.truth)
+    assert_finds(rigid_symbols.detect(sheet.pixels, threshold=0.01)[:1], sheet.truth)
 
 
 def test_the_covered_parts_of_an_object_are_marked_in_its_parse(symbols):

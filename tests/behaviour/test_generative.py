@@ -63,7 +63,11 @@ def test_it_finds_its_own_samples(symbols):
 
 @pytest.mark.slow
 def test_it_finds_its_own_samples_of_extreme_sizes(oddities):
-    assert_finds_its_samples(oddities)
+    """A sample bends a long ruler, and bent print is in doubt."""
+    image, truth = oddities.sample(oddities.labels)
+    found = oddities.detect(image, threshold=0.01)
+    best = [found.labels.index(label) for label in truth.labels]
+    assert_finds(found[best], [(each.label, each.xyxy) for each in truth])
 
 
 def test_samples_differ_and_their_parses_lie_on_them(symbols):

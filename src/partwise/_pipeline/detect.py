@@ -13,9 +13,10 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from partwise._features.pyramid import Pyramid
-from partwise._geometry.boxes import Boxes, fits_image, share_inside
+from partwise._geometry.boxes import Boxes, enclosing, fits_image
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey, Picture
@@ -23,7 +24,7 @@ from partwise._model.resolution import cell_size
 from partwise._model.scorers import Score
 from partwise._options import Box
 from partwise._pipeline.region import searched_near
-from partwise._pipeline.suppression import across_classes, within_classes
+from partwise._pipeline.suppression import across_classes, inked_points, within_classes
 from partwise._progress import tracked
 from partwise._scoring.cnn import CnnScorer
 from partwise._scoring.color import ColorScorer
@@ -118,7 +119,9 @@ class Pipeline:
     def scored(self, image: Pyramid, tile: Tile, backend: Backend = CPU) -> Candidates:
         """Likewise by their shape alone."""
         features, candidates = self.proposed(image, tile, backend)
-        return self._calibrated(features, self.ink(features, self._outline(features, candidates)))
+        found = self._calibrated(features, self.ink(features, self._outline(features, candidates)))
+        # Those that are promising are judged once they have their last pose.
+        return found[_fits(found, image.shape) | self.ink.is_promising(found)]
 
     def _completed(self, image: Planes, found: Candidates) -> Candidates:
         """With the promising copies at their best angles, and with the copies that crowd them."""
@@ -126,7 +129,8 @@ class Pipeline:
 
         def finished(copies: Candidates) -> Candidates:
             turned = _by_lots(partial(self.ink.best_turned, image.grey), copies)
-            return self._color(image, self._calibrated(features, turned))
+            turned = self._calibrated(features, turned)
+            return self._color(image, turned[_fits(turned, image.grey.shape)])
 
         known, others = finished(found[promising]), found[~promising]
         seeds = Candidates.concatenate([known, others[self.ink.is_seed(others)]])
@@ -146,12 +150,7 @@ class Pipeline:
         odds = self._bias[label] + (self._weights[label] * candidates.scores).sum(axis=1)
         if not (ranges := self.detector.ranges).rotate:  # a fit may have turned it a little
             pose = Pose.of(pose.centre, turn_of(ranges.nearest_angle(pose.angle)), pose.mirrored)
-        candidates = replace(candidates, pose=pose, odds=odds)
-        # A copy has paid for its ink outside the image, and its margins do not matter.
-        copies = candidates.footprint.astype(bool) & (
-            share_inside(candidates.enclosing, image.pixels.shape) > 0
-        )
-        return candidates[copies | fits_image(candidates.enclosing, image.pixels.shape)]
+        return replace(candidates, pose=pose, odds=odds)
 
     def proposed(
         self, image: Pyramid, tile: Tile, backend: Backend = CPU
@@ -161,6 +160,16 @@ class Pipeline:
             return features, propose_indexed(backend, self.detector, image, tile, self.config)
         candidates, maps = propose_dense(backend, self.detector, image, tile)
         return features._replace(maps=maps), candidates
+
+
+def _fits(found: Candidates, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Whether enough of each is in the image. A copy's margins do not matter."""
+    boxes, copies = found.enclosing, np.flatnonzero(found.footprint.astype(bool))
+    if len(copies):
+        points = inked_points(found[copies]).T
+        corners = np.stack([points.real, points.imag], axis=2)
+        boxes[copies] = enclosing(corners) + np.array([-1, -1, 1, 1])
+    return fits_image(boxes, shape)
 
 
 def _by_lots(stage: Callable[[Candidates], Candidates], found: Candidates) -> Candidates:

@@ -111,15 +111,23 @@ def _beside_the_ink(
     return beside
 
 
+def inked_points(copies: Candidates) -> NDArray[np.complex128]:
+    """Their footprints in the image, as (points, copies)."""
+    aspects = [each.aspect for each in copies.footprint]
+    taller = np.sqrt(copies.sides[:, 0] / copies.sides[:, 1] / aspects)
+    points = np.array([each.points for each in copies.footprint]).T
+    return copies.pose.scaled(copies.size).to_image(
+        points.real / taller + 1j * points.imag * taller
+    )
+
+
 def _shared_ink(
     found: Candidates, first: NDArray[np.intp], second: NDArray[np.intp]
 ) -> NDArray[np.float64]:
     """For each pair, the share of the first's ink that the second has too, and the reverse."""
     rows, pairs = np.unique([first, second], return_inverse=True)
     own, size = found[rows], found.size[rows]
-    taller = np.sqrt(own.sides[:, 0] / own.sides[:, 1] / [each.aspect for each in own.footprint])
-    points = np.array([each.points for each in own.footprint]).T
-    points = own.pose.scaled(size).to_image(points.real / taller + 1j * points.imag * taller)
+    points = inked_points(own)
     reach = size * [each.reach for each in own.footprint]
     places = np.ascontiguousarray([points.T.real, points.T.imag], np.float32)
     return _shares(places, reach, pairs.reshape(2, -1))

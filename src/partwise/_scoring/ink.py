@@ -18,7 +18,7 @@ from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.exemplars import Exemplar
 from partwise._model.ink import InkFit
-from partwise._model.poses import HALF_TURN, Ranges
+from partwise._model.poses import HALF_TURN, TURNS, Ranges
 from partwise._model.scorers import Score
 from partwise._scoring.ink_styles import AS_LIKELY, Matches, Style
 from partwise._scoring.neighbours import Correlator
@@ -30,7 +30,7 @@ from partwise._search.config import DetectConfig
 # A pose of a symmetric shape is as good as the best if it is at most this many times as unlike,
 # but for a negligible amount.
 AS_GOOD = 1.25
-NEGLIGIBLE = 2e-3
+NEGLIGIBLE = 4e-3
 # A neighbour is not tried within this share of its size from a match of its class.
 TRIED = 0.08
 # The log odds of its outline, which is not fitted: it counts only as a copy.
@@ -150,6 +150,9 @@ class InkScorer:
                 pieces.append(own)
                 continue
             rows, poses = np.repeat(np.arange(len(own)), count), style.turned(own.pose, own.size)
+            # A ring has no angle to find, and stays at the one that it starts from.
+            level = np.abs(poses.angle) < 0.6 * 360 / TURNS
+            poses = replace(poses, turn=np.where(level, 1, poses.turn))
             allowed = (np.radians(ranges.beyond(poses.angle)) < LEEWAY) & (
                 ranges.mirror | ~poses.mirrored
             )

@@ -26,7 +26,7 @@ from partwise._table import Table
 SNAP = 0.35
 # The free fit gives the pose if it leaves this share of the other's unlikeness, less EXACT.
 BETTER = 0.8
-EXACT = 2e-5
+EXACT = 1e-4
 # A pose within this many nats of the likeliest may be reported, if it correlates better.
 AS_LIKELY = 2.0
 # Where no other ink pulls at it, it need only gain this over the count of dots.

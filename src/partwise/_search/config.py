@@ -30,7 +30,7 @@ class InkConfig:
     # A class is taken for print from this `freehand`.
     printed: float = 5.0
     # Ink is compared where this share of the outline is found: for print, and for handwriting.
-    gates: tuple[float, float] = (0.25, 0.6)
+    gates: tuple[float, float] = (0.18, 0.6)
     # It is not compared under a drawing by another hand that has these log odds, and fits better.
     redrawn: float = 2.0
     # Nor is that drawing itself, unless its outline fits as well as a copy's does.

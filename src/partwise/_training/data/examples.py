@@ -26,6 +26,7 @@ SURROUNDINGS = 1.0  # of the page kept around a box, in its sides; no sample sho
 PAPER_VARIATION = 0.065
 # The share of a class's examples on plain paper that makes it drawings. Photographs reach a half.
 DRAWING_SHARE = 0.8
+DARKEST_PAPER = 215  # the grey level below which the inside of a dark rim is a part, and no paper
 FEATHER = 0.1  # the share of its size over which a cropped photograph fades, to hide the seam
 EXEMPLAR_SIZE = 56  # pixels that halving must leave an exemplar; more is sharper, in a larger file
 DETAILED_SIZE = 320  # likewise for a rigid class, whose fine strokes are compared
@@ -200,15 +201,29 @@ def _tones(grey: Grey) -> Tones:
     light = smooth >= (darkest + lightest) / 2
     rim = np.concatenate([light[0], light[-1], light[:, 0], light[:, -1]])
     # Tight crops of bold shapes are mostly ink, so assume dark paper only on strong evidence.
-    inner = light[(depth := max(3, min(grey.shape) // 25)) : -depth, depth:-depth]
-    surrounded = inner.size and light.sum() - inner.sum() < 0.1 * (light.size - inner.size)
-    on_dark = (rim.mean() < 0.5 and light.mean() < 0.35) or bool(surrounded)
+    on_dark = (rim.mean() < 0.5 and light.mean() < 0.35) or _is_surrounded(smooth, light)
     paper = smooth[light != on_dark]
     level = float(np.median(paper))
     ink = smooth[light == on_dark]
     contrast = abs(level - float(ink.mean())) if len(ink) else 0
     plain = np.quantile(np.abs(paper - level), 0.4) <= PAPER_VARIATION * contrast
     return Tones(level, lightest if on_dark else darkest, bool(plain))
+
+
+def _is_surrounded(levels: NDArray[np.float32], light: NDArray[np.bool_]) -> bool:
+    """Whether a light shape lies on a dark ground, and is not paper inside a dark frame."""
+
+    def lit(depth: int) -> float:
+        """The share of light within that depth of the border."""
+        inner = light[depth:-depth, depth:-depth]
+        return float((light.sum() - inner.sum()) / (light.size - inner.size))
+
+    thin = max(3, min(light.shape) // 25)
+    if min(light.shape) <= 2 * thin or lit(thin) >= 0.1:
+        return False
+    # A frame is thin all round, and what it encloses is as light as paper.
+    thick = ndimage.binary_erosion(~light, np.ones((3, 3)), max(thin, min(light.shape) // 12))
+    return bool(thick.any() or np.median(levels[light]) < DARKEST_PAPER)
 
 
 def _tones_of_cut_out(grey: Grey, opacity: Grey) -> Tones:
