@@ -331,3 +331,12 @@ def test_the_place_that_an_example_was_cut_from_is_its_best_match(scene, box, wa
 def test_a_patch_of_clutter_is_not_found_elsewhere_in_the_clutter(box):
     pixels = background(4)
     assert_finds(partwise.find(pixels, pixels, box=box, rotate=180), [("example", box)])
+
+
+def test_a_tight_crop_of_a_bold_frame_is_ink_on_paper():
+    whole = figure(60, 60, loop(*corners(56, 56), width=4))
+    broken = figure(
+        60, 60, line(-12 - 28j, -28 - 28j, -28 + 28j, 28 + 28j, 28 - 28j, 12 - 28j, width=4)
+    )
+    page = Page(320, 200).row([whole] * 3, 50).row([broken] * 3, 150, label=None)
+    assert_finds(partwise.find(whole.crop(0), page.pixels), page.truth)

@@ -61,11 +61,16 @@ def style_of(
     return Style(exemplar, fit, ranges, signed, sizes, wrong)
 
 
-def nearest_upright(found: Matches, groups: NDArray[np.intp]) -> NDArray[np.intp]:
-    """For each group of poses of one object, the least turned of those that fit as well as any."""
+def _as_good(found: Matches, groups: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Whether each fits as well as any of its group, which are poses of one object."""
     odds = found.odds - found.against
     unlike = np.where(odds > _greatest(odds, groups) - AS_LIKELY, found.unlike, np.inf)
-    good = unlike <= AS_GOOD * -_greatest(-unlike, groups) + NEGLIGIBLE
+    return unlike <= AS_GOOD * -_greatest(-unlike, groups) + NEGLIGIBLE
+
+
+def nearest_upright(found: Matches, groups: NDArray[np.intp]) -> NDArray[np.intp]:
+    """For each group, the least turned of those that fit as well as any."""
+    good = _as_good(found, groups)
     # Of two opposite angles, the positive one.
     turned = np.abs(found.pose.angle - 1) + 2 * HALF_TURN * found.pose.mirrored
     order = np.lexsort((turned, ~good, groups))
@@ -150,9 +155,6 @@ class InkScorer:
                 pieces.append(own)
                 continue
             rows, poses = np.repeat(np.arange(len(own)), count), style.turned(own.pose, own.size)
-            # A ring has no angle to find, and stays at the one that it starts from.
-            level = np.abs(poses.angle) < 0.6 * 360 / TURNS
-            poses = replace(poses, turn=np.where(level, 1, poses.turn))
             allowed = (np.radians(ranges.beyond(poses.angle)) < LEEWAY) & (
                 ranges.mirror | ~poses.mirrored
             )
@@ -160,7 +162,13 @@ class InkScorer:
             poses = Pose.concatenate([own.pose, poses[allowed]])
             found = style.matches(image, poses, own.size[rows])
             odds = _greatest(found.odds - found.against, rows) + found.against
+            # A ring fits as well at most angles, and has none of its own.
+            turns = np.bincount(rows, _as_good(found, rows) & ~found.pose.mirrored)
             found = replace(found, odds=odds)[nearest_upright(found, rows)]
+            level = replace(
+                found.pose, turn=np.where((turns > TURNS / 2) & style.is_round, 1, found.pose.turn)
+            )
+            found = replace(found, pose=level)
             pieces.append(self._scored(own, found, np.full(len(own), style)))
         return Candidates.concatenate(pieces)
 

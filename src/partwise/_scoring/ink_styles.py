@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from partwise._features.pyramid import Pyramid
 from partwise._geometry.pose import Pose, turn_of
@@ -138,6 +139,13 @@ class Style:
     @cached_property
     def footprint(self) -> Footprint:
         return footprint_of(self.template, self.exemplar.full_sides)
+
+    @cached_property
+    def is_round(self) -> bool:
+        """Whether slight turns leave it as it is, as they do a ring and not a gear."""
+        ink = self.template.ink
+        turned = (ndimage.rotate(ink, angle, reshape=False, order=1) for angle in (3, 5, 8))
+        return all(np.abs(each - ink).max() < 2 * NOISE for each in turned)
 
     @cached_property
     def symmetries(self) -> Pose:
