@@ -32,7 +32,7 @@ class InkConfig:
     # Ink is compared where this share of the outline is found: for print, and for handwriting.
     gates: tuple[float, float] = (0.18, 0.6)
     # It is not compared under a drawing by another hand that has these log odds, and fits better.
-    redrawn: float = 2.0
+    redrawn: float = 3.5
     # Nor is that drawing itself, unless its outline fits as well as a copy's does.
     copied: float = 6.4
     # A class's other styles are tried where the first leaves a candidate between these.
