@@ -84,8 +84,9 @@ class InkScorer:
         self._freehand = np.array(
             [each.ink.freehand if each.ink else 0 for each in detector.classes]
         )
+        self._printed = self._freehand >= self._config.printed
         # An outline says little of a photograph, and the ink little of handwriting.
-        gates = np.where(self._freehand < self._config.printed, *self._config.gates[::-1])
+        gates = np.where(self._printed, *self._config.gates)
         self._gate = gates * [not each.photographic for each in detector.classes]
         self._marked = self._used & [bool(each.marks) for each in detector.classes]
         self._styles: dict[int, dict[int, Style]] = {}
@@ -133,14 +134,14 @@ class InkScorer:
             outline - self._freehand[candidates.label] + 0.01, self._config.promising
         )
         # A good outline of print may lie on a nearly symmetric shape at the wrong angle.
-        printed = self._freehand[candidates.label] >= self._config.printed
+        printed = self._printed[candidates.label]
         return self._used[candidates.label] & (
             (ink > least) | (printed & (outline > self._config.turned))
         )
 
     def is_seed(self, candidates: Candidates) -> NDArray[np.bool_]:
         """Whether copies may stand beside each."""
-        printed = self._freehand[candidates.label] >= self._config.printed
+        printed = self._printed[candidates.label]
         crowded = printed & (candidates.scores[:, Score.OUTLINE] > self._config.crowded)
         return self.is_promising(candidates) | crowded
 

@@ -131,7 +131,7 @@ def count_missing(
 
 
 @kernel
-def count_gaps(gaps: Floats, kinds: Floats, zones: Zones, flaws: Floats) -> None:
+def count_gaps(gaps: Floats, kinds: Floats, flaws: Floats) -> None:
     """Fill in the flaws of the worst gaps. `kinds` are those of the pieces of extra ink."""
     foreign = ((kinds == _NEIGHBOUR) | (kinds == _LEAVING)).astype(_f)
     for _ in range(round(COVERING * max(gaps.shape))):

@@ -126,7 +126,7 @@ def _compare(
         else:
             kinds = np.zeros_like(gaps)
         count_local(patch, template, zones, flaws)
-        count_gaps(gaps, kinds, zones, flaws)
+        count_gaps(gaps, kinds, flaws)
         flaws[Flaw.UNLIKE.value] = max(1 - correlation(patch, template, zones), 0)
         for k in range(len(probes)):
             flaws[last + k] = (probes[k] * (patch - template).reshape(-1)).sum()

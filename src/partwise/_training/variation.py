@@ -55,12 +55,13 @@ def as_the_pages_show(
         some, classes=tuple(_refitted(each, LENIENT, LENIENT.freehand) for each in some.classes)
     )
     pipeline, places = Pipeline(lenient), [each for n in judged for each in sources[n]]
+    strict = InkScorer(some, DEFAULT)
     exact, count, sizes = 0, 0, set[tuple[int, ...]]()
     for page, _ in Counter(page for page, _ in places).most_common(PAGES):
         boxes = pages[page].boxes
         assert boxes is not None
         own = boxes[[box for number, box in places if number == page]]
-        for label, sides, is_exact in _matches(pipeline, some, pages[page].read().grey, own):
+        for label, sides, is_exact in _matches(pipeline, strict, pages[page].read().grey, own):
             exact += is_exact
             count, own_size = count + 1, some.classes[label].exemplars[0].full_sides
             steps = np.rint(np.log(sides / own_size) / SAME_SIZE).astype(int)
@@ -79,7 +80,7 @@ def as_the_pages_show(
 
 
 def _matches(
-    lenient: Pipeline, strict: Detector, grey: Grey, examples: Boxes
+    lenient: Pipeline, strict: InkScorer, grey: Grey, examples: Boxes
 ) -> Iterator[tuple[int, NDArray[np.float64], bool]]:
     """The class and the sides of each match but the `examples`, and whether it is an exact copy."""
     last = np.maximum(0, np.subtract(grey.shape[::-1], SIDE))
@@ -87,9 +88,9 @@ def _matches(
     grey = grey[top : top + SIDE, left : left + SIDE]
     found = lenient.detect(Picture(grey), 0.0)
     found = found[~(ious(found.enclosing, examples - (left, top) * 2) > 0.5).any(axis=1)]
-    image, scorer = pyramid_for(grey, lenient.searches), InkScorer(strict, DEFAULT)
+    image = pyramid_for(grey, lenient.searches)
     for label, rows in groups_of(found.label):
-        own, styles = found[rows], scorer.styles(label).values()
+        own, styles = found[rows], strict.styles(label).values()
         odds = np.max([each.matches(image, own.pose, own.size).odds for each in styles], axis=0)
         yield from (
             (label, *each) for each in zip(own.sides, (odds > EXACT_ODDS).tolist(), strict=True)
