@@ -12,7 +12,7 @@ from benchmarks.peers import Training
 from partwise._evaluation import Evaluation, Ranked, evaluate
 from partwise._io.coco import Annotation, read_coco
 from partwise._io.datasets import labelled_pages, pages_of
-from partwise._model.examples import Page
+from partwise._model.examples import LabelledImage
 from partwise._model.poses import Ranges
 from partwise._options import DEFAULT_SCALES
 from partwise._training.config import TrainConfig
@@ -70,7 +70,7 @@ class Task:
         images = read_coco(data / self.name / f"{split}.json").images
         return [Scene(image.page().read().grey, image.annotations) for image in images]
 
-    def _background_pages(self, data: Path) -> list[Page]:
+    def _background_pages(self, data: Path) -> list[LabelledImage]:
         return pages_of(data / self.name / self.background, "it") if self.background else []
 
 

@@ -2,6 +2,8 @@
 
 from partwise._api import Model, load
 from partwise._errors import PartwiseError
+from partwise._io.documents import Document, Page
+from partwise._io.examples import Crop
 from partwise._io.images import read_pages
 from partwise._making import discover, find, learn
 from partwise._results import Classification, Detection, Detections, Explanation
@@ -10,10 +12,13 @@ from partwise._threads import set_num_threads
 
 __all__ = [
     "Classification",
+    "Crop",
     "Detection",
     "Detections",
+    "Document",
     "Explanation",
     "Model",
+    "Page",
     "Parse",
     "PartwiseError",
     "discover",

@@ -8,22 +8,21 @@ from typing import TYPE_CHECKING, Any
 from partwise._api import Model, model_data
 from partwise._errors import PartwiseError
 from partwise._io.datasets import Data, Images, labelled_pages, pages_of
-from partwise._io.examples import boxed, check_not_pdf, label_of
-from partwise._io.images import ImageLike, read_image
+from partwise._io.examples import Crop, check_not_pdf, label_of
+from partwise._io.images import ImageLike
 from partwise._io.model_file import Saved
 from partwise._io.whole_pages import refusing_whole_page
 from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
 from partwise._model.discovery import BLOCK_LEVELS
 from partwise._model.edges import Edges
-from partwise._model.examples import Page
+from partwise._model.examples import LabelledImage
 from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
 from partwise._optional import imported
 from partwise._options import (
     DEFAULT_SCALES,
-    checked_box,
     checked_count,
     checked_rotation,
     checked_scales,
@@ -160,9 +159,7 @@ def _example_data(example: Any, box: Any) -> Data:
     if box is None:
         check_not_pdf(example)
         return example if isinstance(example, Mapping) else {label: example}
-    box = checked_box("the box", box)
-    name = os.fspath(example) if isinstance(example, str | os.PathLike) else "the example"
-    return boxed(read_image(example, name, color=True), name, box, label)
+    return {label: Crop(example, box)}
 
 
 def discover(
@@ -208,7 +205,7 @@ def checked_config(
     return DiscoveryConfig(int(classes), size, seed, bool(either_polarity), edges)
 
 
-def discovered(pile: Sequence[Page], config: "DiscoveryConfig") -> Model:
+def discovered(pile: Sequence[LabelledImage], config: "DiscoveryConfig") -> Model:
     from partwise._discovery import discover as discovery
 
     return Model(discovery.discover(pile, config))

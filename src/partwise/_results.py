@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from partwise._errors import PartwiseError
 from partwise._geometry.boxes import clipped, enclosing
 from partwise._optional import imported
 from partwise._search.candidates import Candidates
@@ -36,11 +37,13 @@ class Detection:
     scale: float
     mirrored: bool
     corners: tuple[tuple[float, float], ...]
-    _root: tuple[Forest, int] = field(repr=False)
+    _root: tuple[Forest, int] | None = field(default=None, repr=False)
 
     @property
     def parse(self) -> Parse:
-        """Which part is where."""
+        """Which part is where. A `Detection` that you made yourself, for a mark, has none."""
+        if self._root is None:
+            raise PartwiseError("this detection was not found by a model, so it has no parse")
         forest, root = self._root
         return forest.tree(root, self.label)
 

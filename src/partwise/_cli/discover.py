@@ -14,7 +14,7 @@ from partwise._errors import PartwiseError
 from partwise._io.batches import Source, read_batch
 from partwise._io.files import check_writable
 from partwise._making import DEFAULT_CLASSES, checked_config, discovered
-from partwise._model.examples import Page
+from partwise._model.examples import LabelledImage
 from partwise._options import checked_dpi
 from partwise._progress import tracked
 
@@ -56,11 +56,11 @@ def discover(
         raise Exit(Status.SOME_SKIPPED)
 
 
-def _page(source: Source, dpi: float | None) -> Page:
-    return Page(source.name, partial(source.read, dpi))
+def _page(source: Source, dpi: float | None) -> LabelledImage:
+    return LabelledImage(source.name, partial(source.read, dpi))
 
 
-def _is_readable(page: Page) -> bool:
+def _is_readable(page: LabelledImage) -> bool:
     """Pages are checked before discovery starts, so that a bad one cannot end a long run."""
     try:
         page.read()

@@ -23,7 +23,7 @@ from partwise._kinds.protocol import Query
 from partwise._model.detector import Detector
 from partwise._model.discovery import BLOCK_LEVELS, Census, Classless, Discovery
 from partwise._model.editing import with_classes
-from partwise._model.examples import Page
+from partwise._model.examples import LabelledImage
 from partwise._model.poses import Ranges
 from partwise._progress import tracked
 from partwise._training.config import TrainConfig
@@ -33,7 +33,7 @@ from partwise._training.scorers.config import CnnConfig, ScorerConfig
 from partwise._training.templates.config import JointConfig, TemplateConfig
 
 
-def discover(pile: Sequence[Page], config: DiscoveryConfig) -> Detector | Classless:
+def discover(pile: Sequence[LabelledImage], config: DiscoveryConfig) -> Detector | Classless:
     # A BLAS that shares a sum between threads would make the model depend on their number.
     with threadpool_limits(1):
         rng = np.random.default_rng(config.seed)
@@ -87,7 +87,7 @@ def _parts_and_shapes(
 
 
 def _counted(
-    detector: Detector, pile: Sequence[Page], shapes: dict[str, Shape]
+    detector: Detector, pile: Sequence[LabelledImage], shapes: dict[str, Shape]
 ) -> Detector | Classless:
     """The model with only the classes that it detects in the pile, numbered by frequency."""
     kind, query, counts = Learned(detector), Query(), Counter[str]()

@@ -13,7 +13,7 @@ from partwise._geometry.boxes import Boxes, clipped, share_inside
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
 from partwise._model.detector import Detector
-from partwise._model.examples import Grey, Page
+from partwise._model.examples import Grey, LabelledImage
 from partwise._model.resolution import cell_size
 from partwise._progress import tracked
 from partwise._training.data.config import DataConfig
@@ -38,7 +38,7 @@ Annotations = dict[int, list[tuple[str, Boxes]]]  # labels and boxes, by the pag
 
 def pseudo_labelled(
     mosaic: Mosaic, shapes: Sequence[Shape], config: DiscoveryConfig
-) -> tuple[list[Page], dict[str, Shape]]:
+) -> tuple[list[LabelledImage], dict[str, Shape]]:
     """Partly labelled pages, and each label's shape: the first that have enough examples."""
     annotations: Annotations = {}
     chosen: dict[str, Shape] = {}
@@ -51,7 +51,7 @@ def pseudo_labelled(
             every = is_exhaustive(shape, config)
             for row in range(len(pieces)) if every else round_robin(best, config.examples):
                 annotations.setdefault(int(pieces[row]), []).append((label, boxes[row]))
-    pages = [Page(each.page.name, each.read) for each in mosaic.pieces]
+    pages = [LabelledImage(each.page.name, each.read) for each in mosaic.pieces]
     return _annotated(pages, annotations), chosen
 
 
@@ -63,7 +63,7 @@ def is_exhaustive(shape: Shape, config: DiscoveryConfig) -> bool:
     return bool(has_gap and shape.separation >= config.exhaustive_separation)
 
 
-def relabelled(pages: Sequence[Page], detector: Detector) -> list[Page]:
+def relabelled(pages: Sequence[LabelledImage], detector: Detector) -> list[LabelledImage]:
     """The same pages, with more examples of each class: its most confident detections there."""
     kind, query = Learned(detector), Query(threshold=RELABEL_THRESHOLD)
     rows = [
@@ -80,9 +80,9 @@ def relabelled(pages: Sequence[Page], detector: Detector) -> list[Page]:
     return _annotated(pages, annotations)
 
 
-def _annotated(pages: Sequence[Page], annotations: Annotations) -> list[Page]:
+def _annotated(pages: Sequence[LabelledImage], annotations: Annotations) -> list[LabelledImage]:
     """The pages with examples, and then others as background. Empty if there are no examples."""
-    annotated, bare = list[Page](), list[Page]()
+    annotated, bare = list[LabelledImage](), list[LabelledImage]()
     for number, page in enumerate(pages):
         if some := annotations.get(number, []):
             grey = page.read().grey

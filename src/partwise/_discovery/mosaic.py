@@ -17,7 +17,7 @@ from PIL import Image
 from partwise._discovery.config import DiscoveryConfig
 from partwise._features.cells import GRAIN
 from partwise._features.pyramid import Pyramid, Window
-from partwise._model.examples import WHITE, Grey, Page, Picture
+from partwise._model.examples import WHITE, Grey, LabelledImage, Picture
 from partwise._model.resolution import cell_size, nearest_pyramid_level
 from partwise._progress import tracked
 
@@ -47,7 +47,7 @@ MIN_DRAWING_CELLS = 12
 class Piece(NamedTuple):
     """A rectangle of a page, and where it lies in the mosaic."""
 
-    page: Page
+    page: LabelledImage
     source: tuple[int, int, int, int]  # left, top, right, bottom in the page's pixels
     corner: tuple[int, int]  # (y, x) in the mosaic's cells
     paper: float  # the page's grey that became PAPER
@@ -92,7 +92,7 @@ class _ImageStats(NamedTuple):
 
 
 def sample_mosaic(
-    pages: Sequence[Page], config: DiscoveryConfig, rng: np.random.Generator
+    pages: Sequence[LabelledImage], config: DiscoveryConfig, rng: np.random.Generator
 ) -> Mosaic:
     """Pages are read one at a time, in a random order, until the sample is full."""
     pages = [pages[i] for i in rng.permutation(len(pages))]
@@ -119,7 +119,7 @@ def sample_mosaic(
     return Mosaic(grey, piece_map, tuple(placed), pyramid_level, is_drawing, signed)
 
 
-def _pile_stats(pages: Sequence[Page]) -> tuple[bool, float, float]:
+def _pile_stats(pages: Sequence[LabelledImage]) -> tuple[bool, float, float]:
     """Whether most are drawings, the share that are light on dark, and the median cell size."""
     stats = [each for page in pages if (each := _image_stats(page.read().grey))]
     stats = stats or [_ImageStats(True, False, CELL, 1.0)]

@@ -12,7 +12,7 @@ from partwise._errors import PartwiseError
 from partwise._io.files import replacing
 from partwise._io.folders import locate_files
 from partwise._io.images import read_image
-from partwise._model.examples import Page, Picture
+from partwise._model.examples import LabelledImage, Picture
 
 Id = int | str
 
@@ -43,13 +43,13 @@ class CocoImage:
             )
         return picture
 
-    def page(self) -> Page:
+    def page(self) -> LabelledImage:
         single = [each for each in self.annotations if not each.crowd]
         boxes = np.array([each.xywh for each in single], float).reshape(-1, 4)
         boxes[:, 2:] += boxes[:, :2]
         labels = tuple(each.label for each in single)
         crowded = len(single) < len(self.annotations)
-        return Page(str(self.path), self.read, labels, boxes, crowded)
+        return LabelledImage(str(self.path), self.read, labels, boxes, crowded)
 
 
 class Coco(NamedTuple):

@@ -12,14 +12,15 @@ from partwise import _limits
 from partwise._errors import PartwiseError
 from partwise._io import cifar
 from partwise._io.coco import Coco, read_coco
+from partwise._io.examples import Crop, labelled_crop
 from partwise._io.folders import entries, files_below
 from partwise._io.idx import Split, idx_files, read_split
 from partwise._io.images import PDF, SUFFIXES, ImageLike, page_name, pages_in, read_image, read_page
 from partwise._io.voc import is_voc, read_voc
-from partwise._model.examples import Page, in_memory
+from partwise._model.examples import LabelledImage, in_memory
 
-Images = ImageLike | Iterable[ImageLike]
-Data = str | os.PathLike[str] | Mapping[str, Images] | Page
+Images = ImageLike | Crop | Iterable[ImageLike | Crop]
+Data = str | os.PathLike[str] | Mapping[str, Images] | LabelledImage
 
 _YAML = (".yaml", ".yml")
 # Where Label Studio, CVAT and LabelImg name the classes, in place of a YAML file.
@@ -30,8 +31,8 @@ _SPLIT_FOLDERS = {"train": ("train",), "test": ("test", "valid", "val", "train")
 _NOT_CLASSES = {"images", "labels", "annotations"}
 
 
-def labelled_pages(data: Data) -> list[Page]:
-    if isinstance(data, Page):
+def labelled_pages(data: Data) -> list[LabelledImage]:
+    if isinstance(data, LabelledImage):
         return [data]
     if isinstance(data, Mapping):
         return _crops(data)
@@ -74,7 +75,7 @@ def labelled_boxes(path: Path, split: Split) -> Coco | None:
     return labelled_boxes(inner, split) if inner else None
 
 
-def labelled_crops(folder: Path, split: Split) -> list[Page]:
+def labelled_crops(folder: Path, split: Split) -> list[LabelledImage]:
     """The crops in a folder's class folders, or one split of its IDX or CIFAR files."""
     if cifar.cifar_files(folder):
         source, images, numbers = cifar.read_split(folder, split)
@@ -89,12 +90,12 @@ def labelled_crops(folder: Path, split: Split) -> list[Page]:
         nested = inner and any(each.is_dir() for each in entries(inner))
         return _crops(_class_folders(inner if inner and nested else folder))
     return [
-        Page(f"image {number} of {source}", partial(read_image, image), (label,))
+        LabelledImage(f"image {number} of {source}", partial(read_image, image), (label,))
         for number, (image, label) in enumerate(zip(images, labels, strict=True), start=1)
     ]
 
 
-def pages_of(images: Images, what: str, labels: tuple[str, ...] = ()) -> list[Page]:
+def pages_of(images: Images, what: str, labels: tuple[str, ...] = ()) -> list[LabelledImage]:
     """A page for each image, and for each page of a file that has several. None is decoded yet.
 
     `images` is one or many, and a folder stands for those in it.
@@ -107,14 +108,16 @@ def pages_of(images: Images, what: str, labels: tuple[str, ...] = ()) -> list[Pa
     for number, image in enumerate(many, start=1):
         if isinstance(image, str | os.PathLike):
             pages += [
-                Page(page_name(file, page), partial(read_page, file, page), labels)
+                LabelledImage(page_name(file, page), partial(read_page, file, page), labels)
                 for file in files_at(Path(image), crops=bool(labels))
                 for page in pages_in(file)
             ]
+        elif isinstance(image, Crop) and labels:
+            pages.append(labelled_crop(image, labels[0]))
         else:
             name = f"image {number} of {what}"
             picture = read_image(image, name, color=bool(labels))  # type: ignore[arg-type]
-            pages.append(Page(name, in_memory(picture), labels))
+            pages.append(LabelledImage(name, in_memory(picture), labels))
     if not pages:
         raise PartwiseError(f"{what} has no images")
     return pages
@@ -154,7 +157,7 @@ def _class_folders(folder: Path) -> dict[str, Images]:
     raise PartwiseError(f"the folder {folder} has no class folders, IDX or CIFAR files, or images")
 
 
-def _crops(classes: Mapping[str, Images]) -> list[Page]:
+def _crops(classes: Mapping[str, Images]) -> list[LabelledImage]:
     if not classes:
         raise PartwiseError("there are no examples to learn from")
     _limits.CLASSES.check(len(classes), "the set of examples")

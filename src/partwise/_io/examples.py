@@ -1,6 +1,7 @@
 """The example of `find`, as `learn` takes it: crops, or a box on a page."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,32 @@ import numpy as np
 
 from partwise._errors import PartwiseError
 from partwise._geometry.boxes import clipped
-from partwise._io.images import PDF, page_name, pages_in, read_page
+from partwise._io.images import PDF, ImageLike, page_name, pages_in, read_image, read_page
 from partwise._io.whole_pages import ADVICE
-from partwise._model.examples import Page, Picture, in_memory
-from partwise._options import Box, check_touches, spelled
+from partwise._model.examples import LabelledImage, Picture, in_memory
+from partwise._options import Box, check_touches, checked_box, spelled
 
 # Of an example that is not a file.
 UNNAMED = "example"
+
+
+@dataclass(frozen=True, eq=False)
+class Crop:
+    """A box of an image, as an example. It beats cut pixels, since it shows what surrounds them.
+
+    Attributes:
+        image: As for `Model.detect`.
+        box: Left, top, right, bottom.
+    """
+
+    image: ImageLike
+    box: tuple[float, float, float, float]
+
+
+def labelled_crop(crop: Crop, label: str) -> LabelledImage:
+    box = checked_box("the box", crop.box)
+    name = os.fspath(crop.image) if isinstance(crop.image, str | os.PathLike) else "the example"
+    return boxed(read_image(crop.image, name, color=True), name, box, label)
 
 
 def label_of(example: Any) -> str:
@@ -45,9 +65,9 @@ def numbered_page(path: Path, number: int, dpi: float | None) -> tuple[Picture, 
     return read_page(path, page, dpi, color=True), page_name(path, page)
 
 
-def boxed(picture: Picture, name: str, box: Box, label: str) -> Page:
+def boxed(picture: Picture, name: str, box: Box, label: str) -> LabelledImage:
     """The part of the box that lies outside the page is cut off."""
     check_touches("the box", box, name, picture.grey.shape)
     boxes = clipped(np.array([box]), picture.grey.shape)
     box_name = f"the box {spelled(box)} of {name}"
-    return Page(name, in_memory(picture), (label,), boxes, box_name=box_name)
+    return LabelledImage(name, in_memory(picture), (label,), boxes, box_name=box_name)

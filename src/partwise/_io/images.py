@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,18 @@ from partwise._io.pixels import from_array, from_halves, from_pillow, to_rgb
 from partwise._model.examples import WHITE, Picture
 from partwise._options import checked_dpi
 
-ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any]
+
+@runtime_checkable
+class PageLike(Protocol):
+    """A `partwise.Page`."""
+
+    @property
+    def name(self) -> str: ...
+
+    def _picture(self, *, color: bool) -> Picture: ...
+
+
+ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any] | PageLike
 
 # Pillow reads more formats, but it decodes some on opening, before their size can be checked, and
 # runs external programs for others.
@@ -63,6 +74,8 @@ def read_image(image: ImageLike, name: str = "the image", *, color: bool = False
     if isinstance(image, Image.Image):
         with image_errors(name):
             return from_pillow(ImageOps.exif_transpose(image), name, color)
+    if isinstance(image, PageLike):
+        return image._picture(color=color)
     if not isinstance(image, str | os.PathLike):
         kind = type(image).__name__
         raise PartwiseError(f"{name} is a {kind}, not a path, a Pillow image or a NumPy array")

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from partwise._errors import PartwiseError
-from partwise._model.examples import WHITE, Grey, Page, Picture
+from partwise._model.examples import WHITE, Grey, LabelledImage, Picture
 
 ADVICE = (
     "crop one instance, or point at one with 'partwise find PAGE --box LEFT,TOP,RIGHT,BOTTOM' "
@@ -33,7 +33,7 @@ CONTRAST = 24
 LENGTH = 2500
 
 
-def refusing_whole_page(crop: Page) -> Page:
+def refusing_whole_page(crop: LabelledImage) -> LabelledImage:
     """The crop, which raises `PartwiseError` as it is read if it is a whole page."""
 
     def read(*, color: bool = False) -> Picture:

@@ -21,6 +21,7 @@ class Picture:
     grey: Grey  # laid on white
     opacity: Grey | None = None  # None where all of it is opaque
     chroma: Chroma | None = None  # None if it has no colour, or was read without
+    dpi: float | None = None  # its pixels to an inch; None unless its file states a real one
 
 
 class Reader(Protocol):
@@ -39,7 +40,7 @@ def unless_colorless(chroma: Chroma | None) -> Chroma | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Page:
+class LabelledImage:
     """An image and its boxes. A crop has one label and no boxes: the object fills it."""
 
     name: str  # for messages

@@ -10,7 +10,7 @@ import numpy as np
 from partwise._evaluation import BoxMatch, Evaluation
 from partwise._geometry.boxes import Boxes, ious
 from partwise._io.coco import CocoImage
-from partwise._model.examples import Page
+from partwise._model.examples import LabelledImage
 from partwise._options import DEFAULT_THRESHOLD
 from partwise._report.html import write_page
 from partwise._report.previews import CloseUp, close_up
@@ -95,7 +95,7 @@ def write_box_scores(
 def write_label_scores(
     path: Path,
     data: str,
-    pages: Sequence[Page],
+    pages: Sequence[LabelledImage],
     predictions: Sequence[tuple[str, float]],
     accuracy: float,
     per_class: Mapping[str, float],

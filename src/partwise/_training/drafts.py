@@ -7,7 +7,7 @@ import numpy as np
 from partwise._errors import PartwiseError
 from partwise._model.classes import ClassModel, length_of
 from partwise._model.detector import Detector
-from partwise._model.examples import Page
+from partwise._model.examples import LabelledImage
 from partwise._model.ink import InkFit
 from partwise._model.poses import Ranges
 from partwise._model.resolution import cell_size, shared_pyramid_levels
@@ -46,7 +46,7 @@ class Draft:
         return [each is not None for each in self.inks]
 
 
-def drafted(pages: list[Page], options: Options) -> Draft:
+def drafted(pages: list[LabelledImage], options: Options) -> Draft:
     """Raises `PartwiseError` if a rigid class cannot be sought within the ranges."""
     base, labels = options.base, sorted({label for page in pages for label in page.labels})
     classes, numbers, examples = _described(labels, read_examples(pages, labels, options), base)

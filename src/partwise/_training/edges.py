@@ -10,7 +10,7 @@ from partwise._errors import PartwiseError
 from partwise._features.edges import pixel_bins
 from partwise._features.pyramid import Pyramid
 from partwise._model.edges import ANGLES, STRENGTHS, Edges
-from partwise._model.examples import Page
+from partwise._model.examples import LabelledImage
 from partwise._progress import tracked
 from partwise._threads import in_parallel
 
@@ -22,7 +22,7 @@ UNIFORM_SHARE = 0.01  # mixed into each histogram; more bounds the likelihood ra
 POOLED_SHARE = 0.02
 
 
-def edge_statistics(pairs: Sequence[tuple[Page, Page]]) -> Edges:
+def edge_statistics(pairs: Sequence[tuple[LabelledImage, LabelledImage]]) -> Edges:
     """From (image, boundary map) pairs. In a map 0 is no boundary, and more is a surer one."""
     counted = tracked(in_parallel(lambda pair: _count(*pair), pairs), len(pairs), "Learning edges")
     on, off = (np.sum(each, axis=0) for each in zip(*counted, strict=True))
@@ -36,7 +36,9 @@ def edge_statistics(pairs: Sequence[tuple[Page, Page]]) -> Edges:
     return Edges(*(each.astype(np.float32) for each in mixed))
 
 
-def _count(image: Page, boundaries: Page) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _count(
+    image: LabelledImage, boundaries: LabelledImage
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     grey, marks = image.read().grey, boundaries.read().grey.astype(float)
     if grey.shape != marks.shape:
         marked, seen = (f"{each.shape[1]} x {len(each)}" for each in (marks, grey))

@@ -15,7 +15,7 @@ from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.edges import Edges
 from partwise._model.editing import with_classes, with_replaced
-from partwise._model.examples import Page
+from partwise._model.examples import LabelledImage
 from partwise._model.leaves import Leaves
 from partwise._training.colors import twins_in
 from partwise._training.data.training_set import (
@@ -35,7 +35,9 @@ from partwise._training.templates.trained import learn_parts
 from partwise._training.variation import as_the_pages_show
 
 
-def learn_detector(pages: list[Page], background: list[Page], options: Options) -> Detector:
+def learn_detector(
+    pages: list[LabelledImage], background: list[LabelledImage], options: Options
+) -> Detector:
     """The classes of `options.base`, and then the new ones. Only those on the pages change."""
     # A BLAS that shares a sum between threads would make the model depend on their number.
     with threadpool_limits(1):
@@ -111,7 +113,7 @@ def _trained_templates(
 
 
 def _has_data(
-    shape: ClassModel, pages: list[Page], background: list[Page], options: Options
+    shape: ClassModel, pages: list[LabelledImage], background: list[LabelledImage], options: Options
 ) -> bool:
     """For learned scorers. Augmented samples and synthetic clutter cannot better the ink."""
     boxed = [each for each in pages if each.boxes is not None]

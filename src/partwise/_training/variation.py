@@ -15,7 +15,7 @@ from partwise._geometry.boxes import Boxes, ious
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.editing import with_classes, with_replaced
-from partwise._model.examples import Grey, Page, Picture
+from partwise._model.examples import Grey, LabelledImage, Picture
 from partwise._model.ink import InkFit
 from partwise._pipeline.detect import Pipeline, pyramid_for
 from partwise._scoring.ink import InkScorer
@@ -40,7 +40,10 @@ SAME_SIZE = 0.06
 
 
 def as_the_pages_show(
-    detector: Detector, numbers: Sequence[int], examples: list[list[Example]], pages: list[Page]
+    detector: Detector,
+    numbers: Sequence[int],
+    examples: list[list[Example]],
+    pages: list[LabelledImage],
 ) -> Detector:
     """`examples` are those of the classes `numbers`. Their print is judged together."""
     sources = {

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from partwise._geometry.boxes import Boxes, boxes_about
 from partwise._model.classes import ClassModel
-from partwise._model.examples import Grey, Page, Reader
+from partwise._model.examples import Grey, LabelledImage, Reader
 from partwise._training.data.augmentation import Augmenter
 from partwise._training.data.config import DataConfig
 from partwise._training.data.examples import Example, enlarged
@@ -63,7 +63,7 @@ def in_memory(kind: Kind, image: Grey, **fields: Any) -> Scene:
 
 
 def background_scenes(
-    pages: list[Page], config: DataConfig, rng: np.random.Generator
+    pages: list[LabelledImage], config: DataConfig, rng: np.random.Generator
 ) -> list[Scene]:
     scenes, small = [], []
     for page in pages:

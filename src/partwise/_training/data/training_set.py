@@ -12,7 +12,7 @@ from partwise._features.pyramid import Pyramid, Window
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.edges import Edges
-from partwise._model.examples import Page
+from partwise._model.examples import LabelledImage
 from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
 from partwise._model.poses import Ranges
@@ -97,7 +97,9 @@ class TrainingSet:
         )
 
 
-def read_examples(pages: list[Page], labels: list[str], options: Options) -> list[list[Example]]:
+def read_examples(
+    pages: list[LabelledImage], labels: list[str], options: Options
+) -> list[list[Example]]:
     chosen = _chosen_boxes(pages, labels, options)
     classes: list[list[Example]] = [[] for _ in labels]
     cut = in_parallel(lambda page: _cut(pages[page], page, chosen[page]), sorted(chosen))
@@ -109,8 +111,8 @@ def read_examples(pages: list[Page], labels: list[str], options: Options) -> lis
 
 
 def prepare_training_set(
-    pages: list[Page],
-    background: list[Page],
+    pages: list[LabelledImage],
+    background: list[LabelledImage],
     options: Options,
     labels: list[str],
     classes: list[list[Example]],
@@ -175,7 +177,7 @@ def with_scorer_scenes(training_set: TrainingSet, others: Sequence[ClassModel]) 
 
 
 def _chosen_boxes(
-    pages: list[Page], labels: list[str], options: Options
+    pages: list[LabelledImage], labels: list[str], options: Options
 ) -> dict[int, list[tuple[int, int]]]:
     """The box and the class of each example, by page. Too many are thinned out evenly."""
     places: dict[str, list[tuple[int, int]]] = {label: [] for label in labels}
@@ -191,7 +193,7 @@ def _chosen_boxes(
     return chosen
 
 
-def _cut(page: Page, number: int, chosen: list[tuple[int, int]]) -> list[Example]:
+def _cut(page: LabelledImage, number: int, chosen: list[tuple[int, int]]) -> list[Example]:
     picture, examples = page.read(color=True), []
     height, width = picture.grey.shape
     for box, label in chosen:
@@ -214,12 +216,12 @@ def _cut(page: Page, number: int, chosen: list[tuple[int, int]]) -> list[Example
 
 
 def _labelled_scenes(
-    pages: list[Page], labels: list[str], examples: list[Example], options: Options
+    pages: list[LabelledImage], labels: list[str], examples: list[Example], options: Options
 ) -> list[Scene]:
     sources = {each.source for each in examples}
     exhausted = frozenset(n for n, label in enumerate(labels) if label in options.exhausted)
 
-    def scene(number: int, page: Page) -> Scene:
+    def scene(number: int, page: LabelledImage) -> Scene:
         assert page.boxes is not None
         kind = Kind.COMPLETE if options.complete and not page.crowded else Kind.PARTLY_LABELLED
         classes = np.array([labels.index(label) for label in page.labels], np.intp)
