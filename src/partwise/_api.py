@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from partwise._cuda.devices import backend_for
 from partwise._errors import PartwiseError
+from partwise._io.examples import name_of
 from partwise._io.images import ImageLike, read_image
 from partwise._io.model_file import Saved, read_model, write_model
 from partwise._kinds.built import Built
@@ -164,8 +165,8 @@ class Model:
         """Find and parse every instance in an image.
 
         Args:
-            image: A path, a Pillow image, or an array: H x W, or H x W x 3 or 4 in RGB order, of
-                bool, uint8, uint16, or float from 0 to 1.
+            image: A path, a `Page`, a Pillow image, or an array: H x W, or H x W x 3 or 4 in RGB
+                order, of bool, uint8, uint16, or float from 0 to 1.
             threshold: The least confidence; 0.5 by default. 0 gives a long ranked list. A
                 dictionary gives it by label, and other labels keep the default.
             scales: Search from the first times each class's smallest example to the second times
@@ -201,7 +202,7 @@ class Model:
             device=device,
         )
         picture = read_image(image, color=self._kind.sees_color)
-        name = _name_of(image)
+        name = name_of(image)
         if query.region:
             check_touches("the region", query.region, name, picture.grey.shape)
         if warning := self._lacking_color(picture, name):
@@ -229,7 +230,7 @@ class Model:
         if detection.label not in self._kind.names[-1]:
             raise PartwiseError(f"the model has no class {detection.label!r}")
         grey = read_image(image).grey
-        check_touches("the detection", detection.xyxy, _name_of(image), grey.shape)
+        check_touches("the detection", detection.xyxy, name_of(image), grey.shape)
         account = self._explainer.account(grey, detection)
         picture = painted(grey, account, square_around(detection.xyxy), EXPLANATION_WIDTH)
         return Explanation(with_legend(picture, account.shares), *account.shares)
@@ -380,10 +381,6 @@ def model_data(model: Any, use: str) -> Saved:
     if not isinstance(model, Model | str | os.PathLike):
         raise PartwiseError(f"{use} a model or its file, not {model!r}")
     return model._data if isinstance(model, Model) else read_model(Path(model))
-
-
-def _name_of(image: ImageLike) -> str:
-    return os.fspath(image) if isinstance(image, str | os.PathLike) else "the image"
 
 
 def _kind_of(data: Saved) -> Kind:

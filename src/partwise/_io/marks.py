@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from partwise._errors import PartwiseError
+from partwise._io.examples import name_of
 from partwise._io.files import read_bytes
 from partwise._io.folders import locate_files
 from partwise._io.images import pages_in, read_image, read_page
@@ -56,7 +57,7 @@ def _from_python(marks: list[Any]) -> list[MarkedImage]:
             raise PartwiseError(f"mark {number} is not (image, detection, True or False)")
         image, found, right = each
         key = _identity(image)
-        name = key if isinstance(key, str) else f"the image of mark {number}"
+        name = name_of(image, f"the image of mark {number}")
         box = _upright_box(np.ravel(found.corners).tolist())
         mark = Mark(f"mark {number}", found.label, bool(right), box, found.angle, found.mirrored)
         marked = images.setdefault(key, MarkedImage(name, partial(read_image, image, name), []))

@@ -49,3 +49,4 @@ class LabelledImage:
     boxes: Boxes | None = None
     crowded: bool = False  # whether some instances are known to have no box of their own
     box_name: str | None = None  # for messages, if its one box was given as an option
+    erased: NDArray[np.bool_] | None = None  # what does not count of its one box, at any size

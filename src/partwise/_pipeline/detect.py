@@ -23,6 +23,7 @@ from partwise._model.examples import Grey, Picture
 from partwise._model.resolution import cell_size
 from partwise._model.scorers import Score
 from partwise._options import Box
+from partwise._pipeline.pictures import planes_of
 from partwise._pipeline.region import searched_near
 from partwise._pipeline.suppression import across_classes, inked_points, within_classes
 from partwise._progress import tracked
@@ -80,8 +81,8 @@ class Pipeline:
         With a `region`, those outside it may be missing or wrong, and the caller drops them.
         Unless `chained`, nothing outside it is searched, so those near its border may be too.
         """
-        config, image = self.config.suppression, pyramid_for(picture.grey, self.searches)
-        planes = Planes.of(image, picture.chroma)
+        config, planes = self.config.suppression, self.planes(picture)
+        image = planes.grey
         # Weaker candidates can still vote on a box, beat a rival, or be raised by the CNN.
         least = min(
             untempered(least_odds) if self._tempered.any() else least_odds,
@@ -111,6 +112,10 @@ class Pipeline:
         odds = np.where(self._tempered[found.label], tempered(odds), odds)
         order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds >= least_odds)]
         return replace(found, odds=odds)[order]
+
+    def planes(self, picture: Picture) -> Planes:
+        """As the searches and the scorers read it."""
+        return planes_of(picture, _coarsest(self.searches), color=self.detector.sees_color)
 
     def scored_in_color(self, image: Planes, tile: Tile, backend: Backend = CPU) -> Candidates:
         """One tile's candidates, with the log odds that they have before the CNN."""
@@ -180,7 +185,11 @@ def _by_lots(stage: Callable[[Candidates], Candidates], found: Candidates) -> Ca
 
 
 def pyramid_for(grey: Grey, searches: Iterable[Search]) -> Pyramid:
-    return Pyramid(grey, max((each.pyramid_level for each in searches), default=0))
+    return Pyramid(grey, _coarsest(searches))
+
+
+def _coarsest(searches: Iterable[Search]) -> int:
+    return max((each.pyramid_level for each in searches), default=0)
 
 
 def tiles_of(image: Pyramid, searches: Iterable[Search], region: Boxes | None = None) -> list[Tile]:

@@ -65,14 +65,19 @@ def _linked(region: Box, found: Iterable[Candidates], shape: tuple[int, ...]) ->
     drifted = (
         each.enclosing + DRIFT * each.sides.max(axis=1)[:, None] * (-1, -1, 1, 1) for each in found
     )
-    left, top, right, bottom = _squares(np.vstack([region, *drifted]), shape).T
+    squares = _squares(np.vstack([region, *drifted]), shape)
+    # Only the rectangle around them is looked at, since the page may be far larger.
+    (x, y), (width, height) = squares[:, :2].min(axis=0), squares[:, 2:].max(axis=0)
+    left, top, right, bottom = (squares - (x, y, x, y)).T
     # The running sums of marks at their corners count the boxes over each square.
-    corners = np.zeros((shape[0] // SQUARE + 2, shape[1] // SQUARE + 2), np.int32)
+    corners = np.zeros((height - y + 1, width - x + 1), np.int32)
     for place, sign in ((top, left), 1), ((top, right), -1), ((bottom, left), -1):
         np.add.at(corners, place, sign)
     np.add.at(corners, (bottom, right), 1)
     chains = ndimage.label(corners.cumsum(axis=0).cumsum(axis=1) > 0)[0]
-    return chains == chains[top[0], left[0]]
+    linked = np.zeros((shape[0] // SQUARE + 2, shape[1] // SQUARE + 2), bool)
+    linked[y : height + 1, x : width + 1] = chains == chains[top[0], left[0]]
+    return linked
 
 
 def _squares(boxes: Boxes, shape: tuple[int, ...]) -> NDArray[np.intp]:

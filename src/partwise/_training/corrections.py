@@ -4,7 +4,6 @@ A rigid class takes a right mark as one more example, and a wrong one as a count
 that were trained are trained again.
 """
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -16,10 +15,11 @@ from partwise._geometry.boxes import Boxes, ious, share_inside
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.editing import with_classes, with_replaced
-from partwise._model.examples import Chroma, Grey
+from partwise._model.examples import Chroma
 from partwise._model.marks import Mark, MarkedImage, StoredMark
 from partwise._options import DEFAULT_SCALES
-from partwise._pipeline.detect import Pipeline, pyramid_for, tiles_of
+from partwise._pipeline.detect import Pipeline, tiles_of
+from partwise._pipeline.pictures import digest_of
 from partwise._progress import tracked
 from partwise._scoring.foveated_crops import foveated_crops
 from partwise._scoring.priors import box_log_likelihood
@@ -186,8 +186,8 @@ def _with_marks(
 
     for image in tracked(images, len(images), "Searching at the marks"):
         picture = image.read(color=True)
-        digests.append(digest := _digest(picture.grey))
-        planes = Planes.of(pyramid_for(picture.grey, pipeline.searches), picture.chroma)
+        digests.append(digest := digest_of(picture))
+        planes = pipeline.planes(picture)
         work = [
             (pipeline, planes, picture.chroma, image.name, digest, mark) for mark in image.marks
         ]
@@ -202,10 +202,6 @@ def _with_marks(
                 )
                 classes[label] = replace(classes[label], marks=(*kept, *new))
     return [_resized(each, scales) for each in classes], digests
-
-
-def _digest(grey: Grey) -> str:
-    return hashlib.sha256(repr(grey.shape).encode() + grey.tobytes()).hexdigest()[:16]
 
 
 def _stored(

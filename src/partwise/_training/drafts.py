@@ -21,7 +21,7 @@ from partwise._training.classes import (
 )
 from partwise._training.colors import twins_of, with_color_weight
 from partwise._training.data.examples import DETAILED_SIZE, Example, exemplar_of, from_exemplar
-from partwise._training.data.ground import without_ground
+from partwise._training.data.ground import figure_of
 from partwise._training.data.training_set import (
     Options,
     is_signed,
@@ -123,9 +123,7 @@ def _detailed(
 ) -> ClassModel:
     """As a rigid class: its new exemplars keep detail, lose their ground, and stand alike."""
     old = [shape.exemplars[each.number] for each in examples if each.source is None]
-    new = [
-        without_ground(exemplar_of(each, DETAILED_SIZE)) for each in examples[len(old) : COMPARED]
-    ]
+    new = [figure_of(each, DETAILED_SIZE) for each in examples[len(old) : COMPARED]]
     first, *others = (*old, *new, *shape.exemplars[len(old) + len(new) :])
     kept = others[: max(0, len(old) - 1)]
     exemplars = first, *kept, *aligned(first, others[len(kept) :], ranges, signed)

@@ -1,16 +1,18 @@
 """Whether marks hold: a corrected model is run on them, as its user will run it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
-from partwise._geometry.boxes import ious, sides_of
+from partwise._geometry.boxes import Boxes, ious, sides_of
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.marks import Mark, MarkedImage
 from partwise._model.poses import HALF_TURN, Ranges
+from partwise._options import Box
 from partwise._pipeline.detect import Pipeline
 from partwise._progress import tracked
 from partwise._search.candidates import Candidates
@@ -48,11 +50,10 @@ def broken_marks(detector: Detector, images: Sequence[MarkedImage]) -> list[Brok
     names = np.array([each.label for each in detector.classes])
     for number, image in enumerate(tracked(images, len(images), "Checking the marks")):
         places = np.vstack([box_of(each).enclosing for each in image.marks])
-        reach = SURROUNDINGS * sides_of(places).max()
-        left, top = (places[:, :2].min(axis=0) - reach).tolist()
-        right, bottom = (places[:, 2:].max(axis=0) + reach).tolist()
         picture = image.read(color=detector.sees_color)
-        found = pipeline.detect(picture, 0.0, region=(left, top, right, bottom), chained=False)
+        found = Candidates.concatenate(
+            [pipeline.detect(picture, 0.0, region=each, chained=False) for each in _around(places)]
+        )
         on, together = ious(places, found.enclosing) > ON, ious(places, places) > ON
         for n, mark in enumerate(image.marks):
             later = (m for k, m in enumerate(image.marks) if k > n and together[n, k])
@@ -62,6 +63,15 @@ def broken_marks(detector: Detector, images: Sequence[MarkedImage]) -> list[Brok
                     Broken(number, mark, f"{mark.name} does not hold: {_why(mark, there)}")
                 )
     return broken
+
+
+def _around(places: Boxes) -> Iterator[Box]:
+    """The surroundings of each cluster of boxes."""
+    grown = places + SURROUNDINGS * sides_of(places).max() * np.array([-1, -1, 1, 1])
+    count, cluster = connected_components(ious(grown, grown) > 0, directed=False)
+    for own in (grown[cluster == n] for n in range(count)):
+        (left, top), (right, bottom) = own[:, :2].min(axis=0), own[:, 2:].max(axis=0)
+        yield left, top, right, bottom
 
 
 def _why(mark: Mark, there: list[str]) -> str:

@@ -52,6 +52,7 @@ class Example:
     number: int = 0  # within its class; its mirror image has the same
     source: tuple[int, int] | None = None  # the indices of its page and box, if it was given
     chroma: Chroma | None = None  # of the same pixels as `grey`, if they have colour
+    whole: "Example | None" = None  # on its page, before any of it was erased
 
     @property
     def size(self) -> float:
@@ -114,6 +115,31 @@ def from_crop(label: int, picture: Picture) -> Example:
         tones,
         cut_out=picture.opacity is not None,
         chroma=chroma,
+    )
+
+
+def with_erased(example: Example, erased: NDArray[np.bool_]) -> Example:
+    """An example on its page, made transparent where `erased`, which is stretched over its box."""
+    grey = example.grey.octaves[0]
+    # The mask's row and column under each pixel. Its border goes on outside the box.
+    rows, columns = (
+        (((np.arange(length) + 0.5 - centre) / side + 0.5) * count).clip(0, count - 1).astype(int)
+        for length, centre, side, count in zip(
+            grey.shape, example.centre, example.sides, erased.shape, strict=True
+        )
+    )
+    hidden = erased[rows[:, None], columns]
+    opacity = np.where(hidden, 0, WHITE).astype(np.uint8)
+    low = np.rint(example.centre - example.sides / 2).clip(0).astype(int)
+    box = tuple(map(slice, low, low + np.ceil(example.sides).astype(int)))
+    blank = not np.ptp(np.append(grey[box][~hidden[box]], example.tones.paper)) > 2 * GRAIN
+    return replace(
+        example,
+        grey=_pyramid(np.maximum(grey, WHITE - opacity), example.size),
+        opacity=_pyramid(opacity, example.size),
+        tones=example.tones._replace(ink=example.tones.paper) if blank else example.tones,
+        cut_out=True,
+        whole=example,
     )
 
 

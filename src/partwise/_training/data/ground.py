@@ -14,6 +14,7 @@ from partwise._geometry.warp import Floats
 from partwise._model.examples import WHITE
 from partwise._model.exemplars import FAINT, Exemplar
 from partwise._scoring.strokes import Mask
+from partwise._training.data.examples import Example, exemplar_of
 
 # The directions in which lines are sought. More find longer lines between them, and take longer.
 DIRECTIONS = 180
@@ -42,6 +43,21 @@ LOOSE = 0.05
 # In a smaller crop, in pixels, strokes cannot be told apart by their weight.
 SMALLEST = 12
 _EIGHT = np.ones((3, 3), bool)
+
+
+def figure_of(example: Example, size: float) -> Exemplar:
+    """Its exemplar of that size, without the ground. That is told on its page as it was whole."""
+    exemplar = exemplar_of(example, size)
+    if example.whole is None:
+        return without_ground(exemplar)
+    figure = without_ground(exemplar_of(example.whole, size))
+    if figure.opacity is None or exemplar.opacity is None:
+        return exemplar
+    grey, opacity = (
+        np.maximum(exemplar.grey, figure.grey),
+        np.minimum(exemplar.opacity, figure.opacity),
+    )
+    return replace(exemplar, grey=grey, opacity=opacity)
 
 
 def without_ground(exemplar: Exemplar) -> Exemplar:

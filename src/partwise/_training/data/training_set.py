@@ -29,6 +29,7 @@ from partwise._training.data.examples import (
     from_crop,
     from_page,
     resolution_of,
+    with_erased,
     with_mirror_images,
 )
 from partwise._training.data.scenes import (
@@ -210,6 +211,8 @@ def _cut(page: LabelledImage, number: int, chosen: list[tuple[int, int]]) -> lis
             if np.prod(inside[2:] - inside[:2]) < (1 - OVERHANG) * np.prod(xyxy[2:] - xyxy[:2]):
                 raise PartwiseError(f"{name} lies outside that image, which is {width} x {height}")
             example = from_page(label, picture.grey, xyxy, picture.chroma)
+            if page.erased is not None:
+                example, name = with_erased(example, page.erased), f"what is left of {name}"
         check_not_blank(name, example)
         examples.append(replace(example, source=(number, box)))
     return examples

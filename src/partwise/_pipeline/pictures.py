@@ -1,0 +1,63 @@
+"""What is derived from a whole picture, kept for as long as the picture lives.
+
+A `partwise.Page` keeps its picture, so that only the first search of a part of it pays for all.
+"""
+
+import hashlib
+import threading
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from partwise._features.pyramid import Pyramid, octave_of
+from partwise._model.examples import Grey, Picture
+from partwise._scoring.swatches import Planes
+
+T = TypeVar("T")
+
+_derived = WeakKeyDictionary[Picture, dict[Hashable, Any]]()
+_lock = threading.Lock()
+
+
+class _Halved(Pyramid):
+    def __init__(self, octaves: list[Grey]) -> None:
+        self.shape, self.octaves = octaves[0].shape, octaves
+
+
+def planes_of(picture: Picture, coarsest: int, *, color: bool) -> Planes:
+    """Its pyramids, as far as that pyramid level needs them."""
+    planes = [picture.grey, *(picture.chroma if color and picture.chroma is not None else ())]
+    pyramids = []
+    for number, plane in enumerate(planes):
+        octaves = [_kept(picture, (number, 0), partial(_last_octave, plane, 1))]
+        for halvings in range(1, 1 + octave_of(coarsest)):
+            octaves.append(
+                _kept(picture, (number, halvings), partial(_last_octave, octaves[-1], 2))
+            )
+        pyramids.append(_Halved(octaves))
+    return Planes(pyramids[0], tuple(pyramids[1:]))
+
+
+def _last_octave(plane: Grey, step: int) -> Grey:
+    return Pyramid.for_step(plane, step).octaves[-1]
+
+
+def digest_of(picture: Picture) -> str:
+    """Of its grey levels."""
+
+    def made() -> str:
+        digest = hashlib.sha256(repr(picture.grey.shape).encode())
+        digest.update(np.ascontiguousarray(picture.grey).data)
+        return digest.hexdigest()[:16]
+
+    return _kept(picture, "digest", made)
+
+
+def _kept(picture: Picture, key: Hashable, make: Callable[[], T]) -> T:
+    """The value must not refer to the picture, which would then never be freed."""
+    with _lock:
+        known = _derived.setdefault(picture, {})
+    return known[key] if key in known else known.setdefault(key, make())
