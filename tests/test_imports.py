@@ -14,7 +14,7 @@ LAYERS = """
     __main__
     _cli
     __init__ compose _batch
-    _making _report
+    _making _report _export
     nn _evaluation
     _api _discovery
     _kinds _io _cuda

@@ -2,6 +2,7 @@
 
 from partwise._api import Model, load
 from partwise._errors import PartwiseError
+from partwise._export import export
 from partwise._io.documents import Document, Page
 from partwise._io.examples import Crop
 from partwise._io.images import read_pages
@@ -22,6 +23,7 @@ __all__ = [
     "Parse",
     "PartwiseError",
     "discover",
+    "export",
     "find",
     "learn",
     "load",

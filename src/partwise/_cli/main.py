@@ -24,6 +24,7 @@ from partwise._cli.detect import detect
 from partwise._cli.discover import discover
 from partwise._cli.edit import edit
 from partwise._cli.evaluate import evaluate
+from partwise._cli.export import export
 from partwise._cli.find import find
 from partwise._cli.learn import learn
 from partwise._cli.sample import sample
@@ -39,6 +40,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     edit,
     detect,
     correct,
+    export,
     classify,
     evaluate,
     show,
