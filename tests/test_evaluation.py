@@ -3,12 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._evaluation import evaluate
+from partwise._evaluation import Grouped, evaluate, overlapping
+from partwise._geometry.boxes import ious
 from partwise._io.coco import Annotation
+from tests.naive.coco_scores import coco_scores
 
 
-def true(x, label="a", width=10, crowd=False):
-    return Annotation(label, (x, 0, width, 10), crowd)
+def true(x, label="a", width=10, **marks):
+    return Annotation(label, (x, 0, width, 10), **marks)
 
 
 def ranked(*found):
@@ -71,3 +73,50 @@ def test_ap_is_the_mean_best_precision_at_each_recall(hits):
     best = [max((p for r, p in curve if r >= level / 100), default=0) for level in range(101)]
     result = evaluate([[true(20 * i) for i in range(boxes)]], [ranked(*found)], ["a"])
     assert result.ap50 == pytest.approx(np.mean(best))
+
+
+def test_a_difficult_box_excuses_only_the_detections_that_match_it():
+    truth = [[true(0), true(100, difficult=True), true(200, width=100, difficult=True)]]
+    found = [ranked((100, 0.9, "a"), (101, 0.8, "a"), (240, 0.7, "a"), (0, 0.6, "a"))]
+    result = evaluate(truth, found, ["a"])
+    assert (result.scores.tolist(), result.correct.tolist()) == ([0.7, 0.6], [False, True])
+    assert (result.instances, result.ap50) == (1, pytest.approx(1 / 2))
+
+
+@pytest.mark.parametrize(("places", "correct"), [([2], []), ([1], [True]), ([0, 1], [True, False])])
+def test_a_detection_is_excused_only_if_its_best_overlap_is_with_a_difficult_box(places, correct):
+    found = [ranked(*((x, 0.9, "a") for x in places))]
+    assert evaluate([[true(0), true(3, difficult=True)]], found, ["a"]).correct.tolist() == correct
+
+
+def scattered(rng, count, sides):
+    """Whole numbers in a small space, so that there are ties, and overlaps of exactly a half."""
+    return np.hstack([rng.integers(0, 5, (count, 2)), rng.integers(*sides, (count, 2))]) * 3.0
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_figures_are_those_of_pycocotools(seed):
+    rng, labels, truth, found = np.random.default_rng(seed), ["a", "b", "c"], [], []
+    for _ in range(5):
+        boxes = scattered(rng, rng.integers(1, 12), (2, 8))
+        truth.append([Annotation(rng.choice(labels), (*e,), rng.random() < 0.15) for e in boxes])
+        boxes = scattered(rng, count := rng.integers(30), (0, 8))
+        boxes[:, 2:] += boxes[:, :2]
+        found.append((boxes, rng.integers(1, 9, count) / 8, list(rng.choice(labels, count))))
+    result, (per_class, outcomes) = (
+        evaluate(truth, found, labels),
+        coco_scores(truth, found, labels),
+    )
+    assert result.per_class == pytest.approx(per_class, abs=1e-12)
+    assert sorted(zip(result.scores, result.correct, strict=True)) == sorted(outcomes)
+
+
+@pytest.mark.parametrize("least", [0.1, 0.5])
+def test_the_pairs_that_overlap_are_those_of_comparing_all(least):
+    rng = np.random.default_rng(0)
+    xywh = np.hstack([rng.uniform(0, 60, (400, 2)), 2 ** rng.uniform(1, 6, (400, 2))])
+    boxes = Grouped(rng.integers(2, size=400), xywh)
+    xyxy = np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
+    expected = (ious(xyxy, xyxy) >= least) & (boxes.groups[:, None] == boxes.groups)
+    pairs = sorted([a, b] for a, b, _ in overlapping(boxes, boxes, least))
+    assert pairs == np.argwhere(expected).tolist()

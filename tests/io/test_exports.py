@@ -232,12 +232,12 @@ def test_a_voc_file_finds_its_image_by_either_name(tmp_path, stem, named):
     assert boxes_of(tmp_path) == BOXES
 
 
-def test_a_difficult_voc_object_is_a_crowd_and_its_parts_are_no_objects(tmp_path):
+def test_a_difficult_voc_object_is_marked_so_and_its_parts_are_no_objects(tmp_path):
     part = "<part><name>head</name><bndbox><xmin>1</xmin></bndbox></part>"
     text = voc_text("", [("a", [9.5, 0, 20.25, 9])], more=part + "<difficult>1</difficult>")
     write(write_voc(tmp_path) / "Annotations/empty.xml", text)
     assert labelled_boxes(tmp_path, "test").images[1].annotations == [
-        ("a", (9.5, 0, 10.75, 9), True)
+        ("a", (9.5, 0, 10.75, 9), False, True)
     ]
 
 

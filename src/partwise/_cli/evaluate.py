@@ -86,7 +86,7 @@ def _score_boxes(
 ) -> None:
     from partwise import _evaluation
 
-    boxed = {each.label for image in coco.images for each in image.annotations if not each.crowd}
+    boxed = {each.label for image in coco.images for each in image.annotations if each.counts}
     _check_labels(model.labels, boxed, data, "boxes")
     labels = [label for label in model.labels if label in coco.category_ids]
     ranked = []

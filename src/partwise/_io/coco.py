@@ -20,7 +20,13 @@ Id = int | str
 class Annotation(NamedTuple):
     label: str
     xywh: tuple[float, ...]
-    crowd: bool
+    crowd: bool = False  # a region with many instances that have no boxes
+    difficult: bool = False  # one instance that need not be found
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is an example to learn from, and an instance to find."""
+        return not (self.crowd or self.difficult)
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class CocoImage:
         return picture
 
     def page(self) -> LabelledImage:
-        single = [each for each in self.annotations if not each.crowd]
+        single = [each for each in self.annotations if each.counts]
         boxes = np.array([each.xywh for each in single], float).reshape(-1, 4)
         boxes[:, 2:] += boxes[:, :2]
         labels = tuple(each.label for each in single)
@@ -91,7 +97,7 @@ def write_coco(coco: Coco, path: Path) -> None:
                 "area": xywh[2] * xywh[3],
                 "iscrowd": int(crowd),
             }
-            for number, (image, (label, xywh, crowd)) in enumerate(boxes, start=1)
+            for number, (image, (label, xywh, crowd, _)) in enumerate(boxes, start=1)
         ],
     }
     with replacing(path) as file:

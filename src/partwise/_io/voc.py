@@ -119,4 +119,4 @@ def _box(element: Element, number: int, file: Path) -> Annotation:
     # Pixels count from 1, and the box holds both of its corners. Some tools write a 0 all the same.
     left, top = (max(each - 1, min(each, 0)) for each in (left, top))
     difficult = _text(element, "difficult").lower() in ("1", "true")
-    return Annotation(label, (left, top, right - left, bottom - top), difficult)
+    return Annotation(label, (left, top, right - left, bottom - top), difficult=difficult)
