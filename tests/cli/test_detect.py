@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from unittest.mock import ANY
 
 import pytest
 from PIL import Image, ImageOps
@@ -161,7 +162,8 @@ def test_each_page_has_the_records_of_its_clean_copy(run, model_file, more):
     clean = run("detect", model_file, "a.png", "b.png").records()
     assert [each["page"] for each in clean] == [1, 1]
     for name in ("Pläne.PDF", "Pläne.TIF"):
-        expected = [each | {"file_name": name, "page": each["image_id"]} for each in clean]
+        own = {"file_name": name, "dpi": ANY, "fingerprint": ANY}
+        expected = [each | own | {"page": each["image_id"]} for each in clean]
         assert run("detect", model_file, name, *more).records() == expected
 
 

@@ -57,11 +57,11 @@ def test_a_turned_box_comes_from_its_corners():
 def test_a_page_of_a_file_is_read():
     first, second = Image.new("L", (9, 9)), Image.new("L", (70, 80))
     first.save("b.tif", save_all=True, append_images=[second])
-    records = [RECORD | {"file_name": "b.tif", "page": page} for page in (2, 3)]
-    there, missing = read("a.json", json.dumps(records))
+    second, third = ([RECORD | {"file_name": "b.tif", "page": page}] for page in (2, 3))
+    (there,) = read("a.json", json.dumps(second))
     assert there.read().grey.shape == (80, 70)
     with pytest.raises(PartwiseError, match=r"page 3 of b\.tif, which has 2"):
-        missing.read()
+        read("a.json", json.dumps(third))
 
 
 def test_images_that_moved_are_found_in_the_folder_given():

@@ -12,7 +12,8 @@ from partwise import Detections, PartwiseError
 from partwise._io.batches import Source
 from partwise._io.coco import Annotation, Coco, CocoImage, write_coco
 from partwise._io.images import FilePage
-from partwise._io.results import records, write_results
+from partwise._io.results import origin_of, records, write_results
+from partwise._model.examples import Picture
 
 IMAGE = CocoImage(7, "a.png", Path("a.png"), [Annotation("valve", (10, 20, 30, 40), False)])
 RECORD = {
@@ -27,11 +28,17 @@ RECORD = {
     "mirrored": True,
     "corners": [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.12],
     "page": 3,
+    "tag": "",
+    "dpi": 150.0,
+    "image_width": 80,
+    "image_height": 70,
+    "folder": "/scans",
+    "fingerprint": "f0123456789ab",
 }
 
 
 def read_csv(path):
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -39,8 +46,9 @@ def test_a_record_has_every_field_and_a_box_as_corner_and_size():
     columns = [[10.001, 20.5, 40, 60.123]], [0.75], [-30.001], [1.23456], [True]
     columns += ([[(1, 2), (3, 4), (5, 6), (7, 8.123)]],)
     found = Detections(["valve"], *map(np.array, columns), _roots=[None], _class_numbers=None)
-    source = Source(7, "a.png", Path("a.png"), FilePage(3, 2))
-    assert records(source, found, {"valve": 4}) == [RECORD]
+    source = Source(7, "a.png", Path("/scans/a.png"), FilePage(3, 2))
+    origin = origin_of(source, Picture(np.zeros((70, 80), np.uint8), dpi=150), "f0123456789ab")
+    assert records(source, origin, found, {"valve": 4}) == [RECORD]
 
 
 def test_pycocotools_loads_the_json(tmp_path):
@@ -53,12 +61,18 @@ def test_pycocotools_loads_the_json(tmp_path):
 @pytest.mark.parametrize("count", [0, 1, 3])
 def test_every_format_holds_any_number_of_records(tmp_path, count):
     rows = [RECORD] * count
+    cells = RECORD | {"left": 10.0, "top": 20.5, "right": 40.0, "bottom": 60.12}
     for name in ("a.json", "a.jsonl", "a.CSV"):
         write_results(iter(rows), tmp_path / name)
     assert json.loads((tmp_path / "a.json").read_text()) == rows
     assert list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())) == rows
-    assert read_csv(tmp_path / "a.CSV") == [{k: str(v) for k, v in RECORD.items()}] * count
-    assert (tmp_path / "a.CSV").read_text().splitlines()[0] == ",".join(RECORD)
+    assert read_csv(tmp_path / "a.CSV") == [{k: str(v) for k, v in cells.items()}] * count
+    assert (tmp_path / "a.CSV").read_text().splitlines()[0] == ",".join(cells)
+
+
+def test_csv_beyond_ascii_starts_with_the_byte_order_mark_that_excel_needs(tmp_path):
+    write_results([RECORD, RECORD | {"label": "клапан"}], tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_bytes().startswith(b"\xef\xbb\xbfimage_id,")
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+5V", "-5V", "@home", " =A1", "\t=A1"])

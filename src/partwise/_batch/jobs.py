@@ -12,7 +12,8 @@ from partwise._api import Model
 from partwise._errors import PartwiseError
 from partwise._io.batches import Source
 from partwise._io.coco import Id
-from partwise._io.results import Record, classification_record, records
+from partwise._io.fingerprints import fingerprint
+from partwise._io.results import Record, classification_record, origin_of, records
 from partwise._model.examples import Picture
 from partwise._options import check_touches
 
@@ -29,6 +30,7 @@ class Task(NamedTuple):
     source: Source
     pictured: bool = False  # whether a report shows it
     contents: Contents | None = None  # its file's bytes, for a worker that lacks the file
+    file_digest: str = ""
 
 
 class Outcome(NamedTuple):
@@ -88,7 +90,10 @@ class Job:
             found = self.model._detect(picture, query)
         except MemoryError:
             return Outcome([], problem=f"cannot search {task.source.name}: out of memory")
-        rows = records(task.source, found, self.category_ids)
+        rows = []
+        if len(found):
+            origin = origin_of(task.source, picture, fingerprint(task.file_digest, picture.grey))
+            rows = records(task.source, origin, found, self.category_ids)
         warning = self.model._lacking_color(picture, task.source.name)
         if not task.pictured:
             return Outcome(rows, warning=warning)
@@ -116,8 +121,9 @@ class Job:
             if isinstance(each, Outcome):
                 yield each
             else:
+                origin, result = origin_of(task.source, each), next(results)
                 yield Outcome(
-                    [classification_record(task.source, next(results), self.category_ids)]
+                    [classification_record(task.source, origin, result, self.category_ids)]
                 )
 
     def _read(self, task: Task, color: bool = False) -> Picture | Outcome:

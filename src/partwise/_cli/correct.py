@@ -1,6 +1,5 @@
 """`partwise correct`."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -35,12 +34,7 @@ def correct(
     options.use_threads(threads)
     marked = marked_images(results, images, dpi)
     check_writable(output, [results, *(each.file for each in marked if each.file)])
-    with warnings.catch_warnings(record=True) as broken:
-        warnings.simplefilter("always", UserWarning)
-        model = partwise.load(model_file).correct(results, images=images, dpi=dpi)
-    model.save(output)
-    for each in broken:
-        terminal.note(f"warning: {each.message}")
+    partwise.load(model_file).correct(results, images=images, dpi=dpi).save(output)
     verdicts = [mark.right for image in marked for mark in image.marks]
     terminal.note(
         f"{sum(verdicts):,} right and {verdicts.count(False):,} wrong in "

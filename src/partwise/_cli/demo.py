@@ -12,8 +12,9 @@ from partwise._cli import options, terminal
 from partwise._io.batches import Source
 from partwise._io.coco import Annotation, Coco, CocoImage, write_coco
 from partwise._io.files import check_writable
+from partwise._io.fingerprints import file_digest, fingerprint
 from partwise._io.images import write_png
-from partwise._io.results import records, write_results
+from partwise._io.results import origin_of, records, write_results
 
 EXAMPLES_A_CLASS = 3
 
@@ -57,7 +58,9 @@ def demo(
     model.save(model_file)
     found = model.detect(sheet.image)
     source = Source(page.id, page.file_name, page.path)
-    write_results(records(source, found, truth.category_ids), results_file)
+    picture = source.read()
+    origin = origin_of(source, picture, fingerprint(file_digest(page.path), picture.grey))
+    write_results(records(source, origin, found, truth.category_ids), results_file)
     write_png(overview(examples, sheet.image, list(found)), picture_file)
 
     terminal.emit_table(_tally(model.labels, sheet.truth, found))

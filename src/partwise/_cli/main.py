@@ -104,7 +104,11 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**options: Any) -> None:
         try:
-            with terminal.progress_bars():
+            with terminal.progress_bars(), warnings.catch_warnings():
+                warnings.filterwarnings("default", category=UserWarning, module="partwise")
+                warnings.showwarning = lambda message, *_, **__: terminal.note(
+                    f"warning: {message}"
+                )
                 command(**options)
         except KeyboardInterrupt:
             raise typer.Exit(Status.INTERRUPTED) from None

@@ -19,7 +19,9 @@ from partwise._cli.near_misses import near_misses
 from partwise._cli.status import Status
 from partwise._errors import PartwiseError
 from partwise._io.batches import Source, read_batch
+from partwise._io.documents import Page
 from partwise._io.files import check_writable
+from partwise._io.fingerprints import file_digest
 from partwise._io.results import (
     CLASSIFICATION_FIELDS,
     FIELDS,
@@ -27,6 +29,7 @@ from partwise._io.results import (
     write_lines,
     write_results,
     writer_for,
+    xyxy_of,
 )
 from partwise._options import checked_dpi
 from partwise._progress import tracked
@@ -123,7 +126,7 @@ class Search:
         done = self._done_earlier(job, tasks) if self._output else {}
         left = [number for number in range(len(tasks)) if number not in done]
         skipped = set()
-        pending = (tasks[number] for number in left)
+        pending = (_with_digest(tasks[number]) for number in left)
         if self._cluster is None:
             outcomes = job.outcomes(pending)
         else:
@@ -140,6 +143,8 @@ class Search:
             if outcome.warning and not self._warnings:
                 terminal.note(f"warning: {outcome.warning}")
             self._warnings += bool(outcome.warning)
+            if "tag" in fields:
+                self._tag(tasks[number].source, outcome.records)
             if self._output or self._report:
                 done[number] = self._journal.add(key, outcome)
             if self._output is None:
@@ -155,6 +160,13 @@ class Search:
             rows = (row for _, records, _ in self._results(done, job) for row in records)
             self._found = write_results(rows, self._output, fields)
         return done
+
+    def _tag(self, source: Source, rows: list[Record]) -> None:
+        if rows and source.pixels is None:
+            page = Page(source.path, source.page, self._dpi)
+            tags = page.tags([xyxy_of(row["bbox"]) for row in rows])
+            for row, tag in zip(rows, tags, strict=True):
+                row["tag"] = tag
 
     def _tasks(self) -> list[Task]:
         images = self._batch.images
@@ -210,3 +222,7 @@ class Search:
         again = ", which --resume tries again" if self._journal.resumable else ""
         terminal.note(f"{summary}; {terminal.counted(skipped, 'image')} skipped{again}")
         raise typer.Exit(Status.SOME_SKIPPED)
+
+
+def _with_digest(task: Task) -> Task:
+    return task._replace(file_digest=file_digest(task.source.path))

@@ -33,6 +33,20 @@ class Source(NamedTuple):
     def page_number(self) -> int:
         return self.page.number if self.page else 1
 
+    @property
+    def folder(self) -> str:
+        """The absolute folder from which `file_name`, or the end of it, leads to its file."""
+        place = self.path.absolute()
+        named = Path(self.file_name.replace("\\", "/"))
+        if named.is_absolute() and named.parent == self.path.parent:
+            return ""
+        folder = place.parent
+        for part in reversed(named.parent.parts):
+            if part != folder.name:
+                break
+            folder = folder.parent
+        return str(folder)
+
     def read(
         self, dpi: float | None = None, contents: bytes | None = None, *, color: bool = False
     ) -> Picture:
@@ -94,7 +108,7 @@ def read_batch(inputs: Sequence[Path]) -> Batch:
     if not listings:
         files = dict.fromkeys(file for path in inputs for file in _files_at(path))
         images = (
-            each for file in tracked(files, len(files), "Listing") for each in _sources_in(file)
+            each for file in tracked(files, len(files), "Listing") for each in sources_in(file)
         )
         return Batch([each._replace(id=number) for number, each in enumerate(images, start=1)])
     listing = listings[0]
@@ -121,7 +135,7 @@ def _has_one_page(source: Source) -> bool:
         return False
 
 
-def _sources_in(file: Path) -> Iterator[Source]:
+def sources_in(file: Path) -> Iterator[Source]:
     if idx.has_idx_name(file):
         images = enumerate(idx.read_images(file), start=1)
         return (Source(0, f"{file}#{number}", file, pixels=image) for number, image in images)

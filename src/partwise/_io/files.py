@@ -1,5 +1,6 @@
 """Reading a text file, and writing a file whole or not at all."""
 
+import io
 import os
 import shutil
 import uuid
@@ -10,6 +11,14 @@ from typing import BinaryIO
 
 from partwise._errors import PartwiseError
 
+# Unicode, and the code pages in which Windows and its spreadsheets save text. Rarer ones would
+# mostly win by mistake, since our files have few letters to judge by.
+ENCODINGS = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *(f"cp{number}" for number in (*range(1250, 1259), 874, 932, 949, 950)),
+    "gb18030",
+]
+
 
 def read_bytes(path: Path) -> bytes:
     try:
@@ -18,15 +27,19 @@ def read_bytes(path: Path) -> bytes:
         raise PartwiseError(f"cannot read {path}: {error.strerror}") from error
 
 
+def read_text(path: Path) -> str:
+    """A text file in whatever encoding it has, without a byte order mark."""
+    from charset_normalizer import from_bytes
+
+    guesses = from_bytes(read_bytes(path), cp_isolation=ENCODINGS, preemptive_behaviour=False)
+    if (best := guesses.best()) is None:
+        raise PartwiseError(f"{path} is not text in a known encoding; save it as UTF-8")
+    return str(best)
+
+
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its number."""
-    try:
-        text = path.read_text("utf-8-sig")
-    except OSError as error:
-        raise PartwiseError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise PartwiseError(f"{path} is not UTF-8 text; save it as that") from error
-    lines = enumerate(map(str.strip, text.split("\n")), start=1)
+    lines = enumerate(map(str.strip, io.StringIO(read_text(path), newline=None)), start=1)
     return ((number, line) for number, line in lines if line)
 
 

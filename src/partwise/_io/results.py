@@ -4,51 +4,83 @@ import csv
 import io
 import itertools
 import json
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from partwise._errors import PartwiseError
 from partwise._io.batches import Source
 from partwise._io.coco import Id
 from partwise._io.files import replacing
-from partwise._results import Classification, Detections
+from partwise._io.tables import escaped
+from partwise._model.examples import Picture
+from partwise._results import Classification, Detection, Detections
 
 Record = dict[str, Any]
 Writer = Callable[[Iterable[Record], TextIO, Sequence[str]], None]
 
 FIELDS = (
-    "image_id",
-    "category_id",
-    "bbox",
-    "score",
-    "file_name",
-    "label",
-    "angle",
-    "scale",
-    "mirrored",
-    "corners",
-    "page",
+    *("image_id", "category_id", "bbox", "score", "file_name", "label"),
+    *("angle", "scale", "mirrored", "corners", "page", "tag"),
+    *("dpi", "image_width", "image_height", "folder", "fingerprint"),
 )
-CLASSIFICATION_FIELDS = ("image_id", "category_id", "score", "file_name", "label", "page")
+CLASSIFICATION_FIELDS = (
+    *("image_id", "category_id", "score", "file_name", "label", "page"),
+    *("dpi", "image_width", "image_height"),
+)
+# A CSV file repeats `bbox` in these columns, as numbers that a spreadsheet can sort and edit.
+SIDES = ("left", "top", "right", "bottom")
 
 
-def records(image: Source, found: Detections, category_ids: Mapping[str, Id]) -> list[Record]:
-    rows = []
-    for each in found:
-        for_coco = image.id, category_ids[each.label], xywh_of(each.xyxy), each.confidence
-        for_people = image.file_name, each.label, _rounded(each.angle), round(each.scale, 3)
-        pose = each.mirrored, [round(value, 2) for corner in each.corners for value in corner]
-        values = *for_coco, *for_people, *pose, image.page_number
-        rows.append(dict(zip(FIELDS, values, strict=True)))
-    return rows
+class Origin(NamedTuple):
+    """The image that a record is of. A file from before these fields has only a name and a page."""
+
+    file_name: str
+    page: int = 1
+    dpi: float | None = None
+    image_width: int | None = None
+    image_height: int | None = None
+    folder: str = ""  # where a relative `file_name` starts
+    fingerprint: str = ""
+
+
+def origin_of(image: Source, picture: Picture, fingerprint: str = "") -> Origin:
+    height, width = picture.grey.shape
+    dpi = picture.dpi and round(float(picture.dpi), 4)
+    return Origin(image.file_name, image.page_number, dpi, width, height, image.folder, fingerprint)
+
+
+def record(found: Detection, origin: Origin, image_id: Id, category_id: Id, tag: str) -> Record:
+    values = origin._asdict() | {
+        "image_id": image_id,
+        "category_id": category_id,
+        "bbox": xywh_of(found.xyxy),
+        "score": found.confidence,
+        "label": found.label,
+        "angle": _rounded(found.angle),
+        "scale": round(found.scale, 3),
+        "mirrored": found.mirrored,
+        "corners": [round(value, 2) for corner in found.corners for value in corner],
+        "tag": tag,
+    }
+    return {field: values[field] for field in FIELDS}
+
+
+def records(
+    image: Source, origin: Origin, found: Detections, category_ids: Mapping[str, Id]
+) -> list[Record]:
+    """Without their tags, which take the page's text."""
+    return [record(each, origin, image.id, category_ids[each.label], "") for each in found]
 
 
 def classification_record(
-    image: Source, result: Classification, category_ids: Mapping[str, Id]
+    image: Source, origin: Origin, result: Classification, category_ids: Mapping[str, Id]
 ) -> Record:
-    values = image.id, category_ids[result.label], result.confidence, image.file_name, result.label
-    return dict(zip(CLASSIFICATION_FIELDS, (*values, image.page_number), strict=True))
+    values = origin._asdict() | {"image_id": image.id, "category_id": category_ids[result.label]}
+    values |= {"score": result.confidence, "label": result.label}
+    return {field: values[field] for field in CLASSIFICATION_FIELDS}
 
 
 def _rounded(angle: float) -> float:
@@ -59,6 +91,11 @@ def _rounded(angle: float) -> float:
 def xywh_of(xyxy: Sequence[float]) -> list[float]:
     left, top, right, bottom = (round(value, 2) for value in xyxy)
     return [left, top, round(right - left, 2), round(bottom - top, 2)]
+
+
+def xyxy_of(xywh: Sequence[float]) -> tuple[float, float, float, float]:
+    left, top, width, height = xywh
+    return left, top, round(left + width, 6), round(top + height, 6)
 
 
 def write_results(rows: Iterable[Record], path: Path, fields: Sequence[str] = FIELDS) -> int:
@@ -95,20 +132,17 @@ def _write_json(rows: Iterable[Record], file: TextIO, _: Sequence[str]) -> None:
 
 
 def _write_csv(rows: Iterable[Record], file: TextIO, fields: Sequence[str]) -> None:
-    table = csv.writer(file)
-    table.writerow(fields)
-    table.writerows([_escaped_cell(value) for value in row.values()] for row in rows)
-
-
-def _escaped_cell(value: Any) -> Any:
-    """Put a quote before text that a spreadsheet would run as a formula."""
-    return "'" + value if isinstance(value, str) and _is_formula(value) else value
-
-
-def unescaped_cell(cell: str) -> str:
-    """A CSV cell without the quote that `write_results` puts before a formula."""
-    return cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell
-
-
-def _is_formula(text: str) -> bool:
-    return text.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
+    """Excel takes a file for UTF-8 only if it has a byte order mark. ASCII needs none."""
+    boxed, plain = "bbox" in fields, True
+    with tempfile.TemporaryFile(
+        "w+", encoding="utf-8", errors="backslashreplace", newline=""
+    ) as draft:
+        table = csv.writer(draft)
+        table.writerow([*fields, *SIDES * boxed])
+        for row in rows:
+            cells = [escaped(row.get(field)) for field in fields]
+            plain = plain and all(each.isascii() for each in cells if isinstance(each, str))
+            table.writerow([*cells, *xyxy_of(row["bbox"])] if boxed else cells)
+        draft.seek(0)
+        file.write("" if plain else "\ufeff")
+        shutil.copyfileobj(draft, file)
