@@ -53,17 +53,21 @@ def emit(text: str) -> None:
 
 
 def emit_table(rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """The first `left` columns are aligned left, and the others right."""
-    from rich.cells import cell_len
+    """The first `left` columns are aligned left, and the others right.
 
-    cells = [[as_text(str(value)) for value in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = []
-        for column, cell in enumerate(row):
-            gap = " " * (widths[column] - cell_len(cell))
-            padded.append(cell + gap if column < left else gap + cell)
-        emit("  ".join(padded).rstrip() + "\n")
+    Cells are plain text, never markup. A row is one line, however narrow the terminal.
+    """
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(Text(as_text(str(value))) for value in row))
+    for column in table.columns[left:]:
+        column.justify = "right"
+    lines = Console(width=sys.maxsize).render_lines(table, pad=False)
+    emit("".join("".join(piece.text for piece in line).rstrip() + "\n" for line in lines))
 
 
 @contextmanager
