@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
+from scipy.sparse.linalg import LinearOperator, cg
 
 from partwise._model.leaves import FULL_EVIDENCE
 from partwise._scoring.roi_pooling import project
@@ -54,19 +55,14 @@ def ridge(features: Features, target: NDArray[np.float64], decay: float) -> Line
     count = len(features)
     mean = _accumulate(features, np.full(count, 1 / count, np.float32))
     damping = np.float32(decay * FULL_EVIDENCE**2)
-    weights = np.zeros_like(mean)
-    residual = _accumulate(features, ((target - target.mean()) / count).astype(np.float32))
-    direction = residual.copy()
-    for _ in range(ITERATIONS):  # conjugate gradients
-        before = residual @ residual
-        if before == 0:
-            break
+
+    def product(direction: NDArray[np.float32]) -> NDArray[np.float32]:
         centred = project(features, direction[None])[:, 0] - mean @ direction
-        product = _accumulate(features, centred / count) + damping * direction
-        step = before / (direction @ product)
-        weights += step * direction
-        residual -= step * product
-        direction = residual + residual @ residual / before * direction
+        return _accumulate(features, centred / count) + damping * direction
+
+    normal = LinearOperator((len(mean), len(mean)), product, dtype=np.float32)
+    right = _accumulate(features, ((target - target.mean()) / count).astype(np.float32))
+    weights, _ = cg(normal, right, rtol=np.finfo(np.float32).eps, maxiter=ITERATIONS)
     return weights, float(target.mean() - weights @ mean)
 
 
