@@ -45,7 +45,7 @@ def check(source: str, folder: Path, read_only: bool) -> None:
         if (ran := run(arguments)).returncode:
             raise SystemExit(f"partwise {arguments} failed:\n{ran.stderr}")
     print(f"{source}: {ran.stdout.splitlines()[-1]}", flush=True)
-    if read_only and not any((folder / "home").rglob("*.nbi")):
+    if read_only and not any((folder / "home").rglob("*.nbc")):
         raise SystemExit("the read-only install kept no kernels in the user's cache")
     for arguments, extra in WITHOUT_EXTRAS.items():
         if f"pip install 'partwise[{extra}]'" not in (ran := run(arguments)).stderr:

@@ -28,7 +28,7 @@ LAYERS = """
     _model
     _geometry _algebra
     _simd _limits _optional
-    _errors _progress _scratch _table _web
+    _errors _interrupts _progress _scratch _table _web
 """
 DEPTH = {name: n for n, line in enumerate(LAYERS.splitlines()) for name in line.split()}
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from partwise._cuda.devices import backend_for
 from partwise._errors import PartwiseError
+from partwise._interrupts import interruptible
 from partwise._io.examples import name_of
 from partwise._io.images import ImageLike, read_image
 from partwise._io.model_file import Saved, read_model, write_model
@@ -112,6 +113,7 @@ class Model:
             raise PartwiseError("that would drop every class")
         return Model(with_classes(detector, kept))
 
+    @interruptible
     def correct(
         self,
         marks: str | os.PathLike[str] | Iterable[tuple[ImageLike, Detection, bool]],
@@ -140,13 +142,14 @@ class Model:
             raise PartwiseError("only learned and discovered classes can be corrected")
         detector, broken = corrected(self._data, marked_images(marks, images, dpi))
         for message in broken:
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, stacklevel=3)
         return Model(detector)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file. A failure leaves any earlier file as it was."""
         write_model(self._data, Path(path))
 
+    @interruptible
     def detect(
         self,
         image: ImageLike,
@@ -206,9 +209,10 @@ class Model:
         if query.region:
             check_touches("the region", query.region, name, picture.grey.shape)
         if warning := self._lacking_color(picture, name):
-            warnings.warn(warning, stacklevel=2)
+            warnings.warn(warning, stacklevel=3)
         return self._detect(picture, query)
 
+    @interruptible
     def explain(self, image: ImageLike, detection: Detection) -> Explanation:
         """Picture a match's ink as matched, missing and extra, against its nearest example.
 
@@ -243,6 +247,7 @@ class Model:
         self, image: list[Any] | tuple[Any, ...], *, device: str = ...
     ) -> list[Classification]: ...
 
+    @interruptible
     def classify(self, image: Any, *, device: str = "cpu") -> Classification | list[Classification]:
         """Name the one object in an image, wherever it is and whatever its size.
 
@@ -262,6 +267,7 @@ class Model:
         batches = in_parallel(batch, range(0, len(image), CLASSIFIED_TOGETHER))
         return [result for results in batches for result in results]
 
+    @interruptible
     def evidence(self, image: ImageLike, part: str) -> NDArray[np.float32]:
         """The log-likelihood ratio, in nats, of a part or a class at each pixel of an image.
 
@@ -275,6 +281,7 @@ class Model:
                 return self._kind.evidence(read_image(image).grey, height, names.index(part))
         raise PartwiseError(f"the model has no part or class {part!r}")
 
+    @interruptible
     def sample(
         self,
         objects: int | Sequence[str] = 1,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from partwise._api import Model, model_data
 from partwise._errors import PartwiseError
+from partwise._interrupts import interruptible
 from partwise._io.datasets import Data, Images, labelled_pages, pages_of
 from partwise._io.examples import Crop, check_not_pdf, label_of
 from partwise._io.images import ImageLike
@@ -43,6 +44,7 @@ SMALLEST, LARGEST = 8, 10_000
 OF_DETECT = "threshold", "region", "max_count", "exact", "level", "device"
 
 
+@interruptible
 def learn(
     data: Data,
     *,
@@ -131,6 +133,7 @@ def learn(
     return Model(learn_detector(pages, empty, options))
 
 
+@interruptible
 def find(
     example: Images | Mapping[str, Images],
     image: ImageLike,
@@ -162,6 +165,7 @@ def _example_data(example: Any, box: Any) -> Data:
     return {label: Crop(example, box)}
 
 
+@interruptible
 def discover(
     images: Images,
     *,

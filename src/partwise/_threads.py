@@ -1,11 +1,13 @@
 """The pool of threads that share tiles. Results keep their order, whatever its size."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from typing import TypeVar
 
+from partwise._interrupts import Abandoned, Work, awaited, uninterrupted
 from partwise._options import checked_count
 
 Item = TypeVar("Item")
@@ -31,7 +33,25 @@ def _pool(count: int, process: int) -> ThreadPoolExecutor:
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on the pool. `work` must not itself call `in_parallel`, which could deadlock."""
+    """`map` on the pool. `work` must not itself call `in_parallel`, which could deadlock.
+
+    Once the results are no longer read, items that wait are dropped, and those under way end at
+    their next kernel.
+    """
     if _count == 1:
         return map(work, items)
-    return _pool(_count, os.getpid()).map(work, items)
+    share, pool = Work(), _pool(_count, os.getpid())
+    try:
+        futures = deque(uninterrupted(pool.submit, share.run, work, item) for item in items)
+    except BaseException:
+        share.error = Abandoned
+        raise
+    return _results(futures, share)
+
+
+def _results(futures: deque[Future[Result]], share: Work) -> Iterator[Result]:
+    try:
+        while futures:
+            yield awaited(futures.popleft())
+    finally:
+        share.error = Abandoned

@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 
 import torch
 
+from partwise._interrupts import uninterrupted
 from partwise._scratch import worker_buffers
 
 # More pieces even out threads that start late, but each costs a call from Python.
@@ -36,9 +37,9 @@ def parallel_for(work: Callable[[int, int], None], count: int) -> None:
 
     # OpenMP would wait for ever for its threads in a forked process.
     if os.getpid() == _FIRST_PROCESS and (openmp := _openmp()):
-        _run_on_openmp(openmp, drain, threads)
+        uninterrupted(_run_on_openmp, openmp, drain, threads)
     else:
-        _run_on_pool(drain, threads)
+        uninterrupted(_run_on_pool, drain, threads)
 
 
 @cache
@@ -73,7 +74,6 @@ def _run_on_openmp(openmp: ctypes.CDLL, drain: Callable[[], None], threads: int)
     openmp.GOMP_parallel(_Body(body), None, threads, 0)
     if errors:
         raise errors[0]
-    drain()  # what is left, if an interrupt kept the threads from starting
 
 
 def _run_on_pool(drain: Callable[[], None], threads: int) -> None:
