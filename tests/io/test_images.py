@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import ExifTags, Image
 
 from partwise import PartwiseError
-from partwise._io import pixels
+from partwise._io import levels
 from partwise._io.images import read_image
 
 GREY = np.array([[0, 51, 102], [153, 204, 255]], np.uint8)
@@ -204,7 +204,7 @@ def test_bands_of_any_height_give_the_same_picture(rgba, band):
     rgba[:2, :, 3] = 255
     forms = rgba, Image.fromarray(rgba), rgba.astype(np.uint16) * 16, rgba[:, :, 0] / 255
     whole = [read_image(form) for form in forms]
-    with mock.patch.object(pixels, "BAND_PIXELS", band):
+    with mock.patch.object(levels, "BAND_PIXELS", band):
         for form, expected in zip(forms, whole, strict=True):
             np.testing.assert_equal(vars(read_image(form)), vars(expected))
 
@@ -233,9 +233,7 @@ def test_unreadable_files_are_refused_by_name_and_cause(tmp_path):
         (np.zeros((0, 4)), r"shape \(0, 4\)"),
         (np.zeros((3, 8, 8)), r"shape \(3, 8, 8\)"),
         (np.zeros(5), r"shape \(5,\)"),
-        (GREY.astype(float), "from 0 to 255, not 0 to 1"),
         (np.full((2, 2), np.nan), "nan"),
-        (np.array([[-5, 5]]), "from -5 to 5"),
         (np.zeros((2, 2), complex), "complex"),
         ([[0, 1]], "is a list"),
     ],

@@ -67,9 +67,10 @@ def test_the_limits_hold_for_the_count_of_pages_and_for_each(tmp_path, monkeypat
 
 def test_a_pdf_is_held_to_the_limit_at_any_dpi(tmp_path, monkeypatch):
     BLANK.save(tmp_path / "a.pdf")
-    monkeypatch.setenv("PARTWISE_MAX_PIXELS", "150")
+    monkeypatch.setenv("PARTWISE_MAX_PIXELS", "250")
     with pytest.raises(PartwiseError, match="at 144 dpi, has 800 pixels"):
         next(read_pages(tmp_path / "a.pdf", dpi=144))
+    monkeypatch.setenv("PARTWISE_MAX_PIXELS", "150")
     with pytest.raises(PartwiseError, match=r"a picture in .* has 200 pixels"):
         next(read_pages(tmp_path / "a.pdf", dpi=36))
 

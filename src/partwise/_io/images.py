@@ -1,27 +1,30 @@
-"""Image files as users have them, page by page, turned into upright 8-bit pictures."""
+"""Images as users have them, page by page, turned into upright 8-bit pictures."""
 
-import io
-import itertools
-import math
 import os
-import sys
-import threading
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from partwise import _limits
 from partwise._errors import PartwiseError
+from partwise._io import pillow_files, tiff
 from partwise._io.files import replacing
-from partwise._io.pixels import from_array, from_halves, from_pillow, to_rgb
-from partwise._model.examples import WHITE, Picture
+from partwise._io.origins import Origin, opened, version_of
+from partwise._io.page_arrays import PageArray
+from partwise._io.pillow_files import Header
+from partwise._io.pixels import at_resolution, from_array, from_pillow, to_rgb
+from partwise._io.resolution import Resolution
+from partwise._model.examples import Picture
 from partwise._options import checked_dpi
+
+if TYPE_CHECKING:
+    from partwise._io.pdf import PdfPage
 
 
 @runtime_checkable
@@ -36,44 +39,35 @@ class PageLike(Protocol):
 
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any] | PageLike
 
-# Pillow reads more formats, but it decodes some on opening, before their size can be checked, and
-# runs external programs for others.
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
+# Pictures that are not read. They count as images, so that each is named, and none is left out.
+_UNREAD = {".jxl": "JPEG XL"} | dict.fromkeys(
+    (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"), "a camera's raw format"
+)
 SUFFIXES = {
-    *(".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm"),
-    *(".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
+    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg"),
+    *(".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
+    *_UNREAD,
 }
 PDF = ".pdf"
 _WITH_PAGES = {PDF, ".tif", ".tiff"}
-
-# Cameras and scanners store 10, 12 or at most this many bits in the low end of a 16-bit sample.
-MAX_SENSOR_BITS = 14
-
-_OTHER_BYTE_ORDER: dict[Any, str] = {
-    f"{bands};16{order}": f"{bands};16{other}"
-    for bands in ("RGB", "RGBA", "RGBX")
-    for order, other in (("B", "L"), ("L", "B"), ("N", "B" if sys.byteorder == "little" else "L"))
-}
-_NOT_A_PAGE = 0b101  # the bits of TIFF's NewSubfileType for a thumbnail and a mask
-_WHITE_IS_ZERO = 0  # a value of TIFF's PhotometricInterpretation
-_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
-_pillow_lock = threading.Lock()
+# The lists of pages of this many files are remembered.
+LISTED_FILES = 4
 
 
 class FilePage(NamedTuple):
     """One of the several pages of a file."""
 
     number: int  # from 1
-    frame: int  # from 0; a TIFF's thumbnails have frames too
 
 
 def read_image(image: ImageLike, name: str = "the image", *, color: bool = False) -> Picture:
     """`name` stands for an image that is not a file, in messages. `color` asks for its chroma."""
     if isinstance(image, np.ndarray):
-        return from_array(image, name, color)
+        dpi = image.dpi if isinstance(image, PageArray) else None
+        return at_resolution(from_array(np.asarray(image), name, color), Resolution(dpi))
     if isinstance(image, Image.Image):
         with image_errors(name):
-            return from_pillow(ImageOps.exif_transpose(image), name, color)
+            return _from_users_image(image, name, color)
     if isinstance(image, PageLike):
         return image._picture(color=color)
     if not isinstance(image, str | os.PathLike):
@@ -87,6 +81,9 @@ def read_pages(
 ) -> Iterator[NDArray[np.uint8]]:
     """Each page of a PDF or a TIFF, or the one of any other image, upright and as 8-bit grey.
 
+    Each array has the page's resolution as `dpi`, or None. So have its crops and copies, and
+    `learn` and `detect` heed it.
+
     Args:
         path: The file. A page is read only when the iterator reaches it.
         dpi: A PDF's resolution. By default a scan keeps its own, and any other page gets 300.
@@ -97,18 +94,16 @@ def read_pages(
     """
     file, dpi = Path(path), checked_dpi(dpi)
     pictures = (read_page(file, page, dpi, color=color) for page in pages_in(file))
-    return (to_rgb(each) if color else each.grey for each in pictures)
+    return (PageArray.of(to_rgb(each) if color else each.grey, each.dpi) for each in pictures)
 
 
 def pages_in(path: Path) -> list[FilePage | None]:
     """A file's pages, or one None if it has just one. Only a PDF or a TIFF is opened to tell."""
     if path.suffix.lower() not in _WITH_PAGES:
         return [None]
-    with image_errors(str(path)), path.open("rb") as file:
-        frames = _frames(file, path)
-    if len(frames) == 1:
-        return [None]
-    return [FilePage(number, frame) for number, frame in enumerate(frames, start=1)]
+    with image_errors(str(path)):
+        count = len(_places(path, path))
+    return [None] if count == 1 else [FilePage(n + 1) for n in range(count)]
 
 
 def page_name(path: Path, page: FilePage | None) -> str:
@@ -124,24 +119,41 @@ def read_page(
     color: bool = False,
 ) -> Picture:
     """Without `page`, the file must have just one. With `contents`, `path` is only a name."""
-    name = page_name(path, page)
-    with image_errors(name), path.open("rb") if contents is None else io.BytesIO(contents) as file:
-        if path.suffix.lower() == PDF:
-            from partwise._io import pdf
+    name, origin = page_name(path, page), path if contents is None else contents
+    with image_errors(name):
+        if is_pdf(path):
+            return pdf_page(path, page, dpi, origin).picture(color=color)
+        with _raster(path, page, origin) as (file, offset):
+            header = _header(file, offset, name)
+            return at_resolution(_decoded(file, offset, name, color), header.resolution)
 
-            frame = page.frame if page else _only(_frames(file, path), name)
-            return pdf.rendered(file, name, frame, dpi, color)
-        return _decoded(file, name, page, color)
+
+def is_pdf(path: Path) -> bool:
+    return path.suffix.lower() == PDF
+
+
+def pdf_page(path: Path, page: FilePage | None, dpi: float | None, origin: Origin) -> "PdfPage":
+    from partwise._io.pdf import PdfPage
+
+    return PdfPage(origin, page_name(path, page), _place(path, page, origin), dpi)
+
+
+def header_of(path: Path, page: FilePage | None = None) -> Header:
+    """The size and resolution of an image, without decoding it."""
+    name = page_name(path, page)
+    with image_errors(name), _raster(path, page, path) as (file, offset):
+        return _header(file, offset, name)
 
 
 def size_of(path: Path) -> tuple[int, int]:
-    """The width and height of an upright image, from its header where that is enough."""
-    with image_errors(str(path)), path.open("rb") as file:
-        image = _opened(file, str(path))
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-        # Pillow turns a TIFF's size by itself.
-        turned = orientation in _SIDEWAYS and image.format != "TIFF"
-        return (image.height, image.width) if turned else image.size
+    """The width and height of an image's picture: upright, and with square pixels."""
+    return header_of(path).size
+
+
+def stored_as(path: Path) -> tuple[int, int, int]:
+    """An image's width and height before it is turned or squared, and its EXIF orientation."""
+    header = header_of(path)
+    return *header.stored, header.orientation
 
 
 def write_png(image: Image.Image, path: Path) -> None:
@@ -170,116 +182,63 @@ def image_errors(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def _with_our_limit() -> Iterator[None]:
-    """Swap Pillow's pixel limit, which an A0 scan exceeds, for ours. It is global, so lock it."""
-    with _pillow_lock, warnings.catch_warnings():
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, _limits.PIXELS.value
-        try:
-            yield
-        finally:
-            Image.MAX_IMAGE_PIXELS = theirs
+def _raster(
+    path: Path, page: FilePage | None, origin: Origin
+) -> Iterator[tuple[BinaryIO, int | None]]:
+    """The open file, and the offset of the page if it is a TIFF."""
+    with opened(origin) as file:
+        # Most raw files would pass for a TIFF of their thumbnail.
+        if kind := _UNREAD.get(path.suffix.lower()):
+            raise PartwiseError(f"{path} is in {kind}, which is not read; save it as PNG or TIFF")
+        yield file, _place(path, page, origin) if tiff.is_tiff(file) else None
 
 
-def _header(file: BinaryIO) -> ImageFile.ImageFile:
-    # Given a name, Pillow maps an uncompressed TIFF into memory, which scrambles a rotated one.
-    with _with_our_limit():
-        return Image.open(file, formats=FORMATS)
+def _header(file: BinaryIO, offset: int | None, name: str) -> Header:
+    header = pillow_files.header(file, name) if offset is None else tiff.header(file, offset, name)
+    _limits.PIXELS.check(header.size[0] * header.size[1], name)
+    return header
 
 
-def _frames(file: BinaryIO, path: Path) -> list[int]:
-    if path.suffix.lower() != PDF:
-        return _frames_of(_header(file), str(path))
-    from partwise._io import pdf
-
-    _limits.PAGES.check(count := pdf.page_count(file, str(path)), path)
-    return list(range(count))
+def _decoded(file: BinaryIO, offset: int | None, name: str, color: bool) -> Picture:
+    if offset is None:
+        return pillow_files.decoded(file, name, color)
+    return tiff.decoded(file, offset, name, color)
 
 
-def _frames_of(image: Any, name: str) -> list[int]:
-    """The frames that are pages. Of an animation or a stereo photograph, only the first is."""
-    if image.format != "TIFF":
-        return [0]
-    frames, most = [], _limits.PAGES.value
-    for frame in itertools.count():
-        try:
-            image.seek(frame)
-        except EOFError:
-            break
-        if not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _NOT_A_PAGE:
-            frames.append(frame)
-        following = image.tag_v2.next
-        if len(frames) > most or frame > 2 * most + 16:
-            raise _limits.PAGES.exceeded(name)
-    # Pillow takes a page whose header is cut short for the last.
-    if following:
-        raise PartwiseError(f"{name} is truncated or damaged at page {max(1, len(frames))}")
-    # Some writers mark every page as a thumbnail.
-    return frames or list(range(frame))
+def _from_users_image(image: Any, name: str, color: bool) -> Picture:
+    is_tiff = image.format == "TIFF"
+    undecoded = isinstance(image, ImageFile.ImageFile) and image.tile and image.fp
+    resolution = pillow_files.header_from(image.size, Image.Image.getexif(image), image.info)
+    # Pillow would lose the low bytes of deep colour, so such an image is read as its file is.
+    if undecoded and (is_tiff or (image.format == "PNG" and image.tell() == 0)):
+        picture = _decoded(image.fp, image.tag_v2.offset if is_tiff else None, name, color)
+    else:
+        picture = from_pillow(ImageOps.exif_transpose(image), name, color)
+    return at_resolution(picture, resolution.resolution)
 
 
-def _only(frames: list[int], name: str) -> int:
-    if len(frames) != 1:
+def _place(path: Path, page: FilePage | None, origin: Origin) -> int:
+    places = _places(path, origin)
+    if page is None and len(places) != 1:
         raise PartwiseError(
-            f"{name} has several pages, and one image is needed here; "
+            f"{path} has several pages, and one image is needed here; "
             "'partwise detect' and partwise.read_pages take them in turn"
         )
-    return frames[0]
+    if page is not None and page.number > len(places):
+        raise PartwiseError(f"there is no page {page.number} in {path} any more; it has changed")
+    return places[page.number - 1 if page else 0]
 
 
-def _opened(file: BinaryIO, name: str, page: FilePage | None = None) -> ImageFile.ImageFile:
-    """The image, at `page` and checked against the pixel limit, but not yet decoded."""
-    image = _header(file)
-    if image.format == "TIFF":
-        image.seek(page.frame if page else _only(_frames_of(image, name), name))
-    _limits.PIXELS.check(image.width * image.height, name)
-    return image
+def _places(path: Path, origin: Origin) -> Sequence[int]:
+    """Where each page is: its index in a PDF, or its offset in a TIFF."""
+    return _listed(path, origin, (version_of(origin), _limits.PAGES.value))
 
 
-def _decoded(file: BinaryIO, name: str, page: FilePage | None, color: bool) -> Picture:
-    image = _opened(file, name, page)
-    low_bytes = _tiles_of_low_bytes(image)
-    tags = getattr(image, "tag_v2", {})
-    _load_upright(image)
-    if low_bytes and np.max(image.getextrema()[:3]) < 2 ** (MAX_SENSOR_BITS - 8):
-        again = _opened(file, name, page)
-        again.tile = low_bytes
-        _load_upright(again)
-        return from_halves(image, again, color)
-    picture = from_pillow(image, name, color)
-    # Pillow inverts a white-is-zero TIFF only up to 8 bits.
-    if (
-        image.mode[0] in "IF"
-        and tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
-    ):
-        np.subtract(WHITE, picture.grey, out=picture.grey)
-    return picture
+@lru_cache(LISTED_FILES)
+def _listed(path: Path, origin: Origin, version: Hashable) -> Sequence[int]:
+    if is_pdf(path):
+        from partwise._io.pdf import page_count
 
-
-def _load_upright(image: Image.Image) -> None:
-    # Pillow checks its limit again as it decodes a TIFF. Other images can decode without the lock.
-    with _pillow_lock:
-        large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or math.inf)
-    with _with_our_limit() if large and image.format == "TIFF" else nullcontext():
-        image.load()
-    # Pillow rewrites the raw EXIF block after rotating, and fails on a faulty one. So parse it for
-    # the orientation, and drop it.
-    image.getexif()
-    image.info.pop("exif", None)
-    ImageOps.exif_transpose(image, in_place=True)
-
-
-def _tiles_of_low_bytes(image: ImageFile.ImageFile) -> list[Any]:
-    """How to decode the low bytes of 16-bit colour; empty for any other image.
-
-    Pillow keeps only the high bytes, which hold four bits of a 12-bit scan. Told the opposite
-    byte order, it keeps the low ones.
-    """
-    tiles = []
-    for tile in image.tile:
-        layout, *rest = tile.args if isinstance(tile.args, tuple) and tile.args else (tile.args,)
-        if layout not in _OTHER_BYTE_ORDER:
-            return []
-        other = _OTHER_BYTE_ORDER[layout]
-        tiles.append(tile._replace(args=(other, *rest) if rest else other))
-    return tiles
+        return range(page_count(origin, str(path)))
+    with opened(origin) as file:
+        return tiff.page_offsets(file, str(path)) if tiff.is_tiff(file) else [0]

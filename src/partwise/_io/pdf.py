@@ -1,100 +1,157 @@
-"""The pages of a PDF, drawn by PDFium."""
+"""The pages of a PDF, as a viewer shows them."""
 
 import math
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import BinaryIO
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pypdfium2 as pdfium
 from numpy.typing import NDArray
 from PIL import Image
-from pypdfium2 import raw
 
 from partwise import _limits
-from partwise._errors import PartwiseError
+from partwise._io import pdf_scans
+from partwise._io.origins import Origin
+from partwise._io.pdf_drawing import drawn, prepare_annotations
+from partwise._io.pdf_files import OpenFile, Size, document_at, open_file
+from partwise._io.pdfium_calls import give_way, guarded
 from partwise._io.pixels import chroma_of
-from partwise._model.examples import WHITE, Picture
+from partwise._io.resolution import stated
+from partwise._model.examples import Chroma, Picture
+from partwise._options import Box
+
+T = TypeVar("T")
 
 POINTS_AN_INCH = 72
 # For a page that is not a scan.
 DEFAULT_DPI = 300
-# A page is a scan if one picture covers this share of it. Lower mistakes illustrations for scans.
-SCAN_COVER = 0.8
-# A coarser picture than this, which is about a screen's resolution, is a background and no scan.
-MIN_SCAN_DPI = 70
-# PDFium rounds a picture's edges outwards, and one pixel too many blurs all of a scan. So a scan is
-# drawn this many pixels inside its edges.
-INSET = 0.1
-
-# PDFium allows one thread at a time, even for different documents.
-_lock = threading.Lock()
+# A scan keeps its own pixels at any resolution within this share of its own.
+OWN_DPI = 0.002
+# Pages of a file that stay parsed, for their tiles. Each may hold a decoded scan.
+PARSED_PAGES = 2
+# A page that has no colour at this length, in pixels, has none. PDFium drops no thin line.
+COLOR_PREVIEW_LENGTH = 1500
 
 
-def page_count(file: BinaryIO, name: str) -> int:
-    with _document(file, name) as document:
-        return len(document)
+class Layout(NamedTuple):
+    size: Size
+    dpi: float | None  # None for a scan that was wrapped at a placeholder size
 
 
-def rendered(file: BinaryIO, name: str, index: int, dpi: float | None, color: bool) -> Picture:
-    """A page as a viewer shows it. Without `dpi`, a scan keeps its own pixels."""
-    with _document(file, name) as document, closing(document[index]) as page:
-        scanned = _scanned_dpi(page)
-        dpi = dpi or scanned or DEFAULT_DPI
-        width, height = (max(1, round(side * dpi / POINTS_AN_INCH)) for side in page.get_size())
-        _limits.PIXELS.check(width * height, f"{name}, at {dpi:.0f} dpi,")
-        for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]):
-            _limits.PIXELS.check(math.prod(picture.get_px_size()), f"a picture in {name}")
-        inset = INSET if scanned else 0
-        grey = _drawn(page, name, (height, width), inset)
-        if not color:
-            return Picture(grey)
-        # Drawn again, so that the grey is the same whether or not colour is asked for.
-        bgr = _drawn(page, name, (height, width, 3), inset)
-    chroma = chroma_of(height, width, lambda rows: Image.fromarray(bgr[rows, :, ::-1]))
-    return Picture(grey, None, chroma)
+def page_count(origin: Origin, name: str) -> int:
+    def count() -> int:
+        with document_at(origin, name) as document:
+            return len(document)
+
+    _limits.PAGES.check(pages := guarded(count), name)
+    return pages
 
 
-def _drawn(
-    page: pdfium.PdfPage, name: str, shape: tuple[int, ...], inset: float
-) -> NDArray[np.uint8]:
-    """In grey, or with a third axis as blue, green and red."""
-    pixels, (height, width) = np.full(shape, WHITE, np.uint8), shape[:2]
-    layout = raw.FPDFBitmap_Gray if len(shape) == 2 else raw.FPDFBitmap_BGR
-    bitmap = raw.FPDFBitmap_CreateEx(width, height, layout, pixels.ctypes, pixels.strides[0])
-    if not bitmap:
-        raise PartwiseError(f"{name} is too large to draw, at {width:,} x {height:,} px")
-    try:
-        across, down = np.subtract((width, height), 2 * inset) / page.get_size()
-        matrix = raw.FS_MATRIX(across, 0, 0, down, inset, inset)
-        whole = raw.FS_RECTF(0, 0, width, height)
-        raw.FPDF_RenderPageBitmapWithMatrix(bitmap, page, matrix, whole, raw.FPDF_ANNOT)
-    finally:
-        raw.FPDFBitmap_Destroy(bitmap)
-    return pixels
+@dataclass(frozen=True)
+class PdfPage:
+    """A page at a resolution. Without `dpi`, a scan keeps its own pixels."""
 
+    origin: Origin
+    name: str  # for messages
+    index: int
+    dpi: float | None
 
-@contextmanager
-def _document(file: BinaryIO, name: str) -> Iterator[pdfium.PdfDocument]:
-    with _lock:
+    def layout(self) -> Layout:
+        return self.using(lambda page, layout: layout)
+
+    def picture(self, *, color: bool) -> Picture:
+        def draw() -> Picture:
+            with self._own_copy() as (page, layout):
+                # Colour is drawn apart, so that the grey is the same with it and without.
+                grey = drawn(page, layout.size, meanwhile=give_way)
+                return Picture(grey, None, _chroma(page, layout) if color else None, layout.dpi)
+
+        return guarded(draw)
+
+    def chroma(self) -> Chroma | None:
+        def draw() -> Chroma | None:
+            with self._own_copy() as (page, layout):
+                return _chroma(page, layout)
+
+        return guarded(draw)
+
+    def tile(self, box: Box, size: Size) -> Image.Image:
+        """That box of `picture`, drawn anew in RGB at that size."""
+
+        def draw(page: pdfium.PdfPage, layout: Layout) -> NDArray[np.uint8]:
+            zoom = np.divide(size, np.subtract(box[2:], box[:2]))
+            left, top = map(round, zoom * box[:2])
+            width, height = (max(1, round(side)) for side in zoom * layout.size)
+            return drawn(page, (width, height), (left, top, *size), color=True)
+
+        return Image.fromarray(self.using(draw))
+
+    def using(self, work: Callable[[pdfium.PdfPage, Layout], T]) -> T:
+        """The result of short work on the parsed page, which is kept for the next."""
+
+        def run() -> T:
+            with open_file(self.origin, self.name) as file:
+                key = self.index, self.dpi
+                file.pages[key] = parsed = file.pages.pop(key, None) or self._parsed(file)
+                if len(file.pages) > PARSED_PAGES:
+                    file.pages.pop(next(iter(file.pages)))[0].close()
+                return work(*parsed)
+
+        return guarded(run)
+
+    @contextmanager
+    def _own_copy(self) -> Iterator[tuple[pdfium.PdfPage, Layout]]:
+        """For long work, which gives way to tiles: a parsed page bears one drawing at a time."""
+        with open_file(self.origin, self.name) as file:
+            page, layout = self._parsed(file)
+            with closing(page):
+                at = f"{self.name}, at {layout.dpi:.0f} dpi," if layout.dpi else self.name
+                _limits.PIXELS.check(math.prod(layout.size), at)
+                yield page, layout
+
+    def _parsed(self, file: OpenFile) -> tuple[pdfium.PdfPage, Layout]:
+        file.visited.add(self.index)
+        page = file.document[self.index]
         try:
-            document = pdfium.PdfDocument(file)
-        except pdfium.PdfiumError:
-            locked = raw.FPDF_GetLastError() == raw.FPDF_ERR_PASSWORD
-            cause = "needs a password" if locked else "is damaged, empty or not a PDF"
-            raise PartwiseError(f"{name} {cause}") from None
-        with closing(document):
-            yield document
+            prepare_annotations(page)
+            return page, self._laid_out(file, page)
+        except BaseException:
+            page.close()
+            raise
+
+    def _laid_out(self, file: OpenFile, page: pdfium.PdfPage) -> Layout:
+        contents = pdf_scans.contents_of(page)
+        largest = max((math.prod(each.size) for each in contents.pictures), default=0)
+        _limits.PIXELS.check(largest, f"a picture in {self.name}")
+        inch = POINTS_AN_INCH / file.user_unit(self.index)
+        scanned = pdf_scans.scanned_dpi(page, contents, inch, partial(file.layers, self.index))
+        dpi: float | None
+        if scanned and math.isclose(self.dpi or max(scanned), max(scanned), rel_tol=OWN_DPI):
+            dpi, stretch = stated(scanned)
+            scale = np.multiply(scanned, stretch) / inch
+        else:
+            dpi = self.dpi or float(DEFAULT_DPI)
+            scale = np.full(2, dpi / inch)
+        width, height = (max(1, round(side)) for side in scale * page.get_size())
+        if scanned:
+            pdf_scans.snap(page, contents.pictures, (width, height), scale)
+        return Layout((width, height), dpi)
 
 
-def _scanned_dpi(page: pdfium.PdfPage) -> float | None:
-    """A scan's resolution, or None for other pages. Of a scan in layers, the finest counts."""
-    scales = []
-    for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=1):
-        pixels, matrix = math.prod(picture.get_px_size()), picture.get_matrix()
-        area = abs(matrix.a * matrix.d - matrix.b * matrix.c)
-        if area >= SCAN_COVER * math.prod(page.get_size()):
-            scales.append(math.sqrt(pixels / area))
-    finest = POINTS_AN_INCH * max(scales, default=0)
-    return finest if finest >= MIN_SCAN_DPI else None
+def _chroma(page: pdfium.PdfPage, layout: Layout) -> Chroma | None:
+    width, height = layout.size
+    if (step := max(layout.size) // COLOR_PREVIEW_LENGTH) > 1:
+        size = math.ceil(width / step), math.ceil(height / step)
+        preview = drawn(page, size, color=True, meanwhile=give_way)
+        if (preview[:, :, 1:] == preview[:, :, :1]).all():
+            return None
+    rgb = drawn(page, layout.size, color=True, meanwhile=give_way)
+
+    def band(rows: slice) -> Image.Image:
+        give_way()
+        return Image.fromarray(rgb[rows])
+
+    return chroma_of(height, width, band)

@@ -1,0 +1,201 @@
+"""The pages of a TIFF, each reached directly by the offset of its tags.
+
+Pillow's libtiff has the codecs, those of faxes above all. It drops or scrambles the bytes of deep
+samples in several channels, so tifffile reads those.
+"""
+
+import io
+import logging
+import math
+from functools import partial
+from typing import Any, BinaryIO, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from PIL.ExifTags import Base as Tag
+from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Tags
+
+from partwise import _limits
+from partwise._errors import PartwiseError
+from partwise._io import pillow_files
+from partwise._io.levels import eight_bits
+from partwise._io.pixels import from_pillow, from_samples
+from partwise._model.examples import WHITE, Picture
+
+_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_NOT_A_PAGE = 0b101  # the bits of NewSubfileType for a thumbnail and a mask
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _CMYK = 0, 1, 2, 5  # values of PhotometricInterpretation
+_CHANNELS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _RGB: 3, _CMYK: 4}
+_UNCOMPRESSED, _LZW = 1, 5  # values of Compression
+_ALPHAS = ((1,), (2,))  # values of ExtraSamples: multiplied into the colours, and not
+# The deep greys that Pillow reads rightly, as (SampleFormat, BitsPerSample).
+_PILLOWS_GREYS = {(1, 12), (1, 16), (3, 32)}
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+def is_tiff(file: BinaryIO) -> bool:
+    file.seek(0)
+    return file.read(4) in _SIGNATURES
+
+
+def page_offsets(file: BinaryIO, name: str) -> list[int]:
+    tags, most = Tags(_start(file)), _limits.PAGES.value
+    pages, seen = [], {}
+    while offset := tags.next:
+        # Where tags are cut short, Pillow keeps the link that led to them.
+        if offset in seen:
+            cause = f"at page {max(1, len(pages))}" if len(seen) > 1 else "or cut short"
+            raise PartwiseError(f"{name} is truncated, damaged {cause}")
+        seen[offset] = None
+        file.seek(offset)
+        tags.load(file)
+        if not tags.get(Tag.NewSubfileType, 0) & _NOT_A_PAGE:
+            pages.append(offset)
+        if len(pages) > most or len(seen) > 2 * most + 16:
+            raise _limits.PAGES.exceeded(name)
+    if not seen:
+        raise PartwiseError(f"{name} has no pages, or is cut short")
+    # Some writers mark every page as a thumbnail.
+    return pages or list(seen)
+
+
+def header(file: BinaryIO, offset: int, name: str) -> pillow_files.Header:
+    tags = _tags(file, offset)
+    width, height = tags[Tag.ImageWidth], tags[Tag.ImageLength]
+    _limits.PIXELS.check(width * height, name)
+    return pillow_files.header_from((width, height), tags, {})
+
+
+def decoded(file: BinaryIO, offset: int, name: str, color: bool) -> Picture:
+    """Upright, but with the file's own shape of pixel."""
+    tags = _tags(file, offset)
+    kind = tags.get(Tag.PhotometricInterpretation, _BLACK_IS_ZERO)
+    if kind in _CHANNELS and not _suits_pillow(tags):
+        samples = _upright(_samples(file, offset, name), tags.get(Tag.Orientation))
+        return _from_channels(samples, kind, _all(tags, Tag.ExtraSamples), name, color)
+    image = pillow_files.opened_image(cast(BinaryIO, _StartingAt(file, offset)), name)
+    picture = from_pillow(pillow_files.upright(image), name, color)
+    # Pillow inverts only up to 8 bits.
+    if image.mode[0] in "IF" and kind == _WHITE_IS_ZERO:
+        np.subtract(WHITE, picture.grey, out=picture.grey)
+    return picture
+
+
+class _StartingAt:
+    """A TIFF whose first page seems to be another, since Pillow walks to a page from the first."""
+
+    def __init__(self, file: BinaryIO, offset: int) -> None:
+        start = _start(file)
+        link = offset.to_bytes(len(start) // 2, "little" if start[:2] == b"II" else "big")
+        self._file, self._start = file, start[: len(link)] + link
+
+    def read(self, size: int = -1) -> bytes:
+        ours = self._start[self._file.tell() :]
+        data = self._file.read(size)
+        return ours[: len(data)] + data[len(ours) :] if ours else data
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+
+def _start(file: BinaryIO) -> bytes:
+    """The signature and the link to the first page. A BigTIFF's are twice as long."""
+    file.seek(0)
+    start = file.read(16)
+    return start if b"+" in start[:4] else start[:8]
+
+
+def _tags(file: BinaryIO, offset: int) -> Image.Exif:
+    start, tags = _start(file), Image.Exif()
+    tags.endian, tags.bigtiff = "<" if start[:2] == b"II" else ">", len(start) > 8
+    tags.load_from_fp(file, offset)
+    return tags
+
+
+def _all(tags: Image.Exif, tag: int, default: tuple[int, ...] = ()) -> tuple[int, ...]:
+    value = tags.get(tag, default)
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _suits_pillow(tags: Image.Exif) -> bool:
+    form, bits = _all(tags, Tag.SampleFormat, (1,))[0], _all(tags, Tag.BitsPerSample, (1,))[0]
+    if (channels := tags.get(Tag.SamplesPerPixel, 1)) == 1:
+        # Pillow misreads these when the file's byte order is not the machine's.
+        swapped = tags.endian == ">" and bits > 8 and (form, bits) != (1, 16)
+        inverse = tags.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO and tags.endian == ">"
+        return (
+            (bits <= 8 and form == 1) or ((form, bits) in _PILLOWS_GREYS and not (swapped or inverse))
+        )
+    if tags.get(Tag.Compression, _UNCOMPRESSED) in (6, 7):  # JPEG, which tifffile alone lacks
+        return True
+    plain = channels <= 4 and tags.get(Tag.PlanarConfiguration, 1) == 1
+    return (form, bits) == (1, 8) and plain and tags.get(Tag.PhotometricInterpretation, 0) > 1
+
+
+def _samples(file: BinaryIO, offset: int, name: str) -> NDArray[Any]:
+    """As (height, width, channels)."""
+    import tifffile
+
+    file.seek(0)
+    with tifffile.TiffFile(file) as whole:
+        whole.filehandle.seek(offset)
+        page: Any = tifffile.TiffPage(whole, index=0)
+        if page.size > 4 * _limits.PIXELS.value:
+            raise _limits.PIXELS.exceeded(name)
+        if page.compression == _LZW:
+            page.compression = _UNCOMPRESSED
+            page.decode = partial(_after_lzw, page.decode, page.bitspersample)
+            page.compression = _LZW
+        try:
+            samples = page.asarray(squeeze=False, maxworkers=1)
+        except (ValueError, KeyError, NotImplementedError) as error:
+            if "imagecodecs" not in str(error):
+                raise
+            raise PartwiseError(
+                f"{name} has a rare kind of compression; 'pip install imagecodecs' to read it"
+            ) from error
+    # Its axes are planes, depth, height, width, and the samples of a pixel.
+    return np.moveaxis(samples[:, 0], 0, 2).reshape(*samples.shape[2:4], -1)
+
+
+def _after_lzw(decode: Any, bits: int, data: bytes | None, index: int, **options: Any) -> Any:
+    """tifffile has no LZW of its own, so Pillow unpacks each strip, as a TIFF of bytes."""
+    if data:
+        _, height, *row = decode(None, index)[2]
+        tags, strip = Tags(), io.BytesIO()
+        tags[Tag.ImageWidth], tags[Tag.ImageLength] = math.ceil(math.prod(row) * bits / 8), height
+        tags[Tag.BitsPerSample], tags[Tag.PhotometricInterpretation] = 8, _BLACK_IS_ZERO
+        tags[Tag.Compression], tags[Tag.StripOffsets], tags[Tag.StripByteCounts] = (
+            _LZW,
+            0,
+            len(data),
+        )
+        tags.save(strip)
+        strip.write(data)
+        data = pillow_files.upright(pillow_files.opened_image(strip, "a strip")).tobytes()
+    return decode(data, index, **options)
+
+
+def _upright(samples: NDArray[Any], orientation: Any) -> NDArray[Any]:
+    if orientation in (5, 6, 7, 8):
+        samples = samples.swapaxes(0, 1)
+    down, across = orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7)
+    return samples[:: -1 if down else 1, :: -1 if across else 1]
+
+
+def _from_channels(
+    samples: NDArray[Any], kind: int, extras: tuple[int, ...], name: str, color: bool
+) -> Picture:
+    count = _CHANNELS[kind]
+    alpha = samples[:, :, count] if extras[:1] in _ALPHAS and samples.shape[2] > count else None
+    if kind == _CMYK:
+        inks = eight_bits(samples[:, :, :count], name)
+        size = inks.shape[1], inks.shape[0]
+        levels = np.asarray(Image.frombytes("CMYK", size, inks.tobytes()).convert("RGB"))
+    elif kind == _WHITE_IS_ZERO:
+        levels = WHITE - eight_bits(samples[:, :, 0], name)
+    else:
+        levels = samples[:, :, :count] if kind == _RGB else samples[:, :, 0]
+    return from_samples(np.ascontiguousarray(levels), alpha, name, color)
