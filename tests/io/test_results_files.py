@@ -46,7 +46,7 @@ def test_a_record_has_every_field_and_a_box_as_corner_and_size():
     columns = [[10.001, 20.5, 40, 60.123]], [0.75], [-30.001], [1.23456], [True]
     columns += ([[(1, 2), (3, 4), (5, 6), (7, 8.123)]],)
     found = Detections(["valve"], *map(np.array, columns), _roots=[None], _class_numbers=None)
-    source = Source(7, "a.png", Path("/scans/a.png"), FilePage(3, 2))
+    source = Source(7, "a.png", Path("/scans/a.png"), FilePage(3))
     origin = origin_of(source, Picture(np.zeros((70, 80), np.uint8), dpi=150), "f0123456789ab")
     assert records(source, origin, found, {"valve": 4}) == [RECORD]
 

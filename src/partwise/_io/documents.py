@@ -87,7 +87,14 @@ class Page:
 
     @property
     def _words(self) -> Words:
-        return Words.none()
+        if not images.is_pdf(self.path):
+            return Words.none()
+        from partwise._io.pdf_text import words_of
+
+        if self._text is None:
+            with self._pdf() as page:
+                self._text = page.using(lambda parsed, layout: words_of(parsed, layout.size))
+        return self._text
 
     def _measured(self) -> tuple[tuple[int, int], float | None]:
         if self._measures is None:

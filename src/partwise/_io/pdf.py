@@ -130,8 +130,8 @@ class PdfPage:
         scanned = pdf_scans.scanned_dpi(page, contents, inch, partial(file.layers, self.index))
         dpi: float | None
         if scanned and math.isclose(self.dpi or max(scanned), max(scanned), rel_tol=OWN_DPI):
-            dpi, stretch = stated(scanned)
-            scale = np.multiply(scanned, stretch) / inch
+            own, stretch = stated(scanned)
+            dpi, scale = own and (self.dpi or own), np.multiply(scanned, stretch) / inch
         else:
             dpi = self.dpi or float(DEFAULT_DPI)
             scale = np.full(2, dpi / inch)

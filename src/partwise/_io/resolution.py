@@ -34,8 +34,8 @@ def stated(density: Any, inches: float | None = 1) -> Resolution:
     finer, ratio = max(across, down), max(across / down, down / across)
     if ratio > MOST_OBLONG or (_is_placeholder(across) and _is_placeholder(down)):
         return Resolution()
-    # Two decimals are as many as files have, and PNG's dots a metre make 299.9994 of 300.
-    dpi = round(finer) if abs(finer - round(finer)) < 0.02 else round(finer, 2)
+    # Dots a metre or a centimetre, and page sizes in whole points, make 299.9 or so of 300.
+    dpi = round(finer) if math.isclose(finer, round(finer), rel_tol=0.001) else round(finer, 2)
     real = inches and min(PLACEHOLDERS) < finer <= MAX_DPI and not _is_placeholder(finer)
     stretch = (finer / across, finer / down) if ratio > SQUARE else (1, 1)
     return Resolution(float(dpi) if real else None, stretch)

@@ -27,10 +27,11 @@ _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NOT_A_PAGE = 0b101  # the bits of NewSubfileType for a thumbnail and a mask
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _CMYK = 0, 1, 2, 5  # values of PhotometricInterpretation
 _CHANNELS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _RGB: 3, _CMYK: 4}
-_UNCOMPRESSED, _LZW = 1, 5  # values of Compression
+_UNCOMPRESSED, _LZW, _JPEGS = 1, 5, (6, 7)  # values of Compression
 _ALPHAS = ((1,), (2,))  # values of ExtraSamples: multiplied into the colours, and not
-# The deep greys that Pillow reads rightly, as (SampleFormat, BitsPerSample).
-_PILLOWS_GREYS = {(1, 12), (1, 16), (3, 32)}
+# Deep greys that Pillow reads rightly, and tifffile alone cannot when they are packed or predicted:
+# their SampleFormat, BitsPerSample, byte order and PhotometricInterpretation.
+_PILLOWS_GREYS = {(1, 12, "<", _BLACK_IS_ZERO), (3, 32, "<", _BLACK_IS_ZERO)}
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
@@ -76,11 +77,7 @@ def decoded(file: BinaryIO, offset: int, name: str, color: bool) -> Picture:
         samples = _upright(_samples(file, offset, name), tags.get(Tag.Orientation))
         return _from_channels(samples, kind, _all(tags, Tag.ExtraSamples), name, color)
     image = pillow_files.opened_image(cast(BinaryIO, _StartingAt(file, offset)), name)
-    picture = from_pillow(pillow_files.upright(image), name, color)
-    # Pillow inverts only up to 8 bits.
-    if image.mode[0] in "IF" and kind == _WHITE_IS_ZERO:
-        np.subtract(WHITE, picture.grey, out=picture.grey)
-    return picture
+    return from_pillow(pillow_files.upright(image), name, color)
 
 
 class _StartingAt:
@@ -121,17 +118,13 @@ def _all(tags: Image.Exif, tag: int, default: tuple[int, ...] = ()) -> tuple[int
 
 def _suits_pillow(tags: Image.Exif) -> bool:
     form, bits = _all(tags, Tag.SampleFormat, (1,))[0], _all(tags, Tag.BitsPerSample, (1,))[0]
-    if (channels := tags.get(Tag.SamplesPerPixel, 1)) == 1:
-        # Pillow misreads these when the file's byte order is not the machine's.
-        swapped = tags.endian == ">" and bits > 8 and (form, bits) != (1, 16)
-        inverse = tags.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO and tags.endian == ">"
-        return (
-            (bits <= 8 and form == 1) or ((form, bits) in _PILLOWS_GREYS and not (swapped or inverse))
-        )
-    if tags.get(Tag.Compression, _UNCOMPRESSED) in (6, 7):  # JPEG, which tifffile alone lacks
+    channels, kind = tags.get(Tag.SamplesPerPixel, 1), tags.get(Tag.PhotometricInterpretation)
+    if channels == 1:
+        return (form == 1 and bits <= 8) or (form, bits, tags.endian, kind) in _PILLOWS_GREYS
+    if tags.get(Tag.Compression) in _JPEGS:
         return True
-    plain = channels <= 4 and tags.get(Tag.PlanarConfiguration, 1) == 1
-    return (form, bits) == (1, 8) and plain and tags.get(Tag.PhotometricInterpretation, 0) > 1
+    interleaved = tags.get(Tag.PlanarConfiguration, 1) == 1
+    return (form, bits) == (1, 8) and channels <= 4 and interleaved and kind in (_RGB, _CMYK)
 
 
 def _samples(file: BinaryIO, offset: int, name: str) -> NDArray[Any]:
