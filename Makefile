@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 
-.PHONY: demo quick test lint bench
+.PHONY: demo quick test lowest lint bench
 
 demo: .venv/base.installed
 	$(BIN)/partwise demo -o demo
@@ -11,6 +12,12 @@ quick: .venv/dev.installed
 
 test: .venv/dev.installed
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist loadgroup
+
+# The tests, or those that TESTS selects, with each dependency at its lower bound. The kernels get a
+# folder of their own, or each environment's would replace the other's.
+lowest: $(LOWEST)/installed
+	PYTHONDONTWRITEBYTECODE= NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/kernels \
+		$(LOWEST)/bin/pytest -q $(TESTS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -30,4 +37,10 @@ $(BIN)/python:
 # Most of these packages' modules are never imported, and compiling them all is slow.
 .venv/%.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q --no-compile -e ".[$*]"
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python tests/lowest_bounds.py > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/pip install -q --no-compile -r $(LOWEST)/bounds.txt -e ".[dev]"
 	touch $@

@@ -50,3 +50,12 @@ def test_a_trace_gives_no_warning_and_runs_in_onnx_runtime(networks):
         torch.onnx.export(networks[0], (input,), file, dynamo=False, input_names=["input"])
     (output,) = onnxruntime.InferenceSession(file.getvalue()).run(None, {"input": input.numpy()})
     assert error(torch.from_numpy(output), networks[1](input)) < 1e-5
+
+
+@pytest.mark.slow
+def test_the_default_exporter_gives_onnx_that_takes_any_batch(networks, tmp_path):
+    input, batch = torch.randn(4, 3, 12, 15), {0: torch.export.Dim("batch")}
+    torch.onnx.export(networks[0], (input,), tmp_path / "a.onnx", dynamic_shapes=(batch,))
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    (output,) = session.run(None, {session.get_inputs()[0].name: input[:3].numpy()})
+    assert error(torch.from_numpy(output), networks[1](input[:3])) < 1e-5
