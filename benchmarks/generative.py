@@ -11,7 +11,7 @@ import partwise
 from benchmarks.measuring import table
 from benchmarks.peers import PEERS
 from benchmarks.tasks import CARS, MUSIC, Finder, Scene, covered, finder, score
-from partwise._io.coco import Annotation
+from partwise._io.boxes import Annotation
 from partwise._io.results import xywh_of
 from partwise._training.config import TrainConfig
 from partwise._training.data.config import AugmentConfig

@@ -10,7 +10,8 @@ import numpy as np
 import partwise
 from benchmarks.peers import Training
 from partwise._evaluation import Evaluation, Ranked, evaluate
-from partwise._io.coco import Annotation, read_coco
+from partwise._io.boxes import Annotation
+from partwise._io.coco import read_coco
 from partwise._io.datasets import labelled_pages, pages_of
 from partwise._model.examples import LabelledImage
 from partwise._model.poses import Ranges

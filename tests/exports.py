@@ -67,3 +67,38 @@ def write_voc(root, images="JPEGImages", annotations="Annotations", **how):
     for stem, boxes in BOXES.items():
         write(root / annotations / f"{stem}.xml", voc_text(f"{stem}.png", boxes), **how)
     return root
+
+
+def write_darknet(root):
+    write_yolo(root, images="obj_train_data").unlink()
+    write(root / "obj.names", "Rückschlag\nno\n")
+    write(root / "train.txt", "".join(f"data/obj_train_data/{stem}.png\n" for stem in BOXES))
+    return write(root / "obj.data", "classes = 2\ntrain = data/train.txt\nnames = data/obj.names\n")
+
+
+def write_cvat(root):
+    write_images(root / "images")
+    text = """<?xml version="1.0" encoding="utf-8"?>
+<annotations>
+  <image id="0" name="Plan ä.png" width="200" height="100">
+    <box label="Rückschlag" xtl="17.50" ytl="12.50" xbr="42.50" ybr="52.50" rotation="90.00"/>
+    <polygon label="no" points="100.00,50.00;200.00,60.00;150.00,100.00"/>
+  </image>
+  <image id="1" name="empty.png" width="200" height="100"/>
+</annotations>
+"""
+    return write(root / "annotations.xml", text)
+
+
+def write_label_studio(root):
+    write_images(root)
+    values = (
+        {"x": 25, "y": 20, "width": 12.5, "height": 40, "rotation": 90, "labels": ["Rückschlag"]},
+        {"points": [[50, 50], [100, 60], [75, 100]], "polygonlabels": ["no"]},
+    )
+    drawn = [{"value": each, "original_width": WIDTH, "original_height": HEIGHT} for each in values]
+    tasks = [
+        {"data": {"image": f"/data/upload/1/{stem}.png"}, "annotations": [{"result": result}]}
+        for stem, result in zip(BOXES, (drawn, []), strict=True)
+    ]
+    return write(root / "tasks.json", json.dumps(tasks, ensure_ascii=False, indent=1))

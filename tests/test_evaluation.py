@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from partwise._evaluation import Grouped, evaluate, overlapping
 from partwise._geometry.boxes import ious
-from partwise._io.coco import Annotation
+from partwise._io.boxes import Annotation
 from tests.naive.coco_scores import coco_scores
 
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from partwise._geometry.boxes import Boxes
-from partwise._io.coco import Annotation
+from partwise._io.boxes import Annotation
+from partwise._io.outlines import Xywh
 
 Ranked = tuple[Boxes, NDArray[np.floating], Sequence[str]]  # xyxy, scores, labels
-Xywh = tuple[float, ...]
 
 # The IoU from which a detection matches a true box.
 MATCHING = 0.5

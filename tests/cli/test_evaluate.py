@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 
 import pytest
 
@@ -65,3 +67,30 @@ def test_yolo_and_voc_data_score_as_their_coco_copy(run, model_file, truth, page
     assert run("evaluate", model_file, "plans.yaml", "--json").out == expected
     voc = json.loads(run("evaluate", model_file, ".", "--json").out)
     assert voc["per_class"] == json.loads(expected)["per_class"]
+
+
+def test_classes_that_either_side_lacks_are_named(run, model_file, truth, pages):
+    notes = run("evaluate", model_file, truth, "--report", "a.html").err
+    for text in (
+        notes,
+        re.sub("</?b(di)?>", "'", (pages / "a.html").read_text()).replace("''", "'"),
+    ):
+        assert "model lacks them: 'cable'" in text
+        assert "does not list them: 'pump', 'valve'" in text
+        assert "count as false: 'diode'" in text
+
+
+@pytest.mark.parametrize(
+    ("key", "words"), [("Validation", "split 'Validation'"), ("train", "training split 'train'")]
+)
+def test_the_split_that_is_scored_is_named(run, model_file, pages, key, words):
+    write(pages / "a.txt", "0 .4 .4 .4 .4")
+    write(pages / "data.yaml", f"{key}: a.png\nnames: [lamp]")
+    ran = run("evaluate", model_file, ".")
+    assert f"1 image of the {words}" in ran.out and f"1 image of the {words}" in ran.err
+
+
+def test_the_split_of_crops_is_named(run, model_file, demo, pages):
+    shutil.copytree(demo / "examples/lamp", "crops/val/lamp")
+    notes = run("evaluate", model_file, "crops", "--json").err
+    assert "3 images of the split 'val'" in notes and "no images of them: 'diode'" in notes

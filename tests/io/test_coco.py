@@ -68,8 +68,8 @@ def test_the_spellings_of_other_tools_read_the_same(tmp_path, section, index, ke
     ("section", "key", "value", "cause"),
     [
         ("images", "id", 3, "two images have the id 3"),
-        ("images", "id", 1.5, r"images\[0\] cannot have 1.5 as its 'id'"),
-        ("images", "file_name", None, "cannot have None as its 'file_name'"),
+        ("images", "id", 1.5, r"got `float` - at `..images\[0\].id`"),
+        ("images", "file_name", None, r"got `null` - at `..images\[0\].file_name`"),
         ("categories", "id", 2, "two categories have the id 2"),
         ("categories", "name", " ", "empty 'name'"),
         ("annotations", "image_id", 99, "image 99, which is not listed"),
@@ -77,8 +77,8 @@ def test_the_spellings_of_other_tools_read_the_same(tmp_path, section, index, ke
         ("annotations", "bbox", [1, 2, 3], r"annotations\[0\] has the bbox \[1, 2, 3\]"),
         ("annotations", "bbox", [1, 2, -3, 4], "has the bbox"),
         ("annotations", "bbox", [1, 2, float("nan"), 4], "has the bbox"),
-        ("annotations", "bbox", [1, 2, 10**400, 4], "has the bbox"),
-        ("annotations", "bbox", [1, 2, "n/a", 4], "has the bbox"),
+        ("annotations", "bbox", [1, 2, 10**400, 4], r"annotations\[0\].bbox\[2\]"),
+        ("annotations", "bbox", [1, 2, "n/a", 4], r"annotations\[0\].bbox\[2\]"),
     ],
 )
 def test_a_faulty_entry_is_named(tmp_path, section, key, value, cause):

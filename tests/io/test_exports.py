@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from partwise import PartwiseError
-from partwise._io.datasets import labelled_boxes, labelled_crops, labelled_pages
+from partwise._io.datasets import labelled_crops, labelled_pages
+from partwise._io.layouts import labelled_boxes
 from tests import exports
 from tests.exports import BOXES, coco_text, voc_text, write, write_images, write_voc, write_yolo
 
@@ -38,6 +39,13 @@ def names_in(data, split):
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
 def test_each_format_gives_the_same_boxes(tmp_path, writer, encoding, newline):
     assert boxes_of(writer(tmp_path, encoding=encoding, newline=newline)) == BOXES
+
+
+@pytest.mark.parametrize(
+    "writer", [exports.write_darknet, exports.write_cvat, exports.write_label_studio]
+)
+def test_a_tools_own_format_gives_them_by_its_file_or_its_folder(tmp_path, writer):
+    assert boxes_of(writer(tmp_path)) == boxes_of(tmp_path) == BOXES
 
 
 def test_what_another_library_exports_gives_the_boxes_that_it_was_given(tmp_path):
@@ -161,7 +169,7 @@ def test_any_box_survives_yolo_and_voc(tmp_path_factory, numbers):
         ("data.yaml", "train: images/train", "no list of class 'names'"),
         ("data.yaml", "train: absent\nnames: [a]", "absent as its 'train'"),
         ("data.yaml", "train: /\nnames: [a]", "the whole disk"),
-        ("data.yaml", "val: images\nnames: [a]", "no 'train' images"),
+        ("Plan ä.txt", "0 .5 .5 .1 .1 -32.5", "no confidence or track id"),
         ("data.yaml", "names: [a", "not YAML"),
     ],
 )

@@ -10,7 +10,8 @@ from pycocotools.coco import COCO
 
 from partwise import Detections, PartwiseError
 from partwise._io.batches import Source
-from partwise._io.coco import Annotation, Coco, CocoImage, write_coco
+from partwise._io.boxes import Annotation, Coco, CocoImage
+from partwise._io.coco import write_coco
 from partwise._io.images import FilePage
 from partwise._io.results import origin_of, records, write_results
 from partwise._model.examples import Picture

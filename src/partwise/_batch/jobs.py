@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from partwise._api import Model
 from partwise._errors import PartwiseError
 from partwise._io.batches import Source
-from partwise._io.coco import Id
+from partwise._io.boxes import Id
 from partwise._io.fingerprints import fingerprint
 from partwise._io.results import Record, classification_record, origin_of, records
 from partwise._model.examples import Picture

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from partwise._io.coco import Annotation
+from partwise._io.boxes import Annotation
 
 Stroke = NDArray[np.float64]  # (n, 2) points as (x, y)
 

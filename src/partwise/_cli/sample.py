@@ -10,7 +10,8 @@ from typer import Option
 import partwise
 from partwise._cli import options, terminal
 from partwise._errors import PartwiseError
-from partwise._io.coco import Annotation, Coco, CocoImage, write_coco
+from partwise._io.boxes import Annotation, Coco, CocoImage
+from partwise._io.coco import write_coco
 from partwise._io.files import check_writable
 from partwise._io.images import write_png
 from partwise._io.results import xywh_of

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from partwise._errors import PartwiseError
 from partwise._io import idx
-from partwise._io.coco import Id, read_coco
+from partwise._io.boxes import Id
+from partwise._io.coco import read_coco
 from partwise._io.datasets import files_at
 from partwise._io.images import FilePage, page_name, pages_in, read_page
 from partwise._model.examples import Grey, Picture

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
-from partwise._io.files import read_bytes
-from partwise._io.idx import Split
+from partwise._io.files import read_bytes, read_lines
+from partwise._io.splits import Split
 
 _SIDE = 32
 _PIXEL_BYTES = 3 * _SIDE**2
@@ -44,8 +44,7 @@ def label_names(folder: Path) -> list[str]:
     names = [str(number) for number in range(256)]
     for place in {file.parent for file in cifar_files(folder)}:
         for file in filter(Path.is_file, (place / name for name in _NAME_FILES)):
-            lines = read_bytes(file).decode("utf-8-sig", "replace").splitlines()
-            listed = [line.strip() for line in lines if line.strip()]
+            listed = [line for _, line in read_lines(file)]
             names[: len(listed)] = listed
     return names
 

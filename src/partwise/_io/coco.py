@@ -1,85 +1,97 @@
-"""COCO files of images and boxes. The other formats of boxes are read into the same values."""
+"""COCO files of images and boxes, as the data set has them and as annotation tools write them."""
 
 import json
-import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
+from msgspec import Struct
 
 from partwise._errors import PartwiseError
+from partwise._io import label_studio, outlines
+from partwise._io.boxes import Annotation, Coco, CocoImage, Id, stated_size, warn_left_out
 from partwise._io.files import replacing
-from partwise._io.folders import locate_files
-from partwise._io.images import read_image
-from partwise._model.examples import LabelledImage, Picture
-
-Id = int | str
-
-
-class Annotation(NamedTuple):
-    label: str
-    xywh: tuple[float, ...]
-    crowd: bool = False  # a region with many instances that have no boxes
-    difficult: bool = False  # one instance that need not be found
-
-    @property
-    def counts(self) -> bool:
-        """Whether it is an example to learn from, and an instance to find."""
-        return not (self.crowd or self.difficult)
+from partwise._io.folders import entries, locate_files
+from partwise._io.label_files import read_json, typed
+from partwise._io.splits import role_in, role_of
+from partwise._io.upright import is_stored_sideways
 
 
-@dataclass(frozen=True)
-class CocoImage:
+class _Image(Struct):
     id: Id
     file_name: str
-    path: Path
-    annotations: list[Annotation] = field(default_factory=list)
-    size: tuple[float, float] | None = None  # the width and height that its boxes were drawn on
-
-    def read(self, *, color: bool = False) -> Picture:
-        picture = read_image(self.path, color=color)
-        height, width = picture.grey.shape
-        if self.annotations and self.size and math.dist(self.size, (width, height)) >= 2:
-            turned = self.size == (height, width)
-            raise PartwiseError(
-                f"{self.path} is {width} x {height} px, but its labels are for "
-                f"{self.size[0]:g} x {self.size[1]:g}; "
-                + ("they may ignore its EXIF rotation" if turned else "it may have been resized")
-            )
-        return picture
-
-    def page(self) -> LabelledImage:
-        single = [each for each in self.annotations if each.counts]
-        boxes = np.array([each.xywh for each in single], float).reshape(-1, 4)
-        boxes[:, 2:] += boxes[:, :2]
-        labels = tuple(each.label for each in single)
-        crowded = len(single) < len(self.annotations)
-        return LabelledImage(str(self.path), self.read, labels, boxes, crowded)
+    width: Any = None
+    height: Any = None
 
 
-class Coco(NamedTuple):
-    images: list[CocoImage]
-    category_ids: dict[str, Id]
+class _Category(Struct):
+    id: Id
+    name: Id
+
+
+class _Mask(Struct):
+    counts: str | list[int]
+    size: tuple[int, int]  # height and width
+
+
+class _Instance(Struct):
+    image_id: Id
+    category_id: Id
+    bbox: list[float] | None = None
+    segmentation: Any = None  # read only in place of a bbox, since tools put anything here
+    iscrowd: Any = 0
+    attributes: Any = None
+
+
+class _File(Struct):
+    images: list[_Image] | None
+    categories: list[_Category] | None = None
+    annotations: list[_Instance] | None = None
+    info: Any = None
 
 
 def read_coco(path: Path) -> Coco:
     """Read a COCO file, with or without annotations, and locate its images."""
-    try:
-        data = json.loads(path.read_bytes())
-    except OSError as error:
-        raise PartwiseError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise PartwiseError(f"{path} is not a COCO file, since it is not JSON: {error}") from error
+    return parsed_coco(read_json(path), path)
+
+
+def parsed_coco(data: Any, path: Path) -> Coco:
+    """The same, of the JSON value of that file."""
     if not isinstance(data, dict) or "images" not in data:
         raise PartwiseError(f"{path} is not a COCO file: it has no list of 'images'")
-    try:
-        images, category_ids = _parsed(data)
-    except PartwiseError as error:
-        raise PartwiseError(f"{path}: {error}") from None
-    files = locate_files([image.file_name for image in images], _image_folders(path))
-    placed = [replace(image, path=file) for image, file in zip(images, files, strict=True)]
-    return Coco(placed, category_ids)
+    file = typed(data, _File, path)
+    by_label_studio = _entry(file.info, "contributor") == "Label Studio"
+    names, images = _names(file, path), _images(file, path, by_label_studio)
+    # Label Studio states the size of the stored pixels, though its boxes are on the upright image.
+    sideways = {
+        number: image.size
+        for number, image in images.items()
+        if by_label_studio and image.size and is_stored_sideways(image.path, image.size)
+    }
+    instances, shapeless = file.annotations or [], []
+    only_masks = all(isinstance(each.segmentation, dict) and _is_crowd(each) for each in instances)
+    for number, each in enumerate(instances):
+        where = f"{path}: annotations[{number}]"
+        if each.image_id not in images:
+            raise PartwiseError(f"{where} is of image {each.image_id!r}, which is not listed")
+        if each.category_id not in names:
+            raise PartwiseError(f"{where} is of category {each.category_id!r}, which is not listed")
+        if not (each.bbox or each.segmentation):
+            shapeless.append(f"annotations[{number}]")
+            continue
+        xywh = _box(each, where)
+        if each.segmentation and (size := sideways.get(each.image_id)):
+            # It also multiplies a polygon's fractions by that size.
+            scale = (size[1] / size[0], size[0] / size[1]) * 2
+            xywh = tuple(a * b for a, b in zip(xywh, scale, strict=True))
+        # CVAT, which writes `attributes`, marks every mask as a crowd, since COCO keeps only crowds
+        # as masks. A file of nothing else can only mean the same.
+        one = isinstance(each.segmentation, dict) and (only_masks or each.attributes is not None)
+        box = Annotation(names[each.category_id], xywh, _is_crowd(each) and not one)
+        images[each.image_id].annotations.append(box)
+    warn_left_out(path, "annotations with no 'bbox' and no 'segmentation'", shapeless)
+    images |= {n: replace(images[n], size=(size[1], size[0])) for n, size in sideways.items()}
+    return Coco(list(images.values()), {name: number for number, name in names.items()})
 
 
 def write_coco(coco: Coco, path: Path) -> None:
@@ -104,80 +116,78 @@ def write_coco(coco: Coco, path: Path) -> None:
         file.write(json.dumps(data).encode() + b"\n")
 
 
-def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
-    """The image size in a label file, or None. Tools that do not know it write zeros."""
-    size = as_number(width), as_number(height)
-    return size if all(side > 1 for side in size) else None
+def _images(file: _File, path: Path, by_label_studio: bool) -> dict[Id, CocoImage]:
+    if not file.images:
+        raise PartwiseError(f"{path}: it lists no images")
+    names = [each.file_name for each in file.images]
+    for number, name in enumerate(names):
+        if not name.strip() or "\0" in name:
+            raise PartwiseError(f"{path}: images[{number}] cannot have {name!r} as its 'file_name'")
+    locate = label_studio.locate if by_label_studio else locate_files
+    images: dict[Id, CocoImage] = {}
+    for each, place in zip(file.images, locate(names, _image_folders(path)), strict=True):
+        if each.id in images:
+            raise PartwiseError(f"{path}: two images have the id {each.id!r}")
+        size = stated_size(each.width, each.height)
+        images[each.id] = CocoImage(each.id, each.file_name, place, size=size)
+    return images
 
 
 def _image_folders(path: Path) -> list[Path]:
-    """Where to look for images: beside the file, or as COCO and CVAT lay out their exports."""
-    folders = [path.parent, path.parent / "images"]
-    if path.absolute().parent.name.lower() == "annotations":
-        root, subset = path.absolute().parent.parent, path.stem.rpartition("_")[2]
-        folders += [root / "images" / subset, root / subset, root / "images", root]
-    return folders
+    """Where to look for images: beside the file, or in its split's folder, or in `images`."""
+    roots, role = [path.parent], role_in(path.stem)
+    if path.absolute().parent.name.lower() in ("annotations", "labels"):
+        roots.append(path.absolute().parent.parent)
+    shared = [each for root in roots for each in entries(root) if each.name.lower() == "images"]
+    inside = [each for folder in (*shared, *roots) for each in entries(folder)]
+    own = [each for each in inside if f"_{path.stem}".lower().endswith(f"_{each.name.lower()}")]
+    own += [each for each in inside if role and role_of(each.name) == role]
+    return [path.parent, *own, *(each / "images" for each in own), *shared, *roots[1:]]
 
 
-def _parsed(data: dict[str, Any]) -> Coco:
-    images: dict[Id, CocoImage] = {}
-    for where, entry in _entries(data, "images"):
-        number, name = _field(entry, "id", Id, where), _field(entry, "file_name", str, where)
-        if number in images:
-            raise PartwiseError(f"two images have the id {number!r}")
-        if not name.strip() or "\0" in name:
-            raise PartwiseError(f"{where} cannot have {name!r} as its 'file_name'")
-        size = stated_size(entry.get("width"), entry.get("height"))
-        images[number] = CocoImage(number, name, Path(name), size=size)
-    if not images:
-        raise PartwiseError("it lists no images")
-
+def _names(file: _File, path: Path) -> dict[Id, str]:
     names: dict[Id, str] = {}
-    for where, entry in _entries(data, "categories"):
-        number = _field(entry, "id", Id, where)
-        if number in names:
-            raise PartwiseError(f"two categories have the id {number!r}")
-        names[number] = str(_field(entry, "name", Id, where)).strip()
-        if not names[number]:
-            raise PartwiseError(f"{where} has an empty 'name'")
-
-    for where, entry in _entries(data, "annotations"):
-        image, category = (_field(entry, key, Id, where) for key in ("image_id", "category_id"))
-        if image not in images:
-            raise PartwiseError(f"{where} is of image {image!r}, which is not listed")
-        if category not in names:
-            raise PartwiseError(f"{where} is of category {category!r}, which is not listed")
-        box = _field(entry, "bbox", list, where)
-        xywh = tuple(map(as_number, box))
-        if len(xywh) != 4 or not all(map(math.isfinite, xywh)) or min(xywh[2:]) < 0:
-            raise PartwiseError(f"{where} has the bbox {box}, which is not [x, y, width, height]")
-        crowd = entry.get("iscrowd") in (1, "1")
-        images[image].annotations.append(Annotation(names[category], xywh, crowd))
-    return Coco(list(images.values()), {name: number for number, name in names.items()})
+    for number, each in enumerate(file.categories or []):
+        if each.id in names:
+            raise PartwiseError(f"{path}: two categories have the id {each.id!r}")
+        names[each.id] = str(each.name).strip()
+        if not names[each.id]:
+            raise PartwiseError(f"{path}: categories[{number}] has an empty 'name'")
+    return names
 
 
-def _entries(data: dict[str, Any], key: str) -> list[tuple[str, Any]]:
-    entries = data.get(key) or []
-    if not isinstance(entries, list):
-        raise PartwiseError(f"{key!r} is not a list")
-    return [(f"{key}[{i}]", entry) for i, entry in enumerate(entries)]
-
-
-def _field(entry: Any, key: str, kind: Any, where: str) -> Any:
-    if not isinstance(entry, dict) or key not in entry:
-        raise PartwiseError(f"{where} has no {key!r}")
-    value = entry[key]
-    # A table with a gap in a column turns all of that column's ids into floats.
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, kind):
-        raise PartwiseError(f"{where} cannot have {entry[key]!r} as its {key!r}")
-    return value
-
-
-def as_number(value: Any) -> float:
-    """NaN for what is not a number. Files converted from XML have their numbers as text."""
+def _box(instance: _Instance, where: str) -> outlines.Xywh:
+    bbox, shape = instance.bbox or [], instance.segmentation
+    if shape and not any(bbox):
+        return _around(shape, f"{where}'s 'segmentation'")
+    # CVAT writes a turned rectangle as it was before the turn. Other shapes' boxes are final.
+    angle = 0 if shape else _entry(instance.attributes, "rotation") or 0
     try:
-        return math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
+        return outlines.rectangle(bbox, outlines.as_number(angle))
+    except ValueError:
+        turned = f" and the rotation {angle!r}" if angle else ""
+        spelled = ", ".join(f"{each:g}" for each in bbox[:8])
+        raise PartwiseError(
+            f"{where} has the bbox [{spelled}]{turned}, which is not [x, y, width, height]"
+            + " and degrees" * bool(angle)
+        ) from None
+
+
+def _around(segmentation: Any, where: str) -> outlines.Xywh:
+    shape: Any = typed(
+        segmentation, _Mask if isinstance(segmentation, dict) else list[list[float]], where
+    )
+    try:
+        if isinstance(shape, _Mask):
+            return outlines.coco_mask(shape.counts, shape.size[0])
+        return outlines.polygon([value for each in shape for value in each])
+    except ValueError as error:
+        raise PartwiseError(f"{where} is {error}, and it has no 'bbox'") from None
+
+
+def _is_crowd(instance: _Instance) -> bool:
+    return instance.iscrowd in (1, "1")
+
+
+def _entry(table: Any, key: str) -> Any:
+    return table.get(key) if isinstance(table, dict) else None

@@ -1,6 +1,8 @@
 """Examples and backgrounds, from folders, label files and Python values."""
 
 import os
+import re
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -11,24 +13,20 @@ from PIL import Image
 from partwise import _limits
 from partwise._errors import PartwiseError
 from partwise._io import cifar
-from partwise._io.coco import Coco, read_coco
+from partwise._io.boxes import warn_left_out
 from partwise._io.examples import Crop, labelled_crop
 from partwise._io.folders import entries, files_below
-from partwise._io.idx import Split, idx_files, read_split
+from partwise._io.idx import idx_files, read_split
 from partwise._io.images import PDF, SUFFIXES, ImageLike, page_name, pages_in, read_image, read_page
-from partwise._io.voc import is_voc, read_voc
+from partwise._io.layouts import labelled_boxes, split_folders
+from partwise._io.splits import Split, is_held_out, ranked
 from partwise._model.examples import LabelledImage, in_memory
 
 Images = ImageLike | Crop | Iterable[ImageLike | Crop]
 Data = str | os.PathLike[str] | Mapping[str, Images] | LabelledImage
 
-_YAML = (".yaml", ".yml")
-# Where Label Studio, CVAT and LabelImg name the classes, in place of a YAML file.
-_YOLO_CLASSES = ("classes.txt", "obj.names", "labels/classes.txt")
-# Some tools export each split as a data set in a folder of its own. The first that exists is read.
-_SPLIT_FOLDERS = {"train": ("train",), "test": ("test", "valid", "val", "train")}
-# A folder with only these subfolders is an export of boxes, not a set of class folders.
-_NOT_CLASSES = {"images", "labels", "annotations"}
+# The subfolders of an export of boxes. Alone, or two of them together, they are no classes.
+_NOT_CLASSES = re.compile(r"(jpeg)?images|labels|annotations|imagesets|obj_.+_data", re.I)
 
 
 def labelled_pages(data: Data) -> list[LabelledImage]:
@@ -42,37 +40,40 @@ def labelled_pages(data: Data) -> list[LabelledImage]:
     path = Path(data)
     if path.suffix.lower() in (*SUFFIXES, PDF) and not path.is_dir():
         raise PartwiseError(f"{path} is one image; give a folder of class folders or a COCO file")
-    if (boxes := labelled_boxes(path, "train")) is None:
+    boxes = labelled_boxes(path, "train")
+    splits = boxes.splits if boxes else crop_splits(path, "train")
+    if held_out := next(filter(is_held_out, splits), None):
+        warnings.warn(f"{path} has no training split, so {held_out!r} is learned", stacklevel=2)
+    if boxes is None:
         return labelled_crops(path, "train")
     pages = [image.page() for image in boxes.images]
+    unused = [
+        f"{e.label!r} of {i.path}" for i in boxes.images for e in i.annotations if not e.counts
+    ]
     if not (labels := {label for page in pages for label in page.labels}):
-        raise PartwiseError(f"{path} has no boxes to learn from")
+        but = ", but for crowds and difficult ones" if unused else ""
+        raise PartwiseError(f"{path} has no boxes to learn from{but}")
+    warn_left_out(path, "boxes marked as a crowd or as difficult", unused)
     _limits.CLASSES.check(len(labels), path)
     return pages
 
 
-def labelled_boxes(path: Path, split: Split) -> Coco | None:
-    """A COCO file, or one split of YOLO or Pascal VOC data. None for any other folder."""
-    if not os.path.isdir(path):
-        if path.suffix.lower() == ".xml":
-            raise PartwiseError(f"{path} is one XML file; give the whole Pascal VOC folder")
-        if path.suffix.lower() not in _YAML:
-            return read_coco(path)
-        from partwise._io.yolo import read_yolo
+def crop_splits(folder: Path, split: Split) -> list[str]:
+    """The subfolders that hold the class folders of that split. Empty if it has no splits."""
+    held = split_folders(folder)
+    groups = ranked(held, split)
+    # A test split often has its images in no classes.
+    classed = ([name for name in group if _folders(held[name])] for group in groups)
+    return next(filter(None, classed), groups[0] if groups else [])
 
-        return read_yolo(path, split)
-    held = {each.name.lower(): each for each in entries(path)}
-    for name in ("data.yaml", "data.yml", "_annotations.coco.json"):
-        if name in held:
-            return labelled_boxes(held[name], split)
-    if is_voc(path):
-        return read_voc(path, split)
-    if classes := next(filter(os.path.isfile, (path / name for name in _YOLO_CLASSES)), None):
-        from partwise._io.yolo import read_plain_yolo
 
-        return read_plain_yolo(path, classes, split)
-    inner = _split_folder(path, split)
-    return labelled_boxes(inner, split) if inner else None
+def class_folders(folder: Path, split: Split) -> dict[str, list[Path]]:
+    """The folders of each class's crops in that split, by label."""
+    classes: dict[str, list[Path]] = {}
+    for place in [folder / name for name in crop_splits(folder, split)] or [folder]:
+        for each in _class_folders(place):
+            classes.setdefault(each.name, []).append(each)
+    return classes
 
 
 def labelled_crops(folder: Path, split: Split) -> list[LabelledImage]:
@@ -85,10 +86,7 @@ def labelled_crops(folder: Path, split: Split) -> list[LabelledImage]:
         source, images, numbers = read_split(folder, split)
         labels = list(map(str, numbers))
     else:
-        inner = _split_folder(folder, split)
-        # With no folders inside them, `train` and `test` are two classes.
-        nested = inner and any(each.is_dir() for each in entries(inner))
-        return _crops(_class_folders(inner if inner and nested else folder))
+        return _crops(class_folders(folder, split))
     return [
         LabelledImage(f"image {number} of {source}", partial(read_image, image), (label,))
         for number, (image, label) in enumerate(zip(images, labels, strict=True), start=1)
@@ -132,23 +130,21 @@ def files_at(path: Path, crops: bool = False) -> list[Path]:
     return files
 
 
-def _split_folder(folder: Path, split: Split) -> Path | None:
-    """The subfolder of a split. None unless all are named as splits: a class may be `train`."""
-    held = {each.name.lower(): each for each in entries(folder) if each.is_dir()}
-    if not set(held).issubset(_SPLIT_FOLDERS["test"]):
-        return None
-    return next((held[name] for name in _SPLIT_FOLDERS[split] if name in held), None)
+def _folders(folder: Path) -> list[Path]:
+    return sorted(path for path in entries(folder) if path.is_dir())
 
 
-def _class_folders(folder: Path) -> dict[str, Images]:
-    inside = sorted(path for path in entries(folder) if path.is_dir())
-    if inside and _NOT_CLASSES.issuperset(path.name.lower() for path in inside):
+def _class_folders(folder: Path) -> list[Path]:
+    held = _folders(folder)
+    exported = [each for each in held if _NOT_CLASSES.fullmatch(each.name)]
+    if len(exported) > 1 or (exported and exported == held):
         raise PartwiseError(
-            f"{folder} holds {inside[0].name}/ and no class folders; give its COCO file, or a "
-            "YOLO data.yaml with its 'train' images and its class 'names'"
+            f"{folder} holds {exported[0].name}/ and no class folders, but no labelled images in a "
+            "known format; give its COCO file, or a YOLO data.yaml with its 'train' images and "
+            "its class 'names'"
         )
-    if inside:
-        return {path.name: path for path in inside}
+    if held:
+        return held
     if files_below(folder, SUFFIXES):
         raise PartwiseError(
             f"{folder} has images but no class folders; put each class's crops in a folder of "

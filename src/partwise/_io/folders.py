@@ -25,6 +25,13 @@ def entries(folder: Path) -> list[Path]:
     return sorted((each for each in folder.iterdir() if not is_hidden(each.name)), key=_natural_key)
 
 
+def inside(folder: Path, *names: str) -> Path | None:
+    """The path below `folder` with these names, which are in lower case and match any."""
+    held = folder.iterdir() if os.path.isdir(folder) and os.access(folder, os.R_OK) else ()
+    found = min((each for each in held if each.name.lower() == names[0]), default=None)
+    return inside(found, *names[1:]) if found and names[1:] else found
+
+
 def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """In natural order. A folder that cannot be listed is among them, so that it gets reported."""
     found: list[Path] = []
@@ -51,7 +58,7 @@ def locate_files(names: Sequence[str], folders: Sequence[Path]) -> list[Path]:
     does, the names are taken as relative to the first folder.
     """
     paths = [Path(name.replace("\\", "/")) for name in names]
-    step, listed = 1 + len(paths) // SAMPLED_NAMES, cache(_by_normalised_name)
+    step, listed = 1 + len(paths) // SAMPLED_NAMES, cache(by_normalised_name)
 
     def respelled(path: Path) -> Path:
         there = os.path.exists(path)
@@ -69,7 +76,7 @@ def normalised_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _by_normalised_name(folder: Path) -> dict[str, Path]:
+def by_normalised_name(folder: Path) -> dict[str, Path]:
     return {normalised_name(each.name): each for each in entries(folder)}
 
 

@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +16,7 @@ from numpy.typing import NDArray
 from partwise import _limits
 from partwise._errors import PartwiseError
 from partwise._io.folders import is_hidden
-
-Split = Literal["train", "test"]
+from partwise._io.splits import Split
 
 _NAME = re.compile(r"(train|test|t10k)[-_.](images|labels)[-_.]idx\d([-_.]ubyte)?(\.gz)?$", re.I)
 _GZIP, _UNSIGNED_BYTES = b"\x1f\x8b", 0x08

@@ -10,7 +10,7 @@ import numpy as np
 
 from partwise._errors import PartwiseError
 from partwise._io import fingerprints
-from partwise._io.coco import Id
+from partwise._io.boxes import Id
 from partwise._io.files import read_text
 from partwise._io.results import SIDES, Origin, Record, record, xyxy_of
 from partwise._io.tables import column_name, readings, table_rows

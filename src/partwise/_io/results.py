@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TextIO
 
 from partwise._errors import PartwiseError
 from partwise._io.batches import Source
-from partwise._io.coco import Id
+from partwise._io.boxes import Id
 from partwise._io.files import replacing
 from partwise._io.tables import escaped
 from partwise._model.examples import Picture

@@ -3,66 +3,93 @@
 import math
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from partwise._errors import PartwiseError
-from partwise._io.coco import Annotation, Coco, CocoImage, Id, as_number, stated_size
-from partwise._io.files import read_bytes, read_lines
-from partwise._io.folders import entries, files_below, normalised_name
-from partwise._io.idx import Split
+from partwise._io.boxes import (
+    Annotation,
+    Coco,
+    CocoImage,
+    listed,
+    read_split,
+    stated_size,
+    warn_left_out,
+)
+from partwise._io.files import read_lines
+from partwise._io.folders import entries, files_below, inside, normalised_name
 from partwise._io.images import SUFFIXES
+from partwise._io.label_files import mentions, read_xml
+from partwise._io.outlines import Xywh, as_number, rectangle
+from partwise._io.splits import Split, role_of
 
-# The first of these lists in ImageSets/Main is read. Without one, every image is.
-_LISTS = {"train": ("train.txt", "trainval.txt"), "test": ("test.txt", "val.txt")}
+_FOLDERS = ("annotations", "labels", "xml", "xmls")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_TURNED = ("cx", "cy", "w", "h", "angle")  # of roLabelImg's <robndbox>, in radians
 
 
-def is_voc(folder: Path) -> bool:
-    """Whether it has XML files in `Annotations`, or annotations beside their images."""
-    if annotations := _inside(folder, "annotations"):
-        return bool(files_below(annotations, {".xml"}))
-    held = entries(folder)
-    files = [each for each in held if each.suffix.lower() == ".xml"]
-    return bool(files) and (not any(map(Path.is_dir, held)) or any(map(_is_annotation, files)))
-
-
-def read_voc(folder: Path, split: Split) -> Coco:
-    annotations = _inside(folder, "annotations") or folder
-    pictures = _inside(folder, "jpegimages") or _inside(folder, "images") or folder
+def read_voc(folder: Path, split: Split) -> Coco | None:
+    """None unless it has VOC's files, in a folder of their own or beside their images."""
+    if not (annotations := _annotations_in(folder)):
+        return None
+    pictures = inside(folder, "jpegimages") or inside(folder, "images") or folder
     files = _by_stem(files_below(annotations, {".xml"}), annotations)
     image_files = _by_stem(files_below(pictures, SUFFIXES), pictures)
-    listing = _inside(folder, "imagesets", "main")
-    listing = listing and next(filter(None, (_inside(listing, n) for n in _LISTS[split])), None)
-    stems = [line.replace("\\", "/") for _, line in read_lines(listing)] if listing else files
-    images: list[CocoImage] = []
-    for stem in dict.fromkeys(map(normalised_name, stems)):
-        namesakes = image_files.get(stem, [])
-        if stem not in files:
-            if not namesakes:
-                raise PartwiseError(f"{listing} lists {stem!r}, which has no XML file or image")
-            images.append(CocoImage(len(images) + 1, str(namesakes[0]), namesakes[0]))
-        for file in files.get(stem, []):
-            if (root := _root(file)).tag != "annotation":
-                continue
-            named = PureWindowsPath(_text(root, "filename"))
-            path = _image(
-                file, named, namesakes or image_files.get(normalised_name(named.stem), [])
-            )
-            boxes = [_box(each, n, file) for n, each in enumerate(root.findall("object"), 1)]
-            size = stated_size(_text(root, "size/width"), _text(root, "size/height"))
-            images.append(CocoImage(len(images) + 1, str(path), path, boxes, size))
-    if not images:
-        raise PartwiseError(f"{listing or folder} has no Pascal VOC annotations")
-    labels = sorted({box.label for image in images for box in image.annotations})
-    ids: dict[str, Id] = {label: number for number, label in enumerate(labels, start=1)}
-    return Coco(images, ids)
+    stems = _splits(folder, files, annotations)
+
+    def read(name: str) -> Coco:
+        images, boxless = list[CocoImage](), list[Path]()
+        for stem in stems[name]:
+            namesakes = image_files.get(stem, [])
+            if stem not in files:
+                if not namesakes:
+                    raise PartwiseError(
+                        f"{name}.txt of {folder} lists {stem!r}, which has no XML file or image"
+                    )
+                images.append(CocoImage(len(images) + 1, str(namesakes[0]), namesakes[0]))
+            for file in files.get(stem, []):
+                if (root := read_xml(file)).tag != "annotation":
+                    continue
+                named = PureWindowsPath(_text(root, "filename"))
+                others = image_files.get(normalised_name(named.stem), [])
+                path = _image(file, named, namesakes or others)
+                size = stated_size(_text(root, "size/width"), _text(root, "size/height"))
+                images.append(CocoImage(len(images) + 1, str(path), path, _boxes(root, file), size))
+                if _text(root, "segmented") == "1" and not images[-1].annotations:
+                    boxless.append(file)
+        warn_left_out(folder, "masks whose XML file has no boxes", boxless)
+        return listed(images)
+
+    if not (found := read_split(stems, split, read)):
+        raise PartwiseError(f"{folder} has no Pascal VOC annotations in its {split} split")
+    return found
 
 
-def _inside(folder: Path, *names: str) -> Path | None:
-    """The path below `folder` with these names, in any case."""
-    found = next((each for each in entries(folder) if each.name.lower() == names[0]), None)
-    return _inside(found, *names[1:]) if found and names[1:] else found
+def _annotations_in(folder: Path) -> Path | None:
+    for place in (*filter(None, (inside(folder, name) for name in _FOLDERS)), folder):
+        files = entries(folder) if place == folder else files_below(place, {".xml"})
+        xml = (each for each in files if each.suffix.lower() == ".xml")
+        if any(mentions(each, b"<annotation>", b"<annotation ", b"bndbox>") for each in xml):
+            return place
+    return None
+
+
+def _splits(folder: Path, files: dict[str, list[Path]], annotations: Path) -> dict[str, list[str]]:
+    """The stems of each split: by the lists in ImageSets/Main, or else by their folders."""
+    main = inside(folder, "imagesets", "main")
+    lists = [e for e in (entries(main) if main else []) if e.suffix.lower() == ".txt"]
+    splits = {
+        each.stem: list(
+            dict.fromkeys(normalised_name(line.replace("\\", "/")) for _, line in read_lines(each))
+        )
+        for each in lists
+        if role_of(each.stem)
+    }
+    taken, unlisted = {stem for stems in splits.values() for stem in stems}, dict[str, list[str]]()
+    for stem, (file, *_) in files.items():
+        if stem not in taken:
+            name = next(filter(role_of, file.parent.relative_to(annotations).parts), "")
+            unlisted.setdefault(name, []).append(stem)
+    return unlisted | {name: stems for name, stems in splits.items() if stems}
 
 
 def _by_stem(files: Iterable[Path], folder: Path) -> dict[str, list[Path]]:
@@ -71,23 +98,6 @@ def _by_stem(files: Iterable[Path], folder: Path) -> dict[str, list[Path]]:
         stem = (file.parent / file.stem).relative_to(folder).as_posix()
         stems.setdefault(normalised_name(stem), []).append(file)
     return stems
-
-
-def _root(file: Path) -> Element:
-    data = read_bytes(file)
-    try:
-        return ElementTree.fromstring(data)
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise PartwiseError(
-            f"{file} is not XML in UTF-8 or in a stated encoding: {error}"
-        ) from None
-
-
-def _is_annotation(file: Path) -> bool:
-    try:
-        return _root(file).tag == "annotation"
-    except PartwiseError:
-        return False
 
 
 def _text(element: Element, path: str) -> str:
@@ -107,16 +117,39 @@ def _image(file: Path, named: PureWindowsPath, namesakes: list[Path]) -> Path:
     return (exact or namesakes)[0]
 
 
-def _box(element: Element, number: int, file: Path) -> Annotation:
-    if not (label := _text(element, "name")):
-        raise PartwiseError(f"object {number} of {file} has no <name>")
-    texts = [_text(element, f"bndbox/{corner}") for corner in _CORNERS]
-    left, top, right, bottom = corners = [as_number(text) for text in texts]
-    if not all(map(math.isfinite, corners)) or right < left or bottom < top:
+def _boxes(root: Element, file: Path) -> list[Annotation]:
+    # VOC counts pixels from 1. CVAT and Label Studio, which sign their files so, count from 0.
+    from_zero = (
+        _text(root, "source/annotation") == _text(root, "source/image") == "Unknown"
+        or _text(root, "owner/name") == "Label Studio"
+    )
+    boxes = []
+    for number, element in enumerate(root.findall("object"), start=1):
+        where = f"object {number} of {file}"
+        if not (label := _text(element, "name")):
+            raise PartwiseError(f"{where} has no <name>")
+        xywh = _box(element, where, from_zero)
+        difficult = _text(element, "difficult").lower() in ("1", "true")
+        boxes.append(Annotation(label, xywh, difficult=difficult))
+    return boxes
+
+
+def _box(element: Element, where: str, from_zero: bool) -> Xywh:
+    tag, keys = ("bndbox", _CORNERS) if element.find("robndbox") is None else ("robndbox", _TURNED)
+    texts = [_text(element, f"{tag}/{key}") for key in keys]
+    numbers = [as_number(text) for text in texts]
+    rotation = _text(element, "attributes/attribute[name='rotation']/value")  # CVAT's
+    try:
+        if keys == _TURNED:
+            x, y, width, height, angle = numbers
+            return rectangle((x - width / 2, y - height / 2, width, height), math.degrees(angle))
+        left, top, right, bottom = numbers
+        if not from_zero and left <= right and top <= bottom:
+            # The box holds both of its corners. Some tools write a 0 all the same.
+            left, top = (max(each - 1, min(each, 0)) for each in (left, top))
+        return rectangle((left, top, right - left, bottom - top), as_number(rotation or 0))
+    except ValueError:
+        turned = f" and the rotation {rotation!r}" if rotation else ""
         raise PartwiseError(
-            f"object {number} of {file} has the <bndbox> {texts}, not xmin, ymin, xmax and ymax"
-        )
-    # Pixels count from 1, and the box holds both of its corners. Some tools write a 0 all the same.
-    left, top = (max(each - 1, min(each, 0)) for each in (left, top))
-    difficult = _text(element, "difficult").lower() in ("1", "true")
-    return Annotation(label, (left, top, right - left, bottom - top), difficult=difficult)
+            f"{where} has the <{tag}> {texts}{turned}, not the {', '.join(keys)} of a box"
+        ) from None

@@ -1,4 +1,4 @@
-"""The page of `evaluate --report`: a precision-recall curve a class, and the worst errors."""
+"""The page of `evaluate --report`: errors by class and cause, curves, and the worst errors."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise._evaluation import BoxMatch, Evaluation
-from partwise._geometry.boxes import Boxes, ious
-from partwise._io.coco import CocoImage
+from partwise._evaluation import Evaluation
+from partwise._io.boxes import CocoImage
 from partwise._model.examples import LabelledImage
 from partwise._options import DEFAULT_THRESHOLD
+from partwise._report.causes import FALSE_CAUSES, MISS_CAUSES, TAKEN, Diagnosis, diagnosed
 from partwise._report.html import write_page
 from partwise._report.previews import CloseUp, close_up
 
@@ -19,10 +19,14 @@ from partwise._report.previews import CloseUp, close_up
 MAX_ERRORS = 48
 # The classes that get a curve, the worst first.
 MAX_CURVES = 200
-# From this IoU, a nearby box is taken to explain an error. Below it, a false match is background.
-NEAR = 0.1
-# The IoU at which a detection matches a true box, as in AP50.
-MATCHING = 0.5
+# The classes that get a row in the table, those with the most errors first.
+MAX_ROWS = 5_000
+
+
+class Subject(NamedTuple):
+    data: str
+    scored: str  # which of its images, in words
+    lacking: Mapping[str, Sequence[str]]  # the classes that only one side has, by what follows
 
 
 class Curve(NamedTuple):
@@ -42,59 +46,53 @@ class Mistake(NamedTuple):
     true: tuple[float, ...] | None = None
 
 
-class _Diagnosis(NamedTuple):
-    error: BoxMatch
-    cause: str
-    other: BoxMatch | None  # the true box nearest a false match, or the detection nearest a miss
+class Errors(NamedTuple):
+    """All of one kind."""
+
+    title: str
+    order: str
+    causes: Sequence[str]
+    each: list[tuple[str, str, str | None]]  # the class, the cause, and any other class involved
+    pictured: list[Mistake]
+
+
+class Row(NamedTuple):
+    label: str
+    instances: int
+    figure: float | None
+    counts: list[int]  # for each cause of each kind of error
+    confused: list[tuple[str, int]]  # the other classes in its errors, the commonest first
 
 
 def write_box_scores(
-    path: Path, data: str, images: Sequence[CocoImage], result: Evaluation
+    path: Path, subject: Subject, images: Sequence[CocoImage], result: Evaluation
 ) -> None:
-    ranked, counts = defaultdict(list), Counter[str]()
-    true, sure = defaultdict(list), defaultdict(list)
+    ranked, counts = defaultdict(list), Counter(e.label for e in result.matches if e.truth)
     for each in result.matches:
         if each.score:
             ranked[each.label].append((each.score, each.truth is not None))
-        if each.truth:
-            counts[each.label] += 1
-            true[each.image].append(each._replace(xywh=each.truth))
-        if each.score >= DEFAULT_THRESHOLD:
-            sure[each.image].append(each)
-    false = [
-        _diagnose_false(each, true[each.image])
-        for each in result.matches
-        if each.score >= DEFAULT_THRESHOLD and not each.truth
-    ]
-    missed = [
-        _diagnose_miss(each, sure[each.image])
-        for each in reversed(result.matches)
-        if each.score < DEFAULT_THRESHOLD and each.truth
-    ]
+    false, missed = diagnosed(result.matches, [image.annotations for image in images])
     pictured = _pictured([*false[:MAX_ERRORS], *missed[:MAX_ERRORS]], images)
+    errors = [
+        Errors(
+            *kind,
+            [(e.error.label, e.cause, _other_class(e)) for e in diagnoses],
+            [pictured[each] for each in diagnoses[:MAX_ERRORS]],
+        )
+        for kind, diagnoses in (
+            (("False matches", "the most confident first", FALSE_CAUSES), false),
+            (("Misses", "the least confident first", MISS_CAUSES), missed),
+        )
+    ]
     precision, recall = result.precision_and_recall(DEFAULT_THRESHOLD)
-    _write(
-        path,
-        data,
-        {"Mean AP50": result.ap50, "Precision": precision, "Recall": recall},
-        "AP50",
-        [_curve(label, ap, counts[label], ranked[label]) for label, ap in result.per_class.items()],
-        {
-            title: (
-                Counter(e.cause for e in diagnoses),
-                [pictured[e] for e in diagnoses[:MAX_ERRORS]],
-            )
-            for title, diagnoses in (
-                ("False matches, the most confident first", false),
-                ("Misses, the least confident first", missed),
-            )
-        },
-    )
+    figures = {"Mean AP50": result.ap50, "Precision": precision, "Recall": recall}
+    curves = [_curve(name, ap, counts[name], ranked[name]) for name, ap in result.per_class.items()]
+    _write(path, subject, figures, ("Boxes", "AP50"), curves, errors)
 
 
 def write_label_scores(
     path: Path,
-    data: str,
+    subject: Subject,
     pages: Sequence[LabelledImage],
     predictions: Sequence[tuple[str, float]],
     accuracy: float,
@@ -102,45 +100,74 @@ def write_label_scores(
 ) -> None:
     """`predictions` has the label and the confidence that each page was given."""
     ranked, counts = defaultdict(list), Counter(page.labels[0] for page in pages)
-    causes, mistakes = Counter[str](), list[Mistake]()
+    wrong = Errors("Wrong names", "the most confident first", [TAKEN], [], [])
     for page, (label, score) in sorted(
         zip(pages, predictions, strict=True), key=lambda e: -e[1][1]
     ):
         ranked[label].append((score, right := label == page.labels[0]))
         if not right:
-            causes[f"{page.labels[0]} taken for {label}"] += 1
-        if not right and len(mistakes) < MAX_ERRORS:
+            wrong.each.append((page.labels[0], TAKEN, label))
+        if not right and len(wrong.pictured) < MAX_ERRORS:
             grey = page.read().grey
             view = close_up(grey, (0, 0, *grey.shape[::-1]), context=1)
-            mistakes.append(
+            wrong.pictured.append(
                 Mistake(f"{label} {score:.2f}", f"is {page.labels[0]}", page.name, view)
             )
     curves = [
         _curve(label, each, counts[label], ranked[label]) for label, each in per_class.items()
     ]
-    errors = {"Wrong names, the most confident first": (causes, mistakes)}
-    _write(path, data, {"Accuracy": accuracy}, "accuracy", curves, errors)
+    _write(path, subject, {"Accuracy": accuracy}, ("Images", "accuracy"), curves, [wrong])
 
 
 def _write(
     path: Path,
-    data: str,
+    subject: Subject,
     figures: Mapping[str, float],
-    measure: str,
+    words: tuple[str, str],
     curves: list[Curve],
-    errors: Mapping[str, tuple[Counter[str], list[Mistake]]],
+    errors: Sequence[Errors],
 ) -> None:
+    """`words` name what a class's instances are, and its figure."""
+    rows = sorted(_rows(curves, errors), key=lambda row: -sum(row.counts))
+    totals = np.sum([row.counts for row in rows], axis=0).tolist()
     write_page(
         path,
         "scores.html",
-        data=data,
+        subject=subject,
         figures=figures,
-        measure=measure,
+        things=words[0],
+        measure=words[1],
+        rows=rows[:MAX_ROWS],
+        more_rows=max(0, len(rows) - MAX_ROWS),
+        total=Row(
+            "All", sum(e.instances for e in curves), next(iter(figures.values())), totals, []
+        ),
         classes=len(curves),
         curves=sorted(curves, key=lambda curve: curve.figure)[:MAX_CURVES],
         errors=errors,
         threshold=DEFAULT_THRESHOLD,
     )
+
+
+def _rows(curves: Sequence[Curve], errors: Sequence[Errors]) -> list[Row]:
+    """Of each class that has instances or errors."""
+    instances = Counter({each.label: each.instances for each in curves})
+    figures = {each.label: each.figure for each in curves}
+    counts, confused = Counter[tuple[str, str, str]](), defaultdict[str, Counter[str]](Counter)
+    for kind in errors:
+        for label, cause, other in kind.each:
+            counts[label, kind.title, cause] += 1
+            confused[label].update([other] if other else [])
+    return [
+        Row(
+            label,
+            instances[label],
+            figures.get(label),
+            [counts[label, kind.title, cause] for kind in errors for cause in kind.causes],
+            confused[label].most_common(3),
+        )
+        for label in dict.fromkeys([*figures, *confused])
+    ]
 
 
 def _curve(label: str, figure: float, instances: int, ranked: list[tuple[float, bool]]) -> Curve:
@@ -155,39 +182,14 @@ def _curve(label: str, figure: float, instances: int, ranked: list[tuple[float, 
     return Curve(label, figure, instances, start + steps, tuple(points[kept - 1]) if kept else None)
 
 
-def _xyxy(*boxes: Sequence[float]) -> Boxes:
-    xywh = np.array(boxes, float).reshape(-1, 4)
-    return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
-
-
-def _nearest(xywh: Sequence[float], others: Sequence[BoxMatch]) -> tuple[BoxMatch | None, float]:
-    overlaps = np.nan_to_num(ious(_xyxy(xywh), _xyxy(*(each.xywh for each in others)))[0])
-    best = float(overlaps.max(initial=0))
-    return (others[int(overlaps.argmax())] if best >= NEAR else None), best
-
-
-def _diagnose_false(error: BoxMatch, true: Sequence[BoxMatch]) -> _Diagnosis:
-    other, overlap = _nearest(error.xywh, true)
-    if other is None:
-        return _Diagnosis(error, "on background", None)
-    if other.label != error.label:
-        return _Diagnosis(error, "on another class", other)
-    return _Diagnosis(error, "found twice" if overlap >= MATCHING else "badly placed", other)
-
-
-def _diagnose_miss(error: BoxMatch, sure: Sequence[BoxMatch]) -> _Diagnosis:
-    assert error.truth is not None
-    other, overlap = _nearest(error.truth, [each for each in sure if not each.truth])
-    if other and other.label != error.label and overlap >= MATCHING:
-        return _Diagnosis(error, "taken for another class", other)
-    if other and other.label == error.label:
-        return _Diagnosis(error, "badly placed", other)
-    return _Diagnosis(error, "under the threshold" if error.score else "never found", None)
+def _other_class(diagnosis: Diagnosis) -> str | None:
+    error, _, other = diagnosis
+    return other.label if other and other.label != error.label else None
 
 
 def _pictured(
-    diagnoses: Sequence[_Diagnosis], images: Sequence[CocoImage]
-) -> dict[_Diagnosis, Mistake]:
+    diagnoses: Sequence[Diagnosis], images: Sequence[CocoImage]
+) -> dict[Diagnosis, Mistake]:
     """A close-up of each error. Each image is read once."""
     mistakes = {}
     for number in {each.error.image for each in diagnoses}:
@@ -197,8 +199,9 @@ def _pictured(
             near = other and other.xywh
             found, true = (near, error.truth) if error.truth else (error.xywh, near)
             title = f"{error.label} {error.score:.2f}" if error.score else error.label
-            if other and other.label != error.label:
-                cause = cause.replace("another class", other.label)
-            view = close_up(grey, _xyxy(error.truth or error.xywh)[0].tolist(), context=2)
+            if label := _other_class(each):
+                cause = cause.replace("another class", label)
+            x, y, width, height = error.truth or error.xywh
+            view = close_up(grey, (x, y, x + width, y + height), context=2)
             mistakes[each] = Mistake(title, cause, name, view, found, true)
     return mistakes

@@ -14,10 +14,9 @@ from torch import Tensor
 
 from partwise._errors import PartwiseError
 from partwise._io import cifar, idx
-from partwise._io.datasets import files_at
-from partwise._io.folders import entries
-from partwise._io.idx import Split
+from partwise._io.datasets import class_folders, crop_splits, files_at
 from partwise._io.images import read_image
+from partwise._io.splits import Split, is_held_out
 from partwise._progress import tracked
 
 Shape = tuple[int, int, int]  # channels, height, width
@@ -105,20 +104,16 @@ def _list(data: Path, split: Split) -> tuple[Sequence[Path | _Pixels], list[str]
     if idx.idx_files(data):
         _, images, numbers = idx.read_split(data, split)
         return list(images), list(map(str, numbers)), list(map(str, np.unique(numbers)))
-    inside = {path.name.lower(): path for path in _folders(data)}
-    # A folder called "train" with images of its own is a class, and no split.
-    if any(name in inside and _folders(inside[name]) for name in ("train", "test")):
-        if split not in inside:
-            raise PartwiseError(f"the folder {data} has no {split} folder; give the one to use")
-        data = inside[split]
-    if not (classes := _folders(data)):
-        raise PartwiseError(f"the folder {data} has no class folders, IDX files or CIFAR files")
-    files = [(file, folder.name) for folder in classes for file in files_at(folder, crops=True)]
-    return [file for file, _ in files], [name for _, name in files], [each.name for each in classes]
-
-
-def _folders(folder: Path) -> list[Path]:
-    return sorted(path for path in entries(folder) if path.is_dir())
+    if any(is_held_out(name) != (split == "test") for name in crop_splits(data, split)):
+        raise PartwiseError(f"the folder {data} has no {split} folder; give the one to use")
+    classes = class_folders(data, split)
+    files = [
+        (file, label)
+        for label, folders in classes.items()
+        for folder in folders
+        for file in files_at(folder, crops=True)
+    ]
+    return [file for file, _ in files], [name for _, name in files], list(classes)
 
 
 def _loaded(
