@@ -33,5 +33,7 @@ def export(
     dpi: options.Dpi = None,
 ) -> None:
     """Turn results into a workbook, a marked-up PDF or labels."""
-    partwise.export(results, output, images=images, dpi=dpi)
-    terminal.note(f"written to {output}")
+    counts = partwise.export(results, output, images=images, dpi=dpi)
+    terminal.note(
+        f"{terminal.counted(sum(counts.values()), 'match', 'matches')}, written to {output}"
+    )

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from pypdf import PageObject
 from pypdf.generic import TextStringObject
 
+from partwise._errors import PartwiseError
 from partwise._export.binding import bound, pdf_errors
-from partwise._export.count import Count, Match, Sheet, printable
+from partwise._export.count import printable
 from partwise._export.pdf_update import Update, pdf_object, pdf_stream
+from partwise._export.placing import Placed
 from partwise._io.files import replacing
+from partwise._io.matches import Match
+from partwise._io.pdf_drawing import OUR_ANNOTATIONS
 
-# What the name of each annotation of ours starts with.
-OWN_ANNOTATION = "partwise-"
 # An outline's width, as a share of its box's shorter side,
 LINE_SHARE = 1 / 14
 # and at most this share of the page's longer side. Wider shows from afar, and hides more ink.
@@ -27,18 +29,20 @@ LETTER = (0.0, 0.0, 612.0, 792.0)
 _PRINT = 4  # a flag of annotations
 
 
-def write_annotated(count: Count, path: Path) -> None:
-    reader, indices = bound(count.sheets)
-    names = {label: _name_of(label) for label in count.labels}
+def write_annotated(sheets: list[Placed], colors: dict[str, str], path: Path) -> None:
+    if not sheets:
+        raise PartwiseError(f"cannot write {path}: the results name no page")
+    reader, indices = bound(sheets)
+    names = {label: _name_of(label) for label in colors}
     replaced = set(names.values())
-    with replacing(path) as file:
+    with replacing(path) as file, pdf_errors(sheets[0].document.path):
         update = Update(reader, file)
-        for sheet, index in zip(count.sheets, indices, strict=True):
-            with pdf_errors(sheet.name):
+        for sheet, index in zip(sheets, indices, strict=True):
+            with pdf_errors(sheet.page().name):
                 page = reader.pages[index]
                 earlier = _annotations_of(page)
                 kept = _without(earlier, replaced)
-                added = _annotations(update, page, sheet, count.colors, names)
+                added = _annotations(update, page, sheet, colors, names)
                 if added or len(kept) < len(earlier):
                     reference: Any = page.indirect_reference
                     changed = dict(reference.get_object().items()) | {"/Annots": kept + added}
@@ -48,7 +52,7 @@ def write_annotated(count: Count, path: Path) -> None:
 
 def _name_of(label: str) -> str:
     """What a class's annotations are named, before their numbers. A user may edit a subject."""
-    return OWN_ANNOTATION + hashlib.sha256(printable(label).encode()).hexdigest()[:12]
+    return OUR_ANNOTATIONS + hashlib.sha256(printable(label).encode()).hexdigest()[:12]
 
 
 def _annotations_of(page: PageObject) -> list[Any]:
@@ -71,21 +75,20 @@ def _without(annotations: list[Any], names: set[str]) -> list[Any]:
 
 
 def _annotations(
-    update: Update, page: PageObject, sheet: Sheet, colors: dict[str, str], names: dict[str, str]
+    update: Update, page: PageObject, sheet: Placed, colors: dict[str, str], names: dict[str, str]
 ) -> list[Any]:
-    if not (matches := sheet.kept()):
+    if not (matches := sheet.matches):
         return []
     box = _visible_box(page)
     turns = int(page.rotation / 90) % 4
-    shares = np.reshape([match.outline for match in matches], (-1, 4, 2)) / sheet.page().size
-    outlines = _in_user_space(shares, box, turns)
+    outlines = _in_user_space(sheet.corners, box, turns)
     sides = np.linalg.norm(outlines[:, [1, 3]] - outlines[:, :1], axis=2).min(axis=1)
     widths = np.minimum(sides * LINE_SHARE, max(box[2:] - box[:2]) * MAX_LINE_SHARE)
     references = []
     for number, (match, outline, width) in enumerate(zip(matches, outlines, widths, strict=True)):
-        color = [round(each / 255, 4) for each in bytes.fromhex(colors[match.label][1:])]
+        color = [round(each / 255, 4) for each in bytes.fromhex(colors[match.detection.label][1:])]
         entries = _annotation(update, match, outline.round(3), round(float(width), 3), color)
-        name = f"{names[match.label]}.{page.indirect_reference.idnum}.{number + 1}"  # type: ignore[union-attr]
+        name = f"{names[match.detection.label]}.{page.indirect_reference.idnum}.{number + 1}"  # type: ignore[union-attr]
         entries |= {"/NM": TextStringObject(name), "/P": page.indirect_reference}
         references.append(update.add(pdf_object(entries)))
     return references
@@ -122,7 +125,7 @@ def _in_user_space(
 def _annotation(
     update: Update, match: Match, outline: NDArray[np.float64], width: float, color: list[float]
 ) -> dict[str, Any]:
-    is_square = match.angle % 90 == 0
+    is_square = match.detection.angle % 90 == 0
     # A rectangle has its border inside its /Rect. A polygon's corners need more room.
     margin = width / 2 if is_square else width
     rect = np.hstack([outline.min(axis=0) - margin, outline.max(axis=0) + margin]).round(3).tolist()
@@ -139,7 +142,7 @@ def _annotation(
         "/BS": {"/W": width},
         "/F": _PRINT,
         "/T": TextStringObject("partwise"),
-        "/Subj": TextStringObject(printable(match.label)),
+        "/Subj": TextStringObject(printable(match.detection.label)),
         "/Contents": TextStringObject(printable(match.tag)),
         "/AP": {"/N": update.add(pdf_stream(form, drawing.encode()))},
     }

@@ -1,26 +1,27 @@
 """The one PDF that gets the annotations: the user's own, or their files bound together."""
 
 import io
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
-from PIL import ExifTags, Image, JpegImagePlugin
+from PIL import Image
 from pypdf import PdfReader, PdfWriter
 from pypdf.errors import PdfReadError
-from pypdf.generic import StreamObject
+from pypdf.generic import DictionaryObject, StreamObject
 
 from partwise._errors import PartwiseError
-from partwise._export.count import Sheet, printable
+from partwise._export.count import printable
 from partwise._export.pdf_update import pdf_object, pdf_stream
-from partwise._export.pictures import picture_of
+from partwise._export.pictures import picture_of, stored_jpeg
+from partwise._export.placing import Placed
 from partwise._io.documents import Document, Page
 from partwise._io.files import read_bytes
-from partwise._io.images import PDF, image_errors
+from partwise._io.images import is_pdf
+from partwise._io.pdf import POINTS_AN_INCH
 
-POINTS_AN_INCH = 72
 # For an image that states no resolution.
 SCREEN_DPI = 96
 # Acrobat's limit on a page's side, in its units.
@@ -48,29 +49,26 @@ def pdf_errors(name: object) -> Iterator[None]:
         raise PartwiseError(f"cannot annotate {name}: it is damaged ({error})") from error
 
 
-def bound(sheets: Sequence[Sheet]) -> tuple[PdfReader, list[int]]:
+def bound(sheets: Sequence[Placed]) -> tuple[PdfReader, list[int]]:
     """A sound PDF with all the pages of the sheets' files, and each sheet's index in it."""
-    documents = {sheet.page().path: sheet.document() for sheet in sheets}
+    documents = {sheet.document.path: sheet.document for sheet in sheets}
     first, *others = documents
-    if not others and _is_pdf(first):
+    if not others and is_pdf(first):
         return _sound(documents[first]), [sheet.number - 1 for sheet in sheets]
     writer, starts = PdfWriter(), {}
     writer.pdf_header = "%PDF-1.6"
     for path, document in documents.items():
         starts[path] = len(writer.pages)
         with pdf_errors(path):
-            if _is_pdf(path):
-                writer.append(reader := _sound(document), printable(path.name))
+            if is_pdf(path):
+                reader = _sound(document)
+                writer.append(reader, outline_item=printable(path.name))
                 _add_layers(writer, reader)
             else:
                 for page in document:
                     _add_picture(writer, page)
-                writer.add_outline_item(printable(path.name), starts[path])
-    return _reread(writer), [starts[sheet.page().path] + sheet.number - 1 for sheet in sheets]
-
-
-def _is_pdf(path: Path) -> bool:
-    return path.suffix.lower() == PDF
+                writer.add_outline_item(title=printable(path.name), page_number=starts[path])
+    return _reread(writer), [starts[each.document.path] + each.number - 1 for each in sheets]
 
 
 def _sound(document: Document) -> PdfReader:
@@ -83,11 +81,16 @@ def _sound(document: Document) -> PdfReader:
                 reader = PdfReader(io.BytesIO(contents), strict=True)
                 reader.strict = False
         if reader is None:
-            from_header = contents[max(0, contents.find(b"%PDF")) :]
-            reader = _reread(PdfWriter(clone_from=PdfReader(io.BytesIO(from_header))))
+            reader = _reread(PdfWriter(clone_from=PdfReader(io.BytesIO(_with_ends(contents)))))
         if len(reader.pages) != len(document):
             raise PdfReadError("programs disagree on how many pages it has")
     return reader
+
+
+def _with_ends(contents: bytes) -> bytes:
+    """From its header, and with an end, without which pypdf does not look for its objects."""
+    start, ended = max(0, contents.find(b"%PDF")), re.search(rb"startxref\s+\d+\s+%%EOF", contents)
+    return contents[start:] + (b"" if ended else b"\nstartxref\n0\n%%EOF")
 
 
 def _reread(writer: PdfWriter) -> PdfReader:
@@ -98,9 +101,9 @@ def _reread(writer: PdfWriter) -> PdfReader:
 def _add_layers(writer: PdfWriter, reader: PdfReader) -> None:
     """`append` leaves out the list of layers, and without it those that were off would show."""
     root: Any = reader.root_object
-    if "/OCProperties" not in root or not isinstance(root["/OCProperties"], dict):
+    if "/OCProperties" not in root or not isinstance(root["/OCProperties"], DictionaryObject):
         return
-    theirs = root["/OCProperties"].clone(writer)
+    theirs: Any = root["/OCProperties"].clone(writer)
     groups, shown = _listed(theirs, "/OCGs"), theirs["/D"] if "/D" in theirs else {}  # noqa: SIM401
     off = _listed(shown, "/OFF")
     if shown.get("/BaseState") == "/OFF":
@@ -123,30 +126,16 @@ def _add_picture(writer: PdfWriter, source: Page) -> None:
     page = writer.add_blank_page(width := width / unit, height := height / unit)
     if unit > 1:
         page.update(pdf_object({"/UserUnit": unit}))
-    picture, orientation = _stored_jpeg(source) or (_deflated(picture_of(source)), 1)
+    if jpeg := stored_jpeg(source):
+        picture, orientation = _picture(jpeg.image, "/DCTDecode", jpeg.contents), jpeg.orientation
+    else:
+        image = picture_of(source)
+        picture, orientation = _picture(image, "/FlateDecode", zlib.compress(image.tobytes())), 1
     upright = f"{_UPRIGHT[orientation]} cm" if orientation in _UPRIGHT else ""
     drawing = f"q {width:f} 0 0 {height:f} 0 0 cm {upright} /Picture Do Q".encode()
     resources = {"/XObject": {"/Picture": writer._add_object(picture)}}
     contents = writer._add_object(pdf_stream({}, drawing))
     page.update(pdf_object({"/Resources": resources, "/Contents": contents}))
-
-
-def _stored_jpeg(source: Page) -> tuple[StreamObject, int] | None:
-    """A JPEG's own bytes, which are a tenth of its pixels', and its EXIF orientation."""
-    with source.path.open("rb") as file:
-        if file.read(2) != b"\xff\xd8":
-            return None
-    contents = read_bytes(source.path)
-    with image_errors(source.name):
-        image = JpegImagePlugin.JpegImageFile(io.BytesIO(contents))
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    if image.mode not in ("L", "RGB"):
-        return None
-    return _picture(image, "/DCTDecode", contents), orientation
-
-
-def _deflated(image: Image.Image) -> StreamObject:
-    return _picture(image, "/FlateDecode", zlib.compress(image.tobytes()))
 
 
 def _picture(image: Image.Image, encoding: str, data: bytes) -> StreamObject:

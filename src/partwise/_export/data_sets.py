@@ -10,92 +10,110 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
 
 from partwise._errors import PartwiseError
-from partwise._export.count import Count, Match, Sheet, printable
-from partwise._export.pictures import picture_of
+from partwise._export.count import printable
+from partwise._export.pictures import picture_of, stored_jpeg
+from partwise._export.placing import Placed
 from partwise._io.files import replacing
 from partwise._io.folders import normalised_name
+from partwise._io.results import xywh_of
+from partwise._progress import tracked
 
 Files = Iterator[tuple[str, bytes]]
-Layout = Callable[[Sequence[str], Iterable["Labelled"]], Files]
 
 
-class Labelled:
-    """An image of a data set. `stem` is its name, which no other has."""
+class Labelled(NamedTuple):
+    """An image of a data set."""
 
-    def __init__(self, sheet: Sheet, stem: str) -> None:
-        page = sheet.page()
-        self.stem, self.size, self.matches = stem, page.size, sheet.kept()
-        self.name, encoded = f"images/{stem}.png", io.BytesIO()
-        stated = {"dpi": (page.dpi, page.dpi)} if page.dpi else {}
-        picture_of(page).save(encoded, "PNG", **stated)
-        self.contents = encoded.getvalue()
+    stem: str
+    name: str  # from the data set's folder
+    contents: bytes
+    size: tuple[int, int]
+    sheet: Placed
 
 
-def write_data_set(layout: Layout, count: Count, path: Path) -> None:
+Layout = Callable[[Sequence[str], Iterable[Labelled]], Files]
+
+
+def write_data_set(layout: Layout, sheets: list[Placed], labels: Iterable[str], path: Path) -> None:
     # To a learner, whatever has no label is background.
-    sheets = [sheet for sheet in count.sheets if sheet.finished]
-    if not sheets:
-        raise PartwiseError(f"cannot write {path}: no page's search is finished")
-    if left_out := len(count.sheets) - len(sheets):
+    finished = [sheet for sheet in sheets if sheet.finished]
+    if not finished:
+        cause = "no page's search is finished" if sheets else "the results name no page"
+        raise PartwiseError(f"cannot write {path}: {cause}")
+    if left_out := len(sheets) - len(finished):
         message = f"{path} leaves out the pages whose search is unfinished: {left_out:,}"
         warnings.warn(message, stacklevel=4)
-    labels = list(map(printable, count.labels))
-    files = layout(labels, map(Labelled, sheets, _stems(sheets)))
+    files = layout(
+        list(labels), map(_labelled, tracked(finished, len(finished), "Pages"), _stems(finished))
+    )
     (_write_zip if path.suffix.lower() == ".zip" else _write_folder)(files, path)
+
+
+def _labelled(sheet: Placed, stem: str) -> Labelled:
+    page = sheet.page()
+    if (jpeg := stored_jpeg(page)) and jpeg.orientation == 1 and jpeg.image.size == page.size:
+        return Labelled(stem, f"images/{stem}.jpg", jpeg.contents, page.size, sheet)
+    stated: dict[str, Any] = {"dpi": (page.dpi, page.dpi)} if page.dpi else {}
+    picture_of(page).save(encoded := io.BytesIO(), "PNG", **stated)
+    return Labelled(stem, f"images/{stem}.png", encoded.getvalue(), page.size, sheet)
 
 
 def coco_files(labels: Sequence[str], images: Iterable[Labelled]) -> Files:
     ids = {label: number for number, label in enumerate(labels, start=1)}
-    listed, annotations = [], []  # type: list[dict[str, object]], list[dict[str, object]]
-    for number, image in enumerate(images, start=1):
-        yield image.name, image.contents
-        width, height = image.size
-        listed.append({"id": number, "file_name": image.name, "width": width, "height": height})
-        for match in image.matches:
-            own = {"id": len(annotations) + 1, "image_id": number}
-            annotations.append(own | {"category_id": ids[printable(match.label)]} | _shape(match))
-    categories = [{"id": number, "name": label} for label, number in ids.items()]
-    data = {"info": {}, "licenses": [], "categories": categories}
-    data |= {"images": listed, "annotations": annotations}
+    categories = [{"id": number, "name": printable(label)} for label, number in ids.items()]
+    listed: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for number, (_, name, contents, size, sheet) in enumerate(images, start=1):
+        yield name, contents
+        listed.append({"id": number, "file_name": name, "width": size[0], "height": size[1]})
+        boxes = (sheet.boxes.clip(0, 1) * size).reshape(-1, 4).tolist()
+        outlines = (sheet.corners * size).round(2).reshape(-1, 8).tolist()
+        for match, box, outline in zip(sheet.matches, boxes, outlines, strict=True):
+            xywh = xywh_of(box)
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": number,
+                    "category_id": ids[match.detection.label],
+                    "bbox": xywh,
+                    "area": round(xywh[2] * xywh[3], 2),
+                    "segmentation": [outline] if match.detection.angle % 90 else [],
+                    "iscrowd": 0,
+                }
+            )
+    data = {"info": {}, "categories": categories, "images": listed, "annotations": annotations}
     yield "_annotations.coco.json", json.dumps(data).encode() + b"\n"
-
-
-def _shape(match: Match) -> dict[str, object]:
-    left, top, right, bottom = match.xyxy
-    width, height = round(right - left, 2), round(bottom - top, 2)
-    outlines = [list(match.outline)] if match.angle % 90 else []
-    box = {"bbox": [left, top, width, height], "area": round(width * height, 2)}
-    return box | {"segmentation": outlines, "iscrowd": 0}
 
 
 def yolo_files(labels: Sequence[str], images: Iterable[Labelled]) -> Files:
     ids = {label: number for number, label in enumerate(labels)}
-    for image in images:
-        yield image.name, image.contents
-        boxes = np.reshape([match.xyxy for match in image.matches], (-1, 2, 2)) / image.size
-        low, high = boxes.clip(0, 1).swapaxes(0, 1)
+    for stem, name, contents, _, sheet in images:
+        yield name, contents
+        low, high = sheet.boxes.clip(0, 1).swapaxes(0, 1)
         rows = np.hstack([(low + high) / 2, high - low]).tolist()
         lines = (
-            f"{ids[printable(match.label)]} {' '.join(f'{each:.8f}' for each in row)}\n"
-            for match, row in zip(image.matches, rows, strict=True)
+            f"{ids[match.detection.label]} {' '.join(f'{each:.8f}' for each in row)}\n"
+            for match, row in zip(sheet.matches, rows, strict=True)
         )
-        yield f"labels/{image.stem}.txt", "".join(lines).encode()
+        yield f"labels/{stem}.txt", "".join(lines).encode()
     # Ultralytics refuses a data set without a `val`.
-    settings = {"train": "images", "val": "images", "nc": len(labels), "names": list(labels)}
+    settings = {"train": "images", "val": "images", "nc": len(labels)}
+    settings["names"] = list(map(printable, labels))
     yield "data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False).encode()
 
 
-def _stems(sheets: Sequence[Sheet]) -> Iterator[str]:
+def _stems(sheets: Sequence[Placed]) -> Iterator[str]:
     """Names that every file system takes, and tells apart."""
     taken = set()
     for number, sheet in enumerate(sheets, start=1):
-        stem = re.sub(r"[^\w-]+", "_", printable(sheet.page().path.stem))[:60]
-        if len(sheet.document()) > 1:
+        stem = re.sub(r"[^\w-]+", "_", printable(sheet.document.path.stem))[:60]
+        if len(sheet.document) > 1:
             stem += f"-{sheet.number}"
         while normalised_name(stem) in taken:
             stem += f"_{number}"

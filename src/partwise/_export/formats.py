@@ -1,31 +1,38 @@
 """`export`, and the format that each suffix stands for."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from partwise._errors import PartwiseError
 from partwise._export.count import Count
 from partwise._export.gathering import gathered
-from partwise._io.results import write_results
+from partwise._export.placing import placed
+from partwise._interrupts import interruptible
+from partwise._io import matches
+from partwise._io.coco import Id
+from partwise._io.files import check_writable
+from partwise._io.results import FIELDS, write_results
+from partwise._options import checked_dpi
 
 SUFFIXES = (".xlsx", ".pdf", ".csv", ".json", ".jsonl", ".coco", ".coco.zip", ".yolo", ".yolo.zip")
 
 
+@interruptible
 def export(
     results: str | os.PathLike[str] | Iterable[Any],
     path: str | os.PathLike[str],
     *,
-    pages: Iterable[Any] = (),
+    pages: str | os.PathLike[str] | Iterable[Any] = (),
     labels: Iterable[str] = (),
     colors: Mapping[str, str] | None = None,
     unfinished: Iterable[Any] = (),
     images: str | os.PathLike[str] | None = None,
     dpi: float | None = None,
     overwrite: bool = False,
-) -> None:
+) -> dict[str, int]:
     """Write results as a workbook, a marked-up PDF, a results file or a labelled data set.
 
     Matches marked wrong are left out of all but a results file, which keeps them with their marks.
@@ -45,12 +52,42 @@ def export(
         dpi: What a PDF was searched at, for records that do not say.
         overwrite: Replace `path` whatever it holds, unless it is one of the inputs.
 
+    Returns:
+        The count of each class.
+
     Raises:
         PartwiseError: If the results are malformed, or a page that is needed is missing or has
             changed since it was searched. Nothing is written then.
     """
-    write = _writer(check_format(Path(path)))
-    write(gathered(results, pages, unfinished, labels, colors, dpi), Path(path))
+    path, dpi = Path(path), checked_dpi(dpi)
+    suffix, folder = check_format(path), None if images is None else Path(images)
+    if folder is not None and not os.path.isdir(folder):
+        raise PartwiseError(f"cannot look for the images in {folder}: it is not a folder")
+    source = Path(results if isinstance(results, str | os.PathLike) else "the records")
+    count = gathered(results, pages, unfinished, labels, colors, dpi)
+    if suffix in matches.SUFFIXES:
+        check_writable(path, [source])
+        _write_records(count, path)
+    elif suffix == ".xlsx":
+        from partwise._export.workbook import write_workbook
+
+        check_writable(path, [source])
+        write_workbook(count, path)
+    elif suffix == ".pdf":
+        from partwise._export.annotations import write_annotated
+
+        sheets = placed(count, source, folder, dpi)
+        check_writable(path, {sheet.document.path for sheet in sheets})
+        write_annotated(sheets, count.colors, path)
+    else:
+        from partwise._export import data_sets
+
+        check_writable(path) if suffix.endswith(".zip") else data_sets.check_new_folder(path)
+        layout = data_sets.coco_files if "coco" in suffix else data_sets.yolo_files
+        data_sets.write_data_set(layout, placed(count, source, folder, dpi), count.labels, path)
+    return dict.fromkeys(count.labels, 0) | Counter(
+        each.detection.label for _, each in count.kept()
+    )
 
 
 def check_format(path: Path) -> str:
@@ -63,21 +100,28 @@ def check_format(path: Path) -> str:
     )
 
 
-def _writer(suffix: str) -> Callable[[Count, Path], object]:
-    if suffix == ".xlsx":
-        from partwise._export.workbook import write_workbook
-
-        return write_workbook
-    if suffix == ".pdf":
-        from partwise._export.annotations import write_annotated
-
-        return write_annotated
-    if suffix.startswith((".coco", ".yolo")):
-        from partwise._export.data_sets import coco_files, write_data_set, yolo_files
-
-        return partial(write_data_set, coco_files if "coco" in suffix else yolo_files)
-    return _write_records
-
-
 def _write_records(count: Count, path: Path) -> None:
-    write_results(count.records, path, list(count.records[0]) if count.records else ())
+    """A record without ids takes those of another of its page and its class, or else new ones."""
+    every = count.matches()
+    of_pages = (
+        (n, each.image_id) for n, sheet in enumerate(count.sheets) for each in sheet.matches
+    )
+    image_ids = _ids(range(len(count.sheets)), of_pages)
+    category_ids = _ids(count.labels, ((each.detection.label, each.category_id) for each in every))
+    rows = (
+        match.record(image_ids[number], category_ids[match.detection.label])
+        for number, sheet in enumerate(count.sheets)
+        for match in sheet.matches
+    )
+    marked = any(match.correct is not None for match in every)
+    write_results(rows, path, (*FIELDS, "correct") if marked else FIELDS)
+
+
+def _ids(keys: Iterable[Any], stated: Iterable[tuple[Any, Id | None]]) -> dict[Any, Id]:
+    ids: dict[Any, Id] = {}
+    for key, given in stated:
+        if given is not None:
+            ids.setdefault(key, given)
+    last = max((int(each) for each in ids.values() if str(each).isdecimal()), default=0)
+    missing = [key for key in keys if key not in ids]
+    return ids | {key: number for number, key in enumerate(missing, start=last + 1)}

@@ -3,106 +3,180 @@
 import itertools
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from partwise._errors import PartwiseError
-from partwise._export.count import Count, Match, Sheet
-from partwise._io import marks
+from partwise._export.count import Count, Sheet
+from partwise._io.batches import Source
 from partwise._io.documents import Document, Page
-from partwise._io.results import xywh_of
-from partwise._results import Detection
+from partwise._io.fingerprints import file_digest, fingerprint
+from partwise._io.matches import Match, matches_of, read_results
+from partwise._io.results import Origin
+from partwise._results import Detection, Detections
 from partwise._web import CLASS_COLORS
+
+_A_PATH = str | os.PathLike
 
 
 def gathered(
-    results: Any, pages: Any, unfinished: Any, labels: Any, colors: Any, dpi: Any
+    results: Any, pages: Any, unfinished: Any, labels: Any, colors: Any, dpi: float | None
 ) -> Count:
-    sheets: dict[tuple[str, int], Sheet] = {}
-    document, rows = cache(Document), []
+    """The arguments are those of `export`. Files keep the order in which they are first named."""
+    files: dict[Path, dict[int, Sheet]] = {}
 
-    def sheet_of(page: Any) -> Sheet:
-        if isinstance(page, Page):
-            name, number, opened = str(page.path), page.number, (page.path, page._dpi)
+    def listed(sheet: Sheet) -> Sheet:
+        return files.setdefault(sheet.path, {}).setdefault(sheet.number, sheet)
+
+    for sheet in _sheets(pages, "pages", dpi):
+        listed(sheet)
+    matches, pages_given = _matches(results, dpi)
+    for page in pages_given:
+        listed(_sheet_of_page(page))
+    sheet_of = cache(lambda origin: listed(_sheet_of_origin(origin)))
+    for match in matches:
+        sheet_of(match.origin).matches.append(match)
+    for sheet in _sheets(unfinished, "unfinished", dpi):
+        listed(sheet).finished = False
+    _tell_apart([list(each.values()) for each in files.values()])
+    sheets = [each[number] for each in files.values() for number in sorted(each)]
+    return Count(sheets, _colors(_labels(labels, matches), colors))
+
+
+def _each(values: Any, name: str, one: Any) -> Iterable[Any]:
+    if isinstance(values, one):
+        return [values]
+    if not isinstance(values, Iterable | None):
+        raise PartwiseError(f"{name} must be a list, not {values!r}")
+    return () if values is None else values
+
+
+def _sheets(pages: Any, name: str, dpi: float | None) -> Iterator[Sheet]:
+    for each in _each(pages, name, _A_PATH | Page):
+        if isinstance(each, Page):
+            yield _sheet_of_page(each)
+        elif isinstance(each, _A_PATH | Document):
+            document = each if isinstance(each, Document) else Document(each, dpi)
+            yield from map(_sheet_of_page, document)
+        elif isinstance(each, Mapping):
+            yield _sheet_of_fields(each, name, dpi)
         else:
-            name, number = page["file_name"], int(page.get("page") or 1)
-            opened = page.get("path", name), dpi
-        sheet = Sheet(name, number, partial(document, *opened))
-        return sheets.setdefault((os.path.realpath(name), number), sheet)
-
-    for page in _pages(pages):
-        sheet_of(page)
-    for page in _pages(unfinished):
-        sheet_of(page).finished = False
-    for where, page, row in _rows(results):
-        x, y, width, height = marks._numbers(row, "bbox", 4, where) or [0.0] * 4
-        right, bottom = x + width, y + height
-        confidence, angle, scale = (
-            (marks._numbers(row, key, 1, where) or [0.0])[0] for key in ("score", "angle", "scale")
-        )
-        corners = marks._numbers(row, "corners", 8, where) if angle else None
-        match = Match(
-            marks._text(row, "label", where),
-            confidence,
-            (x, y, right, bottom),
-            tuple(corners or (x, y, right, y, right, bottom, x, bottom)),
-            angle,
-            scale,
-            bool(marks._boolean(row, "mirrored", where)),
-            row.get("tag") or "",
-            marks._boolean(row, "correct", where),
-        )
-        sheet_of(page).matches.append(match)
-        rows.append(row)
-    found = (match.label for sheet in sheets.values() for match in sheet.matches)
-    return Count(list(sheets.values()), _colors([*labels, *found], colors), rows)
+            raise PartwiseError(f"{name} takes Pages, Documents, paths and records, not {each!r}")
 
 
-def _pages(pages: Any) -> Iterator[Any]:
-    for each in [pages] if isinstance(pages, str | os.PathLike | Page) else pages:
-        if isinstance(each, str | os.PathLike):
-            yield from Document(each)
-        else:
-            yield from each if isinstance(each, Document) else [each]
+def _sheet_of_page(page: Page) -> Sheet:
+    return Sheet(page.path.name, _absolute(page.path), page.number, page._dpi)
 
 
-def _rows(results: Any) -> Iterator[tuple[str, Any, Any]]:
-    if isinstance(results, str | os.PathLike):
-        for place, row in marks._records(Path(results)):
-            yield f"{place} of {results}", row, row
-        return
-    for number, item in enumerate(results.items() if isinstance(results, Mapping) else results, 1):
+def _sheet_of_origin(origin: Origin) -> Sheet:
+    path = _absolute(Path(origin.folder, origin.file_name))
+    return Sheet(origin.file_name, path, origin.page, origin.dpi)
+
+
+def _sheet_of_fields(fields: Mapping[str, Any], name: str, dpi: float | None) -> Sheet:
+    file_name, number = fields.get("file_name"), fields.get("page", 1)
+    if not (isinstance(file_name, str) and isinstance(number, int | np.integer) and number >= 1):
+        raise PartwiseError(f"{name} has {fields!r}, which is not a 'file_name' and a 'page'")
+    folder = fields.get("folder") or ""
+    if "path" in fields:
+        folder = Source(0, file_name, Path(fields["path"])).folder
+    return _sheet_of_origin(Origin(file_name, int(number), fields.get("dpi") or dpi, folder=folder))
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _tell_apart(files: list[list[Sheet]]) -> None:
+    """Give each file's pages one title, which is its whole path if another file has the same."""
+    uses = Counter(sheets[0].title for sheets in files)
+    for sheets in files:
+        title = sheets[0].title if uses[sheets[0].title] == 1 else str(sheets[0].path)
+        for sheet in sheets:
+            sheet.title = title
+
+
+def _matches(results: Any, dpi: float | None) -> tuple[list[Match], list[Page]]:
+    """With the pages that came with them, some of which may have none."""
+    if isinstance(results, _A_PATH):
+        return read_results(Path(results)), []
+    if isinstance(results, Detections) or not isinstance(results, Iterable):
+        kind = type(results).__name__
+        raise PartwiseError(f"results are a file, records or {{page: detections}}, not a {kind}")
+    items = list(results.items() if isinstance(results, Mapping) else results)
+    pages: dict[tuple[Path, int, float | None], tuple[Page, list[Any]]] = {}
+    only_page = cache(lambda path: _only_page(path, dpi))
+    for number, item in enumerate(items, start=1):
         if isinstance(item, Mapping):
-            yield f"record {number}", item, item
             continue
-        page, found, *mark = item
-        page = page if isinstance(page, Page) else Document(page)[0]
-        for each in [found] if isinstance(found, Detection) else found:
-            row = {
-                "bbox": xywh_of(each.xyxy),
-                "score": each.confidence,
-                "file_name": str(page.path),
-                "label": each.label,
-                "angle": each.angle,
-                "scale": each.scale,
-                "mirrored": each.mirrored,
-                "corners": np.ravel(each.corners).round(2).tolist(),
-                "page": page.number,
-                "correct": mark[0] if mark else None,
-            }
-            yield f"result {number}", page, row
+        image, found, mark = _unpacked(item, place := f"result {number}")
+        page = image if isinstance(image, Page) else only_page(Path(image))
+        own = pages.setdefault((page.path, page.number, page._dpi), (page, []))[1]
+        own += [(place, each, mark) for each in found]
+    matches = matches_of(each for each in items if isinstance(each, Mapping))
+    matches += [match for page, own in pages.values() if own for match in _on_page(page, own)]
+    return matches, [page for page, _ in pages.values()]
 
 
-def _colors(labels: Iterable[str], given: Mapping[str, str] | None) -> dict[str, str]:
-    if not isinstance(given := given or {}, Mapping):
+def _unpacked(item: Any, place: str) -> tuple[Any, list[Detection], bool | None]:
+    if not (isinstance(item, tuple | list) and len(item) in (2, 3)):
+        raise PartwiseError(f"{place} is not (page, detections) or (page, detection, right)")
+    page, found, mark = (*item, None)[:3]
+    if not isinstance(page, _A_PATH | Page):
+        kind = type(page).__name__
+        raise PartwiseError(f"the page of {place} is a {kind}; give a partwise.Page or a path")
+    found = list(_each(found, f"the detections of {place}", Detection))
+    for each in found:
+        if not (isinstance(each, Detection) and isinstance(each.label, str) and each.label):
+            raise PartwiseError(f"{place} has {each!r}, which is not a Detection with a label")
+        numbers = *each.xyxy, *np.ravel(each.corners), each.confidence, each.angle, each.scale
+        if len(numbers) != 15 or not np.isfinite(numbers).all():
+            raise PartwiseError(f"{place} needs a box and four corners, of finite numbers: {each}")
+    if not isinstance(mark, bool | np.bool_ | None):
+        raise PartwiseError(f"{place} has {mark!r} for its mark; give True, False or None")
+    return page, found, None if mark is None else bool(mark)
+
+
+def _only_page(path: Path, dpi: float | None) -> Page:
+    if len(document := Document(path, dpi)) > 1:
+        raise PartwiseError(f"{path} has several pages; give one of partwise.Document(path)")
+    return document[0]
+
+
+def _on_page(page: Page, found: list[tuple[str, Detection, bool | None]]) -> list[Match]:
+    source = Source(0, str(page.path), page.path)
+    tie = source.folder, fingerprint(file_digest(page.path))
+    origin = Origin(source.file_name, page.number, page.dpi, *page.size, *tie)
+    tags = page.tags([each.xyxy for _, each, _ in found])
+    return [
+        Match(place, origin, detection, tag, mark, None, None)
+        for (place, detection, mark), tag in zip(found, tags, strict=True)
+    ]
+
+
+def _labels(given: Any, matches: list[Match]) -> list[str]:
+    """Those given, and then the others in their model's order, so that a class keeps its colour."""
+    labels = list(_each(given, "labels", str))
+    if wrong := [each for each in labels if not isinstance(each, str)]:
+        raise PartwiseError(f"the label {wrong[0]!r} is not text")
+    found: dict[str, float] = {}
+    for match in matches:
+        number = match.category_id if isinstance(match.category_id, int) else np.inf
+        found[match.detection.label] = min(number, found.get(match.detection.label, np.inf))
+    return list(dict.fromkeys([*labels, *sorted(found, key=found.__getitem__)]))
+
+
+def _colors(labels: list[str], given: Any) -> dict[str, str]:
+    if not isinstance(given := {} if given is None else given, Mapping):
         raise PartwiseError(f"colors is a dictionary of labels, not a {type(given).__name__}")
     for label, color in given.items():
         if not (isinstance(color, str) and re.fullmatch("#[0-9a-fA-F]{6}", color)):
             raise PartwiseError(f"the colour of {label!r} must be as '#rrggbb', not {color!r}")
-    unused = [each for each in CLASS_COLORS if each.lower() not in map(str.lower, given.values())]
-    palette = itertools.cycle(unused or CLASS_COLORS)
-    return {label: given.get(label) or next(palette) for label in dict.fromkeys(labels)}
+    taken = {each.lower() for each in given.values()}
+    palette = itertools.cycle([c for c in CLASS_COLORS if c.lower() not in taken] or CLASS_COLORS)
+    return {label: given.get(label) or next(palette) for label in labels}

@@ -38,7 +38,7 @@ def write_workbook(count: Count, path: Path) -> None:
     tables = [_counts(count), _matches(count)]
     if any(match.tag for _, match in count.kept()):
         tables.append(_tags(count))
-    if any(match.correct is not None for sheet in count.sheets for match in sheet.matches):
+    if any(match.correct is not None for match in count.matches()):
         tables.append(_checks(count))
     for table in tables:
         _check_fits(table, path)
@@ -51,14 +51,14 @@ def write_workbook(count: Count, path: Path) -> None:
 
 
 def _counts(count: Count) -> Table:
-    labels, rows, totals = count.labels, [], Counter[str]()
+    labels, rows, totals = count.labels, list[Row](), Counter[str]()
     header = ["File", "Page", *labels]
     for sheet in count.sheets:
-        tally = Counter(match.label for match in sheet.kept())
+        tally = Counter(match.detection.label for match in sheet.kept())
         totals.update(tally)
         note = [] if sheet.finished else ["unfinished"]
-        rows.append([sheet.file_name, sheet.number, *(tally[each] for each in labels), *note])
-    last = [_total(count), None, *(totals[each] for each in labels)]
+        rows.append([sheet.title, sheet.number, *(tally[each] for each in labels), *note])
+    last: list[Any] = [_total(count), None, *(totals[each] for each in labels)]
     if unfinished := sum(not sheet.finished for sheet in count.sheets):
         header.append("Search")
         last.append(f"unfinished on {unfinished:,} of {len(rows):,}")
@@ -68,19 +68,19 @@ def _counts(count: Count) -> Table:
 def _matches(count: Count) -> Table:
     header = ["File", "Page", "Class", "Tag", "Checked", "Confidence"]
     header += ["Left", "Top", "Right", "Bottom", "Angle", "Scale", "Mirrored"]
-    rows = [
-        (
-            *(sheet.file_name, sheet.number, match.label, match.tag),
-            *(_yes(match.correct), match.confidence, *match.xyxy),
-            *(match.angle, match.scale, _yes(match.mirrored)),
-        )
-        for sheet, match in count.kept()
-    ]
+    rows = []
+    for sheet, match in count.kept():
+        found = match.detection
+        named = sheet.title, sheet.number, found.label, match.tag, _yes(match.correct)
+        numbers = (round(each, 2) for each in (*found.xyxy, found.angle, found.scale))
+        # A match that the user added has a mark, and no score.
+        confidence = None if match.correct and not found.confidence else found.confidence
+        rows.append((*named, confidence, *numbers, _yes(found.mirrored)))
     return Table("Matches", header, rows)
 
 
 def _tags(count: Count) -> Table:
-    tally = Counter((match.label, match.tag) for _, match in count.kept())
+    tally = Counter((match.detection.label, match.tag) for _, match in count.kept())
     place = {label: number for number, label in enumerate(count.labels)}
     order = sorted(tally, key=lambda key: (place[key[0]], not key[1], natural_key(key[1])))
     rows = [(label, tag or NO_TAG, tally[label, tag]) for label, tag in order]
@@ -88,13 +88,13 @@ def _tags(count: Count) -> Table:
 
 
 def _checks(count: Count) -> Table:
-    tally = Counter((each.label, each.correct) for sheet in count.sheets for each in sheet.matches)
+    tally = Counter((each.detection.label, each.correct) for each in count.matches())
     numbers = []
     for label in count.labels:
         right, unmarked, wrong = (tally[label, mark] for mark in (True, None, False))
         numbers.append((right + unmarked, right, unmarked, wrong))
     rows = [(label, *each) for label, each in zip(count.labels, numbers, strict=True)]
-    totals = [_total(count), *map(sum, zip(*numbers, strict=True))]
+    totals: Row = [_total(count), *map(sum, zip(*numbers, strict=True))]
     return Table("Checks", ["Class", "Count", "Checked", "Unchecked", "Rejected"], rows, totals)
 
 

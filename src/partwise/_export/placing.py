@@ -1,0 +1,101 @@
+"""Finding each sheet's page, unchanged since its search, and where on it the matches are."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._errors import PartwiseError
+from partwise._export.count import Count, Sheet
+from partwise._io.documents import Document, Page
+from partwise._io.images import is_pdf
+from partwise._io.locating import Located, located_pages
+from partwise._io.matches import Match
+from partwise._io.results import Origin
+
+# Two sizes of a page agree to within this many pixels.
+ROUNDING = 2
+
+
+class Placed(NamedTuple):
+    """A page with the matches that count. Places are shares of its width and height, as (x, y)."""
+
+    document: Document
+    number: int
+    finished: bool
+    matches: list[Match]
+    boxes: NDArray[np.float64]  # (n, 2, 2): each upright box's top left and bottom right
+    corners: NDArray[np.float64]  # (n, 4, 2)
+
+    def page(self) -> Page:
+        """A new one each time, so that the pixels of a whole set are never held at once."""
+        return self.document[self.number - 1]
+
+
+def placed(count: Count, results: Path, images: Path | None, dpi: float | None) -> list[Placed]:
+    """The other arguments are those of `located_pages`."""
+    located, opened = located_pages(count.matches(), results, images, dpi), cache(Document)
+    moved = {
+        each.path: located[each.matches[0].origin].path for each in count.sheets if each.matches
+    }
+    pages = []
+    for sheet in count.sheets:
+        try:
+            document = _document(sheet, located, moved.get(sheet.path, sheet.path), opened)
+        except PartwiseError:
+            if sheet.finished or sheet.matches:
+                raise
+            continue  # a file that the search could not read either
+        kept = sheet.kept()
+        size_of = {origin: _size(located[origin]) for origin in {each.origin for each in kept}}
+        sizes = np.reshape([size_of[each.origin] for each in kept], (-1, 1, 2))
+        boxes = np.reshape([each.detection.xyxy for each in kept], (-1, 2, 2))
+        corners = np.reshape([each.detection.corners for each in kept], (-1, 4, 2))
+        if (off := (boxes.mean(axis=1, keepdims=True) > sizes).any(axis=(1, 2))).any():
+            match = kept[off.argmax()]
+            raise _off_the_page(match, located[match.origin], size_of[match.origin])
+        shares = boxes / sizes, corners / sizes
+        pages.append(Placed(document, sheet.number, sheet.finished, kept, *shares))
+    return pages
+
+
+def _document(
+    sheet: Sheet, located: dict[Origin, Located], path: Path, opened: Callable[..., Document]
+) -> Document:
+    if sheet.matches:
+        page = located[sheet.matches[0].origin]
+        document = opened(page.path, page.dpi)
+    else:
+        document = opened(path, sheet.dpi if is_pdf(path) else None)
+    if sheet.number > len(document):
+        raise PartwiseError(f"there is no page {sheet.number}: {path} has {len(document)}")
+    return document
+
+
+def _size(page: Located) -> tuple[int, int]:
+    """In the pixels of its records."""
+    width, height = page.origin.image_width, page.origin.image_height
+    if width and height and page.origin.fingerprint:
+        return width, height
+    size = Page(page.path, page.source.page, page.dpi).size
+    if not (width and height):
+        return size
+    # A PDF has no size in pixels, but it has a shape.
+    zoom = width / size[0] if is_pdf(page.path) else 1
+    if np.abs(np.multiply(size, zoom) - (width, height)).max() > ROUNDING * max(1, zoom):
+        raise PartwiseError(
+            f"{page.name} has {size[0]} x {size[1]} px, and the page that was searched had "
+            f"{width} x {height}; give the folder of that one as --images"
+        )
+    return width, height
+
+
+def _off_the_page(match: Match, page: Located, size: tuple[int, int]) -> PartwiseError:
+    unknown = is_pdf(page.path) and not (page.origin.dpi or page.origin.image_width)
+    return PartwiseError(
+        f"{match.place} has a box outside {page.name}, which has {size[0]} x {size[1]} px"
+        + "; give the --dpi that it was searched at" * unknown
+    )
