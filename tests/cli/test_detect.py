@@ -162,7 +162,7 @@ def test_each_page_has_the_records_of_its_clean_copy(run, model_file, more):
     clean = run("detect", model_file, "a.png", "b.png").records()
     assert [each["page"] for each in clean] == [1, 1]
     for name in ("Pläne.PDF", "Pläne.TIF"):
-        own = {"file_name": name, "dpi": ANY, "fingerprint": ANY}
+        own = {"file_name": name, "dpi": 200, "fingerprint": ANY}
         expected = [each | own | {"page": each["image_id"]} for each in clean]
         assert run("detect", model_file, name, *more).records() == expected
 

@@ -59,10 +59,9 @@ def test_a_terminated_run_leaves_no_draft(model_file, pages):
     with subprocess.Popen(command, stderr=PIPE) as process:
         try:
             assert b"absent.png" in process.stderr.readline()
-            # This returns once the command has opened the other end, to wait for pixels.
-            with (pages / "slow.png").open("wb"):
-                assert len(set(pages.iterdir()) - before) == 1
-                process.send_signal(signal.SIGTERM)
+            # It now waits for the other end of the pipe.
+            assert pages / "found.json.journal" in set(pages.iterdir())
+            process.send_signal(signal.SIGTERM)
             assert (process.stderr.read(), process.wait()) == (b"", 143)
         finally:
             process.kill()

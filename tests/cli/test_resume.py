@@ -1,17 +1,25 @@
 """Runs that are killed, interrupted or out of disk, and `--resume`."""
 
+import errno
 import os
 import shutil
+import signal
+import sqlite3
 import subprocess
 import sys
+import zlib
+from contextlib import closing, suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 import partwise
+from partwise._io.batches import Source
+from partwise._model.examples import Picture
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs pipes, locks or file limits")
 SAVED = Path(__file__).parents[1] / "io" / "saved"
@@ -53,10 +61,11 @@ def assert_as_in_one_go(detect, name="found.csv"):
 def test_only_the_rest_is_searched_and_an_earlier_output_stays_until_then(
     detect, searches, name, done
 ):
-    Path(name).write_text("earlier")
+    detect("--pages", 2, to=name)
+    earlier, searches.count = Path(name).read_text(), 0
     searches.allowed = done
     ran = detect(to=name)
-    assert (ran.status, Path(name).read_text()) == (130, "earlier") and "--resume" in ran.err
+    assert (ran.status, Path(name).read_text()) == (130, earlier) and "--resume" in ran.err
 
     ran = detect("--resume", to=name)
 
@@ -76,7 +85,9 @@ def test_a_journal_that_is_cut_anywhere_loses_and_doubles_nothing(
     detect()
     whole = JOURNAL.read_bytes()
     JOURNAL.write_bytes(whole[: int(share * len(whole))] + baseline)
-    assert detect("--resume").status == 0
+    if (ran := detect("--resume")).status:
+        ran.assert_refused(JOURNAL, "--overwrite")
+        assert detect("--resume", "--overwrite").status == 0
     assert_as_in_one_go(detect)
 
 
@@ -84,15 +95,16 @@ def test_a_journal_that_is_cut_anywhere_loses_and_doubles_nothing(
 @pytest.mark.slow
 def test_a_killed_run_is_finished(run, model_file, pages):
     os.mkfifo("slow.png")
-    arguments = ["detect", model_file, "a.png", "slow.png", "b.png", "-o"]
-    with subprocess.Popen([sys.executable, "-m", "partwise", *arguments, "found.json"]) as process:
+    arguments = ["detect", model_file, "a.png", "late.png", "slow.png", "-o"]
+    command = [sys.executable, "-m", "partwise", *arguments, "found.json"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         try:
-            # This returns once the command has opened the other end, to wait for pixels.
-            with Path("slow.png").open("wb"):
-                run(*arguments, "found.json", "--resume").assert_refused("another run")
-                process.kill()
+            assert b"late.png" in process.stderr.readline()
+            # It now waits for the other end of the pipe.
+            run(*arguments, "found.json", "--resume").assert_refused("another run")
         finally:
             process.kill()
+    shutil.copy("b.png", "late.png")
     Path("slow.png").unlink()
     shutil.copy("b.png", "slow.png")
     assert not Path("found.json").exists()
@@ -102,28 +114,36 @@ def test_a_killed_run_is_finished(run, model_file, pages):
 
 
 @posix_only
-@pytest.mark.parametrize("full", ["found.csv.journal", "page.html"])
-def test_a_run_that_fills_the_disk_is_finished(detect, full):
+@pytest.mark.parametrize(("room", "resumable"), [(700, False), (30_000, True)])
+def test_a_run_whose_journal_fills_the_disk_is_finished(detect, room, resumable):
     import resource
 
-    more, room = [], 700
-    if full == "page.html":
-        # The journal has the page's pictures without its script, and so still fits.
-        detect(*(more := ["--report", full]))
-        room = Path(full).stat().st_size - 1000
-        Path(full).unlink()
-    Path("found.csv").write_text("earlier")
+    Path("found.csv").touch()
+    for number in range(20):
+        shutil.copy("a.png", f"{number}.png")
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
     try:
-        ran = detect(*more)
+        ran = detect()
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
-    assert ran.status == 1 and f"cannot write {full}: " in ran.err and "--resume" in ran.err
-    assert more or Path("found.csv").read_text() == "earlier"
-    assert not list(Path().glob(".*")) and not Path("page.html").exists()
-    assert detect("--resume", *more).status == 0
+    assert ran.status == 1 and f"cannot write {JOURNAL}: " in ran.err
+    assert ("--resume" in ran.err) == resumable
+    assert not list(Path().glob(".*")) and not Path("found.csv").read_text()
+    assert (" 0 of 24" not in detect("--resume").err) == resumable
     assert_as_in_one_go(detect)
+
+
+def test_a_run_whose_report_fills_the_disk_is_finished(detect, searches, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("jinja2.Template.generate", full)
+        ran = detect("--report", "page.html")
+    assert ran.status == 1 and "cannot write page.html: " in ran.err and "--resume" in ran.err
+    assert not list(Path().glob(".*")) and not Path("page.html").exists()
+    assert (detect("--resume", "--report", "page.html").status, searches.count) == (0, 4)
 
 
 def test_files_that_came_went_or_changed_meanwhile_are_taken_as_they_are_now(detect, searches):
@@ -153,7 +173,70 @@ def test_other_options_are_refused_and_lose_nothing(detect, searches, other):
     ran = detect("--resume", *other)
     assert ran.status == 1 and f"had another {other[0]};" in ran.err
     assert JOURNAL.read_bytes() == kept
-    assert (detect(*other).status, searches.count) == (0, 4)
+    detect(*other).assert_refused(JOURNAL, f"another {other[0]};", "--overwrite")
+    assert JOURNAL.read_bytes() == kept
+    ran = detect(*other, "--overwrite")
+    assert (ran.status, searches.count) == (0, 4) and "discarded" in ran.err
+
+
+def test_a_run_over_other_images_does_not_discard_an_unfinished_one(
+    run, model_file, detect, searches
+):
+    searches.allowed = 2
+    detect()
+    run("detect", model_file, "c.tif", "-o", "found.csv").assert_refused("other images")
+    assert "2 of 4 images done earlier" in detect("--resume").err
+
+
+def test_a_run_that_ended_with_skipped_images_may_be_replaced(detect):
+    Path("bad.png").write_text("no pixels")
+    assert detect().status == detect("--threshold", 0.4).status == 3
+
+
+def last_release(path):
+    settings = b'partwise-journal {"command":"detect"}'
+    path.write_bytes(b"%08x %b\n" % (zlib.crc32(settings), settings))
+
+
+def database(path):
+    with closing(sqlite3.connect(path)) as notes:
+        notes.execute("CREATE TABLE entries (note)")
+
+
+@pytest.mark.parametrize("write", [last_release, database])
+def test_another_file_in_the_journals_place_is_kept(detect, write):
+    write(JOURNAL)
+    kept = JOURNAL.read_bytes()
+    detect().assert_refused(JOURNAL, "--overwrite")
+    detect("--resume").assert_refused(JOURNAL, "--overwrite")
+    assert JOURNAL.read_bytes() == kept
+    assert detect("--overwrite").status == 0
+    assert not list(Path().glob("*.journal*"))
+
+
+@posix_only
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize("consequence", ["damage", "blank"])
+def test_a_signal_that_a_decoder_swallows_still_ends_the_run(
+    detect, monkeypatch, number, status, consequence
+):
+    read = Source.read
+
+    def swallowing(source, *arguments, **options):
+        if source.file_name != "b.png":
+            return read(source, *arguments, **options)
+        with suppress(BaseException):
+            signal.raise_signal(number)
+        if consequence == "damage":
+            raise partwise.PartwiseError("b.png is damaged")
+        return Picture(np.full((120, 160), 255, np.uint8))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Source, "read", swallowing)
+        ran = detect()
+    assert ran.status == status and "damaged" not in ran.err and not Path("found.csv").exists()
+    assert "1 of 4 images done earlier" in detect("--resume").err
+    assert_as_in_one_go(detect)
 
 
 def test_another_model_is_refused(run, detect, searches):

@@ -1,25 +1,34 @@
 """The outcomes of a run so far, on disk, so that memory stays flat and a stopped run can go on.
 
-The file is only ever added to. Each line is `CHECKSUM KEY JSON`. The first holds the run's
-settings, and each of the others an image's outcome, under a key that changes with the image's file.
-A line that was cut short or damaged fails its checksum, and its image is simply done again.
+It is a SQLite file, locked for the length of the run. Each outcome is committed as it comes, under
+a key that changes with its image's file. SQLite does not check what its rows hold, so each has a
+checksum; the image of a row that fails it is simply done again.
 """
 
 import hashlib
 import json
-import sys
-import tempfile
+import sqlite3
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from partwise._batch.jobs import Outcome, Task
 from partwise._errors import PartwiseError
 
 SUFFIX = ".journal"
-_SETTINGS = b"partwise-journal"
+# Marks a SQLite file as a journal: "pwj" and the version of its format.
+APPLICATION_ID = int.from_bytes(b"pwj1", "big")
+
+# The keys of the rows that are not outcomes. A run is finished once its output is written.
+_SETTINGS = b"settings"
+_FINISHED = b"finished"
+_FOREIGN = {"SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_ERROR"}
+
+
+class _NotAJournalError(PartwiseError):
+    pass
 
 
 def journal_of(output: Path) -> Path:
@@ -31,39 +40,37 @@ def key_of(task: Task) -> bytes:
     with suppress(OSError, ValueError):  # reading it will tell what is wrong
         status = source.path.stat()
         stamp = status.st_size, status.st_mtime_ns
-    facts = str(source.path.absolute()), source.file_name, source.page, stamp, task.pictured
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32].encode()
+    facts = str(source.path.absolute()), source.file_name, source.page, stamp
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32].encode() + b"+" * task.pictured
 
 
 class Journal:
-    """Outcomes, addressed by their byte offsets in the file. Use it in a `with` block.
+    """Outcomes, addressed by their row numbers. Use it in a `with` block.
 
-    `earlier` has the offsets that a previous run left, by key. Without a path, the file is
-    temporary.
+    `earlier` has the rows that a previous run left, by key. Without a path, the file is temporary.
+    `overwrite` lets it replace a file that it cannot read.
     """
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, overwrite: bool = False) -> None:
         self.name = "a temporary file" if path is None else str(path)
-        self.path, self.earlier = path, dict[bytes, int]()
-        self._settings: Any = None
-        self._keep = True
-        with self._translating_errors():
-            self._file = _opened(path)
-            try:
-                self._read()
-            except BaseException:
-                self._file.close()
+        self.path, self._added = path, 0
+        try:
+            self._open()
+        except _NotAJournalError:
+            if path is None or not overwrite:
                 raise
+            path.unlink()
+            self._open()
         self._keep = bool(self.earlier)
 
     def __enter__(self) -> "Journal":
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError):  # a line that the disk had no room for
-            self._file.close()
+        self._database.close()
         if self.path is not None and not self._keep:
-            self.path.unlink(missing_ok=True)
+            for ending in ("", "-wal"):  # a full disk leaves SQLite's log behind
+                Path(f"{self.path}{ending}").unlink(missing_ok=True)
 
     @property
     def resumable(self) -> bool:
@@ -74,88 +81,121 @@ class Journal:
         ours, theirs = json.loads(json.dumps(settings)), self._settings
         return [name for name in ours if theirs.get(name) != ours[name]] if self.earlier else []
 
+    def has_others_than(self, tasks: Sequence[Task]) -> bool:
+        """Whether the earlier run did an image that is none of these, as they are now."""
+        keys = {key_of(task._replace(pictured=False)) for task in tasks}
+        return any(key.rstrip(b"+") not in keys for key in self.earlier)
+
     def begin(self, settings: Mapping[str, Any]) -> None:
         """Start a run. The earlier run's outcomes are kept only if its settings were the same."""
         if self.earlier and not self.differences(settings):
+            self._execute("DELETE FROM entries WHERE key = ?", _FINISHED)
             return
         self.earlier, self._keep = {}, False
-        with self._translating_errors():
-            self._file.truncate(0)
-        self._append(_SETTINGS, settings)
+        self._execute("DELETE FROM entries")
+        self._insert(_SETTINGS, settings)
 
-    def earlier_offset(self, task: Task) -> int | None:
+    def earlier_row(self, task: Task) -> int | None:
         """Where an earlier run left this task's outcome, if it did. It may have extra pictures."""
-        pictured = key_of(task._replace(pictured=True))
-        return self.earlier.get(key_of(task), self.earlier.get(pictured))
+        key = key_of(task)
+        return self.earlier.get(key, self.earlier.get(key + b"+"))
 
     def add(self, key: bytes, outcome: Outcome) -> int:
-        offset = self._append(key, outcome)
-        self._keep = True
-        return offset
+        self._keep, row = True, self._insert(key, outcome)
+        self._added += 1
+        # A commit goes to SQLite's log, which outlasts a kill but is not forced to disk. Doing so
+        # whenever the work has doubled costs little, and saves at least half from a power cut.
+        if self._added.bit_count() == 1:
+            self._execute("PRAGMA wal_checkpoint")
+        return row
 
-    def outcome_at(self, offset: int) -> Outcome:
-        with self._translating_errors():
-            self._file.seek(offset)
-            entry = _entry(self._file.readline())
-        if entry is None:
+    def outcome_at(self, row: int) -> Outcome:
+        found = self._execute("SELECT * FROM entries WHERE rowid = ?", row).fetchone()
+        if found is None or not _is_sound(*found):
             raise PartwiseError(f"{self.name} was changed while it was in use")
-        return Outcome(*json.loads(entry[1]))
+        return Outcome(*json.loads(found[1]))
+
+    def finish(self) -> None:
+        """Keep the file for `--resume`, but let any other run replace it."""
+        self._insert(_FINISHED, True)
 
     def discard(self) -> None:
         """Remove the file at the end of the block."""
         self._keep = False
 
-    def _append(self, key: bytes, value: Any) -> int:
-        body = key + b" " + json.dumps(value, separators=(",", ":")).encode()
+    def _open(self) -> None:
+        self.earlier: dict[bytes, int] = {}
+        self.finished = False
+        self._settings: Any = None
         with self._translating_errors():
-            offset = self._file.seek(0, 2)
-            self._file.write(b"%08x %b\n" % (zlib.crc32(body), body))
-            self._file.flush()
-        return offset
+            if self.path is not None:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            # An absolute name, which SQLite cannot take for a URI.
+            name = self.path.absolute() if self.path else ""
+            self._database = sqlite3.connect(name, timeout=0, isolation_level=None)
+            try:
+                self._claim()
+                self._read()
+            except BaseException:
+                self._database.close()
+                raise
+
+    def _claim(self) -> None:
+        execute = self._database.execute
+        execute("PRAGMA locking_mode = EXCLUSIVE")  # a lock, once taken, is kept
+        execute("BEGIN EXCLUSIVE")
+        if not execute("SELECT 1 FROM sqlite_master").fetchone():
+            execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            execute("CREATE TABLE entries (key BLOB, value BLOB, checksum INTEGER)")
+        if execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
+            raise self._unreadable()
+        execute("COMMIT")
+        execute("PRAGMA journal_mode = WAL")
+        execute("PRAGMA synchronous = NORMAL")
 
     def _read(self) -> None:
-        offset = self._file.seek(0)
-        for line in self._file:
-            key, text = _entry(line) or (None, b"")
-            if key == _SETTINGS and self._settings is None:
-                self._settings = json.loads(text)
-            elif key and self._settings is not None:
-                self.earlier[key] = offset
-            offset += len(line) if line.endswith(b"\n") else 0
-        self._file.truncate(offset)
+        rows = self._database.execute("SELECT rowid, * FROM entries ORDER BY rowid")
+        for row, key, value, checksum in rows:
+            if not _is_sound(key, value, checksum):
+                continue
+            if key == _SETTINGS:
+                self._settings = json.loads(value)
+            elif key == _FINISHED:
+                self.finished = True
+            elif self._settings is not None:
+                self.earlier[key] = row
+
+    def _insert(self, key: bytes, value: Any) -> int:
+        text = json.dumps(value, separators=(",", ":")).encode()
+        values = key, text, zlib.crc32(text, zlib.crc32(key))
+        return self._execute("INSERT INTO entries VALUES (?, ?, ?)", *values).lastrowid or 0
+
+    def _execute(self, statement: str, *values: Any) -> sqlite3.Cursor:
+        with self._translating_errors():
+            return self._database.execute(statement, values)
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except BlockingIOError:
-            raise PartwiseError(f"another run is writing {self.name}") from None
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            # Python's own errors, which have no code, are of text that it cannot decode.
+            code = "_".join(getattr(error, "sqlite_errorname", "SQLITE_CORRUPT").split("_")[:2])
+            if code == "SQLITE_BUSY":
+                raise PartwiseError(f"another run is writing {self.name}") from None
+            if code in _FOREIGN:
+                raise self._unreadable() from error
+            raise PartwiseError(f"cannot write {self.name}: {error}") from error
         except OSError as error:
             raise PartwiseError(f"cannot write {self.name}: {error.strerror}") from error
 
-
-def _opened(path: Path | None) -> BinaryIO:
-    if path is None:
-        return tempfile.TemporaryFile()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("a+b")
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            file.close()
-            raise
-        except OSError:
-            pass  # some network file systems have no locks
-    return file
+    def _unreadable(self) -> PartwiseError:
+        return _NotAJournalError(
+            f"cannot resume from {self.name}: it is another release's journal, is damaged, or is "
+            "no journal; move it away, or give --overwrite to discard it and start again"
+        )
 
 
-def _entry(line: bytes) -> tuple[bytes, bytes] | None:
-    """The key and the JSON of a line, or None if it is incomplete or damaged."""
-    checksum, _, body = line.removesuffix(b"\n").partition(b" ")
-    if not line.endswith(b"\n") or checksum != b"%08x" % zlib.crc32(body):
-        return None
-    key, _, text = body.partition(b" ")
-    return key, text
+def _is_sound(key: Any, value: Any, checksum: Any) -> bool:
+    blobs = isinstance(key, bytes) and isinstance(value, bytes)
+    return blobs and checksum == zlib.crc32(value, zlib.crc32(key))

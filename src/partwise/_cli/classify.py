@@ -8,6 +8,7 @@ from typer import Argument
 import partwise
 from partwise._cli import options
 from partwise._cli.search import Search
+from partwise._io.results import writer_for
 
 
 def classify(
@@ -19,12 +20,17 @@ def classify(
     output: options.ResultsFile = None,
     dpi: options.Dpi = None,
     resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
     threads: options.Threads = None,
     device: options.Device = "cpu",
 ) -> None:
     """Name the one object in each image."""
     options.use_threads(threads)
     options.check_device(device)
+    if output is not None:
+        writer_for(output)
     model = partwise.load(model_file)
-    with Search(inputs, output, [model_file], dpi=dpi, resume=resume) as search:
+    with Search(
+        inputs, output, [model_file], dpi=dpi, resume=resume, overwrite=overwrite
+    ) as search:
         search.classify(model, model_file, device)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import partwise
 from partwise._cli import options, terminal
-from partwise._io.files import check_writable
+from partwise._io.overwriting import check_output, unless_model
 
 
 def correct(
@@ -26,6 +26,7 @@ def correct(
         Option("--images", metavar="DIR", help="The images, if they are not where RESULTS says."),
     ] = None,
     dpi: options.Dpi = None,
+    overwrite: options.Overwrite = False,
     threads: options.Threads = None,
 ) -> None:
     """Improve a model from detections that were marked right or wrong."""
@@ -33,7 +34,9 @@ def correct(
 
     options.use_threads(threads)
     marked = marked_images(results, images, dpi)
-    check_writable(output, [results, *(each.file for each in marked if each.file)])
+    check_output(
+        output, [results, *(each.file for each in marked if each.file)], overwrite, unless_model
+    )
     partwise.load(model_file).correct(results, images=images, dpi=dpi).save(output)
     verdicts = [mark.right for image in marked for mark in image.marks]
     terminal.note(

@@ -1,6 +1,7 @@
 """`partwise demo`."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,12 +13,20 @@ from partwise._cli import options, terminal
 from partwise._io.batches import Source
 from partwise._io.boxes import Annotation, Coco, CocoImage
 from partwise._io.coco import write_coco
-from partwise._io.files import check_writable
 from partwise._io.fingerprints import file_digest, fingerprint
 from partwise._io.images import write_png
+from partwise._io.overwriting import OutputFolder
 from partwise._io.results import origin_of, records, write_results
 
 EXAMPLES_A_CLASS = 3
+# What it writes besides the examples, and what each is for.
+FILES = {
+    "picture.png": "open this: the boxes and the parse trees",
+    "sheet.png": "the sheet, for 'partwise detect'",
+    "symbols.partwise": "the model",
+    "results.json": "what it found",
+    "truth.json": "what was drawn, for 'partwise evaluate'",
+}
 
 
 def demo(
@@ -25,6 +34,7 @@ def demo(
         Path,
         Option("--output", "-o", metavar="DIR", help="Where to write the picture and the rest."),
     ] = Path("partwise-demo"),
+    overwrite: options.Overwrite = False,
     threads: options.Threads = None,
 ) -> None:
     """Learn and find symbols on a drawn sheet, and picture the result."""
@@ -32,49 +42,42 @@ def demo(
     from partwise._report.overview import overview
 
     options.use_threads(threads)
-    model_file, results_file, truth_file, picture_file = outputs = [
-        folder / name for name in ("symbols.partwise", "results.json", "truth.json", "picture.png")
-    ]
-    for path in outputs:
-        check_writable(path)
-
     rng = np.random.default_rng(0)
     examples = {
         each: [draw_example(each, rng) for _ in range(EXAMPLES_A_CLASS)] for each in SYMBOLS
     }
-    for label, crops in examples.items():
-        for number, crop in enumerate(crops, start=1):
-            write_png(crop, folder / "examples" / label / f"{number}.png")
+    crops = {
+        f"examples/{label}/{number}.png": crop
+        for label, own in examples.items()
+        for number, crop in enumerate(own, start=1)
+    }
+    output = OutputFolder(folder, "demo", [*FILES, *crops], overwrite)
+    for name, crop in crops.items():
+        output.write(name, partial(write_png, crop))
     sheet = draw_sheet(rng)
     page = CocoImage(1, "sheet.png", folder / "sheet.png", sheet.truth)
     truth = Coco([page], {label: number for number, label in enumerate(SYMBOLS, start=1)})
-    write_png(sheet.image, page.path)
-    write_coco(truth, truth_file)
+    output.write(page.file_name, partial(write_png, sheet.image))
+    output.write("truth.json", partial(write_coco, truth))
 
     terminal.note(
         f"learning {len(examples)} symbols from {EXAMPLES_A_CLASS} examples each; "
         "a first run takes longer, to compile its kernels"
     )
     model = partwise.learn(examples)
-    model.save(model_file)
+    output.write("symbols.partwise", model.save)
     found = model.detect(sheet.image)
     source = Source(page.id, page.file_name, page.path)
     picture = source.read()
     origin = origin_of(source, picture, fingerprint(file_digest(page.path), picture.grey))
-    write_results(records(source, origin, found, truth.category_ids), results_file)
-    write_png(overview(examples, sheet.image, list(found)), picture_file)
+    rows = records(source, origin, found, truth.category_ids)
+    output.write("results.json", partial(write_results, rows))
+    output.write("picture.png", partial(write_png, overview(examples, sheet.image, list(found))))
 
     terminal.emit_table(_tally(model.labels, sheet.truth, found))
     terminal.emit("\n")
-    written = [
-        (picture_file, "open this: the boxes and the parse trees"),
-        (folder / "examples", "the crops, as 'partwise learn' takes them"),
-        (page.path, "the sheet, for 'partwise detect'"),
-        (model_file, "the model"),
-        (results_file, "what it found"),
-        (truth_file, "what was drawn, for 'partwise evaluate'"),
-    ]
-    terminal.emit_table(written, left=2)
+    written = FILES | {"examples": "the crops, as 'partwise learn' takes them"}
+    terminal.emit_table([(folder / name, use) for name, use in written.items()], left=2)
 
 
 def _tally(

@@ -11,8 +11,9 @@ from partwise import _limits
 from partwise._cli import options, terminal
 from partwise._cli.status import Status
 from partwise._errors import PartwiseError
+from partwise._interrupts import check
 from partwise._io.batches import Source, read_batch
-from partwise._io.files import check_writable
+from partwise._io.overwriting import check_output, unless_model
 from partwise._making import DEFAULT_CLASSES, checked_config, discovered
 from partwise._model.examples import LabelledImage
 from partwise._options import checked_dpi
@@ -38,13 +39,14 @@ def discover(
     either_polarity: options.EitherPolarity = False,
     edges: options.EdgesFolder = None,
     dpi: options.Dpi = None,
+    overwrite: options.Overwrite = False,
     threads: options.Threads = None,
 ) -> None:
     """Find the shapes that repeat in unlabelled images, and save them as a model."""
     options.use_threads(threads)
     _limits.current()  # a mistyped limit must fail the run now, not skip every image
     dpi, batch = checked_dpi(dpi), read_batch(images)
-    check_writable(output, batch.files())
+    check_output(output, batch.files(), overwrite, unless_model)
     config = checked_config(classes, size, seed, either_polarity, options.learned_edges(edges))
     pages = [_page(each, dpi) for each in batch.images]
     if not (readable := list(filter(_is_readable, tracked(pages, len(pages), "Reading")))):
@@ -65,6 +67,7 @@ def _is_readable(page: LabelledImage) -> bool:
     try:
         page.read()
     except PartwiseError as error:
+        check()  # an interrupt is no fault of the page
         terminal.note(f"skipped: {error}")
         return False
     return True

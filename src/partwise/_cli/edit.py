@@ -7,7 +7,7 @@ from typer import Option
 import partwise
 from partwise._cli import options, terminal
 from partwise._errors import PartwiseError
-from partwise._io.files import check_writable
+from partwise._io.overwriting import check_output, unless_model
 
 
 def edit(
@@ -20,11 +20,12 @@ def edit(
     drop: Annotated[
         list[str] | None, Option("--drop", metavar="LABEL", help="Leave this class out.")
     ] = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Rename, merge and drop a model's classes. Each option may be given many times."""
     if not (rename or drop):
         raise PartwiseError("there is nothing to change; give --rename or --drop")
-    check_writable(output, [])
+    check_output(output, [], overwrite, unless_model)
     model = partwise.load(model_file)
     names: dict[str, str] = {}
     for old, new in (_old_and_new(each, model.labels) for each in rename or ()):

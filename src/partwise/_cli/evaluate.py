@@ -40,6 +40,7 @@ def evaluate(
             help="Also write a page of precision-recall curves and the worst errors.",
         ),
     ] = None,
+    overwrite: options.Overwrite = False,
     threads: options.Threads = None,
 ) -> None:
     """Score a model: by AP50 against true boxes, or by accuracy against class labels."""
@@ -49,7 +50,7 @@ def evaluate(
         raise PartwiseError(f"{data} has no boxes to score against; give a COCO file")
     if idx.image_file(data) == data:
         raise PartwiseError(f"{data} needs its labels; give the folder that holds both")
-    options.check_report(report, [model_file, data])
+    options.check_report(report, [model_file, data], overwrite)
     if (boxes := labelled_boxes(data, "test")) is None:
         _score_labels(model, data, as_json, report)
     else:

@@ -43,7 +43,7 @@ def find(
     page: Annotated[
         int | None, Option("--page", metavar="N", help="The page of --box. The default is 1.")
     ] = None,
-    output: options.ResultsFile = None,
+    output: options.MatchesFile = None,
     threshold: options.Thresholds = None,
     max_count: options.MaxCount = None,
     scales: options.Scales = None,
@@ -60,6 +60,7 @@ def find(
     dpi: options.Dpi = None,
     report: options.Report = None,
     resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
     cluster: options.Cluster = None,
     threads: options.Threads = None,
     device: options.Device = "cpu",
@@ -82,6 +83,7 @@ def find(
         pages=options.parsed_pages(pages),
         dpi=dpi,
         resume=resume,
+        overwrite=overwrite,
         report=report,
         cluster=cluster,
         threads=threads,

@@ -10,7 +10,7 @@ import partwise
 from partwise._cli import options, terminal
 from partwise._cli.settings import described
 from partwise._io.datasets import files_at, labelled_pages
-from partwise._io.files import check_writable
+from partwise._io.overwriting import check_output, unless_model
 from partwise._report.summary import settings
 
 
@@ -63,12 +63,13 @@ def learn(
             "--add-to", metavar="MODEL", readable=False, help="Add these classes or examples to it."
         ),
     ] = None,
+    overwrite: options.Overwrite = False,
     threads: options.Threads = None,
 ) -> None:
     """Learn classes from examples, and save them as a model."""
     searched = options.parsed_scales(scales)
     options.use_threads(threads)
-    check_writable(output, _files_read(data, background))
+    check_output(output, _files_read(data, background), overwrite, unless_model)
     model = partwise.learn(
         data,
         background=background,

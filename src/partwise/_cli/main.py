@@ -31,6 +31,7 @@ from partwise._cli.sample import sample
 from partwise._cli.show import show
 from partwise._cli.status import Status
 from partwise._errors import PartwiseError
+from partwise._interrupts import interruptible
 
 COMMANDS: tuple[Callable[..., None], ...] = (
     demo,
@@ -77,8 +78,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
     earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(Status.TERMINATED))
     try:
         app(arguments, prog_name="partwise")
+    except SystemExit as ending:
+        if arguments is None and ending.code in (Status.INTERRUPTED, Status.TERMINATED):
+            _end_at_once(ending.code)
+        raise
     finally:
         signal.signal(signal.SIGTERM, earlier)
+
+
+def _end_at_once(status: Any) -> None:
+    """Python's own exit would wait for threads, which may be compiling or drawing a page."""
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)
 
 
 def _print_version(asked: bool) -> None:
@@ -109,7 +123,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
                 warnings.showwarning = lambda message, *_, **__: terminal.note(
                     f"warning: {message}"
                 )
-                command(**options)
+                interruptible(command)(**options)
         except KeyboardInterrupt:
             raise typer.Exit(Status.INTERRUPTED) from None
         except BrokenPipeError:

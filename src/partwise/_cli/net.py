@@ -13,7 +13,8 @@ from typer import Argument, Option
 
 from partwise._cli import options, terminal
 from partwise._errors import PartwiseError
-from partwise._io.files import check_writable, replacing
+from partwise._io.overwriting import check_output, unless_network, unless_sealed
+from partwise._io.seals import sealing
 from partwise._options import checked_count
 from partwise._threads import MAX_DEFAULT_THREADS
 
@@ -78,6 +79,7 @@ def train(
     device: Annotated[
         str, Option("--device", metavar="cpu|cuda", help="cuda trains in mixed precision.")
     ] = "cpu",
+    overwrite: options.Overwrite = False,
     threads: options.Threads = None,
 ) -> None:
     """Train a compositional network on DATA's training split. Under torchrun, data-parallel."""
@@ -105,8 +107,10 @@ def train(
     checkpoint, plot = Path(f"{output}.checkpoint"), Path(f"{output}.curves.png")
 
     with _processes.process_group(device) as processes:
-        for path in (output, checkpoint, plot) if processes.is_main else ():
-            check_writable(path)
+        if processes.is_main:
+            check_output(output, [], overwrite, unless_network)
+            check_output(checkpoint, [], overwrite, unless_network)
+            check_output(plot, [], overwrite)
         examples = _data.read_training_examples(data, recipe.side, recipe.colour)
         examples, held = examples.split(hold_out)
         if hold_out and not held:
@@ -140,7 +144,7 @@ def train(
         )
     if processes.is_main:
         _network_file.save(network, output)
-        with replacing(plot) as file:
+        with sealing(plot) as file:
             file.write(curves_picture(curves))
         checkpoint.unlink(missing_ok=True)
         note(f"wrote {output} and {plot}")
@@ -190,9 +194,10 @@ def prune(
         float,
         Option("--threshold", metavar="SHARE", help="Of the largest weight in the same layer."),
     ] = 0.02,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Merge the components that overlap, and drop those whose weight is under the threshold."""
-    check_writable(output, [net_file])
+    check_output(output, [net_file], overwrite, unless_network)
     network = _load(net_file)
     from partwise.nn import _classifier, _network_file, _prune
 
@@ -215,17 +220,18 @@ def show(
         Path | None,
         Option("--output", "-o", metavar="FILE", help=".html or .png. The default is NET.html."),
     ] = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Picture the filters with their components, and each feature's mean reconstruction."""
     output = output or Path(f"{net_file}.html")
     if output.suffix.lower() not in (".html", ".htm", ".png"):
         raise PartwiseError(f"cannot write {output}: its name must end in .html or .png")
     network = _load(net_file)
-    check_writable(output, [net_file])
+    check_output(output, [net_file], overwrite)
     from partwise.nn._page import as_html, as_png
 
     picture = output.suffix.lower() == ".png"
-    with replacing(output) as file:
+    with sealing(output) as file:
         file.write(as_png(network) if picture else as_html(network, net_file.name))
     terminal.note(f"wrote {output}")
 
@@ -235,16 +241,17 @@ def export(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="The default is NET.onnx.")
     ] = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write ONNX, from images in [0, 1] to logits, after checking it in ONNX Runtime."""
     output, network = output or Path(f"{net_file}.onnx"), _load(net_file)
-    check_writable(output, [net_file])
+    check_output(output, [net_file], overwrite, unless_sealed)
     _require("onnx")
     from partwise.nn._onnx import exported, runtime_error
 
     model = exported(network)
     error = runtime_error(network, model)
-    with replacing(output) as file:
+    with sealing(output, ".onnx") as file:
         file.write(model)
     if error is None:
         terminal.note(f"wrote {output}, but did not run it; for that, pip install onnxruntime")

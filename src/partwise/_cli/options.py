@@ -11,7 +11,7 @@ from typer import Argument, Option
 import partwise
 from partwise._cuda.devices import backend_for
 from partwise._errors import PartwiseError
-from partwise._io.files import check_writable
+from partwise._io.overwriting import check_output
 from partwise._options import (
     DEFAULT_THRESHOLD,
     Box,
@@ -38,7 +38,17 @@ ResultsFile = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Write .json (COCO results), .jsonl or .csv, instead of printing JSON Lines.",
+        help="Write .json, .jsonl or .csv, instead of printing JSON Lines.",
+    ),
+]
+MatchesFile = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write .json (COCO results), .jsonl, .csv, .xlsx (counts and matches) or .pdf (the "
+        "pages, marked up), instead of printing JSON Lines.",
     ),
 ]
 Thresholds = Annotated[
@@ -126,6 +136,13 @@ Report = Annotated[
 Resume = Annotated[
     bool, Option("--resume", help="Finish the stopped run that had the same -o and options.")
 ]
+Overwrite = Annotated[
+    bool,
+    Option(
+        "--overwrite",
+        help="Replace the output even if it has marks or edits, or partwise did not write it.",
+    ),
+]
 Cluster = Annotated[
     str | None,
     Option(
@@ -210,13 +227,13 @@ def check_device(device: str) -> None:
     backend_for(device)
 
 
-def check_report(path: Path | None, inputs: Iterable[Path]) -> None:
+def check_report(path: Path | None, inputs: Iterable[Path], overwrite: bool) -> None:
     if path is None:
         return
     # `--report scans/*.png` would otherwise replace the first scan.
     if path.suffix.lower() not in (".html", ".htm"):
         raise PartwiseError(f"cannot write the report to {path}: its suffix must be .html")
-    check_writable(path, inputs)
+    check_output(path, inputs, overwrite)
 
 
 def use_threads(count: int | None) -> None:

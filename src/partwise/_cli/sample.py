@@ -1,5 +1,6 @@
 """`partwise sample`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,11 +10,10 @@ from typer import Option
 
 import partwise
 from partwise._cli import options, terminal
-from partwise._errors import PartwiseError
 from partwise._io.boxes import Annotation, Coco, CocoImage
 from partwise._io.coco import write_coco
-from partwise._io.files import check_writable
 from partwise._io.images import write_png
+from partwise._io.overwriting import OutputFolder
 from partwise._io.results import xywh_of
 from partwise._options import checked_count
 from partwise._progress import tracked
@@ -33,21 +33,21 @@ def sample(
         Option("--size", metavar="WxH", help="In pixels. The default is what the objects need."),
     ] = None,
     seed: Annotated[int, Option("--seed", metavar="N", help="Each gives other images.")] = 0,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Draw images from a model, with their boxes in a COCO file."""
     count, sides = checked_count("--count", count, 1), size and options.parsed_size(size)
     seeds = np.random.SeedSequence(checked_count("--seed", seed, 0))
-    model, truth_file = partwise.load(model_file), folder / "truth.json"
+    model = partwise.load(model_file)
     names = [f"sample-{number}.png" for number in range(1, count + 1)]
-    check_writable(truth_file, [model_file])
-    if truth_file.exists() and not (folder / names[0]).exists():
-        raise PartwiseError(f"{truth_file} is not from an earlier sample; give another folder")
+    written = OutputFolder(folder, "sample", ["truth.json", *names], overwrite, [model_file])
     images = []
     for number, each in enumerate(tracked(seeds.generate_state(count), count, "Sampling"), 1):
         grey, truth = model.sample(objects, size=sides or None, seed=int(each))
         boxes = [Annotation(one.label, tuple(xywh_of(one.xyxy)), False) for one in truth]
         name = names[number - 1]
         images.append(CocoImage(number, name, folder / name, boxes))
-        write_png(Image.fromarray(grey), folder / name)
-    write_coco(Coco(images, {label: i for i, label in enumerate(model.labels, 1)}), truth_file)
+        written.write(name, partial(write_png, Image.fromarray(grey)))
+    ids = {label: number for number, label in enumerate(model.labels, 1)}
+    written.write("truth.json", partial(write_coco, Coco(images, ids)))
     terminal.note(f"{terminal.counted(count, 'image')} and truth.json written to {folder}")

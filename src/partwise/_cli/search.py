@@ -12,23 +12,26 @@ import typer
 
 from partwise import _limits
 from partwise._api import Model
-from partwise._batch.jobs import Job, Task
+from partwise._batch.jobs import Job, Outcome, Task
 from partwise._batch.journal import Journal, journal_of, key_of
 from partwise._cli import options, terminal
 from partwise._cli.near_misses import near_misses
 from partwise._cli.status import Status
 from partwise._errors import PartwiseError
+from partwise._export import check_format, export
+from partwise._interrupts import check
 from partwise._io.batches import Source, read_batch
 from partwise._io.documents import Page
 from partwise._io.files import check_writable
 from partwise._io.fingerprints import file_digest
+from partwise._io.matches import SUFFIXES
+from partwise._io.overwriting import check_output
 from partwise._io.results import (
     CLASSIFICATION_FIELDS,
     FIELDS,
     Record,
     write_lines,
     write_results,
-    writer_for,
     xyxy_of,
 )
 from partwise._options import checked_dpi
@@ -51,6 +54,7 @@ class Search:
         pages: Sequence[range] | None = None,
         dpi: float | None = None,
         resume: bool = False,
+        overwrite: bool = False,
         report: Path | None = None,
         cluster: str | None = None,
         threads: int | None = None,
@@ -60,13 +64,15 @@ class Search:
             raise PartwiseError("--resume needs the -o FILE of the run that it finishes")
         _limits.current()  # a mistyped limit must fail the run now, not skip every image
         self._dpi, self._resume, self._threads = checked_dpi(dpi), resume, threads or 1
-        self._batch, self._output, self._report = read_batch(inputs), output, report
+        self._batch, self._output, self._report = read_batch(inputs, output), output, report
+        self._overwrite = overwrite
         read = [*read, *self._batch.files()]
         if output is not None:
             check_writable(output, read)
-            writer_for(output)
+            check_format(output)
+            check_output(output, (), overwrite)
             check_writable(journal_of(output), read)
-        options.check_report(report, read)
+        options.check_report(report, read, overwrite)
         images = self._batch.images
         if not any(os.path.exists(image.path) for image in images):
             others = ", nor any other of the images" if len(images) > 1 else ""
@@ -77,13 +83,13 @@ class Search:
         self._problems: list[str] = []
         self._searched: list[Source] = []
         self._found = self._warnings = 0
-        self._cluster = None
+        self._cluster, self._begun = None, False
         with ExitStack() as stack:
             if cluster is not None:
                 from partwise._batch.cluster import Cluster
 
                 self._cluster = stack.enter_context(Cluster(cluster, terminal.note))
-            self._journal = stack.enter_context(Journal(output and journal_of(output)))
+            self._journal = stack.enter_context(Journal(output and journal_of(output), overwrite))
             self._stack = stack.pop_all()
 
     def __enter__(self) -> "Search":
@@ -91,7 +97,7 @@ class Search:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._stack.close()
-        if error and self._journal.resumable and not isinstance(error, typer.Exit):
+        if error and self._begun and self._journal.resumable and not isinstance(error, typer.Exit):
             terminal.note(f"what is done is kept in {self._journal.name}; --resume does the rest")
 
     def detect(
@@ -102,7 +108,7 @@ class Search:
         `file` is where the model is saved, if it is, and `labels` are those that it can return.
         """
         job = Job(model, self._batch.category_ids(labels), self._dpi, keywords, file)
-        done = self._run(job, FIELDS)
+        done = self._run(job, FIELDS, labels)
         if self._report is not None:
             from partwise._report.matches import write_report
 
@@ -117,11 +123,12 @@ class Search:
 
     def classify(self, model: Model, file: Path, device: str) -> None:
         ids = self._batch.category_ids(model.labels)
-        self._run(Job(model, ids, self._dpi, None, file, device), CLASSIFICATION_FIELDS)
+        job = Job(model, ids, self._dpi, None, file, device)
+        self._run(job, CLASSIFICATION_FIELDS, model.labels)
         self._sum_up("{} classified")
 
-    def _run(self, job: Job, fields: Sequence[str]) -> Mapping[int, int]:
-        """Do and write the batch. Returns each outcome's offset in the journal, by image index."""
+    def _run(self, job: Job, fields: Sequence[str], labels: Sequence[str]) -> Mapping[int, int]:
+        """Do and write the batch. Returns each outcome's row in the journal, by image index."""
         tasks = self._tasks()
         done = self._done_earlier(job, tasks) if self._output else {}
         left = [number for number in range(len(tasks)) if number not in done]
@@ -133,6 +140,9 @@ class Search:
             outcomes = self._cluster.outcomes(job, pending, self._threads)
         for number in left if len(tasks) == 1 else tracked(left, len(left), "Images"):
             key, outcome = key_of(tasks[number]), next(outcomes)
+            if "tag" in fields:
+                outcome = self._tagged(tasks[number].source, outcome)
+            check()  # what a signal has cut short is neither a result nor a fault of the image
             if outcome.problem and len(tasks) == 1:
                 raise PartwiseError(outcome.problem)
             if outcome.problem:
@@ -143,8 +153,6 @@ class Search:
             if outcome.warning and not self._warnings:
                 terminal.note(f"warning: {outcome.warning}")
             self._warnings += bool(outcome.warning)
-            if "tag" in fields:
-                self._tag(tasks[number].source, outcome.records)
             if self._output or self._report:
                 done[number] = self._journal.add(key, outcome)
             if self._output is None:
@@ -158,15 +166,44 @@ class Search:
             terminal.note(f"warning: likewise {terminal.counted(self._warnings - 1, 'more image')}")
         if self._output is not None:
             rows = (row for _, records, _ in self._results(done, job) for row in records)
-            self._found = write_results(rows, self._output, fields)
+            # It may have been marked while the search ran.
+            check_output(self._output, (), self._overwrite)
+            if self._output.suffix.lower() in SUFFIXES:
+                self._found = write_results(rows, self._output, fields)
+            else:
+                self._export(list(rows), self._output, labels, skipped)
         return done
 
-    def _tag(self, source: Source, rows: list[Record]) -> None:
-        if rows and source.pixels is None:
-            page = Page(source.path, source.page, self._dpi)
-            tags = page.tags([xyxy_of(row["bbox"]) for row in rows])
-            for row, tag in zip(rows, tags, strict=True):
-                row["tag"] = tag
+    def _export(
+        self, rows: list[Record], path: Path, labels: Sequence[str], skipped: Iterable[int]
+    ) -> None:
+        pages = [
+            {"file_name": each.file_name, "page": each.page_number, "path": each.path}
+            for each in self._batch.images
+        ]
+        unfinished = [pages[number] for number in sorted(skipped)]
+        export(
+            rows,
+            path,
+            pages=pages,
+            labels=labels,
+            unfinished=unfinished,
+            dpi=self._dpi,
+            overwrite=True,
+        )
+        self._found = len(rows)
+
+    def _tagged(self, source: Source, outcome: Outcome) -> Outcome:
+        """Text is read here, and not by a cluster's workers, which lack the file."""
+        if not outcome.records or source.pixels is not None:
+            return outcome
+        boxes = [xyxy_of(row["bbox"]) for row in outcome.records]
+        try:
+            tags = Page(source.path, source.page, self._dpi).tags(boxes)
+        except PartwiseError as error:
+            return Outcome([], problem=str(error))
+        rows = [row | {"tag": tag} for row, tag in zip(outcome.records, tags, strict=True)]
+        return outcome._replace(records=rows)
 
     def _tasks(self) -> list[Task]:
         images = self._batch.images
@@ -181,21 +218,37 @@ class Search:
         if self._resume and (changed := journal.differences(settings)):
             raise PartwiseError(
                 f"cannot resume: the run in {journal.name} had another {' and '.join(changed)}; "
-                "give the same, or leave out --resume to start again"
+                "give the same, or --overwrite in place of --resume to start again"
             )
         if journal.earlier and not self._resume:
-            terminal.note(f"starting again; --resume would go on from {journal.name}")
+            self._start_again(tasks, settings)
         journal.begin(settings)
+        self._begun = True
         if not self._resume:
             return {}
-        offsets = enumerate(map(journal.earlier_offset, tasks))
-        done = {number: offset for number, offset in offsets if offset is not None}
+        rows = enumerate(map(journal.earlier_row, tasks))
+        done = {number: row for number, row in rows if row is not None}
         rest = (task.source.name for number, task in enumerate(tasks) if number not in done)
         terminal.note(
             f"{len(done):,} of {terminal.counted(len(tasks), 'image')} done earlier"
             + (f"; going on with {first}" if (first := next(rest, None)) else "")
         )
         return done
+
+    def _start_again(self, tasks: Sequence[Task], settings: Mapping[str, Any]) -> None:
+        """An unfinished run is given up only for one that does all that it did, or if asked."""
+        journal = self._journal
+        changed = [f"another {name}" for name in journal.differences(settings)]
+        if not changed and not journal.has_others_than(tasks):
+            terminal.note(f"starting again; --resume would go on from {journal.name}")
+        elif journal.finished or self._overwrite:
+            terminal.note(f"starting again; the earlier run in {journal.name} is discarded")
+        else:
+            raise PartwiseError(
+                f"{journal.name} holds an unfinished run, which had "
+                f"{' and '.join(changed) or 'other images'}; finish that with --resume, give "
+                "another -o, or give --overwrite to discard it"
+            )
 
     def _results(
         self, done: Mapping[int, int], job: Job
@@ -219,6 +272,7 @@ class Search:
             self._journal.discard()
             terminal.note(summary)
             return
+        self._journal.finish()
         again = ", which --resume tries again" if self._journal.resumable else ""
         terminal.note(f"{summary}; {terminal.counted(skipped, 'image')} skipped{again}")
         raise typer.Exit(Status.SOME_SKIPPED)

@@ -10,7 +10,7 @@ import partwise
 from partwise._cli import options, terminal
 from partwise._cli.settings import described
 from partwise._errors import PartwiseError
-from partwise._io.files import check_writable
+from partwise._io.overwriting import check_output
 from partwise._report.summary import summary
 
 
@@ -24,12 +24,13 @@ def show(
         str, Option("--size", metavar="WxH", help="The image that the cost is counted for.")
     ] = "1024x1024",
     as_json: options.AsJson = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Describe a model's classes and dictionaries, and what inference costs."""
     if output is not None:
         if output.suffix.lower() not in (".html", ".htm"):
             raise PartwiseError(f"the page {output} must end in .html")
-        check_writable(output, [model_file])
+        check_output(output, [model_file], overwrite)
     model = partwise.load(model_file)
     facts = summary(model, options.parsed_size(size))
     if output is not None:

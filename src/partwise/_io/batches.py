@@ -12,6 +12,7 @@ from partwise._io.boxes import Id
 from partwise._io.coco import read_coco
 from partwise._io.datasets import files_at
 from partwise._io.images import FilePage, page_name, pages_in, read_page
+from partwise._io.seals import is_sealed
 from partwise._model.examples import Grey, Picture
 from partwise._progress import tracked
 
@@ -98,16 +99,24 @@ class Batch:
         return ids
 
 
-def read_batch(inputs: Sequence[Path]) -> Batch:
+def read_batch(inputs: Sequence[Path], output: Path | None = None) -> Batch:
     """Images, pages and IDX images, numbered from 1 in order; or one COCO file, with its own ids.
 
-    No image file is decoded yet. One that is named twice is taken once.
+    No image file is decoded yet. One that is named twice is taken once. What an earlier run wrote
+    to `output` is not taken from a folder.
     """
     listings = [
         each for each in inputs if each.suffix.lower() == ".json" and not os.path.isdir(each)
     ]
     if not listings:
-        files = dict.fromkeys(file for path in inputs for file in _files_at(path))
+        files = dict.fromkeys(
+            file
+            for path in inputs
+            for file in _files_at(path)
+            if file == path or not _is_earlier_output(file, output)
+        )
+        if not files:
+            raise PartwiseError(f"there is no image to search, besides the output {output}")
         images = (
             each for file in tracked(files, len(files), "Listing") for each in sources_in(file)
         )
@@ -127,6 +136,12 @@ def _files_at(path: Path) -> list[Path]:
     if path.suffix.lower() in (".yaml", ".yml") and not os.path.isdir(path):
         raise PartwiseError(f"{path} is not an image; of YOLO data, give the folder of images")
     return [file] if (file := idx.image_file(path)) else files_at(path)
+
+
+def _is_earlier_output(file: Path, output: Path | None) -> bool:
+    if output is None or file.name != output.name or not os.path.isfile(output):
+        return False
+    return file.resolve() == output.resolve() and is_sealed(output)
 
 
 def _has_one_page(source: Source) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from partwise._errors import PartwiseError
+from partwise._interrupts import check
 
 # Unicode, and the code pages in which Windows and its spreadsheets save text. Rarer ones would
 # mostly win by mistake, since our files have few letters to judge by.
@@ -68,12 +69,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft = target.with_name(f".{uuid.uuid4().hex}.part")
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("xb") as file:
+            with draft.open("x+b") as file:
                 if target.exists():
                     shutil.copymode(target, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            check()  # what an interrupted run wrote may be wrong
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

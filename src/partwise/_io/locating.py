@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
 from partwise._errors import PartwiseError
@@ -86,7 +86,7 @@ def located_pages(
 class _Locator:
     def __init__(self, results: Path, folder: Path | None, dpi: float | None) -> None:
         self._results, self._folder, self._dpi = results, folder, dpi
-        self._sources = lru_cache(maxsize=16)(lambda file: list(sources_in(file)))
+        self._sources = cache(lambda file: list(sources_in(file)))
         self._by_name, self._by_digest = cache(_by_name), cache(_by_digest)
 
     def by_name_alone(self, origins: Sequence[Origin]) -> list[Path]:
