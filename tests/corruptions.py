@@ -226,4 +226,7 @@ MODELS = {
     f"{kind} model, format {version}": _model(kind, version, corrupt_model)
     for kind in ("learned", "network-leaves", "cnn", "posed", "discovered", "built")
     for version in (1, 2)
+} | {
+    f"{kind} model, format 2": _model(kind, 2, corrupt_model)
+    for kind in ("mixed", "photographs", "turned")
 }

@@ -6,7 +6,7 @@ from partwise._export import export
 from partwise._io.documents import Document, Page
 from partwise._io.examples import Crop
 from partwise._io.images import read_pages
-from partwise._making import discover, find, learn
+from partwise._making import discover, find, join, learn
 from partwise._results import Classification, Detection, Detections, Explanation
 from partwise._search.parses import Parse
 from partwise._threads import set_num_threads
@@ -25,6 +25,7 @@ __all__ = [
     "discover",
     "export",
     "find",
+    "join",
     "learn",
     "load",
     "read_pages",

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from partwise._cuda.devices import backend_for
 from partwise._errors import PartwiseError
+from partwise._geometry.zoom import unzoomed
 from partwise._interrupts import interruptible
 from partwise._io.examples import name_of
 from partwise._io.images import ImageLike, read_image
@@ -23,12 +26,15 @@ from partwise._kinds.discovered import Discovered
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Kind, Query
 from partwise._model.built import HandBuilt
+from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.discovery import Classless
-from partwise._model.editing import renamed, with_classes
+from partwise._model.dpi import zoom_between
+from partwise._model.editing import renamed, with_classes, with_thresholds
 from partwise._model.examples import Grey, Picture
 from partwise._model.hierarchy import CARRIER
 from partwise._options import (
+    DEFAULT_THRESHOLD,
     check_touches,
     checked_box,
     checked_count,
@@ -37,7 +43,9 @@ from partwise._options import (
     checked_size,
     checked_threshold,
     checked_thresholds,
+    thresholds_of,
 )
+from partwise._pipeline.pictures import zoomed
 from partwise._results import Classification, Detection, Detections, Explanation, detections
 from partwise._search.candidates import Candidates
 from partwise._search.config import DetectConfig
@@ -65,6 +73,10 @@ class Model:
         self._data = data
         self._kind: Kind = _kind_of(data)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What a model has prepared for its searches is not copied, and is made again."""
+        return Model, (self._data,)
+
     def __repr__(self) -> str:
         return f"<partwise.Model of {self.labels}>"
 
@@ -86,6 +98,45 @@ class Model:
             if each.census:
                 counts[each.label] = counts.get(each.label, 0) + each.census.count
         return counts
+
+    def examples(self, label: str) -> list[Image.Image]:
+        """A class's examples as the model keeps them, in RGBA. What is transparent does not count.
+
+        Raises:
+            PartwiseError: If the class is unknown, or the model is hand-built.
+        """
+        from partwise._explanation.examples import picture_of
+
+        return [picture_of(each) for shape in self._classes(label) for each in shape.exemplars]
+
+    def settings(self, label: str) -> dict[str, Any]:
+        """How a class is searched by default.
+
+        The keys are `scales`, `rotate`, `quarter_turns`, `mirror` and `color`, as `learn` takes
+        them; `threshold`; and `dpi`, the resolution of its examples, or None.
+
+        Raises:
+            PartwiseError: If the class is unknown, or the model is hand-built.
+        """
+        shape, detector = self._classes(label)[0], self._editable([], "have settings")
+        threshold = self._thresholds[label]
+        own = {"color": shape.color, "threshold": threshold, "dpi": shape.dpi}
+        return asdict(shape.ranges or detector.ranges) | own
+
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> "Model":
+        """A copy in which these are the classes' default thresholds. It saves them too.
+
+        Raises:
+            PartwiseError: If a class is unknown, a threshold is not from 0 to 1, or the model is
+                hand-built.
+        """
+        if not isinstance(thresholds, Mapping):
+            raise PartwiseError(f"thresholds are a dictionary by label, not {thresholds!r}")
+        detector, checked = (
+            self._editable([], "keep thresholds"),
+            checked_thresholds(thresholds, self.labels),
+        )
+        return Model(with_thresholds(detector, {label: checked[label] for label in thresholds}))
 
     def rename(self, names: Mapping[str, str]) -> "Model":
         """A copy with classes renamed, from old to new. Those that end with one name are merged.
@@ -167,11 +218,14 @@ class Model:
     ) -> Detections:
         """Find and parse every instance in an image.
 
+        If its file and the examples' state different resolutions, it is searched at theirs. Results
+        are in its own pixels, and sizes are compared on the paper.
+
         Args:
             image: A path, a `Page`, a Pillow image, or an array: H x W, or H x W x 3 or 4 in RGB
                 order, of bool, uint8, uint16, or float from 0 to 1.
-            threshold: The least confidence; 0.5 by default. 0 gives a long ranked list. A
-                dictionary gives it by label, and other labels keep the default.
+            threshold: The least confidence; by default 0.5, or the model's own. 0 gives a long
+                ranked list. A dictionary gives it by label, and other labels keep the default.
             scales: Search from the first times each class's smallest example to the second times
                 its largest. The default is the model's.
             rotate: Search this many degrees each way; 180 is any angle. The default is the
@@ -278,7 +332,10 @@ class Model:
         """
         for height, names in reversed(list(enumerate(self._kind.names))):
             if part != CARRIER and part in names:
-                return self._kind.evidence(read_image(image).grey, height, names.index(part))
+                picture = read_image(image)
+                zoom = zoom_between(picture.dpi, self._dpi_of(part))
+                nats = self._kind.evidence(zoomed(picture, zoom).grey, height, names.index(part))
+                return unzoomed(nats, zoom, picture.grey.shape)
         raise PartwiseError(f"the model has no part or class {part!r}")
 
     @interruptible
@@ -328,8 +385,10 @@ class Model:
     ) -> Query:
         """The options of `detect`, checked."""
         by_label = None
-        if isinstance(threshold, Mapping):
-            by_label = checked_thresholds(threshold, self._labels_at(level))
+        own = {} if self._level(level) is not None else self._thresholds
+        own = {label: each for label, each in own.items() if each != DEFAULT_THRESHOLD}
+        if isinstance(threshold, Mapping) or (threshold is None and own):
+            by_label = checked_thresholds(own | dict(threshold or {}), self._labels_at(level))
             threshold = min(by_label.values(), default=None)
         return Query(
             threshold=checked_threshold(threshold),
@@ -364,11 +423,25 @@ class Model:
                 return f"{name} has no colour, so the coloured class {each.label!r} {effect} in it"
         return None
 
-    def _editable(self, labels: Iterable[str]) -> Detector:
+    @cached_property
+    def _thresholds(self) -> dict[str, float]:
+        return thresholds_of(self._data) if isinstance(self._data, Detector) else {}
+
+    def _classes(self, label: str) -> list[ClassModel]:
+        """There are several if they were merged."""
+        detector = self._editable([label], "have examples and settings")
+        return [each for each in detector.classes if each.label == label]
+
+    def _dpi_of(self, part: str) -> float | None:
+        if not isinstance(self._data, Detector):
+            return None
+        return self._classes(part)[0].dpi if part in self._kind.names[-1] else self._data.dpi
+
+    def _editable(self, labels: Iterable[str], use: str = "can be renamed or dropped") -> Detector:
         if unknown := [each for each in labels if each not in self._kind.names[-1]]:
             raise PartwiseError(f"the model has no class {unknown[0]!r}")
         if not isinstance(self._data, Detector):
-            raise PartwiseError("only learned and discovered classes can be renamed or dropped")
+            raise PartwiseError(f"only learned and discovered classes {use}")
         return self._data
 
     def _labels_at(self, level: Any) -> list[str]:

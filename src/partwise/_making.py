@@ -1,10 +1,12 @@
 """The functions that make a model from images, and `find`, which also uses it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+from partwise import _limits
 from partwise._api import Model, model_data
 from partwise._errors import PartwiseError
 from partwise._interrupts import interruptible
@@ -108,13 +110,18 @@ def learn(
     base = None if add_to is None else _base(add_to)
     if source := base if parts is None else model_data(parts, "parts come from"):
         given, levels = _dictionaries(source, bool(either_polarity), edges)
-    usual = base.ranges if base else Ranges(DEFAULT_SCALES)
-    ranges = usual.changed(
+    change = (
         None if scales is None else checked_scales(scales),
         checked_rotation(rotate, quarter_turns),
         bool(mirror),
         bool(quarter_turns),
     )
+    ranges = (base.ranges if base else Ranges(DEFAULT_SCALES)).changed(*change)
+    if base:
+        classes = (
+            replace(c, ranges=c.ranges.changed(*change)) if c.ranges else c for c in base.classes
+        )
+        base = replace(base, classes=tuple(classes))
     options = Options(
         complete=bool(complete),
         shots=None if shots is None else checked_count("shots", shots, 1),
@@ -131,6 +138,32 @@ def learn(
     pages = [refusing_whole_page(e) if e.boxes is None else e for e in labelled_pages(data)]
     empty = [] if background is None else pages_of(background, "the background")
     return Model(learn_detector(pages, empty, options))
+
+
+@interruptible
+def join(models: Iterable[Model | str | os.PathLike[str]]) -> Model:
+    """One model with the classes of several, in order. It needs no examples, and trains nothing.
+
+    Each class keeps its ranges, its resolution, its marks and its threshold. Those with one label
+    are merged. As in any model, classes yield to each other where they explain the same ink.
+
+    Raises:
+        PartwiseError: If there is no model, one has no learned classes, several have deformable
+            ones, or only some are of either polarity.
+    """
+    from partwise._training.joining import joined
+
+    if isinstance(models, str) or not isinstance(models, Iterable):
+        raise PartwiseError(f"join takes a list of models or of their files, not {models!r}")
+    detectors = []
+    for number, model in enumerate(models, start=1):
+        if not isinstance(data := model_data(model, "each that is joined must be"), Detector):
+            raise PartwiseError(f"model {number} has no learned or discovered classes to join")
+        detectors.append(data)
+    if not detectors:
+        raise PartwiseError("there are no models to join")
+    _limits.CLASSES.check(sum(len(each.classes) for each in detectors), "the joined model")
+    return Model(joined(detectors))
 
 
 @interruptible

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from partwise._errors import PartwiseError
+from partwise._model.detector import Detector
 from partwise._model.poses import HALF_TURN, MAX_SCALE
 
 DEFAULT_THRESHOLD = 0.5
@@ -39,6 +40,12 @@ def checked_thresholds(
             )
         thresholds[label] = checked_threshold(each, f"the threshold for {label!r}")
     return thresholds
+
+
+def thresholds_of(detector: Detector) -> dict[str, float]:
+    """Each label's default. Of merged classes, the first that has its own gives it."""
+    own = {c.label: c.threshold for c in reversed(detector.classes) if c.threshold is not None}
+    return {each.label: own.get(each.label, DEFAULT_THRESHOLD) for each in detector.classes}
 
 
 def checked_scales(scales: Any) -> tuple[float, float]:

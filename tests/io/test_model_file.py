@@ -106,7 +106,7 @@ def test_a_missing_file_and_a_folder_are_told_apart(tmp_path):
     assert_refused(tmp_path, "it is a folder")
 
 
-def test_a_model_past_a_limit_is_refused_before_its_tensors_are_read(saved, monkeypatch):
+def test_a_model_past_a_limit_is_refused_before_it_is_built(saved, monkeypatch):
     monkeypatch.setenv("PARTWISE_MAX_CLASSES", "1")
     assert_refused(SAVED / "built-1.partwise", "2 classes")
     monkeypatch.setenv("PARTWISE_MAX_MODEL_BYTES", str(saved.stat().st_size))

@@ -13,8 +13,8 @@ import pytest
 from partwise import PartwiseError
 from partwise._io import codecs
 from partwise._io.model_file import FORMAT_VERSION, Saved, read_model, write_model
-from partwise._io.model_schema import MODEL
-from tests.io.model_files import SAVED, contents, mended, saved_copy
+from partwise._model.editing import renamed, with_classes
+from tests.io.model_files import SAVED, contents, mended, mended_raw, raw, saved_copy
 
 KINDS = sorted(each.name.removesuffix("-1.partwise") for each in SAVED.glob("*-1.partwise"))
 # Between them, these have every kind of object that a saved model has.
@@ -51,12 +51,10 @@ def objects_in(value, path="model"):
             yield from objects_in(each, f"{path}.{key}")
 
 
-def records_in(codec):
-    if isinstance(codec, codecs.Record):
-        yield codec
-    inner = getattr(codec, "fields", None) or getattr(codec, "records", {})
-    for each in [codec.item] if hasattr(codec, "item") else inner.values():
-        yield from records_in(each)
+def at(path):
+    """How a refusal names the value at that path."""
+    inner = re.sub(r"\.(\d+)", r"[\1]", path.removeprefix("model"))
+    return f" - at `${inner}`" if inner else ""
 
 
 def dataclasses_in(annotation):
@@ -81,13 +79,12 @@ def flattened(value, path="model"):
 
 
 def test_every_dataclass_that_a_model_can_hold_is_in_the_schema():
-    assert {record.kind for record in records_in(MODEL)} == dataclasses_in(Saved)
+    assert set(codecs.STRUCTS) == dataclasses_in(Saved)
 
 
 def test_every_field_of_every_dataclass_has_one_key():
-    for record in records_in(MODEL):
-        stored = sorted(record.attributes.get(key, key) for key in record.fields)
-        assert stored == sorted(each.name for each in dataclasses.fields(record.kind))
+    for kind, struct in codecs.STRUCTS.items():
+        assert sorted(struct.__struct_fields__) == sorted(e.name for e in dataclasses.fields(kind))
 
 
 @versions
@@ -105,7 +102,7 @@ def test_an_unknown_field_of_any_object_is_refused_by_name(kind, version, file):
     header, tensors = contents(saved_copy(kind, version, file))
     for path, each in list(objects_in(header["model"])):
         each["colour"] = 1
-        assert f"{path} has the unknown field 'colour'" in refusal(file, header, tensors)
+        assert f"unknown field `colour`{at(path)}" in refusal(file, header, tensors)
         del each["colour"]
 
 
@@ -115,7 +112,7 @@ def test_any_missing_field_is_refused_by_name(kind, file):
     for path, each in list(objects_in(header["model"])):
         for key in list(each):
             value = each.pop(key)
-            cause = f"{path} is not of type" if key == "type" else f"{path} lacks the field {key!r}"
+            cause = f"missing required field `{key}`{at(path)}"
             assert cause in refusal(file, header, tensors)
             each[key] = value
 
@@ -124,9 +121,9 @@ def test_any_missing_field_is_refused_by_name(kind, file):
 def test_any_missing_field_that_format_1_always_had_is_refused_by_name(kind, file):
     header, tensors = contents(SAVED / f"{kind}-1.partwise")
     for path, each in list(objects_in(header["model"])):
-        for key in each.keys() - LATER_IN_FORMAT_1.get(each["kind"], set()):
+        for key in each.keys() - LATER_IN_FORMAT_1.get(each["kind"], set()) - {"kind"}:
             value = each.pop(key)
-            cause = f"{path} is not of kind" if key == "kind" else f"{path} lacks the field {key!r}"
+            cause = f"missing required field `{key}`{at(path)}"
             assert cause in refusal(file, header, tensors)
             each[key] = value
 
@@ -137,7 +134,7 @@ def test_an_object_of_format_1_that_claims_another_kind_is_refused_by_name(kind,
     for path, each in list(objects_in(header["model"])):
         own = each["kind"]
         for each["kind"] in ("Teapot", "Census" if own == "Ranges" else "Ranges", None, []):
-            assert f"{path} is not of kind" in refusal(file, header, tensors)
+            assert at(f"{path}.kind") in refusal(file, header, tensors)
         each["kind"] = own
 
 
@@ -159,7 +156,7 @@ def test_a_field_of_format_2_in_format_1_is_refused_by_name(keys, key, file):
     header, tensors = contents(SAVED / "cnn-1.partwise")
     reduce(getitem, keys, header["model"])[key] = 0
     path = ".".join(map(str, ("model", *keys)))
-    assert f"{path} has the unknown field {key!r}" in refusal(file, header, tensors)
+    assert f"unknown field `{key}`{at(path)}" in refusal(file, header, tensors)
 
 
 @pytest.mark.parametrize(
@@ -176,28 +173,33 @@ def test_a_misshapen_tensor_that_the_migration_rewrites_is_refused_by_name(name,
 @pytest.mark.parametrize(
     ("keys", "value", "wanted"),
     [
-        (("classes", 0, "label"), 7, "text"),
-        (("classes", 0, "median"), "40", "a number"),
-        (("classes", 0, "median"), True, "a number"),
-        (("classes", 0, "median"), None, "a number"),
-        (("classes", 0, "marks", 1, "right"), 0, "true or false"),
-        (("leaves", "chance"), 3.0, "a whole number"),
-        (("leaves", "chance"), False, "a whole number"),
-        (("leaves", "filters"), [1, 2], "the name of a tensor"),
-        (("leaves", "filters"), "model.absent", "the name of a tensor"),
-        (("leaves", "filters"), "model.leaves.centre", "the name of a tensor"),  # it is taken
-        (("leaves",), "patches", "(of type patches or edges|an object)"),
-        (("classes",), 3, "a list"),
-        (("ranges", "rotate"), "90", "a number"),
-        (("hierarchy", "levels", 0, "stride"), 2, "a list"),
-        (("hierarchy", "levels", 0), [], "an object"),
+        (("classes", 0, "label"), 7, "`str`"),
+        (("classes", 0, "median"), "40", "`float`"),
+        (("classes", 0, "median"), True, "`float`"),
+        (("classes", 0, "median"), None, "`float`"),
+        (("classes", 0, "marks", 1, "right"), 0, "`bool`"),
+        (("leaves", "chance"), 3.0, "`int`"),
+        (("leaves", "chance"), False, "`int`"),
+        (("leaves", "filters"), [1, 2], "(the name of a tensor|`object`)"),
+        (("leaves", "filters"), "model.absent", "(the name of a tensor|`object`)"),
+        (
+            ("leaves", "filters"),
+            "model.leaves.centre",
+            "(the name of a tensor|`object`)",
+        ),  # it is taken
+        (("leaves",), "patches", "`object`"),
+        (("classes",), 3, "`array`"),
+        (("ranges", "rotate"), "90", "`float`"),
+        (("hierarchy", "levels", 0, "stride"), 2, "`array`"),
+        (("hierarchy", "levels", 0), [], "`object`"),
     ],
 )
 def test_a_wrong_type_is_refused_by_name(keys, value, wanted, version, file):
     header, tensors = contents(saved_copy("cnn", version, file))
     reduce(getitem, keys[:-1], header["model"])[keys[-1]] = value
-    cause = f"model.{'.'.join(map(str, keys))} is not {wanted}"
-    assert re.search(cause, refusal(file, header, tensors))
+    message = refusal(file, header, tensors)
+    assert re.search(f"Expected {wanted}", message)
+    assert message.endswith(at(".".join(map(str, ("model", *keys)))))
 
 
 @versions
@@ -212,10 +214,45 @@ def test_a_whole_number_serves_as_a_number(version, file):
 def test_a_tensor_that_nothing_refers_to_is_refused_by_name(kind, version, file):
     header, tensors = contents(saved_copy(kind, version, file))
     message = refusal(file, header, tensors | {"model.notes": np.ones(3)})
-    assert "nothing refers to its tensor 'model.notes'" in message
+    assert re.search("nothing refers to .*its tensor 'model.notes'", message)
 
 
 @pytest.mark.parametrize(("version", "claimed"), [(1, 2), (2, 1), (1, 0), (2, "2"), (2, None)])
 def test_a_file_that_claims_another_version_is_refused(version, claimed, file):
-    header, tensors = contents(saved_copy("posed", version, file))
-    assert "damaged" in refusal(file, header | {"format_version": claimed}, tensors)
+    header, tensors = raw(saved_copy("posed", version, file))
+    with pytest.raises(PartwiseError, match="damaged"):
+        read_model(mended_raw(file, header | {"format_version": claimed}, tensors))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda flat: flat[:-1], "model.classes.exemplars.grey is not as long as its arrays"),
+        (
+            lambda flat: np.append(flat, flat[0]),
+            "some of its tensor 'model.classes.exemplars.grey'",
+        ),
+        (lambda flat: flat[None], "model.classes.exemplars.grey is not a flat tensor"),
+    ],
+)
+def test_a_tensor_that_its_arrays_do_not_fill_is_refused_by_name(change, cause, file):
+    header, tensors = raw(saved_copy("mixed", 2, file))
+    tensors["model.classes.exemplars.grey"] = change(tensors["model.classes.exemplars.grey"])
+    with pytest.raises(PartwiseError, match=cause):
+        read_model(mended_raw(file, header, tensors))
+
+
+def test_the_header_does_not_grow_with_the_classes(file):
+    one, lengths = read_model(SAVED / "mixed-2.partwise"), []
+    for count in (1, 300):
+        many = with_classes(one, [0, 1] * count)
+        write_model(many, file)
+        lengths.append(int.from_bytes(file.read_bytes()[:8], "little"))
+    assert lengths[1] < 1.1 * lengths[0]
+    assert flattened(read_model(file)) == flattened(many)
+
+
+def test_a_label_from_a_file_name_that_is_not_unicode_is_kept(file):
+    label = b"R\xfcckschlag".decode("utf-8", "surrogateescape")
+    write_model(renamed(read_model(SAVED / "posed-2.partwise"), {"flag": label}), file)
+    assert read_model(file).classes[0].label == label

@@ -13,7 +13,7 @@ from partwise._discovery.config import MIN_INSTANCES, DiscoveryConfig
 from partwise._discovery.labelling import is_exhaustive, pseudo_labelled, relabelled
 from partwise._discovery.levels import grow_levels
 from partwise._discovery.matching import Matcher
-from partwise._discovery.mosaic import Mosaic, sample_mosaic
+from partwise._discovery.mosaic import Mosaic, at_one_resolution, sample_mosaic
 from partwise._discovery.shapes import find_shapes
 from partwise._discovery.tallies import tally
 from partwise._discovery.whitening import find_keypoints, whitened
@@ -37,7 +37,7 @@ def discover(pile: Sequence[LabelledImage], config: DiscoveryConfig) -> Detector
     # A BLAS that shares a sum between threads would make the model depend on their number.
     with threadpool_limits(1):
         rng = np.random.default_rng(config.seed)
-        mosaic = sample_mosaic(pile, config, rng)
+        mosaic = sample_mosaic(at_one_resolution(pile), config, rng)
         discovery, shapes = _parts_and_shapes(mosaic, config, rng)
     pages, chosen = pseudo_labelled(mosaic, shapes, config)
     if not (discovery and pages):

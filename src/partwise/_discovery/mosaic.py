@@ -6,8 +6,8 @@ and its contrast is lowered until its noise is too faint to count as an edge.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,10 @@ from PIL import Image
 from partwise._discovery.config import DiscoveryConfig
 from partwise._features.cells import GRAIN
 from partwise._features.pyramid import Pyramid, Window
+from partwise._model.dpi import commonest, zoom_between
 from partwise._model.examples import WHITE, Grey, LabelledImage, Picture
 from partwise._model.resolution import cell_size, nearest_pyramid_level
+from partwise._pipeline.pictures import zoomed
 from partwise._progress import tracked
 
 CELL = 4  # in the mosaic's pixels
@@ -56,7 +58,8 @@ class Piece(NamedTuple):
     def read(self, *, color: bool = False) -> Picture:
         """Always in grey, which is all that discovery sees."""
         left, top, right, bottom = self.source
-        return Picture(self.page.read().grey[top:bottom, left:right].copy())
+        page = self.page.read()
+        return Picture(page.grey[top:bottom, left:right].copy(), dpi=page.dpi)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +92,18 @@ class _ImageStats(NamedTuple):
     on_dark: bool
     cell: float  # the size that suits it, in pixels
     weight: float  # larger images have more say
+
+
+def at_one_resolution(pages: Sequence[LabelledImage]) -> Sequence[LabelledImage]:
+    """At the one that most of the drawings state. A photograph's says nothing of its subject."""
+    probed = (page.read() for page in pages[:: math.ceil(len(pages) / PROBED_PAGES)])
+    dpi = commonest(p.dpi for p in probed if p.dpi and (s := _image_stats(p.grey)) and s.is_drawing)
+
+    def read(page: LabelledImage, *, color: bool = False) -> Picture:
+        picture = page.read(color=color)
+        return zoomed(picture, zoom_between(picture.dpi, dpi))
+
+    return [replace(page, read=partial(read, page)) for page in pages] if dpi else pages
 
 
 def sample_mosaic(

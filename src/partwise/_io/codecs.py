@@ -1,9 +1,16 @@
-"""The pieces of a schema. Each turns one kind of value into JSON and tensors, and back."""
+"""Between a model, and the JSON and the tensors of its file. msgspec checks the JSON.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+A model has a few arrays for each class, and a file can list only so many tensors. So all arrays
+with one *place*, which is their path of keys without the numbers in lists, lie end to end in one
+flat tensor of that name. The JSON has the shape of each.
+"""
 
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
+from typing import Annotated, Any
+
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,26 +18,36 @@ from partwise._errors import PartwiseError
 
 Tensors = dict[str, NDArray[Any]]
 
-
-class Codec(Protocol):
-    """`path` says where in the file the value is, for messages and for a tensor's name."""
-
-    def encode(self, value: Any, path: str, tensors: Tensors) -> Any: ...
-
-    def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        """It takes the tensors that it reads out of `tensors`."""
+# The structs that `record` made, by the class of the model that each stores; and the reverse.
+STRUCTS: dict[type, Any] = {}
+_KINDS: dict[type, type] = {}
 
 
-def decoded(codec: Codec, stored: Any, tensors: Tensors) -> Any:
-    """A whole model, which must use up `tensors`."""
-    model = codec.decode(stored, "model", tensors)
-    if tensors:
-        raise PartwiseError(f"it is damaged: nothing refers to its tensor {min(tensors)!r}")
-    return model
+class Array(msgspec.Struct, forbid_unknown_fields=True):
+    """The model's own checks see to its type and its shape."""
+
+    shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...]
 
 
-def all_of(codec: Codec, *keys: str) -> dict[str, Codec]:
-    return dict.fromkeys(keys, codec)
+def record(kind: type, fields: Mapping[str, Any], tag: str | None = None, **keys: str) -> Any:
+    """An object with exactly these fields, which are the arguments of `kind`.
+
+    `tag` is its "type", if it is one of several alternatives. `keys` renames fields in the file.
+    """
+    struct = msgspec.defstruct(
+        kind.__name__, list(fields.items()), tag=tag, rename=keys, forbid_unknown_fields=True
+    )
+    STRUCTS[kind], _KINDS[struct] = struct, kind
+    return struct
+
+
+def list_of(item: Any) -> Any:
+    """A tuple in the model."""
+    return tuple[item, ...]
+
+
+def all_of(kind: Any, *names: str) -> dict[str, Any]:
+    return dict.fromkeys(names, kind)
 
 
 def expect(condition: bool, path: str, what: str) -> None:
@@ -38,109 +55,54 @@ def expect(condition: bool, path: str, what: str) -> None:
         raise PartwiseError(f"it is damaged: {path} is not {what}")
 
 
-@dataclass(frozen=True)
-class Scalar:
-    kind: type
-    what: str
-
-    def encode(self, value: Any, path: str, tensors: Tensors) -> Any:
-        return self.kind(value)
-
-    def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        expect(
-            type(stored) is self.kind or (type(stored), self.kind) == (int, float), path, self.what
-        )
-        return self.kind(stored)
+def checked(stored: Any, schema: Any, custom: Callable[[type, Any], Any] | None = None) -> Any:
+    """JSON as the schema's structs. `custom` makes the values of types that msgspec lacks."""
+    try:
+        return msgspec.convert(stored, schema, dec_hook=custom)
+    except msgspec.ValidationError as error:
+        raise PartwiseError(f"it is damaged: {error}") from None
 
 
-class Tensor:
-    """Stored as its name. The model's own checks see to its type and shape."""
+def packed(model: Any) -> tuple[Any, Tensors]:
+    """The JSON and the tensors of a model, or of dictionaries that have its file's keys."""
+    arrays: dict[str, list[NDArray[Any]]] = {}
 
-    def encode(self, value: Any, path: str, tensors: Tensors) -> Any:
-        tensors[path] = np.ascontiguousarray(value)
-        return path
+    def stored(value: Any, place: str) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays.setdefault(place, []).append(value.ravel())
+            return {"shape": value.shape}
+        if isinstance(value, tuple | list):
+            return [stored(each, place) for each in value]
+        if is_dataclass(value):
+            struct = STRUCTS[type(value)]
+            names = zip(struct.__struct_encode_fields__, struct.__struct_fields__, strict=True)
+            tag = struct.__struct_config__.tag
+            value = ({"type": tag} if tag else {}) | {k: getattr(value, n) for k, n in names}
+        if isinstance(value, dict):
+            return {key: stored(each, f"{place}.{key}") for key, each in value.items()}
+        return value.item() if isinstance(value, np.generic) else value
 
-    def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        expect(isinstance(stored, str) and stored in tensors, path, "the name of a tensor")
-        return tensors.pop(stored)
-
-
-@dataclass(frozen=True)
-class Nullable:
-    item: Codec
-
-    def encode(self, value: Any, path: str, tensors: Tensors) -> Any:
-        return None if value is None else self.item.encode(value, path, tensors)
-
-    def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        return None if stored is None else self.item.decode(stored, path, tensors)
-
-
-@dataclass(frozen=True)
-class ListOf:
-    """A tuple in the model."""
-
-    item: Codec
-
-    def encode(self, value: Any, path: str, tensors: Tensors) -> Any:
-        return [self.item.encode(each, f"{path}.{n}", tensors) for n, each in enumerate(value)]
-
-    def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        expect(isinstance(stored, list), path, "a list")
-        return tuple(self.item.decode(e, f"{path}.{n}", tensors) for n, e in enumerate(stored))
+    return stored(model, "model"), {place: np.concatenate(e) for place, e in arrays.items()}
 
 
-@dataclass(frozen=True)
-class Record:
-    """An object with exactly the keys of `fields`.
+def unpacked(model: msgspec.Struct, tensors: Tensors) -> Any:
+    """The model of some `checked` JSON, which must use up the tensors."""
+    used = dict.fromkeys(tensors, 0)
 
-    Each key fills the argument of that name in `kind`, or the one that `attributes` gives for it.
-    """
+    def made(value: Any, place: str) -> Any:
+        if isinstance(value, Array):
+            expect(place in tensors and tensors[place].ndim == 1, place, "a flat tensor")
+            start, used[place] = used[place], used[place] + math.prod(value.shape)
+            expect(used[place] <= len(tensors[place]), place, "as long as its arrays")
+            return tensors[place][start : used[place]].reshape(value.shape).copy()
+        if isinstance(value, tuple):
+            return tuple(made(each, place) for each in value)
+        if not isinstance(value, msgspec.Struct):
+            return value
+        names = zip(value.__struct_encode_fields__, value.__struct_fields__, strict=True)
+        return _KINDS[type(value)](**{n: made(getattr(value, n), f"{place}.{k}") for k, n in names})
 
-    kind: type
-    fields: Mapping[str, Codec]
-    attributes: Mapping[str, str] = field(default_factory=dict)
-
-    def encode(self, value: Any, path: str, tensors: Tensors) -> Any:
-        return {
-            key: codec.encode(getattr(value, self._attribute(key)), f"{path}.{key}", tensors)
-            for key, codec in self.fields.items()
-        }
-
-    def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        expect(isinstance(stored, dict), path, "an object")
-        if odd := sorted(stored.keys() ^ self.fields.keys()):
-            fault = "has the unknown" if odd[0] in stored else "lacks the"
-            raise PartwiseError(f"it is damaged: {path} {fault} field {odd[0]!r}")
-        values = {
-            self._attribute(key): codec.decode(stored[key], f"{path}.{key}", tensors)
-            for key, codec in self.fields.items()
-        }
-        return self.kind(**values)
-
-    def _attribute(self, key: str) -> str:
-        return self.attributes.get(key, key)
-
-
-@dataclass(frozen=True)
-class OneOf:
-    """One of several records, told apart by a further key, "type"."""
-
-    records: Mapping[str, Record]
-
-    def encode(self, value: Any, path: str, tensors: Tensors) -> Any:
-        name = next(name for name, each in self.records.items() if isinstance(value, each.kind))
-        return {"type": name, **self.records[name].encode(value, path, tensors)}
-
-    def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        rest = dict(stored) if isinstance(stored, dict) else {}
-        name = rest.pop("type", None)
-        expect(name in list(self.records), path, f"of type {' or '.join(self.records)}")
-        return self.records[name].decode(rest, path, tensors)
-
-
-BOOL: Codec = Scalar(bool, "true or false")
-INT: Codec = Scalar(int, "a whole number")
-FLOAT: Codec = Scalar(float, "a number")
-TEXT: Codec = Scalar(str, "text")
-TENSOR: Codec = Tensor()
+    whole = made(model, "model")
+    if unused := [name for name, count in used.items() if count < tensors[name].size]:
+        raise PartwiseError(f"it is damaged: nothing refers to some of its tensor {min(unused)!r}")
+    return whole

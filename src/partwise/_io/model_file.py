@@ -1,15 +1,21 @@
-"""The model file: safetensors, with everything that is not an array in one JSON metadata entry."""
+"""The model file: safetensors, with its version and its checksum in one JSON metadata entry.
+
+All that is not an array is JSON too. It is the bytes of a tensor, since safetensors takes only
+100 MB of metadata, which a large library exceeds.
+"""
 
 import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
+import msgspec
+import numpy as np
 import safetensors.numpy
 
 from partwise import _limits
 from partwise._errors import PartwiseError
-from partwise._io.codecs import Tensors, decoded, expect
+from partwise._io.codecs import Tensors, checked, expect, packed, unpacked
 from partwise._io.files import replacing
 from partwise._io.model_migrations import MIGRATIONS
 from partwise._io.model_schema import MODEL
@@ -19,6 +25,7 @@ from partwise._model.discovery import Classless
 
 FORMAT_VERSION = 2
 _KEY = "partwise"
+_JSON = "model"
 
 _SIGNS_OF_DAMAGE = (
     safetensors.SafetensorError,
@@ -34,9 +41,12 @@ Saved = Detector | HandBuilt | Classless
 
 
 def write_model(data: Saved, path: Path) -> None:
-    tensors: Tensors = {}
-    model = MODEL.encode(data, "model", tensors)
-    header = {"format_version": FORMAT_VERSION, "sha256": _digest(model, tensors), "model": model}
+    model, tensors = packed(data)
+    # Through the schema, so that a whole number is written as it will be read. The standard encoder
+    # takes any label, even one from a file name that is not Unicode.
+    text = json.dumps(msgspec.to_builtins(checked(model, MODEL)), separators=(",", ":"))
+    tensors[_JSON] = np.frombuffer(text.encode(), np.uint8)
+    header = {"format_version": FORMAT_VERSION, "sha256": _digest(None, tensors)}
     with replacing(path) as file:
         file.write(safetensors.numpy.save(tensors, {_KEY: json.dumps(header)}))
 
@@ -58,14 +68,15 @@ def read_model(path: Path) -> Saved:
                     f"it has format version {version}, which is newer than this partwise reads "
                     f"({FORMAT_VERSION}); upgrade partwise"
                 )
-            _limits.CLASSES.check(_count_classes(header["model"]), "it")
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if header["sha256"] != _digest(header["model"], tensors):
+        if header["sha256"] != _digest(header.get("model"), tensors):
             raise PartwiseError("it is damaged: its checksum does not match")
-        model = header["model"]
+        # Version 1 had it among the metadata.
+        model = header["model"] if version == 1 else json.loads(tensors.pop(_JSON).tobytes())
+        _limits.CLASSES.check(_count_classes(model), "it")
         for step in range(version, FORMAT_VERSION):
-            model = MIGRATIONS[step](model, tensors)
-        return decoded(MODEL, model, tensors)
+            model, tensors = MIGRATIONS[step](model, tensors)
+        return unpacked(checked(model, MODEL), tensors)
     except (PartwiseError, OSError) as error:
         raise PartwiseError(f"cannot read the model {path}: {error}") from error
     except _SIGNS_OF_DAMAGE as error:
@@ -85,5 +96,5 @@ def _digest(model: Any, tensors: Tensors) -> str:
     digest = hashlib.sha256(json.dumps(model, sort_keys=True).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype.str} {tensor.shape}".encode())
-        digest.update(tensor.tobytes())
+        digest.update(tensor.ravel().data)
     return digest.hexdigest()

@@ -5,26 +5,13 @@ it. Nothing here imports the model, so no later change to that can alter a step.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from partwise._io.codecs import (
-    BOOL,
-    FLOAT,
-    INT,
-    TENSOR,
-    TEXT,
-    Codec,
-    ListOf,
-    Nullable,
-    Record,
-    Tensors,
-    all_of,
-    decoded,
-    expect,
-)
+from partwise._errors import PartwiseError
+from partwise._io.codecs import Tensors, all_of, checked, expect, list_of, packed
 
 Json = dict[str, Any]
 
@@ -39,57 +26,56 @@ _TYPES = {
 }
 # What the first files of version 1 left out.
 _DEFAULTS: dict[str, Json] = {
-    "Detector": {"discovery": None, "inspectors": []},
+    "Detector": {"discovery": None, "inspectors": ()},
     "Leaves": {"features": None},
-    "ShapeClass": {"census": None, "marks": [], "head": None},
+    "ShapeClass": {"census": None, "marks": (), "head": None},
     "Verifier": {"forgiveness": 0.0},
     "Ranges": {"rotate": 0.0, "mirror": False},
 }
 
 
-@dataclass(frozen=True)
-class _Object:
-    """An object of version 1, which names its "kind". It is read as a dictionary of new keys."""
+class _Tensor:
+    """In version 1, each array was a tensor of its own, and the JSON had its name."""
 
-    kinds: Mapping[str, Record]
-
-    def __or__(self, other: "_Object") -> "_Object":
-        return _Object({**self.kinds, **other.kinds})
-
-    def encode(self, value: Any, path: str, tensors: Tensors) -> Any:
-        raise NotImplementedError("version 1 is never written")
-
-    def decode(self, stored: Any, path: str, tensors: Tensors) -> Any:
-        expect(isinstance(stored, dict), path, "an object")
-        rest = dict(stored)
-        kind = rest.pop("kind", None)
-        expect(kind in list(self.kinds), path, f"of kind {' or '.join(self.kinds)}")
-        fields = self.kinds[kind].decode(_DEFAULTS.get(kind, {}) | rest, path, tensors)
-        return fields | ({"type": _TYPES[kind]} if kind in _TYPES else {})
+    def __init__(self, array: Any) -> None:
+        self.array = array
 
 
-def _object(kind: str, fields: Mapping[str, Codec], **new_keys: str) -> _Object:
-    return _Object({kind: Record(dict, fields, new_keys)})
+def _object(kind: str, fields: Mapping[str, Any], **new_keys: str) -> Any:
+    """An object of version 1, which names its "kind". Its fields are version 2's keys."""
+    defaults = _DEFAULTS.get(kind, {})
+    return msgspec.defstruct(
+        kind,
+        [
+            (new_keys.get(key, key), each, defaults.get(key, msgspec.NODEFAULT))
+            for key, each in fields.items()
+        ],
+        tag=kind,
+        tag_field="kind",
+        rename={new: old for old, new in new_keys.items()},
+        kw_only=True,
+        forbid_unknown_fields=True,
+    )
 
 
-_EDGES = _object("Edges", all_of(TENSOR, "on", "off"))
+_EDGES = _object("Edges", all_of(_Tensor, "on", "off"))
 _LEAVES = _object(
     "Leaves",
-    {"signed": BOOL, "softening": FLOAT, "chance": INT, "features": Nullable(TENSOR)}
-    | all_of(TENSOR, "whitening", "centre", "filters"),
+    {"signed": bool, "softening": float, "chance": int, "features": _Tensor | None}
+    | all_of(_Tensor, "whitening", "centre", "filters"),
 )
-_STAMPS = _object("Stamps", {"ink": TENSOR, "noise": FLOAT, "clutter": FLOAT})
+_STAMPS = _object("Stamps", {"ink": _Tensor, "noise": float, "clutter": float})
 _LEVEL = _object(
     "Level",
-    {"stride": ListOf(INT), "reach": INT}
-    | all_of(TENSOR, "mixture", "first", "prior", "least", "child", "offset", "spread", "miss"),
+    {"stride": list_of(int), "reach": int}
+    | all_of(_Tensor, "mixture", "first", "prior", "least", "child", "offset", "spread", "miss"),
 )
-_HIERARCHY = _object("Hierarchy", {"leaves": INT, "levels": ListOf(_LEVEL)})
+_HIERARCHY = _object("Hierarchy", {"leaves": int, "levels": list_of(_LEVEL)})
 _OBJECTS = _object(
     "Objects",
-    all_of(TENSOR, "label", "portrait", "mirrored", "posed", "turn", "zoom", "sides", "centre")
-    | all_of(TENSOR, "floor", "gain", "tail")
-    | {"patterns": _object("Patterns", all_of(TENSOR, "first", "site", "cells"))},
+    all_of(_Tensor, "label", "portrait", "mirrored", "posed", "turn", "zoom", "sides", "centre")
+    | all_of(_Tensor, "floor", "gain", "tail")
+    | {"patterns": _object("Patterns", all_of(_Tensor, "first", "site", "cells"))},
     label="class",
     portrait="exemplar",
     floor="threshold",
@@ -97,44 +83,44 @@ _OBJECTS = _object(
 )
 _PORTRAIT = _object(
     "Portrait",
-    {"opacity": Nullable(TENSOR), "octave": INT, "paper": FLOAT, "ink": FLOAT}
-    | all_of(TENSOR, "grey", "centre", "sides")
-    | all_of(BOOL, "plain", "cut_out"),
+    {"opacity": _Tensor | None, "octave": int, "paper": float, "ink": float}
+    | all_of(_Tensor, "grey", "centre", "sides")
+    | all_of(bool, "plain", "cut_out"),
 )
 _REMEMBERED = _object(
     "Remembered",
-    {"right": BOOL, "image": TEXT, "portrait": _PORTRAIT}
-    | all_of(TENSOR, "place", "glimpse", "features", "strength", "xyxy"),
+    {"right": bool, "image": str, "portrait": _PORTRAIT}
+    | all_of(_Tensor, "place", "glimpse", "features", "strength", "xyxy"),
     portrait="exemplar",
     glimpse="foveated_crop",
 )
 _VERIFIER = _object(
     "Verifier",
-    all_of(FLOAT, "context", "trust", "forgiveness") | all_of(TENSOR, "weights", "bias", "unseen"),
+    all_of(float, "context", "trust", "forgiveness") | all_of(_Tensor, "weights", "bias", "unseen"),
     unseen="typical",
     forgiveness="occlusion_compensation",
 )
 _HEAD = _object(
     "Head",
-    {"inspector": INT, "trust": FLOAT, "deference": FLOAT}
-    | all_of(TENSOR, "weights", "bias", "examples"),
+    {"inspector": int, "trust": float, "deference": float}
+    | all_of(_Tensor, "weights", "bias", "examples"),
     inspector="cnn",
 )
 _SHAPE_CLASS = _object(
     "ShapeClass",
     {
-        "label": TEXT,
-        **all_of(FLOAT, "smallest", "median", "largest"),
-        "textured": BOOL,
-        "rung": INT,
-        "portraits": ListOf(_PORTRAIT),
+        "label": str,
+        **all_of(float, "smallest", "median", "largest"),
+        "textured": bool,
+        "rung": int,
+        "portraits": list_of(_PORTRAIT),
         "proportions": _object(
-            "Proportions", {"mean": TENSOR, "deviation": TENSOR, "trust": FLOAT}
+            "Proportions", {"mean": _Tensor, "deviation": _Tensor, "trust": float}
         ),
-        "verifier": Nullable(_VERIFIER),
-        "head": Nullable(_HEAD),
-        "marks": ListOf(_REMEMBERED),
-        "census": Nullable(_object("Census", all_of(INT, "count", "level", "part"))),
+        "verifier": _VERIFIER | None,
+        "head": _HEAD | None,
+        "marks": list_of(_REMEMBERED),
+        "census": _object("Census", all_of(int, "count", "level", "part")) | None,
     },
     textured="photographic",
     rung="pyramid_level",
@@ -143,14 +129,14 @@ _SHAPE_CLASS = _object(
     verifier="linear_head",
     head="cnn_head",
 )
-_LAYER = _object("Layer", {"weights": TENSOR, "bias": TENSOR, "pool": INT})
+_LAYER = _object("Layer", {"weights": _Tensor, "bias": _Tensor, "pool": int})
 _DISCOVERY = _object(
     "Discovery",
     {
         "leaves": _LEAVES | _EDGES,
         "hierarchy": _HIERARCHY,
-        "rung": INT,
-        "tallies": ListOf(_object("Tally", all_of(TENSOR, "threshold", "count", "best"))),
+        "rung": int,
+        "tallies": list_of(_object("Tally", all_of(_Tensor, "threshold", "count", "best"))),
     },
     rung="pyramid_level",
 )
@@ -160,10 +146,10 @@ _DETECTOR = _object(
         "leaves": _LEAVES | _EDGES,
         "hierarchy": _HIERARCHY,
         "objects": _OBJECTS,
-        "classes": ListOf(_SHAPE_CLASS),
-        "ranges": _object("Ranges", {"scales": ListOf(FLOAT), "rotate": FLOAT, "mirror": BOOL}),
-        "discovery": Nullable(_DISCOVERY),
-        "inspectors": ListOf(_object("Inspector", {"layers": ListOf(_LAYER), "signed": BOOL})),
+        "classes": list_of(_SHAPE_CLASS),
+        "ranges": _object("Ranges", {"scales": list_of(float), "rotate": float, "mirror": bool}),
+        "discovery": _DISCOVERY | None,
+        "inspectors": list_of(_object("Inspector", {"layers": list_of(_LAYER), "signed": bool})),
     },
     objects="templates",
     inspectors="cnns",
@@ -173,24 +159,45 @@ _HAND_BUILT = _object(
     {
         "leaves": _STAMPS | _EDGES,
         "hierarchy": _HIERARCHY,
-        "names": ListOf(ListOf(TEXT)),
-        "least_visible": FLOAT,
+        "names": list_of(list_of(str)),
+        "least_visible": float,
     },
 )
-_VERSION_1 = _DETECTOR | _HAND_BUILT | _object("Classless", {"discovery": Nullable(_DISCOVERY)})
+_VERSION_1 = _DETECTOR | _HAND_BUILT | _object("Classless", {"discovery": _DISCOVERY | None})
 
 
-def _from_1(stored: Json, tensors: Tensors) -> Json:
-    model = decoded(_VERSION_1, stored, tensors)
+def _from_1(stored: Json, tensors: Tensors) -> tuple[Json, Tensors]:
+    left = dict(tensors)
+
+    def taken(_: type, name: Any) -> _Tensor:
+        if not (isinstance(name, str) and name in left):
+            raise ValueError("Expected the name of a tensor")
+        return _Tensor(left.pop(name))
+
+    model = _plain(checked(stored, _VERSION_1, taken))
+    if left:
+        raise PartwiseError(f"it is damaged: nothing refers to its tensor {min(left)!r}")
     if model["type"] == "learned":
         model["ranges"]["quarter_turns"] = False
         _split_zoom(model["templates"], "model.objects")
         for number, shape in enumerate(model["classes"]):
             _calibrate(shape, turning=model["ranges"]["rotate"] > 0)
             _without_color(shape)
+            shape |= {"ranges": None, "threshold": None, "dpi": None, "dpi_is_sure": False}
             for n, mark in enumerate(shape["marks"]):
                 _tabulate(mark, f"model.classes.{number}.marks.{n}")
-    return _stored(model, "model", tensors)
+    return packed(model)
+
+
+def _plain(value: Any) -> Any:
+    """As dictionaries, lists and arrays."""
+    if isinstance(value, msgspec.Struct):
+        kind, fields = type(value).__name__, msgspec.structs.asdict(value)
+        tag = {"type": _TYPES[kind]} if kind in _TYPES else {}
+        return tag | {key: _plain(each) for key, each in fields.items()}
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    return value.array if isinstance(value, _Tensor) else value
 
 
 def _split_zoom(templates: Json, path: str) -> None:
@@ -244,14 +251,5 @@ def _tabulate(mark: Json, path: str) -> None:
     mark["scores"] = np.pad(strength[:, None], ((0, 0), (0, 7)))
 
 
-def _stored(value: Any, path: str, tensors: Tensors) -> Any:
-    """As JSON, with each array put back among the tensors."""
-    if isinstance(value, dict):
-        return {key: _stored(each, f"{path}.{key}", tensors) for key, each in value.items()}
-    if isinstance(value, tuple):
-        return [_stored(each, f"{path}.{n}", tensors) for n, each in enumerate(value)]
-    return TENSOR.encode(value, path, tensors) if isinstance(value, np.ndarray) else value
-
-
-# Step v gives the JSON of version v + 1, and changes the tensors in place.
-MIGRATIONS: dict[int, Callable[[Json, Tensors], Json]] = {1: _from_1}
+# Step v gives the JSON and the tensors of version v + 1.
+MIGRATIONS: dict[int, Callable[[Json, Tensors], tuple[Json, Tensors]]] = {1: _from_1}

@@ -1,21 +1,10 @@
 """Model format 2: every key that a file has, and the value of the model that it holds.
 
-The keys are the format. To rename an attribute of the model, keep its key and map it under
-`attributes`. Any other change here is a new version, with a step in `model_migrations`.
+The keys are the format. To rename an attribute of the model, give `record` its old key as a
+keyword. Any other change here is a new version, with a step in `model_migrations`.
 """
 
-from partwise._io.codecs import (
-    BOOL,
-    FLOAT,
-    INT,
-    TENSOR,
-    TEXT,
-    ListOf,
-    Nullable,
-    OneOf,
-    Record,
-    all_of,
-)
+from partwise._io.codecs import Array, all_of, list_of, record
 from partwise._model.built import HandBuilt
 from partwise._model.classes import ClassModel
 from partwise._model.cnn import Cnn, CnnHead, Layer
@@ -33,118 +22,123 @@ from partwise._model.poses import Ranges
 from partwise._model.scorers import BoxPrior, Calibration, LinearHead, OutlineFit, PosePrior
 from partwise._model.templates import Templates
 
-_PATCHES = Record(
+_PATCHES = record(
     Leaves,
-    {"signed": BOOL, "softening": FLOAT, "chance": INT, "features": Nullable(TENSOR)}
-    | all_of(TENSOR, "whitening", "centre", "filters"),
+    {"signed": bool, "softening": float, "chance": int, "features": Array | None}
+    | all_of(Array, "whitening", "centre", "filters"),
+    tag="patches",
 )
-_EDGES = Record(Edges, all_of(TENSOR, "on", "off"))
-_PIXEL_TEMPLATES = Record(PixelTemplates, {"ink": TENSOR, "noise": FLOAT, "clutter": FLOAT})
-_LEARNED_LEAVES = OneOf({"patches": _PATCHES, "edges": _EDGES})
+_EDGES = record(Edges, all_of(Array, "on", "off"), tag="edges")
+_PIXEL_TEMPLATES = record(
+    PixelTemplates, {"ink": Array, "noise": float, "clutter": float}, tag="pixel templates"
+)
+_LEARNED_LEAVES = _PATCHES | _EDGES
 
-_LEVEL = Record(
+_LEVEL = record(
     Level,
-    {"stride": ListOf(INT), "reach": INT}
-    | all_of(TENSOR, "mixture", "first", "prior", "least", "child", "offset", "spread", "miss"),
+    {"stride": list_of(int), "reach": int}
+    | all_of(Array, "mixture", "first", "prior", "least", "child", "offset", "spread", "miss"),
 )
-_HIERARCHY = Record(Hierarchy, {"leaves": INT, "levels": ListOf(_LEVEL)})
-_TEMPLATES = Record(
+_HIERARCHY = record(Hierarchy, {"leaves": int, "levels": list_of(_LEVEL)})
+_TEMPLATES = record(
     Templates,
-    all_of(TENSOR, "class", "exemplar", "mirrored", "posed", "turn", "zoom", "component")
-    | all_of(TENSOR, "sides", "centre", "threshold", "gain", "baseline")
-    | {"patterns": Record(Patterns, all_of(TENSOR, "first", "site", "cells"))},
-    attributes={"class": "label"},
+    all_of(Array, "label", "exemplar", "mirrored", "posed", "turn", "zoom", "component")
+    | all_of(Array, "sides", "centre", "threshold", "gain", "baseline")
+    | {"patterns": record(Patterns, all_of(Array, "first", "site", "cells"))},
+    label="class",
 )
 
-_EXEMPLAR = Record(
+_EXEMPLAR = record(
     Exemplar,
-    {"octave": INT, "paper": FLOAT, "ink": FLOAT}
-    | all_of(Nullable(TENSOR), "opacity", "chroma")
-    | all_of(TENSOR, "grey", "centre", "sides")
-    | all_of(BOOL, "plain", "cut_out"),
+    {"octave": int, "paper": float, "ink": float}
+    | all_of(Array | None, "opacity", "chroma")
+    | all_of(Array, "grey", "centre", "sides")
+    | all_of(bool, "plain", "cut_out"),
 )
-_MARK = Record(
+_MARK = record(
     StoredMark,
-    {"right": BOOL, "image": TEXT, "exemplar": _EXEMPLAR}
-    | all_of(TENSOR, "place", "foveated_crop", "features", "sides", "scores"),
+    {"right": bool, "image": str, "exemplar": _EXEMPLAR}
+    | all_of(Array, "place", "foveated_crop", "features", "sides", "scores"),
 )
-_LINEAR_HEAD = Record(
+_LINEAR_HEAD = record(
     LinearHead,
-    all_of(FLOAT, "context", "occlusion_compensation")
-    | all_of(TENSOR, "weights", "bias", "typical"),
+    all_of(float, "context", "occlusion_compensation")
+    | all_of(Array, "weights", "bias", "typical"),
 )
-_POSE_PRIOR = Record(
+_POSE_PRIOR = record(
     PosePrior,
-    all_of(FLOAT, "half_turn", "mirrored", "turned", "beyond_angles", "beyond_sizes"),
+    all_of(float, "half_turn", "mirrored", "turned", "beyond_angles", "beyond_sizes"),
 )
-_CALIBRATION = Record(
+_CALIBRATION = record(
     Calibration,
-    all_of(FLOAT, "bias", "proposal", "outline", "linear", "box_prior", "truncation")
-    | all_of(FLOAT, "pose_prior", "color", "ink", "cnn", "before_cnn"),
+    all_of(float, "bias", "proposal", "outline", "linear", "box_prior", "truncation")
+    | all_of(float, "pose_prior", "color", "ink", "cnn", "before_cnn"),
 )
-_CLASS = Record(
+_RANGES = record(
+    Ranges, {"scales": list_of(float), "rotate": float} | all_of(bool, "mirror", "quarter_turns")
+)
+_CLASS = record(
     ClassModel,
     {
-        "label": TEXT,
-        **all_of(BOOL, "rigid", "photographic", "color"),
-        **all_of(FLOAT, "smallest", "median", "largest"),
-        "pyramid_level": INT,
-        "exemplars": ListOf(_EXEMPLAR),
-        "outline": Record(
-            OutlineFit, all_of(FLOAT, "perfect", "missing", "stray", "bending", "faint")
+        "label": str,
+        **all_of(bool, "rigid", "photographic", "color", "dpi_is_sure"),
+        **all_of(float | None, "threshold", "dpi"),
+        "ranges": _RANGES | None,
+        **all_of(float, "smallest", "median", "largest"),
+        "pyramid_level": int,
+        "exemplars": list_of(_EXEMPLAR),
+        "outline": record(
+            OutlineFit, all_of(float, "perfect", "missing", "stray", "bending", "faint")
         ),
-        "ink": Nullable(
-            Record(
-                InkFit,
-                all_of(FLOAT, "perfect", "freehand") | {"costs": TENSOR, "styles": ListOf(INT)},
-            )
-        ),
-        "box_prior": Record(BoxPrior, all_of(TENSOR, "mean", "deviation")),
+        "ink": record(
+            InkFit,
+            all_of(float, "perfect", "freehand") | {"costs": Array, "styles": list_of(int)},
+        )
+        | None,
+        "box_prior": record(BoxPrior, all_of(Array, "mean", "deviation")),
         "pose_prior": _POSE_PRIOR,
         "calibration": _CALIBRATION,
-        "linear_head": Nullable(_LINEAR_HEAD),
-        "cnn_head": Nullable(
-            Record(CnnHead, {"cnn": INT} | all_of(TENSOR, "weights", "bias", "examples"))
-        ),
-        "marks": ListOf(_MARK),
-        "census": Nullable(Record(Census, all_of(INT, "count", "level", "part"))),
+        "linear_head": _LINEAR_HEAD | None,
+        "cnn_head": record(CnnHead, {"cnn": int} | all_of(Array, "weights", "bias", "examples"))
+        | None,
+        "marks": list_of(_MARK),
+        "census": record(Census, all_of(int, "count", "level", "part")) | None,
     },
 )
-_LAYER = Record(Layer, {"weights": TENSOR, "bias": TENSOR, "pool": INT})
+_LAYER = record(Layer, {"weights": Array, "bias": Array, "pool": int})
 
-_DISCOVERY = Record(
+_DISCOVERY = record(
     Discovery,
     {
         "leaves": _LEARNED_LEAVES,
         "hierarchy": _HIERARCHY,
-        "pyramid_level": INT,
-        "tallies": ListOf(Record(Tally, all_of(TENSOR, "threshold", "count", "best"))),
+        "pyramid_level": int,
+        "tallies": list_of(record(Tally, all_of(Array, "threshold", "count", "best"))),
     },
 )
-_LEARNED = Record(
+_LEARNED = record(
     Detector,
     {
         "leaves": _LEARNED_LEAVES,
         "hierarchy": _HIERARCHY,
         "templates": _TEMPLATES,
-        "classes": ListOf(_CLASS),
-        "ranges": Record(
-            Ranges,
-            {"scales": ListOf(FLOAT), "rotate": FLOAT} | all_of(BOOL, "mirror", "quarter_turns"),
-        ),
-        "discovery": Nullable(_DISCOVERY),
-        "cnns": ListOf(Record(Cnn, {"layers": ListOf(_LAYER), "signed": BOOL})),
+        "classes": list_of(_CLASS),
+        "ranges": _RANGES,
+        "discovery": _DISCOVERY | None,
+        "cnns": list_of(record(Cnn, {"layers": list_of(_LAYER), "signed": bool})),
     },
+    tag="learned",
 )
-_HAND_BUILT = Record(
+_HAND_BUILT = record(
     HandBuilt,
     {
-        "leaves": OneOf({"pixel templates": _PIXEL_TEMPLATES, "edges": _EDGES}),
+        "leaves": _PIXEL_TEMPLATES | _EDGES,
         "hierarchy": _HIERARCHY,
-        "names": ListOf(ListOf(TEXT)),
-        "least_visible": FLOAT,
+        "names": list_of(list_of(str)),
+        "least_visible": float,
     },
+    tag="hand-built",
 )
-_CLASSLESS = Record(Classless, {"discovery": Nullable(_DISCOVERY)})
+_CLASSLESS = record(Classless, {"discovery": _DISCOVERY | None}, tag="classless")
 
-MODEL = OneOf({"learned": _LEARNED, "hand-built": _HAND_BUILT, "classless": _CLASSLESS})
+MODEL = _LEARNED | _HAND_BUILT | _CLASSLESS

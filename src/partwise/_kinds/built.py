@@ -1,7 +1,8 @@
 """A hand-built model at work. Its decisions are those of the likelihood ratio alone."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from copy import copy
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +53,7 @@ class Built:
             nats, forest = select_model(backend, self._spec(len(self.names) - 1, field), field)
             label = forest.names[-1][forest.levels[-1].plane[0]]
             confidence = float(1 / np.exp(nats - nats.max()).sum()) * bool(np.ptp(image))
-            results.append(Classification(label, confidence, lambda forest=forest: forest))  # type: ignore[misc]
+            results.append(Classification(label, confidence, partial(copy, forest)))
         return results
 
     def evidence(self, image: Grey, height: int, number: int) -> NDArray[np.float32]:

@@ -11,7 +11,10 @@ from partwise._generation.placing import Scene
 from partwise._kinds.learned import Learned
 from partwise._kinds.protocol import Query
 from partwise._model.discovery import BLOCK_LEVELS, Discovery
+from partwise._model.dpi import zoom_between
 from partwise._model.examples import Grey, Picture
+from partwise._pipeline.groups import in_page
+from partwise._pipeline.pictures import zoomed
 from partwise._results import Classification, Detections, detections
 from partwise._search.backend import CPU, Backend
 from partwise._search.candidates import Candidates
@@ -49,7 +52,9 @@ class Discovered:
                     "seen: not at other scales, mirrored or turned"
                 )
             spec = self._spec(self._discovery, query.level)
-            found = find_parts(query.backend, spec, self._field(query.backend, image))
+            zoom = zoom_between(picture.dpi, self._learned.data.dpi if self._learned else None)
+            field = self._field(query.backend, zoomed(picture, zoom).grey)
+            found = in_page(find_parts(query.backend, spec, field), zoom, image.shape)
         names = self.names[-1 if query.level is None else query.level]
         return detections(found, names, np.ones(len(found)), image.shape, query.threshold)
 

@@ -1,7 +1,6 @@
 """A learned model at work. What only some calls need is imported and built when first asked for."""
 
 import math
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -16,16 +15,18 @@ from partwise._generation.placing import Scene
 from partwise._generation.trees import TreeSampler
 from partwise._kinds.protocol import Query
 from partwise._model.detector import Detector
+from partwise._model.dpi import zoom_between
 from partwise._model.examples import Grey, Picture
 from partwise._model.hierarchy import UNITS_PER_NAT
 from partwise._model.poses import Ranges
 from partwise._model.resolution import cell_size
-from partwise._pipeline.detect import Pipeline, pyramid_for
+from partwise._pipeline.detect import pyramid_for
+from partwise._pipeline.groups import Finder, Request, in_page
+from partwise._pipeline.pictures import zoomed
 from partwise._pipeline.suppression import best_of_each_object
 from partwise._results import Classification, Detections, detections
 from partwise._search.backend import CPU, Backend
 from partwise._search.candidates import Candidates
-from partwise._search.config import DEFAULT, DetectConfig
 from partwise._search.dense import LEAST_VISIBLE
 from partwise._search.fields import learned_field
 from partwise._search.maps import blank_evidence, evidence_map
@@ -41,8 +42,6 @@ if TYPE_CHECKING:
 PART_LISTED = 0.5
 # With this many it has even odds.
 PART_EVEN = 1.5
-# The pipelines of this many different ranges are kept.
-REMEMBERED = 4
 
 
 class Learned:
@@ -53,28 +52,24 @@ class Learned:
         labels = {label: n for n, label in enumerate(dict.fromkeys(c.label for c in data.classes))}
         self.names = (*below, tuple(labels))
         self._name = np.array([labels[each.label] for each in data.classes], np.int32)
-        self._median = np.array([each.median for each in data.classes])
-        self._pipelines: dict[tuple[Ranges, DetectConfig], Pipeline] = {}
-        self._lock = threading.Lock()
+        self._finder = Finder(data, _completed)
 
     def detect(self, picture: Picture, query: Query) -> Detections:
-        image = picture.grey
-        ranges = self.data.ranges.changed(
-            query.scales, query.rotate, query.mirror, query.quarter_turns
-        )
+        def searched(own: Ranges) -> Ranges:
+            return own.changed(query.scales, query.rotate, query.mirror, query.quarter_turns)
+
         if query.level is not None:
-            return self._parts(image, ranges, query.level, query)
+            return self._parts(picture, searched(self.data.ranges), query.level, query)
         threshold = query.threshold
         least = math.log(min(threshold / (1 - threshold + 1e-15), 1e12)) if threshold else -math.inf
         # A little lower, so that rounding cannot lose a confidence that equals the threshold.
-        pipeline = self.pipeline(ranges, query.config)
-        found = pipeline.detect(picture, least - 0.01, query.backend, query.region)
-        scale = found.size / self._median[found.label]
+        request = Request(least - 0.01, searched, query.config, query.backend, query.region)
+        found, scale = self._finder.detect(picture, request)
         found = replace(found, label=self._name[found.label])
         if len(self.names[-1]) < len(self._name):
             kept = best_of_each_object(found, query.config.suppression)[0]
             found, scale = found[kept], scale[kept]
-        return detections(found, self.names[-1], scale, image.shape, threshold)
+        return detections(found, self.names[-1], scale, picture.grey.shape, threshold)
 
     def classify(self, images: Sequence[Grey], backend: Backend) -> list[Classification]:
         return self._recogniser.classify(images, backend)
@@ -103,26 +98,13 @@ class Learned:
         return sample_learned(self.data, self._sampler, labels, shape, rng)
 
     def passes(self, shape: tuple[int, int]) -> list[tuple[Plan, float]]:
-        searches, area = self.pipeline(self.data.ranges).searches, math.prod(shape)
+        searches, area = self._finder.pipeline().searches, math.prod(shape)
         return [(each.plan, area / cell_size(each.pyramid_level) ** 2) for each in searches]
-
-    def pipeline(self, ranges: Ranges, config: DetectConfig = DEFAULT) -> Pipeline:
-        """For these ranges, with any posed templates that they add."""
-        with self._lock:
-            if (ranges, config) not in self._pipelines:
-                detector = replace(self.data, ranges=ranges)
-                if not has_posed_templates(detector):
-                    from partwise._training.templates.posed import with_posed_templates
-
-                    detector = with_posed_templates(detector)
-                if len(self._pipelines) == REMEMBERED:
-                    del self._pipelines[next(iter(self._pipelines))]
-                self._pipelines[ranges, config] = Pipeline(detector, config)
-            return self._pipelines[ranges, config]
 
     def _upright(self, ranges: Ranges) -> list[Search]:
         """The searches of the image as it stands."""
-        return [each for each in self.pipeline(ranges).searches if not (each.turn or each.mirrored)]
+        searches = self._finder.pipeline(ranges).searches
+        return [each for each in searches if not (each.turn or each.mirrored)]
 
     @cached_property
     def _recogniser(self) -> "Recogniser":
@@ -134,20 +116,21 @@ class Learned:
     def _sampler(self) -> TreeSampler:
         return TreeSampler(self.data.hierarchy, hiding=False)
 
-    def _parts(self, image: Grey, ranges: Ranges, height: int, query: Query) -> Detections:
+    def _parts(self, picture: Picture, ranges: Ranges, height: int, query: Query) -> Detections:
         """A level's parts, at each pyramid level at which classes are sought."""
         if query.mirror or query.rotate or query.quarter_turns:
             raise PartwiseError("the parts of a level are not sought mirrored or turned")
         searches, spec = self._upright(ranges), self._spec(height)
         levels = list(dict.fromkeys(each.pyramid_level for each in searches))
-        backend, pyramid = query.backend, pyramid_for(image, searches)
+        zoom, shape = zoom_between(picture.dpi, self.data.dpi), picture.grey.shape
+        backend, pyramid = query.backend, pyramid_for(zoomed(picture, zoom).grey, searches)
         fields = (learned_field(backend, self.data.leaves, pyramid, each) for each in levels)
         by_level = [find_parts(backend, spec, field) for field in fields]
         usual = max(self._upright(self.data.ranges), key=lambda each: len(each.plan.parts[-1]))
         scale = cell_size(np.repeat(levels, list(map(len, by_level))) - usual.pyramid_level)
-        found = Candidates.concatenate([Candidates.empty(), *by_level])
+        found = in_page(Candidates.concatenate([Candidates.empty(), *by_level]), zoom, shape)
         order, names = np.argsort(-found.odds, kind="stable"), self.names[height]
-        return detections(found[order], names, scale[order], image.shape, query.threshold)
+        return detections(found[order], names, scale[order], shape, query.threshold)
 
     def _spec(self, height: int) -> SearchSpec:
         hierarchy = self.data.hierarchy.up_to(height)
@@ -162,3 +145,12 @@ class Learned:
         )
         names = names_up_to(self.names, height)
         return SearchSpec(plan, names, listed, even, LEAST_VISIBLE, np.zeros(2, np.intp), False)
+
+
+def _completed(detector: Detector) -> Detector:
+    """Most searches have their posed templates, and need not wait for training to be imported."""
+    if has_posed_templates(detector):
+        return detector
+    from partwise._training.templates.posed import with_posed_templates
+
+    return with_posed_templates(detector)

@@ -8,7 +8,8 @@ from partwise._errors import PartwiseError
 
 
 def require(condition: Any, problem: str) -> None:
-    if not np.all(condition):
+    # Most conditions are plain, and a large library has millions of them.
+    if not (condition is True or np.asarray(condition).all()):
         raise PartwiseError(problem)
 
 
@@ -18,8 +19,6 @@ def require_array(name: str, array: Any, dtype: type, shape: tuple[int | None, .
     fits = array.ndim == len(shape) and all(
         wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
     )
-    require(
-        fits and array.dtype == dtype,
-        f"{name} is {array.dtype} {array.shape}, not {np.dtype(dtype)} {shape}",
-    )
-    require(np.isfinite(array), f"{name} is not finite")
+    if not (fits and array.dtype == dtype):
+        raise PartwiseError(f"{name} is {array.dtype} {array.shape}, not {np.dtype(dtype)} {shape}")
+    require(array.dtype.kind != "f" or np.isfinite(array), f"{name} is not finite")

@@ -1,5 +1,6 @@
 """One class of a learned model: its exemplars, its marks, its scorers and their calibration."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from partwise._model.discovery import Census
 from partwise._model.exemplars import Exemplar
 from partwise._model.ink import InkFit
 from partwise._model.marks import StoredMark
+from partwise._model.poses import Ranges
 from partwise._model.resolution import COARSEST_PYRAMID_LEVEL, FINEST_PYRAMID_LEVEL, Resolution
 from partwise._model.scorers import BoxPrior, Calibration, LinearHead, OutlineFit, PosePrior
 
@@ -44,6 +46,10 @@ class ClassModel:
     census: Census | None = None  # if it was discovered
     ink: InkFit | None = None  # if it is rigid, and not from a file of version 1
     color: bool = False  # whether the user made colour part of its identity
+    ranges: Ranges | None = None  # if they are narrower than its model's
+    threshold: float | None = None  # the least confidence, if it has a default of its own
+    dpi: float | None = None  # of its examples, if their files state one
+    dpi_is_sure: bool = False  # whether drawn pages state that, and not crops or photographs
 
     def __post_init__(self) -> None:
         require(isinstance(self.label, str), f"label {self.label!r} is not text")
@@ -61,6 +67,8 @@ class ClassModel:
         require(self.rigid or self.ink is None, f"deformable {name} has an ink fit")
         known = all(0 <= n < len(self.sought) for n in (self.ink.styles if self.ink else ()))
         require(known, f"a style of {name} is an unknown example")
+        require(0 <= (self.threshold or 0) <= 1, f"the threshold of {name} is not from 0 to 1")
+        require(self.dpi is None or 0 < self.dpi < math.inf, f"{name} has {self.dpi} dpi")
         depth = self.linear_head.typical.size if self.linear_head else None
         fitting = all(each.features.shape[1] == depth for each in self.marks if len(each.features))
         require(fitting, f"a mark of {name} is for another linear head")
@@ -73,6 +81,11 @@ class ClassModel:
     def is_trained(self) -> bool:
         """Whether it has scorers that are trained, or needs them."""
         return not self.rigid or self.calibration.linear > 0
+
+    @property
+    def is_tempered(self) -> bool:
+        """Whether its log odds are the ink scorer's alone, and so get a long tail below even."""
+        return bool(self.ink) and not self.is_trained
 
     @cached_property
     def sought(self) -> tuple[Exemplar, ...]:

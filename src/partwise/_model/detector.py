@@ -9,6 +9,7 @@ from partwise._model.checks import require
 from partwise._model.classes import ClassModel
 from partwise._model.cnn import Cnn
 from partwise._model.discovery import BLOCK_LEVELS, Discovery
+from partwise._model.dpi import commonest
 from partwise._model.edges import Edges
 from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import Leaves
@@ -23,7 +24,7 @@ class Detector:
     hierarchy: Hierarchy
     templates: Templates
     classes: tuple[ClassModel, ...]
-    ranges: Ranges  # searched by default
+    ranges: Ranges  # searched by default, for the classes that have none of their own
     discovery: Discovery | None = None  # its blocks are the first of the hierarchy's
     cnns: tuple[Cnn, ...] = ()
 
@@ -40,6 +41,11 @@ class Detector:
     def signed(self) -> bool:
         """Whether dark on light differs from light on dark."""
         return isinstance(self.leaves, Leaves) and self.leaves.signed
+
+    @property
+    def dpi(self) -> float | None:
+        """The resolution that its parts are sought at: that of most classes."""
+        return commonest(each.dpi for each in self.classes)
 
     @property
     def sees_color(self) -> bool:

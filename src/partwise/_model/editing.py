@@ -16,10 +16,16 @@ def renamed(detector: Detector, names: Mapping[str, str]) -> Detector:
     return replace(detector, classes=tuple(classes))
 
 
+def with_thresholds(detector: Detector, thresholds: Mapping[str, float]) -> Detector:
+    classes = (replace(c, threshold=thresholds.get(c.label, c.threshold)) for c in detector.classes)
+    return replace(detector, classes=tuple(classes))
+
+
 def with_classes(detector: Detector, numbers: Sequence[int]) -> Detector:
     """Those classes alone, in that order. The dictionaries stay whole."""
     templates, hierarchy = detector.templates, detector.hierarchy
-    own = [np.flatnonzero(templates.label == each) for each in numbers]
+    first = np.searchsorted(templates.label, np.arange(len(detector.classes) + 1))
+    own = [np.arange(first[each], first[each + 1]) for each in numbers]
     rows = np.concatenate(own)
     label = np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own)))
     levels = (*hierarchy.levels[:-1], hierarchy.levels[-1].only(rows))

@@ -4,6 +4,7 @@ An example is mirrored first, and then scaled and turned about the centre of its
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,3 +73,12 @@ class Ranges:
             return range(-TURNS // 4, TURNS // 2 + 1, TURNS // 4)
         most = math.ceil(self.rotate * TURNS / 360 - 0.5)
         return range(max(-most, 1 - TURNS // 2), most + 1)
+
+
+def union_of(ranges: Sequence[Ranges]) -> Ranges:
+    """The narrowest that hold them all."""
+    scales = min(each.scales[0] for each in ranges), max(each.scales[1] for each in ranges)
+    turning = any(each.rotate for each in ranges)
+    rotate = max(each.widest_angle for each in ranges) if turning else 0.0
+    quarter_turns = not turning and any(each.quarter_turns for each in ranges)
+    return Ranges(scales, rotate, any(each.mirror for each in ranges), quarter_turns)

@@ -3,9 +3,10 @@
     for each tile:   leaf maps -> propose and parse -> outline -> ink -> linear head -> priors
                      -> calibrate -> colour
     for the image:   suppress within classes -> symmetries and neighbours -> angle -> CNN
-                     -> suppress within and across classes
+                     -> suppress within classes
 
-A stage passes through the candidates of a class that lacks its scorer.
+A stage passes through the candidates of a class that lacks its scorer. `groups` runs this at each
+class's resolution and ranges, and then suppresses across classes.
 """
 
 from collections.abc import Callable, Iterable
@@ -25,11 +26,11 @@ from partwise._model.scorers import Score
 from partwise._options import Box
 from partwise._pipeline.pictures import planes_of
 from partwise._pipeline.region import searched_near
-from partwise._pipeline.suppression import across_classes, inked_points, within_classes
+from partwise._pipeline.suppression import inked_points, within_classes
 from partwise._progress import tracked
 from partwise._scoring.cnn import CnnScorer
 from partwise._scoring.color import ColorScorer
-from partwise._scoring.ink import InkScorer, tempered, untempered
+from partwise._scoring.ink import InkScorer, untempered
 from partwise._scoring.linear import LinearScorer
 from partwise._scoring.outline import OutlineScorer
 from partwise._scoring.priors import BoxPriorScorer, PosePriorScorer, truncation
@@ -63,20 +64,21 @@ class Pipeline:
             PosePriorScorer(detector),
         )
         self._color = ColorScorer(detector, config)
-        self._tempered = np.array([bool(c.ink) and not c.is_trained for c in detector.classes])
+        self._tempered = any(each.is_tempered for each in detector.classes)
         self._bias = np.array([each.calibration.bias for each in detector.classes])
         self._weights = np.array([each.calibration.weights for each in detector.classes])
 
-    def detect(
+    def search(
         self,
         picture: Picture,
         least_odds: float,
         backend: Backend = CPU,
         region: Box | None = None,
-        *,
         chained: bool = True,
     ) -> Candidates:
-        """Those with log odds of `least_odds` or more, best first. No result depends on that.
+        """One for each object of each class, best first, before classes yield to each other.
+
+        It has all that may end with `least_odds` or more. None of those depends on that.
 
         With a `region`, those outside it may be missing or wrong, and the caller drops them.
         Unless `chained`, nothing outside it is searched, so those near its border may be too.
@@ -85,7 +87,7 @@ class Pipeline:
         image = planes.grey
         # Weaker candidates can still vote on a box, beat a rival, or be raised by the CNN.
         least = min(
-            untempered(least_odds) if self._tempered.any() else least_odds,
+            untempered(least_odds) if self._tempered else least_odds,
             self.config.cnn_gate if self._cnn.is_used else 0,
         )
 
@@ -94,24 +96,21 @@ class Pipeline:
             kept = (scored.odds >= least - config.voting_range) | self.ink.is_seed(scored)
             return scored[kept].compacted()
 
-        def search(tiles: list[Tile]) -> Iterable[Candidates]:
+        def each_of(tiles: list[Tile]) -> Iterable[Candidates]:
             return tracked(in_parallel(likely, tiles), len(tiles), "Searching")
 
         work = tiles_of(image, self.searches, None if chained else np.array(region))
         if region is None or not chained:
-            searched = search(work)
+            searched = each_of(work)
         else:
-            searched = searched_near(region, image, work, self.detector.templates, search)
+            searched = searched_near(region, image, work, self.detector.templates, each_of)
         found = within_classes(Candidates.concatenate([Candidates.empty(), *searched]), config)
         if self.ink.is_used:
             found = self._completed(planes, found)
         found = self._outline.refine_angles(FeaturePyramid(image), found)
         if self._cnn.is_used:
             found = within_classes(self._cnn(FeaturePyramid(image), found), config)
-        odds = across_classes(found, config)
-        odds = np.where(self._tempered[found.label], tempered(odds), odds)
-        order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds >= least_odds)]
-        return replace(found, odds=odds)[order]
+        return found
 
     def planes(self, picture: Picture) -> Planes:
         """As the searches and the scorers read it."""

@@ -6,13 +6,16 @@ A `partwise.Page` keeps its picture, so that only the first search of a part of 
 import hashlib
 import threading
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from partwise import _limits
 from partwise._features.pyramid import Pyramid, octave_of
+from partwise._geometry.zoom import zoomed_planes
 from partwise._model.examples import Grey, Picture
 from partwise._scoring.swatches import Planes
 
@@ -43,6 +46,29 @@ def planes_of(picture: Picture, coarsest: int, *, color: bool) -> Planes:
 
 def _last_octave(plane: Grey, step: int) -> Grey:
     return Pyramid.for_step(plane, step).octaves[-1]
+
+
+def zoomed(picture: Picture, zoom: float) -> Picture:
+    """At that multiple of its resolution, which it must state unless the zoom is 1.
+
+    Raises:
+        PartwiseError: If it would then be over the limit of pixels.
+    """
+    if zoom == 1:
+        return picture
+
+    def made() -> Picture:
+        assert picture.dpi
+        name = f"the page of {picture.dpi:g} dpi, at the examples' {picture.dpi * zoom:g} dpi,"
+        _limits.PIXELS.check(round(picture.grey.size * zoom**2), name)
+        chroma = None if picture.chroma is None else zoomed_planes(picture.chroma, zoom)
+        return Picture(zoomed_planes(picture.grey, zoom), None, chroma, picture.dpi * zoom)
+
+    return _kept(picture, ("zoom", zoom), made)
+
+
+def without_dpi(picture: Picture) -> Picture:
+    return _kept(picture, "without dpi", partial(replace, picture, dpi=None))
 
 
 def digest_of(picture: Picture) -> str:

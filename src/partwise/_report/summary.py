@@ -1,5 +1,6 @@
 """What `partwise show` and `partwise learn` say of a model."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,9 @@ def _described(shape: ClassModel) -> dict[str, Any]:
         "color": calibration.color,
         "cnn": calibration.cnn,
     }
-    return {
+    own: dict[str, Any] = {"dpi": shape.dpi, "threshold": shape.threshold}
+    own |= {"search": shape.ranges and asdict(shape.ranges)}
+    return {key: each for key, each in own.items() if each is not None} | {
         "label": shape.label,
         "examples": len(shape.exemplars),
         "marks": len(shape.marks),

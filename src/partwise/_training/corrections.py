@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from partwise._errors import PartwiseError
-from partwise._geometry.boxes import Boxes, ious, share_inside
+from partwise._geometry.boxes import Boxes, ious
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.editing import with_classes, with_replaced
@@ -40,13 +40,13 @@ from partwise._training.data.examples import (
 from partwise._training.data.ground import without_ground
 from partwise._training.data.scenes import Kind, Scene
 from partwise._training.data.training_set import (
-    OVERHANG,
     Options,
     TrainingSet,
     prepare_training_set,
 )
 from partwise._training.fit import fit_scorers
 from partwise._training.holding import Broken, box_of, broken_marks, ranges_of
+from partwise._training.marked_pages import check_inside, marked_for
 from partwise._training.scorers.config import (
     CnnConfig,
     HeadConfig,
@@ -67,6 +67,9 @@ from partwise._training.templates.posed import posed_templates, with_posed_templ
 
 # A right mark widens the sizes that its class is sought at by up to this factor.
 WIDEST = 2.0
+# Of a longer page, scorers are trained on a square of this side around its last mark, in pixels.
+# Larger holds more negatives, and takes longer.
+MINED_SIDE = 4096
 # Less of everything than a first training has, since the old weights stand for that.
 CORRECTING = TrainConfig(
     data=DataConfig(max_pages=12, drawn_sheets=2, scrambled_sheets=1, validation_per_class=24),
@@ -88,24 +91,38 @@ def corrected(
     if unknown := [mark for mark in marks if mark.label not in names]:
         mark = unknown[0]
         raise PartwiseError(f"{mark.name} is of {mark.label!r}; the model has no such class")
-    names = {mark.label for mark in marks}
-    numbers = [n for n, each in enumerate(detector.classes) if each.label in names]
+    names, messages = {mark.label for mark in marks}, []
+    groups: dict[tuple[float | None, bool], list[int]] = {}
+    for number, each in enumerate(detector.classes):
+        if each.label in names:
+            groups.setdefault((each.dpi, each.dpi_is_sure), []).append(number)
     # A BLAS that shares a sum between threads would make the model depend on their number.
     with threadpool_limits(1):
-        marked, digests = _with_marks(with_classes(detector, numbers), images)
-        sought = [each for n in numbers for each in marked_styles(detector.classes[n])]
-        detector = _restyled(detector, dict(zip(numbers, marked, strict=True)), sought)
-        trained = [n for n in numbers if (c := detector.classes[n]).marks and c.is_trained]
-        if trained:
-            detector = _retrained(detector, trained, images, digests, config)
+        for numbers in groups.values():
+            own = marked_for([detector.classes[n] for n in numbers], images)
+            detector, broken = _corrected(detector, numbers, own, config)
+            messages += [each.message for each in broken]
+    return detector, messages
+
+
+def _corrected(
+    detector: Detector, numbers: list[int], images: Sequence[MarkedImage], config: TrainConfig
+) -> tuple[Detector, list[Broken]]:
+    """The marks are of the classes `numbers`, and the images are at their resolution."""
+    marked, digests = _with_marks(with_classes(detector, numbers), images)
+    sought = [each for n in numbers for each in marked_styles(detector.classes[n])]
+    detector = _restyled(detector, dict(zip(numbers, marked, strict=True)), sought)
+    trained = [n for n in numbers if (c := detector.classes[n]).marks and c.is_trained]
+    if trained:
+        detector = _retrained(detector, trained, images, digests, config)
+    broken = broken_marks(detector, images)
+    # A style may explain a right mark, and yet not propose it. Such a mark is sought itself.
+    if unproposed := _stored_as(broken, digests, detector):
+        classes_of = {n: detector.classes[n] for n in numbers}
+        sought = [each for shape in classes_of.values() for each in marked_styles(shape)]
+        detector = _restyled(detector, classes_of, [*sought, *unproposed])
         broken = broken_marks(detector, images)
-        # A style may explain a right mark, and yet not propose it. Such a mark is sought itself.
-        if unproposed := _stored_as(broken, digests, detector):
-            classes_of = {n: detector.classes[n] for n in numbers}
-            sought = [each for shape in classes_of.values() for each in marked_styles(shape)]
-            detector = _restyled(detector, classes_of, [*sought, *unproposed])
-            broken = broken_marks(detector, images)
-    return detector, [each.message for each in broken]
+    return detector, broken
 
 
 def _retrained(
@@ -212,9 +229,8 @@ def _stored(
     Of merged classes, each stores a wrong mark, and the one that likes it best a right one.
     """
     box, classes, image = box_of(mark), pipeline.detector.classes, planes.grey
-    if share_inside(place := box.enclosing, image.shape)[0] < (1 - OVERHANG) ** 2:
-        size = f"{image.shape[1]} x {image.shape[0]}"
-        raise PartwiseError(f"the box of {mark.name} lies outside {name}, which is {size}")
+    check_inside(mark, name, image.shape)
+    place = box.enclosing
     example = from_pose(0, image.octaves[0], box.pose, box.sides[0], chroma)
     if mark.right:
         check_not_blank(f"the box of {mark.name}", example)
@@ -288,7 +304,7 @@ def _scene(classes: list[ClassModel], image: MarkedImage, digest: str) -> Scene:
     labels = np.repeat(np.arange(len(classes)), list(map(len, right)))
     rejected = {label: places(shape, False) for label, shape in enumerate(classes)}
     boxes = np.concatenate(right)
-    return Scene(
+    scene = Scene(
         Kind.PARTLY_LABELLED,
         lambda: image.read().grey,
         boxes,
@@ -296,3 +312,10 @@ def _scene(classes: list[ClassModel], image: MarkedImage, digest: str) -> Scene:
         rejected=rejected,
         original=image.read,
     )
+    size = np.array(image.read().grey.shape[::-1])
+    if size.max() <= MINED_SIDE:
+        return scene
+    corner = (np.subtract(image.marks[-1].xyxy[:2], MINED_SIDE / 2)).clip(
+        0, (size - MINED_SIDE).clip(0)
+    )
+    return scene.within(int(corner[0]), int(corner[1]), MINED_SIDE)

@@ -22,6 +22,7 @@ from partwise._training.classes import (
 from partwise._training.colors import twins_of, with_color_weight
 from partwise._training.data.examples import DETAILED_SIZE, Example, exemplar_of, from_exemplar
 from partwise._training.data.ground import figure_of
+from partwise._training.data.resolutions import at_one_resolution
 from partwise._training.data.training_set import (
     Options,
     is_signed,
@@ -73,6 +74,8 @@ def settled(draft: Draft, leaves: int, options: Options) -> list[ClassModel]:
     for n, ink in zip(draft.numbers, draft.inks, strict=True):
         shape = with_rigidity(classes[n], ink is not None, leaves, options.config.scorers)
         shape = replace(shape, color=shape.color or options.color)
+        # The kinds of things in photographs have no size on the paper.
+        shape = replace(shape, dpi=None) if shape.photographic and not shape.rigid else shape
         classes[n] = scored_by_ink(shape, ink) if ink else shape
     twins = twins_of(classes, options.ranges, draft.signed)
     return list(map(with_color_weight, classes, map(bool, twins)))
@@ -86,12 +89,18 @@ def _described(
     # Of classes that were merged, the first takes the examples.
     known = {each.label: n for n, each in reversed(list(enumerate(classes)))}
     exemplars, every = [], []
+    examples = at_one_resolution(
+        examples, [classes[known[n]] if n in known else None for n in labels]
+    )
     for label, new in enumerate(examples):
         old = classes[known[labels[label]]].exemplars if labels[label] in known else ()
         exemplars.append((*old, *map(exemplar_of, new)))
         new = [replace(each, number=len(old) + each.number) for each in new]
         every.append([*(from_exemplar(label, *each) for each in enumerate(old)), *new])
-    for shape in map(new_class, labels, every, exemplars):
+    for shape, new in zip(map(new_class, labels, every, exemplars), examples, strict=True):
+        # A box on a page has no transparency but what was erased.
+        boxed = all((each.whole or each).opacity is None for each in new)
+        shape = replace(shape, dpi=new[0].dpi, dpi_is_sure=boxed and not shape.photographic)
         if (number := known.setdefault(shape.label, len(classes))) < len(classes):
             classes[number] = extended(classes[number], shape)
         else:
@@ -138,7 +147,7 @@ def _detailed(
 def _as_aligned(examples: list[Example], shape: ClassModel) -> list[Example]:
     """A rigid class is trained on its exemplars, which stand alike and have no ground."""
     return [
-        replace(from_exemplar(each.label, each.number, exemplar), source=each.source)
+        replace(from_exemplar(each.label, each.number, exemplar), source=each.source, dpi=each.dpi)
         for each, exemplar in zip(examples, shape.exemplars, strict=True)
     ]
 

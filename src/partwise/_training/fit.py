@@ -4,7 +4,7 @@ A class gets the stages that it has data for, whatever the other classes and the
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -51,15 +51,21 @@ def learn_detector(
             )
 
         detector = _with_templates(draft, data, options)
-        detector = as_the_pages_show(detector, draft.numbers, draft.examples, pages)
+        for labels in _by_dpi(detector, draft, range(len(draft.labels))).values():
+            numbers, examples = zip(
+                *((draft.numbers[n], draft.examples[n]) for n in labels), strict=True
+            )
+            detector = as_the_pages_show(detector, numbers, examples, pages)
         learnable = [
             label
             for label, n in enumerate(draft.numbers)
             if _has_data(detector.classes[n], pages, background, options)
         ]
-        for lot in _lots(learnable, options.config.lot):
-            numbers = [draft.numbers[label] for label in lot]
-            detector = fit_scorers(detector, numbers, data().only(lot))
+        for dpi, labels in _by_dpi(detector, draft, learnable).items():
+            pages_at_dpi = data().at(dpi)
+            for lot in _lots(labels, options.config.lot):
+                trained = [draft.numbers[label] for label in lot]
+                detector = fit_scorers(detector, trained, pages_at_dpi.only(lot))
     return detector
 
 
@@ -120,6 +126,15 @@ def _has_data(
     complete = bool(background) or (options.complete and not all(each.crowded for each in boxed))
     held_out = len(shape.exemplars) >= SEVERAL and bool(boxed)
     return shape.is_trained or complete or held_out
+
+
+def _by_dpi(
+    detector: Detector, draft: Draft, labels: Iterable[int]
+) -> dict[float | None, list[int]]:
+    groups: dict[float | None, list[int]] = {}
+    for label in labels:
+        groups.setdefault(detector.classes[draft.numbers[label]].dpi, []).append(label)
+    return groups
 
 
 def _lots(labels: list[int], most: int) -> list[list[int]]:

@@ -1,19 +1,20 @@
 """Whether marks hold: a corrected model is run on them, as its user will run it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from scipy.special import logit
 
 from partwise._geometry.boxes import Boxes, ious, sides_of
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.marks import Mark, MarkedImage
 from partwise._model.poses import HALF_TURN, Ranges
-from partwise._options import Box
-from partwise._pipeline.detect import Pipeline
+from partwise._options import Box, thresholds_of
+from partwise._pipeline.groups import Finder, Request
 from partwise._progress import tracked
 from partwise._search.candidates import Candidates
 from partwise._training.data.examples import check_sides
@@ -44,16 +45,19 @@ def ranges_of(marks: Sequence[Mark], ranges: Ranges) -> Ranges:
 
 
 def broken_marks(detector: Detector, images: Sequence[MarkedImage]) -> list[Broken]:
-    """Those that the default threshold contradicts. Of marks on one place, the last counts."""
-    ranges = ranges_of([mark for image in images for mark in image.marks], detector.ranges)
-    pipeline, broken = Pipeline(with_posed_templates(replace(detector, ranges=ranges))), []
-    names = np.array([each.label for each in detector.classes])
+    """Those that the model's thresholds contradict. Of marks on one place, the last counts."""
+    searched = partial(ranges_of, [mark for image in images for mark in image.marks])
+    finder, broken = Finder(detector, with_posed_templates), []
+    names, thresholds = np.array([each.label for each in detector.classes]), thresholds_of(detector)
+    least = logit([thresholds[each] for each in names])
+    request = Request(least.min(), searched, chained=False)
     for number, image in enumerate(tracked(images, len(images), "Checking the marks")):
         places = np.vstack([box_of(each).enclosing for each in image.marks])
         picture = image.read(color=detector.sees_color)
         found = Candidates.concatenate(
-            [pipeline.detect(picture, 0.0, region=each, chained=False) for each in _around(places)]
+            [finder.detect(picture, request._replace(region=each))[0] for each in _around(places)]
         )
+        found = found[found.odds >= least[found.label]]
         on, together = ious(places, found.enclosing) > ON, ious(places, places) > ON
         for n, mark in enumerate(image.marks):
             later = (m for k, m in enumerate(image.marks) if k > n and together[n, k])

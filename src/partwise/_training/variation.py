@@ -14,15 +14,19 @@ from numpy.typing import NDArray
 from partwise._geometry.boxes import Boxes, ious
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
+from partwise._model.dpi import zoom_between
 from partwise._model.editing import with_classes, with_replaced
 from partwise._model.examples import Grey, LabelledImage, Picture
 from partwise._model.ink import InkFit
-from partwise._pipeline.detect import Pipeline, pyramid_for
+from partwise._pipeline.detect import pyramid_for
+from partwise._pipeline.groups import Finder, Request
+from partwise._pipeline.pictures import zoomed
 from partwise._scoring.ink import InkScorer
 from partwise._scoring.scorer import groups_of
 from partwise._search.config import DEFAULT
 from partwise._training.data.examples import Example
 from partwise._training.ink_fits import ANOTHER_HAND, BY_HAND, EXACT, LENIENT
+from partwise._training.templates.posed import with_posed_templates
 
 # The pages that are searched, those with the most examples first; and the most pixels along each
 # side of one, around an example. More are surer, and take longer.
@@ -42,10 +46,12 @@ SAME_SIZE = 0.06
 def as_the_pages_show(
     detector: Detector,
     numbers: Sequence[int],
-    examples: list[list[Example]],
+    examples: Sequence[list[Example]],
     pages: list[LabelledImage],
 ) -> Detector:
-    """`examples` are those of the classes `numbers`. Their print is judged together."""
+    """`examples` are those of the classes `numbers`, which have one resolution. Their print is
+    judged together.
+    """
     sources = {
         n: [each.source for each in own if each.source and pages[each.source[0]].boxes is not None]
         for n, own in zip(numbers, examples, strict=True)
@@ -57,14 +63,18 @@ def as_the_pages_show(
     lenient = replace(
         some, classes=tuple(_refitted(each, LENIENT, LENIENT.freehand) for each in some.classes)
     )
-    pipeline, places = Pipeline(lenient), [each for n in judged for each in sources[n]]
+    finder, places = (
+        Finder(lenient, with_posed_templates),
+        [each for n in judged for each in sources[n]],
+    )
     strict = InkScorer(some, DEFAULT)
     exact, count, sizes = 0, 0, set[tuple[int, ...]]()
     for page, _ in Counter(page for page, _ in places).most_common(PAGES):
         boxes = pages[page].boxes
         assert boxes is not None
         own = boxes[[box for number, box in places if number == page]]
-        for label, sides, is_exact in _matches(pipeline, strict, pages[page].read().grey, own):
+        piece, boxes_there = _around(pages[page].read(), own, some.dpi)
+        for label, sides, is_exact in _matches(finder, strict, piece, boxes_there):
             exact += is_exact
             count, own_size = count + 1, some.classes[label].exemplars[0].full_sides
             steps = np.rint(np.log(sides / own_size) / SAME_SIZE).astype(int)
@@ -82,16 +92,23 @@ def as_the_pages_show(
     return with_replaced(detector, judged, replace(some, classes=classes))
 
 
+def _around(page: Picture, examples: Boxes, dpi: float | None) -> tuple[Grey, Boxes]:
+    """The piece of the page around its first example, at that resolution, and their boxes in it."""
+    zoom = zoom_between(page.dpi, dpi)
+    side = round(SIDE / zoom)
+    last = np.maximum(0, np.subtract(page.grey.shape[::-1], side))
+    left, top = (examples[0, :2] - side / 2).clip(0, last).astype(int).tolist()
+    piece = Picture(page.grey[top : top + side, left : left + side], dpi=page.dpi)
+    return zoomed(piece, zoom).grey, zoom * (examples - (left, top) * 2)
+
+
 def _matches(
-    lenient: Pipeline, strict: InkScorer, grey: Grey, examples: Boxes
+    lenient: Finder, strict: InkScorer, grey: Grey, examples: Boxes
 ) -> Iterator[tuple[int, NDArray[np.float64], bool]]:
     """The class and the sides of each match but the `examples`, and whether it is an exact copy."""
-    last = np.maximum(0, np.subtract(grey.shape[::-1], SIDE))
-    left, top = (examples[0, :2] - SIDE / 2).clip(0, last).astype(int).tolist()
-    grey = grey[top : top + SIDE, left : left + SIDE]
-    found = lenient.detect(Picture(grey), 0.0)
-    found = found[~(ious(found.enclosing, examples - (left, top) * 2) > 0.5).any(axis=1)]
-    image = pyramid_for(grey, lenient.searches)
+    found, _ = lenient.detect(Picture(grey), Request(0.0))
+    found = found[~(ious(found.enclosing, examples) > 0.5).any(axis=1)]
+    image = pyramid_for(grey, lenient.pipeline().searches)
     for label, rows in groups_of(found.label):
         own, styles = found[rows], strict.styles(label).values()
         odds = np.max([each.matches(image, own.pose, own.size).odds for each in styles], axis=0)

@@ -15,6 +15,7 @@ from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import boxes_about
 from partwise._geometry.pose import Pose
 from partwise._geometry.warp import as_grey, warp
+from partwise._geometry.zoom import zoomed_planes
 from partwise._model.examples import WHITE, Chroma, Grey, Picture, unless_colorless
 from partwise._model.exemplars import Exemplar
 from partwise._model.resolution import Resolution, nearest_pyramid_level
@@ -53,6 +54,7 @@ class Example:
     source: tuple[int, int] | None = None  # the indices of its page and box, if it was given
     chroma: Chroma | None = None  # of the same pixels as `grey`, if they have colour
     whole: "Example | None" = None  # on its page, before any of it was erased
+    dpi: float | None = None  # if its file states one
 
     @property
     def size(self) -> float:
@@ -170,6 +172,21 @@ def from_exemplar(label: int, number: int, exemplar: Exemplar) -> Example:
     centre, sides = 2.0**exemplar.octave * np.array([exemplar.centre, exemplar.sides], float)
     tones = Tones(exemplar.paper, exemplar.ink, exemplar.plain)
     return Example(label, grey, opacity, centre, sides, tones, exemplar.cut_out, number=number)
+
+
+def zoomed_example(example: Example, zoom: float) -> Example:
+    if zoom == 1:
+        return example
+    size, opacity = example.size * zoom, example.opacity
+    return replace(
+        example,
+        grey=_pyramid(zoomed_planes(example.grey.octaves[0], zoom), size),
+        opacity=opacity and _pyramid(zoomed_planes(opacity.octaves[0], zoom), size),
+        centre=example.centre * zoom,
+        sides=example.sides * zoom,
+        chroma=None if example.chroma is None else zoomed_planes(example.chroma, zoom),
+        whole=example.whole and zoomed_example(example.whole, zoom),
+    )
 
 
 def enlarged(grey: Grey, octaves: int) -> Grey:

@@ -3,14 +3,17 @@
 import enum
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from partwise._geometry.boxes import Boxes, boxes_about
 from partwise._model.classes import ClassModel
-from partwise._model.examples import Grey, LabelledImage, Reader
+from partwise._model.dpi import zoom_between
+from partwise._model.examples import Grey, LabelledImage, Picture, Reader
+from partwise._pipeline.pictures import zoomed
 from partwise._training.data.augmentation import Augmenter
 from partwise._training.data.config import DataConfig
 from partwise._training.data.examples import Example, enlarged
@@ -46,6 +49,40 @@ class Scene:
         examples = tuple(box for box in self.examples if labels[box] >= 0)
         return replace(self, labels=labels, exhausted=exhausted, examples=examples)
 
+    def at(self, dpi: float | None) -> "Scene":
+        """At that resolution, if it is a user's image that states another."""
+        original = self.original
+        if not (dpi and original) or (zoom := zoom_between(original().dpi, dpi)) == 1:
+            return self
+        return self._seen(lambda *, color=False: zoomed(original(color=color), zoom), zoom, 0)
+
+    def within(self, left: int, top: int, side: int) -> "Scene":
+        """One square of a user's image."""
+
+        def read(*, color: bool = False) -> Picture:
+            assert self.original
+            whole, square = (
+                self.original(color=color),
+                np.s_[..., top : top + side, left : left + side],
+            )
+            chroma = None if whole.chroma is None else whole.chroma[square].copy()
+            return Picture(whole.grey[square].copy(), None, chroma, whole.dpi)
+
+        return self._seen(read, 1, (left, top) * 2)
+
+    def _seen(self, read: Reader, zoom: float, origin: ArrayLike) -> "Scene":
+        def moved(boxes: Boxes) -> Boxes:
+            return np.subtract(zoom * boxes, origin)
+
+        rejected = {label: moved(boxes) for label, boxes in self.rejected.items()}
+        return replace(
+            self,
+            read=lambda: read().grey,
+            boxes=moved(self.boxes),
+            rejected=rejected,
+            original=read,
+        )
+
     @property
     def is_real(self) -> bool:
         return self.kind in (Kind.COMPLETE, Kind.PARTLY_LABELLED)
@@ -63,13 +100,19 @@ def in_memory(kind: Kind, image: Grey, **fields: Any) -> Scene:
 
 
 def background_scenes(
-    pages: list[LabelledImage], config: DataConfig, rng: np.random.Generator
+    pages: list[LabelledImage], dpi: float | None, config: DataConfig, rng: np.random.Generator
 ) -> list[Scene]:
+    """At that resolution, if they state another."""
+
+    def read(page: LabelledImage) -> Grey:
+        picture = page.read()
+        return zoomed(picture, zoom_between(picture.dpi, dpi)).grey
+
     scenes, small = [], []
     for page in pages:
-        grey = page.read().grey
+        grey = read(page)
         if max(grey.shape) > SHEET / 2:
-            scenes.append(Scene(Kind.COMPLETE, lambda page=page: page.read().grey))  # type: ignore[misc]
+            scenes.append(Scene(Kind.COMPLETE, partial(read, page)))
         else:
             small.append(grey)
     area = 0

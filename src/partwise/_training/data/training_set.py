@@ -11,6 +11,7 @@ from partwise._errors import PartwiseError
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
+from partwise._model.dpi import commonest
 from partwise._model.edges import Edges
 from partwise._model.examples import LabelledImage
 from partwise._model.hierarchy import Level
@@ -84,6 +85,10 @@ class TrainingSet:
     def resolution(self, label: int) -> Resolution:
         return resolution_of(self.classes[label])
 
+    def at(self, dpi: float | None) -> "TrainingSet":
+        """With the user's pages at that resolution."""
+        return replace(self, scenes=list(in_parallel(lambda each: each.at(dpi), self.scenes)))
+
     def only(self, labels: Sequence[int]) -> "TrainingSet":
         """Those classes alone, numbered afresh."""
         numbers = np.full(len(self.classes) + 1, -1)  # the last is for those that are -1 already
@@ -127,7 +132,7 @@ def prepare_training_set(
     # Pages that hold examples are kept first, and the rest at random.
     order = sorted(rng.permutation(len(labelled)), key=lambda i: not labelled[i].examples)
     real = [labelled[i] for i in sorted(order[: config.max_pages])]
-    real += background_scenes(background, config, rng)
+    real += background_scenes(background, commonest(each.dpi for each in examples), config, rng)
     windows = _background_windows(real, examples, config.background_windows, rng)
 
     drawings = list(in_parallel(clutter.drawn_sheet, rng.spawn(config.drawn_sheets)))
@@ -214,7 +219,9 @@ def _cut(page: LabelledImage, number: int, chosen: list[tuple[int, int]]) -> lis
             if page.erased is not None:
                 example, name = with_erased(example, page.erased), f"what is left of {name}"
         check_not_blank(name, example)
-        examples.append(replace(example, source=(number, box)))
+        # A PNG states whole pixels to a metre, so its 300 dpi are 299.9994.
+        dpi = picture.dpi and round(picture.dpi, 1)
+        examples.append(replace(example, source=(number, box), dpi=dpi))
     return examples
 
 
