@@ -260,6 +260,19 @@ def test_a_file_that_the_search_skipped_is_left_out(plan, out, tmp_path):
     assert out.read_bytes().startswith(plan.read_bytes())
 
 
+def test_two_names_of_one_file_are_one_drawing(plan, out, tmp_path):
+    (link := tmp_path / "link.pdf").symlink_to(plan)
+    partwise.export([record(plan), record(link)], out)
+    assert len(PdfReader(out).pages) == 1 and len(annotations(out)) == 2
+
+
+@viewers
+def test_a_drawing_with_no_match_comes_out_as_it_went_in(plan, out, shown):
+    partwise.export([], out, pages=plan)
+    assert out.read_bytes().startswith(plan.read_bytes())
+    assert np.array_equal(shown(out), shown(plan))
+
+
 def test_a_pdf_needs_a_page(out):
     with pytest.raises(PartwiseError, match="name no page"):
         partwise.export([], out)

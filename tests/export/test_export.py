@@ -91,6 +91,17 @@ def test_the_command_names_the_formats(tmp_path, old, capsys):
     assert ".coco.zip" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("name", ["out.xlsx", "out.pdf", "out.yolo.zip"])
+def test_an_export_is_replaced_unasked_only_until_it_is_edited(tmp_path, scan, name):
+    for _ in range(2):
+        partwise.export({scan: FOUND}, out := tmp_path / name)
+    out.write_bytes(edited := out.read_bytes() + b"the client's notes" * 9)
+    with pytest.raises(PartwiseError, match="edited"):
+        partwise.export({scan: FOUND}, out)
+    assert out.read_bytes() == edited
+    partwise.export({scan: FOUND}, out, overwrite=True)
+
+
 def test_the_results_file_is_never_replaced(old):
     with pytest.raises(PartwiseError, match="overwrite the input"):
         partwise.export(old, old, overwrite=True)

@@ -36,6 +36,7 @@ CASES = {
     "a note is no tag": ("", ("see the schedule on sheet M-601 for sizes", 165, 120)),
     "an identifier across from a value": ("R12", ("10k", 118, 162), ("R12", 118, 78)),
     "an identifier over a value": ("CD-3", ("CD-3", 114, 50), ("200 CFM", 104, 70)),
+    "a nearer word is not passed over": ("GND", ("GND", 118, 166), ("U26", 166, 90)),
     "a far identifier is a neighbour's": ("GND", ("GND", 118, 162), ("C7", 200, 120)),
     "a bubble beside the symbol": ("EF 3", ("EF", 170, 102), ("3", 174, 122)),
     "the one level with the symbol": ("R2", ("R1", 164, 88), ("R2", 168, 122)),

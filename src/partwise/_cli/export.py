@@ -31,9 +31,10 @@ def export(
         Option("--images", metavar="DIR", help="The images, if they are not where RESULTS says."),
     ] = None,
     dpi: options.Dpi = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Turn results into a workbook, a marked-up PDF or labels."""
-    counts = partwise.export(results, output, images=images, dpi=dpi)
+    counts = partwise.export(results, output, images=images, dpi=dpi, overwrite=overwrite)
     terminal.note(
         f"{terminal.counted(sum(counts.values()), 'match', 'matches')}, written to {output}"
     )

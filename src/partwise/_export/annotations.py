@@ -14,9 +14,9 @@ from partwise._export.binding import bound, pdf_errors
 from partwise._export.count import printable
 from partwise._export.pdf_update import Update, pdf_object, pdf_stream
 from partwise._export.placing import Placed
-from partwise._io.files import replacing
 from partwise._io.matches import Match
 from partwise._io.pdf_drawing import OUR_ANNOTATIONS
+from partwise._io.seals import sealing
 
 # An outline's width, as a share of its box's shorter side,
 LINE_SHARE = 1 / 14
@@ -35,7 +35,7 @@ def write_annotated(sheets: list[Placed], colors: dict[str, str], path: Path) ->
     reader, indices = bound(sheets)
     names = {label: _name_of(label) for label in colors}
     replaced = set(names.values())
-    with replacing(path) as file, pdf_errors(sheets[0].document.path):
+    with sealing(path) as file, pdf_errors(sheets[0].document.path):
         update = Update(reader, file)
         for sheet, index in zip(sheets, indices, strict=True):
             with pdf_errors(sheet.page().name):

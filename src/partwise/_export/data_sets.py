@@ -19,9 +19,9 @@ from partwise._errors import PartwiseError
 from partwise._export.count import printable
 from partwise._export.pictures import picture_of, stored_jpeg
 from partwise._export.placing import Placed
-from partwise._io.files import replacing
 from partwise._io.folders import normalised_name
 from partwise._io.results import xywh_of
+from partwise._io.seals import sealing
 from partwise._progress import tracked
 
 Files = Iterator[tuple[str, bytes]]
@@ -122,7 +122,7 @@ def _stems(sheets: Sequence[Placed]) -> Iterator[str]:
 
 
 def _write_zip(files: Files, path: Path) -> None:
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with sealing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, contents in files:
             entry = zipfile.ZipInfo(name)  # with no date, so that two exports are the same
             entry.external_attr = 0o644 << 16
@@ -130,13 +130,10 @@ def _write_zip(files: Files, path: Path) -> None:
             archive.writestr(entry, contents, packing)
 
 
-def check_new_folder(path: Path) -> None:
-    if os.path.lexists(path) and not (os.path.isdir(path) and not any(path.iterdir())):
-        raise PartwiseError(f"cannot write {path}: it exists, and a data set needs a new folder")
-
-
 def _write_folder(files: Files, path: Path) -> None:
     """The folder appears only once it is whole."""
+    if os.path.lexists(path) and not (os.path.isdir(path) and not any(path.iterdir())):
+        raise PartwiseError(f"cannot write {path}: it exists, and a data set needs a new folder")
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         for name, contents in files:

@@ -13,7 +13,7 @@ from partwise._export.placing import placed
 from partwise._interrupts import interruptible
 from partwise._io import matches
 from partwise._io.coco import Id
-from partwise._io.files import check_writable
+from partwise._io.overwriting import check_output
 from partwise._io.results import FIELDS, write_results
 from partwise._options import checked_dpi
 
@@ -50,7 +50,8 @@ def export(
         unfinished: The pages that were not searched to the end, given as `pages` are.
         images: The folder of the images, if they are not where the records say.
         dpi: What a PDF was searched at, for records that do not say.
-        overwrite: Replace `path` whatever it holds, unless it is one of the inputs.
+        overwrite: Replace a file that partwise did not write, or that has been edited since. An
+            input, or a folder with files in it, is never replaced.
 
     Returns:
         The count of each class.
@@ -66,23 +67,24 @@ def export(
     source = Path(results if isinstance(results, str | os.PathLike) else "the records")
     count = gathered(results, pages, unfinished, labels, colors, dpi)
     if suffix in matches.SUFFIXES:
-        check_writable(path, [source])
+        check_output(path, [source], overwrite)
         _write_records(count, path)
     elif suffix == ".xlsx":
         from partwise._export.workbook import write_workbook
 
-        check_writable(path, [source])
+        check_output(path, [source], overwrite)
         write_workbook(count, path)
     elif suffix == ".pdf":
         from partwise._export.annotations import write_annotated
 
         sheets = placed(count, source, folder, dpi)
-        check_writable(path, {sheet.document.path for sheet in sheets})
+        check_output(path, {sheet.document.path for sheet in sheets}, overwrite)
         write_annotated(sheets, count.colors, path)
     else:
         from partwise._export import data_sets
 
-        check_writable(path) if suffix.endswith(".zip") else data_sets.check_new_folder(path)
+        if suffix.endswith(".zip"):
+            check_output(path, [], overwrite)
         layout = data_sets.coco_files if "coco" in suffix else data_sets.yolo_files
         data_sets.write_data_set(layout, placed(count, source, folder, dpi), count.labels, path)
     return dict.fromkeys(count.labels, 0) | Counter(

@@ -64,8 +64,6 @@ class Update:
         self._write(reference, value)
 
     def finish(self) -> None:
-        if not self._offsets:
-            return
         old = self._reader.trailer
         trailer = {key: old.raw_get(key) for key in ("/Root", "/Info", "/Encrypt") if key in old}
         if "/ID" in old:  # as bytes, since the key of an encrypted file is derived from them

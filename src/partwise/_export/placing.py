@@ -1,6 +1,6 @@
 """Finding each sheet's page, unchanged since its search, and where on it the matches are."""
 
-from collections.abc import Callable
+import os
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -37,42 +37,44 @@ class Placed(NamedTuple):
 
 def placed(count: Count, results: Path, images: Path | None, dpi: float | None) -> list[Placed]:
     """The other arguments are those of `located_pages`."""
-    located, opened = located_pages(count.matches(), results, images, dpi), cache(Document)
-    moved = {
-        each.path: located[each.matches[0].origin].path for each in count.sheets if each.matches
-    }
+    located = located_pages(count.matches(), results, images, dpi)
+    opened, size_of = cache(Document), cache(lambda origin: _size(located[origin]))
     pages = []
-    for sheet in count.sheets:
+    for sheet in _by_true_file(count.sheets, located):
         try:
-            document = _document(sheet, located, moved.get(sheet.path, sheet.path), opened)
+            document = opened(sheet.path, sheet.dpi if is_pdf(sheet.path) else None)
         except PartwiseError:
             if sheet.finished or sheet.matches:
                 raise
             continue  # a file that the search could not read either
+        if sheet.number > len(document):
+            raise PartwiseError(f"{sheet.path} has no page {sheet.number}")
         kept = sheet.kept()
-        size_of = {origin: _size(located[origin]) for origin in {each.origin for each in kept}}
-        sizes = np.reshape([size_of[each.origin] for each in kept], (-1, 1, 2))
-        boxes = np.reshape([each.detection.xyxy for each in kept], (-1, 2, 2))
-        corners = np.reshape([each.detection.corners for each in kept], (-1, 4, 2))
-        if (off := (boxes.mean(axis=1, keepdims=True) > sizes).any(axis=(1, 2))).any():
-            match = kept[off.argmax()]
-            raise _off_the_page(match, located[match.origin], size_of[match.origin])
-        shares = boxes / sizes, corners / sizes
-        pages.append(Placed(document, sheet.number, sheet.finished, kept, *shares))
+        sizes = np.reshape([size_of(each.origin) for each in kept], (-1, 1, 2))
+        boxes = np.reshape([each.detection.xyxy for each in kept], (-1, 2, 2)) / sizes
+        corners = np.reshape([each.detection.corners for each in kept], (-1, 4, 2)) / sizes
+        if (outside := (boxes.mean(axis=1) > 1).any(axis=1)).any():
+            match = kept[outside.argmax()]
+            raise _off_the_page(match, located[match.origin], size_of(match.origin))
+        pages.append(Placed(document, sheet.number, sheet.finished, kept, boxes, corners))
     return pages
 
 
-def _document(
-    sheet: Sheet, located: dict[Origin, Located], path: Path, opened: Callable[..., Document]
-) -> Document:
-    if sheet.matches:
-        page = located[sheet.matches[0].origin]
-        document = opened(page.path, page.dpi)
-    else:
-        document = opened(path, sheet.dpi if is_pdf(path) else None)
-    if sheet.number > len(document):
-        raise PartwiseError(f"there is no page {sheet.number}: {path} has {len(document)}")
-    return document
+def _by_true_file(sheets: list[Sheet], located: dict[Origin, Located]) -> list[Sheet]:
+    """Each with the path where its file was found. Those that prove to be one page are joined."""
+    found = {each.path: located[each.matches[0].origin].path for each in sheets if each.matches}
+    paths: dict[str, Path] = {}
+    joined: dict[tuple[Path, int], Sheet] = {}
+    for sheet in sheets:
+        path, dpi = found.get(sheet.path, sheet.path), sheet.dpi
+        if sheet.matches:
+            page = located[sheet.matches[0].origin]
+            path, dpi = page.path, page.dpi
+        path = paths.setdefault(os.path.realpath(path), path)
+        one = joined.setdefault((path, sheet.number), Sheet(sheet.title, path, sheet.number, dpi))
+        one.matches += sheet.matches
+        one.finished &= sheet.finished
+    return list(joined.values())
 
 
 def _size(page: Located) -> tuple[int, int]:

@@ -10,7 +10,7 @@ import xlsxwriter
 
 from partwise._errors import PartwiseError
 from partwise._export.count import Count, natural_key, printable
-from partwise._io.files import replacing
+from partwise._io.seals import sealing
 
 # Excel's own limits.
 MAX_ROWS = 1_048_576
@@ -46,7 +46,7 @@ def write_workbook(count: Count, path: Path) -> None:
         book.set_properties({"author": "partwise"})
         for table in tables:
             _write_table(book, table, count.colors if table is tables[0] else {})
-    with replacing(path) as file:
+    with sealing(path) as file:
         file.write(contents.getbuffer())
 
 

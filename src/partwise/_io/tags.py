@@ -22,9 +22,9 @@ REACH = 1.0
 CENTRING = 0.5
 # The form of an identifier, such as R12, CD-3, AHU 2 or U8D.
 IDENTIFIER = re.compile(r"[^\W\d_]{1,4}[-. ]?\d+([-.]\d+)?[^\W\d_]?")
-# An identifier counts as nearer by this share of the reach, so that it wins over a value on the
-# symbol's other side. More lets a neighbour's identifier win.
-HEAD_START = 0.4
+# Any other phrase with a digit is a value, such as 10k. It counts as farther by this share of the
+# reach, so that an identifier on the symbol's other side wins. More lets a neighbour's win.
+VALUE_HANDICAP = 0.4
 # Two lines are one label if the space between them is at most this many lines,
 LINE_SPACE = 0.7
 # and their starts, middles or ends line up to within this many.
@@ -121,7 +121,8 @@ def _nearest(phrases: Words, boxes: Boxes) -> dict[int, str]:
     named = np.array([bool(IDENTIFIER.fullmatch(phrases.texts[each])) for each in phrase], bool)
     step = centres_of(boxes[box]) - centres_of(phrases.boxes[phrase])
     off_axis = np.minimum(np.abs(step.real), np.abs(step.imag))
-    order = np.lexsort((gaps + CENTRING * off_axis - HEAD_START * reach[box] * named, box))
+    value = ~named & np.array([bool(re.search(r"\d", phrases.texts[n])) for n in phrase], bool)
+    order = np.lexsort((gaps + CENTRING * off_axis + VALUE_HANDICAP * reach[box] * value, box))
     best = order[np.unique(box[order], return_index=True)[1]]
     labels = _stacked(phrases, np.unique(phrase[best][~named[best]]))
     pairs = zip(box[best].tolist(), phrase[best].tolist(), strict=True)
