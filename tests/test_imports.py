@@ -13,6 +13,7 @@ ROOT = Path(partwise.__file__).parent
 LAYERS = """
     __main__
     _cli
+    _studio
     __init__ compose _batch
     _making _report _export
     nn _evaluation

@@ -7,6 +7,7 @@ from partwise._io.documents import Document, Page
 from partwise._io.examples import Crop
 from partwise._io.images import read_pages
 from partwise._making import discover, find, join, learn
+from partwise._progress import watching
 from partwise._results import Classification, Detection, Detections, Explanation
 from partwise._search.parses import Parse
 from partwise._threads import set_num_threads
@@ -30,4 +31,5 @@ __all__ = [
     "load",
     "read_pages",
     "set_num_threads",
+    "watching",
 ]

@@ -1,7 +1,7 @@
 """How long work reports its progress, without knowing about terminals."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -24,3 +24,20 @@ def reporting_to(reporter: Reporter) -> Iterator[None]:
         yield
     finally:
         _reporter.reset(token)
+
+
+def watching(watcher: Callable[[str, int, int], object]) -> AbstractContextManager[None]:
+    """Within a `with` block, and in this thread, follow the progress of learning and searching.
+
+    Args:
+        watcher: Called with a step's title, how many of its pieces are done, and how many it has.
+            Whatever it raises ends the work, and comes out of the call that began it.
+    """
+
+    def watched(items: Iterable[Item], total: int, title: str) -> Iterator[Item]:
+        watcher(title, 0, total)
+        for done, item in enumerate(items, start=1):
+            yield item
+            watcher(title, done, total)
+
+    return reporting_to(watched)

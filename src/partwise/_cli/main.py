@@ -30,10 +30,12 @@ from partwise._cli.learn import learn
 from partwise._cli.sample import sample
 from partwise._cli.show import show
 from partwise._cli.status import Status
+from partwise._cli.studio import studio
 from partwise._errors import PartwiseError
 from partwise._interrupts import interruptible
 
 COMMANDS: tuple[Callable[..., None], ...] = (
+    studio,
     demo,
     find,
     learn,

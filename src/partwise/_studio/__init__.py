@@ -1,0 +1,1 @@
+"""The studio: a local app in the browser. It uses partwise through the public names alone."""

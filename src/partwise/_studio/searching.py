@@ -1,0 +1,228 @@
+"""The thread that teaches and searches, always doing first what the user will see first."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import partwise
+from partwise import PartwiseError
+from partwise._studio.drawings import Drawings, printable
+from partwise._studio.project import Project
+from partwise._studio.teaching import Taught, Teacher
+from partwise._studio.warming import warm_up
+from partwise._studio.work import FLOOR, Box, Match, Place, Search, Syllabus
+
+# A view of more than this share of the page is not searched by itself: the page would be little
+# slower.
+VIEW_SHARE = 0.4
+# Seconds between announcements of progress.
+PULSE = 0.25
+
+_log = logging.getLogger(__name__)
+
+
+class View(NamedTuple):
+    place: Place
+    box: Box
+    share: float  # of the page's area
+
+
+class Job(NamedTuple):
+    """To search a page for a class; only the view, if `glance`; or with no page, to teach it."""
+
+    class_id: int
+    version: str
+    place: Place | None = None
+    glance: bool = False
+
+
+class Activity(NamedTuple):
+    job: Job
+    done: float  # from 0 to 1
+
+
+class _Superseded(Exception):
+    """Another job comes first now."""
+
+
+class Searcher:
+    """Its attributes are guarded by the project's lock.
+
+    Attributes:
+        preparing: Whether the kernels that a first search needs are being compiled or loaded.
+        stopped: Whether the user has stopped the search.
+        failures: Why a class could not be taught, or a page could not be searched for it.
+    """
+
+    def __init__(self, project: Project, drawings: Drawings, teacher: Teacher) -> None:
+        self._project, self._drawings, self._teacher = project, drawings, teacher
+        self.preparing, self.stopped, self.failures = True, False, dict[Job, str]()
+        self.activity: Activity | None = None
+        self._view: View | None = None
+        self._glanced: set[Job] = set()
+        self._loaded: Place | None = None
+        self._interludes, self._closed, self._pulse = 0, False, 0.0
+        self._thread = threading.Thread(target=self._run, name="partwise studio", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self, wait: float | None = None) -> None:
+        with self._changing():
+            self._closed = True
+        if self._thread.is_alive():
+            self._thread.join(wait)
+
+    def look_at(self, place: Place, box: Box) -> None:
+        width, height = self._drawings.page(place).size
+        box = max(box[0], 0), max(box[1], 0), min(box[2], width), min(box[3], height)
+        sides = max(0, box[2] - box[0]), max(0, box[3] - box[1])
+        with self._project.changed:
+            self._view = View(place, box, math.prod(sides) / (width * height))
+            self._drawings.viewed = place
+            self._project.changed.notify_all()
+
+    def set_stopped(self, stopped: bool) -> None:
+        """Going on also tries again whatever has failed."""
+        with self._changing():
+            self.stopped = stopped
+            if not stopped:
+                self.failures.clear()
+
+    @contextmanager
+    def interlude(self) -> Iterator[None]:
+        """Leave the cores to the caller, whose search would else queue behind a whole page's."""
+        with self._changing():
+            self._interludes += 1
+        try:
+            yield
+        finally:
+            with self._changing():
+                self._interludes -= 1
+
+    def _run(self) -> None:
+        chores = warm_up()
+        next(chores)
+        with self._changing():
+            self.preparing = False
+        while not self._closed:
+            with self._project.changed:
+                job, view = self._next(), self._view
+            if job:
+                self._attempt(job)
+            elif view and view.place != self._loaded:
+                self._load(view.place)
+            elif not next(chores, False):
+                with self._project.changed:
+                    self._project.changed.wait_for(lambda: self._has_work(view))  # noqa: B023
+
+    def _has_work(self, view: View | None) -> bool:
+        return self._closed or self._view != view or self._next() is not None
+
+    def _load(self, place: Place) -> None:
+        """So that a first search need not wait. What fails here is reported when it is searched."""
+        self._loaded = place
+        with suppress(PartwiseError, MemoryError):
+            page = self._drawings.page(place)
+            page.load()
+            page.tags([])
+
+    def _next(self) -> Job | None:
+        if self.stopped or self._closed or self._interludes:
+            return None
+        work, view = self._project.work, self._view
+        newest_first = sorted(work.syllabi.values(), key=_last_lesson, reverse=True)
+        places = work.places()
+        first = places.index(view.place) if view and view.place in places else 0
+        for place in (*places[first:], *places[:first]):
+            stale = [each for each in newest_first if self._is_wanted(each, place)]
+            glancing = view and view.place == place and 0 < view.share < VIEW_SHARE
+            for glance in (True, False) if glancing else (False,):
+                for syllabus in stale:
+                    job = Job(syllabus.shape.id, syllabus.version, place, glance)
+                    if not self._teacher.is_current(syllabus):
+                        return Job(job.class_id, job.version)
+                    if job not in self._glanced:
+                        return job
+        return None
+
+    def _is_wanted(self, syllabus: Syllabus, place: Place) -> bool:
+        key = syllabus.shape.id, syllabus.version
+        search = self._project.searches.get(place, {}).get(syllabus.shape.id)
+        if search and search.version == syllabus.version:
+            return False
+        return Job(*key) not in self.failures and Job(*key, place) not in self.failures
+
+    def _attempt(self, job: Job) -> None:
+        with self._changing():
+            syllabus = self._project.work.syllabi.get(job.class_id)
+            if syllabus is None or syllabus.version != job.version:
+                return
+            self.activity = Activity(job, 0)
+        failure = None
+        try:
+            with partwise.watching(lambda _, done, total: self._watch(job, done / max(total, 1))):
+                taught = self._teacher.taught(syllabus)
+                if job.place:
+                    self._search(job, job.place, taught)
+        except _Superseded:
+            pass
+        except PartwiseError as error:
+            failure = str(error)
+        except MemoryError:
+            failure = "there is not enough memory"
+        except Exception as error:  # the other pages and classes go on
+            _log.exception("partwise: a search failed")
+            failure = f"the search failed, through a fault in partwise ({error!r})"
+        with self._changing():
+            self.activity = None
+            if failure:
+                self.failures[job._replace(glance=False)] = printable(failure)
+
+    def _search(self, job: Job, place: Place, taught: Taught) -> None:
+        page, view = self._drawings.page(place), self._view
+        region = view.box if job.glance and view and view.place == place else None
+        # A view that changes from now on does not start this page again.
+        self._glanced = {each for each in self._glanced if each.place == place}
+        if not job.glance:
+            self._glanced.add(job._replace(glance=True))
+        found = taught.model.detect(page, threshold=FLOOR, region=region, **taught.options)
+        matches = tuple(map(Match.of, found, page.tags(found.xyxy)))
+        if region is None:
+            self._project.keep_search(place, job.class_id, Search(job.version, matches))
+            self._glanced.discard(job._replace(glance=True))
+            return
+        earlier = self._project.searches.get(place, {}).get(job.class_id, Search("", ()))
+        others = (each for each in earlier.matches if not _is_in(region, each))
+        self._project.keep_search(place, job.class_id, Search("", (*matches, *others)))
+        self._glanced.add(job)
+
+    def _watch(self, job: Job, done: float) -> None:
+        with self._project.changed:
+            # Teaching is finished, or quick marks would keep a slow class from ever learning.
+            wanted = job.place is None and job.class_id in self._project.work.classes
+            if self._closed or self.stopped or not (wanted or self._next() == job):
+                raise _Superseded
+            if time.monotonic() > self._pulse:
+                self._pulse, self.activity = time.monotonic() + PULSE, Activity(job, done)
+                self._project.announce()
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._project.changed:
+            yield
+            self._project.announce()
+
+
+def _last_lesson(syllabus: Syllabus) -> int:
+    ids = (each[-1].id for each in (syllabus.examples, syllabus.marks) if each)
+    return max(ids, default=syllabus.shape.id)
+
+
+def _is_in(box: Box, match: Match) -> bool:
+    x, y = match.centre
+    return box[0] <= x < box[2] and box[1] <= y < box[3]

@@ -1,0 +1,113 @@
+// The totals, and the list of matches under review. Both follow from the store.
+
+import { classes, derived, pages, standingOf, state, ui } from "./store.js";
+
+/** @typedef {{checked: number, unchecked: number, unfinished: number}} Tally Of pages, the last. */
+
+/** @returns {Tally} */
+const none = () => ({ checked: 0, unchecked: 0, unfinished: 0 });
+
+/** @param {Tally} tally */
+export const totalOf = ({ checked, unchecked }) => checked + unchecked;
+
+/** By class, by page, and by both; `tags` has each class's by tag. */
+export const counts = derived(() => {
+  const byClass = new Map(state.classes.map(({ id }) => [id, none()]));
+  /** @type {Map<number, Map<string, Tally>>} */
+  const tags = new Map(state.classes.map(({ id }) => [id, new Map()]));
+  /** @type {Map<string, {all: Tally, byClass: Map<number, Tally>}>} */
+  const byPage = new Map();
+  for (const [key, { versions, rows }] of pages) {
+    const own = new Map(state.classes.map(({ id }) => [id, none()]));
+    for (const row of rows) {
+      const standing = standingOf(row);
+      const [tally, tagged] = [own.get(row.class_id), tags.get(row.class_id)];
+      if (!tally || !tagged || !isCounted(standing)) continue;
+      const field = standing === "counted" ? "unchecked" : "checked";
+      const ofTag = tagged.get(row.match.tag) ?? none();
+      tagged.set(row.match.tag, ofTag);
+      tally[field] += 1;
+      ofTag[field] += 1;
+    }
+    for (const [id, tally] of own) {
+      tally.unfinished = Number(versions[id] !== classes.get(id)?.version);
+      byClass.set(id, sum([byClass.get(id) ?? none(), tally]));
+    }
+    byPage.set(key, { all: sum(own.values()), byClass: own });
+  }
+  const unfinished = [...byPage.values()].filter(({ all }) => all.unfinished).length;
+  return { all: { ...sum(byClass.values()), unfinished }, byClass, byPage, tags };
+});
+
+/** @param {Iterable<Tally>} tallies */
+function sum(tallies) {
+  const all = none();
+  for (const each of tallies) {
+    all.checked += each.checked;
+    all.unchecked += each.unchecked;
+    all.unfinished += each.unfinished;
+  }
+  return all;
+}
+
+/** @param {Standing} standing */
+export function isCounted(standing) {
+  return standing === "counted" || standing === "right" || standing === "example";
+}
+
+/** @type {Record<string, (standing: Standing) => boolean>} */
+const SHELVES = {
+  unchecked: (standing) => standing === "counted" || standing === "near",
+  counted: isCounted,
+  wrong: (standing) => standing === "wrong",
+};
+
+export const byText = new Intl.Collator(undefined, { numeric: true }).compare;
+
+/** The gallery's rows in order, the size of each shelf, and how often each tag is on this one. */
+export const review = derived(() => {
+  /** @type {Record<string, number>} */
+  const sizes = { unchecked: 0, counted: 0, wrong: 0 };
+  /** @type {Map<string, number>} */
+  const tags = new Map();
+  const rows = [];
+  const shelves = Object.entries(SHELVES);
+  for (const [key, page] of pages) {
+    if (ui.scope === "page" && key !== String(ui.place)) continue;
+    for (const row of page.rows) {
+      if (ui.classId !== null && row.class_id !== ui.classId) continue;
+      const [standing, { tag }] = [standingOf(row), row.match];
+      const isShelved = SHELVES[ui.shelf](standing);
+      if (isShelved) tags.set(tag, (tags.get(tag) ?? 0) + 1);
+      if (ui.tag !== null && tag !== ui.tag) continue;
+      for (const [name, holds] of shelves) if (holds(standing)) sizes[name] += 1;
+      if (isShelved && !ui.picked.has(row.id)) rows.push(row);
+    }
+  }
+  // What is picked is always listed, so that no key marks a match that is not shown.
+  for (const row of ui.picked.values()) rows.push(row);
+  return { rows: sorted(rows), sizes, tags };
+});
+
+/** @param {Row[]} rows */
+function sorted(rows) {
+  const keyed = rows.map((row) => {
+    const threshold = classes.get(row.class_id)?.threshold ?? 0;
+    const doubt = row.verdict === "unchecked" ? Math.abs(row.match.confidence - threshold) : 1;
+    // Those that are about as sure keep the pages' order, which saves turning back and forth.
+    return { row, doubt: ui.order === "place" ? 0 : Math.floor(100 * doubt) };
+  });
+  const tags = ui.order === "tag" ? [...new Set(rows.map((row) => row.match.tag))] : [];
+  const ranks = new Map(tags.sort(byText).map((tag, n) => [tag, tag ? n : tags.length]));
+  const rank = (/** @type {Row} */ row) => ranks.get(row.match.tag) ?? 0;
+  keyed.sort(
+    ({ row: a, doubt: first }, { row: b, doubt: second }) =>
+      (ranks.size && rank(a) - rank(b)) ||
+      first - second ||
+      a.place[0] - b.place[0] ||
+      a.place[1] - b.place[1] ||
+      a.centre[1] - b.centre[1] ||
+      a.centre[0] - b.centre[0],
+  );
+  return keyed.map(({ row }) => row);
+}

@@ -1,0 +1,164 @@
+// Regions and marks, drawn over the sheet in the screen's own pixels, so they are crisp at any zoom.
+
+import { byId, freshContext } from "./dom.js";
+import { boxAround, cornersOf, holds, lengthOf } from "./geometry.js";
+import { classes, onChange, regionsHere, rowsOn, standingOf, ui } from "./store.js";
+import { pageInfo, view, viewer } from "./viewer.js";
+
+/** A box shorter than this on the screen is drawn as a square of this side, in CSS pixels. */
+const DOT = 7;
+/** From this length a checked box has a badge. */
+const BADGED = 22;
+const [INK, GREY, ACCENT] = ["#1c2430", "#6b7685", "#1459c7"];
+
+/** @typedef {(point: Point) => Point} ToScreen */
+
+/** The rows that the sheet shows: near misses and rejects only while they are being reviewed. */
+export function visibleRows() {
+  if (ui.marksHidden) return [];
+  return rowsOn(ui.place).filter((row) => {
+    const standing = standingOf(row);
+    if (ui.tag !== null && row.match.tag !== ui.tag) return false;
+    if (standing === "near" || standing === "wrong")
+      return (ui.classId ?? row.class_id) === row.class_id;
+    return standing !== "hidden";
+  });
+}
+
+function draw() {
+  const { clientWidth, clientHeight } = byId("sheet");
+  const context = freshContext(byId("overlay", "canvas"), clientWidth, clientHeight);
+  const info = pageInfo();
+  if (!info) return;
+  const { box, scale } = view();
+  /** @type {ToScreen} */
+  const toScreen = ([x, y]) => [(x - box[0]) * scale, (y - box[1]) * scale];
+  context.font = "600 11px system-ui, sans-serif";
+  drawRegions(context, toScreen, [0, 0, info.width, info.height]);
+  const inView = visibleRows().filter((row) => holds(box, row.centre, lengthOf(row.match)));
+  for (const row of inView) drawRow(context, row, toScreen, scale);
+  const here = String(ui.place);
+  for (const row of ui.marksHidden ? [] : ui.picked.values()) {
+    if (String(row.place) === here) drawPicked(context, row, toScreen);
+  }
+  if (ui.draft) {
+    trace(context, cornersOf(ui.draft).map(toScreen));
+    paint(context, ACCENT, 2, 0.08, [6, 4]);
+  }
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {ToScreen} toScreen
+ * @param {Box} page
+ */
+function drawRegions(context, toScreen, page) {
+  /** @type {(box: Box) => [number, number, number, number]} */
+  const rectangle = (box) => {
+    const [[left, top], , [right, bottom]] = cornersOf(box).map(toScreen);
+    return [left, top, right - left, bottom - top];
+  };
+  const regions = regionsHere();
+  const included = regions.filter((each) => each.included);
+  context.fillStyle = `${GREY}40`;
+  if (included.length) context.fillRect(...rectangle(page));
+  for (const { box } of included) context.clearRect(...rectangle(box));
+  for (const region of regions) {
+    const [left, top] = rectangle(region.box);
+    trace(context, cornersOf(region.box).map(toScreen));
+    paint(context, GREY, 1.5, region.included ? 0 : 0.25, [6, 4]);
+    label(context, region.included ? "Counted" : "Left out", [left, top], GREY);
+  }
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Row} row
+ * @param {ToScreen} toScreen
+ * @param {number} scale
+ */
+function drawRow(context, row, toScreen, scale) {
+  const [standing, length] = [standingOf(row), lengthOf(row.match) * scale];
+  const color = standing === "wrong" ? GREY : (classes.get(row.class_id)?.color ?? INK);
+  const isOut = standing === "near" || standing === "wrong";
+  if (length < DOT) {
+    const [x, y] = toScreen(row.centre).map((each) => Math.round(each - DOT / 2));
+    context.fillStyle = color;
+    context.fillRect(x, y, DOT, DOT);
+    if (isOut) context.clearRect(x + 1, y + 1, DOT - 2, DOT - 2);
+    return;
+  }
+  const corners = row.match.corners.map(toScreen);
+  trace(context, corners);
+  if (standing === "wrong") {
+    // Only its corners are crossed, so that the symbol stays legible.
+    const [x, y] = toScreen(row.centre);
+    for (const corner of corners) {
+      context.moveTo(...corner);
+      context.lineTo(0.7 * corner[0] + 0.3 * x, 0.7 * corner[1] + 0.3 * y);
+    }
+  }
+  paint(context, color, isOut ? 1.25 : 2, isOut ? 0 : 0.14, standing === "near" ? [4, 3] : []);
+  if (length < BADGED || standing === "counted" || standing === "near") return;
+  const [left, top] = boxAround(corners);
+  const badges = { right: "✓", wrong: "✕", example: length > 50 ? "Example" : "★", hidden: "" };
+  label(context, badges[standing], [left - 1, top - 15], color);
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Row} row
+ * @param {ToScreen} toScreen
+ */
+function drawPicked(context, row, toScreen) {
+  const [left, top, right, bottom] = boxAround(row.match.corners.map(toScreen));
+  context.beginPath();
+  context.roundRect(left - 7, top - 7, right - left + 14, bottom - top + 14, 6);
+  paint(context, "#ffd23f", 6, 0);
+  paint(context, INK, 1.5, 0);
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Point[]} corners
+ */
+function trace(context, corners) {
+  context.beginPath();
+  for (const corner of corners) context.lineTo(...corner);
+  context.closePath();
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {string} color
+ * @param {number} width
+ * @param {number} opacity Of the fill.
+ * @param {number[]} dashes
+ */
+function paint(context, color, width, opacity, dashes = []) {
+  context.fillStyle = context.strokeStyle = color;
+  if (opacity) {
+    context.globalAlpha = opacity;
+    context.fill();
+    context.globalAlpha = 1;
+  }
+  context.lineWidth = width;
+  context.setLineDash(dashes);
+  context.stroke();
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {string} text
+ * @param {Point} corner Its top left.
+ * @param {string} color
+ */
+function label(context, text, [x, y], color) {
+  context.fillStyle = color;
+  context.fillRect(x, y, context.measureText(text).width + 8, 15);
+  context.fillStyle = "#ffffff";
+  context.fillText(text, x + 4, y + 11.5);
+}
+
+viewer.addHandler("viewport-change", draw);
+onChange(draw);

@@ -1,0 +1,240 @@
+// What the page knows: the server's state, changes that are on their way to it, and the user's place.
+
+import { centreOf, distance, lengthOf } from "./geometry.js";
+
+/** A match is a near miss if its confidence is less than this far under the threshold. */
+const NEAR = 0.35;
+
+/** @type {Omit<State, "pages">} */
+export const state = {
+  revision: 0,
+  project: "",
+  floor: 0,
+  undo: null,
+  redo: null,
+  preparing: false,
+  stopped: false,
+  activity: null,
+  failures: [],
+  notices: [],
+  drawings: [],
+  classes: [],
+  regions: [],
+};
+
+export const ui = {
+  /** @type {Place | null} */
+  place: null,
+  /** @type {number | null} The class that is reviewed; null for all. */
+  classId: null,
+  /** @type {Tool} */
+  tool: "move",
+  shelf: "unchecked",
+  scope: "all",
+  order: "doubt",
+  /** @type {string | null} */
+  tag: null,
+  /** @type {Map<string, Row>} By id. The last is the one that is shown. */
+  picked: new Map(),
+  /** Whether that came from the gallery, so that a verdict moves on to the next. */
+  goingOn: false,
+  /** @type {Box | null} The box that is being dragged or named. */
+  draft: null,
+  marksHidden: false,
+  unsaved: 0,
+};
+
+/** @type {Map<string, {place: Place, versions: Record<number, string>, rows: Row[]}>} */
+export const pages = new Map();
+/** @type {Map<number, SymbolClass>} */
+export const classes = new Map();
+
+/**
+ * A change that is shown before the server has it, until the state of `revision` arrives.
+ * @typedef {{revision: number, verdicts?: Map<string, Verdict>, threshold?: [number, number]}} Hope
+ * @type {Set<Hope>}
+ */
+const hopes = new Set();
+/** @type {(() => void)[]} */
+const views = [];
+let isDue = false;
+let generation = 0;
+
+/** @param {() => void} draw Called once before each frame in which something has changed. */
+export function onChange(draw) {
+  views.push(draw);
+}
+
+/**
+ * Draws again.
+ * @param {boolean} listed Whether the lists and the counts may have changed too.
+ */
+export function changed(listed = true) {
+  if (listed) generation += 1;
+  if (isDue) return;
+  isDue = true;
+  requestAnimationFrame(() => {
+    isDue = false;
+    for (const draw of views) draw();
+  });
+}
+
+/**
+ * @template T
+ * @param {() => T} compute
+ * @returns {() => T} It computes at most once for each change.
+ */
+export function derived(compute) {
+  /** @type {{generation: number, value: T} | undefined} */
+  let last;
+  return () => {
+    if (last?.generation !== generation) last = { generation, value: compute() };
+    return last.value;
+  };
+}
+
+/** @param {State} next */
+export function receive({ pages: touched, ...next }) {
+  const listed = (/** @type {typeof state} */ of) => JSON.stringify([of.classes, of.drawings]);
+  const isNew = touched.length > 0 || hopes.size > 0 || listed(state) !== listed(next);
+  Object.assign(state, next);
+  classes.clear();
+  for (const each of state.classes) classes.set(each.id, each);
+  for (const { place, versions, entries } of touched) {
+    pages.set(String(place), { place, versions, rows: entries.map((each) => rowOf(place, each)) });
+  }
+  for (const [key, { place }] of pages) if (!drawingOf(place)) pages.delete(key);
+  for (const hope of hopes) {
+    if (hope.revision <= state.revision) hopes.delete(hope);
+    else show(hope);
+  }
+  if (ui.classId !== null && !classes.has(ui.classId)) ui.classId = null;
+  if (!(ui.place && pages.has(String(ui.place)))) ui.place = places()[0] ?? null;
+  if (isNew) followPicked();
+  changed(isNew);
+}
+
+/**
+ * Shows a change at once. Its caller sets `revision` when that is known.
+ * @param {Omit<Hope, "revision">} change
+ */
+export function hopeFor(change) {
+  const hope = { ...change, revision: Number.POSITIVE_INFINITY };
+  for (const old of hopes)
+    if (old.threshold && change.threshold?.[0] === old.threshold[0]) hopes.delete(old);
+  hopes.add(hope);
+  show(hope);
+  changed();
+  return hope;
+}
+
+/** @param {Hope} hope */
+function show({ verdicts, threshold }) {
+  const shape = threshold && classes.get(threshold[0]);
+  if (shape) shape.threshold = threshold[1];
+  if (!verdicts) return;
+  for (const { rows } of pages.values()) {
+    for (const row of rows) row.verdict = verdicts.get(row.id) ?? row.verdict;
+  }
+}
+
+/**
+ * A new search may move a picked match a little, or lose it. One that is lost stays picked and in
+ * sight, so that a key press never marks another than the one that the user is looking at.
+ */
+function followPicked() {
+  const old = [...ui.picked.values()];
+  if (!old.length) return;
+  const byId = new Map(allRows().map((row) => [row.id, row]));
+  const followed = old
+    .filter((row) => classes.has(row.class_id) && pages.has(String(row.place)))
+    .map((row) => byId.get(row.id) ?? (old.length === 1 ? nearest(row) : null) ?? lost(row));
+  ui.picked = new Map(followed.map((row) => [row.id, row]));
+}
+
+/** @param {Row} row */
+function nearest(row) {
+  const own = rowsOn(row.place).filter((each) => each.class_id === row.class_id);
+  return own.find((each) => distance(each.centre, row.centre) < 0.15 * lengthOf(row.match));
+}
+
+/**
+ * @param {Row} row
+ * @returns {Row} As what it now is: neither marked nor found.
+ */
+function lost(row) {
+  return { ...row, verdict: "unchecked", match: { ...row.match, confidence: 0 } };
+}
+
+/**
+ * @param {Place} place
+ * @param {Entry} entry
+ * @returns {Row}
+ */
+export function rowOf(place, { class_id, match, verdict }) {
+  const centre = centreOf(match);
+  return { class_id, match, verdict, place, centre, id: `${place}/${class_id}/${centre}` };
+}
+
+/** @param {Row} row As the server takes it. */
+export function targetOf({ place, class_id, match, verdict }) {
+  return { place, entry: { class_id, match, verdict } };
+}
+
+export function allRows() {
+  return [...pages.values()].flatMap((page) => page.rows);
+}
+
+/** @param {Place | null} place */
+export function rowsOn(place) {
+  return pages.get(String(place))?.rows ?? [];
+}
+
+/** @returns {Place[]} Every page, in order. */
+export function places() {
+  return state.drawings.flatMap(({ id, pages: length }) =>
+    Array.from({ length }, (_, n) => /** @type {Place} */ ([id, n + 1])),
+  );
+}
+
+/** @param {Place | null} place */
+export function drawingOf(place) {
+  return state.drawings.find((each) => each.id === place?.[0]);
+}
+
+/** @param {Place} place */
+export function pageName(place) {
+  const drawing = drawingOf(place);
+  return drawing?.pages === 1 ? drawing.name : `${drawing?.name}, page ${place[1]}`;
+}
+
+/** The regions on the page that is shown. */
+export function regionsHere() {
+  const [drawing, page] = ui.place ?? [];
+  return state.regions.filter((each) => each.drawing === drawing && (each.page ?? page) === page);
+}
+
+/** The class that new examples and misses go to. */
+export function activeClass() {
+  return classes.get(ui.classId ?? -1) ?? (classes.size === 1 ? state.classes[0] : undefined);
+}
+
+/**
+ * @param {Row} row
+ * @returns {Standing}
+ */
+export function standingOf({ verdict, match, class_id }) {
+  if (verdict !== "unchecked") return verdict;
+  const threshold = classes.get(class_id)?.threshold ?? 1;
+  if (match.confidence >= threshold) return "counted";
+  return match.confidence > threshold - NEAR ? "near" : "hidden";
+}
+
+/**
+ * Changes what is reviewed. Nothing stays picked, since it may no longer be shown.
+ * @param {Partial<typeof ui>} choices
+ */
+export function choose(choices) {
+  Object.assign(ui, { picked: new Map() }, choices);
+  changed();
+}

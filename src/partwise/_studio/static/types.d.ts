@@ -1,0 +1,112 @@
+// What the server sends: see work.py, tally.py and studio.py.
+
+type Point = [x: number, y: number];
+type Box = [left: number, top: number, right: number, bottom: number];
+type Place = [drawing: number, page: number];
+type Verdict = "unchecked" | "right" | "wrong" | "example";
+
+interface Match {
+  corners: [Point, Point, Point, Point];
+  confidence: number;
+  angle: number;
+  scale: number;
+  mirrored: boolean;
+  tag: string;
+}
+
+interface Entry {
+  class_id: number;
+  match: Match;
+  verdict: Verdict;
+}
+
+interface Stroke {
+  width: number;
+  points: Point[];
+}
+
+interface Example {
+  id: number;
+  class_id: number;
+  place: Place;
+  match: Match;
+  erased: Stroke[];
+}
+
+interface Switches {
+  angle: string;
+  mirror: boolean;
+  size: string;
+  color: boolean;
+}
+
+interface SymbolClass {
+  id: number;
+  name: string;
+  color: string;
+  threshold: number;
+  switches: Switches;
+  source: object | null;
+  version: string;
+  examples: Example[];
+}
+
+interface Drawing {
+  id: number;
+  name: string;
+  pages: number;
+  problem: string | null;
+}
+
+interface Region {
+  id: number;
+  drawing: number;
+  page: number | null;
+  box: Box;
+  included: boolean;
+}
+
+interface Job {
+  class_id: number;
+  version: string;
+  /** Null while the class is being taught. */
+  place: Place | null;
+  glance: boolean;
+}
+
+interface State {
+  revision: number;
+  project: string;
+  floor: number;
+  undo: string | null;
+  redo: string | null;
+  preparing: boolean;
+  stopped: boolean;
+  activity: (Job & { done: number }) | null;
+  failures: (Job & { cause: string })[];
+  notices: string[];
+  drawings: Drawing[];
+  classes: SymbolClass[];
+  regions: Region[];
+  /** Only those that changed. `versions` are those of the classes that have searched each. */
+  pages: { place: Place; versions: Record<number, string>; entries: Entry[] }[];
+}
+
+interface PageInfo {
+  width: number;
+  height: number;
+  dpi: number | null;
+  tile: number;
+  magnified: number;
+}
+
+/** An entry, with its page. Its verdict may not be saved yet. */
+interface Row extends Entry {
+  id: string;
+  place: Place;
+  centre: Point;
+}
+
+/** What a row is at its class's threshold. */
+type Standing = "counted" | "near" | "hidden" | "right" | "wrong" | "example";
+type Tool = "move" | "box" | "example" | "miss" | "region";

@@ -1,0 +1,221 @@
+"""One open project, and all that its pages can ask of it. It knows nothing of HTTP."""
+
+import base64
+import hashlib
+import math
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+import partwise
+from partwise import PartwiseError
+from partwise._studio import pictures
+from partwise._studio.actions import Action, AddExample, Context, unused_color
+from partwise._studio.drawings import Drawings, printable
+from partwise._studio.project import Project, Step
+from partwise._studio.searching import Searcher
+from partwise._studio.tally import Entry, entries_of, same_objects
+from partwise._studio.teaching import LABEL, Teacher, switches_of
+from partwise._studio.work import (
+    FLOOR,
+    Changes,
+    Item,
+    Match,
+    Place,
+    Point,
+    Source,
+    Syllabus,
+    SymbolClass,
+    Work,
+)
+
+MODEL_SUFFIX = ".partwise"
+# Each class is searched for by itself, so that a mark changes no other.
+MOST_CLASSES = 100
+
+
+class Studio:
+    """Threads may share it. Nothing is searched until `searcher.start()`."""
+
+    def __init__(self, path: Path) -> None:
+        self.project = Project(path)
+        self.drawings = Drawings(self.project)
+        self.teacher = Teacher(self.project, self.drawings)
+        self.searcher = Searcher(self.project, self.drawings, self.teacher)
+        self.notices: list[str] = []  # why files that were named at the start did not open
+        self._problems: dict[int, str | None] = {}  # by drawing
+        self._explaining = threading.Lock()
+
+    @property
+    def copies(self) -> Path:
+        """The folder for dropped files, since a browser does not say where they are."""
+        return self.project.path.with_name(f"{self.project.path.name}-drawings")
+
+    def open(self, path: Path) -> int | None:
+        """A drawing, whose id is returned; or a saved model, whose classes are added."""
+        if path.suffix.lower() == MODEL_SUFFIX:
+            self._open_model(path)
+            return None
+        return self.drawings.open(path, undoable=False)
+
+    def open_copy(self, upload: Path, *, demo: bool = False) -> int | None:
+        """Likewise a temporary file, which is moved beside the project unless that has it."""
+        if upload.suffix.lower() == MODEL_SUFFIX:
+            return self.open(upload)
+        partwise.Document(upload)  # what cannot be read is not kept
+        digest = self.drawings.digest(upload)
+        for known in self.project.work.drawings.values():
+            if known.digest == digest and self.drawings.problem(known) is None:
+                return self.open(self.drawings.path(known))
+        self.copies.mkdir(exist_ok=True)
+        names = (f"{upload.stem}{f' ({n})' * (n > 1)}{upload.suffix}" for n in count(1))
+        place = next(path for name in names if not (path := self.copies / name).exists())
+        return self.drawings.open(Path(shutil.move(upload, place)), undoable=not demo, demo=demo)
+
+    def open_demo(self) -> None:
+        from partwise._studio.demo import write_demo
+
+        with tempfile.TemporaryDirectory() as folder:
+            write_demo(path := Path(folder, "Demo building.pdf"))
+            self.open_copy(path, demo=True)
+
+    def act(self, action: Action) -> Changes:
+        changes = self.project.do(action.prepared(Context(self.drawings.page, self._match_at)))
+        if isinstance(action, AddExample):
+            self.searcher.set_stopped(False)
+        return changes
+
+    def check_files(self) -> None:
+        """Notice drawings that have moved, changed or come back, and another process's work."""
+        self.project.refresh()
+        problems = {n: self.drawings.problem(e) for n, e in self.project.work.drawings.items()}
+        if problems != self._problems:
+            mended = any(old and not problems.get(n) for n, old in self._problems.items())
+            self._problems = problems
+            self.project.announce()
+            if mended and not self.searcher.stopped:
+                self.searcher.set_stopped(False)
+
+    def state(self, since: int) -> dict[str, Any]:
+        """All that a page shows. Only the pages that changed after revision `since` are listed."""
+        project, searcher = self.project, self.searcher
+        with project.changed:
+            work, searches = project.work, dict(project.searches)
+            touched, activity = project.touched_since(since), searcher.activity
+            state = {
+                "revision": project.revision,
+                "undo": project.next_title(back=True),
+                "redo": project.next_title(back=False),
+                "preparing": searcher.preparing,
+                "stopped": searcher.stopped,
+                "activity": activity and {**activity.job._asdict(), "done": activity.done},
+                "failures": [{**k._asdict(), "cause": v} for k, v in searcher.failures.items()],
+            }
+        return state | {
+            "project": printable(str(project.path)),
+            "floor": FLOOR,
+            "notices": self.notices,
+            "drawings": [
+                {"id": n, "name": each.name, "pages": each.pages, "problem": self._problems.get(n)}
+                for n, each in work.drawings.items()
+                if not each.closed
+            ],
+            "classes": [
+                msgspec.structs.asdict(e.shape) | {"version": e.version, "examples": e.examples}
+                for e in work.syllabi.values()
+            ],
+            "regions": work.regions,
+            "pages": [
+                {
+                    "place": place,
+                    "versions": {n: e.version for n, e in searches.get(place, {}).items()},
+                    "entries": entries_of(work, place, searches.get(place, {})),
+                }
+                for place in touched
+            ],
+        }
+
+    def ink(self, place: Place, entry: Entry) -> dict[str, Any]:
+        """An entry's ink against its class's nearest example."""
+        model = self.teacher.latest(self._syllabus(entry.class_id)).model
+        with self._explaining:
+            why = model.explain(self.drawings.page(place), entry.match.detection(LABEL))
+        picture = base64.b64encode(pictures.encoded(why.picture)).decode()
+        shares = {"matched": why.matched, "missing": why.missing, "extra": why.extra}
+        return {"picture": f"data:image/png;base64,{picture}", **shares}
+
+    def parse(self, place: Place, entry: Entry) -> dict[str, Any] | None:
+        """None if its class has no candidate there."""
+        with self._explaining:
+            found = list(self._candidates(entry.class_id, place, entry.match.box))
+        pairs = same_objects([entry.match, *(Match.of(each, "") for each in found)])
+        nearest = min((e for e in pairs if e.first == 0), key=lambda e: e.offset, default=None)
+        return nearest and asdict(found[nearest.second - 1].parse)
+
+    def _match_at(self, class_id: int, place: Place, point: Point) -> Match:
+        """The class's best candidate that is about there, or else a box of its example's size."""
+        (x, y), page = point, self.drawings.page(place)
+        width, height = self._usual_size(self._syllabus(class_id))
+        reach = max(width, height) / 2
+        with self.searcher.interlude():
+            found = self._candidates(class_id, place, (x - reach, y - reach, x + reach, y + reach))
+        for each in found:
+            if math.dist(Match.of(each, "").centre, point) < reach * each.scale:
+                return Match.of(each, page.tags([each.xyxy])[0])
+        box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        return Match.upright(box, page.tags([box])[0])
+
+    def _usual_size(self, syllabus: Syllabus) -> tuple[float, float]:
+        if not syllabus.examples:
+            return self.teacher.latest(syllabus).model.examples(LABEL)[0].size
+        left, top, right, bottom = syllabus.examples[0].match.box
+        return right - left, bottom - top
+
+    def _candidates(self, class_id: int, place: Place, box: Any) -> partwise.Detections:
+        _, model, options = self.teacher.latest(self._syllabus(class_id))
+        return model.detect(self.drawings.page(place), threshold=0, region=box, **options)
+
+    def _syllabus(self, class_id: int) -> Syllabus:
+        work = self.project.work
+        return work.syllabi[work.get(SymbolClass, class_id).id]
+
+    def _open_model(self, path: Path) -> None:
+        model, name = partwise.load(path), printable(path.name)
+        if not 0 < len(model.labels) <= MOST_CLASSES:
+            raise PartwiseError(
+                f"{name} has {len(model.labels):,} classes, and the studio takes 1 to "
+                f"{MOST_CLASSES}; use 'partwise detect', or drop some with 'partwise edit'"
+            )
+        try:
+            model.rename({})
+        except PartwiseError:
+            raise PartwiseError(f"{name} is built by hand, and cannot learn from marks") from None
+        digest = hashlib.sha256(file := path.read_bytes()).hexdigest()
+        self.project.keep_file(digest, file)
+
+        def step(work: Work, ids: Iterator[int]) -> Step:
+            added: dict[int, Item] = {}
+            sources = (each.source for each in work.classes.values() if each.source)
+            held = {each.label for each in sources if each.file == digest}
+            for label in (each for each in model.labels if each not in held):
+                source = Source(digest, label, switches := switches_of(model, label))
+                threshold = max(FLOOR, model.settings(label)["threshold"])
+                named = next(ids), _free_name(label, work), unused_color(work)
+                added[named[0]] = SymbolClass(*named, threshold, switches, source)
+                work = work.changed(added)
+            return Step(f"Open {name}", added)
+
+        self.project.do(step)
+
+
+def _free_name(label: str, work: Work) -> str:
+    taken, stem = {e.name.casefold() for e in work.classes.values()}, printable(label)[:190] or "?"
+    names = (f"{stem}{f' ({n})' * (n > 1)}" for n in count(1))
+    return next(each for each in names if each.casefold() not in taken)

@@ -1,0 +1,158 @@
+"""Each class's model, from its examples and its marks."""
+
+import tempfile
+import threading
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+import partwise
+from partwise import PartwiseError
+from partwise._studio.drawings import Drawings
+from partwise._studio.project import Project
+from partwise._studio.work import Drawing, Example, Mark, Switches, Syllabus
+
+# Every model here has one class, of this name. So renaming a class changes no model.
+LABEL = "symbol"
+# The sizes that "any size" searches, as factors of the examples'.
+SIZES = {"same": (0.8, 1.25), "any": (0.5, 2.0)}
+# With more examples than this, `learn` trains on their whole pages, which takes minutes. Further
+# ones are taught as marks.
+EXAMPLES = 4
+
+
+class Taught(NamedTuple):
+    version: str
+    model: partwise.Model
+    options: dict[str, Any]  # for `detect`
+
+
+class Teacher:
+    """Threads may share it."""
+
+    def __init__(self, project: Project, drawings: Drawings) -> None:
+        self._project, self._drawings = project, drawings
+        self._latest: dict[int, Taught] = {}
+        self._lock = threading.Lock()
+
+    def is_current(self, syllabus: Syllabus) -> bool:
+        latest = self._latest.get(syllabus.shape.id)
+        return latest is not None and latest.version == syllabus.version
+
+    def latest(self, syllabus: Syllabus) -> Taught:
+        """Without waiting for the newest marks, if the class has been taught at all."""
+        return self._latest.get(syllabus.shape.id) or self.taught(syllabus)
+
+    def taught(self, syllabus: Syllabus) -> Taught:
+        """Raises `PartwiseError` if an example cannot be read or learned."""
+        with self._lock:
+            if not self.is_current(syllabus):
+                shape = syllabus.shape
+                own = shape.source and shape.source.switches == shape.switches
+                options = {} if own or not shape.source else _ranges(shape.switches)
+                self._latest[shape.id] = Taught(syllabus.version, self._model(syllabus), options)
+            return self._latest[syllabus.shape.id]
+
+    def _model(self, syllabus: Syllabus) -> partwise.Model:
+        key, wanted = (syllabus.shape.id, syllabus.base), [each.id for each in syllabus.marks]
+        if kept := self._project.nearest_model(*key, wanted):
+            learned, model = kept[0], model_from(kept[1])
+        else:
+            learned, model = [], self._from_examples(syllabus)
+            self._project.keep_model(*key, learned, file_of(model))
+        if new := [each for each in syllabus.marks if each.id not in learned]:
+            model = self._corrected(model, new)
+            self._project.keep_model(*key, wanted, file_of(model))
+        return model
+
+    def _from_examples(self, syllabus: Syllabus) -> partwise.Model:
+        shape, examples = syllabus.shape, sorted(syllabus.examples, key=lambda e: not e.erased)
+        count = max(EXAMPLES, sum(bool(each.erased) for each in examples))
+        crops = {LABEL: list(map(self._crop, examples[:count]))}
+        if shape.source:
+            model = model_from(self._project.file(shape.source.file))
+            others = [each for each in model.labels if each != shape.source.label]
+            model = model.drop(others).rename({shape.source.label: LABEL})
+            if examples:
+                model = partwise.learn(crops, add_to=model, color=shape.switches.color)
+        else:
+            options = _ranges(shape.switches)
+            model = partwise.learn(crops, shape="rigid", color=shape.switches.color, **options)
+        further = [Mark(e.id, e.class_id, e.place, e.match, True, True) for e in examples[count:]]
+        return self._corrected(model, further)
+
+    def _crop(self, example: Example) -> partwise.Crop:
+        page = self._drawings.page(example.place)
+        return partwise.Crop(page, example.match.box, erased=erased_pixels(example))
+
+    def _corrected(self, model: partwise.Model, marks: list[Mark]) -> partwise.Model:
+        """A page at a time, which bounds the memory."""
+        for place, here in groupby(sorted(marks, key=lambda e: e.place), lambda e: e.place):
+            if self._drawings.problem(self._project.work.get(Drawing, place.drawing)):
+                continue  # the class must not be lost with one of its drawings
+            page = self._drawings.page(place)
+            lessons = [(page, each.match.detection(LABEL), each.right) for each in here]
+            model = _after(model, lessons)
+        return model
+
+
+def erased_pixels(example: Example) -> NDArray[np.bool_] | None:
+    if not example.erased:
+        return None
+    left, top, right, bottom = example.match.box
+    mask = Image.new("1", (round(right - left), round(bottom - top)))
+    pen = ImageDraw.Draw(mask)
+    for stroke in example.erased:
+        # Pillow puts whole numbers on the middles of pixels.
+        points = [(x - left - 0.5, y - top - 0.5) for x, y in stroke.points]
+        pen.line(points, 1, max(1, round(stroke.width)))
+        for point in points:
+            pen.circle(point, stroke.width / 2, 1)
+    return np.asarray(mask)
+
+
+def switches_of(model: partwise.Model, label: str) -> Switches:
+    """The nearest to the class's own ranges."""
+    settings = model.settings(label)
+    (smallest, largest), usual = settings["scales"], SIZES["same"]
+    return Switches(
+        "quarter" if settings["quarter_turns"] else "any" if settings["rotate"] else "upright",
+        settings["mirror"],
+        "any" if smallest < usual[0] or largest > usual[1] else "same",
+        settings["color"],
+    )
+
+
+def model_from(file: bytes) -> partwise.Model:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model.partwise")).write_bytes(file)
+        return partwise.load(path)
+
+
+def file_of(model: partwise.Model) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.partwise"))
+        return path.read_bytes()
+
+
+def _after(model: partwise.Model, lessons: list[Any]) -> partwise.Model:
+    """A mark that cannot be learned, such as one on blank paper, counts and teaches nothing."""
+    try:
+        return model.correct(lessons)
+    except PartwiseError:
+        for lesson in lessons if len(lessons) > 1 else ():
+            model = _after(model, [lesson])
+        return model
+
+
+def _ranges(switches: Switches) -> dict[str, Any]:
+    return {
+        "rotate": {"upright": 0, "quarter": None, "any": 180}[switches.angle],
+        "quarter_turns": switches.angle == "quarter",
+        "mirror": switches.mirror,
+        "scales": SIZES[switches.size],
+    }

@@ -1,0 +1,51 @@
+import os
+
+import pytest
+
+from tests import browser
+from tests.studio.plans import HALF, centres, write_plan
+from tests.studio.running import Person, served
+
+
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
+    if not ((browser.PROGRAM and browser.DRIVER) or os.environ.get("CI")):
+        pytest.skip("needs chromium and chromedriver")
+    with browser.chromium() as driver:
+        yield driver
+
+
+@pytest.fixture
+def plan(tmp_path):
+    return write_plan(tmp_path / "plan.pdf")
+
+
+@pytest.fixture
+def visitor(chromium, tmp_path):
+    """With no page open yet. No script may fail; a request may, since some are refused."""
+    (downloads := tmp_path / "downloads").mkdir()
+    behaviour = {"behavior": "allow", "downloadPath": str(downloads)}
+    chromium.execute_cdp_cmd("Browser.setDownloadBehavior", behaviour)
+    yield Person(chromium, downloads)
+    chromium.get("about:blank")
+    assert [e["message"] for e in chromium.get_log("browser") if e["source"] != "network"] == []
+
+
+@pytest.fixture
+def server(plan):
+    with served(plan.with_suffix(".studio"), plan) as running:
+        yield running
+
+
+@pytest.fixture
+def person(visitor, server):
+    """At the plan's first page."""
+    return visitor.open(server.guard.address)
+
+
+@pytest.fixture
+def counting(person):
+    """Having boxed the first valve, and seen the six of its style found."""
+    person.box("valve", centres("valve")[0], HALF)
+    assert person.settled() == {"valve": 6}
+    return person
