@@ -17,7 +17,7 @@ from partwise._io.batches import read_batch
 from partwise._io.datasets import labelled_pages
 from tests import exports, letters
 from tests.drawing import grid
-from tests.io.model_files import contents, mended, saved_copy
+from tests.io.model_files import contents, mended, mended_raw, raw, saved_copy
 
 WORDS = (
     *(b"", b"-1", b"0", b"1e308", b"1e999", b"nan", b"null", b"true", b"9" * 5000, b"[]", b"{}"),
@@ -95,6 +95,14 @@ def corrupt_model(file, rng):
         with np.errstate(all="ignore"):
             tensor.reshape(-1)[at] = np.array(value).astype(tensor.dtype)
     mended(file, header, tensors)
+
+
+def corrupt_model_json(file, rng):
+    """Changes the text of its JSON, which holds the arrays' shapes too, and mends the checksum."""
+    header, tensors = raw(file)
+    file.write_bytes(tensors["model"].tobytes())
+    corrupt_bytes(file, rng)
+    mended_raw(file, header, tensors | {"model": np.frombuffer(file.read_bytes(), np.uint8)})
 
 
 def _places(parent, key):
@@ -220,6 +228,7 @@ FORMATS = {
     "CIFAR": _labels(_cifar, "data_batch_1.bin"),
     "journal": _journal,
     "model, as bytes": _model("posed", 2, corrupt_bytes, searched=False),
+    "model, as JSON": _model("mixed", 2, corrupt_model_json, searched=False),
     "network, as bytes": _network,
 }
 MODELS = {

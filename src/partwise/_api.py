@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -30,9 +30,10 @@ from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.discovery import Classless
 from partwise._model.dpi import zoom_between
-from partwise._model.editing import renamed, with_classes, with_thresholds
+from partwise._model.editing import renamed, with_classes, with_ranges, with_thresholds
 from partwise._model.examples import Grey, Picture
 from partwise._model.hierarchy import CARRIER
+from partwise._model.poses import Ranges
 from partwise._options import (
     DEFAULT_THRESHOLD,
     check_touches,
@@ -137,6 +138,34 @@ class Model:
             checked_thresholds(thresholds, self.labels),
         )
         return Model(with_thresholds(detector, {label: checked[label] for label in thresholds}))
+
+    @interruptible
+    def with_ranges(
+        self,
+        scales: tuple[float, float] | None = None,
+        rotate: float | None = None,
+        *,
+        quarter_turns: bool = False,
+        mirror: bool | None = None,
+    ) -> "Model":
+        """A copy whose classes are searched at these ranges by default. Nothing is trained again.
+
+        The options are as for `learn`, and those that are not given stay. `mirror=False` ends the
+        search for mirror images, except in a deformable class that was trained on them.
+
+        Raises:
+            PartwiseError: If an option is out of range, or the model is hand-built.
+        """
+        from partwise._training.templates.posed import with_posed_templates
+
+        sizes = None if scales is None else checked_scales(scales)
+        angles = checked_rotation(rotate, quarter_turns)
+
+        def changed(own: Ranges) -> Ranges:
+            own = own if mirror is None else replace(own, mirror=bool(mirror))
+            return own.changed(sizes, angles, False, bool(quarter_turns))
+
+        return Model(with_posed_templates(with_ranges(self._editable([], "have ranges"), changed)))
 
     def rename(self, names: Mapping[str, str]) -> "Model":
         """A copy with classes renamed, from old to new. Those that end with one name are merged.
@@ -483,6 +512,7 @@ def _sampled_labels(objects: Any, names: list[str], rng: np.random.Generator) ->
     return [names.index(each) for each in objects]
 
 
+@interruptible
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model that `Model.save` wrote.
 

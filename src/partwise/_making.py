@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +18,7 @@ from partwise._model.built import HandBuilt
 from partwise._model.detector import Detector
 from partwise._model.discovery import BLOCK_LEVELS
 from partwise._model.edges import Edges
+from partwise._model.editing import with_ranges
 from partwise._model.examples import LabelledImage
 from partwise._model.hierarchy import Level
 from partwise._model.leaves import Leaves
@@ -116,12 +116,8 @@ def learn(
         bool(mirror),
         bool(quarter_turns),
     )
-    ranges = (base.ranges if base else Ranges(DEFAULT_SCALES)).changed(*change)
-    if base:
-        classes = (
-            replace(c, ranges=c.ranges.changed(*change)) if c.ranges else c for c in base.classes
-        )
-        base = replace(base, classes=tuple(classes))
+    base = base and with_ranges(base, lambda own: own.changed(*change))
+    ranges = base.ranges if base else Ranges(DEFAULT_SCALES).changed(*change)
     options = Options(
         complete=bool(complete),
         shots=None if shots is None else checked_count("shots", shots, 1),

@@ -97,6 +97,15 @@ def test_a_models_own_thresholds_serve_unless_others_are_given(tmp_path):
             model.with_thresholds(bad)
 
 
+def test_a_models_ranges_can_be_widened_and_narrowed():
+    upright = grid(["flag", "mirrored flag"], wobble=0).pixels
+    page = np.vstack([upright, np.rot90(upright, 2)])
+    wide = learned("flag", scales=(0.9, 1.1)).with_ranges(quarter_turns=True, mirror=True)
+    copies = wide, wide.with_ranges(mirror=False), wide.with_ranges(rotate=0, mirror=False)
+    assert [len(each.detect(page)) for each in copies] == [4, 2, 1]
+    assert {each.settings("flag")["scales"] for each in copies} == {(0.9, 1.1)}
+
+
 def test_examples_come_back_with_their_colour_and_their_transparency():
     ink = crop("valve") < 128
     given = np.where(ink[..., None], (200, 0, 0, 255), 255).astype(np.uint8)

@@ -1,6 +1,6 @@
 """Changing which classes a detector has, and what they are called. Nothing is learned again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from partwise._model.classes import ClassModel
 from partwise._model.cnn import Cnn
 from partwise._model.detector import Detector
+from partwise._model.poses import Ranges, union_of
 
 
 def renamed(detector: Detector, names: Mapping[str, str]) -> Detector:
@@ -19,6 +20,17 @@ def renamed(detector: Detector, names: Mapping[str, str]) -> Detector:
 def with_thresholds(detector: Detector, thresholds: Mapping[str, float]) -> Detector:
     classes = (replace(c, threshold=thresholds.get(c.label, c.threshold)) for c in detector.classes)
     return replace(detector, classes=tuple(classes))
+
+
+def with_ranges(detector: Detector, changed: Callable[[Ranges], Ranges]) -> Detector:
+    """With each class's ranges changed. It may then lack posed templates."""
+    own = [changed(each.ranges or detector.ranges) for each in detector.classes]
+    union = union_of(own)
+    classes = (
+        replace(shape, ranges=None if ranges == union else ranges)
+        for shape, ranges in zip(detector.classes, own, strict=True)
+    )
+    return replace(detector, classes=tuple(classes), ranges=union)
 
 
 def with_classes(detector: Detector, numbers: Sequence[int]) -> Detector:
