@@ -1,48 +1,28 @@
 import numpy as np
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from partwise._scoring.neighbours import Correlator, _peaks
-from tests.figures import HOOK, METER, Page
-from tests.naive import ink as naive
-from tests.scoring.inks import poses_on, pyramid_of, style_from
+import partwise
+from partwise._pipeline.detect import Pipeline, pyramid_for, tiles_of
+from partwise._search.candidates import Candidates
+from tests.figures import Page, corners, figure, loop
 
 
-def shifts_from_first(shape, page, signed=True):
-    style = style_from(shape)
-    frames = style.frames(poses_on(page)[:1], np.array([style.exemplar.size]))
-    return Correlator(style.template).shifts(pyramid_of(page), frames, signed)[1]
+def parses_from_centres(found):
+    trees = (forest.tree(root, "") for forest, root in zip(found.forest, found.root, strict=True))
+    return np.array([complex(*each.xy) for each in trees]) - found.pose.centre
 
 
-@given(st.integers(0, 10**6))
-def test_peaks_are_the_strongest_local_maxima_of_the_correlation(seed):
-    rng, side = np.random.default_rng(seed), 15
-    offsets, weights = rng.integers(0, 9, (20, 2)), rng.normal(size=20).astype(np.float32)
-    window = rng.normal(size=(side + 8, side + 8)).astype(np.float32)
-    every = naive.peaks(window, offsets, weights, side)
-    ranked = sorted((each for each in every if abs(each) > 1.5), key=every.get, reverse=True)
-    found = _peaks(window, offsets, weights, side, True)
-    assert len(found) >= 3 and found == ranked[: len(found)]
+def test_a_neighbours_parse_follows_it_to_its_exact_place():
+    resistor, page = figure(50, 20, loop(*corners(46, 16))), Page(160, 160)
+    for y in (50, 80.6):
+        page.put(resistor, 80 + 1j * y)
+    pipeline = Pipeline(partwise.learn({"resistor": [resistor.crop(2)]})._data)
+    image = pyramid_for(page.pixels, pipeline.searches)
+    tiles = tiles_of(image, pipeline.searches)
+    found = Candidates.concatenate([pipeline.scored(image, tile) for tile in tiles])
+    found = found[abs(found.pose.centre - (80 + 50j)) < 1]
+    seed = found[[found.odds.argmax()]]
 
+    neighbours = pipeline.ink.neighbours(image, seed, seed)
 
-@pytest.mark.parametrize(("angle", "mirrored"), [(0, False), (90, False), (-37, True)])
-@pytest.mark.parametrize("shape", [HOOK, METER], ids=["hook", "meter"])
-def test_copies_beside_a_match_are_among_the_places_that_are_tried(shape, angle, mirrored):
-    page, offsets = Page(200, 200), np.array([0, 22 + 9j, -13 - 24j])
-    for each in offsets:
-        page.put(shape, 100 + 100j + each, angle, mirrored=mirrored)
-    shifts = shifts_from_first(shape, page)
-    assert np.abs(shifts - offsets[1:, None]).min(axis=1).max() < 2
-    assert np.abs(shifts).min() > 2
-
-
-def test_a_lone_match_has_no_neighbours():
-    assert not len(shifts_from_first(METER, Page(200, 200).put(METER, 100 + 100j)))
-
-
-def test_a_neighbour_of_the_other_polarity_counts_only_if_either_is_sought():
-    page = Page(200, 200, 0).put(METER, 100 + 100j).put(METER.toned(255), 121 + 112j)
-    for signed in (True, False):
-        near = np.abs(shifts_from_first(METER, page, signed) - (21 + 12j)) < 1.5
-        assert near.any() != signed
+    assert len(neighbours) and abs(neighbours.pose.centre - (80 + 80.6j)).max() < 0.3
+    assert abs(parses_from_centres(neighbours) - parses_from_centres(seed)).max() < 1e-6

@@ -237,7 +237,10 @@ class InkScorer:
         footprint = np.full(len(own), None)
         for n in np.flatnonzero(copy & (found.odds > self._config.placing)):
             footprint[n] = styles[n].footprint
-        placed = replace(own, pose=found.pose, sides=found.sides, footprint=footprint)
+        # A neighbour's parse is borrowed, and belongs wherever the neighbour comes to lie.
+        borrowed = own.scores[:, Score.OUTLINE] == UNFITTED
+        placed = own.shifted(np.where(borrowed, found.pose.centre - own.pose.centre, 0))
+        placed = replace(placed, pose=found.pose, sides=found.sides, footprint=footprint)
         both = Candidates.concatenate([own, placed])[np.arange(len(own)) + len(own) * copy]
         return both.scored(Score.INK, np.logaddexp(found.odds, freehand) - found.against)
 

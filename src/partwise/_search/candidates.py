@@ -90,7 +90,7 @@ class Candidates(Table):
     def shifted(self, shift: NDArray[np.complex128]) -> "Candidates":
         """With their parses."""
         forest = (
-            each.posed(Pose.of(by), each.image_shape)
+            each.posed(Pose.of(by), each.image_shape) if by else each
             for each, by in zip(self.forest, shift, strict=True)
         )
         moved = self.moved(self.pose.centre + shift, self.sides)
