@@ -7,6 +7,7 @@ from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.spinner import Spinner
+from rich.table import Column
 
 from partwise._progress import Item
 
@@ -16,7 +17,7 @@ class Bars:
 
     def __init__(self) -> None:
         self._console = Console(stderr=True)
-        title = TextColumn("{task.description:<18}", markup=False)
+        title = TextColumn("{task.description}", markup=False, table_column=Column(min_width=18))
         self._progress = Progress(
             title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=self._console
         )
