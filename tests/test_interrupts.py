@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from pathlib import Path
 
 import pytest
@@ -82,10 +83,13 @@ def test_imports_and_finalisers_are_not_left_half_done(tmp_path, monkeypatch):
             press_ctrl_c()
             closed.append(True)
 
-    for step in (lambda: __import__("halves"), lambda: bool(Handle())):
+    def finalised():
+        weakref.finalize(set(), lambda: (press_ctrl_c(), closed.append(True)))
+
+    for step in (lambda: __import__("halves"), lambda: bool(Handle()), finalised):
         with pytest.raises(KeyboardInterrupt):
             interruptible(step)()
-    assert sys.modules.pop("halves").second_half and closed
+    assert sys.modules.pop("halves").second_half and closed == [True, True]
 
 
 def test_a_handler_that_raises_nothing_ends_nothing_and_may_install_another():

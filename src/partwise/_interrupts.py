@@ -25,6 +25,8 @@ Result = TypeVar("Result")
 PATIENCE = 0.02
 
 _SIGNALS = sorted(_signal.valid_signals())
+# The modules that import, and that tidy up after weak references.
+_FRAGILE = {"importlib._bootstrap", "weakref", "_weakrefset"}
 
 
 class Abandoned(BaseException):
@@ -153,10 +155,7 @@ def _wrap_handlers(wrappers: list[_Wrapper]) -> None:
 def _is_fragile(frame: FrameType | None) -> bool:
     """Whether the call is in the midst of an import or of a finaliser."""
     while frame is not None and frame.f_globals is not globals():
-        if (
-            frame.f_code.co_name == "__del__"
-            or frame.f_globals.get("__name__") == "importlib._bootstrap"
-        ):
+        if frame.f_code.co_name == "__del__" or frame.f_globals.get("__name__") in _FRAGILE:
             return True
         frame = frame.f_back
     return False
