@@ -2,6 +2,7 @@
 
 import csv
 import json
+import weakref
 
 import numpy as np
 import openpyxl
@@ -58,6 +59,20 @@ def test_detections_become_whole_records(tmp_path, scan, results):
     expected = {"image_id": 1, "category_id": 2, "bbox": [10, 20, 30, 40], "file_name": str(scan)}
     expected |= {"dpi": 200, "image_width": 100, "image_height": 80}
     assert {key: row[key] for key in expected} == expected and "correct" not in row
+
+
+def test_the_pixels_of_pages_from_a_generator_do_not_pile_up(tmp_path):
+    held, alive = weakref.WeakSet(), []
+
+    def searched():
+        for page in Document(write_pdf(tmp_path / "a.pdf", [""] * 5), dpi=20):
+            page.load()
+            held.add(page)
+            alive.append(len(held))
+            yield page, [FOUND]
+
+    assert partwise.export(searched(), tmp_path / "out.csv") == {"valve": 5}
+    assert max(alive) <= 2
 
 
 def test_a_results_file_keeps_its_marks_and_ids(tmp_path, old):

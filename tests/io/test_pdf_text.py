@@ -6,6 +6,7 @@ import numpy as np
 import pypdfium2 as pdfium
 import pytest
 
+from partwise import Document
 from partwise._io.pdf_text import words_of
 from tests.export.drawings import GEOMETRIES, HELVETICA, box_of, stream, write_pdf
 
@@ -72,6 +73,17 @@ def test_a_space_parts_words_and_distance_parts_phrases(tmp_path):
 def test_a_word_written_in_pieces_far_apart_in_the_file_is_one(tmp_path):
     drawn = text("PT") + text("other", "1 0 0 1 110 120") + text("-1", "1 0 0 1 165.3 200")
     assert sorted(read(write_pdf(tmp_path / "a.pdf", drawn))[0].texts) == ["PT-1", "other"]
+
+
+@pytest.mark.parametrize("state", ["/OFF[4 0 R]", "/BaseState/OFF/ON[5 0 R]"])
+@pytest.mark.parametrize("name", ["(Demolition)", r"(R\374ckbau)", "<FEFF0421043D043E0441>"])
+def test_text_on_a_hidden_layer_is_no_tag(tmp_path, state, name):
+    drawn = f"/OC/A BDC {text('CD-1')} EMC /OC/B BDC {text('CD-2', '1 0 0 1 150 185')} EMC"
+    root = f"/OCProperties<</OCGs[4 0 R 5 0 R]/D<<{state}>>>>"
+    more = f"<</Type/OCG/Name{name}>>", "<</Type/OCG/Name(New)>>"
+    uses = "/Properties<</A 4 0 R/B 5 0 R>>"
+    page = Document(write_pdf(tmp_path / "a.pdf", drawn, root=root, more=more, uses=uses), 72)[0]
+    assert page.tags([(140, 100, 190, 145)]) == ["CD-2"]
 
 
 def test_autocad_s_comments_are_text_and_other_comments_are_not(tmp_path):

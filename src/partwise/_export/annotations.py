@@ -16,6 +16,7 @@ from partwise._export.pdf_update import Update, pdf_object, pdf_stream
 from partwise._export.placing import Placed
 from partwise._io.matches import Match
 from partwise._io.pdf_drawing import OUR_ANNOTATIONS
+from partwise._io.pdf_layers import listed
 from partwise._io.seals import sealing
 
 # An outline's width, as a share of its box's shorter side,
@@ -40,7 +41,7 @@ def write_annotated(sheets: list[Placed], colors: dict[str, str], path: Path) ->
         for sheet, index in zip(sheets, indices, strict=True):
             with pdf_errors(sheet.page().name):
                 page = reader.pages[index]
-                earlier = _annotations_of(page)
+                earlier = listed(page, "/Annots")
                 kept = _without(earlier, replaced)
                 added = _annotations(update, page, sheet, colors, names)
                 if added or len(kept) < len(earlier):
@@ -53,11 +54,6 @@ def write_annotated(sheets: list[Placed], colors: dict[str, str], path: Path) ->
 def _name_of(label: str) -> str:
     """What a class's annotations are named, before their numbers. A user may edit a subject."""
     return OUR_ANNOTATIONS + hashlib.sha256(printable(label).encode()).hexdigest()[:12]
-
-
-def _annotations_of(page: PageObject) -> list[Any]:
-    listed = page["/Annots"] if "/Annots" in page else None  # noqa: SIM401, `get` does not resolve
-    return list(listed) if isinstance(listed, list) else []
 
 
 def _without(annotations: list[Any], names: set[str]) -> list[Any]:
@@ -98,8 +94,7 @@ def _visible_box(page: PageObject) -> NDArray[np.float64]:
     """The part of the page that viewers show, as left, bottom, right, top before its rotation."""
 
     def stated(key: str) -> NDArray[np.float64] | None:
-        numbers = page[key] if key in page else None  # noqa: SIM401, `get` does not resolve
-        if not isinstance(numbers, list) or len(numbers) != 4:
+        if len(numbers := listed(page, key)) != 4:
             return None
         corners = np.sort(np.reshape([float(each.get_object()) for each in numbers], (2, 2)), 0)
         return corners.ravel() if (corners[1] > corners[0]).all() else None

@@ -21,6 +21,7 @@ from partwise._io.documents import Document, Page
 from partwise._io.files import read_bytes
 from partwise._io.images import is_pdf
 from partwise._io.pdf import POINTS_AN_INCH
+from partwise._io.pdf_layers import layers_off, listed
 
 # For an image that states no resolution.
 SCREEN_DPI = 96
@@ -104,20 +105,12 @@ def _add_layers(writer: PdfWriter, reader: PdfReader) -> None:
     if "/OCProperties" not in root or not isinstance(root["/OCProperties"], DictionaryObject):
         return
     theirs: Any = root["/OCProperties"].clone(writer)
-    groups, shown = _listed(theirs, "/OCGs"), theirs["/D"] if "/D" in theirs else {}  # noqa: SIM401
-    off = _listed(shown, "/OFF")
-    if shown.get("/BaseState") == "/OFF":
-        on = {each.idnum for each in _listed(shown, "/ON")}
-        off = [each for each in groups if each.idnum not in on]
+    shown = theirs["/D"] if "/D" in theirs else {}  # noqa: SIM401, `get` does not resolve
     empty = {"/OCGs": [], "/D": {key: [] for key in ("/OFF", "/Order", "/AS", "/Locked")}}
     ours = writer.root_object.setdefault(pdf_object("/OCProperties"), pdf_object(empty))
-    ours["/OCGs"].extend(groups)
-    for key, listed in ours["/D"].items():
-        listed.extend(off if key == "/OFF" else _listed(shown, key))
-
-
-def _listed(entries: Any, key: str) -> list[Any]:
-    return list(entries[key]) if key in entries and isinstance(entries[key], list) else []
+    ours["/OCGs"].extend(listed(theirs, "/OCGs"))
+    for key, layers in ours["/D"].items():
+        layers.extend(layers_off(theirs) if key == "/OFF" else listed(shown, key))
 
 
 def _add_picture(writer: PdfWriter, source: Page) -> None:

@@ -1,10 +1,12 @@
 """From results in any of the forms that `export` takes, to a `Count`."""
 
+import copy
 import itertools
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -108,17 +110,20 @@ def _matches(results: Any, dpi: float | None) -> tuple[list[Match], list[Page]]:
     if isinstance(results, Detections) or not isinstance(results, Iterable):
         kind = type(results).__name__
         raise PartwiseError(f"results are a file, records or {{page: detections}}, not a {kind}")
-    items = list(results.items() if isinstance(results, Mapping) else results)
+    items, records = results.items() if isinstance(results, Mapping) else results, []
     pages: dict[tuple[Path, int, float | None], tuple[Page, list[Any]]] = {}
     only_page = cache(lambda path: _only_page(path, dpi))
     for number, item in enumerate(items, start=1):
         if isinstance(item, Mapping):
+            records.append(item)
             continue
         image, found, mark = _unpacked(item, place := f"result {number}")
         page = image if isinstance(image, Page) else only_page(Path(image))
+        # A generator may give pages with their pixels, which must not pile up. A copy has none.
+        page = copy.copy(page) if page._pictures else page
         own = pages.setdefault((page.path, page.number, page._dpi), (page, []))[1]
-        own += [(place, each, mark) for each in found]
-    matches = matches_of(each for each in items if isinstance(each, Mapping))
+        own += [(place, replace(each, _root=None), mark) for each in found]
+    matches = matches_of(records)
     matches += [match for page, own in pages.values() if own for match in _on_page(page, own)]
     return matches, [page for page, _ in pages.values()]
 

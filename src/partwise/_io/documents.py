@@ -89,11 +89,11 @@ class Page:
     def _words(self) -> Words:
         if not images.is_pdf(self.path):
             return Words.none()
-        from partwise._io.pdf_text import words_of
+        from partwise._io.pdf_text import shown_words
 
         if self._text is None:
             with self._pdf() as page:
-                self._text = page.using(lambda parsed, layout: words_of(parsed, layout.size))
+                self._text = shown_words(page)
         return self._text
 
     def _measured(self) -> tuple[tuple[int, int], float | None]:

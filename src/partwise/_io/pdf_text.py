@@ -6,7 +6,7 @@ joins labels that are far apart on a drawing, and splits turned ones. So words a
 
 import ctypes
 import itertools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing
 from typing import Any
 from unicodedata import bidirectional
@@ -17,6 +17,9 @@ from numpy.typing import NDArray
 from pypdfium2 import raw
 
 from partwise._geometry.boxes import Boxes, centres_of, enclosing
+from partwise._io.pdf import Layout, PdfPage
+from partwise._io.pdf_files import open_file
+from partwise._io.pdf_layers import names_off
 from partwise._io.tags import Words, extents
 
 # Between two characters, in heights of their line: a wider gap than this ends a word,
@@ -33,12 +36,23 @@ SHX_AUTHOR = "AutoCAD SHX Text"
 _LAST_HYPHEN = (0x2, 0xFFFE)
 
 
-def words_of(page: pdfium.PdfPage, size: tuple[int, int]) -> Words:
+def shown_words(source: PdfPage) -> Words:
+    """Without those on layers that are switched off."""
+
+    def read(page: pdfium.PdfPage, layout: Layout) -> Words:
+        with open_file(source.origin, source.name) as file:
+            return words_of(page, layout.size, names_off(file._reader))
+
+    return source.using(read)
+
+
+def words_of(page: pdfium.PdfPage, size: tuple[int, int], hidden: Container[bytes] = ()) -> Words:
     """Those on the page as it is shown at that width and height. The caller holds PDFium's lock.
 
-    Invisible text counts: OCR and some CAD programs lay it over the ink that it spells.
+    `hidden` are the names of layers to leave out. Text in invisible ink counts: OCR and some CAD
+    programs lay it over the ink that it spells.
     """
-    characters, boxes, directions = _characters(page)
+    characters, boxes, directions = _characters(page, hidden)
     order = _mended_order(characters, boxes, directions)
     characters, boxes, directions = [characters[n] for n in order], boxes[order], directions[order]
     starts, follows = _cuts(characters, boxes, directions)
@@ -63,7 +77,9 @@ def words_of(page: pdfium.PdfPage, size: tuple[int, int]) -> Words:
     )
 
 
-def _characters(page: pdfium.PdfPage) -> tuple[list[str], Boxes, NDArray[np.complex128]]:
+def _characters(
+    page: pdfium.PdfPage, hidden: Container[bytes]
+) -> tuple[list[str], Boxes, NDArray[np.complex128]]:
     """Each that the file has, with its cell and its direction of writing, in user space.
 
     A space is given in front of the character that follows it.
@@ -78,6 +94,8 @@ def _characters(page: pdfium.PdfPage) -> tuple[list[str], Boxes, NDArray[np.comp
             if character.isspace():
                 space = space if raw.FPDFText_IsGenerated(text, index) else " "
                 continue
+            if hidden and any(each in hidden for each in _layers(text, index)):
+                continue
             raw.FPDFText_GetLooseCharBox(text, index, cell)
             raw.FPDFText_GetMatrix(text, index, matrix)
             characters.append(space + character)
@@ -86,6 +104,16 @@ def _characters(page: pdfium.PdfPage) -> tuple[list[str], Boxes, NDArray[np.comp
             space = ""
     cells = enclosing(np.nan_to_num(np.reshape(boxes, (-1, 2, 2)), posinf=0, neginf=0))
     return characters, cells, np.exp(1j * np.nan_to_num(np.angle(np.array(directions, complex))))
+
+
+def _layers(text: Any, index: int) -> Iterator[bytes]:
+    """The names of those that a character is on, as the file spells them."""
+    owner = raw.FPDFText_GetTextObject(text, index)
+    name, size = (ctypes.c_ubyte * 1024)(), ctypes.c_ulong()
+    for number in range(raw.FPDFPageObj_CountMarks(owner)):
+        mark, room = raw.FPDFPageObj_GetMark(owner, number), ctypes.sizeof(name)
+        if raw.FPDFPageObjMark_GetParamBlobValue(mark, b"Name", name, room, size):
+            yield bytes(name)[: size.value]
 
 
 def _cuts(
