@@ -1,5 +1,6 @@
 import io
 import json
+import os
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from PIL import Image
 import partwise
 from partwise import _threads
 from partwise._cli.main import main
+from tests import browser
 
 
 class Ran(NamedTuple):
@@ -101,3 +103,30 @@ def learn_calls(model_file, monkeypatch):
 
     monkeypatch.setattr(partwise, "learn", learn)
     return calls
+
+
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
+    if not ((browser.PROGRAM and browser.DRIVER) or os.environ.get("CI")):
+        pytest.skip("needs chromium and chromedriver")
+    downloads = tmp_path_factory.mktemp("downloads")
+    with browser.chromium(downloads) as driver:
+        yield browser.Page(driver, downloads)
+
+
+@pytest.fixture
+def page(chromium):
+    """One tab, with nothing stored. No page may raise an error, or ask for anything outside."""
+    driver = chromium.driver
+    first, size = driver.current_window_handle, driver.get_window_size()
+    yield chromium
+    log = driver.get_log("browser")
+    for tab in set(driver.window_handles) - {first}:
+        driver.switch_to.window(tab)
+        driver.close()
+    driver.switch_to.window(first)
+    (blank := chromium.downloads / "blank.html").touch()
+    chromium.open(blank).run("localStorage.clear()")
+    if driver.get_window_size() != size:
+        driver.set_window_size(**size)
+    assert log == []

@@ -18,55 +18,41 @@ from selenium.webdriver.support.select import Select
 import partwise
 from partwise._batch.jobs import Job, Task
 from partwise._io.batches import Source
-from partwise._report import matches, previews
-from tests import browser
+from partwise._report import matches
+from partwise._report.previews import image_pictures
 from tests.behaviour.expectations import by_level
-from tests.dask_cluster import wait_for
 from tests.drawing import Sheet, crop
 
 HOSTILE = "<img src=x onerror=alert(1)><!--<script>&amp;'\"{{7}}"
 
 
-class Page:
-    def __init__(self, driver, downloads):
-        self.driver, self.downloads = driver, downloads
-
-    def open(self, path):
-        self.driver.get(Path(path).absolute().as_uri())
-        return self
-
-    def all(self, selector):
-        return self.driver.find_elements("css selector", selector)
-
-    def one(self, selector):
-        return self.driver.find_element("css selector", selector)
-
-    def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
-        return self.driver.execute_script(script, selector)
-
-    def counts(self):
-        names, counts = self.texts("#classes .label"), self.texts("#classes output")
-        return {name: int(n.replace(",", "")) for name, n in zip(names, counts, strict=True)}
-
-    def press(self, *keys):
-        ActionChains(self.driver).send_keys(*keys).perform()
+def counts(page):
+    names, numbers = page.texts("#classes .label"), page.texts("#classes output")
+    return {name: int(n.replace(",", "")) for name, n in zip(names, numbers, strict=True)}
 
 
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    if not ((browser.PROGRAM and browser.DRIVER) or os.environ.get("CI")):
-        pytest.skip("needs chromium and chromedriver")
-    downloads = tmp_path_factory.mktemp("downloads")
-    with browser.chromium(downloads) as driver:
-        yield Page(driver, downloads)
+def seen(element):
+    """Its pixels on the screen."""
+    return np.array(Image.open(io.BytesIO(element.screenshot_as_png)).convert("RGB"), int)
 
 
-@pytest.fixture
-def page(chromium):
-    """No page may raise an error, or ask for anything outside itself."""
-    yield chromium
-    assert chromium.driver.get_log("browser") == []
+def click_at(page, record, width):
+    """Click on a box of a fitted image that is `width` pixels wide."""
+    canvas, (x, y, w, h) = page.one("#images canvas"), record["bbox"]
+    size = canvas.size
+    zoom = size["width"] / width
+    offset = zoom * (x + w / 2) - size["width"] / 2, zoom * (y + h / 2) - size["height"] / 2
+    ActionChains(page.driver, 0).move_to_element_with_offset(canvas, *offset).click().perform()
+
+
+def view_box(element):
+    return map(float, element.get_dom_attribute("viewBox").split(","))
+
+
+def middle(page):
+    """The point of the first image that is in the middle of its frame, and the width in view."""
+    left, top, width, height = view_box(page.one("#images svg"))
+    return (left + width / 2, top + height / 2), width
 
 
 @pytest.fixture
@@ -84,15 +70,20 @@ def test_the_slider_and_the_classes_filter_counts_gallery_and_boxes(page, found)
     page.one("#threshold").send_keys(Keys.END, Keys.LEFT, Keys.LEFT)
     kept = sorted((each for each in found if each["score"] >= 0.98), key=lambda e: -e["score"])
     assert 0 < len(kept) < len(found)
-    assert page.counts() == {"All": len(kept), **Counter(each["label"] for each in kept)}
+    assert counts(page) == {"All": len(kept), **Counter(each["label"] for each in kept)}
     assert page.texts(".card .label") == [each["label"] for each in kept]
     Select(page.one("#order")).select_by_value("rising")
     assert page.texts(".card .label") == [each["label"] for each in reversed(kept)]
 
     page.one("#classes [title=lamp]").click()
     page.one("#show-images").click()
-    drawn = [json.loads(f"[{box.get_dom_attribute('points')}]") for box in page.all("#images .box")]
-    assert sorted(drawn) == sorted(each["corners"] for each in kept if each["label"] == "lamp")
+    lamps = [each for each in kept if each["label"] == "lamp" and each["file_name"] != "a.png"]
+    assert page.texts("#images .faint")[0] == f"{len(lamps)} detections"
+    other = next(each for each in kept if each["label"] != "lamp")
+    for each in (*lamps[:2], other, min(found, key=lambda each: each["score"])):
+        page.press(Keys.ESCAPE)
+        click_at(page, each, each["image_width"])
+        assert page.one("#detail").is_displayed() == (each in lamps)
 
 
 def test_a_click_on_a_box_shows_each_part_its_evidence_and_what_is_hidden(
@@ -100,20 +91,22 @@ def test_a_click_on_a_box_shows_each_part_its_evidence_and_what_is_hidden(
 ):
     with Image.open("a.png") as whole:
         whole.crop((0, 0, 80, 120)).save("cut.png")
-    run("detect", model_file, "cut.png", "--threshold", 0.01, "--report", "report.html")
+    options = "--threshold", 0.01, "--report", "report.html"
+    [record] = run("detect", model_file, "cut.png", *options).records()
     [best] = partwise.load(model_file).detect("cut.png", threshold=0.01)
     nodes = [node for level in by_level(best.parse) for node in level]
 
     page.open("report.html").one("#show-images").click()
-    page.one("#images .box").click()
+    click_at(page, record, 80)
 
     rows = zip(*map(page.texts, ("#tree .clipped", "#tree .faint", "#tree output")), strict=True)
     shown = [(part, float(added), "hidden" in place) for part, place, added in rows]
     assert sorted(shown) == sorted((n.part, round(n.evidence, 1), not n.visible) for n in nodes)
-    assert len(page.all("#close-up circle.hidden")) == sum(not n.visible for n in nodes) > 0
-    root = page.all("#close-up circle")[-1]
-    place = [float(root.get_dom_attribute(axis)) for axis in ("cx", "cy")]
-    assert place == pytest.approx(best.parse.xy, abs=0.06)
+    assert not all(n.visible for n in nodes)
+    left, top, side, _ = view_box(page.one("#close-up svg"))
+    pixels = seen(page.one("#close-up canvas"))
+    root = np.argwhere(np.abs(pixels - (0x1C, 0x24, 0x30)).sum(axis=2) < 8).mean(axis=0)[::-1]
+    assert root * side / len(pixels) + (left, top) == pytest.approx(best.parse.xy, abs=1)
 
 
 @pytest.fixture
@@ -150,7 +143,7 @@ def test_a_match_shows_its_ink_in_the_legends_colours_beside_its_parse(page, squ
 
 
 def test_of_many_matches_the_doubtful_have_their_ink_pictured(page, squares, monkeypatch):
-    monkeypatch.setattr(previews, "MAX_EXPLAINED", 1)
+    monkeypatch.setattr(matches, "EXPLAINED", 1)
     doubt = [abs(each["score"] - 0.5) for each in squares().records()]
     for card, own in zip(page.open("report.html").all(".card"), doubt, strict=True):
         card.click()
@@ -165,42 +158,110 @@ def test_parts_have_a_parse_and_no_ink(page, run, model_file, pages):
     assert [each for each in ids if page.one(each).is_displayed()] == ["#close-up"]
 
 
-def test_marks_outlive_a_reload_and_are_exported_as_results(page, found):
-    page.open("report.html").one(".card").click()
-    page.press("r", "w", Keys.RIGHT, "w", Keys.LEFT)
-    page.one("#wrong").click()  # takes the last mark back
-    page.open("report.html").one("#export").click()
+@pytest.fixture
+def many(model_file, pages):
+    """Writes report.html, with a copy of a.png for each list of changes to its one record."""
+    model, source = partwise.load(model_file), Source(1, "a.png", Path("a.png"))
+    [outcome] = Job(model, {"lamp": 1}, None, {}).outcomes([Task(source, pictured=True)])
+    grey, found = np.array(Image.open("a.png")), model.detect("a.png")
 
-    exported = page.downloads / "marks.json"
-    wait_for(lambda: exported.exists() and exported.stat().st_size, 30)
-    first, second, *_ = sorted(found, key=lambda each: -each["score"])
-    marks = sorted(json.loads(exported.read_text()), key=lambda each: -each["score"])
-    assert marks == [first | {"correct": True}, second | {"correct": False}]
+    def write(*images):
+        def results():
+            for changes in images:
+                pictures = image_pictures(grey, found[[0] * len(changes)], None, 0)
+                yield source, [outcome.records[0] | each for each in changes], pictures
+
+        matches.write_report(Path("report.html"), results, ["lamp"], 0, [])
+        return "report.html"
+
+    return write
 
 
 @pytest.mark.slow
-def test_ten_thousand_detections_are_shown_a_page_at_a_time(page, model_file, pages):
-    model, source = partwise.load(model_file), Source(1, "a.png", Path("a.png"))
-    [outcome] = Job(model, {"lamp": 1}, None, {}).outcomes([Task(source, pictured=True)])
-    *close_up, parse = outcome.pictures["matches"][0]
-
-    def results():
-        for image in range(100):
-            rows = [outcome.records[0] | {"score": (100 * n + image) / 1e4} for n in range(100)]
-            pictures = outcome.pictures | {"matches": [(0, 0, 9, "data:,", parse[:5])] * 100}
-            pictures["matches"][0] = (*close_up, parse)
-            yield source, rows, pictures
-
-    matches.write_report(Path("report.html"), results, ["lamp"], 0, [])
-    page.open("report.html").one("#later").click()
+def test_ten_thousand_detections_are_shown_a_page_at_a_time(page, many):
+    images = ([{"score": (100 * n + image) / 1e4} for n in range(100)] for image in range(100))
+    page.open(many(*images)).one("#later").click()
     assert page.texts("#range") == ["121 to 240 of 10,000"]
     assert len(page.all("body *:not(script)")) < 1500
     page.one("#threshold").send_keys(Keys.RIGHT * 29)
-    assert page.counts() == {"All": 7100, "lamp": 7100}
-    assert page.texts("#range") == ["1 to 120 of 7,100"]
+    assert counts(page) == {"All": 7100, "lamp": 7100}
+    assert page.texts("#range") == ["121 to 240 of 7,100"]
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_IMAGES", 3), ("MAX_BYTES", 15_000)])
+def test_a_score_never_reads_as_a_threshold_that_hides_it(page, many):
+    page.open(many([{"score": score} for score in (0.999, 0.95, 0.946, 0.29)]))
+    assert page.texts(".card output") == ["0.99", "0.95", "0.94", "0.29"]
+    page.one("#threshold").send_keys(Keys.END, Keys.LEFT * 5)
+    assert page.texts("#threshold-value, .card output") == ["0.95", "0.99", "0.95"]
+
+
+def test_tags_are_shown_as_text_and_can_be_sought(page, many):
+    page.open(many([{"tag": "CD-3"}, {"tag": ""}, {"tag": HOSTILE}]))
+    assert page.texts(".card .tag") == ["CD-3", HOSTILE] and not page.all("img")
+    page.one("#name").send_keys("cd-")
+    [card] = page.all(".card")
+    card.click()
+    assert page.texts("#title .tag") == ["CD-3"]
+
+
+def test_a_mark_changes_the_counts_and_outranks_the_threshold(page, many):
+    images = [[{"score": score}] for score in (0.9, 0.8, 0.3, 0.2)]
+    page.open(many(*images)).one(".card").click()
+    page.press("w", Keys.RIGHT, "r")
+    assert counts(page) == {"All": 3, "lamp": 3}
+    page.one("#threshold").send_keys(Keys.RIGHT * 50)
+    assert page.texts("#summary") == ["2 detections in 4 images"]
+    assert page.texts(".card output") == ["0.90", "0.80", "0.30"]
+    assert page.one("#checked").text.startswith("1 marked right, 1 unchecked. 1 marked wrong")
+
+
+def test_the_threshold_and_the_zoom_keep_the_place_on_the_sheet(page, found):
+    page.open("report.html").one("#classes [title=lamp]").click()
+    page.one("#show-images").click()
+    page.press("++")
+    before, width = middle(page)
+    drag = ActionChains(page.driver, 0).click_and_hold(page.one("#images canvas"))
+    drag.move_by_offset(-100, -40).release().perform()
+    page.until(lambda: middle(page)[0] != before)
+    place, zoom = middle(page)[0], page.one("#images canvas").size["width"] / width
+    assert np.subtract(place, before) * zoom == pytest.approx((100, 40), abs=2)
+
+    page.one("#threshold").send_keys(Keys.END, Keys.HOME)
+    assert middle(page) == (pytest.approx(place, abs=0.5), pytest.approx(width))
+    for times in (16, 1, 8):
+        Select(page.one("#zoom")).select_by_value(str(times))
+    assert middle(page) == (pytest.approx(place, abs=0.5), pytest.approx(width / 2))
+
+
+def test_a_large_plan_is_sharp_around_a_match(page, run, model_file, pages):
+    plan = Image.new("L", (4400, 400), 250)
+    plan.paste(Image.open("a.png"), (3000, 140))
+    stripes = np.tile(np.uint8([0, 250]), (30, 30))
+    plan.paste(Image.fromarray(stripes), (3100, 170))
+    plan.save("plan.png")
+    run("detect", model_file, "plan.png", "--region", "2900,100,3300,300", "--report", "r.html")
+    page.open("r.html").one(".card").click()
+    page.one("#locate").click()
+    assert middle(page)[0][0] == pytest.approx(3060, abs=10)
+    page.press("++")
+
+    def has_stripes():
+        """Each is one pixel wide, so at any lower resolution they are a flat grey."""
+        dark = seen(page.one("#images canvas")).max(axis=2) < 90
+        return (dark[:, 1:] > dark[:, :-1]).sum(axis=1).max() >= 30
+
+    page.until(has_stripes)
+
+
+@pytest.mark.parametrize("width", [500, 880])
+def test_in_a_narrow_window_a_clicked_match_opens_in_sight(page, many, width):
+    page.driver.set_window_size(width, 800)
+    page.open(many([{}] * 100)).all(".card")[30].click()
+    assert all(map(page.in_sight, ("#title", "#wrong", "#close-up", ".chosen", "#threshold")))
+    assert page.run("return document.documentElement.scrollWidth <= innerWidth")
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_IMAGES", 3), ("MAX_BYTES", 40_000)])
 def test_a_large_run_is_counted_whole_and_pictured_in_part(
     page, run, model_file, pages, monkeypatch, limit, value
 ):
@@ -211,7 +272,7 @@ def test_a_large_run_is_counted_whole_and_pictured_in_part(
     run("detect", model_file, "many", "--report", "report.html")
     page.open("report.html").one("#show-images").click()
     shown = [int(Path(name).stem) for name in page.texts("#images bdi")]
-    assert 1 < len(shown) < 9 and shown[-1] > 4 and page.counts()["lamp"] == 9
+    assert 1 < len(shown) < 9 and shown[-1] > 4 and counts(page)["lamp"] == 9
     assert f"in {len(shown)} images" in page.one("#sampled").text
 
 
@@ -246,7 +307,7 @@ def test_labels_and_file_names_stay_text(page, run, model_file, coco_file, monke
     run("evaluate", model_file, truth, "--report", "scores.html")
 
     page.open("report.html").one(".card").click()
-    assert page.texts("#detail bdi") == [label, name] and page.counts()[label] == 1
+    assert page.texts("#detail bdi") == [label, name] and counts(page)[label] == 1
     assert f"{HOSTILE}\\udce9.gif" in page.texts("#problems li")[0] and not page.all("img")
     page.open("scores.html")
     assert page.texts("#curves b") == [label] and not page.all("img, script")

@@ -68,3 +68,16 @@ def test_a_learned_object_is_drawn_like_its_shape(named):
     ink = 255.0 - picture
     assert ink.sum(axis=0).argmax() < 24  # the upright is on the left
     assert ink[26:34, 26:36].mean() > 2 * ink[17:22, 26:36].mean()  # the middle bar, and a gap
+
+
+def test_every_part_of_a_class_can_be_reached_from_it(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("partwise._report.dictionaries.MAX_PARTS", 5)
+    leaves = {f"leaf {n}": np.full((2, 2), n / 30) for n in range(31)}
+    row = Part("row", [(f"leaf {n}", (2 * n, 0)) for n in range(30)], spread=0.1)
+    page, _ = page_of(run, build(leaves, [row], stride=1), tmp_path)
+
+    card = re.search(r'id="p1-0".*?</figure>', page, re.DOTALL)[0]
+    links = dict(re.findall(r'href="#(p[^"]+)" title="([^"]+)"', card))
+
+    assert sorted(links.values()) == sorted(list(leaves)[:30]) and "<summary>6 more" in card
+    assert all(f'id="{each}"' in page for each in links)

@@ -29,6 +29,7 @@ Contents = bytes | str
 class Task(NamedTuple):
     source: Source
     pictured: bool = False  # whether a report shows it
+    explained: int = 0  # its share of the matches whose ink a report pictures
     contents: Contents | None = None  # its file's bytes, for a worker that lacks the file
     file_digest: str = ""
 
@@ -101,7 +102,8 @@ class Job:
 
         # The parts of a level have no examples.
         explainer = self.model._explainer if query.level is None else None
-        return Outcome(rows, image_pictures(picture.grey, found, explainer), warning=warning)
+        pictures = image_pictures(picture.grey, found, explainer, task.explained)
+        return Outcome(rows, pictures, warning=warning)
 
     def _batches(self, tasks: Iterable[Task]) -> Iterator[_Batch]:
         batch: _Batch = []

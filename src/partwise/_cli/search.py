@@ -211,7 +211,8 @@ class Search:
             return list(map(Task, images))
         from partwise._report.matches import choose_pictured
 
-        return list(map(Task, images, choose_pictured(images)))
+        shares = zip(images, choose_pictured(images), strict=True)
+        return [Task(image, *share) for image, share in shares]
 
     def _done_earlier(self, job: Job, tasks: Sequence[Task]) -> dict[int, int]:
         journal, settings = self._journal, job.settings()

@@ -5,19 +5,19 @@ from functools import cache
 
 from PIL import Image, ImageDraw, ImageFont
 
+from partwise._web import CLASS_COLORS
+
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]  # xyxy
 
 WHITE, TEXT, FAINT_TEXT, RULE = "#ffffff", "#1f2328", "#59636e", "#d1d9e0"
-# Far apart in hue, and each dark enough to carry white text.
-_COLOURS = ("#0969da", "#c4510a", "#12805c", "#a33ea1", "#b3261e", "#0e7c94", "#7a6a00", "#5a4fcf")
 
 # Pillow does not anti-alias, so the page is drawn this much larger and then reduced.
 _SUPERSAMPLING = 3
 
 
 def colour(number: int) -> str:
-    return _COLOURS[number % len(_COLOURS)]
+    return CLASS_COLORS[number % len(CLASS_COLORS)]
 
 
 class Canvas:

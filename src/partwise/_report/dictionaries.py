@@ -27,10 +27,11 @@ from partwise._report.mean_shapes import (
 )
 from partwise._report.previews import data_url
 
-# The parts that are pictured at each level. More make the page larger and slower to write.
+# The parts that are pictured at each level, besides those that pictured parts are made of. More
+# make the page larger and slower to write.
 MAX_PARTS = 600
-# The children, and the parents, that are listed for each part.
-MAX_LINKS = 24
+# The children, and the parents, that each part lists before the rest are folded away.
+FIRST_LINKS = 24
 # The examples that are shown for each class.
 MAX_EXAMPLES = 8
 SIDE = 80  # of a part's picture, in pixels
@@ -58,11 +59,15 @@ def write_dictionaries(path: Path, model: Model, title: str, facts: dict[str, An
             parents[child].append(key)
     examples = _examples(model)
     counts, matches = _counts_and_matches(model, examples)
-    levels = []
-    for height, level in enumerate(names):
+    origins = _origins(model)
+    levels: list[list[Key]] = []
+    linked: set[Key] = set()
+    for height, level in reversed(list(enumerate(names))):
         keys = [(height, n) for n, name in enumerate(level) if name != CARRIER]
         keys.sort(key=lambda key: (-counts.get(key, 0), -len(parents[key])))
-        levels.append(keys[:MAX_PARTS])
+        levels.insert(0, [key for n, key in enumerate(keys) if n < MAX_PARTS or key in linked])
+        for key in levels[0]:
+            linked.update([*children[key], origins.get(key, key)])
     leaf_images = _leaf_images(model) if entries else None
     pictures = {
         key: _picture(leaf_images, entries[key], examples.get(key))
@@ -82,8 +87,8 @@ def write_dictionaries(path: Path, model: Model, title: str, facts: dict[str, An
         parents=parents,
         counts=counts,
         matches={key: _strip(matches[key]) for key in pictures if matches.get(key)},
-        origins=_origins(model),
-        most_links=MAX_LINKS,
+        origins=origins,
+        first_links=FIRST_LINKS,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from PIL import Image
 
 from partwise._report.canvas import FAINT_TEXT, RULE, Canvas, Point, colour
+from partwise._report.steps import score_text
 from partwise._report.trees import draw_parse_diagram, draw_parse_on_ink
 from partwise._results import Detection
 
@@ -74,7 +75,7 @@ def draw_boxes(
     for each in reversed(found):
         left, top, right, bottom = (value * zoom for value in each.xyxy)
         canvas.frame((x + left, y + top, x + right, y + bottom), colours[each.label], 2)
-        caption = f"{each.label} {each.confidence:.2f}"
+        caption = f"{each.label} {score_text(each.confidence)}"
         canvas.tag((x + left, y + top), caption, 12, colours[each.label])
 
 

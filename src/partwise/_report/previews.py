@@ -1,7 +1,5 @@
-"""What a page shows of one image: a preview, and each detection's close-up, parse and ink."""
+"""What a page shows of one image: its pixels, and each detection's close-up, parse and ink."""
 
-import base64
-import io
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,19 +10,18 @@ from partwise._explanation.explainer import Explainer
 from partwise._explanation.painting import CONTEXT, painted, square_around
 from partwise._model.examples import WHITE, Grey
 from partwise._options import DEFAULT_THRESHOLD
+from partwise._report.parses import parse_table
+from partwise._report.tiles import QUALITY, encoded, jpeg_url, tiled
 from partwise._results import Detection, Detections
-from partwise._search.parses import Parse
 
-# The longest side of an image's preview, in pixels. More is sharper, and makes the page larger.
-PREVIEW_SIDE = 1800
-# The same for the close-up of a detection.
+# The longest side of a close-up that is a picture of its own, in pixels.
 CLOSE_UP_SIDE = 192
-# WebP's quality, out of 100. Higher has fewer artefacts, and makes the page larger.
-QUALITY = 70
-# Only an image's top detections get a close-up. This many bounds the size of the page.
-MAX_MATCHES = 20_000
-# Of those, this many of the most doubtful are explained. Each takes a few milliseconds and kB.
-MAX_EXPLAINED = 500
+# Ink is pictured at twice its size, with a side in this range. More is sharper, and slower.
+INK_SIDES = 96, 192
+# Only an image's top detections are pictured. This many bounds the size of the page.
+MAX_MATCHES = 100_000
+# An image has one more match explained for this many pixels, whose search takes far longer.
+PIXELS_PER_EXPLAINED = 1_000_000
 
 
 class CloseUp(NamedTuple):
@@ -36,23 +33,27 @@ class CloseUp(NamedTuple):
     picture: str  # a data URL
 
 
-def image_pictures(grey: Grey, found: Detections, explainer: Explainer | None) -> dict[str, Any]:
-    """An image's size and preview, and each detection's close-up and parse, as JSON values.
+def image_pictures(
+    grey: Grey, found: Detections, explainer: Explainer | None, explained: int
+) -> dict[str, Any]:
+    """An image's size and `tiled` pixels, and its `parse_table`, as JSON values.
 
-    A parse is [part, x, y, evidence, visible, *children]. With an `explainer`, "ink" has for each
-    detection [the close-up in colours, matched, missing, extra], or None.
+    "squares" has the left, top and side of each detection's close-up. With an `explainer`, "ink"
+    has [the close-up in colours, matched, missing, extra] by the detection's number, for the
+    `explained` most doubtful, and more in a large image.
     """
     best = found[:MAX_MATCHES]
-    pictures = {
+    squares = np.array(list(map(square_around, best.xyxy.tolist())), int).reshape(-1, 3)
+    pictures = tiled(grey, squares) | {
         "size": grey.shape[::-1],
-        "preview": data_url(Image.fromarray(grey), PREVIEW_SIDE),
-        "matches": [(*close_up(grey, each.xyxy), _nested(each.parse)) for each in best],
+        "squares": squares.tolist(),
+        "parses": parse_table(best, squares[:, :2]),
     }
     if explainer is None:
         return pictures
     doubt = np.argsort(np.abs(best.confidence - DEFAULT_THRESHOLD), kind="stable")
-    ink = {n: _ink(grey, best[n], explainer) for n in doubt[:MAX_EXPLAINED].tolist()}
-    return pictures | {"ink": [ink.get(n) for n in range(len(best))]}
+    chosen = doubt[: explained + grey.size // PIXELS_PER_EXPLAINED].tolist()
+    return pictures | {"ink": {str(n): _ink(grey, best[n], explainer) for n in chosen}}
 
 
 def close_up(grey: Grey, xyxy: Sequence[float], context: float = CONTEXT) -> CloseUp:
@@ -72,16 +73,11 @@ def data_url(image: Image.Image, most: int) -> str:
     if (zoom := most / max(image.size)) < 1:
         width, height = (max(1, round(side * zoom)) for side in image.size)
         image = image.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=2)
-    image.save(file := io.BytesIO(), "WEBP", quality=QUALITY, method=2)
-    return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
+    return encoded(image, "webp", quality=QUALITY, method=2)
 
 
 def _ink(grey: Grey, found: Detection, explainer: Explainer) -> list[Any]:
     account = explainer.account(grey, found)
-    picture = painted(grey, account, square_around(found.xyxy), CLOSE_UP_SIDE)
-    return [data_url(picture, CLOSE_UP_SIDE), *(round(each, 2) for each in account.shares)]
-
-
-def _nested(parse: Parse) -> list[Any]:
-    numbers = (round(value, 1) for value in (*parse.xy, parse.evidence))
-    return [parse.part, *numbers, int(parse.visible), *map(_nested, parse.children)]
+    square = square_around(found.xyxy)
+    picture = painted(grey, account, square, int(np.clip(2 * square[2], *INK_SIDES)))
+    return [jpeg_url(picture), *(round(each, 2) for each in account.shares)]

@@ -14,6 +14,7 @@ from partwise._options import DEFAULT_THRESHOLD
 from partwise._report.causes import FALSE_CAUSES, MISS_CAUSES, TAKEN, Diagnosis, diagnosed
 from partwise._report.html import write_page
 from partwise._report.previews import CloseUp, close_up
+from partwise._report.steps import score_text
 
 # The errors of each kind that are pictured. More make the page larger.
 MAX_ERRORS = 48
@@ -111,7 +112,7 @@ def write_label_scores(
             grey = page.read().grey
             view = close_up(grey, (0, 0, *grey.shape[::-1]), context=1)
             wrong.pictured.append(
-                Mistake(f"{label} {score:.2f}", f"is {page.labels[0]}", page.name, view)
+                Mistake(f"{label} {score_text(score)}", f"is {page.labels[0]}", page.name, view)
             )
     curves = [
         _curve(label, each, counts[label], ranked[label]) for label, each in per_class.items()
@@ -198,7 +199,7 @@ def _pictured(
             error, cause, other = each
             near = other and other.xywh
             found, true = (near, error.truth) if error.truth else (error.xywh, near)
-            title = f"{error.label} {error.score:.2f}" if error.score else error.label
+            title = f"{error.label} {score_text(error.score)}" if error.score else error.label
             if label := _other_class(each):
                 cause = cause.replace("another class", label)
             x, y, width, height = error.truth or error.xywh
