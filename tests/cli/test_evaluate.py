@@ -86,8 +86,8 @@ def test_classes_that_either_side_lacks_are_named(run, model_file, truth, pages)
 def test_the_split_that_is_scored_is_named(run, model_file, pages, key, words):
     write(pages / "a.txt", "0 .4 .4 .4 .4")
     write(pages / "data.yaml", f"{key}: a.png\nnames: [lamp]")
-    ran = run("evaluate", model_file, ".")
-    assert f"1 image of the {words}" in ran.out and f"1 image of the {words}" in ran.err
+    assert f"1 image of the {words}" in run("evaluate", model_file, ".").out
+    assert f"1 image of the {words}" in run("evaluate", model_file, ".", "--json").err
 
 
 def test_the_split_of_crops_is_named(run, model_file, demo, pages):

@@ -175,6 +175,21 @@ def test_voc_shapes(tmp_path, signature, shape, box):
     assert boxes_in(write(tmp_path / "a.xml", text).parent) == [box]
 
 
+def test_cvats_masks_in_a_voc_folder_give_their_boxes(tmp_path):
+    write(tmp_path / "a.xml", f"<annotation>{BY_CVAT}<segmented>1</segmented></annotation>")
+    write(
+        tmp_path / "labelmap.txt",
+        "# label:color_rgb:parts:actions\nbackground:0,0,0::\nvalve:9,8,7::",
+    )
+    for name, colors in (("Object", [(0, 128, 0), (128, 0, 0)]), ("Class", [(9, 8, 7)] * 2)):
+        picture = Image.new("RGB", (200, 100))
+        picture.paste(colors[0], (10, 20, 50, 45))
+        picture.paste(colors[1], (50, 20, 60, 30))
+        (tmp_path / f"Segmentation{name}").mkdir()
+        picture.save(tmp_path / f"Segmentation{name}/a.png")
+    assert boxes_in(tmp_path) == [(10, 20, 40, 25), (50, 20, 10, 10)]
+
+
 BOX, OBB = ".15 .325 .2 .25", ".05 .3 .15 .2 .25 .35 .15 .45"
 
 
@@ -215,6 +230,18 @@ def test_yolo_labels_whose_image_is_of_no_known_kind_are_named(tmp_path):
     write(tmp_path / "set/labels/train/b.txt", f"0 {BOX}")
     with pytest.warns(UserWarning, match=r"labels that have no image are left out: .*b\.txt"):
         labelled_pages(data)
+
+
+def test_an_image_that_cannot_be_read_is_named_and_not_left_out(tmp_path):
+    data = write_yolo(tmp_path / "set")
+    write(tmp_path / "set/images/train/b.JXL", "pixels")
+    with pytest.raises(PartwiseError, match=r"b\.JXL"):
+        [page.read() for page in labelled_pages(data)]
+
+
+def test_boxes_on_a_faxs_oblong_pixels_are_stretched_with_it(tmp_path):
+    Image.new("1", (200, 100)).save(tmp_path / "a.tif", dpi=(200, 100))
+    assert boxes_in(coco(tmp_path, {"bbox": [10, 20, 40, 25]}, name="a.tif")) == [(10, 40, 40, 50)]
 
 
 def photograph(path, orientation, xywh):

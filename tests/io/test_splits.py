@@ -223,7 +223,7 @@ def test_splits_without_labels_are_no_classes(tmp_path, names):
 def test_a_damaged_file_of_labels_is_reported_and_not_passed_over(tmp_path):
     coco_in_each_folder(tmp_path, ["train", "val"])
     write(tmp_path / "train/annotations.json", '{"annotations": [')
-    with pytest.raises(PartwiseError, match=r"annotations\.json is not .* JSON"):
+    with pytest.raises(PartwiseError, match=r"annotations\.json is not JSON"):
         labelled_pages(tmp_path)
 
 

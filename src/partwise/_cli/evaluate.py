@@ -79,7 +79,7 @@ def _score_labels(model: partwise.Model, data: Path, as_json: bool, report: Path
         for page, result in zip(some, results, strict=True):
             right[page.labels[0]].append(result.label == page.labels[0])
             predictions.append((result.label, result.confidence))
-    _note(scored if splits else None, lacking)
+    _note(scored if splits and as_json else None, lacking)
     per_class = {label: sum(each) / len(each) for label, each in right.items() if each}
     accuracy = sum(map(sum, right.values())) / len(pages)
     if report is not None:
@@ -122,7 +122,7 @@ def _score_boxes(
             terminal.note(f"warning: {warning}")
         found = model._detect(picture, query)
         ranked.append((found.xyxy, found.confidence, found.labels))
-    _note(scored if coco.splits else None, lacking)
+    _note(scored if coco.splits and as_json else None, lacking)
     if excused := sum(not each.counts for boxes in truth for each in boxes):
         count = terminal.counted(excused, "box", "boxes")
         terminal.note(f"not scored: {count} marked as a crowd or as difficult")
@@ -155,6 +155,7 @@ def _described(splits: Sequence[str], images: int) -> str:
 
 
 def _note(scored: str | None, lacking: dict[str, list[str]]) -> None:
+    """`scored` is for output that does not say so itself."""
     if scored:
         terminal.note(f"scored {scored}")
     for cause, labels in lacking.items():

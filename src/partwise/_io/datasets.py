@@ -148,7 +148,7 @@ def _class_folders(folder: Path) -> list[Path]:
     if files_below(folder, SUFFIXES):
         raise PartwiseError(
             f"{folder} has images but no class folders; put each class's crops in a folder of "
-            "its own, and give the folder that holds those"
+            "its own, and give the folder that holds those. If it has a file of boxes, give that"
         )
     raise PartwiseError(f"the folder {folder} has no class folders, IDX or CIFAR files, or images")
 

@@ -20,7 +20,9 @@ def read_json(path: Path) -> Any:
         # Unlike msgspec's parser, this takes the NaN that Python's tools write.
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise PartwiseError(f"{path} is not a COCO file, since it is not JSON: {error}") from error
+        raise PartwiseError(
+            f"{path} is not JSON, as COCO's and Label Studio's files are: {error}"
+        ) from error
 
 
 def typed(data: Any, schema: type[T], where: object) -> T:

@@ -133,7 +133,9 @@ def _drawn(work: _Work, where: str) -> tuple[list[Annotation], Size | None, int]
             if label and size and (xywh := _box(shape, *size)):
                 boxes.append(Annotation(label, xywh))
         except (ValueError, OverflowError) as error:
-            raise PartwiseError(f"{where} has no box: it is {error}") from None
+            raise PartwiseError(
+                f"{where} has no box, since it is {error}: {value!s:.120}"
+            ) from None
     return list(dict.fromkeys(boxes)), size, len(regions) - len(boxes)
 
 
@@ -145,12 +147,14 @@ def _box(shape: _Shape, width: float, height: float) -> outlines.Xywh | None:
     if shape.points:
         return outlines.polygon([e for x, y in shape.points for e in (x * across, y * down)])
     if shape.x is None or shape.y is None:
-        return None
+        raise ValueError("without its 'x' or 'y'")
     x, y = shape.x * across, shape.y * down
     if shape.radius_x is not None and shape.radius_y is not None:
         return outlines.ellipse(x, y, shape.radius_x * across, shape.radius_y * down, angle)
-    if shape.width is None or shape.height is None:
+    if shape.height is None:
         return None
+    if shape.width is None:
+        raise ValueError("without its 'width'")
     # A rectangle turns about its top left corner.
     (cos, sin), wide, high = outlines.direction(angle), shape.width * across, shape.height * down
     corners = ((0, 0), (wide, 0), (wide, high), (0, high))

@@ -98,7 +98,7 @@ def _json_files(folder: Path, split: Split) -> Coco | None:
     # COCO and CVAT keep captions and keypoints beside these.
     instances = [each for each in files if each.name.lower().startswith("instances_")]
     files = instances or [e for e in files if mentions(e, b'"annotations"', b'"original_width"')]
-    if len(files) < 2:
+    if len(files) < 2 and not any(role_in(each.stem) for each in files):
         return _one_of(files, split)
     names = {each.stem.removeprefix("instances_"): each for each in files}
 

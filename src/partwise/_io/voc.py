@@ -6,21 +6,14 @@ from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element
 
 from partwise._errors import PartwiseError
-from partwise._io.boxes import (
-    Annotation,
-    Coco,
-    CocoImage,
-    listed,
-    read_split,
-    stated_size,
-    warn_left_out,
-)
+from partwise._io.boxes import Annotation, Coco, CocoImage, listed, read_split, stated_size
 from partwise._io.files import read_lines
 from partwise._io.folders import entries, files_below, inside, normalised_name
 from partwise._io.images import SUFFIXES
 from partwise._io.label_files import mentions, read_xml
 from partwise._io.outlines import Xywh, as_number, rectangle
 from partwise._io.splits import Split, role_of
+from partwise._io.voc_masks import mask_boxes
 
 _FOLDERS = ("annotations", "labels", "xml", "xmls")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -37,7 +30,7 @@ def read_voc(folder: Path, split: Split) -> Coco | None:
     stems = _splits(folder, files, annotations)
 
     def read(name: str) -> Coco:
-        images, boxless = list[CocoImage](), list[Path]()
+        images = list[CocoImage]()
         for stem in stems[name]:
             namesakes = image_files.get(stem, [])
             if stem not in files:
@@ -53,10 +46,11 @@ def read_voc(folder: Path, split: Split) -> Coco | None:
                 others = image_files.get(normalised_name(named.stem), [])
                 path = _image(file, named, namesakes or others)
                 size = stated_size(_text(root, "size/width"), _text(root, "size/height"))
-                images.append(CocoImage(len(images) + 1, str(path), path, _boxes(root, file), size))
-                if _text(root, "segmented") == "1" and not images[-1].annotations:
-                    boxless.append(file)
-        warn_left_out(folder, "masks whose XML file has no boxes", boxless)
+                boxes = _boxes(root, file)
+                # In VOC itself each mask has its box. CVAT writes a shape as one or the other.
+                if _is_cvats(root) and _text(root, "segmented") == "1":
+                    boxes += mask_boxes(folder, file.relative_to(annotations))
+                images.append(CocoImage(len(images) + 1, str(path), path, boxes, size))
         return listed(images)
 
     if not (found := read_split(stems, split, read)):
@@ -117,12 +111,13 @@ def _image(file: Path, named: PureWindowsPath, namesakes: list[Path]) -> Path:
     return (exact or namesakes)[0]
 
 
+def _is_cvats(root: Element) -> bool:
+    return _text(root, "source/annotation") == _text(root, "source/image") == "Unknown"
+
+
 def _boxes(root: Element, file: Path) -> list[Annotation]:
-    # VOC counts pixels from 1. CVAT and Label Studio, which sign their files so, count from 0.
-    from_zero = (
-        _text(root, "source/annotation") == _text(root, "source/image") == "Unknown"
-        or _text(root, "owner/name") == "Label Studio"
-    )
+    # VOC counts pixels from 1. CVAT and Label Studio count from 0.
+    from_zero = _is_cvats(root) or _text(root, "owner/name") == "Label Studio"
     boxes = []
     for number, element in enumerate(root.findall("object"), start=1):
         where = f"object {number} of {file}"

@@ -159,8 +159,8 @@ def _listed(
     located = _located([name for some in places.values() for name in some], roots)
 
     def missing(key: str, name: str) -> str:
-        lack = "no images in" if os.path.exists(located[name]) else "no"
-        return f"{path} has {name} as its {key!r}, and there is {lack} {located[name]}"
+        lack = "are no images in" if os.path.exists(located[name]) else "is no"
+        return f"{path} has {name} as its {key!r}, and there {lack} {located[name]}"
 
     def read(key: str) -> Coco | None:
         files, absent = list[Path](), [e for e in places[key] if not os.path.exists(located[e])]
