@@ -3,7 +3,9 @@ import re
 import shutil
 
 import pytest
+from PIL import Image
 
+import partwise
 from tests.exports import voc_text, write
 
 LAMP, NOTHING = [30, 20, 58, 58], [100, 80, 10, 10]
@@ -94,3 +96,16 @@ def test_the_split_of_crops_is_named(run, model_file, demo, pages):
     shutil.copytree(demo / "examples/lamp", "crops/val/lamp")
     notes = run("evaluate", model_file, "crops", "--json").err
     assert "3 images of the split 'val'" in notes and "no images of them: 'diode'" in notes
+
+
+def test_an_images_resolution_reaches_the_search(run, model_file, truth, monkeypatch):
+    Image.open("a.png").copy().save("a.png", dpi=(254, 254))
+    seen, detect = [], partwise.Model._detect
+
+    def watched(model, picture, query):
+        seen.append(picture.dpi)
+        return detect(model, picture, query)
+
+    monkeypatch.setattr(partwise.Model, "_detect", watched)
+    run("evaluate", model_file, truth)
+    assert seen == [pytest.approx(254), None]
