@@ -220,7 +220,8 @@ class Model:
 
         if not isinstance(self._data, Detector):
             raise PartwiseError("only learned and discovered classes can be corrected")
-        detector, broken = corrected(self._data, marked_images(marks, images, dpi))
+        marked = marked_images(marks, images, dpi, self.labels)
+        detector, broken = corrected(self._data, marked)
         for message in broken:
             warnings.warn(message, stacklevel=3)
         return Model(detector)

@@ -130,3 +130,15 @@ def test_a_worker_makes_the_same_cuts(model_file, demo, everything, monkeypatch)
     tasks = list(map(Task, read_batch([demo / "sheet.png"]).images))
     _, [there] = pickle.loads(worker.work(worker.packed(job, 1), pickle.dumps(tasks), None))
     assert [there] == list(job.outcomes(tasks)) and len(there.records) == 4
+
+
+def test_a_models_own_thresholds_stand_unless_others_are_given(run, model_file, pages):
+    partwise.load(model_file).with_thresholds({"lamp": 1.0}).save("strict")
+
+    def labels(*options):
+        return [
+            row["label"] for row in run("detect", "strict", "a.png", "b.png", *options).records()
+        ]
+
+    assert labels() == labels("--threshold", "diode=0.6") == ["diode"]
+    assert labels("--threshold", 0.5) == labels("--threshold", "lamp=0.5") == ["lamp", "diode"]

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
@@ -66,6 +67,14 @@ def test_a_terminated_run_leaves_no_draft(model_file, pages):
         finally:
             process.kill()
     assert set(pages.iterdir()) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has threads")
+@pytest.mark.slow
+def test_a_signal_at_any_moment_ends_the_run_or_leaves_the_whole_result():
+    command = [sys.executable, "-m", "tests.interrupted_commands", "8"]
+    ends = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))["ends"]
+    assert ends.keys() <= {"interrupted", "whole"} and ends["interrupted"]
 
 
 @posix_only

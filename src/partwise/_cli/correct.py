@@ -25,7 +25,12 @@ def correct(
         Path | None,
         Option("--images", metavar="DIR", help="The images, if they are not where RESULTS says."),
     ] = None,
-    dpi: options.Dpi = None,
+    dpi: Annotated[
+        float | None,
+        Option(
+            "--dpi", metavar="N", help="The one that detect was given, if RESULTS has no 'dpi'."
+        ),
+    ] = None,
     overwrite: options.Overwrite = False,
     threads: options.Threads = None,
 ) -> None:

@@ -32,7 +32,7 @@ from partwise._cli.show import show
 from partwise._cli.status import Status
 from partwise._cli.studio import studio
 from partwise._errors import PartwiseError
-from partwise._interrupts import interruptible
+from partwise._interrupts import check, interruptible
 
 COMMANDS: tuple[Callable[..., None], ...] = (
     studio,
@@ -53,6 +53,22 @@ COMMANDS: tuple[Callable[..., None], ...] = (
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, by default the process's own, and raise `SystemExit` with its status."""
+    # Unwinding, unlike the default of dying at once, removes half-written files.
+    earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(Status.TERMINATED))
+    try:
+        try:
+            interruptible(_run)(arguments)
+        except KeyboardInterrupt:
+            sys.exit(Status.INTERRUPTED)
+    except SystemExit as ending:
+        if arguments is None and ending.code in (Status.INTERRUPTED, Status.TERMINATED):
+            _end_at_once(ending.code)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+def _run(arguments: Sequence[str] | None) -> None:
     # Importing Numba creates many objects. Garbage collection over them, during the import and
     # again at exit, would take a quarter of a short run.
     gc.set_threshold(100_000)
@@ -76,16 +92,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for command in net.COMMANDS:
         networks.command()(_guarded(command))
     app.add_typer(networks, name="net")
-    # Unwinding, unlike the default of dying at once, removes half-written files.
-    earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(Status.TERMINATED))
-    try:
-        app(arguments, prog_name="partwise")
-    except SystemExit as ending:
-        if arguments is None and ending.code in (Status.INTERRUPTED, Status.TERMINATED):
-            _end_at_once(ending.code)
-        raise
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
+    app(arguments, prog_name="partwise")
 
 
 def _end_at_once(status: Any) -> None:
@@ -125,7 +132,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
                 warnings.showwarning = lambda message, *_, **__: terminal.note(
                     f"warning: {message}"
                 )
-                interruptible(command)(**options)
+                command(**options)
         except KeyboardInterrupt:
             raise typer.Exit(Status.INTERRUPTED) from None
         except BrokenPipeError:
@@ -133,6 +140,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(Status.CLOSED_PIPE) from None
         except (PartwiseError, OSError, MemoryError) as error:
+            check()  # a signal may have caused it
             terminal.note(f"error: {_cause(error)}")
             raise typer.Exit(Status.FAILED) from None
 

@@ -143,6 +143,13 @@ def _trials(
     scales = min(SCALES[0], ranges.scales[0]), max(SCALES[1], ranges.scales[1])
     if scales != ranges.scales:
         yield _Trial("at another size", _size_advice, model, picture, query._replace(scales=scales))
+    theirs = {model.settings(label)["dpi"] for label in model.labels} - {None, picture.dpi}
+    if picture.dpi and theirs:
+        wrong = (
+            f"the examples state {min(theirs):.0f} dpi and the page {picture.dpi:.0f}, so one is "
+            "wrong: save that file with its true resolution"
+        )
+        yield _Trial("pixel for pixel", lambda _: wrong, model, replace(picture, dpi=None), query)
     if not ranges.mirror:
         flipped = query._replace(mirror=True)
         yield _Trial("as a mirror image", lambda _: "try --mirror", model, picture, flipped)

@@ -13,7 +13,6 @@ from partwise._cuda.devices import backend_for
 from partwise._errors import PartwiseError
 from partwise._io.overwriting import check_output
 from partwise._options import (
-    DEFAULT_THRESHOLD,
     Box,
     checked_box,
     checked_count,
@@ -56,8 +55,8 @@ Thresholds = Annotated[
     Option(
         "--threshold",
         metavar="[LABEL=]P",
-        help="The least confidence, from 0 (a long ranked list) to 1. The default is 0.5. "
-        "Repeat it with labels to give classes their own.",
+        help="The least confidence, from 0 (a long ranked list) to 1. The default is 0.5, "
+        "or the model's own. Repeat it with labels to give classes their own.",
     ),
 ]
 MaxCount = Annotated[
@@ -154,9 +153,11 @@ Cluster = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
 
-def parsed_thresholds(texts: list[str] | None, labels: Sequence[str]) -> float | dict[str, float]:
+def parsed_thresholds(
+    texts: list[str] | None, labels: Sequence[str]
+) -> float | dict[str, float] | None:
     """As `Model.detect` takes them. Of two for the same classes, the later stands."""
-    default, by_label = DEFAULT_THRESHOLD, {}
+    default, by_label = None, {}
     for text in texts or ():
         label, equals, number = text.rpartition("=")  # a label may hold one too
         try:
@@ -169,7 +170,11 @@ def parsed_thresholds(texts: list[str] | None, labels: Sequence[str]) -> float |
             by_label[label if label in labels else label.strip()] = value
         else:
             default = checked_threshold(value)
-    return checked_thresholds(by_label, labels, default) if by_label else default
+    if not by_label:
+        return default
+    every = checked_thresholds(by_label, labels, default or 0.0)
+    # Without a bare P, the other classes keep the model's own thresholds.
+    return every if default is not None else {label: every[label] for label in by_label}
 
 
 def parsed_max_count(count: int | None) -> int | None:

@@ -113,8 +113,7 @@ class Search:
             from partwise._report.matches import write_report
 
             results = partial(self._results, done, job)
-            given = keywords["threshold"]
-            least = min(given.values()) if isinstance(given, Mapping) else given
+            least = model._query(**{**keywords, "device": "cpu"}).threshold
             write_report(self._report, results, labels, least, self._problems)
         if not self._found:
             for line in near_misses(job, self._searched):

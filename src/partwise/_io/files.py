@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -12,13 +13,8 @@ from typing import BinaryIO
 from partwise._errors import PartwiseError
 from partwise._interrupts import check
 
-# Unicode, and the code pages in which Windows and its spreadsheets save text. Rarer ones would
-# mostly win by mistake, since our files have few letters to judge by.
-ENCODINGS = [
-    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *(f"cp{number}" for number in (*range(1250, 1259), 874, 932, 949, 950)),
-    "gb18030",
-]
+# A word with a byte that ASCII lacks. NUL counts as a letter, as it is in UTF-16 and UTF-32.
+_FOREIGN_WORD = re.compile(rb"(?<![\0@-\xff])[\0@-\x7f]*+[\x80-\xff][\0@-\xff]*")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -30,12 +26,18 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """A text file in whatever encoding it has, without a byte order mark."""
-    from charset_normalizer import from_bytes
+    import chardet
 
-    guesses = from_bytes(read_bytes(path), cp_isolation=ENCODINGS, preemptive_behaviour=False)
-    if (best := guesses.best()) is None:
-        raise PartwiseError(f"{path} is not text in a known encoding; save it as UTF-8")
-    return str(best)
+    data = read_bytes(path)
+    # Our files are mostly numbers and English names, which would drown the few words that tell.
+    sample = b" ".join(dict.fromkeys(_FOREIGN_WORD.findall(data))) or data
+    guess = chardet.detect(
+        sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
+    )
+    try:
+        return data.decode(guess["encoding"] or "utf-8")
+    except UnicodeDecodeError as error:
+        raise PartwiseError(f"{path} is not text in any one encoding; save it as UTF-8") from error
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:

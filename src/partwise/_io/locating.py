@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -12,9 +12,10 @@ from partwise._io import idx
 from partwise._io.batches import Source, sources_in
 from partwise._io.fingerprints import PATTERN, file_digest, pixel_digest
 from partwise._io.folders import entries, locate_files, normalised_name
-from partwise._io.images import PDF
+from partwise._io.images import image_errors, is_pdf, pdf_page
 from partwise._io.matches import Match
 from partwise._io.results import Origin
+from partwise._io.unsized import matching_dpi
 from partwise._model.examples import Picture
 
 # A name as a spreadsheet may leave it: made a number or a date, or with letters that its code page
@@ -77,10 +78,16 @@ def located_pages(
     locator = _Locator(results, folder, dpi)
     unproven = [origin for origin in places if not origin.fingerprint]
     by_name = dict(zip(unproven, locator.by_name_alone(unproven), strict=True))
-    return {
+    pages = {
         origin: locator.page(origin, place, by_name.get(origin))
         for origin, place in reversed(places.items())
     }
+    # Unlike one that was typed in, a record of an earlier release has an id.
+    unsized = {each.origin for each in matches if each.image_id is not None}
+    for origin, page in pages.items():
+        if origin in unsized and origin == Origin(origin.file_name, origin.page):
+            pages[origin] = replace(page, dpi=matching_dpi(page.source, dpi))
+    return pages
 
 
 class _Locator:
@@ -120,7 +127,8 @@ class _Locator:
         if namesakes:
             raise PartwiseError(
                 f"{namesakes[0]} differs from the image that was searched for {place}; give the "
-                "folder of that image as --images, or search this one again"
+                "folder of that image as --images, or, if the record is a copy that you gave "
+                "another name, empty its 'fingerprint'"
             )
         if _SPOILED.fullmatch(origin.file_name):
             for path in self._paths(origin):
@@ -159,13 +167,30 @@ class _Locator:
         number, pages = _file_and_number(origin)[1], self._sources(file)
         if number > len(pages):
             raise PartwiseError(f"a record is on page {number} of {file}, which has {len(pages)}")
-        dpi = origin.dpi or self._dpi if file.suffix.lower() == PDF else None
+        dpi = origin.dpi or self._dpi if is_pdf(file) else None
+        if dpi and origin.fingerprint and not origin.image_width:
+            dpi = self._dpi or _borrowed_dpi(pages, number, dpi)
         return Located(pages[number - 1], origin, dpi)
 
     def _missing(self, origin: Origin, place: str) -> PartwiseError:
         folder = self._folder
         cause = f"is not in {folder}" if folder else "is not there; give its folder as --images"
         return PartwiseError(f"{place} names the image {origin.file_name}, which {cause}")
+
+
+def _borrowed_dpi(pages: Sequence[Source], number: int, dpi: float) -> float:
+    """Another page's resolution holds for this one, unless that page may have it by itself."""
+
+    def has_it(source: Source) -> bool:
+        with image_errors(source.name):
+            own = pdf_page(source.path, source.page, None, source.path).layout().dpi
+        return own is not None and abs(own - dpi) < 0.01
+
+    if not has_it(page := pages[number - 1]) and any(map(has_it, pages)):
+        raise PartwiseError(
+            f"no record says at what resolution {page.name} was searched; fill in 'dpi'"
+        )
+    return dpi
 
 
 def _the_one(origin: Origin, name: str, here: Path, beside: Path, results: Path) -> Path:

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,22 @@ from partwise._io.examples import name_of
 from partwise._io.images import read_image
 from partwise._io.locating import Located, located_pages
 from partwise._io.matches import read_results
+from partwise._io.respelling import respeller
 from partwise._model.marks import Mark, MarkedImage
 from partwise._options import checked_dpi
 from partwise._results import Detection
 
 
-def marked_images(marks: Any, folder: Any, dpi: float | None) -> list[MarkedImage]:
-    """The marks that `Model.correct` was given, grouped by image. No image is decoded yet."""
+def marked_images(
+    marks: Any, folder: Any, dpi: float | None, labels: Sequence[str] = ()
+) -> list[MarkedImage]:
+    """The marks that `Model.correct` was given, grouped by image. `labels` are the model's."""
     if isinstance(marks, str | os.PathLike):
         if folder is not None and not (
             isinstance(folder, str | os.PathLike) and os.path.isdir(folder)
         ):
             raise PartwiseError(f"cannot look for the images in {folder}: it is not a folder")
-        return _from_file(Path(marks), folder, checked_dpi(dpi))
+        return _from_file(Path(marks), folder, checked_dpi(dpi), labels)
     if folder is not None or dpi is not None:
         raise PartwiseError("images and dpi are for marks in a results file")
     if not isinstance(marks, Iterable):
@@ -60,13 +64,19 @@ def _identity(image: Any) -> Hashable:
     return os.fspath(image) if isinstance(image, str | os.PathLike) else id(image)
 
 
-def _from_file(path: Path, folder: Any, dpi: float | None) -> list[MarkedImage]:
+def _from_file(
+    path: Path, folder: Any, dpi: float | None, labels: Sequence[str]
+) -> list[MarkedImage]:
     if not (matches := read_results(path, marked_only=True)):
-        raise PartwiseError(f"{path} has no marks: set 'correct' to true or false in some records")
+        raise PartwiseError(
+            f"{path} has no marks: set a field or column 'correct' to true or false in some records"
+        )
     pages = located_pages(matches, path, folder and Path(folder), dpi)
     images: dict[Located, MarkedImage] = {}
+    respelled = respeller(labels)
     for each in matches:
-        page, found = pages[each.origin], each.detection
+        page = pages[each.origin]
+        found = replace(each.detection, label=respelled(each.detection.label))
         image = images.setdefault(page, MarkedImage(page.name, page.read, [], page.path))
         image.marks.append(_mark(each.place, found, bool(each.correct)))
     return list(images.values())

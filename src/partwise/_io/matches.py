@@ -54,8 +54,8 @@ class Match(NamedTuple):
 def read_results(path: Path, *, marked_only: bool = False) -> list[Match]:
     """The detections in a .json, .jsonl or .csv file, in its order.
 
-    With `marked_only`, the other records are not even checked. A record that names only its file
-    and page is of the image that the other records with that name describe.
+    With `marked_only`, the other records are not even checked. A record without a fingerprint is
+    of the file that the other records with its name describe.
     """
     rows = [_Row(values, f"{place} of {path}") for place, values in raw_records(path)]
     return _matches(rows, marked_only)
@@ -70,16 +70,21 @@ def matches_of(records: Iterable[Any]) -> list[Match]:
 def _matches(rows: list["_Row"], marked_only: bool) -> list[Match]:
     chosen = [row for row in rows if row.boolean("correct") is not None or not marked_only]
     matches = [row.match() for row in chosen if row.is_detection]
-    if all(each.origin.image_width for each in matches):
+    if all(each.origin.fingerprint for each in matches):
         return matches
-    described = [row.origin() for row in rows if {"file_name", "image_width"} <= row.values.keys()]
-    by_page = {each[:2]: each for each in described}
-    by_file = {each.file_name: each for each in described}
+    tied = [row.origin() for row in rows if {"file_name", "fingerprint"} <= row.values.keys()]
+    by_page = {(each.file_name, each.page): each for each in tied}
+    by_file = {each.file_name: each for each in tied}
 
     def completed(origin: Origin) -> Origin:
-        if origin.image_width or not (other := by_file.get(origin.file_name)):
+        if origin.fingerprint or not (other := by_file.get(origin.file_name)):
             return origin
-        return by_page.get(origin[:2]) or origin._replace(folder=other.folder, dpi=other.dpi)
+        if same := by_page.get((origin.file_name, origin.page)):
+            return same
+        if origin.dpi:
+            return origin._replace(folder=other.folder)
+        tie = other.fingerprint.partition("-")[0]
+        return Origin(origin.file_name, origin.page, other.dpi, None, None, other.folder, tie)
 
     return [each._replace(origin=completed(each.origin)) for each in matches]
 

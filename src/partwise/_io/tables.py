@@ -67,6 +67,8 @@ def _cells(header: list[str], row: list[str], where: str) -> dict[str, str]:
             f"{where} has {len(row)} cells, and the header has {len(header)}; "
             "name each column, and put quotes around a cell that has commas"
         )
+    if len(row) < len(header) and row and row[-1].endswith(("\r", "\n")):
+        raise PartwiseError(f"{where} has a quote that is never closed")
     cells: dict[str, str] = {}
     for name, cell in zip(header, row, strict=False):
         if (text := _unescaped(cell.strip())) and cells.setdefault(name, text) != text and name:

@@ -1,0 +1,55 @@
+"""Recognising a model's label in what a spreadsheet has made of it."""
+
+import unicodedata
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import cache
+
+from partwise._io.tables import readings
+
+# A word or two is too little to tell these apart by, so a label may have been read in another one.
+CODE_PAGES = (
+    *(f"cp{number}" for number in (*range(1250, 1259), 874, 932, 949, 950)),
+    *("gb18030", "mac_roman", "utf_8"),
+)
+
+_Keys = Callable[[str], set[Hashable]]
+
+
+def respeller(labels: Sequence[str]) -> Callable[[str], str]:
+    """A function that gives the one label that a text can stand for, or else that text."""
+    known = set(labels)
+
+    @cache
+    def index(keys_of: _Keys) -> dict[Hashable, set[str]]:
+        found: dict[Hashable, set[str]] = {}
+        for label in labels:
+            for key in keys_of(label):
+                found.setdefault(key, set()).add(label)
+        return found
+
+    @cache
+    def respelled(text: str) -> str:
+        for keys_of in () if text in known else (_as_typed, _as_number, _as_bytes):
+            if meant := {each for key in keys_of(text) for each in index(keys_of).get(key, ())}:
+                return meant.pop() if len(meant) == 1 else text
+        return text
+
+    return respelled
+
+
+def _as_typed(text: str) -> set[Hashable]:
+    return {unicodedata.normalize("NFC", text).strip().casefold()}
+
+
+def _as_number(text: str) -> set[Hashable]:
+    """A spreadsheet saves 007 as 7, and 1.50 as 1.5 or 1,5."""
+    return set(readings(text))
+
+
+def _as_bytes(text: str) -> set[Hashable]:
+    spellings: set[Hashable] = set()
+    for name in CODE_PAGES:
+        with suppress(UnicodeEncodeError):
+            spellings.add(text.encode(name))
+    return spellings
