@@ -1,4 +1,4 @@
-"""Large jobs through the command: a huge sheet, many images, two workers, and a full report."""
+"""Large jobs through the command: a huge sheet, many images, and two workers."""
 
 import argparse
 import itertools
@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 import partwise
-from benchmarks.measuring import command, machine, table, timed
+from benchmarks.measuring import command, machine, table
 from partwise._cli.demo_sheet import SYMBOLS, draw_example, draw_sheet
 from partwise._geometry.boxes import ious
 from tests import dask_cluster
@@ -107,27 +107,6 @@ def workers(model: Path, folder: Path) -> Rows:
     yield "The same with no cluster: one command; two, on halves", f"{alone:.1f} s; {paired:.1f} s"
 
 
-def report(model: Path, folder: Path) -> Rows:
-    from tests.browser import chromium
-
-    images = copies(draw_sheet(np.random.default_rng(4)).image, 350, folder)
-    command("detect", model, images, "--report", page := folder / "report.html")
-    steps = {
-        "the slider": "threshold.value = 0.9; threshold.dispatchEvent(new Event('input'))",
-        "a click": "document.querySelector('.card').click()",
-        "the images": "document.getElementById('show-images').click()",
-    }
-    until_drawn = "; requestAnimationFrame(() => setTimeout(arguments[0]))"
-    with chromium() as browser:
-        _, opening = timed(lambda: browser.get(page.as_uri()))
-        summary = browser.find_element("id", "summary").text
-        times = [f"opens in {opening:.1f} s"]
-        for name, script in steps.items():
-            _, seconds = timed(lambda s=script: browser.execute_async_script(s + until_drawn))
-            times.append(f"{name} {1000 * seconds:.0f} ms")
-    yield f"A report of {summary}", f"{page.stat().st_size / 1e6:.0f} MB; {'; '.join(times)}"
-
-
 def copies(image: Image.Image, count: int, folder: Path) -> Path:
     images = Path(tempfile.mkdtemp(dir=folder))
     image.save(images / "0.png")
@@ -137,7 +116,7 @@ def copies(image: Image.Image, count: int, folder: Path) -> Path:
 
 
 def main() -> None:
-    checks = {check.__name__: check for check in (sheet, a0, memory, workers, report)}
+    checks = {check.__name__: check for check in (sheet, a0, memory, workers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", help=f"of {', '.join(checks)}; by default all")
     parser.add_argument("--model", type=Path, help="the demo's, to save learning it again")

@@ -171,7 +171,7 @@ def many(model_file, pages):
                 pictures = image_pictures(grey, found[[0] * len(changes)], None, 0)
                 yield source, [outcome.records[0] | each for each in changes], pictures
 
-        matches.write_report(Path("report.html"), results, ["lamp"], 0, [])
+        matches.write_report(Path("report.html"), results, model, ["lamp"], 0, [])
         return "report.html"
 
     return write

@@ -133,6 +133,19 @@ def test_a_report_of_a_namesake_has_marks_of_its_own(page, report):
     assert marks(page.open("report.html")) == "RW" and marks(page.open("other.html")) == "WRR"
 
 
+def test_classes_share_marks_only_if_they_share_an_example(page, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(grid(["valve"]).pixels).save("sheet.png")
+    valve, stem = crop("valve"), crop("valve with a stem")
+    for name, crops in {"a": [valve], "b": [stem], "c": [crop("valve", seed=1), valve]}.items():
+        partwise.learn({"example": crops}).save(name)
+        options = "--threshold", 0, "--max-count", 1, "--report", f"{name}.html"
+        assert len(run("detect", name, "sheet.png", *options).records()) == 1
+    mark(page.open("a.html"), "r")
+    assert marks(page.open("b.html")) == "" and not page.one("#strays").is_displayed()
+    assert marks(page.open("c.html")) == "R"
+
+
 FULL = """
 for (let size = 2 ** 22, n = 0; size >= 1; ) {
   try { localStorage.setItem(n++, "x".repeat(size)); } catch { size /= 2; }

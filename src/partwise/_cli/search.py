@@ -114,7 +114,7 @@ class Search:
 
             results = partial(self._results, done, job)
             least = model._query(**{**keywords, "device": "cpu"}).threshold
-            write_report(self._report, results, labels, least, self._problems)
+            write_report(self._report, results, model, labels, least, self._problems)
         if not self._found:
             for line in near_misses(job, self._searched):
                 terminal.note(line)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import zlib
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,9 +11,11 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from partwise._api import Model
 from partwise._explanation.painting import COLOURS, IGNORED
 from partwise._io.batches import Source
 from partwise._io.results import Record
+from partwise._model.detector import Detector
 from partwise._report.html import write_page
 from partwise._report.steps import STEPS, step_of
 from partwise._report.tiles import MAX_SPARE_BYTES, OVERLAP, TILE, bytes_of
@@ -28,6 +31,8 @@ MAX_IMAGES = 10_000
 PICTURE_BYTES = 200_000
 # The images share this many pictures of ink. Each takes as long as picturing 100 matches without.
 EXPLAINED = 200
+# A class that is learned again keeps its marks if its old first example is among its first so many.
+KNOWN_BY = 32
 # The most skipped images that are listed by name.
 MAX_PROBLEMS = 1000
 # Pages of version 0.1 keep their marks in the browser under a digest of these fields.
@@ -64,7 +69,12 @@ def choose_pictured(images: Sequence[Source]) -> list[tuple[bool, int]]:
 
 
 def write_report(
-    path: Path, results: Results, labels: Sequence[str], threshold: float, problems: Sequence[str]
+    path: Path,
+    results: Results,
+    model: Model,
+    labels: Sequence[str],
+    threshold: float,
+    problems: Sequence[str],
 ) -> None:
     """`results` is gone through twice, so that no more than one image's pictures are held."""
     counts: dict[str, Counter[int]] = {label: Counter() for label in labels}
@@ -79,7 +89,11 @@ def write_report(
             explained |= "ink" in pictures
     spares = _within_budget(sizes)
 
-    classes = [{"label": label, "counts": list(each.items())} for label, each in counts.items()]
+    examples = _example_digests(model)
+    classes = [
+        {"label": label, "counts": list(each.items()), "examples": examples.get(label, ["none"])}
+        for label, each in counts.items()
+    ]
     run = {"digest": digest.hexdigest(), "images": total, "least": step_of(threshold)}
     run |= {"steps": STEPS, "tile": TILE, "overlap": OVERLAP, "explained": explained}
     write_page(
@@ -113,6 +127,15 @@ def _shown(results: Results, spares: dict[int, int]) -> Iterator[tuple[Any, Any]
         for tiles in pictures.pop("spare")[: spares[number]]:
             pictures["tiles"] |= tiles
         yield image, pictures
+
+
+def _example_digests(model: Model) -> dict[str, list[str]]:
+    """By label. They tell apart classes that have only a name in common, such as "example"."""
+    digests: dict[str, list[str]] = {}
+    for shape in model._data.classes if isinstance(model._data, Detector) else ():
+        own = (f"{zlib.crc32(each.grey.tobytes()):x}" for each in shape.exemplars[:KNOWN_BY])
+        digests.setdefault(shape.label, []).extend(own)
+    return digests
 
 
 def _size_of(records: list[Record], pictures: dict[str, Any]) -> _Size:

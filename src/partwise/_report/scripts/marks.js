@@ -1,8 +1,8 @@
-// Marks, kept in the browser. Each has a key of its own, which names its pixels, box and label. So
+// Marks, kept in the browser. Each has a key of its own, which names its pixels, box and class. So
 // no tab can write over another's marks, and a report that is made again finds those that it had.
 // A value is [the time, true or false], or [the time] once the mark has been taken back.
 
-import { classColors, matches, run, sheets } from "./run.js";
+import { matches, run, sheets } from "./run.js";
 
 /** @typedef {import("./run.js").Match} Match */
 /** @typedef {import("./run.js").Row} Row */
@@ -14,9 +14,12 @@ const FIRST_KEY = `partwise ${run.digest} ${matches.length}`;
 const SAME_BOX = 0.8;
 
 const sheetsById = new Map(sheets.map((sheet) => [sheet.id, sheet]));
+// Two classes are the same if they have their label and an example in common.
+const examples = new Map(run.classes.map((each) => [each.label, each.examples]));
 
 /** @param {Match} match */
-const keyOf = ({ sheet, record }) => `${PREFIX}${sheet.id} ${record.bbox} ${record.label}`;
+const keyOf = ({ sheet, record: { bbox, label } }) =>
+  `${PREFIX}${sheet.id} ${bbox} ${examples.get(label)?.[0]} ${label}`;
 
 /**
  * The match that a key names, or null if its sheet has none there. It is filled on first use.
@@ -69,9 +72,9 @@ function matchAt(candidates, label, box) {
  * @param {string} key
  */
 function ownerOf(key) {
-  const [id, box, ...words] = key.slice(PREFIX.length).split(" ");
+  const [id, box, example, ...words] = key.slice(PREFIX.length).split(" ");
   const [sheet, label] = [sheetsById.get(id), words.join(" ")];
-  if (!sheet || !classColors.has(label)) return undefined;
+  if (!sheet || !examples.get(label)?.includes(example)) return undefined;
   if (!owners.size) for (const match of matches) owners.set(keyOf(match), match);
   if (!owners.has(key)) owners.set(key, matchAt(sheet.matches, label, box.split(",").map(Number)));
   return owners.get(key);

@@ -253,7 +253,10 @@ document.onkeydown = (event) => {
 };
 byId("threshold").oninput = () => render();
 byId("zoom").onchange = () => render();
-addEventListener("resize", () => render());
+addEventListener("resize", () => {
+  render();
+  if (!document.activeElement?.matches("input")) reveal();
+});
 byId("order").onchange = byId("name").oninput = () => change({});
 byId("show-gallery").onclick = () => turnTo("gallery");
 byId("show-images").onclick = () => turnTo("images");

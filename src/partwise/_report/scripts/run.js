@@ -46,7 +46,12 @@ import { byId } from "./dom.js";
  * @property {number} overlap
  * @property {boolean} explained
  * @property {string[]} colors
- * @property {{label: string, counts: [number, number][]}[]} classes Counts are by step.
+ * @property {Class[]} classes
+ *
+ * @typedef {object} Class
+ * @property {string} label
+ * @property {[number, number][]} counts By step of the threshold.
+ * @property {string[]} examples Their digests.
  */
 
 /** @param {Element | null} script */
