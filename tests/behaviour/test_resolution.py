@@ -93,6 +93,13 @@ def test_a_crop_that_states_a_false_resolution_is_still_found_and_corrected(valv
     assert_finds(valves.correct([(page, nub, False)]).detect(page), sheet.truth[::2])
 
 
+def test_a_look_alike_at_a_false_resolution_does_not_hide_the_true_copies(valves, saved):
+    sheet = Sheet(500, 120).put("valve", 80, 60, 60, 0).put("valve", 220, 60, 60, 0)
+    sheet.put("valve with a nub", 400, 60, 40, 0)
+    assert len(valves.detect(saved(sheet.pixels[:, 300:], 200))) == 1
+    assert_finds(valves.detect(saved(sheet.pixels, 200)), sheet.truth[:2])
+
+
 def test_the_resolution_of_a_whole_page_is_believed(saved):
     sheet = drawn(300)
     model = partwise.learn({"valve": Crop(saved(sheet.pixels, 300), sheet.truth[0][1])})

@@ -31,10 +31,12 @@ from partwise._search.config import DEFAULT, DetectConfig
 
 # The pipelines of this many different ranges are kept, for each group.
 REMEMBERED = 4
-# The log odds of a clear match. Higher searches more pages twice, and is misled by fewer.
-CLEAR = 3.0
+# The log odds of a clear match, which settles the resolution. Look-alikes of other sizes reach 6,
+# and exact print 10. Higher searches more pages twice.
+CLEAR = 8.0
 # Pixel for pixel, the best match must be this many nats better than even, and than the other best.
-CLEARER = 1.0
+# Lower finds worse scans of a mislabelled crop, and more look-alikes on pages that lack the shape.
+CLEARER = 3.0
 # A region grows by this many of the longest class's lengths, to hold its rivals from other groups.
 RIVALS = 2.0
 
@@ -141,9 +143,15 @@ def _searched(
         return stated, group.zoom
     # The whole page decides, so that a region only cuts the list.
     stated = at(group.zoom, None) if region else stated
-    if _best(stated) < CLEAR and _best(plain := at(1, None)) > _best(stated) + CLEARER:
+    if _best(stated) < CLEAR and _is_clearer(plain := at(1, None), stated):
         return plain, 1
     return stated, group.zoom
+
+
+def _is_clearer(plain: Candidates, stated: Candidates) -> bool:
+    """Its best match is much better, and its matches are better in sum."""
+    more = plain.odds.clip(0).sum() > stated.odds.clip(0).sum()
+    return bool(more and _best(plain) > _best(stated) + CLEARER)
 
 
 def _best(found: Candidates, region: Box | None = None) -> float:
