@@ -194,7 +194,7 @@ BOX, OBB = ".15 .325 .2 .25", ".05 .3 .15 .2 .25 .35 .15 .45"
 
 
 @pytest.mark.parametrize("shape", [BOX, OBB, f"{OBB} .1 .4"])
-@pytest.mark.parametrize("end", ["", " 0.93", " 17", " 0", " 0.93 17"])
+@pytest.mark.parametrize("end", ["", " 0.93", " 17", " 0", " 0.93 17", " 0.93 17.0"])
 def test_a_yolo_row_may_end_in_a_confidence_and_a_track_id(tmp_path, shape, end):
     write(tmp_path / "classes.txt", "valve")
     write(tmp_path / "a.TXT", f"0 {shape}{end}")

@@ -67,7 +67,7 @@ def _folder(folder: Path, split: Split, depth: int) -> Coco | None:
     # What says most about the splits comes first, and what may be a stray file last.
     ways: tuple[Callable[[], Coco | None], ...] = (
         lambda: _one_of(named[:1], split),
-        lambda: _one_of(having((".data",), b"names =", b"names="), split),
+        lambda: _one_of(having((".data",), b"names"), split),
         lambda: read_voc(folder, split),
         lambda: _one_of(having(_YAML, b"names:"), split),
         lambda: _splits(folder, split, depth),

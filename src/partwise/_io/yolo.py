@@ -59,8 +59,7 @@ def read_yolo(path: Path, split: Split) -> Coco:
         raise PartwiseError(f"{path}: 'path' and the splits must name folders or lists of images")
     # `path` is often that of another machine, or is relative to a folder of many data sets.
     root = root.replace("\\", "/")
-    roots = [path.parent / root, path.parent]
-    roots += [path.parent / ".." / root] if Path(root).parts else []
+    roots = [path.parent / root, path.parent, path.parent / ".." / root]
     return _listed(path, listed, roots, split, names, keypoints)
 
 

@@ -51,10 +51,11 @@ def _are_tracked(rows: list[list[str]]) -> bool:
     One row cannot tell: an id of 1 is also the y of a point on the image's edge.
     """
     even = [row for row in rows if len(row) > 4 and len(row) % 2 == 0]
-    if not all(row[-1].isdecimal() for row in even):
+    ends = [whole_number(row[-1]) for row in even]
+    if None in ends:
         return False
-    usual = all(len(row) in _TRACKED_LENGTHS for row in even)
-    return usual or any(as_number(row[-1]) > 1 for row in even)
+    usual = all(len(row) in _TRACKED_LENGTHS and row[-1].isdecimal() for row in even)
+    return usual or not set(ends).issubset((0, 1))
 
 
 def _read(row: _Row, names: Mapping[int, str], keypoints: bool, tracked: bool) -> tuple[str, Xywh]:
