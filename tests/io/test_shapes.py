@@ -283,6 +283,7 @@ def test_label_studios_boxes_are_of_the_upright_photograph_whatever_size_it_stat
         ("a.zip", "PK", "unpack it"),
         ("classes.txt", "valve", "give the folder"),
         ("obj.data", "classes = 1", "no line 'names"),
+        ("obj.data", "names = a\0.names", "which is no file"),
     ],
 )
 def test_a_file_that_is_no_whole_data_set_gets_advice(tmp_path, name, text, cause):

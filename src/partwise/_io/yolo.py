@@ -72,6 +72,8 @@ def read_darknet(path: Path, split: Split) -> Coco:
     # Its paths are from the folder that Darknet runs in, which holds the file's.
     roots = [path.parent, path.parent / ".."]
     [classes] = locate_files([settings.pop("names")], roots)
+    if not os.path.isfile(classes):
+        raise PartwiseError(f"{path} has its 'names' in {str(classes)!r}, which is no file")
     names = _class_list(classes)
     if (count := whole_number(settings.get("classes"))) not in (None, len(names)):
         raise PartwiseError(f"{classes} has {len(names)} names, but {path} has {count} 'classes'")
