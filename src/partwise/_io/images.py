@@ -206,15 +206,18 @@ def _decoded(file: BinaryIO, offset: int | None, name: str, color: bool) -> Pict
 
 
 def _from_users_image(image: Any, name: str, color: bool) -> Picture:
-    is_tiff = image.format == "TIFF"
-    undecoded = isinstance(image, ImageFile.ImageFile) and image.tile and image.fp
-    resolution = pillow_files.header_from(image.size, Image.Image.getexif(image), image.info)
-    # Pillow would lose the low bytes of deep colour, so such an image is read as its file is.
-    if undecoded and (is_tiff or (image.format == "PNG" and image.tell() == 0)):
+    is_file, is_tiff = isinstance(image, ImageFile.ImageFile), image.format == "TIFF"
+    header = pillow_files.header_from(image.size, Image.Image.getexif(image), image.info)
+    # Pillow would lose the low bytes of deep colour, so until then it is read as its file is.
+    is_undecoded = is_file and image.tile and image.fp
+    if is_undecoded and (is_tiff or (image.format == "PNG" and image.tell() == 0)):
         picture = _decoded(image.fp, image.tag_v2.offset if is_tiff else None, name, color)
     else:
         picture = from_pillow(ImageOps.exif_transpose(image), name, color)
-    return at_resolution(picture, resolution.resolution)
+    # What is made from a fax keeps its `info`, though it may have been squared or turned since.
+    if not is_file and header.resolution.stretch != (1, 1):
+        return picture
+    return at_resolution(picture, header.resolution)
 
 
 def _place(path: Path, page: FilePage | None, origin: Origin) -> int:

@@ -11,6 +11,8 @@ Origin = Path | bytes
 
 # File times advance in ticks. A file younger than this, in seconds, may change again unseen.
 SETTLING_TIME = 0.02
+# The same, on a file system that counts in whole seconds.
+COARSE_SETTLING_TIME = 2
 
 
 def opened(origin: Origin) -> BinaryIO:
@@ -22,7 +24,8 @@ def version_of(origin: Origin) -> Hashable:
     if isinstance(origin, bytes):
         return origin
     status = origin.stat()
-    if abs(time.time() - max(status.st_mtime, status.st_ctime)) < SETTLING_TIME:
+    changed = max(status.st_mtime, status.st_ctime)
+    if abs(time.time() - changed) < (SETTLING_TIME if changed % 1 else COARSE_SETTLING_TIME):
         return object()
     identity = origin.absolute(), status.st_dev, status.st_ino
     return *identity, status.st_size, status.st_mtime_ns, status.st_ctime_ns

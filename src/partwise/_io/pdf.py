@@ -30,8 +30,6 @@ POINTS_AN_INCH = 72
 DEFAULT_DPI = 300
 # A scan keeps its own pixels at any resolution within this share of its own.
 OWN_DPI = 0.002
-# Pages of a file that stay parsed, for their tiles. Each may hold a decoded scan.
-PARSED_PAGES = 2
 # A page that has no colour at this length, in pixels, has none. PDFium drops no thin line.
 COLOR_PREVIEW_LENGTH = 1500
 
@@ -94,11 +92,7 @@ class PdfPage:
 
         def run() -> T:
             with open_file(self.origin, self.name) as file:
-                key = self.index, self.dpi
-                file.pages[key] = parsed = file.pages.pop(key, None) or self._parsed(file)
-                if len(file.pages) > PARSED_PAGES:
-                    file.pages.pop(next(iter(file.pages)))[0].close()
-                return work(*parsed)
+                return work(*file.kept((self.index, self.dpi), partial(self._parsed, file)))
 
         return guarded(run)
 
@@ -113,8 +107,7 @@ class PdfPage:
                 yield page, layout
 
     def _parsed(self, file: OpenFile) -> tuple[pdfium.PdfPage, Layout]:
-        file.visited.add(self.index)
-        page = file.document[self.index]
+        page = file.page(self.index)
         try:
             prepare_annotations(page)
             return page, self._laid_out(file, page)

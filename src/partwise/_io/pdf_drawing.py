@@ -52,6 +52,8 @@ def drawn(
                 state = raw.FPDF_RenderPage_Continue(page, _PAUSE)
         finally:
             raw.FPDF_RenderPage_Close(page)
+    if state != raw.FPDF_RENDER_DONE:
+        raise MemoryError  # PDFium fails only for want of a bitmap
     return pixels
 
 

@@ -6,10 +6,10 @@ Everything here runs within `pdfium_calls.guarded`.
 import logging
 import os
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pypdf
 import pypdfium2 as pdfium
@@ -24,11 +24,14 @@ OPEN_FILES = 4
 # A file up to this size is read into memory, so that it can be moved or replaced meanwhile. A
 # larger one is opened anew after about this much of it, since PDFium keeps all that it has read.
 HELD_BYTES = 64 << 20
+# Pages that stay parsed, for their tiles. Each may hold a decoded scan.
+PARSED_PAGES = 3
 
 _DRAWN_NAME = re.compile(rb"(/[^\s/]+)\s+Do\b")
 # pypdf logs each fault that it reads past, which PDFium has passed over too.
 logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
+T = TypeVar("T")
 Size = tuple[int, int]
 
 
@@ -50,15 +53,31 @@ class OpenFile:
         self.document = self._closing.enter_context(document_at(origin, name))
         self.document.init_forms()
         self.users = 0
-        self.visited: set[int] = set()
-        self.pages: dict[Hashable, Any] = {}  # parsed ones, which close with the file
+        self._visited: set[int] = set()
+        self._kept: dict[Hashable, tuple[pdfium.PdfPage, Any]] = {}  # the last used comes last
 
     @property
     def is_bloated(self) -> bool:
-        return len(self.visited) * self._bytes > HELD_BYTES * len(self.document)
+        return (len(self._visited) - PARSED_PAGES) * self._bytes > HELD_BYTES * len(self.document)
 
     def close(self) -> None:
+        """Its pages too."""
         self._closing.close()
+
+    def page(self, index: int) -> pdfium.PdfPage:
+        """Parsed anew. The caller closes it."""
+        self._visited.add(index)
+        return self.document[index]
+
+    def kept(
+        self, key: Hashable, parse: Callable[[], tuple[pdfium.PdfPage, T]]
+    ) -> tuple[pdfium.PdfPage, T]:
+        """A page and what goes with it. It stays open until other pages have been asked for."""
+        self._kept[key] = parsed = self._kept.pop(key, None) or parse()
+        everywhere = [(file._kept, each) for file in _files.values() for each in file._kept]
+        for pages, each in everywhere[:-PARSED_PAGES]:
+            pages.pop(each)[0].close()
+        return parsed
 
     def user_unit(self, index: int) -> float:
         """The points in a unit of the page's coordinates."""

@@ -21,8 +21,10 @@ from partwise._io.pdf_files import Layer, Size
 SCAN_COVER = 0.1
 # A coarser picture than this, which is about a screen's resolution, is a background and no scan.
 MIN_SCAN_DPI = 70
-# A compact scan has a ground up to this resolution, under stencils of ink that may be small.
+# A compact scan has a ground up to this resolution,
 MAX_GROUND_DPI = 155
+# under stencils of ink up to this one, which may be small.
+MAX_STENCIL_DPI = 610
 # Resolutions within this ratio are the same.
 SAME = 1.015
 # Pictures and what is drawn over them are compared at this length, in pixels.
@@ -31,8 +33,10 @@ PREVIEW_LENGTH = 800
 EDGE = 24
 # Headers, footers and frames lie within this share of the page from its sides.
 MARGIN = 0.1
-# Further in, a stamp takes up to this share of the scan's area.
-STAMP_COVER = 0.2
+# Pictures that cover less than this share are illustrations, if anything is drawn further in.
+MAIN_COVER = 0.5
+# A stamp there spans up to this share of the page.
+STAMP_COVER = 0.15
 # A scan of this resolution or finer, as scanners make them, may bear more than a stamp,
 SCANNER_DPI = 145
 # if that has at most this share of its edges.
@@ -113,7 +117,7 @@ def scanned_dpi(
     dpi = _finest(dpis, covers[shown], stencils[shown])
     if dpi is None or max(dpi) < MIN_SCAN_DPI:
         return None
-    return None if _is_drawn_on(page, contents, max(dpi), min(1, covers.sum())) else dpi
+    return None if _is_drawn_on(page, contents, max(dpi), covers.sum()) else dpi
 
 
 def snap(page: pdfium.PdfPage, pictures: list[Placed], size: Size, scale: NDArray[Any]) -> None:
@@ -162,7 +166,8 @@ def _finest(
     order = np.argsort(finer)
     for layer in np.split(order, 1 + np.flatnonzero(finer[order][1:] > SAME * finer[order][:-1])):
         over_ground = chosen is not None and max(chosen) <= MAX_GROUND_DPI
-        if covers[layer].sum() >= SCAN_COVER or (over_ground and stencils[layer].any()):
+        is_ink = stencils[layer].any() and finer[layer[0]] <= MAX_STENCIL_DPI
+        if covers[layer].sum() >= SCAN_COVER or (over_ground and is_ink):
             # Sizes in a file are rounded, so the largest picture tells it best.
             across, down = dpis[layer[covers[layer].argmax()]]
             chosen = float(across), float(down)
@@ -189,9 +194,9 @@ def _is_drawn_on(page: pdfium.PdfPage, contents: Contents, dpi: float, cover: fl
     if not (edges := _edges(pictures)):
         return annotated or bool(overlay.any())
     inner = overlay[tuple(slice(round(MARGIN * n), round((1 - MARGIN) * n)) for n in overlay.shape)]
-    if not inner.any() or np.ptp(np.argwhere(inner), axis=0).prod() <= (
-        STAMP_COVER * cover * overlay.size
-    ):
+    if not inner.any() or cover < MAIN_COVER:
+        return bool(inner.any())
+    if np.ptp(np.argwhere(inner), axis=0).prod() <= STAMP_COVER * overlay.size:
         return False
     return dpi < SCANNER_DPI or _edges(np.where(overlay, 0, 255)) > OVERLAY_SHARE * edges
 

@@ -63,7 +63,7 @@ def opened_image(file: BinaryIO, name: str) -> ImageFile.ImageFile:
     if is_iso_media:
         import pi_heif
 
-        pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+        pi_heif.register_heif_opener()
     with _our_limits(), _warnings_lock, warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         # Given a name, Pillow maps an uncompressed TIFF into memory, which scrambles a rotated one.
@@ -119,10 +119,12 @@ def _resolution(exif: Image.Exif, info: Mapping[str, Any]) -> Resolution:
     with suppress(Exception):  # its notes may be faulty in any way
         if _EXPOSURE & {*exif, *exif.get_ifd(ExifTags.IFD.Exif)}:
             return Resolution()
-    if "dpi" in info:
+    inches = _INCHES_IN_UNIT.get(exif.get(ExifTags.Base.ResolutionUnit, 2))
+    # Where a JPEG's own header has no unit, Pillow takes EXIF's figure as dpi, unit or none.
+    if "dpi" in info and (inches or info.get("jfif_unit")):
         return stated(info["dpi"])
     density = exif.get(ExifTags.Base.XResolution), exif.get(ExifTags.Base.YResolution)
-    return stated(density, _INCHES_IN_UNIT.get(exif.get(ExifTags.Base.ResolutionUnit, 2)))
+    return stated(density, inches)
 
 
 def _has_late_notes(png: BinaryIO) -> bool:

@@ -14,6 +14,7 @@ from PIL import Image
 
 from partwise._errors import PartwiseError
 from partwise._io.levels import bands, eight_bits, opacity_of
+from partwise._io.light_lines import with_light_lines_dark
 from partwise._io.resolution import Resolution
 from partwise._model.examples import WHITE, Chroma, Grey, Picture, unless_colorless
 
@@ -126,7 +127,8 @@ def _on_white(height: int, width: int, band_at: BandAt, color: bool = False) -> 
         bare = _on_white(height, width, partial(_without_alpha, band_at), color)
         if np.ptp(bare.grey):
             return bare
-    return Picture(grey, opacity, chroma_of(height, width, band_at) if color else None)
+    chroma = chroma_of(height, width, band_at) if color else None
+    return with_light_lines_dark(Picture(grey, opacity, chroma))
 
 
 def _without_alpha(band_at: BandAt, rows: slice) -> Image.Image:
