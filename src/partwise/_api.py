@@ -31,7 +31,7 @@ from partwise._model.detector import Detector
 from partwise._model.discovery import Classless
 from partwise._model.dpi import zoom_between
 from partwise._model.editing import renamed, with_classes, with_ranges, with_thresholds
-from partwise._model.examples import Grey, Picture
+from partwise._model.examples import WHITE, Grey, Picture, Reader
 from partwise._model.hierarchy import CARRIER
 from partwise._model.poses import Ranges
 from partwise._options import (
@@ -220,7 +220,12 @@ class Model:
 
         if not isinstance(self._data, Detector):
             raise PartwiseError("only learned and discovered classes can be corrected")
+
+        def toned(read: Reader) -> Reader:
+            return lambda *, color=False: self._in_own_tones(read(color=color))
+
         marked = marked_images(marks, images, dpi, self.labels)
+        marked = [each._replace(read=toned(each.read)) for each in marked]
         detector, broken = corrected(self._data, marked)
         for message in broken:
             warnings.warn(message, stacklevel=3)
@@ -317,7 +322,7 @@ class Model:
             raise PartwiseError("only learned and discovered classes have examples to explain by")
         if detection.label not in self._kind.names[-1]:
             raise PartwiseError(f"the model has no class {detection.label!r}")
-        grey = read_image(image).grey
+        grey = self._in_own_tones(read_image(image)).grey
         check_touches("the detection", detection.xyxy, name_of(image), grey.shape)
         account = self._explainer.account(grey, detection)
         picture = painted(grey, account, square_around(detection.xyxy), EXPLANATION_WIDTH)
@@ -435,7 +440,15 @@ class Model:
         )
 
     def _detect(self, picture: Picture, query: Query) -> Detections:
-        return cut(self._kind.detect(picture, query), query)
+        return cut(self._kind.detect(self._in_own_tones(picture), query), query)
+
+    def _in_own_tones(self, picture: Picture) -> Picture:
+        """Light lines on a transparent page, which were read as dark, are light to light shapes."""
+        if not (picture.is_negative and isinstance(self._data, Detector)):
+            return picture
+        if {e.paper < e.ink for each in self._data.classes for e in each.exemplars} == {True}:
+            return replace(picture, grey=WHITE - picture.grey, is_negative=False)
+        return picture
 
     @cached_property
     def _explainer(self) -> "Explainer | None":

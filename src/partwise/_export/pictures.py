@@ -2,13 +2,13 @@
 
 import io
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageChops
 
 from partwise._errors import PartwiseError
-from partwise._io import images, pillow_files, tiff
+from partwise._io import images, pillow_files
 from partwise._io.documents import Page
 from partwise._io.files import read_bytes
 from partwise._io.pixels import to_rgb
@@ -46,13 +46,7 @@ def _raster(page: Page) -> Image.Image:
         return Image.fromarray(picture.grey)
     # A picture's chroma is rounded, so the file's own colours are taken where they are plain RGB.
     with suppress(PartwiseError, ValueError):
-        own = _as_pillow(page).convert("RGB")
+        own = images.as_pillow(page.path, page._page).convert("RGB")
         if np.array_equal(np.asarray(own.convert("L")), picture.grey):
             return own
     return Image.fromarray(to_rgb(picture))
-
-
-def _as_pillow(page: Page) -> Image.Image:
-    with images.image_errors(page.name), images._raster(page.path, page._page, page.path) as found:
-        file: Any = found[0] if found[1] is None else tiff._StartingAt(found[0], found[1])
-        return pillow_files.upright(pillow_files.opened_image(file, page.name))

@@ -156,6 +156,15 @@ def stored_as(path: Path) -> tuple[int, int, int]:
     return *header.stored, header.orientation
 
 
+def as_pillow(path: Path, page: FilePage | None) -> Image.Image:
+    """An image as Pillow alone decodes it, upright, for copying its exact colours."""
+    name = page_name(path, page)
+    with image_errors(name), _raster(path, page, path) as (file, offset):
+        if offset is None:
+            return pillow_files.upright(pillow_files.opened_image(file, name))
+        return tiff.as_pillow(file, offset, name)
+
+
 def write_png(image: Image.Image, path: Path) -> None:
     with replacing(path) as file:
         image.save(file, "PNG")

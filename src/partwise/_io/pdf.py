@@ -20,10 +20,11 @@ from partwise._io.pdf_files import OpenFile, Size, document_at, open_file
 from partwise._io.pdfium_calls import give_way, guarded
 from partwise._io.pixels import chroma_of
 from partwise._io.resolution import stated
-from partwise._model.examples import Chroma, Picture
+from partwise._model.examples import Chroma, Grey, Picture
 from partwise._options import Box
 
 T = TypeVar("T")
+RGB = NDArray[np.uint8]  # (height, width, 3)
 
 POINTS_AN_INCH = 72
 # For a page that is not a scan.
@@ -61,25 +62,26 @@ class PdfPage:
         return self.using(lambda page, layout: layout)
 
     def picture(self, *, color: bool) -> Picture:
-        def draw() -> Picture:
+        def draw() -> tuple[Grey, RGB | None, float | None]:
             with self._own_copy() as (page, layout):
                 # Colour is drawn apart, so that the grey is the same with it and without.
                 grey = drawn(page, layout.size, meanwhile=give_way)
-                return Picture(grey, None, _chroma(page, layout) if color else None, layout.dpi)
+                return grey, _colours(page, layout.size) if color else None, layout.dpi
 
-        return guarded(draw)
+        grey, rgb, dpi = guarded(draw)
+        return Picture(grey, None, _chroma(rgb), dpi)
 
     def chroma(self) -> Chroma | None:
-        def draw() -> Chroma | None:
+        def draw() -> RGB | None:
             with self._own_copy() as (page, layout):
-                return _chroma(page, layout)
+                return _colours(page, layout.size)
 
-        return guarded(draw)
+        return _chroma(guarded(draw))
 
     def tile(self, box: Box, size: Size) -> Image.Image:
         """That box of `picture`, drawn anew in RGB at that size."""
 
-        def draw(page: pdfium.PdfPage, layout: Layout) -> NDArray[np.uint8]:
+        def draw(page: pdfium.PdfPage, layout: Layout) -> RGB:
             zoom = np.divide(size, np.subtract(box[2:], box[:2]))
             left, top = map(round, zoom * box[:2])
             width, height = (max(1, round(side)) for side in zoom * layout.size)
@@ -134,17 +136,17 @@ class PdfPage:
         return Layout((width, height), dpi)
 
 
-def _chroma(page: pdfium.PdfPage, layout: Layout) -> Chroma | None:
-    width, height = layout.size
-    if (step := max(layout.size) // COLOR_PREVIEW_LENGTH) > 1:
-        size = math.ceil(width / step), math.ceil(height / step)
-        preview = drawn(page, size, color=True, meanwhile=give_way)
+def _colours(page: pdfium.PdfPage, size: Size) -> RGB | None:
+    """None if a preview shows that it has none."""
+    if (step := max(size) // COLOR_PREVIEW_LENGTH) > 1:
+        small = math.ceil(size[0] / step), math.ceil(size[1] / step)
+        preview = drawn(page, small, color=True, meanwhile=give_way)
         if (preview[:, :, 1:] == preview[:, :, :1]).all():
             return None
-    rgb = drawn(page, layout.size, color=True, meanwhile=give_way)
+    return drawn(page, size, color=True, meanwhile=give_way)
 
-    def band(rows: slice) -> Image.Image:
-        give_way()
-        return Image.fromarray(rgb[rows])
 
-    return chroma_of(height, width, band)
+def _chroma(rgb: RGB | None) -> Chroma | None:
+    if rgb is None:
+        return None
+    return chroma_of(rgb.shape[0], rgb.shape[1], lambda rows: Image.fromarray(rgb[rows]))

@@ -18,6 +18,7 @@ OUR_ANNOTATIONS = "partwise-"
 # PDFium asks a function whether to pause. This one is in C, and always says yes.
 _PAUSE = raw.IFSDK_PAUSE(version=1)
 _PAUSE.NeedToPauseNow = ctypes.cast(ctypes.pythonapi.Py_IsInitialized, type(_PAUSE.NeedToPauseNow))
+_NO_PAUSE = raw.IFSDK_PAUSE(version=1)
 
 
 def drawn(
@@ -27,7 +28,7 @@ def drawn(
     *,
     color: bool = False,
     annotations: bool = True,
-    meanwhile: Callable[[], None] = lambda: None,
+    meanwhile: Callable[[], None] | None = None,
 ) -> NDArray[np.uint8]:
     """The page, stretched to `size` and laid on white, in grey or as (height, width, RGB).
 
@@ -41,15 +42,16 @@ def drawn(
     pixels = np.full((height, width, 3) if color else (height, width), WHITE, np.uint8)
     layout = raw.FPDFBitmap_BGR if color else raw.FPDFBitmap_Gray
     flags = raw.FPDF_ANNOT * annotations | raw.FPDF_REVERSE_BYTE_ORDER * color
+    pause = _PAUSE if meanwhile else _NO_PAUSE
     buffer = np.ctypeslib.as_ctypes(pixels.reshape(-1))
     with closing(pdfium.PdfBitmap.new_native(width, height, layout, buffer=buffer)) as bitmap:
         try:
             state = raw.FPDF_RenderPageBitmap_Start(
-                bitmap, page, -left, -top, *size, 0, flags, _PAUSE
+                bitmap, page, -left, -top, *size, 0, flags, pause
             )
-            while state == raw.FPDF_RENDER_TOBECONTINUED:
+            while meanwhile and state == raw.FPDF_RENDER_TOBECONTINUED:
                 meanwhile()
-                state = raw.FPDF_RenderPage_Continue(page, _PAUSE)
+                state = raw.FPDF_RenderPage_Continue(page, pause)
         finally:
             raw.FPDF_RenderPage_Close(page)
     if state != raw.FPDF_RENDER_DONE:

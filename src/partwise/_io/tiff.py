@@ -76,8 +76,12 @@ def decoded(file: BinaryIO, offset: int, name: str, color: bool) -> Picture:
     if kind in _CHANNELS and not _suits_pillow(tags):
         samples = _upright(_samples(file, offset, name), tags.get(Tag.Orientation))
         return _from_channels(samples, kind, _all(tags, Tag.ExtraSamples), name, color)
-    image = pillow_files.opened_image(cast(BinaryIO, _StartingAt(file, offset)), name)
-    return from_pillow(pillow_files.upright(image), name, color)
+    return from_pillow(as_pillow(file, offset, name), name, color)
+
+
+def as_pillow(file: BinaryIO, offset: int, name: str) -> Image.Image:
+    page = cast(BinaryIO, _StartingAt(file, offset))
+    return pillow_files.upright(pillow_files.opened_image(page, name))
 
 
 class _StartingAt:
