@@ -52,15 +52,17 @@ def rows(folder: Path) -> Iterator[tuple[str, ...]]:
     pixels, model = grid(["valve"], columns=1).pixels, folder / "valve.partwise"
     partwise.learn({"valve": [crop("valve")]}).save(model)
     ways = {
-        "`partwise detect`": lambda path: command("detect", model, path, "-o", f"{path}.csv"),
-        "`read_pages`": lambda path: sum(1 for _ in partwise.read_pages(path)),
+        "`partwise detect`": (1, lambda path: command("detect", model, path, "-o", f"{path}.csv")),
+        "`read_pages`": (3, lambda path: sum(1 for _ in partwise.read_pages(path))),
     }
     for kind, write in (("TIFF", write_tiff), ("PDF", write_pdf)):
         paths = {count: folder / f"{count}.{kind.lower()}" for count in (2, *COUNTS)}
         for count, path in paths.items():
             write(path, pixels, count)
-        for way, run in ways.items():
-            _, few, many = (processor_seconds(partial(run, path)) for path in paths.values())
+        for way, (rounds, run) in ways.items():
+            runs = [partial(run, path) for path in paths.values()]
+            # The file of two pages warms up.
+            _, few, many = np.median([[*map(processor_seconds, runs)] for _ in range(rounds)], 0)
             yield kind, way, f"{few:.2f} s", f"{many:.2f} s", f"{many / few:.1f}"
 
 

@@ -102,6 +102,14 @@ def test_a_deep_tiff_is_turned_as_a_shallow_one_is(tmp_path, orientation):
     np.testing.assert_equal(*(read_image(tmp_path / f"{n}.tif").grey for n in ("deep", "shallow")))
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_colours_that_were_multiplied_by_their_alpha_are_restored(tmp_path, channels):
+    samples = 257 * np.array([[[40] * channels + [51], [255] * channels + [255]]], np.uint16)
+    kind = "rgb" if channels == 3 else "minisblack"
+    tifffile.imwrite(tmp_path / "a.tif", samples, photometric=kind, extrasamples=["assocalpha"])
+    assert read_image(tmp_path / "a.tif").grey.tolist() == [[255 - 51 + 40, 255]]
+
+
 FAULTS = {
     "a hot pixel": np.s_[7, 11],
     "a hot corner": np.s_[-1, -1],

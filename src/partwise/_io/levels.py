@@ -95,18 +95,18 @@ def _in_use(array: NDArray[Any]) -> tuple[float, float]:
     if min(array.shape[:2]) < BLOCK:
         return array.min().item(), array.max().item()
     lows, highs, unsaturated, saturated = [], [], [], 0
-    for rows in bands(*array.shape[:2], BLOCK):
+    for rows in bands(len(array), array.shape[1], BLOCK):
         band = np.atleast_3d(array[rows])
         lows.append(_ranked(band.min(axis=2), LEAST_PIXELS - 1).min().item())
         highs.append(_ranked(lightest := band.max(axis=2), -LEAST_PIXELS).max().item())
         if highs[-1] == 0xFFFF:
-            saturated += np.count_nonzero(full := lightest == 0xFFFF)
+            saturated += int(np.count_nonzero(full := lightest == 0xFFFF))
             unsaturated.append(_ranked(np.where(full, 0, lightest), -LEAST_PIXELS).max().item())
         else:
             unsaturated.append(highs[-1])
     low, high, rest = min(lows), max(highs), max(unsaturated)
     # A hot column, or a caption that the camera burnt in, is more than a speck.
-    if saturated <= SATURATED_SHARE * array.size and low + WHITE < rest < 1 << 14:
+    if saturated <= SATURATED_SHARE * len(array) * array.shape[1] and low + WHITE < rest < 1 << 14:
         high = rest
     # Where specks are all that there is, they are the picture.
     return (low, high) if low < high else (array.min().item(), array.max().item())

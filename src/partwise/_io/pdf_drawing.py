@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable
-from contextlib import closing
 
 import numpy as np
 import pypdfium2 as pdfium
@@ -43,17 +42,15 @@ def drawn(
     layout = raw.FPDFBitmap_BGR if color else raw.FPDFBitmap_Gray
     flags = raw.FPDF_ANNOT * annotations | raw.FPDF_REVERSE_BYTE_ORDER * color
     pause = _PAUSE if meanwhile else _NO_PAUSE
-    buffer = np.ctypeslib.as_ctypes(pixels.reshape(-1))
-    with closing(pdfium.PdfBitmap.new_native(width, height, layout, buffer=buffer)) as bitmap:
-        try:
-            state = raw.FPDF_RenderPageBitmap_Start(
-                bitmap, page, -left, -top, *size, 0, flags, pause
-            )
-            while meanwhile and state == raw.FPDF_RENDER_TOBECONTINUED:
-                meanwhile()
-                state = raw.FPDF_RenderPage_Continue(page, pause)
-        finally:
-            raw.FPDF_RenderPage_Close(page)
+    bitmap = raw.FPDFBitmap_CreateEx(width, height, layout, pixels.ctypes, pixels.strides[0])
+    try:
+        state = raw.FPDF_RenderPageBitmap_Start(bitmap, page, -left, -top, *size, 0, flags, pause)
+        while meanwhile and state == raw.FPDF_RENDER_TOBECONTINUED:
+            meanwhile()
+            state = raw.FPDF_RenderPage_Continue(page, pause)
+    finally:
+        raw.FPDF_RenderPage_Close(page)
+        raw.FPDFBitmap_Destroy(bitmap)
     if state != raw.FPDF_RENDER_DONE:
         raise MemoryError  # PDFium fails only for want of a bitmap
     return pixels

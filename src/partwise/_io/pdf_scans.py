@@ -203,7 +203,7 @@ def _is_drawn_on(page: pdfium.PdfPage, contents: Contents, dpi: float, cover: fl
 
 def _edges(grey: NDArray[Any]) -> int:
     levels = grey.astype(int)
-    return sum(np.count_nonzero(np.abs(np.diff(levels, axis=axis)) > EDGE) for axis in (0, 1))
+    return sum(int((np.abs(np.diff(levels, axis=axis)) > EDGE).sum()) for axis in (0, 1))
 
 
 def _as_shown(page: pdfium.PdfPage) -> PdfMatrix:

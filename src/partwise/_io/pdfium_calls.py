@@ -11,6 +11,7 @@ import contextvars
 import os
 import queue
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -50,10 +51,10 @@ def guarded(work: Callable[[], T]) -> T:
 
 def give_way() -> None:
     """Within long `guarded` work: let waiting work run, and stop if the caller was interrupted."""
-    _lock.release()
-    _acquire()
     if _abandoned.get():
         raise InterruptedError
+    _lock.release()
+    _acquire()
 
 
 def at_exit(close: Callable[[], None]) -> None:
@@ -63,6 +64,9 @@ def at_exit(close: Callable[[], None]) -> None:
         _acquire()
         close()
 
+    # pypdfium2's finalizers also run at exit, by a hook that the first of any registers. Hooks run
+    # from the last to the first, so that one must be there before this.
+    weakref.finalize(last, bool)
     atexit.register(last)
 
 

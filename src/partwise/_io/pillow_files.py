@@ -45,9 +45,9 @@ class Header(NamedTuple):
         )
 
 
-def header_from(stored: tuple[int, int], exif: Image.Exif, info: Mapping[str, Any]) -> Header:
+def header_from(stored: tuple[int, int], exif: Image.Exif, info: Mapping[Any, Any]) -> Header:
     """`exif` may be a TIFF's tags. `info` is as Pillow gives it."""
-    orientation = exif.get(ExifTags.Base.Orientation)
+    orientation: Any = exif.get(ExifTags.Base.Orientation)
     dpi, stretch = _resolution(exif, info)
     if orientation in _SIDEWAYS:
         stretch = stretch[1], stretch[0]
@@ -114,7 +114,7 @@ def upright(image: ImageFile.ImageFile) -> Image.Image:
     return image
 
 
-def _resolution(exif: Image.Exif, info: Mapping[str, Any]) -> Resolution:
+def _resolution(exif: Image.Exif, info: Mapping[Any, Any]) -> Resolution:
     # A camera's 72, 180, 240, 300 or 350 dpi is a size for prints, and says nothing of the scene.
     with suppress(Exception):  # its notes may be faulty in any way
         if _EXPOSURE & {*exif, *exif.get_ifd(ExifTags.IFD.Exif)}:

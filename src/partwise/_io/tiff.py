@@ -19,7 +19,7 @@ from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Tags
 from partwise import _limits
 from partwise._errors import PartwiseError
 from partwise._io import pillow_files
-from partwise._io.levels import eight_bits
+from partwise._io.levels import eight_bits, opacity_of
 from partwise._io.pixels import from_pillow, from_samples
 from partwise._model.examples import WHITE, Picture
 
@@ -28,7 +28,7 @@ _NOT_A_PAGE = 0b101  # the bits of NewSubfileType for a thumbnail and a mask
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _CMYK = 0, 1, 2, 5  # values of PhotometricInterpretation
 _CHANNELS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _RGB: 3, _CMYK: 4}
 _UNCOMPRESSED, _LZW, _JPEGS = 1, 5, (6, 7)  # values of Compression
-_ALPHAS = ((1,), (2,))  # values of ExtraSamples: multiplied into the colours, and not
+_PREMULTIPLIED, _ALPHA = 1, 2  # values of ExtraSamples
 # Deep greys that Pillow reads rightly, and tifffile alone cannot when they are packed or predicted:
 # their SampleFormat, BitsPerSample, byte order and PhotometricInterpretation.
 _PILLOWS_GREYS = {(1, 12, "<", _BLACK_IS_ZERO), (3, 32, "<", _BLACK_IS_ZERO)}
@@ -43,12 +43,11 @@ def is_tiff(file: BinaryIO) -> bool:
 
 def page_offsets(file: BinaryIO, name: str) -> list[int]:
     tags, most = Tags(_start(file)), _limits.PAGES.value
-    pages, seen = [], {}
+    pages, seen = list[int](), dict[int, None]()
     while offset := tags.next:
         # Where tags are cut short, Pillow keeps the link that led to them.
         if offset in seen:
-            cause = f"at page {max(1, len(pages))}" if len(seen) > 1 else "or cut short"
-            raise PartwiseError(f"{name} is truncated, damaged {cause}")
+            raise PartwiseError(f"{name} is cut short or damaged at page {max(1, len(pages))}")
         seen[offset] = None
         file.seek(offset)
         tags.load(file)
@@ -75,7 +74,7 @@ def decoded(file: BinaryIO, offset: int, name: str, color: bool) -> Picture:
     kind = tags.get(Tag.PhotometricInterpretation, _BLACK_IS_ZERO)
     if kind in _CHANNELS and not _suits_pillow(tags):
         samples = _upright(_samples(file, offset, name), tags.get(Tag.Orientation))
-        return _from_channels(samples, kind, _all(tags, Tag.ExtraSamples), name, color)
+        return _from_channels(samples, kind, _first(tags, Tag.ExtraSamples, 0), name, color)
     return from_pillow(as_pillow(file, offset, name), name, color)
 
 
@@ -115,13 +114,14 @@ def _tags(file: BinaryIO, offset: int) -> Image.Exif:
     return tags
 
 
-def _all(tags: Image.Exif, tag: int, default: tuple[int, ...] = ()) -> tuple[int, ...]:
-    value = tags.get(tag, default)
-    return value if isinstance(value, tuple) else (value,)
+def _first(tags: Image.Exif, tag: int, default: int) -> int:
+    """Of a tag that has a value for each channel."""
+    value = tags.get(tag) or default
+    return value[0] if isinstance(value, tuple) else value
 
 
 def _suits_pillow(tags: Image.Exif) -> bool:
-    form, bits = _all(tags, Tag.SampleFormat, (1,))[0], _all(tags, Tag.BitsPerSample, (1,))[0]
+    form, bits = _first(tags, Tag.SampleFormat, 1), _first(tags, Tag.BitsPerSample, 1)
     channels, kind = tags.get(Tag.SamplesPerPixel, 1), tags.get(Tag.PhotometricInterpretation)
     if channels == 1:
         return (form == 1 and bits <= 8) or (form, bits, tags.endian, kind) in _PILLOWS_GREYS
@@ -182,11 +182,9 @@ def _upright(samples: NDArray[Any], orientation: Any) -> NDArray[Any]:
     return samples[:: -1 if down else 1, :: -1 if across else 1]
 
 
-def _from_channels(
-    samples: NDArray[Any], kind: int, extras: tuple[int, ...], name: str, color: bool
-) -> Picture:
+def _from_channels(samples: NDArray[Any], kind: int, extra: int, name: str, color: bool) -> Picture:
     count = _CHANNELS[kind]
-    alpha = samples[:, :, count] if extras[:1] in _ALPHAS and samples.shape[2] > count else None
+    alpha = samples[:, :, count] if extra in (_PREMULTIPLIED, _ALPHA) else None
     if kind == _CMYK:
         inks = eight_bits(samples[:, :, :count], name)
         size = inks.shape[1], inks.shape[0]
@@ -195,4 +193,8 @@ def _from_channels(
         levels = WHITE - eight_bits(samples[:, :, 0], name)
     else:
         levels = samples[:, :, :count] if kind == _RGB else samples[:, :, 0]
+    if alpha is not None and extra == _PREMULTIPLIED:
+        cover = opacity_of(alpha if levels.ndim == 2 else alpha[:, :, None])
+        whole = eight_bits(levels, name) * np.uint16(WHITE) // np.where(cover, cover, WHITE)
+        levels = whole.clip(0, WHITE).astype(np.uint8)
     return from_samples(np.ascontiguousarray(levels), alpha, name, color)
