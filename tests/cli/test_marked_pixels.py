@@ -105,10 +105,11 @@ def test_one_changed_pixel_is_refused_and_a_lossless_copy_is_not(marked, lamp):
         pixels(results)
 
 
-@pytest.mark.parametrize("cells", [{"file_name": "b.png"}, {"file_name": "gone.png"}])
-def test_a_row_that_is_given_another_name_does_not_lead_to_the_first(marked, cells):
-    with pytest.raises(PartwiseError, match=cells["file_name"]):
-        pixels(marked("a.png", **cells))
+@pytest.mark.parametrize("name", ["b.png", "gone.png", "плам.png"])
+def test_a_row_that_is_given_another_name_does_not_lead_to_the_first(marked, name):
+    shutil.move("a.png", "план.png")
+    with pytest.raises(PartwiseError, match=name):
+        pixels(marked("план.png", file_name=name))
 
 
 def test_a_row_may_be_given_another_page_of_its_file(marked, lamp):
@@ -149,7 +150,14 @@ def test_every_name_reads_back(marked, lamp, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "saved"), [("007", "7"), ("1-2", "02-Jan"), ("1.10", "1.1"), ("план.png", "????.png")]
+    ("name", "saved"),
+    [
+        ("007", "7"),
+        ("1-2", "02-Jan"),
+        ("1.10", "1.1"),
+        ("план.png", "????.png"),
+        ("план.png", "ïëàí.png"),
+    ],
 )
 def test_a_name_that_a_spreadsheet_has_spoiled_reads_back(marked, lamp, name, saved):
     shutil.move("a.png", name)

@@ -49,6 +49,8 @@ def edited(**cells):
     [
         ("a.json", json.dumps([{"bbox": 0}, RECORD, RECORD | {"correct": None}]), "utf-8"),
         ("a.json", json.dumps([RECORD], ensure_ascii=False), "utf-16"),
+        ("a.json", f"{json.dumps(RECORD)}\n{{}}\n", "utf-8"),
+        ("a.jsonl", json.dumps([RECORD], indent=1), "utf-8"),
         ("a.jsonl", f"{json.dumps(RECORD)}\r\n\r\n{{}}\r\n", "utf-8"),
         ("a.csv", HEADER + 'scans/é.png,\'=tap,"[1.5, 2, 30, 40]",0.0,TRUE\nx,y\n,,,,\n', "utf-8"),
         ("a.CSV", HEADER + ROW, "utf-8-sig"),
@@ -151,6 +153,12 @@ def test_sizes_and_resolutions_may_have_their_thousands_grouped():
 def test_a_file_without_a_header_is_told_so():
     with pytest.raises(PartwiseError, match=r"no header.* 'file_name' and 'label'"):
         read("a.csv", ROW)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_other_json_is_not_taken_for_empty_results(indent):
+    with pytest.raises(PartwiseError, match="not a results file"):
+        read("a.json", json.dumps({"images": [], "annotations": [RECORD]}, indent=indent))
 
 
 def test_a_turned_box_comes_from_its_corners():

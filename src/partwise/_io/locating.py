@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -14,13 +14,10 @@ from partwise._io.fingerprints import PATTERN, file_digest, pixel_digest
 from partwise._io.folders import entries, locate_files, normalised_name
 from partwise._io.images import image_errors, is_pdf, pdf_page
 from partwise._io.matches import Match
+from partwise._io.respelling import traces
 from partwise._io.results import Origin
 from partwise._io.unsized import matching_dpi
 from partwise._model.examples import Picture
-
-# A name as a spreadsheet may leave it: made a number or a date, or with letters that its code page
-# lacks.
-_SPOILED = re.compile(r"[^.]*|.*\.[^a-zA-Z]*|.*[^ ->@-~].*", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +91,7 @@ class _Locator:
     def __init__(self, results: Path, folder: Path | None, dpi: float | None) -> None:
         self._results, self._folder, self._dpi = results, folder, dpi
         self._sources = cache(lambda file: list(sources_in(file)))
-        self._by_name, self._by_digest = cache(_by_name), cache(_by_digest)
+        self._by_name, self._by_trace = cache(_by_name), cache(_by_trace)
 
     def by_name_alone(self, origins: Sequence[Origin]) -> list[Path]:
         """The files of records without a fingerprint, for which a namesake must not stand in."""
@@ -130,10 +127,10 @@ class _Locator:
                 "folder of that image as --images, or, if the record is a copy that you gave "
                 "another name, empty its 'fingerprint'"
             )
-        if _SPOILED.fullmatch(origin.file_name):
-            for path in self._paths(origin):
-                if renamed := self._by_digest(path.parent).get(digests["file"]):
-                    return self._in(renamed, origin)
+        for path in self._paths(origin):
+            for trace in traces(path.name):
+                if respelled := self._by_trace(path.parent).get((trace, digests["file"])):
+                    return self._in(respelled, origin)
         raise self._missing(origin, place)
 
     def _paths(self, origin: Origin) -> Iterator[Path]:
@@ -232,5 +229,6 @@ def _by_name(folder: Path) -> dict[str, list[Path]]:
     return files
 
 
-def _by_digest(folder: Path) -> dict[str, Path]:
-    return {file_digest(each): each for each in _files_in(folder)}
+def _by_trace(folder: Path) -> dict[tuple[Hashable, str], Path]:
+    files = _files_in(folder)
+    return {(trace, file_digest(each)): each for each in files for trace in traces(each.name)}

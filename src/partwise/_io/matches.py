@@ -35,7 +35,7 @@ _DATE = re.compile(r"\d\d?\W+[^\W\d]{3,}\.?|[^\W\d]{3,}\W+\d\d|\d+([./-])\d\d?\1
 
 
 class Match(NamedTuple):
-    """A record. One that was typed in has a confidence and a scale of 1, and may lack ids."""
+    """A record. One that was typed in has a confidence of 0 and a scale of 1, and may lack ids."""
 
     place: str  # for messages, such as "row 3 of found.csv"
     origin: Origin
@@ -58,6 +58,8 @@ def read_results(path: Path, *, marked_only: bool = False) -> list[Match]:
     of the file that the other records with its name describe.
     """
     rows = [_Row(values, f"{place} of {path}") for place, values in raw_records(path)]
+    if any(row.values for row in rows) and not any(row.is_detection for row in rows):
+        raise PartwiseError(f"{path} is not a results file: it has no detections")
     return _matches(rows, marked_only)
 
 
@@ -94,22 +96,28 @@ def raw_records(path: Path) -> Iterator[tuple[str, Record]]:
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise PartwiseError(f"cannot read {path}: its suffix must be .json, .jsonl or .csv")
     text = read_text(path)
+    if suffix != ".jsonl" and not text.strip():
+        raise PartwiseError(f"{path} is empty")
     if suffix == ".csv":
         return ((f"row {n}", row) for n, row in table_rows(text, path, ("file_name", "label")))
-    if suffix == ".jsonl":
+    # Printed results are JSON Lines, whatever the name of the file that they were sent to.
+    if text.lstrip().startswith("["):
+        items = [(f"record {n}", each) for n, each in enumerate(_parsed(text, str(path)), start=1)]
+    elif re.match(r"\s*{\s*[\r\n]", text):
+        raise PartwiseError(f"{path} is not a results file: it is not a list of detections")
+    else:
         lines = enumerate(re.split(r"\r\n?|\n", text), start=1)
         filled = ((f"line {n}", line.lstrip("\ufeff")) for n, line in lines if line.strip())
-        items = ((place, _parsed(line, f"{place} of {path}")) for place, line in filled)
-    elif isinstance(listed := _parsed(text, str(path)), list):
-        items = ((f"record {n}", each) for n, each in enumerate(listed, start=1))
-    else:
-        raise PartwiseError(f"{path} is not a results file: it is not a list of detections")
+        items = [(place, _parsed(line, f"{place} of {path}")) for place, line in filled]
     return ((place, _fields(item, f"{place} of {path}")) for place, item in items)
 
 
 def _parsed(text: str, name: str) -> Any:
     try:
         return json.loads(text)
+    except json.JSONDecodeError as error:
+        near = text[max(0, error.pos - 10) : error.pos + 10]
+        raise PartwiseError(f"{name} is not JSON near {near!r}: {error}") from error
     except (ValueError, RecursionError) as error:
         raise PartwiseError(f"{name} is not JSON: {error}") from error
 
@@ -150,7 +158,7 @@ class _Row(NamedTuple):
         found = Detection(
             label=self.text("label"),
             xyxy=box,
-            confidence=self.number("score", 1.0),
+            confidence=self.number("score", 0.0),
             angle=angle,
             scale=self.number("scale", 1.0),
             mirrored=bool(self.boolean("mirrored")),

@@ -1,5 +1,6 @@
-"""Recognising a model's label in what a spreadsheet has made of it."""
+"""Recognising a label or a file's name in what a spreadsheet has made of it."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
@@ -12,6 +13,9 @@ CODE_PAGES = (
     *(f"cp{number}" for number in (*range(1250, 1259), 874, 932, 949, 950)),
     *("gb18030", "mac_roman", "utf_8"),
 )
+
+# Of a number or a date: digits and signs, and at most an exponent or a month's short name.
+_NUMERIC = re.compile(r"(?=.*\d)[\d\W]*([^\W\d]{1,4}[\d\W]+)?|[\d\W]+[- ][^\W\d]{3,4}")
 
 _Keys = Callable[[str], set[Hashable]]
 
@@ -36,6 +40,20 @@ def respeller(labels: Sequence[str]) -> Callable[[str], str]:
         return text
 
     return respelled
+
+
+def traces(name: str) -> set[Hashable]:
+    """Keys that a name shares with what a spreadsheet may make of it; none if it is safe there.
+
+    They are far from unique, so only a file's digest can confirm a match.
+    """
+    if _NUMERIC.fullmatch(name):
+        return {float}
+    if name.isascii():
+        return {name} if "?" in name else set()
+    # A code page saves each letter that it lacks as a question mark.
+    lossy = {name.encode(each, "replace").decode(each, "replace") for each in CODE_PAGES}
+    return _as_bytes(name) | lossy
 
 
 def _as_typed(text: str) -> set[Hashable]:
