@@ -86,7 +86,7 @@ def test_an_earlier_output_stays_if_no_image_can_be_read(run, model_file, pages,
     (pages / "bad.png").write_text("no pixels")
     (pages / "found.csv").write_text("earlier")
     before = set(pages.iterdir())
-    ran = run("detect", model_file, *inputs, "-o", "found.csv")
+    ran = run("detect", model_file, *inputs, "-o", "found.csv", "--overwrite")
     assert ran.status == 1 and inputs[0] in ran.err
     assert ((pages / "found.csv").read_text(), set(pages.iterdir())) == ("earlier", before)
 

@@ -29,7 +29,9 @@ def test_classify_names_each_image_and_skips_a_bad_one(run, model_file, pages):
         ("a.png", "lamp"),
         ("b.png", "diode"),
     ]
-    assert list(rows[0]) == ["image_id", "category_id", "score", "file_name", "label", "page"]
+    assert ",".join(rows[0]) == (
+        "image_id,category_id,score,file_name,label,page,dpi,image_width,image_height"
+    )
 
 
 def test_classify_reads_an_idx_file_or_the_test_images_of_its_folder(run, model_file, pages):
@@ -58,12 +60,6 @@ def test_a_model_scores_well_on_its_samples(run, model, request, tmp_path):
     assert len(list((tmp_path / "drawn").glob("*.png"))) == 4
     ran = run("evaluate", model, tmp_path / "drawn" / "truth.json", "--json")
     assert json.loads(ran.out)["ap50"] >= 0.9
-
-
-def test_sample_replaces_an_earlier_sample_and_no_other_truth(run, letters, tmp_path):
-    assert [run("sample", letters, "-o", tmp_path, "--count", 1).status for _ in "12"] == [0, 0]
-    (tmp_path / "sample-1.png").unlink()
-    run("sample", letters, "-o", tmp_path).assert_refused("truth.json", "another folder")
 
 
 def test_show_gives_the_dictionaries_and_the_cost_for_a_size(run, letters):

@@ -2,9 +2,11 @@ import os
 import stat
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from partwise import PartwiseError
-from partwise._io.files import check_writable, replacing
+from partwise._io.files import check_writable, read_text, replacing
 
 
 def test_the_old_file_stays_until_the_new_one_is_whole(tmp_path):
@@ -58,3 +60,19 @@ def test_an_input_is_recognised_under_any_name(tmp_path, name):
     (tmp_path / "link").symlink_to("input")
     with pytest.raises(PartwiseError, match="would overwrite the input"):
         check_writable(tmp_path / name, [tmp_path / "absent.png", tmp_path / "input"])
+
+
+@given(
+    st.text(st.characters(exclude_categories=["Cc", "Cs", "Cf", "Cn"]), min_size=1, max_size=6),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_unicode_is_never_taken_for_a_code_page(tmp_path_factory, word, encoding):
+    path = tmp_path_factory.getbasetemp() / "names.txt"
+    path.write_text(text := f"{word}\npump\n", encoding, newline="")
+    assert read_text(path) == text
+
+
+def test_a_code_page_is_named_with_a_word_to_check_it_by(tmp_path):
+    (tmp_path / "a").write_text("0 клапан\n", "cp1251", newline="")
+    with pytest.warns(UserWarning, match="1251, as in 'клапан'"):
+        assert read_text(tmp_path / "a") == "0 клапан\n"

@@ -88,7 +88,7 @@ def test_each_way_of_saving_gives_the_one_marked_record(name, text, encoding):
 def test_one_word_among_many_numbers_is_read_in_its_code_page(label, encoding):
     rows = [WRITTEN.keys(), *[WRITTEN.values()] * 40, (WRITTEN | {"label": label}).values()]
     Path("a.csv").write_text("\n".join(map(";".join, rows)), encoding)
-    assert read_results(Path("a.csv"))[-1].detection.label == label
+    assert read_results(Path("a.csv"), marked_only=True)[-1].detection.label == label
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,7 @@ class Journal:
     def __init__(self, path: Path | None, overwrite: bool = False) -> None:
         self.name = "a temporary file" if path is None else str(path)
         self.path, self._added = path, 0
+        self.earlier: dict[bytes, int] = {}
         try:
             self._open()
         except _NotAJournalError:
@@ -124,8 +125,7 @@ class Journal:
         self._keep = False
 
     def _open(self) -> None:
-        self.earlier: dict[bytes, int] = {}
-        self.finished = False
+        self.earlier, self.finished = {}, False
         self._settings: Any = None
         with self._translating_errors():
             if self.path is not None:

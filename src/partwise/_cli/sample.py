@@ -10,7 +10,7 @@ from typer import Option
 
 import partwise
 from partwise._cli import options, terminal
-from partwise._io.boxes import Annotation, Coco, CocoImage
+from partwise._io.boxes import Annotation, Coco, CocoImage, Id
 from partwise._io.coco import write_coco
 from partwise._io.images import write_png
 from partwise._io.overwriting import OutputFolder
@@ -48,6 +48,6 @@ def sample(
         name = names[number - 1]
         images.append(CocoImage(number, name, folder / name, boxes))
         written.write(name, partial(write_png, Image.fromarray(grey)))
-    ids = {label: number for number, label in enumerate(model.labels, 1)}
+    ids: dict[str, Id] = {label: number for number, label in enumerate(model.labels, 1)}
     written.write("truth.json", partial(write_coco, Coco(images, ids)))
     terminal.note(f"{terminal.counted(count, 'image')} and truth.json written to {folder}")

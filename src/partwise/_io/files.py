@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import uuid
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,8 +14,8 @@ from typing import BinaryIO
 from partwise._errors import PartwiseError
 from partwise._interrupts import check
 
-# A word with a byte that ASCII lacks. NUL counts as a letter, as it is in UTF-16 and UTF-32.
-_FOREIGN_WORD = re.compile(rb"(?<![\0@-\xff])[\0@-\x7f]*+[\x80-\xff][\0@-\xff]*")
+# A word with a byte that ASCII lacks.
+_FOREIGN_WORD = re.compile(rb"(?<![@-\xff])[@-\x7f]*+[\x80-\xff][@-\xff]*")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -24,20 +25,31 @@ def read_bytes(path: Path) -> bytes:
         raise PartwiseError(f"cannot read {path}: {error.strerror}") from error
 
 
-def read_text(path: Path) -> str:
-    """A text file in whatever encoding it has, without a byte order mark."""
+def read_text(path: Path, *, quiet: bool = False) -> str:
+    """A text file in whatever encoding it has, without a byte order mark.
+
+    A few words cannot prove a code page, so it warns of one, unless the caller checks the words.
+    """
     import chardet
 
     data = read_bytes(path)
     # Our files are mostly numbers and English names, which would drown the few words that tell.
-    sample = b" ".join(dict.fromkeys(_FOREIGN_WORD.findall(data))) or data
-    guess = chardet.detect(
-        sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
-    )
+    # UTF-16, which has NULs, cannot be cut into words.
+    sample = b"" if b"\0" in data else b" ".join(dict.fromkeys(_FOREIGN_WORD.findall(data)))
+    era = chardet.EncodingEra.MODERN_WEB
+    guess = chardet.detect(sample or data, encoding_era=era, prefer_superset=True)
+    encoding = guess["encoding"] or "utf-8"
     try:
-        return data.decode(guess["encoding"] or "utf-8")
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
         raise PartwiseError(f"{path} is not text in any one encoding; save it as UTF-8") from error
+    if sample and not (quiet or encoding.lower().startswith("utf")):
+        word = sample.split()[0].decode(encoding, "replace")
+        warnings.warn(
+            f"{path} is read as {encoding}, as in {word!r}; if that is wrong, save it as UTF-8",
+            stacklevel=2,
+        )
+    return text
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:

@@ -14,7 +14,7 @@ from partwise._io.fingerprints import PATTERN, file_digest, pixel_digest
 from partwise._io.folders import entries, locate_files, normalised_name
 from partwise._io.images import image_errors, is_pdf, pdf_page
 from partwise._io.matches import Match
-from partwise._io.respelling import traces
+from partwise._io.respelling import forms, traces
 from partwise._io.results import Origin
 from partwise._io.unsized import matching_dpi
 from partwise._model.examples import Picture
@@ -231,4 +231,4 @@ def _by_name(folder: Path) -> dict[str, list[Path]]:
 
 def _by_trace(folder: Path) -> dict[tuple[Hashable, str], Path]:
     files = _files_in(folder)
-    return {(trace, file_digest(each)): each for each in files for trace in traces(each.name)}
+    return {(trace, file_digest(each)): each for each in files for trace in forms(each.name)}

@@ -57,7 +57,9 @@ def read_results(path: Path, *, marked_only: bool = False) -> list[Match]:
     With `marked_only`, the other records are not even checked. A record without a fingerprint is
     of the file that the other records with its name describe.
     """
-    rows = [_Row(values, f"{place} of {path}") for place, values in raw_records(path)]
+    # Marks are checked against a model's labels and their images, whatever the code page.
+    records = raw_records(path, quiet=marked_only)
+    rows = [_Row(values, f"{place} of {path}") for place, values in records]
     if any(row.values for row in rows) and not any(row.is_detection for row in rows):
         raise PartwiseError(f"{path} is not a results file: it has no detections")
     return _matches(rows, marked_only)
@@ -91,11 +93,11 @@ def _matches(rows: list["_Row"], marked_only: bool) -> list[Match]:
     return [each._replace(origin=completed(each.origin)) for each in matches]
 
 
-def raw_records(path: Path) -> Iterator[tuple[str, Record]]:
+def raw_records(path: Path, *, quiet: bool) -> Iterator[tuple[str, Record]]:
     """Each record with its place, such as "line 3". Fields without a value are left out."""
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise PartwiseError(f"cannot read {path}: its suffix must be .json, .jsonl or .csv")
-    text = read_text(path)
+    text = read_text(path, quiet=quiet)
     if suffix != ".jsonl" and not text.strip():
         raise PartwiseError(f"{path} is empty")
     if suffix == ".csv":
@@ -175,10 +177,10 @@ class _Row(NamedTuple):
         dpi = self.readings("dpi")
         return Origin(
             self.text("file_name"),
-            self.count("page") or 1,
+            self.whole("page") or 1,
             (dpi and (dpi[0] if dpi[0] >= 10 else dpi[-1])) or None,
-            self.count("image_width"),
-            self.count("image_height"),
+            self.whole("image_width"),
+            self.whole("image_height"),
             str(self.values.get("folder", "")),
             fingerprint,
         )
@@ -244,7 +246,7 @@ class _Row(NamedTuple):
             raise self.refusal(field, "true, false or nothing")
         return word in _TRUE
 
-    def count(self, field: str) -> int | None:
+    def whole(self, field: str) -> int | None:
         if not (numbers := self.readings(field)):
             return None
         if not (whole := [int(each) for each in numbers if each >= 1 and each.is_integer()]):

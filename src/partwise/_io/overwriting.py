@@ -77,7 +77,7 @@ def _is_report(path: Path) -> bool:
 def _unless_plain_results(path: Path) -> str | None:
     foreign, added = False, ""
     try:
-        for place, fields in raw_records(path):
+        for place, fields in raw_records(path, quiet=True):
             if "correct" in fields:
                 return f"has marks, the first in {place}"
             foreign |= bool(fields) and not fields.keys() >= _OF_EVERY_RECORD

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cache
 
-from partwise._io.tables import readings
+from partwise._io.tables import readings, unescaped
 
 # A word or two is too little to tell these apart by, so a label may have been read in another one.
 CODE_PAGES = (
@@ -42,18 +42,23 @@ def respeller(labels: Sequence[str]) -> Callable[[str], str]:
     return respelled
 
 
-def traces(name: str) -> set[Hashable]:
-    """Keys that a name shares with what a spreadsheet may make of it; none if it is safe there.
+def traces(text: str) -> set[Hashable]:
+    """Keys of a cell, one of which is among the `forms` of the name that it was made from.
 
     They are far from unique, so only a file's digest can confirm a match.
     """
+    return {float} if _NUMERIC.fullmatch(text) else {text, *_as_bytes(text)}
+
+
+def forms(name: str) -> set[Hashable]:
+    """Keys for what may become of a file's name in a CSV file; none if it is safe there."""
     if _NUMERIC.fullmatch(name):
         return {float}
     if name.isascii():
-        return {name} if "?" in name else set()
+        return set() if unescaped(name) == name else {unescaped(name)}
     # A code page saves each letter that it lacks as a question mark.
-    lossy = {name.encode(each, "replace").decode(each, "replace") for each in CODE_PAGES}
-    return _as_bytes(name) | lossy
+    lossy = (name.encode(each, "replace").decode(each, "replace") for each in CODE_PAGES)
+    return {*_as_bytes(name), *lossy}
 
 
 def _as_typed(text: str) -> set[Hashable]:

@@ -71,12 +71,12 @@ def _cells(header: list[str], row: list[str], where: str) -> dict[str, str]:
         raise PartwiseError(f"{where} has a quote that is never closed")
     cells: dict[str, str] = {}
     for name, cell in zip(header, row, strict=False):
-        if (text := _unescaped(cell.strip())) and cells.setdefault(name, text) != text and name:
+        if (text := unescaped(cell.strip())) and cells.setdefault(name, text) != text and name:
             raise PartwiseError(f"{where} has two columns {name!r}: {cells[name]!r} and {text!r}")
     return cells
 
 
-def _unescaped(cell: str) -> str:
+def unescaped(cell: str) -> str:
     cell = _ESCAPED_BYTE.sub(lambda match: chr(int(match[1], 16)), cell)
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
