@@ -115,6 +115,7 @@ class Search:
             results = partial(self._results, done, job)
             least = model._query(**{**keywords, "device": "cpu"}).threshold
             write_report(self._report, results, model, labels, least, self._problems)
+        self._journal.finish()
         if not self._found:
             for line in near_misses(job, self._searched):
                 terminal.note(line)
@@ -124,6 +125,7 @@ class Search:
         ids = self._batch.category_ids(model.labels)
         job = Job(model, ids, self._dpi, None, file, device)
         self._run(job, CLASSIFICATION_FIELDS, model.labels)
+        self._journal.finish()
         self._sum_up("{} classified")
 
     def _run(self, job: Job, fields: Sequence[str], labels: Sequence[str]) -> Mapping[int, int]:
@@ -170,18 +172,18 @@ class Search:
             if self._output.suffix.lower() in SUFFIXES:
                 self._found = write_results(rows, self._output, fields)
             else:
-                self._export(list(rows), self._output, labels, skipped)
+                self._found = self._export(rows, self._output, labels, skipped)
         return done
 
     def _export(
-        self, rows: list[Record], path: Path, labels: Sequence[str], skipped: Iterable[int]
-    ) -> None:
+        self, rows: Iterable[Record], path: Path, labels: Sequence[str], skipped: Iterable[int]
+    ) -> int:
         pages = [
             {"file_name": each.file_name, "page": each.page_number, "path": each.path}
             for each in self._batch.images
         ]
         unfinished = [pages[number] for number in sorted(skipped)]
-        export(
+        totals = export(
             rows,
             path,
             pages=pages,
@@ -190,7 +192,7 @@ class Search:
             dpi=self._dpi,
             overwrite=True,
         )
-        self._found = len(rows)
+        return sum(totals.values())
 
     def _tagged(self, source: Source, outcome: Outcome) -> Outcome:
         """Text is read here, and not by a cluster's workers, which lack the file."""
@@ -272,7 +274,6 @@ class Search:
             self._journal.discard()
             terminal.note(summary)
             return
-        self._journal.finish()
         again = ", which --resume tries again" if self._journal.resumable else ""
         terminal.note(f"{summary}; {terminal.counted(skipped, 'image')} skipped{again}")
         raise typer.Exit(Status.SOME_SKIPPED)

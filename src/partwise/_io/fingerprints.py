@@ -7,11 +7,13 @@ pixels' outlasts a lossless copy, or a change to another page.
 import hashlib
 import os
 import re
+from collections.abc import Hashable
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from partwise._io.origins import version_of
 from partwise._model.examples import Grey
 
 # Hexadecimal digits of each digest.
@@ -36,13 +38,12 @@ def file_digest(path: Path) -> str:
     if not os.path.isfile(path):
         return ""
     try:
-        status = path.stat()
-        return _digest(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return _digest(path, version_of(path))
     except OSError:
         return ""
 
 
 @lru_cache(maxsize=64)
-def _digest(path: Path, *version: int) -> str:
+def _digest(path: Path, version: Hashable) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:DIGITS]

@@ -39,17 +39,17 @@ class Located:
     def read(self, *, color: bool = False) -> Picture:
         """Its pixels as they were searched. Raises `PartwiseError` if they have another size."""
         wanted = self.origin.image_width, self.origin.image_height
-        digests, fitting = PATTERN.fullmatch(self.origin.fingerprint), None
-        # A scan's own resolution may not be a number that `dpi` can give.
+        digests = PATTERN.fullmatch(self.origin.fingerprint)
+        digest, fitting = digests and digests["pixels"], None
+        # A scan's own resolution may not be a number that `dpi` can give. Pixels of the right size
+        # and another digest are from the same file, drawn by another version of a decoder.
         for dpi in dict.fromkeys([self.dpi, None]):
             picture = self.source.read(dpi, color=color)
             height, width = picture.grey.shape
             if None in wanted or wanted == (width, height):
-                fitting = picture
-                if not (digests and digests["pixels"]) or digests["pixels"] == pixel_digest(
-                    picture.grey
-                ):
-                    break
+                if not digest or digest == pixel_digest(picture.grey):
+                    return picture
+                fitting = fitting or picture
         if fitting is not None:
             return fitting
         raise PartwiseError(
