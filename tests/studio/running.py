@@ -16,7 +16,7 @@ from partwise._studio.server import Server, listening
 from partwise._studio.studio import Studio
 
 # Seconds to wait for anything. A first search may have to compile its kernels.
-PATIENCE = 600
+PATIENCE = 60
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
