@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv/lowest
 
-.PHONY: demo quick test lowest lint bench
+.PHONY: studio demo quick test lowest lint bench
+
+studio: .venv/base.installed
+	$(BIN)/partwise studio
 
 demo: .venv/base.installed
 	$(BIN)/partwise demo -o demo
@@ -19,13 +22,17 @@ lowest: $(LOWEST)/installed
 	PYTHONDONTWRITEBYTECODE= NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/kernels \
 		$(LOWEST)/bin/pytest -q $(TESTS)
 
-lint: .venv/dev.installed
+lint: .venv/dev.installed node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	npm run -s lint
 
 bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.detection $(DATA)
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

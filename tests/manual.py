@@ -22,7 +22,8 @@ def follow(page, command=None):
             exec(compile(code, page, "exec"), names)
             continue
         for words in (shlex.split(line, comments=True) for line in code.splitlines()):
-            if words and words[0] not in SETTING_UP:
+            # The studio runs until it is stopped, and has tests of its own.
+            if words and words[0] not in SETTING_UP and words[:2] != ["partwise", "studio"]:
                 start = words.index("partwise")
                 command(words[start + 1 :], dict(each.split("=") for each in words[:start]))
     return names

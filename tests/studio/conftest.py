@@ -8,7 +8,7 @@ from tests.studio.running import Person, served
 
 
 @pytest.fixture(scope="session")
-def chromium(tmp_path_factory):
+def chromium():
     if not ((browser.PROGRAM and browser.DRIVER) or os.environ.get("CI")):
         pytest.skip("needs chromium and chromedriver")
     with browser.chromium() as driver:

@@ -14,9 +14,10 @@ from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 
 from partwise._studio.server import Server, listening
 from partwise._studio.studio import Studio
+from tests.browser import Page
 
 # Seconds to wait for anything. A first search may have to compile its kernels.
-PATIENCE = 60
+PATIENCE = 300
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -33,9 +34,8 @@ def served(project, *files):
         yield server
     finally:
         server.stop()
-        studio.searcher.close()
         thread.join()
-        studio.project.close()
+        studio.close()
 
 
 @contextmanager
@@ -69,23 +69,17 @@ def until(condition, seconds=PATIENCE, pause=0.02):
     return value
 
 
-class Person:
+class Person(Page):
     """Uses the page with real mouse and key events. Points are x + iy in the sheet's pixels."""
-
-    def __init__(self, driver, downloads):
-        self.driver, self.downloads = driver, downloads
 
     def open(self, address):
         self.driver.get(address)
         until(lambda: self.text("#saved"), 60)
         return self
 
-    def one(self, selector):
-        return self.driver.find_element("css selector", selector)
-
     def texts(self, selector):
         """Of those that are shown."""
-        return self.driver.execute_script(
+        return self.run(
             "return [...document.querySelectorAll(arguments[0])]"
             ".filter(e => e.checkVisibility()).map(e => e.textContent)",
             selector,
@@ -176,7 +170,7 @@ class Person:
     def table(self, title):
         """Of the totals."""
         self.press("t")
-        rows = self.driver.execute_script(
+        rows = self.run(
             "return [...document.querySelectorAll(`[aria-label='${arguments[0]}'] tr`)]"
             ".map(row => [...row.cells].map(cell => cell.textContent))",
             title,

@@ -35,13 +35,13 @@ def model_of(studio: Studio) -> partwise.Model:
     """All the classes, with their names, marks and thresholds."""
     if not (syllabi := studio.project.work.syllabi.values()):
         raise PartwiseError(f"{studio.project.path} has no symbols to make a model of")
-    models = (studio.teacher.taught(e).model.rename({LABEL: e.shape.name}) for e in syllabi)
+    models = (studio.teacher.taught(e).rename({LABEL: e.shape.name}) for e in syllabi)
     thresholds = {each.shape.name: each.shape.threshold for each in syllabi}
     return partwise.join(list(models)).with_thresholds(thresholds)
 
 
-def export_count(studio: Studio, path: Path, *, overwrite: bool = False) -> int:
-    """What counts, and what was rejected. Returns how many pages are not fully searched."""
+def export_count(studio: Studio, path: Path, *, overwrite: bool = False) -> tuple[int, int]:
+    """What counts, and what was rejected. Returns the count, and how many pages are unfinished."""
     with studio.project.changed:
         work, searches = studio.project.work, dict(studio.project.searches)
     pages, unfinished, results = [], [], list[Any]()
@@ -57,7 +57,7 @@ def export_count(studio: Studio, path: Path, *, overwrite: bool = False) -> int:
                 if entry.is_counted(shape.threshold) or entry.verdict == "wrong":
                     results.append(_result(page, entry, shape.name))
     colors = {each.name: each.color for each in work.classes.values()}
-    partwise.export(
+    counts = partwise.export(
         results,
         path,
         pages=pages,
@@ -66,13 +66,14 @@ def export_count(studio: Studio, path: Path, *, overwrite: bool = False) -> int:
         unfinished=unfinished,
         overwrite=overwrite,
     )
-    return len(unfinished)
+    return sum(counts.values()), len(unfinished)
 
 
 def _pages(studio: Studio, drawing: Drawing, output: Path) -> Iterator[Any]:
     if output.suffix.lower() in _TABLES and studio.drawings.problem(drawing):
-        name = str(studio.drawings.paths(drawing)[-1])
-        return ({"file_name": name, "page": n + 1} for n in range(drawing.pages))
+        path = studio.drawings.paths(drawing)[-1]
+        file = {"file_name": path.name, "folder": str(path.parent)}
+        return (file | {"page": n + 1} for n in range(drawing.pages))
     return iter(studio.drawings.document(drawing))
 
 

@@ -15,6 +15,7 @@ from partwise._studio.work import (
     Example,
     Item,
     Mark,
+    Orphaned,
     Place,
     Region,
     Search,
@@ -117,6 +118,8 @@ class Project:
                 first = self._one("SELECT coalesce(max(id), 0) + 1 FROM items")
                 title, after = step(self.work, iter(range(first, 2**53)))
                 after = {n: item for n, item in after.items() if self.work.items.get(n) != item}
+                # Exactly as the file will give them back, since versions are digests of them.
+                after = _CHANGES.decode(_json(after))
                 if title and after:
                     before = {each: self.work.items.get(each) for each in after}
                     self._db.execute("DELETE FROM history WHERE undone")
@@ -225,7 +228,7 @@ class Project:
         with self.changed:
             try:
                 yield
-            except (sqlite3.Error, msgspec.DecodeError) as error:
+            except (sqlite3.Error, msgspec.DecodeError, Orphaned) as error:
                 raise PartwiseError(f"cannot {verb} the project {self.path}: {error}") from error
 
 

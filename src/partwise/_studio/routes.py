@@ -170,7 +170,7 @@ def _class_picture(request: Request) -> Response:
     studio = _studio(request)
     work = studio.project.work
     syllabus = work.syllabi[work.get(SymbolClass, request.path_params["id"]).id]
-    return _png(studio.teacher.latest(syllabus).model.examples(LABEL)[0])
+    return _png(studio.teacher.latest(syllabus).examples(LABEL)[0])
 
 
 def _studio(request: Request) -> Studio:

@@ -12,7 +12,7 @@ import partwise
 from partwise import PartwiseError
 from partwise._studio.drawings import Drawings, printable
 from partwise._studio.project import Project
-from partwise._studio.teaching import Taught, Teacher
+from partwise._studio.teaching import Teacher
 from partwise._studio.warming import warm_up
 from partwise._studio.work import FLOOR, Box, Match, Place, Search, Syllabus
 
@@ -71,11 +71,11 @@ class Searcher:
     def start(self) -> None:
         self._thread.start()
 
-    def close(self, wait: float | None = None) -> None:
+    def close(self) -> None:
         with self._changing():
             self._closed = True
         if self._thread.is_alive():
-            self._thread.join(wait)
+            self._thread.join()
 
     def look_at(self, place: Place, box: Box) -> None:
         width, height = self._drawings.page(place).size
@@ -166,9 +166,9 @@ class Searcher:
         failure = None
         try:
             with partwise.watching(lambda _, done, total: self._watch(job, done / max(total, 1))):
-                taught = self._teacher.taught(syllabus)
+                model = self._teacher.taught(syllabus)
                 if job.place:
-                    self._search(job, job.place, taught)
+                    self._search(job, job.place, model)
         except _Superseded:
             pass
         except PartwiseError as error:
@@ -183,14 +183,14 @@ class Searcher:
             if failure:
                 self.failures[job._replace(glance=False)] = printable(failure)
 
-    def _search(self, job: Job, place: Place, taught: Taught) -> None:
+    def _search(self, job: Job, place: Place, model: partwise.Model) -> None:
         page, view = self._drawings.page(place), self._view
         region = view.box if job.glance and view and view.place == place else None
         # A view that changes from now on does not start this page again.
         self._glanced = {each for each in self._glanced if each.place == place}
         if not job.glance:
             self._glanced.add(job._replace(glance=True))
-        found = taught.model.detect(page, threshold=FLOOR, region=region, **taught.options)
+        found = model.detect(page, threshold=FLOOR, region=region)
         matches = tuple(map(Match.of, found, page.tags(found.xyxy)))
         if region is None:
             self._project.keep_search(place, job.class_id, Search(job.version, matches))

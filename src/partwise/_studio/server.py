@@ -2,7 +2,6 @@
 
 import os
 import socket
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -45,13 +44,12 @@ class Server:
 
     def run(self) -> None:
         """Until `stop`, or until a signal's handler raises."""
-        # In the studio a mark holds whatever the model makes of it, so `correct` has no news.
-        warnings.filterwarnings("ignore", module=r"partwise\._studio\.(teaching|warming)")
         self.studio.searcher.start()
         self._server.run([self._listener])
 
     def stop(self) -> None:
         self._server.should_exit = True
+        self.studio.project.announce()  # which ends the requests that wait for a change
 
 
 class _Uvicorn(uvicorn.Server):

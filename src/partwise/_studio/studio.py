@@ -25,6 +25,7 @@ from partwise._studio.tally import Entry, entries_of, same_objects
 from partwise._studio.teaching import LABEL, Teacher, switches_of
 from partwise._studio.work import (
     FLOOR,
+    Box,
     Changes,
     Item,
     Match,
@@ -52,6 +53,10 @@ class Studio:
         self.notices: list[str] = []  # why files that were named at the start did not open
         self._problems: dict[int, str | None] = {}  # by drawing
         self._explaining = threading.Lock()
+
+    def close(self) -> None:
+        self.searcher.close()
+        self.project.close()
 
     @property
     def copies(self) -> Path:
@@ -144,7 +149,7 @@ class Studio:
 
     def ink(self, place: Place, entry: Entry) -> dict[str, Any]:
         """An entry's ink against its class's nearest example."""
-        model = self.teacher.latest(self._syllabus(entry.class_id)).model
+        model = self.teacher.latest(self._syllabus(entry.class_id))
         with self._explaining:
             why = model.explain(self.drawings.page(place), entry.match.detection(LABEL))
         picture = base64.b64encode(pictures.encoded(why.picture)).decode()
@@ -174,13 +179,13 @@ class Studio:
 
     def _usual_size(self, syllabus: Syllabus) -> tuple[float, float]:
         if not syllabus.examples:
-            return self.teacher.latest(syllabus).model.examples(LABEL)[0].size
+            return self.teacher.latest(syllabus).examples(LABEL)[0].size
         left, top, right, bottom = syllabus.examples[0].match.box
         return right - left, bottom - top
 
-    def _candidates(self, class_id: int, place: Place, box: Any) -> partwise.Detections:
-        _, model, options = self.teacher.latest(self._syllabus(class_id))
-        return model.detect(self.drawings.page(place), threshold=0, region=box, **options)
+    def _candidates(self, class_id: int, place: Place, box: Box) -> partwise.Detections:
+        model = self.teacher.latest(self._syllabus(class_id))
+        return model.detect(self.drawings.page(place), threshold=0, region=box)
 
     def _syllabus(self, class_id: int) -> Syllabus:
         work = self.project.work

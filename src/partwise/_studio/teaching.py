@@ -2,9 +2,10 @@
 
 import tempfile
 import threading
+import warnings
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,37 +26,30 @@ SIZES = {"same": (0.8, 1.25), "any": (0.5, 2.0)}
 EXAMPLES = 4
 
 
-class Taught(NamedTuple):
-    version: str
-    model: partwise.Model
-    options: dict[str, Any]  # for `detect`
-
-
 class Teacher:
     """Threads may share it."""
 
     def __init__(self, project: Project, drawings: Drawings) -> None:
         self._project, self._drawings = project, drawings
-        self._latest: dict[int, Taught] = {}
+        self._latest: dict[int, tuple[str, partwise.Model]] = {}  # with its version
         self._lock = threading.Lock()
+        # In the studio a mark holds whatever the model makes of it, so `correct` has no news.
+        warnings.filterwarnings("ignore", module=r"partwise\._studio\.(teaching|warming)")
 
     def is_current(self, syllabus: Syllabus) -> bool:
-        latest = self._latest.get(syllabus.shape.id)
-        return latest is not None and latest.version == syllabus.version
+        return self._latest.get(syllabus.shape.id, [None])[0] == syllabus.version
 
-    def latest(self, syllabus: Syllabus) -> Taught:
+    def latest(self, syllabus: Syllabus) -> partwise.Model:
         """Without waiting for the newest marks, if the class has been taught at all."""
-        return self._latest.get(syllabus.shape.id) or self.taught(syllabus)
+        latest = self._latest.get(syllabus.shape.id)
+        return latest[1] if latest else self.taught(syllabus)
 
-    def taught(self, syllabus: Syllabus) -> Taught:
+    def taught(self, syllabus: Syllabus) -> partwise.Model:
         """Raises `PartwiseError` if an example cannot be read or learned."""
         with self._lock:
             if not self.is_current(syllabus):
-                shape = syllabus.shape
-                own = shape.source and shape.source.switches == shape.switches
-                options = {} if own or not shape.source else _ranges(shape.switches)
-                self._latest[shape.id] = Taught(syllabus.version, self._model(syllabus), options)
-            return self._latest[syllabus.shape.id]
+                self._latest[syllabus.shape.id] = syllabus.version, self._model(syllabus)
+            return self._latest[syllabus.shape.id][1]
 
     def _model(self, syllabus: Syllabus) -> partwise.Model:
         key, wanted = (syllabus.shape.id, syllabus.base), [each.id for each in syllabus.marks]
@@ -77,8 +71,10 @@ class Teacher:
             model = model_from(self._project.file(shape.source.file))
             others = [each for each in model.labels if each != shape.source.label]
             model = model.drop(others).rename({shape.source.label: LABEL})
+            if shape.switches != shape.source.switches:
+                model = model.with_ranges(**_ranges(shape.switches))
             if examples:
-                model = partwise.learn(crops, add_to=model, color=shape.switches.color)
+                model = partwise.learn(crops, add_to=model)
         else:
             options = _ranges(shape.switches)
             model = partwise.learn(crops, shape="rigid", color=shape.switches.color, **options)

@@ -161,6 +161,10 @@ class Syllabus(NamedTuple):
     version: str  # and of those too
 
 
+class Orphaned(Exception):
+    """An example or a mark has no class."""
+
+
 class Work:
     """The items at one moment. It is never changed, so any thread may keep it."""
 
@@ -170,6 +174,10 @@ class Work:
         self.classes = {each.id: each for each in self._all(SymbolClass)}
         self.examples, self.marks = self._all(Example), self._all(Mark)
         self.regions = self._all(Region)
+        if lost := {e.class_id for each in (self.examples, self.marks) for e in each} - {
+            *self.classes
+        }:
+            raise Orphaned(f"its symbol {min(lost)} is missing")
         self.placed: dict[Place, list[Example | Mark]] = {}
         examples: dict[int, list[Example]] = {each: [] for each in self.classes}
         marks: dict[int, list[Mark]] = {each: [] for each in self.classes}

@@ -74,6 +74,8 @@ function drawSettings() {
   const shape = activeClass();
   byId("settings").hidden = !shape;
   if (!shape) return;
+  // A saved class has learned its colour, or has not.
+  sameColor.disabled = shape.source !== null;
   threshold.min = String(state.floor);
   threshold.value = String(shape.threshold);
   setText(byId("threshold-text"), scoreText(shape.threshold));
