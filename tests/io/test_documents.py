@@ -28,7 +28,7 @@ def drawing(path, content=RED_SQUARE, size=(216, 144), entries=""):
 def book(path, levels):
     """A page of each grey."""
     first, *others = (Image.new("L", (30, 20), level) for level in levels)
-    first.save(path, save_all=True, append_images=others)
+    first.save(path, save_all=True, append_images=others, compression="tiff_lzw")
     return path
 
 

@@ -7,8 +7,14 @@ samples in several channels, so tifffile reads those.
 import io
 import logging
 import math
-from functools import partial
-from typing import Any, BinaryIO, cast
+import mmap
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any, BinaryIO, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,25 +85,43 @@ def decoded(file: BinaryIO, offset: int, name: str, color: bool) -> Picture:
 
 
 def as_pillow(file: BinaryIO, offset: int, name: str) -> Image.Image:
-    page = cast(BinaryIO, _StartingAt(file, offset))
-    return pillow_files.upright(pillow_files.opened_image(page, name))
+    with _starting_at(file, offset) as page:
+        return pillow_files.upright(pillow_files.opened_image(page, name))
 
 
-class _StartingAt:
-    """A TIFF whose first page seems to be another, since Pillow walks to a page from the first."""
+@contextmanager
+def _starting_at(file: BinaryIO, offset: int) -> Iterator[BinaryIO]:
+    """The file with that page as its first. For any other, Pillow and libtiff walk them all."""
+    start = _start(file)
+    link = offset.to_bytes(len(start) // 2, "little" if start[:2] == b"II" else "big")
+    if start.endswith(link):
+        yield file
+        return
+    file.seek(0)
+    stored = file if isinstance(getattr(file, "raw", None), io.FileIO) else _OnDisk(file.read())
+    with _Mapped(stored.fileno(), 0, access=mmap.ACCESS_COPY) as copy:
+        copy[len(link) : len(start)] = link
+        yield cast(BinaryIO, copy)
 
-    def __init__(self, file: BinaryIO, offset: int) -> None:
-        start = _start(file)
-        link = offset.to_bytes(len(start) // 2, "little" if start[:2] == b"II" else "big")
-        self._file, self._start = file, start[: len(link)] + link
 
-    def read(self, size: int = -1) -> bytes:
-        ours = self._start[self._file.tell() :]
-        data = self._file.read(size)
-        return ours[: len(data)] + data[len(ours) :] if ours else data
+class _Mapped(mmap.mmap):
+    def getvalue(self) -> Self:
+        """What Pillow hands to libtiff. Without this it would read the whole file."""
+        return self
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._file, name)
+
+@lru_cache(1)
+class _OnDisk:
+    """Bytes in a temporary file, since only a file can be mapped with private changes."""
+
+    def __init__(self, contents: bytes) -> None:
+        with tempfile.TemporaryFile() as file:
+            file.write(contents)
+            self._descriptor = os.dup(file.fileno())
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def fileno(self) -> int:
+        return self._descriptor
 
 
 def _start(file: BinaryIO) -> bytes:
