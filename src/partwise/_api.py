@@ -133,10 +133,8 @@ class Model:
         """
         if not isinstance(thresholds, Mapping):
             raise PartwiseError(f"thresholds are a dictionary by label, not {thresholds!r}")
-        detector, checked = (
-            self._editable([], "keep thresholds"),
-            checked_thresholds(thresholds, self.labels),
-        )
+        detector = self._editable([], "keep thresholds")
+        checked = checked_thresholds(thresholds, self.labels)
         return Model(with_thresholds(detector, {label: checked[label] for label in thresholds}))
 
     @interruptible

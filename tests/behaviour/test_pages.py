@@ -11,8 +11,11 @@ import partwise
 from partwise import Crop, PartwiseError
 from partwise._features import pyramid
 from partwise._pipeline.detect import Pipeline
+from partwise._training import corrections
+from partwise._training.scorers import self_training
 from tests.behaviour.expectations import assert_finds
 from tests.drawing import Sheet, grid
+from tests.io.model_files import SAVED
 
 
 def page_of(pixels, file):
@@ -113,6 +116,23 @@ def test_marks_far_apart_on_a_known_page_take_no_work_between_them(tmp_path, mon
     cores = (np.diff(t.core)[::2] * t.search.plan.steps[-1] for t in searched)
     areas = (e.prod() * 2**t.window.pyramid_level for e, t in zip(cores, searched, strict=True))
     assert sum(areas) < pixels.size / 2
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+def test_a_trained_class_learns_from_a_piece_of_a_long_page(monkeypatch):
+    monkeypatch.setattr(corrections, "MINED_SIDE", 500)
+    model, sheet = partwise.load(SAVED / "learned-2.partwise"), grid(["valve", "valve with a nub"])
+    page = np.pad(sheet.pixels, ((0, 0), (3000, 0)), constant_values=255)
+    right, wrong = sorted(list(model.detect(page, 0))[:2], key=lambda each: each.xyxy)
+    mined, mine = [], self_training.mine
+    monkeypatch.setattr(self_training, "mine", lambda *a: mined.append(a[1].scenes[0]) or mine(*a))
+
+    found = model.correct([(page, right, True), (page, wrong, False)]).detect(page)
+
+    assert found.xyxy[:, 0] == pytest.approx([right.xyxy[0]], abs=4)
+    np.testing.assert_array_equal(mined[0].read(), page[:, -500:])
+    assert mined[0].boxes[0, 0] == pytest.approx(right.xyxy[0] - (page.shape[1] - 500), abs=0.1)
 
 
 def test_what_is_kept_of_a_page_goes_with_it(tmp_path):

@@ -7,6 +7,8 @@ from PIL import Image
 import partwise
 from partwise import Crop, PartwiseError
 from partwise._cli.settings import described
+from partwise._discovery.mosaic import at_one_resolution
+from partwise._io.datasets import pages_of
 from partwise._report.summary import settings
 from tests.behaviour.expectations import assert_finds, assert_same
 from tests.drawing import Sheet, crop, grid
@@ -165,10 +167,9 @@ def test_a_deformable_class_is_trained_on_pages_of_several_resolutions(saved):
     assert_finds(model.detect(pages[300]), sheets[300].truth[::2])
 
 
-@pytest.mark.slow
-def test_discovery_takes_one_shape_at_two_resolutions_for_one(saved):
-    sheets = [(grid(["valve"] * 8, size=dpi / 5, seed=dpi), dpi) for dpi in (200, 201, 400)]
-    model = partwise.discover(
-        [saved(each.pixels, dpi // 100 * 100) for each, dpi in sheets], classes=1
-    )
-    assert model.counts == {"shape 1": 24} and model.settings("shape 1")["dpi"] == 200
+def test_a_pile_of_drawings_is_read_at_its_commonest_resolution(saved):
+    files = [saved(drawn(dpi).pixels, dpi) for dpi in (200, 400, 200)]
+    pile = at_one_resolution(pages_of([*files, drawn(400).pixels], "the pile"))
+    pictures = [each.read() for each in pile]
+    assert [each.grey.shape[1] for each in pictures] == pytest.approx([368, 368, 368, 736], abs=1)
+    assert [each.dpi for each in pictures[:3]] == pytest.approx([200] * 3, abs=0.1)

@@ -315,7 +315,6 @@ def _scene(classes: list[ClassModel], image: MarkedImage, digest: str) -> Scene:
     size = np.array(image.read().grey.shape[::-1])
     if size.max() <= MINED_SIDE:
         return scene
-    corner = (np.subtract(image.marks[-1].xyxy[:2], MINED_SIDE / 2)).clip(
-        0, (size - MINED_SIDE).clip(0)
-    )
-    return scene.within(int(corner[0]), int(corner[1]), MINED_SIDE)
+    last = (size - MINED_SIDE).clip(0)
+    left, top = np.subtract(image.marks[-1].xyxy[:2], MINED_SIDE / 2).clip(0, last).astype(int)
+    return scene.within(left, top, MINED_SIDE)

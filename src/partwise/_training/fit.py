@@ -52,9 +52,8 @@ def learn_detector(
 
         detector = _with_templates(draft, data, options)
         for labels in _by_dpi(detector, draft, range(len(draft.labels))).values():
-            numbers, examples = zip(
-                *((draft.numbers[n], draft.examples[n]) for n in labels), strict=True
-            )
+            numbers = [draft.numbers[label] for label in labels]
+            examples = [draft.examples[label] for label in labels]
             detector = as_the_pages_show(detector, numbers, examples, pages)
         learnable = [
             label
@@ -64,8 +63,8 @@ def learn_detector(
         for dpi, labels in _by_dpi(detector, draft, learnable).items():
             pages_at_dpi = data().at(dpi)
             for lot in _lots(labels, options.config.lot):
-                trained = [draft.numbers[label] for label in lot]
-                detector = fit_scorers(detector, trained, pages_at_dpi.only(lot))
+                numbers = [draft.numbers[label] for label in lot]
+                detector = fit_scorers(detector, numbers, pages_at_dpi.only(lot))
     return detector
 
 

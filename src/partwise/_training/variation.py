@@ -63,10 +63,8 @@ def as_the_pages_show(
     lenient = replace(
         some, classes=tuple(_refitted(each, LENIENT, LENIENT.freehand) for each in some.classes)
     )
-    finder, places = (
-        Finder(lenient, with_posed_templates),
-        [each for n in judged for each in sources[n]],
-    )
+    finder = Finder(lenient, with_posed_templates)
+    places = [each for n in judged for each in sources[n]]
     strict = InkScorer(some, DEFAULT)
     exact, count, sizes = 0, 0, set[tuple[int, ...]]()
     for page, _ in Counter(page for page, _ in places).most_common(PAGES):

@@ -58,13 +58,11 @@ class Scene:
 
     def within(self, left: int, top: int, side: int) -> "Scene":
         """One square of a user's image."""
+        square = np.s_[..., top : top + side, left : left + side]
 
         def read(*, color: bool = False) -> Picture:
             assert self.original
-            whole, square = (
-                self.original(color=color),
-                np.s_[..., top : top + side, left : left + side],
-            )
+            whole = self.original(color=color)
             chroma = None if whole.chroma is None else whole.chroma[square].copy()
             return Picture(whole.grey[square].copy(), None, chroma, whole.dpi)
 
