@@ -64,6 +64,7 @@ class Pipeline:
             PosePriorScorer(detector),
         )
         self._color = ColorScorer(detector, config)
+        self._inked = np.array([each.ink is not None for each in detector.classes])
         self._tempered = any(each.is_tempered for each in detector.classes)
         self._bias = np.array([each.calibration.bias for each in detector.classes])
         self._weights = np.array([each.calibration.weights for each in detector.classes])
@@ -106,7 +107,10 @@ class Pipeline:
             searched = searched_near(region, image, work, self.detector.templates, each_of)
         found = within_classes(Candidates.concatenate([Candidates.empty(), *searched]), config)
         if self.ink.is_used:
-            found = self._completed(planes, found)
+            # The others must not be suppressed again, or a rigid class would change their results.
+            inked = self._inked[found.label]
+            found = Candidates.concatenate([self._completed(planes, found[inked]), found[~inked]])
+            found = found[np.argsort(-found.odds, kind="stable")]
         found = self._outline.refine_angles(FeaturePyramid(image), found)
         if self._cnn.is_used:
             found = within_classes(self._cnn(FeaturePyramid(image), found), config)
