@@ -207,7 +207,7 @@ class Model:
             marks: `(image, detection, whether it is right)` for each; or a results file, in which
                 some records have a field "correct".
             images: The folder of that file's images, if they are not where it says.
-            dpi: The resolution at which its PDFs were searched, if one was given.
+            dpi: The resolution at which its PDFs were searched, if its records give none.
 
         Raises:
             PartwiseError: If there is no mark, a mark or its image cannot be read, its class is

@@ -99,6 +99,16 @@ def test_the_export_runs_in_onnx_runtime(run, trained, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("command", "name"), [("prune", "a.net"), ("export", "a.onnx"), ("show", "a.html")]
+)
+def test_only_a_commands_own_output_is_replaced(run, trained, tmp_path, command, name):
+    (output := tmp_path / name).write_text("the user's own")
+    arguments = "net", command, trained, "-o", output
+    run(*arguments).assert_refused(name, "--overwrite")
+    assert run(*arguments, "--overwrite").status == run(*arguments).status == 0
+
+
 def test_a_killed_run_resumes_to_the_same_bytes(run, data, trained, tmp_path):
     file, checkpoint = tmp_path / "a.net", tmp_path / "a.net.checkpoint"
     command = [sys.executable, "-m", "partwise", *training(data, file), "--checkpoint-every", "0"]

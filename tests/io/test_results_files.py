@@ -48,7 +48,9 @@ def test_a_record_has_every_field_and_a_box_as_corner_and_size():
     columns += ([[(1, 2), (3, 4), (5, 6), (7, 8.123)]],)
     found = Detections(["valve"], *map(np.array, columns), _roots=[None], _class_numbers=None)
     source = Source(7, "a.png", Path("/scans/a.png"), FilePage(3))
-    origin = origin_of(source, Picture(np.zeros((70, 80), np.uint8), dpi=150), "f0123456789ab")
+    origin = origin_of(
+        source, Picture(np.zeros((70, 80), np.uint8), dpi=150), source.folder, "f0123456789ab"
+    )
     assert records(source, origin, found, {"valve": 4}) == [RECORD]
 
 

@@ -31,6 +31,8 @@ class Task(NamedTuple):
     pictured: bool = False  # whether a report shows it
     explained: int = 0  # its share of the matches whose ink a report pictures
     contents: Contents | None = None  # its file's bytes, for a worker that lacks the file
+    # For its records. A worker has neither the file nor the same working folder.
+    folder: str = ""
     file_digest: str = ""
 
 
@@ -93,7 +95,8 @@ class Job:
             return Outcome([], problem=f"cannot search {task.source.name}: out of memory")
         rows = []
         if len(found):
-            origin = origin_of(task.source, picture, fingerprint(task.file_digest, picture.grey))
+            tie = fingerprint(task.file_digest, picture.grey)
+            origin = origin_of(task.source, picture, task.folder, tie)
             rows = records(task.source, origin, found, self.category_ids)
         warning = self.model._lacking_color(picture, task.source.name)
         if not task.pictured:

@@ -134,7 +134,7 @@ class Search:
         done = self._done_earlier(job, tasks) if self._output else {}
         left = [number for number in range(len(tasks)) if number not in done]
         skipped = set()
-        pending = (_with_digest(tasks[number]) for number in left)
+        pending = (_tied(tasks[number]) for number in left)
         if self._cluster is None:
             outcomes = job.outcomes(pending)
         else:
@@ -279,5 +279,5 @@ class Search:
         raise typer.Exit(Status.SOME_SKIPPED)
 
 
-def _with_digest(task: Task) -> Task:
-    return task._replace(file_digest=file_digest(task.source.path))
+def _tied(task: Task) -> Task:
+    return task._replace(folder=task.source.folder, file_digest=file_digest(task.source.path))

@@ -46,10 +46,10 @@ class Origin(NamedTuple):
     fingerprint: str = ""
 
 
-def origin_of(image: Source, picture: Picture, fingerprint: str = "") -> Origin:
+def origin_of(image: Source, picture: Picture, folder: str = "", fingerprint: str = "") -> Origin:
     height, width = picture.grey.shape
     dpi = picture.dpi and round(float(picture.dpi), 4)
-    return Origin(image.file_name, image.page_number, dpi, width, height, image.folder, fingerprint)
+    return Origin(image.file_name, image.page_number, dpi, width, height, folder, fingerprint)
 
 
 def record(found: Detection, origin: Origin, image_id: Id, category_id: Id, tag: str) -> Record:
