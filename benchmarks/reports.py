@@ -2,7 +2,6 @@
 
 import argparse
 import shutil
-import statistics
 import tempfile
 import time
 from collections.abc import Iterator
@@ -51,24 +50,36 @@ def seconds(*arguments: object) -> float:
 
 
 def responses(page: Path) -> Iterator[str]:
-    """The seconds to open it, and the median milliseconds of real keys in each view."""
+    """The seconds to open it, and the milliseconds that real keys take in each view.
+
+    In brackets is the processor time of the page's main thread, which load changes little.
+    """
     with chromium() as browser:
         yield f"{timed(lambda: browser.get(page.as_uri()))[1]:.1f} s"
         browser.execute_script(STOPWATCH)
+        browser.execute_cdp_cmd("Performance.enable", {"timeDomain": "threadTicks"})
 
-        def median(*keys: str) -> str:
-            browser.execute_script("laps.length = 0")
-            for key in keys:
-                ActionChains(browser).send_keys(key).pause(0.4).perform()
-            return f"{statistics.median(browser.execute_script('return laps')):.0f}"
+        def busy() -> float:
+            metrics = browser.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+            return next(1000 * each["value"] for each in metrics if each["name"] == "TaskDuration")
 
-        browser.find_element("css selector", ".card").click()
+        def pressed(key: str) -> tuple[float, float]:
+            before = busy()
+            ActionChains(browser).send_keys(key).pause(0.5).perform()
+            return browser.execute_script("return laps.pop()"), busy() - before
+
+        def slower(*pair: str) -> str:
+            """The medians of the slower of two keys, which are pressed in turn."""
+            laps = [[pressed(key) for key in pair] for _ in range(3)]
+            return "{:.0f} ({:.0f})".format(*np.median(laps, axis=0).max(axis=0))
+
         for view in ("show-gallery", "show-images"):
             browser.find_element("id", view).click()
-            time.sleep(1)
-            marking = median(*"rw" * 3)
+            ActionChains(browser).send_keys(Keys.RIGHT).pause(1).perform()
+            marking = slower("r", "w")
             browser.execute_script("threshold.focus()")
-            yield f"{marking}; {median(*[Keys.RIGHT, Keys.LEFT] * 3)} ms"
+            # From no matches to all of them, so that everything is drawn afresh.
+            yield f"{marking}; {slower(Keys.END, Keys.HOME)} ms"
 
 
 def main() -> None:

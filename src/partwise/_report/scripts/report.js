@@ -90,7 +90,8 @@ function showSheets(some) {
   for (const viewer of viewers.values()) if (!viewer.figure.isConnected) viewer.release();
   for (const viewer of shown) {
     const boxes = listed.matches.filter((match) => match.sheet === viewer.sheet);
-    viewer.show(boxes, state.chosen, Number(byId("zoom").value));
+    const chosen = state.chosen?.sheet === viewer.sheet ? state.chosen : null;
+    viewer.show(boxes, chosen, Number(byId("zoom").value));
   }
 }
 

@@ -26,6 +26,10 @@ export class Viewer {
   scale = 1;
   // Where the frame was last scrolled to by this code, and not by the user.
   placed = "";
+  // What it was last laid out for, and the marks of the boxes that it last drew.
+  laidOut = "";
+  /** @type {(boolean | undefined)[]} */
+  drawnMarks = [];
 
   /**
    * @param {Sheet} sheet
@@ -127,6 +131,7 @@ export class Viewer {
   centreOn(match) {
     const [x, y, width, height] = match.record.bbox;
     this.centre = [x + width / 2, y + height / 2];
+    this.laidOut = "";
   }
 
   /**
@@ -150,6 +155,7 @@ export class Viewer {
 
   /** Frees its pictures while it is not shown. */
   release() {
+    this.laidOut = "";
     this.canvas.width = 0;
     this.tiles.clear();
     this.pixels.replaceChildren();
@@ -158,17 +164,22 @@ export class Viewer {
   /**
    * The figure must be in the document.
    * @param {Match[]} boxes
-   * @param {Match | null} chosen
+   * @param {Match | null} chosen If it is of this sheet.
    * @param {number} zoom
    */
   show(boxes, chosen, zoom) {
-    if (zoom !== this.zoom && chosen?.sheet === this.sheet && this.shows(chosen)) {
-      this.centreOn(chosen);
-    }
-    Object.assign(this, { boxes, chosen, zoom });
+    if (zoom !== this.zoom && chosen && this.shows(chosen)) this.centreOn(chosen);
+    const layout = `${zoom} ${innerWidth} ${innerHeight}`;
+    const same =
+      chosen === this.chosen &&
+      boxes.length === this.boxes.length &&
+      boxes.every((match, n) => match === this.boxes[n] && match.mark === this.drawnMarks[n]);
+    if (same && layout === this.laidOut) return;
+    Object.assign(this, { boxes, chosen, zoom, drawnMarks: boxes.map((match) => match.mark) });
     const standing = boxes.filter((match) => match.mark !== false);
     this.count.textContent = counted(standing.length, "detection");
-    this.layOut();
+    if (layout !== this.laidOut) this.layOut();
+    this.laidOut = layout;
     this.draw();
   }
 
