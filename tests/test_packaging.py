@@ -37,7 +37,7 @@ def test_the_wheel_has_every_file_of_the_package(unpacked):
     assert files(unpacked) == files(ROOT / "src")
 
 
-def test_whatever_is_imported_is_a_dependency_or_in_an_extra(unpacked):
+def test_whatever_is_imported_is_declared_and_every_dependency_is_imported(unpacked):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [project["optional-dependencies"][name] for name in ("nn", "gpu", "cluster")]
     lines = [line for lines in (project["dependencies"], *extras) for line in lines]
@@ -52,7 +52,9 @@ def test_whatever_is_imported_is_a_dependency_or_in_an_extra(unpacked):
                 modules.update([node.module] if isinstance(node, ast.ImportFrom) else names)
     tops = {name.partition(".")[0] for name in modules} - {"partwise", *sys.stdlib_module_names}
     owners = packages_distributions()
-    assert {owners.get(top, [top])[0].lower() for top in tops} <= declared
+    imported = {owners.get(top, [top])[0].lower().replace("_", "-") for top in tops}
+    assert imported <= declared
+    assert declared - imported <= {"distributed", "markupsafe", "onnxscript"}  # used indirectly
 
 
 def test_an_install_that_cannot_be_written_to_detects_and_reports(unpacked, tmp_path):
