@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import weakref
 import zlib
 from contextlib import closing, suppress
 from pathlib import Path
@@ -186,6 +187,18 @@ def test_a_run_over_other_images_does_not_discard_an_unfinished_one(
     detect()
     run("detect", model_file, "c.tif", "-o", "found.csv").assert_refused("other images")
     assert "2 of 4 images done earlier" in detect("--resume").err
+
+
+def test_a_signal_in_a_finaliser_prints_no_traceback(detect, monkeypatch):
+    read = Source.read
+
+    def finalising(*arguments, **options):
+        weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+        return read(*arguments, **options)
+
+    monkeypatch.setattr(Source, "read", finalising)
+    monkeypatch.setattr(sys, "unraisablehook", sys.__unraisablehook__)
+    assert detect() == (130, "", "")
 
 
 def test_a_run_that_ended_with_skipped_images_may_be_replaced(detect):

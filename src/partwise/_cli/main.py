@@ -11,7 +11,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Annotated, Any
 
 import typer
@@ -55,6 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, by default the process's own, and raise `SystemExit` with its status."""
     # Unwinding, unlike the default of dying at once, removes half-written files.
     earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(Status.TERMINATED))
+    hook = sys.unraisablehook
+    sys.unraisablehook = partial(_unless_a_signal, hook)
     try:
         try:
             interruptible(_run)(arguments)
@@ -66,6 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise
     finally:
         signal.signal(signal.SIGTERM, earlier)
+        sys.unraisablehook = hook
 
 
 def _run(arguments: Sequence[str] | None) -> None:
@@ -93,6 +96,12 @@ def _run(arguments: Sequence[str] | None) -> None:
         networks.command()(_guarded(command))
     app.add_typer(networks, name="net")
     app(arguments, prog_name="partwise")
+
+
+def _unless_a_signal(hook: Callable[[Any], object], dropped: Any) -> None:
+    """A signal's exception that a finaliser drops is raised again later, and needs no traceback."""
+    if not issubclass(dropped.exc_type, KeyboardInterrupt | SystemExit):
+        hook(dropped)
 
 
 def _end_at_once(status: Any) -> None:
