@@ -109,7 +109,8 @@ def train(
     with _processes.process_group(device) as processes:
         if processes.is_main:
             check_output(output, [], overwrite, unless_network)
-            check_output(checkpoint, [], overwrite, unless_network)
+            # Resuming refuses a file that is not this run's, and --restart asks to discard it.
+            check_output(checkpoint, [], overwrite=True)
             check_output(plot, [], overwrite)
         examples = _data.read_training_examples(data, recipe.side, recipe.colour)
         examples, held = examples.split(hold_out)
