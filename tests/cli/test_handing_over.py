@@ -1,5 +1,6 @@
 """`detect` and `find` with a workbook or a PDF as their output."""
 
+import json
 from pathlib import Path
 
 import openpyxl
@@ -44,6 +45,42 @@ def test_the_images_of_a_coco_file_are_bound(run, model_file, coco_file, monkeyp
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     assert run("detect", model_file, listing, "-o", "marked.pdf").status == 0
+    assert len(pypdf.PdfReader("marked.pdf").pages) == 2
+
+
+def test_a_workbook_from_results_has_the_other_pages_of_a_drawing(run, model_file, inputs):
+    def counts():
+        assert run("export", "found.csv", "-o", "count.xlsx").status == 0
+        return openpyxl.load_workbook("count.xlsx")["Counts"]
+
+    run("detect", model_file, "plan.pdf", "-o", "found.csv")
+    sheet = counts()
+    assert [row[1:] for row in sheet.values][1:] == [(1, 0, 1), (2, 0, 0), (3, 1, 0), (None, 1, 1)]
+    assert "whether those were searched" in sheet["B3"].comment.text
+    Path("plan.pdf").unlink()
+    assert [row[1] for row in counts().values] == ["Page", 1, 3, None]
+
+
+@pytest.mark.parametrize("name", ["marked.pdf", "set.coco"])
+def test_an_export_among_the_drawings_is_not_counted_again(run, model_file, pages, name):
+    for _ in range(2):
+        ran = run("detect", model_file, ".", "-o", name)
+        assert ran.status == 0 and ran.err.startswith("partwise: 2 detections in 2 images")
+    ran = run("detect", model_file, ".")
+    assert len(ran.records()) == 2 and f"{name} is left out" in ran.err
+    assert len(run("detect", model_file, name).records()) == 2
+
+
+def test_a_drawing_under_two_names_is_counted_once(run, model_file, pages):
+    assert len(run("detect", model_file, "a.png", pages / "a.png").records()) == 1
+
+
+def test_a_listed_image_with_no_match_is_found_under_another_machines_name(run, model_file, inputs):
+    Image.new("L", (90, 90), 255).save("Blank.png")
+    names = ["C:\\scans\\a.png", "C:\\scans\\blank.png"]
+    images = [{"id": number, "file_name": name} for number, name in enumerate(names)]
+    Path("set.json").write_text(json.dumps({"images": images, "annotations": [], "categories": []}))
+    assert run("detect", model_file, "set.json", "-o", "marked.pdf").status == 0
     assert len(pypdf.PdfReader("marked.pdf").pages) == 2
 
 

@@ -95,6 +95,31 @@ def test_a_project_that_has_moved_still_reads_back(marked, lamp, pages, monkeypa
     assert np.array_equal(pixels("new/out/found.csv", "archive"), lamp)
 
 
+def test_results_do_not_say_where_their_job_is(run, model_file, pages, coco_file):
+    for inputs in (["a.png"], [coco_file({})]):
+        printed = run("detect", model_file, *inputs).out
+        run("detect", model_file, *inputs, "-o", "out/found.jsonl", "--report", "report.html")
+        assert Path("out/found.jsonl").read_text() == printed
+        assert pages.name not in printed + Path("report.html").read_text()
+
+
+@pytest.mark.parametrize(("home", "folder"), [("", "../jo/scans"), ("jo", "~/scans")])
+def test_results_that_are_written_elsewhere_lead_back(
+    run, marked, lamp, pages, monkeypatch, home, folder
+):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(pages / home))
+    Path("jo/scans").mkdir(parents=True)
+    shutil.move("a.png", "jo/scans")
+    monkeypatch.chdir("jo/scans")
+    results = marked("a.png", to="../../out/found.csv")
+    assert f",{folder}," in results.read_text()
+    monkeypatch.chdir(pages)
+    assert np.array_equal(pixels(results), lamp)
+    assert run("export", results, "-o", "far/away/found.json").status == 0
+    assert np.array_equal(pixels("far/away/found.json"), lamp)
+
+
 def test_one_changed_pixel_is_refused_and_a_lossless_copy_is_not(marked, lamp):
     results, before = marked("a.png"), Path("a.png").read_bytes()
     lamp.save("a.png", compress_level=0)

@@ -210,7 +210,7 @@ def test_imported_marks_find_boxes_that_moved_and_override_none(page, report):
     assert marks(page.open("report.html")) == "RWW"
 
 
-def test_correct_learns_from_exported_marks_in_another_folder(page, run, tmp_path, monkeypatch):
+def test_correct_learns_from_the_marks_in_the_downloads(page, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     partwise.learn({"valve": [crop("valve")]}).save(model := tmp_path / "model.partwise")
     sheet = Image.fromarray(grid(["valve", "valve with a nub", "valve"]).pixels)
@@ -219,11 +219,9 @@ def test_correct_learns_from_exported_marks_in_another_folder(page, run, tmp_pat
     mark(page.open("report.html"), "rrw")
     file = page.download("#export", "marks.json")
 
-    monkeypatch.chdir(page.downloads)
     ran = run("correct", model, file, "-o", model)
 
     assert ran.status == 0 and "2 right and 1 wrong in 1 image" in ran.err
     assert sorted(partwise.load(model).detect(sheet).xyxy[:, 0] // 92) == [0, 2]
-    monkeypatch.chdir(tmp_path)
     run("detect", model, "sheet.png", "--report", "report.html")
     assert marks(page.open("report.html")) == "RR"

@@ -81,11 +81,26 @@ def test_an_unfinished_page_is_not_passed_off_as_background(tmp_path, plans, mar
         partwise.export(marks, tmp_path / "none.yolo", unfinished=[plans])
 
 
-def test_a_folder_with_files_in_it_is_never_replaced(tmp_path, marks):
+def test_a_folder_of_other_files_is_never_replaced(tmp_path, marks):
     (folder := tmp_path / "set.coco").mkdir()
-    partwise.export(marks, folder)
+    (folder / "notes.txt").touch()
     with pytest.raises(PartwiseError, match="needs a new folder"):
         partwise.export(marks, folder, overwrite=True)
+
+
+def test_a_data_set_is_replaced_unasked_only_until_it_is_edited(tmp_path, plans, marks):
+    (folder := tmp_path / "set.yolo").mkdir()
+    partwise.export(marks, folder, pages=[plans])
+    partwise.export([record(plans.path, dpi=72)], folder)
+    (labels,) = (folder / "labels").iterdir()
+    labels.write_text("")
+    with pytest.raises(PartwiseError, match="--overwrite"):
+        partwise.export(marks, folder)
+    with pytest.raises(PartwiseError, match="overwrite the input"):
+        partwise.export([record(folder / "images/plans-1.png")], folder, overwrite=True)
+    partwise.export(marks, folder, overwrite=True)
+    assert labels.read_text()
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["plans.pdf", "set.yolo"]
 
 
 def test_a_failure_leaves_no_half_of_a_folder(tmp_path, plans):

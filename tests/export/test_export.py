@@ -151,3 +151,36 @@ def test_bad_input_is_refused(tmp_path, results, options, message):
 def test_a_path_stands_for_a_page_only_if_it_has_one(tmp_path):
     with pytest.raises(PartwiseError, match="several pages"):
         partwise.export({write_pdf(tmp_path / "a.pdf", ["", ""]): FOUND}, tmp_path / "out.csv")
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.json"])
+def test_marks_are_replaced_unasked_only_by_results_that_have_them(tmp_path, name):
+    first, second = record("a.png", correct=True), record("b.png", correct=False)
+    for rows in ([first], [first], [first, second]):
+        partwise.export(rows, tmp_path / name)
+    for rows in ([first], [first, second | {"correct": True}]):
+        with pytest.raises(PartwiseError, match="has marks"):
+            partwise.export(rows, tmp_path / name)
+
+
+def test_rows_that_were_relabelled_or_joined_get_ids_of_their_own(tmp_path):
+    stated = [("a.png", "pump", 1), ("a.png", "fan", 1), ("b.png", "pump", 2)]
+    rows = [record(name, label, image_id=1, category_id=n) for name, label, n in stated]
+    partwise.export(rows, path := tmp_path / "out.json")
+    ids = [(each["image_id"], each["category_id"]) for each in json.loads(path.read_text())]
+    assert ids == [(1, 2), (1, 1), (2, 2)]
+
+
+def test_a_match_that_the_border_cuts_keeps_its_corners(tmp_path):
+    corners = [-8, 5, 20, 5, 20, 25, -8, 25]
+    cut = record("a.png") | {"bbox": [0, 5, 20, 20], "corners": corners}
+    partwise.export([cut, cut | {"bbox": [0, 5, 30, 20]}], path := tmp_path / "out.json")
+    moved = [0, 5, 30, 5, 30, 25, 0, 25]
+    assert [each["corners"] for each in json.loads(path.read_text())] == [corners, moved]
+
+
+def test_a_pdf_of_results_that_state_no_resolution_comes_with_a_warning(tmp_path):
+    rows = [record(write_pdf(tmp_path / "plan.pdf", ""), image_id=1)]
+    with pytest.warns(UserWarning, match=r"what resolution .*plan\.pdf was searched"):
+        partwise.export(rows, tmp_path / "out.pdf")
+    partwise.export(rows, tmp_path / "out.pdf", dpi=300)

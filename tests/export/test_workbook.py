@@ -1,5 +1,7 @@
 """The workbook, as openpyxl reads it."""
 
+from pathlib import Path
+
 import openpyxl
 import pytest
 
@@ -83,7 +85,9 @@ def test_records_mix_with_pages_and_an_added_match_has_no_score(exported, tmp_pa
 def test_files_of_one_name_are_told_apart(exported, tmp_path):
     rows = [record("plan.pdf", folder=str(tmp_path / each)) for each in "ab"]
     names = [row[0] for row in exported(rows)["Counts"][1:-1]]
-    assert names == [str(tmp_path / each / "plan.pdf") for each in "ab"]
+    assert names == [str(Path(each, "plan.pdf")) for each in "ab"]
+    rows = [record("plan.pdf", fingerprint="f" + each * 12) for each in "aba"]
+    assert exported(rows)["Counts"][1:-1] == [("plan.pdf", 1, 2), ("plan.pdf (2)", 1, 1)]
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def demo(
     source = Source(page.id, page.file_name, page.path)
     picture = source.read()
     tie = fingerprint(file_digest(page.path), picture.grey)
-    origin = origin_of(source, picture, source.folder, tie)
+    origin = origin_of(source, picture, fingerprint=tie)
     rows = records(source, origin, found, truth.category_ids)
     output.write("results.json", partial(write_results, rows))
     output.write("picture.png", partial(write_png, overview(examples, sheet.image, list(found))))

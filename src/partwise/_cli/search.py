@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +18,18 @@ from partwise._cli import options, terminal
 from partwise._cli.near_misses import near_misses
 from partwise._cli.status import Status
 from partwise._errors import PartwiseError
-from partwise._export import check_format, export
+from partwise._export import check_target, export
 from partwise._interrupts import check
 from partwise._io.batches import Source, read_batch
 from partwise._io.documents import Page
 from partwise._io.files import check_writable
 from partwise._io.fingerprints import file_digest
 from partwise._io.matches import SUFFIXES
-from partwise._io.overwriting import check_output
 from partwise._io.results import (
     CLASSIFICATION_FIELDS,
     FIELDS,
     Record,
+    folder_from,
     write_lines,
     write_results,
     xyxy_of,
@@ -68,9 +68,7 @@ class Search:
         self._overwrite = overwrite
         read = [*read, *self._batch.files()]
         if output is not None:
-            check_writable(output, read)
-            check_format(output)
-            check_output(output, (), overwrite)
+            check_target(output, read, overwrite)
             check_writable(journal_of(output), read)
         options.check_report(report, read, overwrite)
         images = self._batch.images
@@ -168,9 +166,9 @@ class Search:
         if self._output is not None:
             rows = (row for _, records, _ in self._results(done, job) for row in records)
             # It may have been marked while the search ran.
-            check_output(self._output, (), self._overwrite)
+            check_target(self._output, (), self._overwrite)
             if self._output.suffix.lower() in SUFFIXES:
-                self._found = write_results(rows, self._output, fields)
+                self._found = write_results(_led_to(rows, self._output), self._output, fields)
             else:
                 self._found = self._export(rows, self._output, labels, skipped)
         return done
@@ -277,6 +275,14 @@ class Search:
         again = ", which --resume tries again" if self._journal.resumable else ""
         terminal.note(f"{summary}; {terminal.counted(skipped, 'image')} skipped{again}")
         raise typer.Exit(Status.SOME_SKIPPED)
+
+
+def _led_to(rows: Iterable[Record], output: Path) -> Iterator[Record]:
+    """With folders that lead to the images from the output, and not from the working folder."""
+    rebased = cache(lambda folder: folder_from(output, folder, Path()))
+    for row in rows:
+        is_relative = "folder" in row and not Path(row["file_name"]).is_absolute()
+        yield row | {"folder": rebased(row["folder"])} if is_relative else row
 
 
 def _tied(task: Task) -> Task:

@@ -1,5 +1,5 @@
 """Handing results over: as a workbook, a marked-up PDF, a results file, or a labelled data set."""
 
-from partwise._export.formats import check_format, export
+from partwise._export.formats import check_target, export
 
-__all__ = ["check_format", "export"]
+__all__ = ["check_target", "export"]

@@ -19,6 +19,8 @@ class Sheet:
     dpi: float | None = None  # for one without matches, which have their own
     matches: list[Match] = field(default_factory=list)
     finished: bool = True
+    file: Path | None = None  # where its file is, if the caller knows better than `path`
+    assumed: bool = False  # whether the results only name its file, and not that it was searched
 
     def kept(self) -> list[Match]:
         """Those that count: all but the ones marked wrong."""

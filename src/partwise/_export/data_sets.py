@@ -19,9 +19,10 @@ from partwise._errors import PartwiseError
 from partwise._export.count import printable
 from partwise._export.pictures import picture_of, stored_jpeg
 from partwise._export.placing import Placed
+from partwise._interrupts import check, uninterrupted
 from partwise._io.folders import normalised_name
 from partwise._io.results import xywh_of
-from partwise._io.seals import sealing
+from partwise._io.seals import FOLDER_SEAL, folder_seal, sealing
 from partwise._progress import tracked
 
 Files = Iterator[tuple[str, bytes]]
@@ -131,17 +132,24 @@ def _write_zip(files: Files, path: Path) -> None:
 
 
 def _write_folder(files: Files, path: Path) -> None:
-    """The folder appears only once it is whole."""
-    if os.path.lexists(path) and not (os.path.isdir(path) and not any(path.iterdir())):
-        raise PartwiseError(f"cannot write {path}: it exists, and a data set needs a new folder")
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    """The folder takes the place of an earlier one only once it is whole."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    earlier = draft.with_suffix(".earlier")
+
+    def swap() -> None:
+        if target.exists():
+            target.rename(earlier)
+        draft.rename(target)
+        shutil.rmtree(earlier, ignore_errors=True)
+
     try:
         for name, contents in files:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(contents)
-        if path.exists():
-            path.rmdir()
-        draft.rename(path)
+        (draft / FOLDER_SEAL).write_bytes(folder_seal(draft))
+        check()  # what an interrupted run wrote may be wrong
+        uninterrupted(swap)
     except OSError as error:
         raise PartwiseError(f"cannot write {path}: {error.strerror}") from error
     finally:

@@ -4,7 +4,6 @@ import copy
 import itertools
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
@@ -19,7 +18,7 @@ from partwise._io.batches import Source
 from partwise._io.documents import Document, Page
 from partwise._io.fingerprints import file_digest, fingerprint
 from partwise._io.matches import Match, matches_of, read_results
-from partwise._io.results import Origin
+from partwise._io.results import Origin, expanded
 from partwise._results import Detection, Detections
 from partwise._web import CLASS_COLORS
 
@@ -30,17 +29,23 @@ def gathered(
     results: Any, pages: Any, unfinished: Any, labels: Any, colors: Any, dpi: float | None
 ) -> Count:
     """The arguments are those of `export`. Files keep the order in which they are first named."""
-    files: dict[Path, dict[int, Sheet]] = {}
+    files: dict[tuple[Path, str], dict[int, Sheet]] = {}
+    first_digests: dict[Path, str] = {}
 
-    def listed(sheet: Sheet) -> Sheet:
-        return files.setdefault(sheet.path, {}).setdefault(sheet.number, sheet)
+    def listed(sheet: Sheet, digest: str = "") -> Sheet:
+        """Results that were joined may have one name for two files, which `digest` tells apart."""
+        if digest and digest == first_digests.setdefault(sheet.path, digest):
+            digest = ""
+        return files.setdefault((sheet.path, digest), {}).setdefault(sheet.number, sheet)
 
     for sheet in _sheets(pages, "pages", dpi):
         listed(sheet)
     matches, pages_given = _matches(results, dpi)
     for page in pages_given:
         listed(_sheet_of_page(page))
-    sheet_of = cache(lambda origin: listed(_sheet_of_origin(origin)))
+    sheet_of = cache(
+        lambda origin: listed(_sheet_of_origin(origin), origin.fingerprint.partition("-")[0])
+    )
     for match in matches:
         sheet_of(match.origin).matches.append(match)
     for sheet in _sheets(unfinished, "unfinished", dpi):
@@ -76,7 +81,7 @@ def _sheet_of_page(page: Page) -> Sheet:
 
 
 def _sheet_of_origin(origin: Origin) -> Sheet:
-    path = _absolute(Path(origin.folder, origin.file_name))
+    path = _absolute(Path(expanded(origin.folder), origin.file_name))
     return Sheet(origin.file_name, path, origin.page, origin.dpi)
 
 
@@ -84,10 +89,11 @@ def _sheet_of_fields(fields: Mapping[str, Any], name: str, dpi: float | None) ->
     file_name, number = fields.get("file_name"), fields.get("page", 1)
     if not (isinstance(file_name, str) and isinstance(number, int | np.integer) and number >= 1):
         raise PartwiseError(f"{name} has {fields!r}, which is not a 'file_name' and a 'page'")
-    folder = fields.get("folder") or ""
-    if "path" in fields:
-        folder = Source(0, file_name, Path(fields["path"])).folder
-    return _sheet_of_origin(Origin(file_name, int(number), fields.get("dpi") or dpi, folder=folder))
+    folder, file = fields.get("folder") or "", fields.get("path")
+    if file is not None:
+        folder = Source(0, file_name, Path(file)).folder
+    origin = Origin(file_name, int(number), fields.get("dpi") or dpi, folder=folder)
+    return replace(_sheet_of_origin(origin), file=file and Path(file))
 
 
 def _absolute(path: Path) -> Path:
@@ -95,12 +101,21 @@ def _absolute(path: Path) -> Path:
 
 
 def _tell_apart(files: list[list[Sheet]]) -> None:
-    """Give each file's pages one title, which is its whole path if another file has the same."""
-    uses = Counter(sheets[0].title for sheets in files)
+    """Give each file's pages one title. Namesakes get the ends of their paths, or else numbers."""
+    namesakes: dict[str, list[list[Sheet]]] = {}
     for sheets in files:
-        title = sheets[0].title if uses[sheets[0].title] == 1 else str(sheets[0].path)
-        for sheet in sheets:
-            sheet.title = title
+        namesakes.setdefault(sheets[0].title, []).append(sheets)
+    for name, group in namesakes.items():
+        paths, titles = [sheets[0].path.parts for sheets in group], [name]
+        if len(set(paths)) < len(group):
+            titles += [f"{name} ({number})" for number in range(2, len(group) + 1)]
+        elif len(group) > 1:
+            alike = (len(set(names)) == 1 for names in zip(*paths, strict=False))
+            shared = sum(itertools.takewhile(bool, alike))
+            titles = [str(Path(*parts[shared:])) for parts in paths]
+        for sheets, title in zip(group, titles, strict=True):
+            for sheet in sheets:
+                sheet.title = title
 
 
 def _matches(results: Any, dpi: float | None) -> tuple[list[Match], list[Page]]:
@@ -154,9 +169,8 @@ def _only_page(path: Path, dpi: float | None) -> Page:
 
 
 def _on_page(page: Page, found: list[tuple[str, Detection, bool | None]]) -> list[Match]:
-    source = Source(0, str(page.path), page.path)
-    tie = source.folder, fingerprint(file_digest(page.path))
-    origin = Origin(source.file_name, page.number, page.dpi, *page.size, *tie)
+    tie = fingerprint(file_digest(page.path))
+    origin = Origin(str(page.path), page.number, page.dpi, *page.size, fingerprint=tie)
     tags = page.tags([each.xyxy for _, each, _ in found])
     return [
         Match(place, origin, detection, tag, mark, None, None)

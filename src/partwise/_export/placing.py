@@ -1,7 +1,11 @@
 """Finding each sheet's page, unchanged since its search, and where on it the matches are."""
 
 import os
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +22,7 @@ from partwise._io.results import Origin
 
 # Two sizes of a page agree to within this many pixels.
 ROUNDING = 2
+_PAGED = (".pdf", ".tif", ".tiff")
 
 
 class Placed(NamedTuple):
@@ -57,7 +62,38 @@ def placed(count: Count, results: Path, images: Path | None, dpi: float | None) 
             match = kept[outside.argmax()]
             raise _off_the_page(match, located[match.origin], size_of(match.origin))
         pages.append(Placed(document, sheet.number, sheet.finished, kept, boxes, corners))
+    if dpi is None:
+        searched = (each for each in count.matches() if each.image_id is not None)
+        _warn_of_unstated_resolution(located[each.origin] for each in searched)
     return pages
+
+
+def with_other_pages(count: Count, results: Path, images: Path | None) -> Count:
+    """Results name only pages with a match. A drawing that is at hand tells what others it has."""
+    sheets = []
+    for (title, path), group in groupby(count.sheets, lambda each: (each.title, each.path)):
+        own = {sheet.number: sheet for sheet in group}
+        some, length = [match for sheet in own.values() for match in sheet.matches][:1], 0
+        if some and path.suffix.lower() in _PAGED:
+            with suppress(PartwiseError):
+                (page,) = located_pages(some, results, images).values()
+                length = len(Document(page.path))
+        for number in sorted({*own, *range(1, length + 1)}):
+            sheets.append(own.get(number) or Sheet(title, path, number, assumed=True))
+    return count._replace(sheets=sheets)
+
+
+def _lacks_resolution(page: Located) -> bool:
+    return not (page.origin.dpi or page.origin.image_width) and is_pdf(page.path)
+
+
+def _warn_of_unstated_resolution(pages: Iterable[Located]) -> None:
+    if page := next(filter(_lacks_resolution, dict.fromkeys(pages)), None):
+        warnings.warn(
+            f"the results do not say at what resolution {page.path} was searched; "
+            "if it was with --dpi, give the same, or the boxes will be misplaced",
+            stacklevel=5,
+        )
 
 
 def _by_true_file(sheets: list[Sheet], located: dict[Origin, Located]) -> list[Sheet]:
@@ -66,7 +102,7 @@ def _by_true_file(sheets: list[Sheet], located: dict[Origin, Located]) -> list[S
     paths: dict[str, Path] = {}
     joined: dict[tuple[Path, int], Sheet] = {}
     for sheet in sheets:
-        path, dpi = found.get(sheet.path, sheet.path), sheet.dpi
+        path, dpi = sheet.file or found.get(sheet.path, sheet.path), sheet.dpi
         if sheet.matches:
             page = located[sheet.matches[0].origin]
             path, dpi = page.path, page.dpi
@@ -96,8 +132,7 @@ def _size(page: Located) -> tuple[int, int]:
 
 
 def _off_the_page(match: Match, page: Located, size: tuple[int, int]) -> PartwiseError:
-    unknown = is_pdf(page.path) and not (page.origin.dpi or page.origin.image_width)
     return PartwiseError(
         f"{match.place} has a box outside {page.name}, which has {size[0]} x {size[1]} px"
-        + "; give the --dpi that it was searched at" * unknown
+        + "; give the --dpi that it was searched at" * _lacks_resolution(page)
     )

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,9 @@ WIDEST = 60
 # What a header leaves for its filter button, in characters.
 BUTTON = 4
 NO_TAG = "(no tag)"
+ASSUMED = (
+    "The results have no match on the pages in grey. They do not say whether those were searched."
+)
 
 Row = Sequence[str | float | None]
 
@@ -32,6 +35,7 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Row]
     totals: Row | None = None
+    assumed: Collection[int] = ()  # the places of the rows that are grey
 
 
 def write_workbook(count: Count, path: Path) -> None:
@@ -62,7 +66,8 @@ def _counts(count: Count) -> Table:
     if unfinished := sum(not sheet.finished for sheet in count.sheets):
         header.append("Search")
         last.append(f"unfinished on {unfinished:,} of {len(rows):,}")
-    return Table("Counts", header, rows, last)
+    assumed = {place for place, sheet in enumerate(count.sheets) if sheet.assumed}
+    return Table("Counts", header, rows, last, assumed)
 
 
 def _matches(count: Count) -> Table:
@@ -142,9 +147,13 @@ def _write_table(book: Any, table: Table, colors: dict[str, str]) -> None:
         formats.append(digits and book.add_format({"num_format": digits}))
         width = _width(row[column] for row in rows if column < len(row))
         sheet.set_column(column, column, min(WIDEST, max(width + 2, len(name) + BUTTON)))
-    for number, row in enumerate(table.rows, start=1):
+    grey = book.add_format({"italic": True, "font_color": "#6b747d"})
+    for place, row in enumerate(table.rows):
         for column, cell in enumerate(row):
-            _write_cell(sheet, number, column, cell, formats[column])
+            look = grey if place in table.assumed else formats[column]
+            _write_cell(sheet, place + 1, column, cell, look)
+    if table.assumed:
+        sheet.write_comment(min(table.assumed) + 1, 1, ASSUMED, {"x_scale": 2})
     if table.totals:
         # Numbers, and not formulas, which a program that reads the file would not work out.
         bold = book.add_format({"bold": True, "top": 1})

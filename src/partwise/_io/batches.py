@@ -1,8 +1,11 @@
 """The images that one run works through, and the ids that its results give them."""
 
 import os
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +15,7 @@ from partwise._io.boxes import Id
 from partwise._io.coco import read_coco
 from partwise._io.datasets import files_at
 from partwise._io.images import FilePage, page_name, pages_in, read_page
-from partwise._io.seals import is_sealed
+from partwise._io.seals import FOLDER_SEAL, is_sealed
 from partwise._model.examples import Grey, Picture
 from partwise._progress import tracked
 
@@ -37,17 +40,16 @@ class Source(NamedTuple):
 
     @property
     def folder(self) -> str:
-        """The absolute folder from which `file_name`, or the end of it, leads to its file."""
-        place = self.path.absolute()
+        """From where `file_name`, or its end, leads to the file, if not the working folder."""
         named = Path(self.file_name.replace("\\", "/"))
-        if named.is_absolute() and named.parent == self.path.parent:
+        if self.path.parent in (named.parent, Path(self.file_name).parent):
             return ""
-        folder = place.parent
+        folder = self.path.parent
         for part in reversed(named.parent.parts):
             if part != folder.name:
                 break
             folder = folder.parent
-        return str(folder)
+        return folder.as_posix() if folder.parts else ""
 
     def read(
         self, dpi: float | None = None, contents: bytes | None = None, *, color: bool = False
@@ -102,20 +104,18 @@ class Batch:
 def read_batch(inputs: Sequence[Path], output: Path | None = None) -> Batch:
     """Images, pages and IDX images, numbered from 1 in order; or one COCO file, with its own ids.
 
-    No image file is decoded yet. One that is named twice is taken once. What an earlier run wrote
-    to `output` is not taken from a folder.
+    No image file is decoded yet. One that is named twice is taken once. `output` is what the run
+    writes.
     """
     listings = [
         each for each in inputs if each.suffix.lower() == ".json" and not os.path.isdir(each)
     ]
     if not listings:
-        files = dict.fromkeys(
-            file
-            for path in inputs
-            for file in _files_at(path)
-            if file == path or not _is_earlier_output(file, output)
-        )
-        if not files:
+        names: dict[Path, Path] = {}
+        real = cache(lambda folder: Path(os.path.realpath(folder)))
+        for file in (file for path in inputs for file in _originals_at(path, output)):
+            names.setdefault(real(file.parent) / file.name, file)
+        if not (files := names.values()):
             raise PartwiseError(f"there is no image to search, besides the output {output}")
         images = (
             each for file in tracked(files, len(files), "Listing") for each in sources_in(file)
@@ -138,10 +138,31 @@ def _files_at(path: Path) -> list[Path]:
     return [file] if (file := idx.image_file(path)) else files_at(path)
 
 
-def _is_earlier_output(file: Path, output: Path | None) -> bool:
-    if output is None or file.name != output.name or not os.path.isfile(output):
-        return False
-    return file.resolve() == output.resolve() and is_sealed(output)
+def _originals_at(path: Path, output: Path | None) -> list[Path]:
+    """Without the exports that lie among a folder's drawings, which would count those twice."""
+    files = _files_at(path)
+    if not os.path.isdir(path):
+        return files
+    exports = {file: export for file in files if (export := _export_with(file))}
+    own = output and os.path.realpath(output)
+    others = {file: each for file, each in exports.items() if os.path.realpath(each) != own}
+    if not (originals := [file for file in files if file not in exports]):
+        return list(others)
+    for each in dict.fromkeys(others.values()):
+        warnings.warn(
+            f"{each} is left out, since partwise exported it; name it to search it", stacklevel=2
+        )
+    return originals
+
+
+def _export_with(file: Path) -> Path | None:
+    """The marked-up PDF that it is, or the data set that it is an image of."""
+    if file.parent.name == "images" and os.path.isfile(file.parent.parent / FOLDER_SEAL):
+        return file.parent.parent
+    with suppress(OSError):  # it fails again in its turn
+        if file.suffix.lower() == ".pdf" and os.path.isfile(file) and is_sealed(file):
+            return file
+    return None
 
 
 def _has_one_page(source: Source) -> bool:

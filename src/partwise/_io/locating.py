@@ -15,7 +15,7 @@ from partwise._io.folders import entries, locate_files, normalised_name
 from partwise._io.images import image_errors, is_pdf, pdf_page
 from partwise._io.matches import Match
 from partwise._io.respelling import forms, traces
-from partwise._io.results import Origin
+from partwise._io.results import Origin, expanded
 from partwise._io.unsized import matching_dpi
 from partwise._model.examples import Picture
 
@@ -82,9 +82,23 @@ def located_pages(
     # Unlike one that was typed in, a record of an earlier release has an id.
     unsized = {each.origin for each in matches if each.image_id is not None}
     for origin, page in pages.items():
-        if origin in unsized and origin == Origin(origin.file_name, origin.page):
+        if origin in unsized and not (origin.dpi or origin.image_width or origin.fingerprint):
             pages[origin] = replace(page, dpi=matching_dpi(page.source, dpi))
     return pages
+
+
+def start_of(origin: Origin, results: Path) -> Path | None:
+    """From where a record's relative `folder` and `file_name` lead to its file, if any."""
+    path = Path(expanded(origin.folder), _file_and_number(origin)[0])
+    starts = [] if path.is_absolute() else _starts(results)
+    there = [each for each in starts if os.path.isfile(each / path)]
+    if len(there) > 1 and (digests := PATTERN.fullmatch(origin.fingerprint)):
+        there.sort(key=lambda each: file_digest(each / path) != digests["file"])
+    return next(iter(there), None)
+
+
+def _starts(results: Path) -> list[Path]:
+    return [Path(), *(results.absolute().parent.resolve() / results.name).parents]
 
 
 class _Locator:
@@ -92,6 +106,7 @@ class _Locator:
         self._results, self._folder, self._dpi = results, folder, dpi
         self._sources = cache(lambda file: list(sources_in(file)))
         self._by_name, self._by_trace = cache(_by_name), cache(_by_trace)
+        self._starts = _starts(results)
 
     def by_name_alone(self, origins: Sequence[Origin]) -> list[Path]:
         """The files of records without a fingerprint, for which a namesake must not stand in."""
@@ -142,7 +157,8 @@ class _Locator:
             roots = [self._folder]
             tails = [each for each in tails if not each.is_absolute()]
         else:
-            roots = [Path(origin.folder), Path(), *self._results.absolute().parents]
+            folder = expanded(origin.folder)
+            roots = [*dict.fromkeys([*(each / folder for each in self._starts), *self._starts])]
         for tail in [Path(name.lstrip("/") if self._folder else name), *tails]:
             for root in roots:
                 yield from (root / tail, root / "images" / tail)
@@ -191,8 +207,9 @@ def _borrowed_dpi(pages: Sequence[Source], number: int, dpi: float) -> float:
 
 
 def _the_one(origin: Origin, name: str, here: Path, beside: Path, results: Path) -> Path:
-    if origin.folder and os.path.isfile(recorded := Path(origin.folder, name)):
-        return recorded
+    for start in _starts(results) if origin.folder else ():
+        if os.path.isfile(recorded := start / expanded(origin.folder) / name):
+            return recorded
     if not os.path.isfile(here):
         return beside
     if os.path.isfile(beside) and file_digest(here) != file_digest(beside):

@@ -154,6 +154,11 @@ class _Row(NamedTuple):
         corners = self.numbers("corners", 8)
         box = left, top, right, bottom = self.box(corners, origin, bool(angle))
         if not angle:
+            # The box of a match that the border cuts is clipped, and its corners are not.
+            if corners and np.allclose(box, _enclosing(corners, origin), rtol=0, atol=0.011):
+                (left, right), (top, bottom) = (
+                    (min(v), max(v)) for v in (corners[::2], corners[1::2])
+                )
             corners = [left, top, right, top, right, bottom, left, bottom]
         elif corners is None:
             raise PartwiseError(f"{self.where} has an angle, and no 'corners'")

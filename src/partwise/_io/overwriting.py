@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 import safetensors
@@ -11,9 +11,9 @@ from partwise._errors import PartwiseError
 from partwise._interrupts import uninterrupted
 from partwise._io.files import check_writable, read_bytes
 from partwise._io.fingerprints import file_digest
-from partwise._io.matches import SUFFIXES, raw_records
+from partwise._io.matches import SUFFIXES, Match, raw_records, read_results
 from partwise._io.results import FIELDS, SIDES
-from partwise._io.seals import is_sealed
+from partwise._io.seals import FOLDER_SEAL, folder_seal, is_sealed
 
 # Why a file must be kept, as in "it has marks"; or None if it need not be.
 Objection = Callable[[Path], str | None]
@@ -31,10 +31,28 @@ def check_output(
     `overwrite` waives only the last. Without `objection`, the suffix tells what is expected there.
     """
     check_writable(path, inputs)
-    if overwrite or not os.path.isfile(path) or not path.stat().st_size:
+    if not overwrite and os.path.isfile(path) and path.stat().st_size:
+        _refuse_for(objection or _by_suffix, path)
+
+
+def check_output_folder(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
+    """Likewise for a folder that is replaced as a whole. One without a seal never is."""
+    seal = path / FOLDER_SEAL
+    check_writable(seal)
+    if not (os.path.isdir(path) and any(path.iterdir())):
         return
+    if not os.path.isfile(seal):
+        raise PartwiseError(f"cannot write {path}: it has files, and a data set needs a new folder")
+    real = path.resolve()
+    if held := next((each for each in inputs if real in each.resolve().parents), None):
+        raise PartwiseError(f"cannot write {path}: it would overwrite the input {held}")
+    if not overwrite:
+        _refuse_for(lambda _: None if read_bytes(seal) == folder_seal(path) else _NOT_OURS, path)
+
+
+def _refuse_for(objection: Objection, path: Path) -> None:
     try:
-        reason = (objection or _by_suffix)(path)
+        reason = objection(path)
     except OSError as error:
         reason = f"cannot be read ({error.strerror})"
     if reason:
@@ -63,7 +81,7 @@ def _metadata(path: Path) -> dict[str, str]:
 
 def _by_suffix(path: Path) -> str | None:
     if path.suffix.lower() in SUFFIXES:
-        return _unless_plain_results(path)
+        return unless_results(path)
     return None if _is_report(path) else unless_sealed(path)
 
 
@@ -74,18 +92,26 @@ def _is_report(path: Path) -> bool:
     return b"default-src 'none'" in head and b"<title>partwise: " in head
 
 
-def _unless_plain_results(path: Path) -> str | None:
-    foreign, added = False, ""
+def unless_results(path: Path, written: Collection[Match] = ()) -> str | None:
+    """Its marks are no reason if all are among those that are to be `written` there."""
+    foreign, marked, added = False, "", ""
     try:
         for place, fields in raw_records(path, quiet=True):
             if "correct" in fields:
-                return f"has marks, the first in {place}"
+                marked = marked or f"has marks, the first in {place}"
             foreign |= bool(fields) and not fields.keys() >= _OF_EVERY_RECORD
-            if others := fields.keys() - {*FIELDS, *SIDES}:
+            if others := fields.keys() - {*FIELDS, *SIDES, "correct"}:
                 added = added or f"has a field {min(others)!r} that partwise did not write"
+        if marked and written and _marks(read_results(path, marked_only=True)) <= _marks(written):
+            marked = ""
     except PartwiseError:
         foreign = True
-    return _NOT_OURS if foreign else added or None
+    return marked or (_NOT_OURS if foreign else added or None)
+
+
+def _marks(matches: Iterable[Match]) -> set[object]:
+    rows = (each.record(0, 0) for each in matches if each.correct is not None)
+    return {(r["file_name"], r["page"], r["label"], *r["bbox"], r["correct"]) for r in rows}
 
 
 class OutputFolder:

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -42,7 +43,7 @@ class Origin(NamedTuple):
     dpi: float | None = None
     image_width: int | None = None
     image_height: int | None = None
-    folder: str = ""  # where a relative `file_name` starts
+    folder: str = ""  # what goes before a relative `file_name`; see `folder_from`
     fingerprint: str = ""
 
 
@@ -50,6 +51,28 @@ def origin_of(image: Source, picture: Picture, folder: str = "", fingerprint: st
     height, width = picture.grey.shape
     dpi = picture.dpi and round(float(picture.dpi), 4)
     return Origin(image.file_name, image.page_number, dpi, width, height, folder, fingerprint)
+
+
+def folder_from(results: Path, folder: str, start: Path) -> str:
+    """The `folder` of a record in that file, for one that is relative to `start`.
+
+    A reader tries it from the file's own folder and from each above. So it says no more about the
+    user's disk than it must, and holds after the whole job has moved.
+    """
+    place, start = results.absolute().parent.resolve(), start.resolve()
+    if expanded(folder).is_absolute() or place.is_relative_to(start):
+        return folder
+    target, home = Path(os.path.normpath(start / folder)), expanded("~").resolve()
+    if target.is_relative_to(home) and not place.is_relative_to(home):
+        return Path("~", target.relative_to(home)).as_posix()
+    if target.drive != place.drive:  # on Windows no path leads from one to the other
+        return target.as_posix()
+    return Path(os.path.relpath(target, place)).as_posix()
+
+
+def expanded(folder: str) -> Path:
+    """A record's `folder`, in which "~" is the user's home."""
+    return Path(os.path.expanduser(folder))  # noqa: PTH111, `Path.expanduser` may raise
 
 
 def record(found: Detection, origin: Origin, image_id: Id, category_id: Id, tag: str) -> Record:

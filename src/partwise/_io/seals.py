@@ -1,6 +1,7 @@
 """A digest at the end of a file, which shows that partwise wrote it and that nothing edited it.
 
-It stands where the format has room for a comment, and covers all the bytes before it.
+It stands where the format has room for a comment, and covers all the bytes before it. That of a
+folder is in a hidden file, and covers all the others.
 """
 
 import hashlib
@@ -14,6 +15,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from partwise._io.files import replacing
+
+FOLDER_SEAL = ".partwise-seal"
 
 _PREFIX = b"partwise-sha256-"
 _LENGTH = len(_PREFIX) + 64
@@ -36,6 +39,19 @@ def is_sealed(path: Path) -> bool:
         start = file.seek(max(0, file.seek(0, os.SEEK_END) - _LENGTH - _MOST_AFTER))
         seal = _SEAL.search(file.read())
         return seal is not None and seal[1] == _digest(file, start + seal.start())
+
+
+def folder_seal(folder: Path) -> bytes:
+    """What its `FOLDER_SEAL` holds if nothing has changed since that was written."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*")):
+        # macOS leaves one in each folder that is looked at.
+        if path.name not in (FOLDER_SEAL, ".DS_Store"):
+            digest.update(ascii(path.relative_to(folder).parts).encode())
+            if path.is_file():
+                with path.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+    return _PREFIX + digest.hexdigest().encode()
 
 
 def _digest(file: BinaryIO, length: int) -> bytes:
