@@ -68,7 +68,7 @@ def test_a_pdf_is_drawn_as_its_records_say(marked, lamp, given):
 def test_a_row_that_is_typed_in_takes_the_resolution_of_the_others(marked, lamp):
     scan(lamp.resize((320, 240)), "a.pdf", 300)
     with (results := marked("a.pdf", "--dpi", 150, correct="")).open("a") as file:
-        file.write(",,1 2 30 40,,a.pdf,lamp" + "," * 16 + "yes\n")
+        file.write(",,1 2 30 40,,a.pdf,lamp" + "," * 17 + "yes\n")
     assert pixels(results).shape == (120, 160)
 
 
@@ -151,7 +151,7 @@ def test_a_typed_row_does_not_take_the_resolution_of_another_scan(marked, lamp):
         scan(lamp, f"{dpi}.pdf", dpi)
         document.append(f"{dpi}.pdf")
     document.write("a.pdf")
-    row = ",,1 2 30 40,,a.pdf,lamp,,,,,2,,{}" + "," * 9 + "yes\n"
+    row = ",,1 2 30 40,,a.pdf,lamp,,,,,2,,{}" + "," * 10 + "yes\n"
     text = (results := marked("a.pdf", "--pages", 1, correct="")).read_text()
     results.write_text(text + row.format(""))
     with pytest.raises(PartwiseError, match=r"resolution page 2 of .* fill in 'dpi'"):
@@ -182,6 +182,7 @@ def test_every_name_reads_back(marked, lamp, name):
         ("1.10", "1.1"),
         ("план.png", "????.png"),
         ("план.png", "ïëàí.png"),
+        ("план.png", "план.png".encode("cp866").decode("cp874")),
     ],
 )
 def test_a_name_that_a_spreadsheet_has_spoiled_reads_back(marked, lamp, name, saved):

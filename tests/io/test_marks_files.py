@@ -9,6 +9,7 @@ from PIL import Image
 from partwise import PartwiseError
 from partwise._io.marks import marked_images
 from partwise._io.matches import read_results
+from partwise._io.results import box_digest
 
 RECORD = {"file_name": "scans/é.png", "label": "=tap", "bbox": [1.5, 2, 30, 40], "correct": True}
 HEADER = "file_name,label,bbox,angle,correct\n"
@@ -23,6 +24,7 @@ WRITTEN = {
     "image_width": "2000",
     "image_height": "1000",
     **{"left": "1200.5", "top": "12.5", "right": "1230.0", "bottom": "52.75", "correct": "y"},
+    "box_digest": box_digest((1200.5, 12.5, 1230, 52.75)),
 }
 
 
@@ -54,6 +56,7 @@ def edited(**cells):
         ("a.jsonl", f"{json.dumps(RECORD)}\r\n\r\n{{}}\r\n", "utf-8"),
         ("a.csv", HEADER + 'scans/é.png,\'=tap,"[1.5, 2, 30, 40]",0.0,TRUE\nx,y\n,,,,\n', "utf-8"),
         ("a.CSV", HEADER + ROW, "utf-8-sig"),
+        ("a.csv", "sep=:\n" + SEMICOLONS.replace(";", ":"), "utf-8"),
         ("a.csv", SEMICOLONS, "cp1252"),
         ("a.csv", f"sep=;\r\nChecked by Jo, on Monday;;\r\n\r\n{SEMICOLONS}", "utf-8-sig"),
         ("a.csv", f'A title with a " in it\n{HEADER}{HEADER}{ROW}Total,1\n', "utf-8"),
@@ -119,6 +122,12 @@ def test_a_label_that_a_spreadsheet_respelled_is_the_models(saved, label):
         ({"left": "1190", "bbox": ""}, (1190, 12.5, 1230, 52.75)),
         ({"bbox": "[10, 20, 30, 40]"}, (10, 20, 40, 60)),
         ({"bbox": "[1190, 12.5, 40, 40.25]", "left": "1190"}, (1190, 12.5, 1230, 52.75)),
+        ({"bbox": "[1, 2, 3, 4]", "corners": "[1, 2, 4, 2, 4, 6, 1, 6]"}, (1, 2, 4, 6)),
+        (
+            {"bbox": "[1, 2, 3, 4]", "corners": "[1, 6, 1, 2, 4, 2, 4, 6]", "angle": "90"},
+            (1, 2, 4, 6),
+        ),
+        ({"bbox": "[1, 2, 3, 4]", "corners": ""}, (1, 2, 4, 6)),
     ],
 )
 def test_of_the_two_forms_of_a_box_the_edited_one_counts(cells, xyxy):
@@ -129,14 +138,14 @@ def test_of_the_two_forms_of_a_box_the_edited_one_counts(cells, xyxy):
     ("cells", "words"),
     [
         ({"bbox": "[10, 20, 30, 40]", "left": "1190"}, "one box in 'bbox' and another"),
-        ({"corners": "", "left": "1190"}, "one box in 'bbox' and another"),
+        ({"box_digest": "", "left": "1190"}, "one box in 'bbox' and another"),
         ({"left": "1,190"}, r"'1,190' for 'left'.* 1\.19 or 1190"),
         ({"left": "12005"}, "negative width"),
         ({"left": "1190", "angle": "30"}, "its box is its 'corners'"),
         ({"fingerprint": "1.2E+11"}, "for 'fingerprint'"),
         ({"page": "1.5"}, "whole number"),
         ({"Correct": "no"}, "two columns 'correct'"),
-        ({"correct": "y;extra"}, "12 cells, and the header has 11"),
+        ({"correct": "y;extra"}, "13 cells, and the header has 12"),
         ({"label": '"tap'}, "quote"),
     ],
 )

@@ -13,7 +13,7 @@ from partwise._io.batches import Source
 from partwise._io.boxes import Annotation, Coco, CocoImage
 from partwise._io.coco import write_coco
 from partwise._io.images import FilePage
-from partwise._io.results import origin_of, records, write_results
+from partwise._io.results import box_digest, origin_of, records, write_results
 from partwise._model.examples import Picture
 
 IMAGE = CocoImage(7, "a.png", Path("a.png"), [Annotation("valve", (10, 20, 30, 40), False)])
@@ -65,6 +65,7 @@ def test_pycocotools_loads_the_json(tmp_path):
 def test_every_format_holds_any_number_of_records(tmp_path, count):
     rows = [RECORD] * count
     cells = RECORD | {"left": 10.0, "top": 20.5, "right": 40.0, "bottom": 60.12}
+    cells["box_digest"] = box_digest((10, 20.5, 40, 60.12))
     for name in ("a.json", "a.jsonl", "a.CSV"):
         write_results(iter(rows), tmp_path / name)
     assert json.loads((tmp_path / "a.json").read_text()) == rows

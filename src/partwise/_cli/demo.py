@@ -16,7 +16,7 @@ from partwise._io.coco import write_coco
 from partwise._io.fingerprints import file_digest, fingerprint
 from partwise._io.images import write_png
 from partwise._io.overwriting import OutputFolder
-from partwise._io.results import origin_of, records, write_results
+from partwise._io.results import folder_from, origin_of, records, write_results
 
 EXAMPLES_A_CLASS = 3
 # What it writes besides the examples, and what each is for.
@@ -70,7 +70,8 @@ def demo(
     source = Source(page.id, page.file_name, page.path)
     picture = source.read()
     tie = fingerprint(file_digest(page.path), picture.grey)
-    origin = origin_of(source, picture, fingerprint=tie)
+    led_from = folder_from(folder / "results.json", source.folder, Path())
+    origin = origin_of(source, picture, led_from, tie)
     rows = records(source, origin, found, truth.category_ids)
     output.write("results.json", partial(write_results, rows))
     output.write("picture.png", partial(write_png, overview(examples, sheet.image, list(found))))

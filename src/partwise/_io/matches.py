@@ -12,7 +12,7 @@ from partwise._errors import PartwiseError
 from partwise._io import fingerprints
 from partwise._io.boxes import Id
 from partwise._io.files import read_text
-from partwise._io.results import SIDES, Origin, Record, record, xyxy_of
+from partwise._io.results import BOX_DIGEST, SIDES, Origin, Record, box_digest, record, xyxy_of
 from partwise._io.tables import column_name, readings, table_rows
 from partwise._options import Box
 from partwise._results import Detection
@@ -191,7 +191,7 @@ class _Row(NamedTuple):
         )
 
     def box(self, corners: list[float] | None, origin: Origin, turned: bool) -> Box:
-        """From `bbox` or the four columns. If they differ, `corners` tell which one was edited."""
+        """From `bbox` or the four columns. If they differ, from the one that was edited."""
         xywh = self.numbers("bbox", 4)
         box = xyxy_of(xywh) if xywh else None
         if self.values.keys() & set(SIDES):
@@ -199,18 +199,17 @@ class _Row(NamedTuple):
             if box is None:
                 box = sides
             elif not _agree(box, sides):
-                found = corners and _enclosing(corners, origin)
-                if not found or not (_agree(found, box) or _agree(found, sides)):
+                other_than = {box_digest(box): sides, box_digest(sides): box}
+                if (box := other_than.get(self.values.get(BOX_DIGEST, ""))) is None:
                     raise PartwiseError(
                         f"{self.where} has one box in 'bbox' and another in the columns "
                         f"{', '.join(SIDES)}; empty the one that is wrong"
                     )
-                if turned:
+                if turned and corners and not _agree(box, _enclosing(corners, origin)):
                     raise PartwiseError(
                         f"{self.where} has an angle, so its box is its 'corners'; "
                         "edit those, or empty 'angle' for an upright box"
                     )
-                box = box if _agree(found, sides) else sides
         if box is None:
             raise PartwiseError(f"{self.where} has no 'bbox'")
         if box[2] < box[0] or box[3] < box[1]:

@@ -12,7 +12,7 @@ from partwise._interrupts import uninterrupted
 from partwise._io.files import check_writable, read_bytes
 from partwise._io.fingerprints import file_digest
 from partwise._io.matches import SUFFIXES, Match, raw_records, read_results
-from partwise._io.results import FIELDS, SIDES
+from partwise._io.results import BOX_DIGEST, FIELDS, SIDES
 from partwise._io.seals import FOLDER_SEAL, folder_seal, is_sealed
 
 # Why a file must be kept, as in "it has marks"; or None if it need not be.
@@ -100,7 +100,7 @@ def unless_results(path: Path, written: Collection[Match] = ()) -> str | None:
             if "correct" in fields:
                 marked = marked or f"has marks, the first in {place}"
             foreign |= bool(fields) and not fields.keys() >= _OF_EVERY_RECORD
-            if others := fields.keys() - {*FIELDS, *SIDES, "correct"}:
+            if others := fields.keys() - {*FIELDS, *SIDES, BOX_DIGEST, "correct"}:
                 added = added or f"has a field {min(others)!r} that partwise did not write"
         if marked and written and _marks(read_results(path, marked_only=True)) <= _marks(written):
             marked = ""

@@ -11,7 +11,8 @@ from partwise._io.tables import readings, unescaped
 # A word or two is too little to tell these apart by, so a label may have been read in another one.
 CODE_PAGES = (
     *(f"cp{number}" for number in (*range(1250, 1259), 874, 932, 949, 950)),
-    *("gb18030", "mac_roman", "utf_8"),
+    *(f"cp{number}" for number in (437, 850, 852, 866)),  # Excel's "CSV (MS-DOS)"
+    *("gb18030", "mac_roman", "mac_cyrillic", "koi8_r", "iso8859_2", "iso8859_5", "utf_8"),
 )
 
 # Of a number or a date: digits and signs, and at most an exponent or a month's short name.

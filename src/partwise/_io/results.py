@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -33,6 +34,8 @@ CLASSIFICATION_FIELDS = (
 )
 # A CSV file repeats `bbox` in these columns, as numbers that a spreadsheet can sort and edit.
 SIDES = ("left", "top", "right", "bottom")
+# And it has a digest of the box here, which later tells which of the two forms was edited.
+BOX_DIGEST = "box_digest"
 
 
 class Origin(NamedTuple):
@@ -121,6 +124,11 @@ def xyxy_of(xywh: Sequence[float]) -> tuple[float, float, float, float]:
     return left, top, round(left + width, 6), round(top + height, 6)
 
 
+def box_digest(xyxy: Sequence[float]) -> str:
+    """It starts with a letter, so that no spreadsheet takes it for a number."""
+    return f"b{zlib.crc32(repr([round(100 * side) for side in xyxy]).encode()):08x}"
+
+
 def write_results(rows: Iterable[Record], path: Path, fields: Sequence[str] = FIELDS) -> int:
     """Stream `rows` to a file in the format of its suffix, and say how many there were.
 
@@ -161,11 +169,13 @@ def _write_csv(rows: Iterable[Record], file: TextIO, fields: Sequence[str]) -> N
         "w+", encoding="utf-8", errors="backslashreplace", newline=""
     ) as draft:
         table = csv.writer(draft)
-        table.writerow([*fields, *SIDES * boxed])
+        table.writerow([*fields, *(*SIDES, BOX_DIGEST) * boxed])
         for row in rows:
             cells = [escaped(row.get(field)) for field in fields]
             plain = plain and all(each.isascii() for each in cells if isinstance(each, str))
-            table.writerow([*cells, *xyxy_of(row["bbox"])] if boxed else cells)
+            if boxed:
+                cells += [*(box := xyxy_of(row["bbox"])), box_digest(box)]
+            table.writerow(cells)
         draft.seek(0)
         file.write("" if plain else "\ufeff")
         shutil.copyfileobj(draft, file)

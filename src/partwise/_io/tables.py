@@ -50,8 +50,11 @@ def table_rows(
 
 
 def _header(file: io.StringIO, path: Path, required: Collection[str]) -> tuple[int, str, list[str]]:
+    delimiters = DELIMITERS
     for number, line in enumerate(itertools.islice(file, HEADER_LINES), start=1):
-        for delimiter in DELIMITERS:
+        if stated := re.match(r'"?sep=([^"\r\n])', line, re.IGNORECASE):
+            delimiters = stated[1] + DELIMITERS
+        for delimiter in delimiters:
             cells = line.lstrip("\ufeff").split(delimiter)
             header = [column_name(cell.strip().strip('"')) for cell in cells]
             if set(required) <= set(header):
