@@ -1,5 +1,6 @@
 """The workbook, as openpyxl reads it."""
 
+import json
 from pathlib import Path
 
 import openpyxl
@@ -127,3 +128,9 @@ def test_what_excel_cannot_hold_is_refused(exported, monkeypatch, tmp_path):
     with pytest.raises(PartwiseError, match=r"Matches would have 6 rows.*\.csv"):
         exported([record("a.png")] * 5)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_results_file_names_its_drawings_from_its_own_folder(exported, tmp_path):
+    plan = write_pdf(tmp_path / "plan.pdf", ["", ""])
+    (results := tmp_path / "found.json").write_text(json.dumps([record("plan.pdf")]))
+    assert exported(results, pages=plan)["Counts"][1:-1] == [("plan.pdf", 1, 1), ("plan.pdf", 2, 0)]

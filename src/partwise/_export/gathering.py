@@ -17,6 +17,7 @@ from partwise._export.count import Count, Sheet
 from partwise._io.batches import Source
 from partwise._io.documents import Document, Page
 from partwise._io.fingerprints import file_digest, fingerprint
+from partwise._io.locating import start_of
 from partwise._io.matches import Match, matches_of, read_results
 from partwise._io.results import Origin, expanded
 from partwise._results import Detection, Detections
@@ -43,9 +44,12 @@ def gathered(
     matches, pages_given = _matches(results, dpi)
     for page in pages_given:
         listed(_sheet_of_page(page))
-    sheet_of = cache(
-        lambda origin: listed(_sheet_of_origin(origin), origin.fingerprint.partition("-")[0])
-    )
+
+    @cache
+    def sheet_of(origin: Origin) -> Sheet:
+        start = start_of(origin, Path(results)) if isinstance(results, _A_PATH) else None
+        return listed(_sheet_of_origin(origin, start), origin.fingerprint.partition("-")[0])
+
     for match in matches:
         sheet_of(match.origin).matches.append(match)
     for sheet in _sheets(unfinished, "unfinished", dpi):
@@ -80,8 +84,8 @@ def _sheet_of_page(page: Page) -> Sheet:
     return Sheet(page.path.name, _absolute(page.path), page.number, page._dpi)
 
 
-def _sheet_of_origin(origin: Origin) -> Sheet:
-    path = _absolute(Path(expanded(origin.folder), origin.file_name))
+def _sheet_of_origin(origin: Origin, start: Path | None = None) -> Sheet:
+    path = _absolute(Path(start or "", expanded(origin.folder), origin.file_name))
     return Sheet(origin.file_name, path, origin.page, origin.dpi)
 
 
