@@ -83,9 +83,10 @@ def test_an_unfinished_page_is_not_passed_off_as_background(tmp_path, plans, mar
 
 def test_a_folder_of_other_files_is_never_replaced(tmp_path, marks):
     (folder := tmp_path / "set.coco").mkdir()
-    (folder / "notes.txt").touch()
-    with pytest.raises(PartwiseError, match="needs a new folder"):
-        partwise.export(marks, folder, overwrite=True)
+    (file := folder / "notes.yolo").touch()
+    for path in (folder, file):
+        with pytest.raises(PartwiseError, match="needs a new folder"):
+            partwise.export(marks, path, overwrite=True)
 
 
 def test_a_data_set_is_replaced_unasked_only_until_it_is_edited(tmp_path, plans, marks):

@@ -37,6 +37,8 @@ def check_output(
 
 def check_output_folder(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
     """Likewise for a folder that is replaced as a whole. One without a seal never is."""
+    if os.path.isfile(path):
+        raise PartwiseError(f"cannot write {path}: it is a file, and a data set needs a new folder")
     seal = path / FOLDER_SEAL
     check_writable(seal)
     if not (os.path.isdir(path) and any(path.iterdir())):
