@@ -194,7 +194,10 @@ BOX, OBB = ".15 .325 .2 .25", ".05 .3 .15 .2 .25 .35 .15 .45"
 
 
 @pytest.mark.parametrize("shape", [BOX, OBB, f"{OBB} .1 .4"])
-@pytest.mark.parametrize("end", ["", " 0.93", " 17", " 0", " 0.93 17", " 0.93 17.0"])
+@pytest.mark.parametrize(
+    "end", ["", " 0.93", " 17", " 0", " 0.93 17", " 0.93 17.0", " 17 0.93", " -1"]
+)
+@pytest.mark.filterwarnings("ignore:the last number")
 def test_a_yolo_row_may_end_in_a_confidence_and_a_track_id(tmp_path, shape, end):
     write(tmp_path / "classes.txt", "valve")
     write(tmp_path / "a.TXT", f"0 {shape}{end}")
@@ -214,6 +217,14 @@ def test_a_last_whole_number_is_told_from_a_point_on_the_edge(tmp_path, rows, bo
     write(tmp_path / "classes.txt", "valve")
     write(tmp_path / "a.txt", rows)
     assert boxes_in(tmp_path) == boxes
+
+
+@pytest.mark.parametrize("angle", ["0.785", "45"])
+def test_a_last_number_that_may_be_an_angle_is_named(tmp_path, angle):
+    write(tmp_path / "classes.txt", "valve")
+    write(tmp_path / "a.txt", f"0 {BOX} 0\n0 {BOX} {angle}")
+    with pytest.warns(UserWarning, match=r"line 2 of .*a\.txt .* if it is an angle"):
+        boxes_in(tmp_path)
 
 
 def test_label_studios_own_numbers_of_classes_count(tmp_path):
@@ -289,3 +300,12 @@ def test_label_studios_boxes_are_of_the_upright_photograph_whatever_size_it_stat
 def test_a_file_that_is_no_whole_data_set_gets_advice(tmp_path, name, text, cause):
     with pytest.raises(PartwiseError, match=f"{name} .*{cause}"):
         labelled_pages(write(tmp_path / name, text))
+
+
+def test_an_export_without_its_images_says_so(tmp_path):
+    write(tmp_path / "obj.data", "train = data/train.txt\nnames = data/obj.names")
+    write(tmp_path / "obj.names", "valve")
+    write(tmp_path / "train.txt", "data/obj_train_data/b.png")
+    write(tmp_path / "obj_train_data/b.txt", f"0 {BOX}")
+    with pytest.raises(PartwiseError, match=r"not there, such as .*b\.png; .* not exported"):
+        labelled_pages(tmp_path)

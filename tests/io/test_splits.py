@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from partwise import PartwiseError
-from partwise._io.datasets import labelled_crops, labelled_pages
+from partwise._io.datasets import class_folders, labelled_crops, labelled_pages
 from partwise._io.layouts import labelled_boxes
 from partwise._io.splits import role_in, role_of
 from tests.exports import voc_text, write
@@ -240,3 +240,10 @@ def test_two_files_for_one_purpose_are_refused(tmp_path):
     coco(tmp_path / "boxes (1).json", "a.png")
     with pytest.raises(PartwiseError, match=r"both .*boxes \(1\)\.json and .*boxes\.json"):
         labelled_pages(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["{}_1", "{}-crops", "valves {}"])
+def test_folders_that_differ_only_in_a_splits_word_are_splits(tmp_path, name):
+    for split in ("train", "val"):
+        (tmp_path / name.format(split) / "valve").mkdir(parents=True)
+    assert class_folders(tmp_path, "test") == {"valve": [tmp_path / name.format("val") / "valve"]}

@@ -12,7 +12,7 @@ import numpy as np
 from partwise._errors import PartwiseError
 from partwise._io.images import read_image
 from partwise._io.outlines import Xywh, as_number
-from partwise._io.splits import Role, Split, ranked, role_of
+from partwise._io.splits import Role, Split, ranked
 from partwise._model.examples import LabelledImage, Picture
 
 Id = int | str
@@ -82,7 +82,7 @@ def read_split(
     names: Collection[str],
     split: Split,
     read: Callable[[str], Coco | None],
-    role: Callable[[str], Role | None] = role_of,
+    role: Callable[[str], Role | None] | None = None,
 ) -> Coco | None:
     """Of the splits with these names, the best for `split` that has boxes, or else that is there.
 

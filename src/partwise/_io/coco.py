@@ -161,7 +161,7 @@ def _box(instance: _Instance, where: str) -> outlines.Xywh:
     if shape and not any(bbox):
         return _around(shape, f"{where}'s 'segmentation'")
     # CVAT writes a turned rectangle as it was before the turn. Other shapes' boxes are final.
-    angle = 0 if shape else _entry(instance.attributes, "rotation") or 0
+    angle = 0 if shape and shape != [[]] else _entry(instance.attributes, "rotation") or 0
     try:
         return outlines.rectangle(bbox, outlines.as_number(angle))
     except ValueError:

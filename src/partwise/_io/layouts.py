@@ -12,7 +12,7 @@ from partwise._io.folders import entries, files_below, inside
 from partwise._io.images import SUFFIXES
 from partwise._io.label_files import mentions, read_json
 from partwise._io.label_studio import parsed_tasks
-from partwise._io.splits import Split, role_in, role_of
+from partwise._io.splits import Split, role_in, roles_among
 from partwise._io.upright import on_upright
 from partwise._io.voc import read_voc
 from partwise._io.yolo import read_darknet, read_plain_yolo, read_yolo
@@ -27,14 +27,20 @@ _DEPTH = 3
 def labelled_boxes(path: Path, split: Split) -> Coco | None:
     """One split of a file of labels, or of a folder that holds some. None for any other folder."""
     found = _folder(path, split, _DEPTH) if os.path.isdir(path) else _file(path, split)
+    if found and found.images and not any(os.path.exists(each.path) for each in found.images):
+        raise PartwiseError(
+            f"{path} lists images that are not there, such as {found.images[0].path}; if they were "
+            "not exported with the labels, copy them in"
+        )
     return found and found._replace(images=[on_upright(image) for image in found.images])
 
 
 def split_folders(folder: Path) -> dict[str, Path]:
     """Its subfolders that are splits, by name. One such name among others is a class's: `train`."""
-    held = [each for each in entries(folder) if each.is_dir()]
-    named = {each.name: each for each in held if role_of(each.name)}
-    return named if len(named) == len(held) or len(set(map(role_of, named))) > 1 else {}
+    held = {each.name: each for each in entries(folder) if each.is_dir()}
+    roles = roles_among(held)
+    are_splits = len(roles) == len(held) or len(set(roles.values())) > 1
+    return {name: held[name] for name in roles if are_splits}
 
 
 def _file(path: Path, split: Split) -> Coco:

@@ -35,10 +35,22 @@ def is_held_out(name: str) -> bool:
     return role_in(name) in ("val", "test")
 
 
+def roles_among(names: Collection[str]) -> dict[str, Role]:
+    """Of those that are splits. So are names that differ only in such a word, as `train_1` does
+    from `val_1`."""
+    alike: dict[str, set[Role | None]] = {}
+    for name in names:
+        alike.setdefault(_WITHIN.sub("*", name), set()).add(role_in(name))
+    paired = {each for each, roles in alike.items() if len(roles) > 1}
+    roles = {e: role_in(e) if _WITHIN.sub("*", e) in paired else role_of(e) for e in names}
+    return {name: role for name, role in roles.items() if role}
+
+
 def ranked(
-    names: Collection[str], split: Split, role: Callable[[str], Role | None] = role_of
+    names: Collection[str], split: Split, role: Callable[[str], Role | None] | None = None
 ) -> list[list[str]]:
     """The names that may stand for `split`, the best first. Those of one role come together."""
+    role = role or roles_among(names).get
     for tier in _TIERS[split]:
         groups = ([name for name in names if role(name) == each] for each in tier)
         if found := list(filter(None, groups)):

@@ -1,6 +1,7 @@
 """The rows of YOLO's label files: a class, and a box or a polygon in fractions of the image."""
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -33,11 +34,21 @@ def read_rows(
         file: [_Row(f"line {n} of {file}", line.split()) for n, line in read_lines(file)]
         for file in files
     }
-    tracked = _are_tracked([row.words[1:] for some in rows.values() for row in some])
-    return {
+    every = [row for some in rows.values() for row in some]
+    tracked = _are_tracked([row.words[1:] for row in every])
+    boxes = {
         file: list(dict.fromkeys(_read(row, names, keypoints, tracked) for row in some))
         for file, some in rows.items()
     }
+    # Nothing in a row tells these from an angle in radians or in whole degrees.
+    unsure = (row for row in every if len(row.words) == 6 and as_number(row.words[5]) > 0)
+    if not keypoints and (row := next(unsure, None)):
+        warnings.warn(
+            f"the last number in rows such as {row.where} is taken for a confidence or a track "
+            "id; if it is an angle, give each rotated box's corners instead",
+            stacklevel=2,
+        )
+    return boxes
 
 
 def whole_number(text: object) -> int | None:
@@ -51,11 +62,17 @@ def _are_tracked(rows: list[list[str]]) -> bool:
     One row cannot tell: an id of 1 is also the y of a point on the image's edge.
     """
     even = [row for row in rows if len(row) > 4 and len(row) % 2 == 0]
-    ends = [whole_number(row[-1]) for row in even]
-    if None in ends:
-        return False
-    usual = all(len(row) in _TRACKED_LENGTHS and row[-1].isdecimal() for row in even)
-    return usual or not set(ends).issubset((0, 1))
+    # Trackers write the two in either order.
+    for column in (-1, -2):
+        ids = [as_number(row[column]) for row in even]
+        if all(map(_is_track_id, ids)) and not set(ids).issubset((0, 1)):
+            return True
+    return all(len(row) in _TRACKED_LENGTHS and row[-1].isdecimal() for row in even)
+
+
+def _is_track_id(number: float) -> bool:
+    """An object that is not tracked has -1."""
+    return number.is_integer() and number >= -1
 
 
 def _read(row: _Row, names: Mapping[int, str], keypoints: bool, tracked: bool) -> tuple[str, Xywh]:
@@ -69,7 +86,7 @@ def _read(row: _Row, names: Mapping[int, str], keypoints: bool, tracked: bool) -
         values = values[:4]
     elif len(values) % 2:
         # Tools disagree on the unit and the sense of an angle.
-        if not (0 <= values[-1] <= 1 or whole_number(values[-1])):
+        if not (0 <= values[-1] <= 1 or _is_track_id(values[-1])):
             raise row.refused("ends in no confidence or track id; give a rotated box's corners")
         values = values[:-1]
     elif tracked and len(values) > 4:
