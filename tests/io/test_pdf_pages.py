@@ -123,6 +123,34 @@ def test_a_scan_with_a_little_on_it_is_still_a_scan(pdf, read, kind):
     assert 0 < np.mean(page != SCAN) < 0.05
 
 
+SPARSE = np.full((400, 600), 255)
+SPARSE[150:190, 250:350], SPARSE[152:188, 252:348] = 0, 255
+ADDITIONS = {
+    "watermark": lambda pdf: ".7 g .8 .6 -.6 .8 50 20 cm " + text("CONFIDENTIAL", 0, 0, 20),
+    "two stamps": lambda pdf: text("RECEIVED", 140, 115) + text("Page 1 of 9", 30, 20),
+    "redactions": lambda pdf: "160 115 12 4 re f 30 20 12 4 re f",
+    "a finer picture": lambda pdf: place(pdf.picture(blocks(500, 600)), 72, 60, 140, 80),
+}
+
+
+@pytest.mark.parametrize("kind", ADDITIONS)
+def test_a_sparse_scan_is_still_a_scan_under_what_offices_add(pdf, read, kind):
+    page = read(place(pdf.picture(SPARSE), *SIZE) + ADDITIONS[kind](pdf))
+    assert (page.dpi, page.shape) == (200, SPARSE.shape)
+
+
+def test_strips_that_overlap_a_little_keep_the_pages_proportions(pdf, read):
+    strips = ((pdf.picture(SCAN[y : y + 20]), 136.8 - 0.36 * y) for y in range(0, 400, 20))
+    page = read("".join(place(each, 216, 7.4, 0, bottom) for each, bottom in strips))
+    assert (page.dpi, page.shape) == (200, SCAN.shape)
+
+
+def test_one_symbol_over_a_tint_with_a_letterhead_makes_a_drawing(pdf, read):
+    tint = np.full((192, 288), 245)
+    tint[:10] = 100
+    assert read(place(pdf.picture(tint), *SIZE) + "100 60 12 9 re S").dpi == 300
+
+
 BACKGROUNDS = {
     "tint": np.full((192, 288), 245),
     "fine tint": np.full((1200, 1800), 245),

@@ -16,6 +16,7 @@ from pypdfium2 import PdfMatrix, raw
 
 from partwise._io.pdf_drawing import drawn
 from partwise._io.pdf_files import Layer, Size
+from partwise._model.examples import WHITE
 
 # The pictures of a scan cover this share of its page. Lower mistakes logos for scans.
 SCAN_COVER = 0.1
@@ -41,6 +42,14 @@ STAMP_COVER = 0.15
 SCANNER_DPI = 145
 # if that has at most this share of its edges.
 OVERLAY_SHARE = 0.1
+# A picture is ink on paper if this share of it is within an edge of its usual level,
+PAPER_SHARE = 0.6
+# and it has strokes that are darker by this many levels. Lower takes in pale patterns.
+INK = 80
+# However sparse, it bears text with this many times its edges, as a watermark has.
+TEXT_SHARE = 10
+# A picture that is this many times as long as it is wide is a strip.
+STRIP = 4
 # PDFium rounds a picture's edges outwards, and one pixel too many blurs all of a scan. So a scan is
 # drawn this many pixels inside its edges.
 INSET = 0.1
@@ -153,7 +162,13 @@ def _covers(matrices: NDArray[Any], page: tuple[float, float]) -> NDArray[Any]:
 
 def _densities(matrices: NDArray[Any], sizes: NDArray[Any]) -> NDArray[Any]:
     """Each picture's pixels in a unit, across and down the page."""
-    densities = sizes / np.linalg.norm(matrices[:, :4].reshape(-1, 2, 2), axis=2)
+    lengths = np.linalg.norm(matrices[:, :4].reshape(-1, 2, 2), axis=2)
+    densities = sizes / lengths
+    # A strip's width is rounded, or overlaps the next, by up to a pixel. Its length tells more.
+    along = np.take_along_axis(densities, sizes.argmax(axis=1)[:, None], 1)
+    is_strip = sizes.max(axis=1) > STRIP * sizes.min(axis=1)
+    is_square = (np.abs(lengths * along - sizes) <= 1).all(axis=1)
+    densities = np.where((is_strip & is_square)[:, None], along, densities)
     sideways = np.abs(matrices[:, 1]) > np.abs(matrices[:, 0])
     return np.where(sideways[:, None], densities[:, ::-1], densities)
 
@@ -162,15 +177,17 @@ def _finest(
     dpis: NDArray[Any], covers: NDArray[Any], stencils: NDArray[Any]
 ) -> tuple[float, float] | None:
     """Of a scan in layers, the finest resolution counts; that of a logo or a stamp does not."""
-    finer, chosen = dpis.max(axis=1), None
+    finer, chosen, is_whole = dpis.max(axis=1), None, False
     order = np.argsort(finer)
     for layer in np.split(order, 1 + np.flatnonzero(finer[order][1:] > SAME * finer[order][:-1])):
         over_ground = chosen is not None and max(chosen) <= MAX_GROUND_DPI
         is_ink = stencils[layer].any() and finer[layer[0]] <= MAX_STENCIL_DPI
-        if covers[layer].sum() >= SCAN_COVER or (over_ground and is_ink):
+        least = MAIN_COVER if is_whole and not is_ink else SCAN_COVER
+        if (cover := covers[layer].sum()) >= least or (over_ground and is_ink):
             # Sizes in a file are rounded, so the largest picture tells it best.
             across, down = dpis[layer[covers[layer].argmax()]]
             chosen = float(across), float(down)
+            is_whole = cover >= MAIN_COVER and max(chosen) >= SCANNER_DPI
     return chosen
 
 
@@ -184,21 +201,40 @@ def _is_drawn_on(page: pdfium.PdfPage, contents: Contents, dpi: float, cover: fl
         return False
     longest = max(page.get_size())
     width, height = (math.ceil(PREVIEW_LENGTH * side / longest) for side in page.get_size())
-    whole = drawn(page, (width, height), annotations=False)
-    for each in contents.others:
-        _set_active(each, False)
-    pictures = drawn(page, (width, height), annotations=False)
-    for each in contents.others:
-        _set_active(each, True)
-    overlay = np.abs(whole.astype(int) - pictures) > EDGE
-    if not (edges := _edges(pictures)):
+
+    def without(objects: list[Any]) -> NDArray[Any]:
+        for each in objects:
+            _set_active(each, False)
+        grey = drawn(page, (width, height), annotations=False)
+        for each in objects:
+            _set_active(each, True)
+        return grey.astype(int)
+
+    inner = tuple(slice(round(MARGIN * n), round((1 - MARGIN) * n)) for n in (height, width))
+    whole, pictures = without([]), without(contents.others)
+    overlay = np.abs(whole - pictures) > EDGE
+    # A tint may have a frame or a letterhead in its margins.
+    if not _edges(pictures[inner]):
         return annotated or bool(overlay.any())
-    inner = overlay[tuple(slice(round(MARGIN * n), round((1 - MARGIN) * n)) for n in overlay.shape)]
-    if not inner.any() or cover < MAIN_COVER:
-        return bool(inner.any())
-    if np.ptp(np.argwhere(inner), axis=0).prod() <= STAMP_COVER * overlay.size:
+    if not overlay[inner].any() or cover < MAIN_COVER:
+        return bool(overlay[inner].any())
+    if np.ptp(np.argwhere(overlay[inner]), axis=0).prod() <= STAMP_COVER * overlay.size:
         return False
-    return dpi < SCANNER_DPI or _edges(np.where(overlay, 0, 255)) > OVERLAY_SHARE * edges
+    share = _edges(WHITE * overlay) / _edges(pictures)
+    if dpi >= SCANNER_DPI and share <= OVERLAY_SHARE:
+        return False
+    if share > TEXT_SHARE or not _is_ink_on_paper(pictures[inner]):
+        return True
+    texts = [each for each in contents.others if _get_type(each) == raw.FPDF_PAGEOBJ_TEXT]
+    lines = np.abs(without(texts) - pictures) > EDGE
+    return _edges(WHITE * lines) > (1 if dpi >= SCANNER_DPI else OVERLAY_SHARE) * _edges(pictures)
+
+
+def _is_ink_on_paper(grey: NDArray[Any]) -> bool:
+    from scipy import ndimage
+
+    is_plain = np.mean(np.abs(grey - np.median(grey)) <= EDGE) >= PAPER_SHARE
+    return bool(is_plain and (ndimage.black_tophat(grey, PREVIEW_LENGTH // 100) > INK).any())
 
 
 def _edges(grey: NDArray[Any]) -> int:
