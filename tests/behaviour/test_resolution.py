@@ -102,10 +102,30 @@ def test_a_look_alike_at_a_false_resolution_does_not_hide_the_true_copies(valves
     assert_finds(valves.detect(saved(sheet.pixels, 200)), sheet.truth[:2])
 
 
-def test_the_resolution_of_a_whole_page_is_believed(saved):
+@pytest.mark.parametrize("false", [150, 600])
+def test_a_boxed_class_is_found_on_a_page_that_states_a_false_resolution(saved, false):
     sheet = drawn(300)
     model = partwise.learn({"valve": Crop(saved(sheet.pixels, 300), sheet.truth[0][1])})
-    assert not model.detect(saved(sheet.pixels, 150))
+    found = model.detect(page := saved(sheet.pixels, false))
+    assert_finds(found, sheet.truth[::2])
+    assert_finds(model.correct([(page, found[0], True)]).detect(page), sheet.truth[::2])
+    assert not model.detect(saved(drawn(300, ["circle", "flag"]).pixels, false))
+
+
+def test_a_threshold_does_not_change_which_resolution_is_believed(valves, saved):
+    sheet = Sheet(500, 220).put("valve with a nub", 120, 110, 120, 0).put("valve", 380, 110, 60, 0)
+    page = saved(sheet.pixels, 600)
+    every = valves.detect(page, threshold=0)
+    for threshold in (0.5, 0.999, 0.9999):
+        assert_same(valves.detect(page, threshold), every[every.confidence >= threshold])
+
+
+def test_one_page_among_many_can_contradict_the_resolutions_of_all_classes(saved):
+    sheet = drawn(300)
+    usual, odd = saved(sheet.pixels, 300), saved(sheet.pixels, 240)
+    valves = [Crop(page, sheet.truth[0][1]) for page in [usual] * 7 + [odd]]
+    model = partwise.learn({"valve": valves, "flag": Crop(odd, sheet.truth[3][1])}, shape="rigid")
+    assert [model.settings(each)["dpi"] for each in model.labels] == [None, None]
 
 
 def test_a_region_does_not_change_which_resolution_is_believed(valves, saved):
@@ -165,6 +185,7 @@ def test_a_deformable_class_is_trained_on_pages_of_several_resolutions(saved):
     assert model.settings("valve")["dpi"] == 200
     assert model._data.classes[0].largest == pytest.approx(40, rel=0.04)
     assert_finds(model.detect(pages[300]), sheets[300].truth[::2])
+    assert_finds(model.detect(saved(sheets[200].pixels, 600)), sheets[200].truth[::2])
 
 
 def test_a_pile_of_drawings_is_read_at_its_commonest_resolution(saved):

@@ -58,7 +58,9 @@ def test_the_option_that_is_advised_finds_the_shape(detect, pose, option):
 def test_a_resolution_that_a_file_states_wrongly_is_named(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Image.fromarray(page()).save("sheet.png", dpi=(150, 150))
-    Image.fromarray(page()).save("other.png", dpi=(600, 600))
+    broken = page().copy()  # a whole copy would prove the resolution false, and be found
+    broken[:, 120:123] = 255
+    Image.fromarray(broken).save("other.png", dpi=(600, 600))
     ran = run("find", "sheet.png", "--box", "80,60,160,140", "other.png")
     assert re.search("matches pixel for pixel.* state 150 dpi and the page 600", ran.err)
 

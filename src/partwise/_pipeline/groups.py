@@ -3,8 +3,8 @@
 Classes that agree in both are a *group*, which one pipeline seeks on the page at that resolution.
 The groups' matches then yield to each other, in the page's pixels.
 
-An editor may write any resolution into a crop. So a class whose resolution is not sure, and that
-has no clear match at the stated one, is also sought pixel for pixel, and the clearer result stands.
+Any file may state a false resolution. So a group that has no clear match at the stated one is also
+sought pixel for pixel, and the clearer result stands.
 """
 
 import threading
@@ -37,6 +37,8 @@ CLEAR = 8.0
 # Pixel for pixel, the best match must be this many nats better than even, and than the other best.
 # Lower finds worse scans of a mislabelled crop, and more look-alikes on pages that lack the shape.
 CLEARER = 3.0
+# The log odds that it needs for a class that was boxed on pages, which are seldom mislabelled.
+SURE = 6.0
 # A region grows by this many of the longest class's lengths, to hold its rivals from other groups.
 RIVALS = 2.0
 
@@ -54,7 +56,7 @@ class Request(NamedTuple):
 class _Group(NamedTuple):
     ranges: Ranges
     zoom: float
-    doubted: bool
+    is_sure: bool  # as its classes' `dpi_is_sure`, where there is a zoom
 
 
 class Finder:
@@ -76,8 +78,8 @@ class Finder:
         groups: dict[_Group, list[int]] = {}
         for (ranges, dpi, sure), numbers in self._alike.items():
             zoom = zoom_between(picture.dpi, dpi)
-            doubted = zoom != 1 and request.chained and not sure
-            groups.setdefault(_Group(request.ranges(ranges), zoom, doubted), []).extend(numbers)
+            group = _Group(request.ranges(ranges), zoom, sure and zoom != 1)
+            groups.setdefault(group, []).extend(numbers)
         if request.region and request.chained and len(groups) > 1:
             reach = RIVALS * max(self._longest(*each) for each in groups.items())
             left, top, right, bottom = request.region
@@ -88,7 +90,8 @@ class Finder:
         for group, numbers in groups.items():
             numbers.sort()
             pipeline = self.pipeline(group.ranges, request.config, tuple(numbers))
-            own, zooms[numbers] = _searched(pipeline, picture, group, request)
+            rigid = any(self._detector.classes[n].rigid for n in numbers)
+            own, zooms[numbers] = _searched(pipeline, picture, group, rigid, request)
             pieces.append(replace(own, label=np.array(numbers, np.int32)[own.label]))
         found = Candidates.concatenate(pieces)
         found = found[np.argsort(-found.odds, kind="stable")]
@@ -124,34 +127,39 @@ class Finder:
 
 
 def _searched(
-    pipeline: Pipeline, picture: Picture, group: _Group, request: Request
+    pipeline: Pipeline, picture: Picture, group: _Group, rigid: bool, request: Request
 ) -> tuple[Candidates, float]:
     """A group's matches in the page's pixels, and the zoom at which they were found."""
+    doubted = group.zoom != 1 and request.chained
+    # A threshold only cuts the list, so it may not hide the matches that decide.
+    least_odds = min(request.least_odds, 0) if doubted else request.least_odds
 
     def at(zoom: float, region: Box | None) -> Candidates:
         if region:
             left, top, right, bottom = (zoom * each for each in region)
             region = left, top, right, bottom
         found = pipeline.search(
-            zoomed(picture, zoom), request.least_odds, request.backend, region, request.chained
+            zoomed(picture, zoom), least_odds, request.backend, region, request.chained
         )
         return in_page(found, zoom, picture.grey.shape)
 
     region = request.region
     stated = at(group.zoom, region)
-    if not group.doubted or _best(stated, region) >= CLEAR:
+    if not doubted or _best(stated, region) >= CLEAR:
         return stated, group.zoom
     # The whole page decides, so that a region only cuts the list.
     stated = at(group.zoom, None) if region else stated
-    if _best(stated) < CLEAR and _is_clearer(plain := at(1, None), stated):
+    if _best(stated) < CLEAR and _is_clearer(plain := at(1, None), stated, group.is_sure, rigid):
         return plain, 1
     return stated, group.zoom
 
 
-def _is_clearer(plain: Candidates, stated: Candidates) -> bool:
+def _is_clearer(plain: Candidates, stated: Candidates, is_sure: bool, rigid: bool) -> bool:
     """Its best match is much better, and its matches are better in sum."""
-    more = plain.odds.clip(0).sum() > stated.odds.clip(0).sum()
-    return bool(more and _best(plain) > _best(stated) + CLEARER)
+    ours, theirs = (float(each.odds.clip(0).sum()) for each in (plain, stated))
+    if not rigid:  # no one match of a deformable class is clear, so their sum must be
+        return ours > 2 * theirs + CLEARER and _best(plain) > _best(stated)
+    return ours > theirs and _best(plain) > max(_best(stated) + CLEARER, SURE * is_sure)
 
 
 def _best(found: Candidates, region: Box | None = None) -> float:

@@ -36,9 +36,9 @@ def _at_resolution(image: MarkedImage, shape: ClassModel, usual: dict[str, float
         return image
     for mark in image.marks:
         check_inside(mark, image.name, page.grey.shape)
-    # A class whose resolution is not sure may have been found pixel for pixel, as its boxes show.
+    # The page may have been searched pixel for pixel, as its boxes show.
     size = np.median([np.log(box_of(each).size[0] / usual[each.label]) for each in image.marks])
-    believed = shape.dpi_is_sure or abs(size + np.log(zoom)) <= abs(size)
+    believed = abs(size + np.log(zoom)) <= abs(size)
 
     def read(*, color: bool = False) -> Picture:
         picture = image.read(color=color)
