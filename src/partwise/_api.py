@@ -19,6 +19,7 @@ from partwise._geometry.zoom import unzoomed
 from partwise._interrupts import interruptible
 from partwise._io.examples import name_of
 from partwise._io.images import ImageLike, read_image
+from partwise._io.light_lines import PALE
 from partwise._io.model_file import Saved, read_model, write_model
 from partwise._kinds.built import Built
 from partwise._kinds.cuts import cut
@@ -343,11 +344,11 @@ class Model:
         """
         backend = backend_for(device)
         if not isinstance(image, list | tuple):
-            return self._kind.classify([read_image(image).grey], backend)[0]
+            return self._kind.classify([self._in_own_tones(read_image(image)).grey], backend)[0]
 
         def batch(start: int) -> list[Classification]:
             some = enumerate(image[start : start + CLASSIFIED_TOGETHER], start + 1)
-            greys = [read_image(each, f"image {n}").grey for n, each in some]
+            greys = [self._in_own_tones(read_image(each, f"image {n}")).grey for n, each in some]
             return self._kind.classify(greys, backend)
 
         self._kind.classify([], backend)  # what is built on first use is built once
@@ -365,7 +366,7 @@ class Model:
         """
         for height, names in reversed(list(enumerate(self._kind.names))):
             if part != CARRIER and part in names:
-                picture = read_image(image)
+                picture = self._in_own_tones(read_image(image))
                 zoom = zoom_between(picture.dpi, self._dpi_of(part))
                 nats = self._kind.evidence(zoomed(picture, zoom).grey, height, names.index(part))
                 return unzoomed(nats, zoom, picture.grey.shape)
@@ -441,11 +442,16 @@ class Model:
         return cut(self._kind.detect(self._in_own_tones(picture), query), query)
 
     def _in_own_tones(self, picture: Picture) -> Picture:
-        """Light lines on a transparent page, which were read as dark, are light to light shapes."""
-        if not (picture.is_negative and isinstance(self._data, Detector)):
+        """Light lines on a transparent page, which were read as dark, as the examples have them."""
+        painted, opacity = picture.as_painted, picture.opacity
+        if painted is None or opacity is None or not isinstance(self._data, Detector):
             return picture
-        if {e.paper < e.ink for each in self._data.classes for e in each.exemplars} == {True}:
-            return replace(picture, grey=WHITE - picture.grey, is_negative=False)
+        tones = {(e.ink, e.paper) for each in self._data.classes for e in each.exemplars}
+        if tones and all(PALE <= ink < paper for ink, paper in tones):
+            return replace(picture, grey=painted, as_painted=None)
+        if tones and all(paper < ink for ink, paper in tones):
+            on_black = painted - np.minimum(WHITE - opacity, painted)
+            return replace(picture, grey=on_black, as_painted=None)
         return picture
 
     @cached_property

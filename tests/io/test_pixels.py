@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageDraw, PngImagePlugin
 
-from partwise import PartwiseError
+from partwise import PartwiseError, read_pages
 from partwise._io.datasets import files_at
 from partwise._io.images import read_image
 from tests.io.test_images import write_deep_png
@@ -72,6 +72,15 @@ def test_a_colour_tiff_in_any_layout_equals_its_plain_copy(tmp_path, planar, bit
     np.testing.assert_equal(greys_of(tmp_path / "a.tif"), [expected.grey] * 2)
 
 
+@pytest.mark.parametrize("samples", [PAGE, DEEP * 257])
+def test_the_pages_of_a_big_endian_bigtiff_are_read(tmp_path, samples):
+    options = {"byteorder": ">", "bigtiff": True, "resolution": (200, 200)}
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([samples, samples[::-1]]), **options)
+    pages = list(read_pages(tmp_path / "a.tif"))
+    np.testing.assert_equal([np.array(each) for each in pages], [PAGE, PAGE[::-1]])
+    assert pages[1].dpi == 200
+
+
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize(
     ("samples", "options"),
@@ -130,6 +139,30 @@ def test_hot_pixels_are_white_and_change_nothing_else(tmp_path, fault, page):
     np.testing.assert_equal([*greys, read_image(levels).grey], [expected] * 5)
 
 
+@pytest.mark.parametrize("where", [np.s_[:, 4], np.s_[90], np.s_[:, :12], np.s_[80:86, 20:26]])
+@pytest.mark.parametrize(
+    ("levels", "fault", "shown"),
+    [
+        (30000 + DEEP, 65535, 255),
+        (30000 + DEEP, 0, 0),
+        (DEEP, 65535, 255),
+        (DEEP * 16, 60000, 255),
+        (PAGE / np.float32(255), -9999, 0),
+        (PAGE / np.float32(255), -3.4e38, 0),
+    ],
+)
+def test_a_faulty_line_or_spot_or_a_border_changes_nothing_else(where, levels, fault, shown):
+    levels, expected = levels.copy(), PAGE.copy()
+    levels[where], expected[where] = fault, shown
+    np.testing.assert_array_equal(read_image(levels).grey, expected)
+
+
+def test_hard_black_lines_over_a_faint_grid_are_no_fault():
+    page = np.where(PAGE < 128, 0, 255)
+    page[::10] = np.minimum(page[::10], 245)
+    np.testing.assert_array_equal(read_image(page / 255).grey, page)
+
+
 def test_a_thin_bright_line_is_no_fault():
     levels = np.random.default_rng(0).integers(900, 1000, (400, 400), np.uint16)
     levels[200, 100:140] = 60000
@@ -148,6 +181,12 @@ def test_a_narrow_band_of_levels_is_stretched_despite_faulty_pixels(tmp_path, le
     if levels.dtype == np.uint16:
         write_deep_png(tmp_path / "a.png", np.dstack([levels] * 3))
         np.testing.assert_allclose(greys_of(tmp_path / "a.png"), [expected] * 2, atol=1)
+
+
+def test_a_faint_image_that_was_widened_from_8_bits_equals_its_original():
+    faint = 215 + DEEP // 8
+    for levels in (faint, faint * 16, faint * 257, faint / 255, faint.astype(np.float32)):
+        np.testing.assert_array_equal(read_image(levels).grey, faint)
 
 
 def test_the_noise_of_blank_paper_is_not_stretched_into_ink():
@@ -177,6 +216,12 @@ def test_white_lines_on_a_transparent_page_are_dark_on_white(tmp_path):
     Image.fromarray(on_transparent(255)).convert("LA").save(tmp_path / "a.png")
     greys = [*greys_of(tmp_path / "a.png"), read_image(on_transparent(255)).grey]
     np.testing.assert_equal(greys, [PAGE] * 3)
+
+
+@pytest.mark.parametrize("page", [np.dstack([255 - PAGE] * 4), on_transparent(192)])
+def test_silver_lines_and_white_ones_with_dark_fringes_show_too(page):
+    grey = read_image(page).grey
+    assert grey[PAGE < 20].max() < 80 and grey[PAGE == 255].min() == 255
 
 
 def test_white_lines_show_beside_black_ones():
@@ -219,3 +264,9 @@ def test_avif_and_heic_are_read_upright_and_other_pictures_are_named(tmp_path):
         assert np.abs(read_image(path).grey - PAGE.astype(int)).mean() < 1
     with pytest.raises(PartwiseError, match=r"3\.dng is in a camera's raw format"):
         read_image(raw)
+
+
+def test_a_raw_file_beside_its_jpeg_is_passed_over(tmp_path):
+    for name in ("1.CR2", "1.JPG", "2.CR2"):
+        (tmp_path / name).touch()
+    assert [each.name for each in files_at(tmp_path)] == ["1.JPG", "2.CR2"]

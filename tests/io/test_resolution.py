@@ -95,6 +95,18 @@ def test_a_fax_that_was_squared_by_hand_is_not_stretched_again(tmp_path):
         assert read_image(fax.resize((40, 40))).grey.shape == (40, 40)
 
 
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
+def test_a_pillow_image_that_may_have_been_resized_states_nothing(tmp_path, suffix):
+    BLANK.save(path := tmp_path / f"a.{suffix}", dpi=(600, 600))
+    with Image.open(path) as image, Image.open(path) as shrunk:
+        shrunk.thumbnail((20, 20))
+        made = [image.resize((20, 10)), image.reduce(2).convert("RGB"), shrunk]
+        assert [(read_image(e).dpi, read_image(e).grey.shape) for e in made] == [
+            (None, (10, 20))
+        ] * 3
+        assert read_image(image).dpi == 600
+
+
 def test_each_page_of_a_tiff_has_its_own_resolution(tmp_path):
     with AppendingTiffWriter(tmp_path / "a.tif", new=True) as file:
         for options in ({"dpi": (200, 200)}, {}, {"dpi": (200, 100)}):

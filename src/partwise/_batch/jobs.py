@@ -120,7 +120,8 @@ class Job:
         yield batch
 
     def _classified(self, batch: _Batch) -> Iterator[Outcome]:
-        greys = [each.grey for _, each in batch if not isinstance(each, Outcome)]
+        pictures = [each for _, each in batch if not isinstance(each, Outcome)]
+        greys = [self.model._in_own_tones(each).grey for each in pictures]
         results = iter(self.model.classify(greys, device=self.classify_device))
         for task, each in batch:
             if isinstance(each, Outcome):

@@ -75,7 +75,7 @@ def _score_labels(model: partwise.Model, data: Path, as_json: bool, report: Path
     starts = range(0, len(pages), BATCH_IMAGES)
     for start in tracked(starts, len(starts), "Images"):
         some = pages[start : start + BATCH_IMAGES]
-        results = model.classify([page.read().grey for page in some])
+        results = model.classify([model._in_own_tones(page.read()).grey for page in some])
         for page, result in zip(some, results, strict=True):
             right[page.labels[0]].append(result.label == page.labels[0])
             predictions.append((result.label, result.confidence))

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from partwise._io.images import UNREAD
+
 # What archivers, file servers and Windows leave among users' files.
 _SYSTEM_FILES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 # About this many of a label file's names are tried in each folder. More cope with more missing
@@ -45,7 +47,10 @@ def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not is_hidden(name))
         files = (Path(parent, name) for name in names if not is_hidden(name))
-        found += (file for file in files if file.suffix.lower() in suffixes)
+        wanted = [file for file in files if file.suffix.lower() in suffixes]
+        # Cameras save a raw file beside each JPEG, which stands for it.
+        readable = {file.stem for file in wanted if file.suffix.lower() not in UNREAD}
+        found += (e for e in wanted if e.suffix.lower() not in UNREAD or e.stem not in readable)
     return sorted(found, key=_natural_key)
 
 

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps
+from PIL.ExifTags import Base as Tag
+from PIL.TiffImagePlugin import TiffImageFile
 
 from partwise import _limits
 from partwise._errors import PartwiseError
@@ -40,13 +42,13 @@ class PageLike(Protocol):
 ImageLike = str | os.PathLike[str] | Image.Image | NDArray[Any] | PageLike
 
 # Pictures that are not read. They count as images, so that each is named, and none is left out.
-_UNREAD = {".jxl": "JPEG XL"} | dict.fromkeys(
+UNREAD = {".jxl": "JPEG XL"} | dict.fromkeys(
     (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"), "a camera's raw format"
 )
 SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg"),
     *(".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
-    *_UNREAD,
+    *UNREAD,
 }
 PDF = ".pdf"
 _WITH_PAGES = {PDF, ".tif", ".tiff"}
@@ -197,7 +199,7 @@ def _raster(
     """The open file, and the offset of the page if it is a TIFF."""
     with opened(origin) as file:
         # Most raw files would pass for a TIFF of their thumbnail.
-        if kind := _UNREAD.get(path.suffix.lower()):
+        if kind := UNREAD.get(path.suffix.lower()):
             raise PartwiseError(f"{path} is in {kind}, which is not read; save it as PNG or TIFF")
         yield file, _place(path, page, origin) if tiff.is_tiff(file) else None
 
@@ -214,19 +216,29 @@ def _decoded(file: BinaryIO, offset: int | None, name: str, color: bool) -> Pict
     return tiff.decoded(file, offset, name, color)
 
 
-def _from_users_image(image: Any, name: str, color: bool) -> Picture:
-    is_file, is_tiff = isinstance(image, ImageFile.ImageFile), image.format == "TIFF"
+def _from_users_image(image: Image.Image, name: str, color: bool) -> Picture:
+    # Pillow copies `info` to whatever is made of an image, though it be resized or turned.
+    if not (isinstance(image, ImageFile.ImageFile) and _has_its_files_size(image)):
+        return from_pillow(ImageOps.exif_transpose(image), name, color)
     header = pillow_files.header_from(image.size, Image.Image.getexif(image), image.info)
     # Pillow would lose the low bytes of deep colour, so until then it is read as its file is.
-    is_undecoded = is_file and image.tile and image.fp
-    if is_undecoded and (is_tiff or (image.format == "PNG" and image.tell() == 0)):
-        picture = _decoded(image.fp, image.tag_v2.offset if is_tiff else None, name, color)
+    offset = image.tag_v2.offset if isinstance(image, TiffImageFile) else None
+    if image.tile and image.fp and (offset or (image.format == "PNG" and image.tell() == 0)):
+        picture = _decoded(cast(BinaryIO, image.fp), offset, name, color)
     else:
         picture = from_pillow(ImageOps.exif_transpose(image), name, color)
-    # What is made from a fax keeps its `info`, though it may have been squared or turned since.
-    if not is_file and header.resolution.stretch != (1, 1):
-        return picture
     return at_resolution(picture, header.resolution)
+
+
+def _has_its_files_size(image: ImageFile.ImageFile) -> bool:
+    """`thumbnail` and `draft` shrink an image in place."""
+    stored = image.size
+    if isinstance(image, TiffImageFile):
+        stored = image.tag_v2[Tag.ImageWidth], image.tag_v2[Tag.ImageLength]
+    elif os.path.isfile(image.filename):
+        with suppress(PartwiseError):
+            stored = header_of(Path(os.fsdecode(image.filename))).stored
+    return sorted(stored) == sorted(image.size)
 
 
 def _place(path: Path, page: FilePage | None, origin: Origin) -> int:

@@ -15,8 +15,13 @@ BAND_PIXELS = 1 << 22
 BLOCK = 16
 # this many pixels reach it. A line through the block has more, and a speck of faulty pixels fewer.
 LEAST_PIXELS = 12
-# Up to this share of pixels at the very top of 16 bits are faults, if the rest need only 14.
+# Levels beyond a gap are faults or padding if each patch of them reaches the image's edge, as a
+# column or a border does, or has at most this many pixels.
+SPECK = 64
+# So is the very top of 16 bits, as in a caption that the camera burnt in, up to this share.
 SATURATED_SHARE = 0.02
+# The rest must show something: a block whose contrast is this many times the noise.
+VISIBLE = 10
 # Filters leave floats this far outside 0 to 1, or 0 to 255, as a share of that.
 OVERSHOOT = 0.02
 # Levels that span less than this share of their depth are stretched,
@@ -67,15 +72,12 @@ def _scaled(array: NDArray[Any], black: float, step: float, rounding: float) -> 
 def _scale_of(array: NDArray[Any]) -> tuple[float, float, float]:
     """The value that is black, the values in one 8-bit level, and what to add before truncating."""
     low, high = _in_use(array)
-    is_float = array.dtype.kind == "f"
-    step, rounding = _depth(high, is_float)
+    step, rounding = _depth(high, array.dtype.kind == "f")
     fits = low >= -OVERSHOOT * WHITE * step and high < 1 << 16
-    loses_nothing = step == 1 and not is_float
-    if high == low or (fits and (loses_nothing or high - low >= NARROW * WHITE * step)):
+    is_wide = high - low >= NARROW * WHITE * step
+    if high == low or (fits and (is_wide or _had_eight_bits(array, low, high, step))):
         return 0, step, rounding
-    rows = array[:: max(1, len(array) // SAMPLED_ROWS)].astype(float)
-    noise = float(np.median(np.abs(np.diff(rows, axis=1)))) if rows.shape[1] >= BLOCK else 0
-    finer = max((high - low) / WHITE, noise / MOST_NOISE)
+    finer = max((high - low) / WHITE, _noise(array) / MOST_NOISE)
     if fits and finer >= step:
         return 0, step, rounding
     return high - WHITE * finer, finer, 0.5
@@ -90,26 +92,56 @@ def _depth(brightest: float, is_float: bool) -> tuple[float, float]:
     return 1 << (spare + spare % 2), 0
 
 
+def _had_eight_bits(array: NDArray[Any], low: float, high: float, step: float) -> bool:
+    """Whether it was widened from 8 bits. It then equals that copy, however faint."""
+    values = np.append(_sampled(array).clip(low, high), (low, high))
+    levels = (values / each for each in (step, 0xFFFF / WHITE))
+    return any(np.ptp(e) > 0.5 and np.allclose(e, e.round(), 0, 0.001) for e in levels)
+
+
+def _sampled(array: NDArray[Any]) -> NDArray[np.float64]:
+    return array[:: max(1, len(array) // SAMPLED_ROWS)].astype(float)
+
+
+def _noise(array: NDArray[Any]) -> float:
+    rows = _sampled(array)
+    return float(np.median(np.abs(np.diff(rows, axis=1)))) if rows.shape[1] >= BLOCK else 0
+
+
 def _in_use(array: NDArray[Any]) -> tuple[float, float]:
-    """The lowest and highest levels, but for hot and dead pixels."""
+    """The lowest and highest levels, but for faulty pixels and padding."""
     if min(array.shape[:2]) < BLOCK:
         return array.min().item(), array.max().item()
-    lows, highs, unsaturated, saturated = [], [], [], 0
+    planes, pieces = np.atleast_3d(array), []
     for rows in bands(len(array), array.shape[1], BLOCK):
-        band = np.atleast_3d(array[rows])
-        lows.append(_ranked(band.min(axis=2), LEAST_PIXELS - 1).min().item())
-        highs.append(_ranked(lightest := band.max(axis=2), -LEAST_PIXELS).max().item())
-        if highs[-1] == 0xFFFF:
-            saturated += int(np.count_nonzero(full := lightest == 0xFFFF))
-            unsaturated.append(_ranked(np.where(full, 0, lightest), -LEAST_PIXELS).max().item())
-        else:
-            unsaturated.append(highs[-1])
-    low, high, rest = min(lows), max(highs), max(unsaturated)
-    # A hot column, or a caption that the camera burnt in, is more than a speck.
-    if saturated <= SATURATED_SHARE * len(array) * array.shape[1] and low + WHITE < rest < 1 << 14:
-        high = rest
+        darkest, lightest = planes[rows].min(axis=2), planes[rows].max(axis=2)
+        pieces.append([_ranked(darkest, LEAST_PIXELS - 1), _ranked(lightest, -LEAST_PIXELS)])
+    blocks = np.hstack(pieces).T.astype(float)
+    while (fewer := _without_faults(planes, blocks)) is not None:
+        blocks = fewer
+    low, high = blocks.min().item(), blocks.max().item()
     # Where specks are all that there is, they are the picture.
     return (low, high) if low < high else (array.min().item(), array.max().item())
+
+
+def _without_faults(planes: NDArray[Any], blocks: NDArray[Any]) -> NDArray[Any] | None:
+    """Of each block's low and high, those that are left. None if no fault squeezes the levels."""
+    levels, usual = np.unique(blocks), np.quantile(blocks, 0.5, method="lower")
+    gap = NARROW * np.ptp(levels)
+    clusters = np.split(levels, 1 + np.flatnonzero(np.diff(levels) > gap))
+    low, high = next((each[0], each[-1]) for each in clusters if each[-1] >= usual)
+    rest = blocks[(blocks[:, 0] >= low) & (blocks[:, 1] <= high)]
+    if high - low >= gap or np.diff(rest).max(initial=0) <= VISIBLE * _noise(planes):
+        return None
+    from scipy import ndimage
+
+    beyond = ((planes < low - gap) | (planes > high + gap)).any(axis=2)
+    if (saturated := planes.max(axis=2) == np.float32(0xFFFF)).mean() <= SATURATED_SHARE:
+        beyond &= ~saturated
+    patches, _ = ndimage.label(beyond, np.ones((3, 3)))
+    areas = np.bincount(patches[beyond], minlength=1)
+    areas[patches[[0, -1]]] = areas[patches[:, [0, -1]]] = 0
+    return rest if areas.max() <= SPECK else None
 
 
 def _ranked(plane: NDArray[Any], rank: int) -> NDArray[Any]:

@@ -71,10 +71,12 @@ def at_resolution(picture: Picture, resolution: Resolution) -> Picture:
     def stretched(plane: Grey) -> Grey:
         return np.array(Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC))
 
-    opacity = None if picture.opacity is None else stretched(picture.opacity)
-    chroma = None if picture.chroma is None else np.stack([*map(stretched, picture.chroma)])
     grey = stretched(picture.grey)
-    return replace(picture, grey=grey, opacity=opacity, chroma=chroma, dpi=resolution.dpi)
+    opacity, as_painted = (
+        None if each is None else stretched(each) for each in (picture.opacity, picture.as_painted)
+    )
+    chroma = None if picture.chroma is None else np.stack([*map(stretched, picture.chroma)])
+    return Picture(grey, opacity, chroma, resolution.dpi, as_painted)
 
 
 def chroma_of(height: int, width: int, band_at: BandAt) -> Chroma | None:

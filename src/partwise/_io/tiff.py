@@ -48,7 +48,7 @@ def is_tiff(file: BinaryIO) -> bool:
 
 
 def page_offsets(file: BinaryIO, name: str) -> list[int]:
-    tags, most = Tags(_start(file)), _limits.PAGES.value
+    tags, most = _directory(_start(file)), _limits.PAGES.value
     pages, seen = list[int](), dict[int, None]()
     while offset := tags.next:
         # Where tags are cut short, Pillow keeps the link that led to them.
@@ -78,7 +78,7 @@ def decoded(file: BinaryIO, offset: int, name: str, color: bool) -> Picture:
     """Upright, but with the file's own shape of pixel."""
     tags = _tags(file, offset)
     kind = tags.get(Tag.PhotometricInterpretation, _BLACK_IS_ZERO)
-    if kind in _CHANNELS and not _suits_pillow(tags):
+    if kind in _CHANNELS and not (_pillow_opens(tags) and _suits_pillow(tags)):
         samples = _upright(_samples(file, offset, name), tags.get(Tag.Orientation))
         return _from_channels(samples, kind, _first(tags, Tag.ExtraSamples, 0), name, color)
     return from_pillow(as_pillow(file, offset, name), name, color)
@@ -131,11 +131,25 @@ def _start(file: BinaryIO) -> bytes:
     return start if b"+" in start[:4] else start[:8]
 
 
+def _directory(start: bytes) -> Tags:
+    """Pillow knows a BigTIFF only by its little-endian signature."""
+    return Tags(b"II+\0" + start[4:] if len(start) > 8 else start, prefix=start[:2])
+
+
 def _tags(file: BinaryIO, offset: int) -> Image.Exif:
     start, tags = _start(file), Image.Exif()
     tags.endian, tags.bigtiff = "<" if start[:2] == b"II" else ">", len(start) > 8
-    tags.load_from_fp(file, offset)
+    if _pillow_opens(tags):
+        tags.load_from_fp(file, offset)
+    else:
+        file.seek(offset)
+        (directory := _directory(start)).load(file)
+        tags.update(directory)
     return tags
+
+
+def _pillow_opens(tags: Image.Exif) -> bool:
+    return not (tags.bigtiff and tags.endian == ">")
 
 
 def _first(tags: Image.Exif, tag: int, default: int) -> int:

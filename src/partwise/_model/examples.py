@@ -22,7 +22,7 @@ class Picture:
     opacity: Grey | None = None  # None where all of it is opaque
     chroma: Chroma | None = None  # None if it has no colour, or was read without
     dpi: float | None = None  # its pixels to an inch; None unless its file states a real one
-    is_negative: bool = False  # whether its file has light lines on transparent, here made dark
+    as_painted: Grey | None = None  # `grey` before light lines on transparent were made dark
 
 
 class Reader(Protocol):
@@ -32,12 +32,6 @@ class Reader(Protocol):
 
 def in_memory(picture: Picture) -> Reader:
     return lambda *, color=False: picture
-
-
-def negative_of(picture: Picture) -> Grey:
-    """The grey of a picture with opacity, if what is painted in it were inverted."""
-    assert picture.opacity is not None
-    return WHITE - picture.opacity + np.minimum(WHITE - picture.grey, picture.opacity)
 
 
 def unless_colorless(chroma: Chroma | None) -> Chroma | None:

@@ -16,7 +16,7 @@ from partwise._geometry.boxes import boxes_about
 from partwise._geometry.pose import Pose
 from partwise._geometry.warp import as_grey, warp
 from partwise._geometry.zoom import zoomed_planes
-from partwise._model.examples import WHITE, Chroma, Grey, Picture, negative_of, unless_colorless
+from partwise._model.examples import WHITE, Chroma, Grey, Picture, unless_colorless
 from partwise._model.exemplars import Exemplar
 from partwise._model.resolution import Resolution, nearest_pyramid_level
 
@@ -98,7 +98,7 @@ def from_page(
 
 def from_crop(label: int, picture: Picture) -> Example:
     # A crop keeps its light lines, since it may be meant for a dark page.
-    grey = negative_of(picture) if picture.is_negative else picture.grey
+    grey = picture.grey if picture.as_painted is None else picture.as_painted
     opacity, chroma = picture.opacity, picture.chroma
     sides = np.array(grey.shape, float)
     size = math.sqrt(sides.prod())
