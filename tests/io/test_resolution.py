@@ -105,6 +105,7 @@ def test_a_pillow_image_that_may_have_been_resized_states_nothing(tmp_path, suff
             (None, (10, 20))
         ] * 3
         assert read_image(image).dpi == 600
+        assert read_image(pickle.loads(pickle.dumps(image))).dpi == 600
 
 
 def test_each_page_of_a_tiff_has_its_own_resolution(tmp_path):

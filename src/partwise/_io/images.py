@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps
 from PIL.ExifTags import Base as Tag
-from PIL.TiffImagePlugin import TiffImageFile
 
 from partwise import _limits
 from partwise._errors import PartwiseError
@@ -222,7 +221,7 @@ def _from_users_image(image: Image.Image, name: str, color: bool) -> Picture:
         return from_pillow(ImageOps.exif_transpose(image), name, color)
     header = pillow_files.header_from(image.size, Image.Image.getexif(image), image.info)
     # Pillow would lose the low bytes of deep colour, so until then it is read as its file is.
-    offset = image.tag_v2.offset if isinstance(image, TiffImageFile) else None
+    offset = image.tag_v2.offset if hasattr(image, "tag_v2") else None
     if image.tile and image.fp and (offset or (image.format == "PNG" and image.tell() == 0)):
         picture = _decoded(cast(BinaryIO, image.fp), offset, name, color)
     else:
@@ -233,9 +232,10 @@ def _from_users_image(image: Image.Image, name: str, color: bool) -> Picture:
 def _has_its_files_size(image: ImageFile.ImageFile) -> bool:
     """`thumbnail` and `draft` shrink an image in place."""
     stored = image.size
-    if isinstance(image, TiffImageFile):
+    # A pickled or copied image has lost its tags, and perhaps its name.
+    if hasattr(image, "tag_v2"):
         stored = image.tag_v2[Tag.ImageWidth], image.tag_v2[Tag.ImageLength]
-    elif os.path.isfile(image.filename):
+    elif os.path.isfile(getattr(image, "filename", "")):
         with suppress(PartwiseError):
             stored = header_of(Path(os.fsdecode(image.filename))).stored
     return sorted(stored) == sorted(image.size)
