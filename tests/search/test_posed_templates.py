@@ -44,9 +44,16 @@ def test_too_many_poses_are_refused_with_their_count():
 @given(generators, st.integers(1, 40), st.sets(st.integers(-1, 12), max_size=2))
 def test_each_shape_gets_a_pyramid_level_that_suits_it(rng, count, taken):
     lengths = np.exp(rng.uniform(np.log(3), np.log(2000), count))
-    cells = lengths / cell_size(shared_pyramid_levels(lengths, taken))
+    sizes = lengths * rng.uniform(0.1, 1, count)
+    cells = lengths / cell_size(shared_pyramid_levels(lengths, sizes, taken))
     assert ((POSED_RANGE[0] <= cells) & (cells <= POSED_RANGE[1])).all()
 
 
 def test_a_library_shares_one_pyramid_level_though_it_has_a_speck():
-    assert set(shared_pyramid_levels(np.array([5, *np.linspace(30, 100, 99)]))) == {5}
+    lengths = np.array([5, *np.linspace(30, 100, 99)])
+    assert set(shared_pyramid_levels(lengths, lengths)) == {5}
+
+
+def test_a_narrow_shape_gets_finer_cells_than_a_square_of_its_length():
+    levels = (shared_pyramid_levels(np.array([88.0]), np.array([size]))[0] for size in (88, 58))
+    assert [cell_size(each) for each in levels] == pytest.approx([8, 5.66], abs=0.01)

@@ -22,9 +22,12 @@ MOST_CELLS = 14.0
 # An instance below the median size makes do with this many cells before it takes a finer level.
 LEAST_CELLS = 3.5
 
-# A posed template's longer side spans about this many cells.
+# A posed template's size spans about this many cells. With fewer across it, a narrow shape is not
+# proposed beside text or among its own kind.
 POSED_CELLS = 11.0
-# It makes do with anything in this range to share a level, since each has its leaves to compute.
+# But its longer side spans at most about this many times as many.
+POSED_STRETCH = 1.5
+# That side makes do with this range to share a level, since each has its leaves to compute.
 POSED_RANGE = (3.5, 20.0)
 # Classes that are too small for a level stay on it if they are no more than this share of all,
 SPECKS = 0.02
@@ -41,13 +44,17 @@ def nearest_pyramid_level(cell: Any) -> Any:
 
 
 def shared_pyramid_levels(
-    lengths: NDArray[np.float64], taken: Iterable[int] = ()
+    lengths: NDArray[np.float64], sizes: NDArray[np.float64], taken: Iterable[int] = ()
 ) -> NDArray[np.intp]:
-    """Few levels for the posed templates of shapes of these lengths, preferring those `taken`."""
+    """Few levels for the posed templates of these shapes, preferring those `taken`.
+
+    A shape's length is its longer side, and its size the geometric mean of its sides.
+    """
+    spans = np.maximum(sizes, lengths / POSED_STRETCH)
     levels, waiting = np.zeros(len(lengths), np.intp), np.ones(len(lengths), bool)
     offered, (fewest, most) = sorted(set(taken)), POSED_RANGE
     while waiting.any():
-        usual = np.quantile(lengths[waiting], 0.5, method="lower")
+        usual = np.quantile(spans[waiting], 0.5, method="lower")
         level = offered.pop() if offered else int(nearest_pyramid_level(usual / POSED_CELLS))
         cells = lengths / cell_size(level)
         served = (cells <= most) & ((cells >= fewest) | (level == FINEST_PYRAMID_LEVEL))

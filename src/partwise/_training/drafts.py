@@ -62,8 +62,9 @@ def drafted(pages: list[LabelledImage], options: Options) -> Draft:
         if shape:
             classes[n] = replace(shape, rigid=classes[n].rigid, ink=None)
             trained_on[label] = _as_aligned(examples[label], shape)
-    classes = _with_levels(classes, len(base.classes) if base else 0)
-    _check_ranges([classes[n] for n, ink in zip(numbers, inks, strict=True) if ink], options)
+    rigid = {n for n, ink in zip(numbers, inks, strict=True) if ink}
+    classes = _with_levels(classes, len(base.classes) if base else 0, rigid)
+    _check_ranges([classes[n] for n in numbers if n in rigid], options)
     signed = is_signed(examples, options, [each is not None for each in inks])
     return Draft(classes, labels, numbers, trained_on, inks, signed)
 
@@ -152,12 +153,17 @@ def _as_aligned(examples: list[Example], shape: ClassModel) -> list[Example]:
     ]
 
 
-def _with_levels(classes: list[ClassModel], old: int) -> list[ClassModel]:
+def _with_levels(classes: list[ClassModel], old: int, rigid: set[int]) -> list[ClassModel]:
     """The new classes get pyramid levels for their posed templates, shared where they can be."""
     # A photograph's detail is worth one pyramid level more than a drawing's.
     finer = np.array([each.photographic for each in classes[old:]])
     lengths = np.array([length_of(each.exemplars) for each in classes[old:]]) / cell_size(finer)
-    levels = shared_pyramid_levels(lengths, (each.pyramid_level for each in classes[:old])).tolist()
+    # Print is told from its surroundings by the detail across it, too.
+    printed = np.array([n in rigid for n in range(old, len(classes))], bool) & ~finer.astype(bool)
+    sides = np.reshape([each.exemplars[0].trimmed.full_sides for each in classes[old:]], (-1, 2))
+    sizes = lengths * np.where(printed, np.sqrt(sides.min(axis=1) / sides.max(axis=1)), 1)
+    taken = (each.pyramid_level for each in classes[:old])
+    levels = shared_pyramid_levels(lengths, sizes, taken).tolist()
     return [
         *classes[:old],
         *(replace(c, pyramid_level=n) for c, n in zip(classes[old:], levels, strict=True)),

@@ -247,12 +247,19 @@ def _tones(grey: Grey) -> Tones:
     rim = np.concatenate([light[0], light[-1], light[:, 0], light[:, -1]])
     # Tight crops of bold shapes are mostly ink, so assume dark paper only on strong evidence.
     on_dark = (rim.mean() < 0.5 and light.mean() < 0.35) or _is_surrounded(smooth, light)
-    paper = smooth[light != on_dark]
-    level = float(np.median(paper))
     ink = smooth[light == on_dark]
-    contrast = abs(level - float(ink.mean())) if len(ink) else 0
-    plain = np.quantile(np.abs(paper - level), 0.4) <= PAPER_VARIATION * contrast
-    return Tones(level, lightest if on_dark else darkest, bool(plain))
+
+    def of_paper(paper: NDArray[np.float32]) -> Tones:
+        level = float(np.median(paper))
+        contrast = abs(level - float(ink.mean())) if len(ink) else 0
+        plain = np.quantile(np.abs(paper - level), 0.4) <= PAPER_VARIATION * contrast
+        return Tones(level, lightest if on_dark else darkest, bool(plain))
+
+    # But smoothing spreads fine hatching over clean paper, so the pixels themselves may show it.
+    smoothed, sharp = (
+        of_paper(each[light != on_dark].astype(np.float32)) for each in (smooth, grey)
+    )
+    return sharp if sharp.plain and not smoothed.plain else smoothed
 
 
 def _is_surrounded(levels: NDArray[np.float32], light: NDArray[np.bool_]) -> bool:

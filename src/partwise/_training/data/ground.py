@@ -68,12 +68,26 @@ def without_ground(exemplar: Exemplar) -> Exemplar:
     low, high = exemplar.corner - rim, exemplar.corner + np.ceil(exemplar.sides).astype(int) + rim
     seen = tuple(map(slice, low.clip(0), high))
     ink = (exemplar.paper - exemplar.on_paper()[seen]) / np.float32(exemplar.paper - exemplar.ink)
-    ground = ground_of(ink.clip(0, 1))
+    ground = ground_of(ink := ink.clip(0, 1))
+    if rim:
+        corner = exemplar.corner - low.clip(0)
+        ground |= _leaving(ink, tuple(map(slice, corner, corner + high - low - 2 * rim)))
     if not (ground := ground | _margins((ink > FAINT) & ~ground)).any():
         return exemplar
     opacity = np.zeros_like(exemplar.grey)
     opacity[seen] = WHITE * ~ground
     return replace(exemplar, grey=np.maximum(exemplar.grey, WHITE - opacity), opacity=opacity)
+
+
+def _leaving(ink: Floats, box: tuple[slice, ...]) -> Mask:
+    """The ground that the box alone shows, of which each piece goes on outside it.
+
+    A wall just outside the box outweighs the figure, and hides that ground from the wider look.
+    """
+    ground, beyond = np.zeros(ink.shape, bool), ink > FAINT
+    ground[box], beyond[box] = ground_of(ink[box]), False
+    seeds = ground & (ink > FAINT) & ndimage.binary_dilation(beyond, _EIGHT)
+    return ndimage.binary_propagation(seeds, _EIGHT, ground)
 
 
 def ground_of(ink: Floats) -> Mask:
