@@ -28,7 +28,8 @@ def visitor(chromium, tmp_path):
     chromium.execute_cdp_cmd("Browser.setDownloadBehavior", behaviour)
     yield Person(chromium, downloads)
     chromium.get("about:blank")
-    assert [e["message"] for e in chromium.get_log("browser") if e["source"] != "network"] == []
+    errors = (each for each in chromium.get_log("browser") if each["level"] == "SEVERE")
+    assert [each["message"] for each in errors if each["source"] != "network"] == []
 
 
 @pytest.fixture

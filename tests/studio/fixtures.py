@@ -29,7 +29,7 @@ def main():
             return made
 
         valve, example = act(actions.AddExample("valve", page, (166, 166, 234, 234)))
-        act(actions.Erase(example, (Stroke(4, ((168, 232), (180, 232))),)))
+        act(actions.Erase(example, (Stroke(4, ((170, 220), (174, 220))),)))
         flag, _ = act(actions.AddExample("flag", page, (416, 416, 484, 484)))
         act(actions.EditClass(valve, threshold=0.6))
         act(actions.AddRegion(page, (1250, 100, 1450, 300), included=False, every_page=True))

@@ -163,7 +163,7 @@ class Person(Page):
         return self.counts()
 
     def counts(self):
-        names, counts = self.texts("#classes .clipped"), self.texts("#classes .count")
+        names, counts = self.texts("#classes .name"), self.texts("#classes .count")
         pairs = zip(names, counts, strict=False)
         return {name: int(n.replace(",", "")) for name, n in pairs if name != "All symbols"}
 

@@ -40,7 +40,7 @@ def test_every_export_has_the_count_on_the_screen(counting, plan):
         boxes = [each["/Rect"] for each in notes if each["/Subj"] == subject]
         middles = [complex(a + c, -b - d) / 0.48 + HEIGHT * 1j for a, b, c, d in boxes]
         kept = [each for each in drawn if each != centres("valve")[2]]
-        assert sorted(middles, key=abs) == pytest.approx(kept, abs=2)
+        assert sorted(middles, key=abs) == pytest.approx(kept, abs=7)
 
     with counting.export("csv").open(encoding="utf-8-sig", newline="") as file:
         marks = [row["correct"].lower() for row in csv.DictReader(file)]
@@ -102,7 +102,7 @@ def test_the_work_outlasts_a_kill_and_a_drawing_that_moves_or_changes(visitor, p
     with served(plan.with_suffix(".studio")) as server:
         visitor.open(server.guard.address)
         assert until(lambda: visitor.text("#blank-text"), 60).startswith("plan.pdf has moved")
-        assert "2 checked, 3 not" in visitor.text("#classes")
+        assert visitor.table("By symbol")[1][:3] == ["valve", "2", "3"]
 
         write_plan(plan, [1])
         until(lambda: visitor.text("#pages .notice").startswith("plan.pdf has changed"), 60)

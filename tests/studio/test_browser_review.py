@@ -40,6 +40,29 @@ def test_single_keys_give_a_verdict_and_move_on_and_can_be_undone(counting):
     assert not counting.one("#redo").is_enabled()
 
 
+def test_undo_comes_back_to_its_match_so_that_the_next_key_mends_the_slip(counting):
+    counting.press(Keys.RIGHT)
+    first = counting.text("#picked")
+
+    counting.press("a")
+    counting.press("z", holding=Keys.CONTROL)
+
+    until(lambda: counting.text("#picked"), 60)
+    assert counting.text("#picked") == first and "unchecked" in counting.text("#about")
+    counting.press("x")
+    assert shelves(counting) == [4, 5, 1]
+
+
+def test_arrows_go_through_the_gallery_after_a_click_on_the_threshold(counting):
+    counting.click("#threshold")
+    counting.settled()
+    before = counting.text("#threshold-text")
+
+    counting.press(Keys.RIGHT)
+
+    assert counting.text("#threshold-text") == before and counting.text("#picked")
+
+
 def test_many_are_marked_at_once_and_no_threshold_overrides_a_mark(counting):
     counting.drag(350 + 100j, 800 + 300j, holding=Keys.SHIFT)
     assert counting.text("#picked") == "2 matches picked"

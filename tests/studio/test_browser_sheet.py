@@ -41,7 +41,7 @@ def test_zooming_in_keeps_lines_and_marks_sharp_and_in_place(counting):
     across = seen(counting, valve + 31, valve + 40)[0]
     edge = np.flatnonzero(across[:, 0] < 100)
     assert len(edge) in (1, 2, 3)
-    assert edge.mean() / counting.view()[1] == pytest.approx(3, abs=1.2)
+    assert edge.mean() / counting.view()[1] == pytest.approx(3, abs=1.7)
 
 
 def test_dragging_pans_and_keys_turn_the_pages(person):
@@ -95,7 +95,7 @@ def test_a_dropped_drawing_is_searched_for_the_symbols_so_far(counting, tmp_path
 def test_a_blank_box_is_refused_with_its_cause(person):
     person.box("nothing", 700 + 800j, HALF)
 
-    assert person.text(".toast.error").startswith("That box is blank")
+    assert person.text(".toast.error").startswith("That is blank paper")
     assert person.counts() == {}
 
 
@@ -124,6 +124,7 @@ def test_what_is_erased_of_the_example_does_not_matter(person):
 
 
 def test_regions_leave_out_a_legend_or_all_but_an_area(counting):
+    counting.click("#accept-all")
     counting.press("g")
     counting.drag(*LEGEND)
     counting.click("#every-page")

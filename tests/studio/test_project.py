@@ -10,11 +10,20 @@ from hypothesis import strategies as st
 
 import partwise
 from partwise._cli.main import main
-from partwise._studio.actions import AddExample, AddRegion, EditClass, Remove, SetVerdict, Target
+from partwise._studio.actions import (
+    AddExample,
+    AddRegion,
+    EditClass,
+    Erase,
+    Remove,
+    SetVerdict,
+    Target,
+)
+from partwise._studio.handover import model_of
 from partwise._studio.project import Project
 from partwise._studio.studio import Studio
 from partwise._studio.tally import Entry
-from partwise._studio.work import Match, Place
+from partwise._studio.work import Match, Place, Stroke
 from tests.studio.plans import write_plan
 
 SAVED = Path(__file__).parent / "saved"
@@ -102,6 +111,7 @@ def test_only_a_mark_that_the_model_did_not_expect_starts_a_new_search(studio):
     [
         (AddExample(" ", PAGE, BOX), "needs a name"),
         (AddExample("a", PAGE, (-50, 0, 2, 50)), "too small, or is off the page"),
+        (Erase(3, (Stroke(200, ((200, 200),)),)), "erases the whole example"),
         (AddExample("a", Place(1, 3), BOX), "plan.pdf has no page 3"),
         (EditClass(99, name="a"), "no longer in the project"),
         (Remove(3), "the only example of valve"),
@@ -112,6 +122,50 @@ def test_an_action_that_cannot_be_done_says_why_and_changes_nothing(studio, acti
     with pytest.raises(partwise.PartwiseError, match=cause):
         studio.act(action)
     assert studio.project.work.items == before
+
+
+def test_a_loose_box_shrinks_to_its_ink(studio):
+    studio.act(AddExample("flag", PAGE, (380, 400, 520, 490)))
+
+    # The flag's strokes are 3 px wide, from 430, 422 to 476, 478.
+    assert studio.project.work.examples[-1].match.box == pytest.approx((424, 416, 482, 484), abs=1)
+
+
+@pytest.mark.parametrize("keep_marks", [False, True])
+def test_a_new_version_of_a_drawing_takes_the_old_ones_place(studio, plan, keep_marks):
+    studio.act(verdict(studio, 1, "right"))
+    write_plan(plan, [2, 1])
+
+    new = studio.drawings.renew(1, keep_marks=keep_marks)
+
+    work = studio.project.work
+    assert work.places() == [(new, 1), (new, 2)] and work.drawings[new].name == "plan.pdf"
+    assert [each.place for each in work.marks] == [(new if keep_marks else 1, 1)]
+
+
+@pytest.mark.slow
+def test_a_class_outlasts_its_drawing(studio, plan):
+    other = partwise.Document(write_plan(plan.with_name("other.pdf"), [2]))[0]
+    plan.unlink()
+
+    assert len(model_of(studio).detect(other)) == 2
+
+
+def test_a_copy_of_a_drawing_counts_too_and_the_same_file_once(studio, plan):
+    for path in (plan, shutil.copy(plan, plan.with_name("level 2.pdf"))):
+        studio.open(Path(path))
+
+    assert [e.name for e in studio.project.work.drawings.values()] == ["plan.pdf", "level 2.pdf"]
+
+
+def test_the_demo_and_its_symbols_give_way_to_the_users_drawing(tmp_path, plan):
+    with closing(Studio(tmp_path / "partwise.studio")) as studio:
+        studio.open_demo()
+        studio.act(AddExample("Diffuser", PAGE, (2980, 272, 3070, 362)))
+        new = studio.open(plan)
+
+        assert studio.project.work.places() == [(new, 1), (new, 2)]
+        assert not studio.project.work.classes
 
 
 def test_a_project_follows_a_drawing_that_moves_with_it_or_that_it_leaves_behind(studio, plan):
@@ -181,7 +235,7 @@ def test_a_project_of_format_1_opens_whole_and_is_exported_by_the_command(tmp_pa
     }
     with closing(Project(project)) as opened:
         assert len(opened.work.examples[0].erased) == 1
-        assert opened.travel(back=True).title == "Reject a match"
+        assert opened.travel(back=True)[0] == "Reject a match"
 
 
 def test_an_export_of_an_unfinished_project_says_so(studio, tmp_path, capsys):

@@ -81,7 +81,7 @@ def test_a_bad_request_gets_a_message(server, path, body):
 
 
 def test_an_upload_stays_in_the_projects_folder_and_replaces_no_namesake(server):
-    for name, level in (("../../up.png", 0), ("C:\\x\\up.png", 9), ("again.png", 9)):
+    for name, level in (("../../up.png", 0), ("C:\\x\\up.png", 9), ("up (2).png", 9)):
         Image.new("L", (9, 9), level).save(file := io.BytesIO(), "PNG")
         address = f"{server.guard.address}api/files?name={quote(name)}"
         assert fetch(address, file.getvalue())[0] == 200
@@ -117,7 +117,7 @@ def test_the_studio_uses_only_the_public_names():
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("partwise."):
                 assert node.module.split(".")[1] in ("_studio", "_web"), file
-            if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
+            if isinstance(node, ast.Attribute) and re.match("_(?!_|asdict|replace)", node.attr):
                 assert ast.unparse(node.value) == "self", file
 
 

@@ -4,7 +4,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._studio.tally import entries_of, same_objects
+from partwise._studio.tally import counted, entries_of, same_objects
 from partwise._studio.work import Example, Mark, Match, Place, Region, Search, SymbolClass, Work
 
 PAGE = Place(1, 1)
@@ -18,10 +18,17 @@ def at(centre, confidence=0.9, width=40, height=40, degrees=0):
 
 
 def standing(items, valves=(), pumps=()):
+    """What counts, and what is rejected."""
     searches = {VALVE.id: Search("", tuple(valves)), PUMP.id: Search("", tuple(pumps))}
-    entries = entries_of(Work([VALVE, PUMP, *items]), PAGE, searches)
+    entries = entries_of(work := Work([VALVE, PUMP, *items]), PAGE, searches)
+    pairs = zip(entries, counted(entries, work), strict=True)
+    entries = [each for each, counts in pairs if counts or each.verdict == "wrong"]
     names = {VALVE.id: "valve", PUMP.id: "pump"}
     return sorted((round(e.match.centre[0]), names[e.class_id], e.verdict) for e in entries)
+
+
+def example(id, centre):
+    return Example(id, VALVE.id, PAGE, at(centre), "", (0, 0))
 
 
 def mark(id, shape, centre, right):
@@ -29,9 +36,9 @@ def mark(id, shape, centre, right):
 
 
 def test_an_example_counts_once_whether_or_not_it_is_found_or_boxed_twice():
-    examples = [Example(10 + n, VALVE.id, PAGE, at(x)) for n, x in enumerate((100, 102, 300))]
+    examples = [example(10 + n, x) for n, x in enumerate((100, 102, 300))]
     assert standing(examples, [at(101), at(200)]) == [
-        (100, "valve", "example"),
+        (102, "valve", "example"),
         (200, "valve", "unchecked"),
         (300, "valve", "example"),
     ]
@@ -50,7 +57,7 @@ def test_a_mark_spares_the_copy_that_crowds_its_match():
 
 
 def test_a_rejected_example_does_not_count():
-    items = [Example(10, VALVE.id, PAGE, at(100)), mark(11, VALVE, 100, False)]
+    items = [example(10, 100), mark(11, VALVE, 100, False)]
     assert standing(items, [at(100)]) == [(100, "valve", "wrong")]
 
 
@@ -64,17 +71,34 @@ def test_of_two_classes_on_one_object_the_surer_counts_until_a_mark_says_otherwi
     ]
 
 
-def test_a_small_symbol_in_the_middle_of_a_large_one_counts_too():
-    assert len(standing([], [at(100, 0.9, 100, 100)], [at(100, 0.8)])) == 2
+def test_a_class_takes_no_object_that_it_does_not_count():
+    strict = SymbolClass(VALVE.id, "valve", "#000000", threshold=0.95)
+    assert standing([strict], [at(100, 0.9)], [at(102, 0.8)]) == [(102, "pump", "unchecked")]
 
 
-def test_regions_leave_out_matches_and_examples_and_never_marks():
+def test_of_two_classes_that_the_user_gave_one_object_the_later_counts():
+    assert standing([example(10, 100), mark(11, PUMP, 101, True)]) == [(101, "pump", "right")]
+    assert standing([mark(10, PUMP, 101, True), example(11, 100)]) == [(100, "valve", "example")]
+
+
+def test_a_piece_inside_a_whole_yields_to_it_unless_that_is_doubtful_or_a_mark_says_so():
+    whole, piece, beside = at(100, 0.9, 120, 50, 90), at(100 + 35j, 0.999, 10, 30), at(140, 0.9)
+    assert standing([], [whole], [piece, beside]) == [
+        (100, "valve", "unchecked"),
+        (140, "pump", "unchecked"),
+    ]
+    assert len(standing([], [at(100, 0.6, 120, 50, 90)], [piece])) == 2
+    assert len(standing([Mark(10, PUMP.id, PAGE, piece, True, False)], [whole], [piece])) == 2
+
+
+def test_regions_leave_out_matches_and_examples_and_earlier_marks():
     items = [
         Region(10, PAGE.drawing, None, (0, -50, 450, 50), included=True),
         Region(11, PAGE.drawing, PAGE.page, (50, -50, 350, 50), included=False),
         Region(12, PAGE.drawing, PAGE.page + 1, (0, -50, 900, 50), included=False),
-        Example(13, VALVE.id, PAGE, at(100)),
+        example(13, 100),
         mark(14, VALVE, 200, True),
+        mark(9, VALVE, 300, True),
     ]
     found = map(at, (100, 200, 300, 400, 500))
     assert standing(items, found) == [(200, "valve", "right"), (400, "valve", "unchecked")]

@@ -1,16 +1,16 @@
 """What a page can ask to change. Each action is one step of the history."""
 
-import math
 from collections.abc import Callable, Iterator
+from colorsys import hls_to_rgb
 from itertools import groupby
 from typing import Annotated, Literal, NamedTuple
 
-import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
 import partwise
 from partwise import PartwiseError
+from partwise._studio.boxing import boxed, erased_pixels, patch_around
 from partwise._studio.project import Step
 from partwise._studio.tally import SAME_PLACE, Entry, same_objects
 from partwise._studio.work import (
@@ -38,10 +38,8 @@ from partwise._web import CLASS_COLORS
 SURPRISE = 0.1
 # Of many marks at once, this many of the most surprising teach. Each takes a fraction of a second.
 LESSONS = 12
-# An example's sides, in pixels. A longer one is a view of the page, and would take long to learn.
-SHORTEST, LONGEST = 4, 3000
-# A box whose greys are all within this many levels is blank.
-BLANK = 16
+# The most of an example that may be erased.
+MOST_ERASED = 0.97
 # A new verdict replaces the marks within this offset, as for SAME_PLACE. It allows for a search
 # that has moved the match a little, and spares the copies that crowd it.
 SAME_MATCH = 0.15
@@ -50,10 +48,11 @@ Maker = Callable[[Work, Iterator[int]], Step]
 
 
 class Context(NamedTuple):
-    """What an action may ask before it is saved. Both can be slow."""
+    """What an action may ask before it is saved. Each can be slow."""
 
     page: Callable[[Place], partwise.Page]
     match_at: Callable[[int, Place, Point], Match]
+    keep_file: Callable[[bytes], str]
 
 
 class _Action(Struct, frozen=True, tag=True, forbid_unknown_fields=True):
@@ -72,13 +71,16 @@ class AddExample(_Action, frozen=True):
     box: Box
 
     def prepared(self, context: Context) -> Maker:
-        match = _boxed(context.page(self.place), self.box)
+        page = context.page(self.place)
+        match = boxed(page, self.box)
+        patch, corner = patch_around(page, match.box)
+        digest = context.keep_file(patch)
 
         def step(work: Work, ids: Iterator[int]) -> Step:
             name = _checked_name(self.name)
             known = _class_called(name, work)
             shape = known or SymbolClass(next(ids), name, unused_color(work))
-            example = Example(next(ids), shape.id, self.place, match)
+            example = Example(next(ids), shape.id, self.place, match, digest, corner)
             # The newer word on that object stands.
             target = Target(self.place, Entry(shape.id, match, "example"))
             outdated = dict.fromkeys(_marks_on([target], work, SAME_PLACE))
@@ -114,6 +116,8 @@ class Erase(_Action, frozen=True):
 
     def step(self, work: Work, ids: Iterator[int]) -> Step:
         example = replace(work.get(Example, self.id), erased=self.strokes)
+        if (erased := erased_pixels(example)) is not None and erased.mean() > MOST_ERASED:
+            raise PartwiseError("that erases the whole example; leave the part that is the symbol")
         return Step("Erase parts of an example", {example.id: example})
 
 
@@ -141,9 +145,7 @@ class Remove(_Action, frozen=True):
             case Drawing() as drawing:
                 return Step(f"Close {drawing.name}", {self.id: replace(drawing, closed=True)})
             case SymbolClass() as shape:
-                placed: list[Example | Mark] = [*work.examples, *work.marks]
-                own = (each.id for each in placed if each.class_id == shape.id)
-                return Step(f"Delete {shape.name}", dict.fromkeys((shape.id, *own)))
+                return Step(f"Delete {shape.name}", dict.fromkeys(work.ids_of(shape.id)))
             case Example() as example:
                 shape, examples, *_ = work.syllabi[example.class_id]
                 if len(examples) == 1 and not shape.source:
@@ -171,7 +173,7 @@ class SetVerdict(_Action, frozen=True):
     verdict: Literal["right", "wrong", "unchecked"]
 
     def step(self, work: Work, ids: Iterator[int]) -> Step:
-        targets = [each for each in self.targets if each.entry.verdict != self.verdict]
+        targets = self.targets
         changes: dict[int, Item | None] = dict.fromkeys(_marks_on(targets, work, SAME_MATCH))
         if self.verdict != "unchecked":
             right = self.verdict == "right"
@@ -186,18 +188,24 @@ class Relabel(_Action, frozen=True):
     targets: Targets
     class_id: int
 
-    def step(self, work: Work, ids: Iterator[int]) -> Step:
-        name = work.get(SymbolClass, self.class_id).name
-        old, new = [], []
+    def prepared(self, context: Context) -> Maker:
+        old, new = list[Target](), list[Target]()
         for each in self.targets:
             match = each.entry.match
             if each.entry.class_id != self.class_id:
                 old.append(each)
-                match = replace(match, confidence=0.0)
+                # Its box and its angle are the other class's. Better ones take a search each.
+                if len(old) <= LESSONS:
+                    match = context.match_at(self.class_id, each.place, match.centre)
             new.append(Target(each.place, Entry(self.class_id, match, "unchecked")))
-        changes: dict[int, Item | None] = dict.fromkeys(_marks_on([*old, *new], work, SAME_MATCH))
-        changes |= _new_marks(old, False, work, ids) | _new_marks(new, True, work, ids)
-        return Step(f"Relabel {_matches(self.targets)} as {name}", changes)
+
+        def step(work: Work, ids: Iterator[int]) -> Step:
+            name = work.get(SymbolClass, self.class_id).name
+            outdated = dict.fromkeys(_marks_on([*old, *new], work, SAME_MATCH))
+            marks = _new_marks(old, False, work, ids) | _new_marks(new, True, work, ids)
+            return Step(f"Relabel {_matches(self.targets)} as {name}", {**outdated, **marks})
+
+        return step
 
 
 class AddMiss(_Action, frozen=True):
@@ -210,16 +218,17 @@ class AddMiss(_Action, frozen=True):
     def prepared(self, context: Context) -> Maker:
         match self.at:
             case (left, top, right, bottom):
-                found = _boxed(context.page(self.place), (left, top, right, bottom))
+                found = boxed(context.page(self.place), (left, top, right, bottom))
             case (x, y, *_):
                 found = context.match_at(self.class_id, self.place, (x, y))
         target = Target(self.place, Entry(self.class_id, found, "unchecked"))
 
         def step(work: Work, ids: Iterator[int]) -> Step:
             name = work.get(SymbolClass, self.class_id).name
-            mark = Mark(next(ids), self.class_id, self.place, found, right=True, teaches=True)
             outdated = dict.fromkeys(_marks_on([target], work, SAME_PLACE))
-            return Step(f"Add a missed {name}", {**outdated, mark.id: mark})
+            return Step(
+                f"Add a missed {name}", {**outdated, **_new_marks([target], True, work, ids)}
+            )
 
         return step
 
@@ -228,8 +237,11 @@ Action = AddExample | EditClass | Erase | AddRegion | Remove | SetVerdict | Rela
 
 
 def unused_color(work: Work) -> str:
-    used = [each.color for each in work.classes.values()]
-    return min(CLASS_COLORS, key=used.count)
+    """Beyond the palette, hues go round by the golden ratio, in turn light and dark."""
+    used = {each.color for each in work.classes.values()}
+    further = (hls_to_rgb(0.618 * n % 1, (0.45, 0.3)[n % 2], 0.8) for n in range(len(used) + 1))
+    spelled = ("#" + bytes(round(255 * level) for level in each).hex() for each in further)
+    return next(each for each in (*CLASS_COLORS, *spelled) if each not in used)
 
 
 def _checked_name(name: str) -> str:
@@ -240,21 +252,6 @@ def _checked_name(name: str) -> str:
 
 def _class_called(name: str, work: Work) -> SymbolClass | None:
     return next((e for e in work.classes.values() if e.name.casefold() == name.casefold()), None)
-
-
-def _boxed(page: partwise.Page, box: Box) -> Match:
-    """The whole pixels of the box that are on the page."""
-    width, height = page.size
-    left, top = max(0, math.floor(box[0])), max(0, math.floor(box[1]))
-    right, bottom = min(width, math.ceil(box[2])), min(height, math.ceil(box[3]))
-    box, size = (left, top, right, bottom), (right - left, bottom - top)
-    if min(size) < SHORTEST:
-        raise PartwiseError("that box is too small, or is off the page; zoom in and drag again")
-    if max(size) > LONGEST:
-        raise PartwiseError(f"that box is over {LONGEST:,} px long; box one symbol, closely")
-    if np.ptp(np.asarray(page.draw(box, size)), axis=(0, 1)).max() < BLANK:
-        raise PartwiseError("that box is blank; drag it around a symbol")
-    return Match.upright(box, page.tags([box])[0])
 
 
 def _marks_on(targets: list[Target], work: Work, reach: float) -> Iterator[int]:

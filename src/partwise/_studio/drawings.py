@@ -14,7 +14,7 @@ from msgspec.structs import replace
 import partwise
 from partwise import PartwiseError
 from partwise._studio.project import Project, Step
-from partwise._studio.work import Drawing, Place, Work
+from partwise._studio.work import Drawing, Item, Place, Work
 
 # The pages that were used last are kept while they have fewer pixels than this in all. More makes
 # going back to a page quicker, and takes up to six bytes a pixel.
@@ -38,22 +38,43 @@ class Drawings:
         self._lock = threading.RLock()
         self.viewed: Place | None = None  # which is kept whatever else is used
 
-    def open(self, path: Path, *, undoable: bool, demo: bool = False) -> int:
-        """Add a file, or tell the project where one that it has is now. Returns its id."""
+    def open(
+        self, path: Path, *, undoable: bool, demo: bool = False, keep_marks: bool = False
+    ) -> int:
+        """Add a file, or tell the project where one that it has lost is now. Returns its id.
+
+        A new version of a drawing closes the old one, and with `keep_marks` takes over its work.
+        """
         pages, digest = len(partwise.Document(path)), self.digest(path)
-        name, paths = printable(path.name), self._spellings(path)
+        name, paths, opened = printable(path.name), self._spellings(path), []
 
         def step(work: Work, ids: Iterator[int]) -> Step:
-            known = next((e for e in work.drawings.values() if e.digest == digest), None)
-            if known is None:
-                new = Drawing(next(ids), _unique(name, work), paths, digest, pages, demo=demo)
-                demos = {n: replace(e, closed=True) for n, e in work.drawings.items() if e.demo}
-                return Step(f"Open {name}" if undoable else None, {**demos, new.id: new})
-            there = known.paths if self.problem(known) is None else paths
-            return Step(None, {known.id: replace(known, paths=there, closed=False)})
+            alike = [each for each in work.drawings.values() if each.digest == digest]
+            lost = [each for each in alike if self.problem(each)]
+            # A copy beside its original, such as a typical floor's, is a drawing of its own.
+            same = [each for each in alike if each not in lost and self.path(each).samefile(path)]
+            if known := next(iter(same + lost), None):
+                opened.append(known.id)
+                again = replace(known, paths=paths, closed=False)
+                return Step(f"Open {known.name}" if known.closed else None, {known.id: again})
+            opened.append(next(ids))
+            changes = _without_demo(work)
+            old = next((e for e in work.drawings.values() if self._is_replaced(e, path)), None)
+            new = Drawing(opened[0], old.name if old else _unique(name, work), paths, digest, pages)
+            if old:
+                changes[old.id] = replace(old, closed=True)
+                changes |= _moved_work(work, old, new) if keep_marks else {}
+            changes[new.id] = replace(new, demo=demo)
+            return Step(f"Open {name}" if undoable or len(changes) > 1 else None, changes)
 
         self._project.do(step)
-        return next(e.id for e in self._project.work.drawings.values() if e.digest == digest)
+        return opened[0]
+
+    def renew(self, id: int, *, keep_marks: bool) -> int:
+        """Open what a changed drawing's file is now."""
+        drawing = self._project.work.get(Drawing, id)
+        path = next(filter(os.path.isfile, self.paths(drawing)), self.paths(drawing)[-1])
+        return self.open(path, undoable=True, keep_marks=keep_marks)
 
     def problem(self, drawing: Drawing) -> str | None:
         """Why its file cannot be used, if it cannot."""
@@ -73,10 +94,16 @@ class Drawings:
                 return path
         raise PartwiseError(f"{drawing.name} has changed since it was opened, at {present[0]}")
 
+    def has_file(self, drawing: Drawing) -> bool:
+        """Changed or not."""
+        return any(map(os.path.isfile, self.paths(drawing)))
+
     def paths(self, drawing: Drawing) -> list[Path]:
         """Where it may be: it may have moved with the project, or the project without it."""
         names = (os.fsdecode(unquote_to_bytes(each)) for each in drawing.paths)
-        return [Path(os.path.normpath(self._folder / each)) for each in names]
+        paths, here = [Path(os.path.normpath(self._folder / each)) for each in names], Path.cwd()
+        # Exports name the files so, and should not tell a client more of this computer than that.
+        return [each.relative_to(here) if each.is_relative_to(here) else each for each in paths]
 
     def document(self, drawing: Drawing) -> partwise.Document:
         with self._lock:
@@ -114,11 +141,38 @@ class Drawings:
             raise PartwiseError(f"cannot read {path}: {error.strerror}") from error
         return self._digests[path][1]
 
+    def _is_replaced(self, drawing: Drawing, path: Path) -> bool:
+        """Whether it is open, its own file is gone, and `path` has that file's name."""
+        is_namesake = any(each.name == path.name for each in self.paths(drawing))
+        return is_namesake and not drawing.closed and self.problem(drawing) is not None
+
     def _spellings(self, path: Path) -> tuple[str, ...]:
         paths = [path.resolve()]
         with suppress(ValueError):  # on Windows, another drive has no relative path
             paths.insert(0, Path(os.path.relpath(paths[0], self._folder)))
         return tuple(quote(os.fsencode(each.as_posix())) for each in paths)
+
+
+def _moved_work(work: Work, old: Drawing, new: Drawing) -> dict[int, Item | None]:
+    if old.pages != new.pages:
+        raise PartwiseError(
+            f"{old.name} had {old.pages:,} pages and has {new.pages:,} now, so its marks do not fit"
+        )
+    moved: list[Item] = [replace(e, drawing=new.id) for e in work.regions if e.drawing == old.id]
+    for place, placed in work.placed.items():
+        if place.drawing == old.id:
+            moved += (replace(each, place=Place(new.id, place.page)) for each in placed)
+    return {each.id: each for each in moved}
+
+
+def _without_demo(work: Work) -> dict[int, Item | None]:
+    """The demo is closed, and the classes that were only boxed on it are deleted."""
+    demos = {n: e for n, e in work.drawings.items() if e.demo and not e.closed}
+    changes: dict[int, Item | None] = {n: replace(e, closed=True) for n, e in demos.items()}
+    for shape, examples, *_ in work.syllabi.values():
+        if not shape.source and all(each.place.drawing in demos for each in examples):
+            changes |= dict.fromkeys(work.ids_of(shape.id))
+    return changes
 
 
 def _unique(name: str, work: Work) -> str:

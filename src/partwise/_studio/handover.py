@@ -6,12 +6,13 @@ from typing import Any
 
 import partwise
 from partwise import PartwiseError
+from partwise._studio.drawings import printable
 from partwise._studio.studio import MODEL_SUFFIX, Studio
-from partwise._studio.tally import Entry, entries_of
+from partwise._studio.tally import Entry, counted, entries_of
 from partwise._studio.teaching import LABEL
 from partwise._studio.work import Drawing, Place
 
-# What a download is called, after its project.
+# What a download is called, after its one drawing or else its project.
 _DOWNLOADS = {
     "xlsx": " counts.xlsx",
     "pdf": " marked.pdf",
@@ -28,7 +29,9 @@ _MARKS = {"unchecked": None, "right": True, "example": True, "wrong": False}
 def download_name(studio: Studio, kind: str) -> str:
     if kind not in _DOWNLOADS:
         raise PartwiseError(f"the studio exports {', '.join(_DOWNLOADS)}, and not {kind}")
-    return studio.project.path.stem.encode(errors="replace").decode() + _DOWNLOADS[kind]
+    names = [each.name for each in studio.project.work.drawings.values() if not each.closed]
+    name = names[0] if len(names) == 1 else printable(studio.project.path.name)
+    return Path(name).stem + _DOWNLOADS[kind]
 
 
 def model_of(studio: Studio) -> partwise.Model:
@@ -52,10 +55,12 @@ def export_count(studio: Studio, path: Path, *, overwrite: bool = False) -> tupl
             pages.append(page)
             if any(n not in own or own[n].version != e.version for n, e in work.syllabi.items()):
                 unfinished.append(page)
-            for entry in sorted(entries_of(work, place, own), key=_reading_order):
-                shape = work.classes[entry.class_id]
-                if entry.is_counted(shape.threshold) or entry.verdict == "wrong":
-                    results.append(_result(page, entry, shape.name))
+            entries = entries_of(work, place, own)
+            pairs = zip(entries, counted(entries, work), strict=True)
+            kept = sorted(
+                (e for e, counts in pairs if counts or e.verdict == "wrong"), key=_reading_order
+            )
+            results += [_result(page, each, work.classes[each.class_id].name) for each in kept]
     colors = {each.name: each.color for each in work.classes.values()}
     counts = partwise.export(
         results,
@@ -70,7 +75,9 @@ def export_count(studio: Studio, path: Path, *, overwrite: bool = False) -> tupl
 
 
 def _pages(studio: Studio, drawing: Drawing, output: Path) -> Iterator[Any]:
-    if output.suffix.lower() in _TABLES and studio.drawings.problem(drawing):
+    if problem := studio.drawings.problem(drawing):
+        if output.suffix.lower() not in _TABLES:
+            raise PartwiseError(f"{problem}; open it again in the studio, or close it there")
         path = studio.drawings.paths(drawing)[-1]
         file = {"file_name": path.name, "folder": str(path.parent)}
         return (file | {"page": n + 1} for n in range(drawing.pages))

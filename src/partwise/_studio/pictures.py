@@ -8,7 +8,7 @@ from PIL import Image
 
 import partwise
 from partwise import PartwiseError
-from partwise._studio.work import Box, Point
+from partwise._studio.work import Point
 
 # A tile's side in pixels. The page is told it.
 TILE = 1024
@@ -57,10 +57,12 @@ def close_up(page: partwise.Page, corners: tuple[Point, ...], mirrored: bool) ->
     return piece.transform((CLOSE_UP, CLOSE_UP), affine, (*x, *y), smooth, fillcolor="white")
 
 
-def example(page: partwise.Page, box: Box) -> Image.Image:
-    width, height = box[2] - box[0], box[3] - box[1]
-    scale = EXAMPLE / max(width, height)
-    return page.draw(box, (max(1, round(width * scale)), max(1, round(height * scale))))
+def example(patch: partwise.Crop) -> Image.Image:
+    assert isinstance(patch.image, Image.Image)
+    left, top, right, bottom = patch.box
+    scale = EXAMPLE / max(right - left, bottom - top)
+    size = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
+    return patch.image.resize(size, Image.Resampling.BICUBIC, patch.box)
 
 
 def encoded(image: Image.Image) -> bytes:

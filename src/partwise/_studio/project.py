@@ -1,5 +1,6 @@
 """The project file: one SQLite database, in which each action is a transaction."""
 
+import hashlib
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -8,10 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from partwise import PartwiseError
 from partwise._studio.work import (
     Changes,
+    Drawing,
     Example,
     Item,
     Mark,
@@ -120,27 +123,29 @@ class Project:
                 after = {n: item for n, item in after.items() if self.work.items.get(n) != item}
                 # Exactly as the file will give them back, since versions are digests of them.
                 after = _CHANGES.decode(_json(after))
-                if title and after:
-                    before = {each: self.work.items.get(each) for each in after}
+                before = {each: self.work.items.get(each) for each in after}
+                if after and (title or None in before.values()):
                     self._db.execute("DELETE FROM history WHERE undone")
+                if after and title:
                     row = title, _json(before), _json(after)
                     self._db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, 0)", row)
                 self._write(after)
             self._apply(after)
         return after
 
-    def travel(self, *, back: bool) -> Step | None:
-        """Undo or redo one step, if there is one."""
+    def travel(self, *, back: bool) -> tuple[str, list[Item]] | None:
+        """Undo or redo one step, if there is one. Gives its title, and its items in both states."""
         with self._errors("save"):
             with self._transaction():
                 self._refresh()
                 if not (row := self._next_step(back, "id, title, before, after")):
                     return None
-                changes = _CHANGES.decode(row[2 if back else 3])
+                before, after = map(_CHANGES.decode, row[2:])
+                changes = {n: self._as_now(e) for n, e in (before if back else after).items()}
                 self._db.execute("UPDATE history SET undone = ? WHERE id = ?", (back, row[0]))
                 self._write(changes)
             self._apply(changes)
-        return Step(row[1], changes)
+        return row[1], [each for each in (*before.values(), *after.values()) if each]
 
     def next_title(self, *, back: bool) -> str | None:
         """Of the step that would be undone, or redone."""
@@ -180,13 +185,22 @@ class Project:
             best = max(usable, key=lambda id: len(kept[id]))
             return kept[best], self._one("SELECT file FROM models WHERE id = ?", best)
 
-    def keep_file(self, digest: str, file: bytes) -> None:
+    def keep_file(self, file: bytes) -> str:
+        """Returns its digest."""
+        digest = hashlib.sha256(file).hexdigest()
         with self._errors("save"):
             self._db.execute("INSERT OR IGNORE INTO files VALUES (?, ?)", (digest, file))
+        return digest
 
     def file(self, digest: str) -> bytes:
         with self._errors("read"):
             return self._one("SELECT file FROM files WHERE digest = ?", digest)
+
+    def _as_now(self, item: Item | None) -> Item | None:
+        """Where a drawing's file lies is no part of the history."""
+        if isinstance(item, Drawing) and (known := self.work.drawings.get(item.id)):
+            return replace(item, paths=known.paths)
+        return item
 
     def _next_step(self, back: bool, columns: str) -> Any:
         which = "NOT undone ORDER BY id DESC" if back else "undone ORDER BY id"

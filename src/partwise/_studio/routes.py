@@ -22,14 +22,13 @@ from starlette.staticfiles import StaticFiles
 from partwise import PartwiseError
 from partwise._studio import pictures
 from partwise._studio.actions import Action, Target
+from partwise._studio.boxing import patch_of
 from partwise._studio.drawings import printable
 from partwise._studio.handover import download_name, export_count, model_of
-from partwise._studio.studio import MODEL_SUFFIX, Studio
+from partwise._studio.studio import MODEL_SUFFIX, WATCH, Studio
 from partwise._studio.teaching import LABEL
 from partwise._studio.work import Box, Example, Mark, Place, Point, SymbolClass
 
-# Seconds that a request for the state waits for a change. Files are checked this often.
-POLL = 2.0
 MOST_UPLOADED = 4_000_000_000
 # An address holds the start's token, and names pixels that never change.
 _KEPT = {"Cache-Control": "private, max-age=86400, immutable"}
@@ -41,6 +40,11 @@ mimetypes.add_type("text/javascript", ".js")
 class _View(Struct):
     place: Place
     box: Box
+
+
+class _Renewal(Struct):
+    id: int
+    keep_marks: bool
 
 
 class _CloseUp(Struct):
@@ -59,6 +63,7 @@ def application(studio: Studio) -> Starlette:
         _posted("/api/view", _View, lambda studio, v: studio.searcher.look_at(v.place, v.box)),
         _posted("/api/ink", Target, lambda studio, t: studio.ink(t.place, t.entry)),
         _posted("/api/parse", Target, lambda studio, t: studio.parse(t.place, t.entry)),
+        _posted("/api/renew", _Renewal, _renew),
         Route("/api/files", _upload, methods=["POST"]),
         Route("/api/export/{kind}", _export),
         Route(page, _page),
@@ -89,9 +94,8 @@ def _state(request: Request) -> Response:
     studio = _studio(request)
     since = msgspec.json.decode(request.query_params.get("since", "0"), type=int)
     with studio.project.changed:
-        changed = studio.project.changed.wait_for(lambda: studio.project.revision != since, POLL)
-    if not (changed and since):
-        studio.check_files()
+        studio.project.changed.wait_for(lambda: studio.project.revision != since, WATCH)
+    studio.check_files(now=not since)
     return _json(studio.state(since))
 
 
@@ -102,8 +106,21 @@ def _act(studio: Studio, action: Action) -> dict[str, Any]:
 
 
 def _travel(studio: Studio, *, back: bool) -> dict[str, Any]:
-    step = studio.project.travel(back=back)
-    return {"revision": studio.project.revision, "title": step and step.title}
+    title, items = studio.project.travel(back=back) or (None, [])
+    marks = [each for each in items if isinstance(each, Mark)]
+    # A step on one object is shown. It has up to two marks before and after, as when relabelling.
+    is_one = 0 < len(marks) <= 4 and all(e.match.covers(marks[0].match.centre) for e in marks)
+    return {
+        "revision": studio.project.revision,
+        "title": title,
+        "mark": marks[0] if is_one else None,
+    }
+
+
+def _renew(studio: Studio, renewal: _Renewal) -> dict[str, Any]:
+    drawing = studio.drawings.renew(renewal.id, keep_marks=renewal.keep_marks)
+    studio.check_files()
+    return {"revision": studio.project.revision, "drawing": drawing}
 
 
 async def _upload(request: Request) -> Response:
@@ -162,7 +179,7 @@ def _close_up(request: Request) -> Response:
 def _example(request: Request) -> Response:
     studio = _studio(request)
     example = studio.project.work.get(Example, request.path_params["id"])
-    return _png(pictures.example(studio.drawings.page(example.place), example.match.box))
+    return _png(pictures.example(patch_of(example, studio.project.file(example.patch))))
 
 
 def _class_picture(request: Request) -> Response:

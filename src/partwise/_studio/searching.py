@@ -12,7 +12,7 @@ import partwise
 from partwise import PartwiseError
 from partwise._studio.drawings import Drawings, printable
 from partwise._studio.project import Project
-from partwise._studio.teaching import Teacher
+from partwise._studio.teaching import Teacher, is_new
 from partwise._studio.warming import warm_up
 from partwise._studio.work import FLOOR, Box, Match, Place, Search, Syllabus
 
@@ -53,7 +53,7 @@ class Searcher:
     """Its attributes are guarded by the project's lock.
 
     Attributes:
-        preparing: Whether the kernels that a first search needs are being compiled or loaded.
+        preparing: Whether the kernels are being compiled or loaded.
         stopped: Whether the user has stopped the search.
         failures: Why a class could not be taught, or a page could not be searched for it.
     """
@@ -106,9 +106,7 @@ class Searcher:
 
     def _run(self) -> None:
         chores = warm_up()
-        next(chores)
-        with self._changing():
-            self.preparing = False
+        has_chores = self._prepare(chores)
         while not self._closed:
             with self._project.changed:
                 job, view = self._next(), self._view
@@ -116,9 +114,24 @@ class Searcher:
                 self._attempt(job)
             elif view and view.place != self._loaded:
                 self._load(view.place)
-            elif not next(chores, False):
+            elif has_chores:
+                has_chores = self._prepare(chores)
+            else:
                 with self._project.changed:
                     self._project.changed.wait_for(lambda: self._has_work(view))  # noqa: B023
+
+    def _prepare(self, chores: Iterator[bool]) -> bool:
+        """Do the next, and say whether there was one."""
+        with self._changing():
+            self.preparing = True
+        try:
+            return next(chores, False)
+        except Exception:  # a real search will fail likewise, and say so in the page
+            _log.exception("partwise: preparing the search failed")
+            return False
+        finally:
+            with self._changing():
+                self.preparing = False
 
     def _has_work(self, view: View | None) -> bool:
         return self._closed or self._view != view or self._next() is not None
@@ -126,7 +139,7 @@ class Searcher:
     def _load(self, place: Place) -> None:
         """So that a first search need not wait. What fails here is reported when it is searched."""
         self._loaded = place
-        with suppress(PartwiseError, MemoryError):
+        with suppress(Exception):
             page = self._drawings.page(place)
             page.load()
             page.tags([])
@@ -144,7 +157,7 @@ class Searcher:
             for glance in (True, False) if glancing else (False,):
                 for syllabus in stale:
                     job = Job(syllabus.shape.id, syllabus.version, place, glance)
-                    if not self._teacher.is_current(syllabus):
+                    if not (self._teacher.is_current(syllabus) or (glance and is_new(syllabus))):
                         return Job(job.class_id, job.version)
                     if job not in self._glanced:
                         return job
@@ -163,11 +176,11 @@ class Searcher:
             if syllabus is None or syllabus.version != job.version:
                 return
             self.activity = Activity(job, 0)
-        failure = None
+        failure, failed_on = None, None
         try:
             with partwise.watching(lambda _, done, total: self._watch(job, done / max(total, 1))):
-                model = self._teacher.taught(syllabus)
-                if job.place:
+                model = (self._teacher.at_once if job.glance else self._teacher.taught)(syllabus)
+                if failed_on := job.place:
                     self._search(job, job.place, model)
         except _Superseded:
             pass
@@ -181,7 +194,7 @@ class Searcher:
         with self._changing():
             self.activity = None
             if failure:
-                self.failures[job._replace(glance=False)] = printable(failure)
+                self.failures[Job(job.class_id, job.version, failed_on)] = printable(failure)
 
     def _search(self, job: Job, place: Place, model: partwise.Model) -> None:
         page, view = self._drawings.page(place), self._view

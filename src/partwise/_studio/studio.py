@@ -1,12 +1,12 @@
 """One open project, and all that its pages can ask of it. It knows nothing of HTTP."""
 
 import base64
-import hashlib
-import math
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
@@ -18,8 +18,9 @@ import partwise
 from partwise import PartwiseError
 from partwise._studio import pictures
 from partwise._studio.actions import Action, AddExample, Context, unused_color
+from partwise._studio.boxing import boxed
 from partwise._studio.drawings import Drawings, printable
-from partwise._studio.project import Project, Step
+from partwise._studio.project import Project, Step, is_project
 from partwise._studio.searching import Searcher
 from partwise._studio.tally import Entry, entries_of, same_objects
 from partwise._studio.teaching import LABEL, Teacher, switches_of
@@ -40,6 +41,10 @@ from partwise._studio.work import (
 MODEL_SUFFIX = ".partwise"
 # Each class is searched for by itself, so that a mark changes no other.
 MOST_CLASSES = 100
+# The requests for an explanation that may wait for their turn, as from several tabs.
+WAITING = 2
+# Seconds between looks at the drawings' files.
+WATCH = 2.0
 
 
 class Studio:
@@ -52,7 +57,9 @@ class Studio:
         self.searcher = Searcher(self.project, self.drawings, self.teacher)
         self.notices: list[str] = []  # why files that were named at the start did not open
         self._problems: dict[int, str | None] = {}  # by drawing
-        self._explaining = threading.Lock()
+        self._checked = 0.0
+        self._explaining, self._asked = threading.Lock(), count()
+        self._newest = 0
 
     def close(self) -> None:
         self.searcher.close()
@@ -74,10 +81,13 @@ class Studio:
         """Likewise a temporary file, which is moved beside the project unless that has it."""
         if upload.suffix.lower() == MODEL_SUFFIX:
             return self.open(upload)
+        if is_project(upload):
+            raise PartwiseError(f"{upload} is a project; open it with 'partwise studio {upload}'")
         partwise.Document(upload)  # what cannot be read is not kept
         digest = self.drawings.digest(upload)
         for known in self.project.work.drawings.values():
-            if known.digest == digest and self.drawings.problem(known) is None:
+            is_same = (known.digest, known.name) == (digest, printable(upload.name))
+            if is_same and self.drawings.problem(known) is None:
                 return self.open(self.drawings.path(known))
         self.copies.mkdir(exist_ok=True)
         names = (f"{upload.stem}{f' ({n})' * (n > 1)}{upload.suffix}" for n in count(1))
@@ -92,13 +102,17 @@ class Studio:
             self.open_copy(path, demo=True)
 
     def act(self, action: Action) -> Changes:
-        changes = self.project.do(action.prepared(Context(self.drawings.page, self._match_at)))
+        context = Context(self.drawings.page, self._match_at, self.project.keep_file)
+        changes = self.project.do(action.prepared(context))
         if isinstance(action, AddExample):
             self.searcher.set_stopped(False)
         return changes
 
-    def check_files(self) -> None:
+    def check_files(self, *, now: bool = True) -> None:
         """Notice drawings that have moved, changed or come back, and another process's work."""
+        if not now and time.monotonic() < self._checked + WATCH:
+            return
+        self._checked = time.monotonic()
         self.project.refresh()
         problems = {n: self.drawings.problem(e) for n, e in self.project.work.drawings.items()}
         if problems != self._problems:
@@ -129,6 +143,7 @@ class Studio:
             "notices": self.notices,
             "drawings": [
                 {"id": n, "name": each.name, "pages": each.pages, "problem": self._problems.get(n)}
+                | {"changed": bool(self._problems.get(n)) and self.drawings.has_file(each)}
                 for n, each in work.drawings.items()
                 if not each.closed
             ],
@@ -150,7 +165,7 @@ class Studio:
     def ink(self, place: Place, entry: Entry) -> dict[str, Any]:
         """An entry's ink against its class's nearest example."""
         model = self.teacher.latest(self._syllabus(entry.class_id))
-        with self._explaining:
+        with self._turn_to_explain():
             why = model.explain(self.drawings.page(place), entry.match.detection(LABEL))
         picture = base64.b64encode(pictures.encoded(why.picture)).decode()
         shares = {"matched": why.matched, "missing": why.missing, "extra": why.extra}
@@ -158,24 +173,36 @@ class Studio:
 
     def parse(self, place: Place, entry: Entry) -> dict[str, Any] | None:
         """None if its class has no candidate there."""
-        with self._explaining:
+        with self._turn_to_explain():
             found = list(self._candidates(entry.class_id, place, entry.match.box))
         pairs = same_objects([entry.match, *(Match.of(each, "") for each in found)])
         nearest = min((e for e in pairs if e.first == 0), key=lambda e: e.offset, default=None)
         return nearest and asdict(found[nearest.second - 1].parse)
 
+    @contextmanager
+    def _turn_to_explain(self) -> Iterator[None]:
+        """One at a time. Those that were skimmed past give up, and free their threads."""
+        self._newest = own = next(self._asked)
+        while not self._explaining.acquire(timeout=0.1):
+            if own < self._newest - WAITING:
+                raise PartwiseError("another match has been picked since")
+        try:
+            yield
+        finally:
+            self._explaining.release()
+
     def _match_at(self, class_id: int, place: Place, point: Point) -> Match:
-        """The class's best candidate that is about there, or else a box of its example's size."""
+        """The class's best candidate that covers it, or else a box of its example's size."""
         (x, y), page = point, self.drawings.page(place)
         width, height = self._usual_size(self._syllabus(class_id))
-        reach = max(width, height) / 2
+        usual = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        tag, reach = boxed(page, usual).tag, max(width, height)  # which refuses blank paper
         with self.searcher.interlude():
             found = self._candidates(class_id, place, (x - reach, y - reach, x + reach, y + reach))
-        for each in found:
-            if math.dist(Match.of(each, "").centre, point) < reach * each.scale:
-                return Match.of(each, page.tags([each.xyxy])[0])
-        box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        return Match.upright(box, page.tags([box])[0])
+        covering = (each for each in found if Match.of(each, "").covers(point))
+        if best := next(covering, None):
+            return Match.of(best, page.tags([best.xyxy])[0])
+        return Match.upright(usual, tag)
 
     def _usual_size(self, syllabus: Syllabus) -> tuple[float, float]:
         if not syllabus.examples:
@@ -202,8 +229,7 @@ class Studio:
             model.rename({})
         except PartwiseError:
             raise PartwiseError(f"{name} is built by hand, and cannot learn from marks") from None
-        digest = hashlib.sha256(file := path.read_bytes()).hexdigest()
-        self.project.keep_file(digest, file)
+        digest = self.project.keep_file(path.read_bytes())
 
         def step(work: Work, ids: Iterator[int]) -> Step:
             added: dict[int, Item] = {}

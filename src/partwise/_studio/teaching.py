@@ -7,15 +7,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, ImageDraw
-
 import partwise
 from partwise import PartwiseError
+from partwise._studio.boxing import erased_pixels, patch_of
 from partwise._studio.drawings import Drawings
 from partwise._studio.project import Project
-from partwise._studio.work import Drawing, Example, Mark, Switches, Syllabus
+from partwise._studio.work import Drawing, Example, Match, Place, Switches, Syllabus, SymbolClass
 
 # Every model here has one class, of this name. So renaming a class changes no model.
 LABEL = "symbol"
@@ -51,6 +48,15 @@ class Teacher:
                 self._latest[syllabus.shape.id] = syllabus.version, self._model(syllabus)
             return self._latest[syllabus.shape.id][1]
 
+    def at_once(self, syllabus: Syllabus) -> partwise.Model:
+        """A model for a first look.
+
+        Learning from a page searches it, to see how its instances vary. A new class skips that.
+        """
+        if self.is_current(syllabus) or not is_new(syllabus):
+            return self.taught(syllabus)
+        return self._learned(syllabus.shape, list(map(self._patch, syllabus.examples[:EXAMPLES])))
+
     def _model(self, syllabus: Syllabus) -> partwise.Model:
         key, wanted = (syllabus.shape.id, syllabus.base), [each.id for each in syllabus.marks]
         if kept := self._project.nearest_model(*key, wanted):
@@ -58,57 +64,50 @@ class Teacher:
         else:
             learned, model = [], self._from_examples(syllabus)
             self._project.keep_model(*key, learned, file_of(model))
-        if new := [each for each in syllabus.marks if each.id not in learned]:
-            model = self._corrected(model, new)
-            self._project.keep_model(*key, wanted, file_of(model))
+        # A class must not be lost with one of its drawings.
+        new = [e for e in syllabus.marks if e.id not in learned and self._is_there(e.place)]
+        # A page at a time, which bounds the memory.
+        for place, here in groupby(sorted(new, key=lambda e: e.place), lambda e: e.place):
+            page = self._drawings.page(place)
+            model = _after(model, [(page, e.match.detection(LABEL), e.right) for e in here])
+        if new:
+            self._project.keep_model(*key, [*learned, *(each.id for each in new)], file_of(model))
         return model
 
     def _from_examples(self, syllabus: Syllabus) -> partwise.Model:
-        shape, examples = syllabus.shape, sorted(syllabus.examples, key=lambda e: not e.erased)
+        examples = sorted(syllabus.examples, key=lambda each: not each.erased)
         count = max(EXAMPLES, sum(bool(each.erased) for each in examples))
-        crops = {LABEL: list(map(self._crop, examples[:count]))}
-        if shape.source:
-            model = model_from(self._project.file(shape.source.file))
-            others = [each for each in model.labels if each != shape.source.label]
-            model = model.drop(others).rename({shape.source.label: LABEL})
-            if shape.switches != shape.source.switches:
-                model = model.with_ranges(**_ranges(shape.switches))
-            if examples:
-                model = partwise.learn(crops, add_to=model)
-        else:
-            options = _ranges(shape.switches)
-            model = partwise.learn(crops, shape="rigid", color=shape.switches.color, **options)
-        further = [Mark(e.id, e.class_id, e.place, e.match, True, True) for e in examples[count:]]
-        return self._corrected(model, further)
+        model = self._learned(syllabus.shape, list(map(self._crop, examples[:count])))
+        further = map(self._patch, examples[count:])
+        marks = [(e.image, Match.upright(e.box, "").detection(LABEL), True) for e in further]
+        return _after(model, marks) if marks else model
+
+    def _learned(self, shape: SymbolClass, crops: list[partwise.Crop]) -> partwise.Model:
+        ranges = _ranges(shape.switches)
+        if not shape.source:
+            color = shape.switches.color
+            return partwise.learn({LABEL: crops}, shape="rigid", color=color, **ranges)
+        model = model_from(self._project.file(shape.source.file))
+        others = [each for each in model.labels if each != shape.source.label]
+        model = model.drop(others).rename({shape.source.label: LABEL})
+        model = model if shape.switches == shape.source.switches else model.with_ranges(**ranges)
+        return partwise.learn({LABEL: crops}, add_to=model) if crops else model
 
     def _crop(self, example: Example) -> partwise.Crop:
+        if not self._is_there(example.place):
+            return self._patch(example)
         page = self._drawings.page(example.place)
         return partwise.Crop(page, example.match.box, erased=erased_pixels(example))
 
-    def _corrected(self, model: partwise.Model, marks: list[Mark]) -> partwise.Model:
-        """A page at a time, which bounds the memory."""
-        for place, here in groupby(sorted(marks, key=lambda e: e.place), lambda e: e.place):
-            if self._drawings.problem(self._project.work.get(Drawing, place.drawing)):
-                continue  # the class must not be lost with one of its drawings
-            page = self._drawings.page(place)
-            lessons = [(page, each.match.detection(LABEL), each.right) for each in here]
-            model = _after(model, lessons)
-        return model
+    def _patch(self, example: Example) -> partwise.Crop:
+        return patch_of(example, self._project.file(example.patch))
+
+    def _is_there(self, place: Place) -> bool:
+        return self._drawings.problem(self._project.work.get(Drawing, place.drawing)) is None
 
 
-def erased_pixels(example: Example) -> NDArray[np.bool_] | None:
-    if not example.erased:
-        return None
-    left, top, right, bottom = example.match.box
-    mask = Image.new("1", (round(right - left), round(bottom - top)))
-    pen = ImageDraw.Draw(mask)
-    for stroke in example.erased:
-        # Pillow puts whole numbers on the middles of pixels.
-        points = [(x - left - 0.5, y - top - 0.5) for x, y in stroke.points]
-        pen.line(points, 1, max(1, round(stroke.width)))
-        for point in points:
-            pen.circle(point, stroke.width / 2, 1)
-    return np.asarray(mask)
+def is_new(syllabus: Syllabus) -> bool:
+    return not (syllabus.marks or syllabus.shape.source)
 
 
 def switches_of(model: partwise.Model, label: str) -> Switches:

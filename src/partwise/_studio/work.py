@@ -61,6 +61,13 @@ class Match(Struct, frozen=True):
         (left, top), _, (right, bottom), _ = self.corners
         return (left + right) / 2, (top + bottom) / 2
 
+    def covers(self, point: Point) -> bool:
+        first, second, _, last = (complex(*each) for each in self.corners)
+        offset = complex(*point) - first
+        return all(
+            side and 0 <= (offset / side).real <= 1 for side in (second - first, last - first)
+        )
+
     def detection(self, label: str) -> partwise.Detection:
         pose = self.angle, self.scale, self.mirrored, self.corners
         return partwise.Detection(label, self.box, self.confidence, *pose)
@@ -117,6 +124,10 @@ class Example(_Item, frozen=True):
     class_id: int
     place: Place
     match: Match  # upright
+    # A PNG of the box and its surroundings among the project's files, and where on the page it is.
+    # So the class outlasts its drawing.
+    patch: str
+    corner: Point
     erased: tuple[Stroke, ...] = ()
 
 
@@ -178,14 +189,15 @@ class Work:
             *self.classes
         }:
             raise Orphaned(f"its symbol {min(lost)} is missing")
-        self.placed: dict[Place, list[Example | Mark]] = {}
+        self.placed: dict[Place, list[Example | Mark]] = {}  # the oldest first
+        for each in self.items.values():
+            if isinstance(each, Example | Mark):
+                self.placed.setdefault(each.place, []).append(each)
         examples: dict[int, list[Example]] = {each: [] for each in self.classes}
         marks: dict[int, list[Mark]] = {each: [] for each in self.classes}
         for example in self.examples:
-            self.placed.setdefault(example.place, []).append(example)
             examples[example.class_id].append(example)
         for mark in self.marks:
-            self.placed.setdefault(mark.place, []).append(mark)
             marks[mark.class_id] += [mark] * mark.teaches
         self.syllabi = {n: _syllabus(c, examples[n], marks[n]) for n, c in self.classes.items()}
 
@@ -198,6 +210,11 @@ class Work:
             noun = "symbol" if kind is SymbolClass else kind.__name__.lower()
             raise partwise.PartwiseError(f"that {noun} is no longer in the project")
         return item
+
+    def ids_of(self, class_id: int) -> list[int]:
+        """Of the class, its examples and its marks."""
+        placed: list[Example | Mark] = [*self.examples, *self.marks]
+        return [class_id, *(each.id for each in placed if each.class_id == class_id)]
 
     def places(self) -> list[Place]:
         """The pages that are counted."""

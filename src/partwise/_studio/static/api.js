@@ -3,6 +3,9 @@
 import { byId, sentence, toast } from "./dom.js";
 import { changed, receive, state, ui } from "./store.js";
 
+/** A close-up is this many times as wide as its box's longer side, as in pictures.py. */
+export const CONTEXT = 1.5;
+
 /** The server's reason for not doing what was asked. */
 export class Refusal extends Error {}
 

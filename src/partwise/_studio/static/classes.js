@@ -17,10 +17,13 @@ const [name, color, threshold, mirror, sameColor] = [
   "mirror",
   "same-color",
 ].map((id) => byId(id, "input"));
+const settings = byId("settings");
 const [angle, size] = [byId("angle", "select"), byId("size", "select")];
 /** The class whose settings are shown, and those settings. */
 let shown = "";
 let shownId = -1;
+/** @type {ReturnType<typeof hopeFor> | null} A threshold that is shown, and not sent yet. */
+let sliding = null;
 
 function drawList() {
   const { all, byClass } = counts();
@@ -38,28 +41,36 @@ function drawList() {
         "button",
         { id: `class-${id}`, className: "item", onclick: () => choose({ classId: id, tag: null }) },
         swatch(color),
-        element("span", { className: "clipped", title: name }, name),
+        element("span", { className: "clipped name", title: name }, name),
+        id !== null &&
+          several &&
+          n < 10 &&
+          element("kbd", { title: "The key that relabels a match as this" }, String(n)),
         element("span", { className: "count" }),
-        element("small", {}, element("span"), element("span", { className: "unfinished" })),
+        element("small", { className: "clipped" }),
       ),
       failures[n] && element("p", { className: "notice" }, sentence(failures[n])),
     ]),
   ]);
   for (const { id } of lines) {
     const [button, tally] = [byId(`class-${id}`), byClass.get(id ?? -1) ?? all];
-    const [, , count, checked, unfinished] = button.querySelectorAll("span");
+    const [count, note] = button.querySelectorAll(".count, small");
     button.ariaCurrent = String(!several || id === ui.classId);
     setText(count, countText(totalOf(tally)));
-    setText(checked, checkedText(tally));
-    setText(
-      unfinished,
-      tally.unfinished ? ` · ${counted(tally.unfinished, "page")} to search` : "",
-    );
+    setText(note, noteOn(tally));
+    note.classList.toggle("unfinished", tally.unfinished > 0);
   }
+  // The settings stand under their symbol.
+  const chosen = byId(`class-${activeClass()?.id}`) ?? byId("classes");
+  if (chosen.nextElementSibling === settings) return;
+  chosen.after(settings);
+  settings.hidden = !activeClass();
+  for (const each of [settings, chosen]) each.scrollIntoView({ block: "nearest" });
 }
 
 /** @param {Tally} tally */
-function checkedText({ checked, unchecked }) {
+function noteOn({ checked, unchecked, unfinished }) {
+  if (unfinished) return `so far, ${counted(unfinished, "page")} to go`;
   if (!unchecked) return checked ? "all checked" : "none found";
   return `${countText(checked)} checked, ${countText(unchecked)} not`;
 }
@@ -72,7 +83,7 @@ function failureOf(id) {
 
 function drawSettings() {
   const shape = activeClass();
-  byId("settings").hidden = !shape;
+  settings.hidden = !shape;
   if (!shape) return;
   // A saved class has learned its colour, or has not.
   sameColor.disabled = shape.source !== null;
@@ -117,8 +128,10 @@ async function edit(fields, hope) {
   if (!(await act("EditClass", { id: shownId, ...fields }, hope))) shown = "";
 }
 
-function hopeForThreshold() {
-  return hopeFor({ threshold: [shownId, threshold.valueAsNumber] });
+function saveThreshold() {
+  const [id, value] = sliding?.threshold ?? [];
+  if (sliding) act("EditClass", { id, threshold: value }, sliding);
+  sliding = null;
 }
 
 onChange(drawList);
@@ -129,8 +142,11 @@ name.onkeydown = ({ key }) => {
   if (key === "Enter") name.blur();
 };
 color.onchange = () => edit({ color: color.value });
-threshold.oninput = hopeForThreshold;
-threshold.onchange = () => edit({ threshold: threshold.valueAsNumber }, hopeForThreshold());
+threshold.oninput = () => {
+  sliding = hopeFor({ threshold: [shownId, threshold.valueAsNumber] });
+};
+// A drag that ends where it began is no "change".
+threshold.onchange = threshold.onpointerup = threshold.onblur = saveThreshold;
 for (const control of [angle, size, mirror, sameColor]) {
   control.onchange = () => {
     const switches = { angle: angle.value, size: size.value };

@@ -1,6 +1,7 @@
 // The totals, and the list of matches under review. Both follow from the store.
 
-import { classes, derived, pages, standingOf, state, ui } from "./store.js";
+import { countText } from "./_web/shared.js";
+import { classes, derived, pages, standingOf, state, ui, winnerOver } from "./store.js";
 
 /** @typedef {{checked: number, unchecked: number, unfinished: number}} Tally Of pages, the last. */
 
@@ -9,6 +10,13 @@ const none = () => ({ checked: 0, unchecked: 0, unfinished: 0 });
 
 /** @param {Tally} tally */
 export const totalOf = ({ checked, unchecked }) => checked + unchecked;
+
+/** @param {Tally} tally The total, which does not pass for whole unless it is. */
+export function totalText(tally) {
+  const text = countText(totalOf(tally));
+  if (!tally.unfinished) return text;
+  return totalOf(tally) ? `${text} so far` : "not searched";
+}
 
 /** By class, by page, and by both; `tags` has each class's by tag. */
 export const counts = derived(() => {
@@ -57,7 +65,7 @@ export function isCounted(standing) {
 
 /** @type {Record<string, (standing: Standing) => boolean>} */
 const SHELVES = {
-  unchecked: (standing) => standing === "counted" || standing === "near",
+  unchecked: (standing) => standing === "counted" || standing === "near" || standing === "taken",
   counted: isCounted,
   wrong: (standing) => standing === "wrong",
 };
@@ -92,7 +100,9 @@ export const review = derived(() => {
 /** @param {Row[]} rows */
 function sorted(rows) {
   const keyed = rows.map((row) => {
-    const threshold = classes.get(row.class_id)?.threshold ?? 0;
+    // One that another class has taken is as doubtful as the two are close.
+    const threshold =
+      winnerOver(row)?.match.confidence ?? classes.get(row.class_id)?.threshold ?? 0;
     const doubt = row.verdict === "unchecked" ? Math.abs(row.match.confidence - threshold) : 1;
     // Those that are about as sure keep the pages' order, which saves turning back and forth.
     return { row, doubt: ui.order === "place" ? 0 : Math.floor(100 * doubt) };

@@ -1,18 +1,25 @@
 // The picked match: its ink against the example's, its parts, and the buttons for a verdict.
 
 import { counted, drawParse, element, scoreText } from "./_web/shared.js";
-import { closeUpAddress, post, Refusal, report } from "./api.js";
+import { CONTEXT, closeUpAddress, post, Refusal, report } from "./api.js";
 import { byId, freshContext, rebuild, setText, swatch } from "./dom.js";
 import { boxAround, cornersOf } from "./geometry.js";
 import { current, judge, pick, relabel } from "./marking.js";
-import { classes, onChange, pageName, standingOf, state, targetOf, ui } from "./store.js";
+import {
+  classes,
+  onChange,
+  pageName,
+  standingOf,
+  state,
+  targetOf,
+  ui,
+  winnerOver,
+} from "./store.js";
 
 /** @typedef {import("./_web/shared.js").Parse} Parse */
 
 /** The side of the picture of the parts, in CSS pixels. */
 const SIDE = 126;
-/** As in pictures.py. */
-const CONTEXT = 1.5;
 /** Milliseconds that a match stays picked before it is explained, so that skimming costs nothing. */
 const DWELL = 120;
 /** As in the picture that `Model.explain` paints. */
@@ -22,6 +29,7 @@ const BRANCHES = ["#0066cc", "#d55e00", "#00a878", "#602478", "#e40c48"];
 const STANDINGS = {
   counted: "Counted, unchecked",
   near: "A near miss, not counted",
+  taken: "Contested",
   hidden: "Not counted",
   right: "Accepted",
   wrong: "Rejected",
@@ -56,8 +64,10 @@ function draw() {
 /** @param {Row} row */
 function about(row) {
   const { confidence, angle, mirrored } = row.match;
+  const winner = classes.get(winnerOver(row)?.class_id ?? -1);
   const facts = [
     STANDINGS[standingOf(row)],
+    winner && `counted as ${winner.name}`,
     confidence && `confidence ${scoreText(confidence)}`,
     Math.round(angle) && `turned ${Math.round(angle)}°`,
     mirrored && "mirrored",

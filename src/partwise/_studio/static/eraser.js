@@ -22,6 +22,7 @@ export function openEraser(example) {
   canvas.height = 0;
   open = { example, strokes, redraw: painter(canvas, example, strokes) };
   dialog.returnValue = "";
+  showBrush();
   dialog.showModal();
   byId("apply-eraser").focus();
 }
@@ -57,6 +58,21 @@ function painter(target, example, strokes) {
   return paint;
 }
 
+function unstroke() {
+  open?.strokes.pop();
+  open?.redraw();
+}
+
+function showBrush() {
+  const r = byId("brush", "input").valueAsNumber / 2;
+  const size = `width="${2 * r}" height="${2 * r}"`;
+  const ring = `<circle cx="${r}" cy="${r}" r="${r - 1}" fill="#ffd23f55" stroke="#1c2430"/>`;
+  const picture = encodeURIComponent(
+    `<svg xmlns="http://www.w3.org/2000/svg" ${size}>${ring}</svg>`,
+  );
+  canvas.style.cursor = `url("data:image/svg+xml,${picture}") ${r} ${r}, crosshair`;
+}
+
 canvas.onpointerdown = (press) => {
   if (!open) return;
   const { example, strokes, redraw } = open;
@@ -83,6 +99,11 @@ byId("unerase").onclick = () => {
   open?.strokes.splice(0);
   open?.redraw();
 };
+byId("unstroke").onclick = unstroke;
+dialog.onkeydown = ({ key, ctrlKey, metaKey }) => {
+  if (key === "z" && (ctrlKey || metaKey)) unstroke();
+};
+byId("brush").oninput = showBrush;
 dialog.onclose = () => {
   const id = open?.example.id;
   if (dialog.returnValue === "apply") act("Erase", { id, strokes: open?.strokes });

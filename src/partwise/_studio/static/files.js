@@ -1,10 +1,10 @@
 // Files in and out: opening, dropping and exporting.
 
 import { element } from "./_web/shared.js";
-import { reached, report, request, settled } from "./api.js";
+import { reached, report, request, save, settled } from "./api.js";
 import { buttonsWith, byId, setText, toast } from "./dom.js";
-import { choose, onChange, state } from "./store.js";
-import { unfinishedText } from "./totals.js";
+import { choose, onChange, state, ui } from "./store.js";
+import { caveat } from "./totals.js";
 
 const input = byId("files", "input");
 
@@ -53,6 +53,15 @@ async function download(kind) {
   busy.remove();
 }
 
+/** @param {boolean} keep_marks Opens what the shown drawing's changed file is now. */
+async function renew(keep_marks) {
+  const [id, page = 1] = ui.place ?? [];
+  const drawing = (await save("renew", { id, keep_marks }))?.drawing;
+  if (drawing) choose({ place: [drawing, keep_marks ? page : 1] });
+}
+
+byId("renew").onclick = () => renew(false);
+byId("keep-marks").onclick = () => renew(true);
 byId("open").onclick = byId("blank-open").onclick = chooseFiles;
 input.onchange = () => {
   open([...(input.files ?? [])]);
@@ -76,6 +85,6 @@ for (const { button, value } of buttonsWith("export")) button.onclick = () => do
 onChange(() => {
   byId("show-exports", "button").disabled = !state.classes.length;
   byId("show-totals", "button").disabled = !state.classes.length;
-  byId("export-warning").hidden = !unfinishedText();
-  setText(byId("export-warning"), unfinishedText());
+  byId("export-warning").hidden = !caveat();
+  setText(byId("export-warning"), caveat());
 });

@@ -1,25 +1,26 @@
 // The close-ups. Only those in sight are elements, so that any number of them is quick.
 
-import { counted, countText, element, scoreText } from "./_web/shared.js";
-import { closeUpAddress } from "./api.js";
+import { countText, element, scoreText } from "./_web/shared.js";
+import { CONTEXT, closeUpAddress } from "./api.js";
 import { byText, counts, review } from "./counts.js";
 import { buttonsWith, byId, rebuild, setText } from "./dom.js";
+import { distance } from "./geometry.js";
 import { acceptCounted, current, extendTo, pick, uncheckedCounted, visit } from "./marking.js";
-import { choose, classes, onChange, standingOf, state, ui } from "./store.js";
+import { activeClass, choose, classes, onChange, standingOf, state, ui } from "./store.js";
 
 /** The least width of a card, and the height of its caption, in CSS pixels. */
 const [CARD, CAPTION] = [96, 17];
 /** @type {Record<string, string>} */
 const SHELVES = { unchecked: "To check", counted: "Counted", wrong: "Rejected" };
-/** @type {Record<Standing, string>} */
+/** @type {Partial<Record<Standing, string>>} */
 const BADGES = {
-  counted: "",
-  near: "near miss",
-  hidden: "not counted",
   right: "✓",
   wrong: "✕",
   example: "example",
 };
+
+/** @type {Partial<Record<Standing, string>>} */
+const NOTES = { near: "near miss", taken: "contested", hidden: "no count" };
 
 const [gallery, cards] = [byId("gallery"), byId("cards")];
 /** @type {Map<string, HTMLElement>} By the id of their row. */
@@ -68,10 +69,14 @@ function drawCards() {
 /** @param {Row} row */
 function newCard(row) {
   const src = closeUpAddress(row.place, row.match);
+  const [first, second, , last] = row.match.corners;
+  const [across, down] = [distance(first, second), distance(first, last)];
+  const length = CONTEXT * Math.max(across, down);
   return element(
     "figure",
     { id: row.id, role: "option" },
     element("img", { src, alt: "", draggable: false, fetchPriority: "low" }),
+    element("i", { style: `--across: ${across / length}; --down: ${down / length}` }),
     element("span", { className: "badge" }),
     element("figcaption", {}, element("span"), element("span", { className: "clipped" })),
   );
@@ -90,9 +95,11 @@ function describe(card, row) {
   card.style.setProperty("--ink", shape?.color ?? "");
   card.onclick = (event) => onClick(row, event);
   badge.hidden = !BADGES[standing];
-  setText(badge, BADGES[standing]);
-  setText(score, row.match.confidence ? scoreText(row.match.confidence) : "yours");
-  setText(tag, row.match.tag);
+  setText(badge, BADGES[standing] ?? "");
+  const isYours = !row.match.confidence && row.verdict !== "unchecked";
+  setText(score, isYours ? "yours" : scoreText(row.match.confidence));
+  const name = activeClass() ? "" : shape?.name;
+  setText(tag, [NOTES[standing], name, row.match.tag].filter(Boolean).join(" · "));
 }
 
 /**
@@ -110,7 +117,10 @@ function drawFilters() {
   const { sizes, tags } = review();
   for (const { button, value } of buttonsWith("shelf")) {
     button.ariaPressed = String(value === ui.shelf);
-    setText(button, `${SHELVES[value]} ${countText(sizes[value])}`);
+    rebuild(button, sizes[value], () => [
+      `${SHELVES[value]} `,
+      element("b", {}, countText(sizes[value])),
+    ]);
   }
   const select = byId("tag", "select");
   const names = [...new Set([...tags.keys(), ...(ui.tag === null ? [] : [ui.tag])])];
@@ -133,6 +143,7 @@ function emptyText() {
   if ((byClass.get(ui.classId ?? -1) ?? all).unfinished) {
     return state.stopped ? "The search is stopped." : "Matches appear here as they are found.";
   }
+  if (!ui.place) return "No drawing is open.";
   if (ui.shelf !== "unchecked") return `Nothing is ${SHELVES[ui.shelf].toLowerCase()} here.`;
   return "Nothing is left to check. If a symbol was missed, press M and click it.";
 }
@@ -148,7 +159,7 @@ function draw() {
   setText(byId("no-cards"), emptyText());
   const [button, { length }] = [byId("accept-all", "button"), uncheckedCounted()];
   button.hidden = !length;
-  setText(button, `Accept ${counted(length, "match")} over the threshold`);
+  setText(button, `Accept all ${countText(length)} that count`);
 }
 
 onChange(draw);

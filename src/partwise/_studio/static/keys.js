@@ -66,6 +66,9 @@ const BINDINGS = {
   ],
 };
 
+/** Whether the keyboard, and not the pointer, gave the focus. */
+let isTabbing = true;
+
 /**
  * A key that is held down must not mark matches that nobody has seen.
  * @param {(key: string) => void} action
@@ -122,11 +125,20 @@ function nameOf({ key, ctrlKey, metaKey }) {
 function isTaken({ target, key }) {
   if (!(target instanceof Element) || key === "Escape") return false;
   if (target.matches("input[type=text]")) return true;
-  if (key === " ") return target.matches(":focus-visible:is(button, input, select)");
-  return target.matches("select, input[type=range]") && /^(Arrow|Page)/.test(key);
+  if (key === " ") return isTabbing && target.matches("button, input, select");
+  // After a click on a setting, the arrows are meant for the gallery again.
+  return isTabbing && target.matches("select, input[type=range]") && /^(Arrow|Page)/.test(key);
 }
 
+addEventListener(
+  "pointerdown",
+  () => {
+    isTabbing = false;
+  },
+  { capture: true },
+);
 addEventListener("keydown", (event) => {
+  isTabbing ||= event.key === "Tab";
   if (!event.key || document.querySelector("dialog[open], :popover-open") || isTaken(event)) return;
   // AltGr is how many keyboards type a bracket.
   const withAltGr = event.getModifierState("AltGraph");

@@ -3,7 +3,7 @@
 import { act, save } from "./api.js";
 import { review } from "./counts.js";
 import { toast } from "./dom.js";
-import { changed, hopeFor, standingOf, targetOf, ui } from "./store.js";
+import { changed, hopeFor, rowOf, standingOf, successors, targetOf, ui } from "./store.js";
 import { reveal } from "./viewer.js";
 
 /** @param {Row[]} rows */
@@ -19,8 +19,9 @@ export function current() {
 
 /** @param {Row | undefined} row Picks it alone, and shows it on the sheet. */
 export function visit(row) {
+  const position = row ? Math.max(0, review().rows.indexOf(row)) : 0;
   pick(row ? [row] : []);
-  ui.goingOn = true;
+  [ui.goingOn, ui.position] = [true, position];
   if (row) reveal(row);
 }
 
@@ -47,9 +48,8 @@ export function extendTo(row) {
 export function judge(verdict) {
   const rows = [...ui.picked.values()];
   if (!rows.length) return;
-  const next = following();
   setVerdict(rows, verdict);
-  if (verdict !== "unchecked") visit(next);
+  if (verdict !== "unchecked") goOn();
 }
 
 /** Accepts those in the gallery that count and are unchecked. */
@@ -66,17 +66,21 @@ export function uncheckedCounted() {
 export function relabel(shape) {
   const rows = [...ui.picked.values()];
   if (!shape || !rows.length) return;
-  const [targets, next] = [rows.map(targetOf), following()];
+  const targets = rows.map(targetOf);
   /** @type {Map<string, Verdict>} */
   const verdicts = new Map(rows.map((r) => [r.id, r.class_id === shape.id ? "right" : "wrong"]));
   act("Relabel", { targets, class_id: shape.id }, hopeFor({ verdicts }));
-  visit(next);
+  goOn();
 }
 
 /** @param {"undo" | "redo"} way */
 export async function travel(way) {
-  const title = (await save(way))?.title;
+  // Until the answer comes, a key must not mark the match that was gone on to.
+  pick([]);
+  const { title, mark } = (await save(way)) ?? {};
   if (title) toast(`${way === "undo" ? "Undone" : "Redone"}: ${title}`);
+  const row = mark && !ui.picked.size && successors()(rowOf(mark.place, mark));
+  if (row) visit(row);
 }
 
 /**
@@ -85,18 +89,21 @@ export async function travel(way) {
  */
 function setVerdict(rows, verdict) {
   // An example counts as it is, and has no mark to take back.
-  const changing = rows.filter(
-    (row) => row.verdict !== verdict && (row.verdict !== "example" || verdict === "wrong"),
-  );
+  const isMoot = (/** @type {Standing} */ now) =>
+    now === verdict || (now === "example" && verdict !== "wrong");
+  const changing = rows.filter((row) => !isMoot(standingOf(row)));
   if (!changing.length) return;
   const targets = changing.map(targetOf);
   const verdicts = new Map(changing.map((row) => [row.id, verdict]));
   act("SetVerdict", { targets, verdict }, hopeFor({ verdicts }));
 }
 
-/** The match to go on with after a verdict. One that was picked on the sheet leaves it still. */
-function following() {
-  const [{ rows }, row] = [review(), current()];
-  if (!row || !ui.goingOn) return undefined;
-  return rows[rows.indexOf(row) + 1] ?? rows.find((each) => each !== row);
+/** To the next match after a verdict. One that was picked on the sheet leaves the sheet still. */
+function goOn() {
+  const [done, { goingOn, position }] = [current(), ui];
+  pick([]);
+  const { rows } = review();
+  const stays = done && rows.includes(done);
+  const next = stays ? rows[rows.indexOf(done) + 1] : (rows[position] ?? rows[0]);
+  if (goingOn) visit(next);
 }

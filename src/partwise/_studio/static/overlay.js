@@ -1,5 +1,6 @@
 // Regions and marks, drawn over the sheet in the screen's own pixels, so they are crisp at any zoom.
 
+import { isCounted } from "./counts.js";
 import { byId, freshContext } from "./dom.js";
 import { boxAround, cornersOf, holds, lengthOf } from "./geometry.js";
 import { classes, onChange, regionsHere, rowsOn, standingOf, ui } from "./store.js";
@@ -8,7 +9,9 @@ import { pageInfo, view, viewer } from "./viewer.js";
 /** A box shorter than this on the screen is drawn as a square of this side, in CSS pixels. */
 const DOT = 7;
 /** From this length a checked box has a badge. */
-const BADGED = 22;
+const BADGED = 34;
+/** The opacity of the classes that are not being reviewed. */
+const OTHERS = 0.5;
 const [INK, GREY, ACCENT] = ["#1c2430", "#6b7685", "#1459c7"];
 
 /** @typedef {(point: Point) => Point} ToScreen */
@@ -19,6 +22,7 @@ export function visibleRows() {
   return rowsOn(ui.place).filter((row) => {
     const standing = standingOf(row);
     if (ui.tag !== null && row.match.tag !== ui.tag) return false;
+    if (standing === "taken") return ui.classId === row.class_id;
     if (standing === "near" || standing === "wrong")
       return (ui.classId ?? row.class_id) === row.class_id;
     return standing !== "hidden";
@@ -36,7 +40,11 @@ function draw() {
   context.font = "600 11px system-ui, sans-serif";
   drawRegions(context, toScreen, [0, 0, info.width, info.height]);
   const inView = visibleRows().filter((row) => holds(box, row.centre, lengthOf(row.match)));
-  for (const row of inView) drawRow(context, row, toScreen, scale);
+  for (const row of inView) {
+    context.globalAlpha = (ui.classId ?? row.class_id) === row.class_id ? 1 : OTHERS;
+    drawRow(context, row, toScreen, scale);
+  }
+  context.globalAlpha = 1;
   const here = String(ui.place);
   for (const row of ui.marksHidden ? [] : ui.picked.values()) {
     if (String(row.place) === here) drawPicked(context, row, toScreen);
@@ -80,7 +88,7 @@ function drawRegions(context, toScreen, page) {
 function drawRow(context, row, toScreen, scale) {
   const [standing, length] = [standingOf(row), lengthOf(row.match) * scale];
   const color = standing === "wrong" ? GREY : (classes.get(row.class_id)?.color ?? INK);
-  const isOut = standing === "near" || standing === "wrong";
+  const isOut = !isCounted(standing);
   if (length < DOT) {
     const [x, y] = toScreen(row.centre).map((each) => Math.round(each - DOT / 2));
     context.fillStyle = color;
@@ -98,11 +106,17 @@ function drawRow(context, row, toScreen, scale) {
       context.lineTo(0.7 * corner[0] + 0.3 * x, 0.7 * corner[1] + 0.3 * y);
     }
   }
-  paint(context, color, isOut ? 1.25 : 2, isOut ? 0 : 0.14, standing === "near" ? [4, 3] : []);
-  if (length < BADGED || standing === "counted" || standing === "near") return;
+  paint(
+    context,
+    color,
+    isOut ? 1.25 : 2,
+    isOut ? 0 : 0.14,
+    isOut && standing !== "wrong" ? [4, 3] : [],
+  );
+  if (length < BADGED || row.verdict === "unchecked") return;
   const [left, top] = boxAround(corners);
-  const badges = { right: "✓", wrong: "✕", example: length > 50 ? "Example" : "★", hidden: "" };
-  label(context, badges[standing], [left - 1, top - 15], color);
+  const badges = { right: "✓", wrong: "✕", example: "★" };
+  label(context, badges[row.verdict], [left, top], color);
 }
 
 /**
@@ -112,10 +126,20 @@ function drawRow(context, row, toScreen, scale) {
  */
 function drawPicked(context, row, toScreen) {
   const [left, top, right, bottom] = boxAround(row.match.corners.map(toScreen));
+  // Ticks at a distance draw the eye, and leave the symbol and its tag legible.
   context.beginPath();
-  context.roundRect(left - 7, top - 7, right - left + 14, bottom - top + 14, 6);
-  paint(context, "#ffd23f", 6, 0);
-  paint(context, INK, 1.5, 0);
+  for (const [x, y, outX, outY] of [
+    [left, top, -1, -1],
+    [right, top, 1, -1],
+    [right, bottom, 1, 1],
+    [left, bottom, -1, 1],
+  ]) {
+    context.moveTo(x + 7 * outX, y - 7 * outY);
+    context.lineTo(x + 7 * outX, y + 7 * outY);
+    context.lineTo(x - 7 * outX, y + 7 * outY);
+  }
+  paint(context, "#ffd23f", 7, 0);
+  paint(context, INK, 2.5, 0);
 }
 
 /**
@@ -138,9 +162,10 @@ function trace(context, corners) {
 function paint(context, color, width, opacity, dashes = []) {
   context.fillStyle = context.strokeStyle = color;
   if (opacity) {
-    context.globalAlpha = opacity;
+    const whole = context.globalAlpha;
+    context.globalAlpha *= opacity;
     context.fill();
-    context.globalAlpha = 1;
+    context.globalAlpha = whole;
   }
   context.lineWidth = width;
   context.setLineDash(dashes);

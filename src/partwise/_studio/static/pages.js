@@ -1,8 +1,8 @@
 // The list of drawings and their pages, and the regions of the page that is shown.
 
-import { countText, element } from "./_web/shared.js";
+import { element } from "./_web/shared.js";
 import { act } from "./api.js";
-import { counts, totalOf } from "./counts.js";
+import { counts, totalText } from "./counts.js";
 import { byId, rebuild, sentence, setText, toast } from "./dom.js";
 import { choose, classes, onChange, places, regionsHere, state, ui } from "./store.js";
 
@@ -25,16 +25,15 @@ function drawPages() {
     !state.drawings.length && element("p", { className: "faint" }, "No drawing is open."),
     ...state.drawings.map((drawing) => listOf(drawing, causes)),
   ]);
+  setText(byId("pages-of"), classes.size > 1 ? (classes.get(ui.classId ?? -1)?.name ?? "") : "");
   for (const [key, { all, byClass }] of counts().byPage) {
     const [button, tally] = [byId(`page-${key}`), byClass.get(ui.classId ?? -1) ?? all];
     const [, count] = button.children;
-    const total = countText(totalOf(tally));
-    const unfinished = totalOf(tally) ? `${total} so far` : "not searched";
     button.ariaCurrent = String(key === String(ui.place));
     count.classList.toggle("unfinished", tally.unfinished > 0);
-    setText(count, tally.unfinished ? unfinished : classes.size ? total : "");
+    setText(count, classes.size ? totalText(tally) : "");
   }
-  if (scrolledTo && scrolledTo !== String(ui.place) && !ui.picked.size) {
+  if (scrolledTo !== String(ui.place)) {
     byId(`page-${ui.place}`)?.scrollIntoView({ block: "nearest" });
   }
   scrolledTo = String(ui.place);

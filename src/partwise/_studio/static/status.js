@@ -39,14 +39,18 @@ function drawFooter() {
   if (preparing) {
     text =
       "Preparing the search. The first time, compiling takes a minute or two; you can start boxing.";
-  } else if (!classes.size) text = "Ready.";
+  } else if (!classes.size || !pages.size) text = "Ready.";
   else if (left && stopped) text = `Stopped, with ${toGo} unfinished.`;
   else if (left && !isBusy) text = `${toGo} could not be searched. The list on the left says why.`;
   else if (activity?.place) {
     const where = activity.glance ? "the area in view" : pageName(activity.place);
     text = `Searching ${where} for ${name}. ${toGo} to go.`;
   } else if (left) text = name ? `Learning ${name}…` : "Searching…";
-  setText(byId("status"), text);
+  const lost = state.drawings.find((each) => each.problem);
+  setText(
+    byId("status"),
+    lost ? `${lost.name} has ${lost.changed ? "changed" : "moved"}. ${text}` : text,
+  );
 }
 
 /** How many pairs of a class and a page are unfinished because they failed. */

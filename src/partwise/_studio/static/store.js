@@ -4,6 +4,8 @@ import { centreOf, distance, lengthOf } from "./geometry.js";
 
 /** A match is a near miss if its confidence is less than this far under the threshold. */
 const NEAR = 0.35;
+/** A search moves a match by less than this share of its length, and than this many pixels. */
+const [MOVED, COLUMN] = [0.15, 32];
 
 /** @type {Omit<State, "pages">} */
 export const state = {
@@ -38,6 +40,8 @@ export const ui = {
   picked: new Map(),
   /** Whether that came from the gallery, so that a verdict moves on to the next. */
   goingOn: false,
+  /** Its position in the gallery when it was picked. A new ranking may have moved it since. */
+  position: 0,
   /** @type {Box | null} The box that is being dragged or named. */
   draft: null,
   marksHidden: false,
@@ -101,7 +105,11 @@ export function receive({ pages: touched, ...next }) {
   classes.clear();
   for (const each of state.classes) classes.set(each.id, each);
   for (const { place, versions, entries } of touched) {
-    pages.set(String(place), { place, versions, rows: entries.map((each) => rowOf(place, each)) });
+    const rows = entries.map((each) => rowOf(place, each));
+    entries.forEach(({ rivals }, n) => {
+      if (rivals) rows[n].betters = rivals.map((index) => rows[index]);
+    });
+    pages.set(String(place), { place, versions, rows });
   }
   for (const [key, { place }] of pages) if (!drawingOf(place)) pages.delete(key);
   for (const hope of hopes) {
@@ -139,23 +147,37 @@ function show({ verdicts, threshold }) {
 }
 
 /**
- * A new search may move a picked match a little, or lose it. One that is lost stays picked and in
- * sight, so that a key press never marks another than the one that the user is looking at.
+ * A new search may move a picked match a little, or lose it. A lone one that is lost stays
+ * picked and in sight, so that a key press never marks another than the one that the user is looking at.
  */
 function followPicked() {
   const old = [...ui.picked.values()];
   if (!old.length) return;
-  const byId = new Map(allRows().map((row) => [row.id, row]));
+  const successorOf = successors();
   const followed = old
     .filter((row) => classes.has(row.class_id) && pages.has(String(row.place)))
-    .map((row) => byId.get(row.id) ?? (old.length === 1 ? nearest(row) : null) ?? lost(row));
+    .flatMap((row) => successorOf(row) ?? (old.length === 1 ? lost(row) : []));
   ui.picked = new Map(followed.map((row) => [row.id, row]));
 }
 
-/** @param {Row} row */
-function nearest(row) {
-  const own = rowsOn(row.place).filter((each) => each.class_id === row.class_id);
-  return own.find((each) => distance(each.centre, row.centre) < 0.15 * lengthOf(row.match));
+/** @returns {(row: Row) => Row | undefined} Gives the row of that class that is there now. */
+export function successors() {
+  /** @type {Map<string, Map<string, Row[]>>} By page, and then by column of the page. */
+  const indices = new Map();
+  const columnOf = (/** @type {Row} */ row) => Math.floor(row.centre[0] / COLUMN);
+  return (row) => {
+    const key = String(row.place);
+    const index = indices.get(key) ?? Map.groupBy(rowsOn(row.place), (e) => String(columnOf(e)));
+    indices.set(key, index);
+    let [best, least] = [/** @type {Row | undefined} */ (undefined), MOVED * lengthOf(row.match)];
+    for (const step of [-1, 0, 1]) {
+      for (const each of index.get(String(columnOf(row) + step)) ?? []) {
+        const away = distance(each.centre, row.centre);
+        if (each.class_id === row.class_id && away < least) [best, least] = [each, away];
+      }
+    }
+    return best;
+  };
 }
 
 /**
@@ -173,16 +195,20 @@ function lost(row) {
  */
 export function rowOf(place, { class_id, match, verdict }) {
   const centre = centreOf(match);
-  return { class_id, match, verdict, place, centre, id: `${place}/${class_id}/${centre}` };
+  return {
+    class_id,
+    match,
+    verdict,
+    place,
+    centre,
+    betters: [],
+    id: `${place}/${class_id}/${centre}`,
+  };
 }
 
 /** @param {Row} row As the server takes it. */
 export function targetOf({ place, class_id, match, verdict }) {
   return { place, entry: { class_id, match, verdict } };
-}
-
-export function allRows() {
-  return [...pages.values()].flatMap((page) => page.rows);
 }
 
 /** @param {Place | null} place */
@@ -223,11 +249,25 @@ export function activeClass() {
  * @param {Row} row
  * @returns {Standing}
  */
-export function standingOf({ verdict, match, class_id }) {
-  if (verdict !== "unchecked") return verdict;
-  const threshold = classes.get(class_id)?.threshold ?? 1;
-  if (match.confidence >= threshold) return "counted";
-  return match.confidence > threshold - NEAR ? "near" : "hidden";
+export function standingOf(row) {
+  if (row.verdict === "wrong") return "wrong";
+  const threshold = classes.get(row.class_id)?.threshold ?? 1;
+  if (row.verdict === "unchecked" && row.match.confidence <= threshold - NEAR) return "hidden";
+  const winner = winnerOver(row);
+  if (winner) return winner.verdict === "unchecked" ? "taken" : "hidden";
+  if (row.verdict !== "unchecked") return row.verdict;
+  return claims(row) ? "counted" : "near";
+}
+
+/** @param {Row} row Gives the rival that has its object, if one does. See tally.py. */
+export function winnerOver({ betters }) {
+  return betters.find(claims);
+}
+
+/** @param {Row} row */
+function claims({ verdict, match, class_id }) {
+  if (verdict !== "unchecked") return verdict !== "wrong";
+  return match.confidence >= (classes.get(class_id)?.threshold ?? 1);
 }
 
 /**

@@ -1,12 +1,13 @@
 // What the pointer does on the sheet: boxing, picking, adding misses and drawing regions.
 
-import { element } from "./_web/shared.js";
+import { counted, element } from "./_web/shared.js";
 import { act } from "./api.js";
+import { counts, totalOf } from "./counts.js";
 import { buttonsWith, byId, rebuild, setText, toast } from "./dom.js";
 import { boxAround, distance, holds } from "./geometry.js";
 import { pick } from "./marking.js";
 import { visibleRows } from "./overlay.js";
-import { activeClass, changed, choose, onChange, rowOf, rowsOn, state, ui } from "./store.js";
+import { activeClass, changed, choose, onChange, state, ui } from "./store.js";
 import { pageInfo, pan, pointOf, sendView, view, viewer } from "./viewer.js";
 
 /** A press that moves less than this is a click, in CSS pixels. */
@@ -98,7 +99,8 @@ function onClick(point, adding) {
   const [row] = visibleRows()
     .filter((each) => holds(boxAround(each.match.corners), point, margin))
     .sort((a, b) => distance(a.centre, point) - distance(b.centre, point));
-  if (ui.tool === "miss") addMiss(point);
+  const { width = 0, height = 0 } = pageInfo() ?? {};
+  if (ui.tool === "miss") holds([0, 0, width, height], point) && addMiss(point);
   else if (ui.tool !== "move") toast("Hold the button down, and drag a box.");
   else if (!adding) pick(row ? [row] : []);
   else if (row) pick([...ui.picked.values(), row]);
@@ -164,26 +166,34 @@ async function addExample(name, box) {
 
 /** @param {Point | Box} at */
 async function addMiss(at) {
-  const [shape, place] = [activeClass(), ui.place];
-  if (!shape || !place) return;
-  const made = (await act("AddMiss", { class_id: shape.id, place, at }))?.made;
-  if (!made) return;
-  const { id } = rowOf(place, { ...made, verdict: "right" });
-  if (rowsOn(place).some((row) => row.id === id)) toast(`Added one ${shape.name}.`);
+  const [shape, before] = [activeClass(), counts().all];
+  if (!(shape && (await act("AddMiss", { class_id: shape.id, place: ui.place, at })))) return;
+  const isMore = totalOf(counts().all) > totalOf(before);
+  toast(
+    isMore
+      ? `Added one ${shape.name}.`
+      : `That counted already. It is now a checked ${shape.name}.`,
+  );
 }
 
 /** @param {boolean} included */
 async function addRegion(included) {
-  const [box, place, every_page] = [ui.draft, ui.place, byId("every-page", "input").checked];
+  const [box, every_page] = [ui.draft, byId("every-page", "input").checked];
+  const before = counts().all;
   useTool("move");
-  if (!box || !(await act("AddRegion", { place, box, included, every_page }))) return;
-  const isOut = (/** @type {Row} */ row) => holds(box, row.centre) !== included;
-  if (rowsOn(place).some((row) => row.verdict === "right" && isOut(row))) {
-    toast("Matches that you accepted still count there. Reject them to leave them out.");
-  }
+  if (!box || !(await act("AddRegion", { place: ui.place, box, included, every_page }))) return;
+  const [fewer, checked] = [
+    totalOf(before) - totalOf(counts().all),
+    before.checked - counts().all.checked,
+  ];
+  if (fewer > 0)
+    toast(
+      `Left out ${counted(fewer, "match")}${checked > 0 ? `, ${checked} of them checked` : ""}.`,
+    );
 }
 
 function hint() {
+  if (ui.marksHidden) return "The marks are hidden. H shows them.";
   const name = activeClass()?.name;
   return {
     move: state.classes.length ? "" : "Press B, and drag a box around one symbol.",

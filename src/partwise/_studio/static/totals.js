@@ -1,7 +1,7 @@
 // The tables of counts: by symbol, by page and by tag.
 
 import { counted, countText, element } from "./_web/shared.js";
-import { byText, counts, totalOf } from "./counts.js";
+import { byText, counts, totalText } from "./counts.js";
 import { byId, swatch } from "./dom.js";
 import { changed, onChange, pageName, places, state } from "./store.js";
 
@@ -18,10 +18,14 @@ export function showTotals() {
 }
 
 /** What is said of counts that may yet change, if they may. */
-export function unfinishedText() {
-  const { unfinished } = counts().all;
-  if (!unfinished) return "";
-  return `The search is unfinished on ${counted(unfinished, "page")}, so these counts may change.`;
+export function caveat() {
+  const [{ unfinished }, lost] = [counts().all, state.drawings.find((each) => each.problem)];
+  const said = [
+    unfinished &&
+      `The search is unfinished on ${counted(unfinished, "page")}, so these counts may change.`,
+    lost && `They include ${lost.name}, which has ${lost.changed ? "changed" : "moved"} since.`,
+  ];
+  return said.filter(Boolean).join(" ").replace(/^They/, "These counts");
 }
 
 function draw() {
@@ -38,7 +42,7 @@ function draw() {
   );
   const headings = ["Checked", "Unchecked", "Total"];
   byId("tables").replaceChildren(
-    element("p", { className: "notice", hidden: !all.unfinished }, unfinishedText()),
+    element("p", { className: "notice", hidden: !caveat() }, caveat()),
     table(
       "By symbol",
       ["Symbol", ...headings],
@@ -74,8 +78,7 @@ function split(tally) {
 
 /** @param {Tally} tally */
 function total(tally) {
-  const text = countText(totalOf(tally));
-  return tally.unfinished ? element("span", { className: "unfinished" }, `${text} so far`) : text;
+  return element("span", { className: tally.unfinished ? "unfinished" : "" }, totalText(tally));
 }
 
 /**

@@ -18,6 +18,7 @@ interface Entry {
   class_id: number;
   match: Match;
   verdict: Verdict;
+  rivals?: number[];
 }
 
 interface Stroke {
@@ -56,6 +57,7 @@ interface Drawing {
   name: string;
   pages: number;
   problem: string | null;
+  changed: boolean;
 }
 
 interface Region {
@@ -105,8 +107,10 @@ interface Row extends Entry {
   id: string;
   place: Place;
   centre: Point;
+  /** Those of other classes on its object that it yields to. */
+  betters: Row[];
 }
 
-/** What a row is at its class's threshold. */
-type Standing = "counted" | "near" | "hidden" | "right" | "wrong" | "example";
+/** What a row is at the classes' thresholds. One that is "taken" counts as another class. */
+type Standing = "counted" | "near" | "taken" | "hidden" | "right" | "wrong" | "example";
 type Tool = "move" | "box" | "example" | "miss" | "region";

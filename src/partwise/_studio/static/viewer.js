@@ -118,7 +118,7 @@ function keyNow() {
 
 async function open() {
   const [place, problem] = [ui.place, drawingOf(ui.place)?.problem];
-  const advice = "Open or drop the file to go on. If it has changed, it is counted afresh.";
+  const advice = drawingOf(place)?.changed ? "" : "Open or drop it from where it is now.";
   const page = {
     key: keyNow(),
     info: null,
@@ -164,9 +164,8 @@ viewer.addHandler("open", () => {
   changed(false);
 });
 viewer.addHandler("viewport-change", () => {
-  const [{ box, scale }, { width = 0, height = 0 }] = [view(), shown.info ?? {}];
-  const isWhole = holds(box, [0, 0], 20 / scale) && holds(box, [width, height], 20 / scale);
-  byId("overview-frame").classList.toggle("needless", isWhole);
+  const isNearlyWhole = viewer.viewport.getZoom(true) < 1.7 * viewer.viewport.getHomeZoom();
+  byId("overview-frame").classList.toggle("needless", isNearlyWhole);
 });
 // The default filter drops thin lines from a tile that is drawn much smaller, as in the overview.
 for (const each of [viewer, /** @type {OpenSeadragon.Viewer} */ (viewer.navigator)]) {
@@ -193,6 +192,8 @@ onChange(() => {
   byId("blank").hidden = Boolean(ui.place) && !shown.problem;
   setText(byId("blank-title"), ui.place ? "This page cannot be shown" : "Open a drawing");
   setText(byId("blank-text"), shown.problem || "Drop PDFs or images here.");
+  byId("blank-open").hidden = Boolean(drawingOf(ui.place)?.changed);
+  byId("renewal").hidden = !drawingOf(ui.place)?.changed;
   const { info } = shown;
   const size = info && `${info.width} × ${info.height} px`;
   const facts = [ui.place && pageName(ui.place), size, info?.dpi && `${Math.round(info.dpi)} dpi`];
