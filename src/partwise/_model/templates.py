@@ -47,7 +47,9 @@ class Templates:
         require((self.zoom > -MAX_ZOOM) & (self.zoom < MAX_ZOOM), "a zoom is out of range")
         for name in ("sides", "centre"):
             require_array(name, getattr(self, name), np.float32, (len(self), 2))
-            require(np.abs(getattr(self, name)) <= MAX_OFFSET, f"{name} is over {MAX_OFFSET}")
+            # Margins are read around a trained template's box. A posed one's may be mostly paper.
+            read = getattr(self, name)[~self.posed]
+            require(np.abs(read) <= MAX_OFFSET, f"{name} is over {MAX_OFFSET}")
         for name in ("threshold", "gain", "baseline"):
             require_array(name, getattr(self, name), np.float32, (len(self),))
         require(self.sides > 0, "a template's side is not positive")

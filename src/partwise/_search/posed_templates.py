@@ -12,7 +12,7 @@ from partwise._errors import PartwiseError
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.poses import ZOOMS, Ranges
-from partwise._model.resolution import FINEST_PYRAMID_LEVEL
+from partwise._model.resolution import FINEST_PYRAMID_LEVEL, cell_size
 
 # The exemplars of a class that have posed templates.
 MOST_POSED = 5
@@ -20,6 +20,11 @@ MOST_POSED = 5
 MAX_POSED_TEMPLATES = 250_000
 # A shape that is shorter than this, in pixels, is not sought.
 SHORTEST = 5
+# The most cells that a posed template may cover, with its rim. There is a leaf to four cells, and
+# the passes add up the evidence of 239 in 16 bits. The rest is room for the lattice's rounding.
+MOST_COVERED = 830
+# Parts of level 1 are kept whole, which adds about this many cells to each of its sides.
+RIM = 3
 
 
 class Wanted(NamedTuple):
@@ -85,7 +90,7 @@ def _sizes(shape: ClassModel, ranges: Ranges) -> Iterator[tuple[int, int, int]]:
     """Exemplar, zoom and pyramid level. One template serves for sizes an octave apart."""
     for number in posed_exemplars(shape):
         exemplar = shape.sought[number]
-        size, length = exemplar.size, float(exemplar.trimmed.full_sides.max())
+        size, (width, length) = exemplar.size, sorted(exemplar.trimmed.full_sides.tolist())
         ends = shape.smallest * ranges.scales[0], shape.largest * ranges.scales[1]
         first, last = (round(ZOOMS * math.log2(end / size)) for end in ends)
         for step in range(first, last + 1):
@@ -93,5 +98,12 @@ def _sizes(shape: ClassModel, ranges: Ranges) -> Iterator[tuple[int, int, int]]:
             beyond = round(ZOOMS * math.log2(sought / shape.length))
             octaves = math.copysign((abs(beyond) + 1) // ZOOMS, beyond)
             level = max(FINEST_PYRAMID_LEVEL, shape.pyramid_level + 2 * int(octaves))
+            while _covered(sought / cell_size(level), width / length) > MOST_COVERED:
+                level += 2
             if sought >= min(SHORTEST, length):
                 yield number, step - level * ZOOMS // 2, level
+
+
+def _covered(length: float, aspect: float) -> float:
+    """The cells under a template that is `length` cells long, and `aspect` times that wide."""
+    return (length + RIM) * (aspect * length + RIM)

@@ -199,10 +199,15 @@ def with_mirror_images(examples: list[Example]) -> list[Example]:
     return [*examples, *(replace(each, mirrored=True) for each in examples)]
 
 
+def halvings(example: Example, size: float) -> int:
+    """How often it may be halved, and keep `size` pixels."""
+    most = math.floor(math.log2(min(example.size / size, example.sides.min() / 8)))
+    return min(max(0, most), len(example.grey.octaves) - 1)
+
+
 def exemplar_of(example: Example, size: float = EXEMPLAR_SIZE) -> Exemplar:
     """Halved while that leaves it `size` pixels."""
-    halvings = math.floor(math.log2(min(example.size / size, example.sides.min() / 8)))
-    octave = min(max(0, halvings), len(example.grey.octaves) - 1)
+    octave = halvings(example, size)
     centre, sides = example.centre / 2**octave, example.sides / 2**octave
     reach = sides / 2 + EXEMPLAR_MARGIN * example.size / 2**octave
     corner, end = np.floor(centre - reach).clip(0).astype(int), np.ceil(centre + reach).astype(int)

@@ -40,6 +40,8 @@ PIECE = 0.1
 RIM = 0.08
 # Paper that is further from the figure than this share of its length is a loose margin.
 LOOSE = 0.05
+# A box that is this many times the size of its figure is halved less often. That takes longer.
+LOOSEST = 2
 # In a smaller crop, in pixels, strokes cannot be told apart by their weight.
 SMALLEST = 12
 _EIGHT = np.ones((3, 3), bool)
@@ -47,6 +49,15 @@ _EIGHT = np.ones((3, 3), bool)
 
 def figure_of(example: Example, size: float) -> Exemplar:
     """Its exemplar of that size, without the ground. That is told on its page as it was whole."""
+    figure = _figure_of(example, size)
+    # A loose box must not cost the shape its detail.
+    looseness = figure.size / figure.trimmed.size
+    return (
+        _figure_of(example, size * looseness) if figure.octave and looseness > LOOSEST else figure
+    )
+
+
+def _figure_of(example: Example, size: float) -> Exemplar:
     exemplar = exemplar_of(example, size)
     if example.whole is None:
         return without_ground(exemplar)

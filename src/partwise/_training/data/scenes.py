@@ -16,7 +16,7 @@ from partwise._model.examples import Grey, LabelledImage, Picture, Reader
 from partwise._pipeline.pictures import zoomed
 from partwise._training.data.augmentation import Augmenter
 from partwise._training.data.config import DataConfig
-from partwise._training.data.examples import Example, enlarged
+from partwise._training.data.examples import DETAILED_SIZE, Example, enlarged, halvings
 
 # Small images are packed into sheets of about this side in pixels, to waste less on borders.
 SHEET = 1024
@@ -144,8 +144,11 @@ def validation_scenes(
             warp = augmenter.random_warp(examples[i], rng, amount)
             sides = warp.sides(examples[i])
             margin = VALIDATION_MARGIN * np.maximum(sides, sides.mean())
-            height, width = np.ceil(sides + 2 * margin).astype(int).tolist()
-            image = augmenter.render(examples[i], warp, (height, width), 0, rng)
+            # Rendering takes many bytes a pixel, and no scorer sees more detail than this.
+            octave = halvings(examples[i], DETAILED_SIZE)
+            height, width = np.ceil((sides + 2 * margin) / 2**octave).astype(int).tolist()
+            image = augmenter.render(examples[i], warp, (height, width), octave, rng)
+            image = enlarged(image, octave)
             samples.append(_ValidationSample(image, sides, examples[i].label, examples[i].fold))
             area += image.size
     return _side_by_side(samples)

@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._geometry.boxes import Boxes, areas, intersections, ious
+from partwise._features.pyramid import Pyramid
+from partwise._geometry.boxes import Boxes, areas, enclosing, intersections, ious
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
+from partwise._model.resolution import cell_size
 from partwise._model.scorers import Score
-from partwise._pipeline.detect import Pipeline, pyramid_for, tiles_of
+from partwise._pipeline.detect import Pipeline, pyramid_for
 from partwise._pipeline.suppression import best_of_each_object
 from partwise._progress import tracked
 from partwise._scoring.roi_pooling import Features
@@ -21,7 +23,7 @@ from partwise._scoring.swatches import Planes
 from partwise._search.candidates import Candidates
 from partwise._search.indexed import IndexedSearch
 from partwise._search.planner import dense_search
-from partwise._search.tiles import Search
+from partwise._search.tiles import Search, Tile, tiles
 from partwise._table import Table
 from partwise._threads import in_parallel
 from partwise._training.colors import twins_in
@@ -34,6 +36,9 @@ from partwise._training.templates.posed import with_posed_templates
 FOLD_SQUARE = 12
 # Validation samples are of the examples' sizes, which the range to be searched need not include.
 VALIDATION_SCALES = (0.85, 1.18)
+# A validation sample is searched at the pyramid levels where its size is up to this many cells.
+# Finer ones see only scraps of it, and each takes twice as long as the last.
+VALIDATION_CELLS = 64
 # Scenes are laid side by side, this many pixels apart, so that one suppression serves for all.
 APART = 1e7
 # A candidate with this IoU with what may be an instance is too near it to be called a mistake.
@@ -118,13 +123,23 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
 def _scored_tiles(pipeline: Pipeline, searches: list[Search], scene: Scene) -> Iterator[Candidates]:
     if not (scene.original and pipeline.detector.sees_color):
         image = pyramid_for(scene.read(), searches)
-        yield from (pipeline.scored(image, tile) for tile in tiles_of(image, searches))
+        yield from (pipeline.scored(image, tile) for tile in _tiles(image, searches, scene))
         return
     picture = scene.original(color=True)
     planes = Planes.of(pyramid_for(picture.grey, searches), picture.chroma)
-    for tile in tiles_of(planes.grey, searches):
+    for tile in _tiles(planes.grey, searches, scene):
         scored = pipeline.scored_in_color(planes, tile)
         yield scored[scored.scores[:, Score.COLOR] > -OTHER_COLOR]
+
+
+def _tiles(image: Pyramid, searches: list[Search], scene: Scene) -> Iterator[Tile]:
+    for search in searches:
+        if scene.kind != Kind.VALIDATION:
+            yield from tiles(image, search)
+            continue
+        most = VALIDATION_CELLS * cell_size(search.pyramid_level)
+        if len(boxes := scene.boxes[areas(scene.boxes) <= most**2]):
+            yield from tiles(image, search, enclosing(boxes.reshape(1, -1, 2)))
 
 
 def _searches(pipeline: Pipeline, turns: Iterable[int]) -> list[Search]:

@@ -87,6 +87,9 @@ class TemplateConfig:
     proposed_photographs: float = 0.05  # higher, since none of their positions are blank paper
     min_threshold: float = 0.15  # from background's evidence (0) to an example's (1); bounds time
     max_threshold: float = 0.6  # on the same scale; bounds the instances that are missed
+    # The least evidence, for each leaf, between those two. Examples of mixed angles or proportions
+    # may fit a template no better than blank paper does, and less then inflates its strengths.
+    least_span: float = 4.0
     leaves: LeafConfig = field(default_factory=LeafConfig)
     posed: PosedConfig = field(default_factory=PosedConfig)
     joint: JointConfig = field(default_factory=JointConfig)

@@ -120,7 +120,7 @@ def with_thresholds(
     threshold, extreme = np.quantile(background, [1 - share, 1 - share / 10], axis=1)
     own = np.array([np.mean([trial.evidence for trial in each]) for each in trials])
     usual = np.maximum(blank, np.median(background, axis=1))
-    span = np.maximum(own - usual, 10)
+    span = np.maximum(own - usual, config.least_span * hierarchy.leaf_counts[-1])
     lowest, highest = (usual + each * span for each in (config.min_threshold, config.max_threshold))
     threshold = threshold.clip(lowest, highest)
     gain = 1 / np.maximum(extreme - threshold, (usual + span - threshold) / 4)
