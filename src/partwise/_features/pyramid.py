@@ -52,6 +52,7 @@ class Pyramid:
     """An image and its repeated halvings, as far as the `coarsest` pyramid level needs them."""
 
     frame = Pose.of(0)  # from this pyramid's pixels to the image's
+    contrast = 255  # from the darkest pixel to the lightest, if the image is a whole page
 
     def __init__(self, image: Grey, coarsest: int) -> None:
         self.shape: tuple[int, ...] = image.shape

@@ -41,6 +41,7 @@ def planes_of(picture: Picture, coarsest: int, *, color: bool) -> Planes:
                 _kept(picture, (number, halvings), partial(_last_octave, octaves[-1], 2))
             )
         pyramids.append(_Halved(octaves))
+    pyramids[0].contrast = _kept(picture, "contrast", lambda: int(np.ptp(picture.grey)))
     return Planes(pyramids[0], tuple(pyramids[1:]))
 
 

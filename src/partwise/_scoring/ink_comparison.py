@@ -1,5 +1,6 @@
 """Comparing one template with an image at many poses: register, and then account for the ink."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,7 +74,10 @@ def compared(
         tint = ((template.paper + 1) / (paper + 1)).clip(1, TINT)
         ratio = np.maximum(ratio, np.minimum(ratio * tint, 1))
     tone = np.log(ratio, dtype=float)
-    flaws[Flaw.TONE], flaws[Flaw.PALE] = np.abs(tone), np.abs(tone - tone.clip(*FADING))
+    # Where all of a page has faded, what is as dark as its darkest ink is faded, and not pale.
+    faded = math.log(max(abs(template.contrast) / max(image.contrast, 1), 1))
+    seen = np.maximum(tone, np.minimum(tone + faded, FADING[0]))
+    flaws[Flaw.TONE], flaws[Flaw.PALE] = np.abs(seen), np.abs(seen - seen.clip(*FADING))
     return Comparisons(frames, flaws.T.copy(), tone, products.T.copy())
 
 

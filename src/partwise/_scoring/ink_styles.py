@@ -244,6 +244,7 @@ class Style:
     def _countering(self, wrong: Exemplar) -> CounterExamples:
         """A wrong mark at each pose at which the template might be laid on it."""
         image, pose, size, pixel = self._starts(wrong, (0,), False)
+        image.contrast = int(np.ptp(wrong.crop()))  # all of its page may have been as faded
         first = self._matches(image, pose, size, pixel)[0]
         first = first[[int(first.odds.argmax())]]
         size = np.sqrt(first.sides.prod(axis=1))

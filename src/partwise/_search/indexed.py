@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._features.contrast import Amplified, gain_of_page
 from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid
 from partwise._geometry.pose import Pose, turn_of
@@ -38,6 +39,7 @@ class IndexedSearch(Search):
     weights: Weights
     shortlisted: tuple[int, int]  # as `DetectConfig` has it
     blank: NDArray[np.int8]  # each leaf's evidence on blank paper
+    gain: int  # that its classes' examples need
 
 
 def propose_indexed(
@@ -47,7 +49,8 @@ def propose_indexed(
     (search, window, core), templates = tile, detector.templates
     assert isinstance(search, IndexedSearch)
     plan, chosen, (top, bottom, left, right) = search.plan, search.plan.parts[-1], core
-    cells, leaves = backend.cells_and_leaves(detector.leaves, image, window)
+    amplified = Amplified(image, max(search.gain, gain_of_page(image)))
+    cells, leaves = backend.cells_and_leaves(detector.leaves, amplified, window)
     lower = backend.bottom_up(plan, planes(leaves), len(plan.stages) - 2)
     upper, around = upper_levels(plan, lower), (top - 1, bottom + 1, left - 1, right + 1)
     count = round(config.top_k * len(chosen) ** 0.25)

@@ -24,7 +24,7 @@ from partwise._search.config import DetectConfig
 from partwise._search.index import make_index
 from partwise._search.indexed import IndexedSearch
 from partwise._search.plan import make_plan
-from partwise._search.posed_templates import wanted_templates
+from partwise._search.posed_templates import gain_of_class, wanted_templates
 from partwise._search.shortlist import make_weights
 from partwise._search.tiles import Search, whole_margin
 
@@ -84,12 +84,15 @@ def _indexed(detector: Detector, config: DetectConfig) -> list[Search]:
     """A search for each pyramid level and each kind of class."""
     keys, levels = wanted_templates(detector.classes, detector.ranges)
     templates, numbers = detector.templates, detector.templates.numbers_of(keys)
-    kinds = np.array([(c.rigid, _is_patch(c), *_shortlisted(c, config)) for c in detector.classes])[
-        keys[:, 0]
-    ]
+    kinds = np.array(
+        [
+            (c.rigid, _is_patch(c), gain_of_class(c), *_shortlisted(c, config))
+            for c in detector.classes
+        ]
+    )[keys[:, 0]]
     groups, group = np.unique(np.column_stack([levels, kinds]), axis=0, return_inverse=True)
     searches: list[Search] = []
-    for number, (level, _, patch, *shortlisted) in enumerate(groups.tolist()):
+    for number, (level, _, patch, gain, *shortlisted) in enumerate(groups.tolist()):
         chosen = np.unique(numbers[group.ravel() == number])
         plan = make_plan(detector.hierarchy.confined, chosen)
         least = config.patch_least_direct if patch else config.least_direct
@@ -102,6 +105,7 @@ def _indexed(detector: Detector, config: DetectConfig) -> list[Search]:
             weights=make_weights(templates.patterns.only(chosen), least),
             shortlisted=tuple(shortlisted),
             blank=on_blank_paper(prepare(detector.leaves)),
+            gain=gain,
         )
         searches.append(search)
     return searches

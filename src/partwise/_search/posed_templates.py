@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
+from partwise._features.contrast import gain_of_example
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.poses import ZOOMS, Ranges
@@ -71,6 +72,11 @@ def posed_exemplars(shape: ClassModel) -> list[int]:
     if shape.ink:
         return list(shape.ink.styles)
     return most_varied(np.array([each.full_sides for each in shape.exemplars]), MOST_POSED)
+
+
+def gain_of_class(shape: ClassModel) -> int:
+    """What the image is amplified by for its posed templates: enough for the faintest."""
+    return max(gain_of_example(shape.sought[n]) for n in posed_exemplars(shape))
 
 
 def most_varied(sides: NDArray[np.floating], count: int) -> list[int]:

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._features.contrast import Amplified, gain_of_example
 from partwise._features.leaves import Filters, cells_and_leaves, on_blank_paper, prepare
 from partwise._features.pyramid import Pyramid, Window
 from partwise._geometry.pose import Pose, turn_of
@@ -80,10 +81,11 @@ def posed_templates(
     on_dark = bool(np.mean([c.exemplars[0].paper < c.exemplars[0].ink for c in classes]) > 0.5)
 
     @lru_cache(maxsize=256)
-    def source(label: int, number: int) -> tuple[Pyramid, complex]:
+    def source(label: int, number: int) -> tuple[Pyramid, complex, int]:
         exemplar = classes[label].sought[number].trimmed
         grey, centre = exemplar.framed()
-        return Pyramid.for_step(grey, float(exemplar.sides.max()) / 8), centre
+        pyramid = Pyramid.for_step(grey, float(exemplar.sides.max()) / 8)
+        return pyramid, centre, gain_of_example(exemplar)
 
     def rendered(key: list[int]) -> tuple[Grid, NDArray[np.int16]]:
         exemplar = classes[key[0]].sought[key[1]].trimmed
@@ -110,6 +112,7 @@ def _rendered(
     exemplar: Exemplar,
     pyramid: Pyramid,
     centre: complex,
+    gain: int,
     mirrored: int,
     turn: int,
     zoom: int,
@@ -131,7 +134,7 @@ def _rendered(
     step = (back.conjugate() if mirrored else back) / (cells * cell)
     image = as_grey(warp(pyramid.octaves, Pose.of(centre, step, mirrored), (height, width))[0])
     window = Window(PYRAMID_LEVEL, MARGIN, MARGIN, *span)
-    both = cells_and_leaves(filters, Pyramid(image, PYRAMID_LEVEL), window)
+    both = cells_and_leaves(filters, Amplified(Pyramid(image, PYRAMID_LEVEL), gain), window)
     gradients, evidence = (each[::PITCH, ::PITCH] for each in both)
     return np.where(inside[..., None], evidence, np.float32(np.nan)), gradients[inside]
 
