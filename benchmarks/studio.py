@@ -26,6 +26,8 @@ Row = tuple[str, str]
 
 # The pixels of the demo to one of its points.
 DOTS = 300 / 72
+# Seconds that a person takes to type a name, during which the studio learns the box.
+TYPING = 1.0
 # Resolves with the milliseconds from the last key press to the first frame that meets a condition.
 _STOPWATCH = """
 window.watch = (condition) => new Promise((resolve) => addEventListener("keydown", (event) => {
@@ -52,28 +54,31 @@ def large_sheet(person: Person, sheet: Path, folder: Path) -> Iterator[Row]:
     truth = json.loads((sheet / "truth.json").read_text())
     start = time.perf_counter()
     with started(sheet / "sheet.pdf", "--project", folder / "large.studio") as (process, address):
-        listening = time.perf_counter()
-        until(person.open(address).is_sharp)
-        sharp = time.perf_counter()
-        yield "`finish`: from the command to its address", f"{listening - start:.1f} s"
-        yield "from opening that to the first sharp view", f"{sharp - listening:.1f} s"
+        yield "`finish`: from the command to its address", f"{time.perf_counter() - start:.1f} s"
+        _until_idle(process.pid)
+        _, seconds = timed(lambda: until(person.open(address).is_sharp))
+        yield "from opening that to the first sharp view", f"{seconds:.1f} s"
         for label, (left, top, right, bottom) in truth["examples"].items():
             corners = complex(left, top), complex(right, bottom)
             person.press("f")
-            person.zoom_at(sum(corners) / 2, 0.5)
+            person.zoom_at(middle := sum(corners) / 2, 0.5)
+            person.press("v")
+            [(x, y)] = person.on_screen(middle)
+            person.drag_on_screen((700, 400), (705, 400), (1400 - x, 800 - y))
             _until_idle(process.pid)
             person.press("b")
             person.drag(*corners)
             person.press(label)
+            time.sleep(TYPING)
             new = f"const id = s.state.classes.find((e) => e.name === '{label}')?.id"
             version = "s.pages.get('1,1').versions[id]"
-            seconds = after_key(
+            drawn = after_key(
                 person,
                 Keys.ENTER,
                 f"(() => {{ {new}; return {version} !== undefined }})()",
                 f"(() => {{ {new}; return {version} }})()",
             )
-            times = "{:.2f} s; {:.1f} s".format(*seconds)
+            times = "{:.2f} s; {:.1f} s".format(*drawn)
             yield f"from naming a `{label}` to the matches in view; to the whole page's", times
         yield "memory after those", _peak(process.pid)
 

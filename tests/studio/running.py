@@ -145,10 +145,13 @@ class Person(Page):
 
     def zoom_at(self, point, scale):
         """With the wheel, until a pixel of the sheet takes at least `scale` of the screen's."""
-        while self.view()[1] < scale:
+        for _ in range(30):
+            if self.view()[1] >= scale:
+                return
             origin = ScrollOrigin.from_viewport(*self.on_screen(point)[0])
             ActionChains(self.driver, duration=0).scroll_from_origin(origin, 0, -100).perform()
             self.frame()
+        raise AssertionError("the wheel does not zoom")
 
     def box(self, name, centre, half):
         """Makes a class from the box that reaches `half` each way from `centre`."""

@@ -44,6 +44,17 @@ def test_zooming_in_keeps_lines_and_marks_sharp_and_in_place(counting):
     assert edge.mean() / counting.view()[1] == pytest.approx(3, abs=1.7)
 
 
+def test_the_wheel_zooms_on_when_the_overview_comes_under_the_pointer(person):
+    frame = person.one("#overview-frame").rect
+    place = round(frame["x"] + 50), round(frame["y"] + frame["height"] - 10)
+    origin, scale = person.view()
+
+    person.zoom_at(point := origin + complex(*place) / scale, 2)
+
+    assert person.in_sight("#overview")
+    assert person.on_screen(point)[0] == pytest.approx(place, abs=12)
+
+
 def test_dragging_pans_and_keys_turn_the_pages(person):
     person.zoom_at(700 + 450j, 1)
     before = person.view()[0]

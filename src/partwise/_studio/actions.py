@@ -73,14 +73,14 @@ class AddExample(_Action, frozen=True):
     def prepared(self, context: Context) -> Maker:
         page = context.page(self.place)
         match = boxed(page, self.box)
-        patch, corner = patch_around(page, match.box)
-        digest = context.keep_file(patch)
+        patch = patch_around(page, match.box)
+        digest = context.keep_file(patch.file)
 
         def step(work: Work, ids: Iterator[int]) -> Step:
             name = _checked_name(self.name)
             known = _class_called(name, work)
             shape = known or SymbolClass(next(ids), name, unused_color(work))
-            example = Example(next(ids), shape.id, self.place, match, digest, corner)
+            example = Example(next(ids), shape.id, self.place, match, digest, patch.corner)
             # The newer word on that object stands.
             target = Target(self.place, Entry(shape.id, match, "example"))
             outdated = dict.fromkeys(_marks_on([target], work, SAME_PLACE))
@@ -116,7 +116,8 @@ class Erase(_Action, frozen=True):
 
     def step(self, work: Work, ids: Iterator[int]) -> Step:
         example = replace(work.get(Example, self.id), erased=self.strokes)
-        if (erased := erased_pixels(example)) is not None and erased.mean() > MOST_ERASED:
+        erased = erased_pixels(example.match.box, self.strokes)
+        if erased is not None and erased.mean() > MOST_ERASED:
             raise PartwiseError("that erases the whole example; leave the part that is the symbol")
         return Step("Erase parts of an example", {example.id: example})
 

@@ -2,6 +2,7 @@
 
 import io
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from PIL import Image, ImageDraw
 
 import partwise
 from partwise import PartwiseError
-from partwise._studio.work import Box, Example, Match, Point
+from partwise._studio.work import Box, Example, Match, Point, Stroke
 
 # An example's sides, in pixels. A longer one is a view of the page, and would take long to learn.
 SHORTEST, LONGEST = 4, 3000
@@ -37,30 +38,40 @@ def boxed(page: partwise.Page, box: Box) -> Match:
     return Match.upright((left, top, right, bottom), page.tags([(left, top, right, bottom)])[0])
 
 
-def patch_around(page: partwise.Page, box: Box) -> tuple[bytes, Point]:
-    """A PNG of as much as `learn` looks at around the box, and its top left on the page."""
+class Patch(NamedTuple):
+    """An example apart from its page. All places are in the page's pixels."""
+
+    file: bytes  # a PNG of as much as `learn` looks at around the box
+    corner: Point  # its top left
+    box: Box
+    erased: tuple[Stroke, ...] = ()
+
+    def crop(self) -> partwise.Crop:
+        (left, top, right, bottom), (x, y) = self.box, self.corner
+        image, box = Image.open(io.BytesIO(self.file)), (left - x, top - y, right - x, bottom - y)
+        return partwise.Crop(image, box, erased=erased_pixels(self.box, self.erased))
+
+
+def patch_around(page: partwise.Page, box: Box) -> Patch:
     reach = max(box[2] - box[0], box[3] - box[1])
     wider = box[0] - reach, box[1] - reach, box[2] + reach, box[3] + reach
     left, top, right, bottom = _whole_pixels(wider, page)
     image = page.draw((left, top, right, bottom), (right - left, bottom - top))
     image.save(file := io.BytesIO(), "PNG", dpi=page.dpi and (page.dpi, page.dpi))
-    return file.getvalue(), (left, top)
+    return Patch(file.getvalue(), (left, top), box)
 
 
-def patch_of(example: Example, file: bytes) -> partwise.Crop:
-    """`file` is its patch."""
-    (left, top, right, bottom), (x, y) = example.match.box, example.corner
-    box = left - x, top - y, right - x, bottom - y
-    return partwise.Crop(Image.open(io.BytesIO(file)), box, erased=erased_pixels(example))
+def patch_of(example: Example, file: bytes) -> Patch:
+    return Patch(file, example.corner, example.match.box, example.erased)
 
 
-def erased_pixels(example: Example) -> NDArray[np.bool_] | None:
-    if not example.erased:
+def erased_pixels(box: Box, strokes: tuple[Stroke, ...]) -> NDArray[np.bool_] | None:
+    if not strokes:
         return None
-    left, top, right, bottom = example.match.box
+    left, top, right, bottom = box
     mask = Image.new("1", (round(right - left), round(bottom - top)))
     pen = ImageDraw.Draw(mask)
-    for stroke in example.erased:
+    for stroke in strokes:
         # Pillow puts whole numbers on the middles of pixels.
         points = [(x - left - 0.5, y - top - 0.5) for x, y in stroke.points]
         pen.line(points, 1, max(1, round(stroke.width)))

@@ -104,17 +104,17 @@ class _Sheet:
         self._line([hinge, at(0, 1), at(0, 0), at(1, 0), at(1, 1), hinge + 26], 2.5, 0.55)
         swing = [hinge + e.real - inward * e.imag for e in _arc(26, 0, math.pi / 2)]
         self._line([*swing, hinge], 0.5, 0.55)
-        self._text(f"{self._random.choice(ROOMS)} {number}", at(0.42, 0.9), 7, 0.4)
+        self._text(f"{self._random.choice(ROOMS)} {number}", at(0.42, 0.93), 7, 0.4)
         for across in (0.3, 0.72):
             label = "Return grille" if self._random.random() < 0.3 else "Diffuser"
             tag = f"CD-{self._random.randint(1, 3)}" if label == "Diffuser" else "RG-1"
-            self._symbol(label, at(across, 0.46 + self._jitter(0.04)), tag=tag)
-        for along in (0.22, 0.7):
+            self._symbol(label, at(across, 0.41 + self._jitter(0.02)), tag=tag)
+        for along in (0.2, 0.7):
             ends = at(0.3, along), at(0.72, along)
             self._line([ends[0] + 8, ends[1] - 8], 0.35)
             for end in ends:
                 self._symbol("Downlight", end)
-        walls = (at(0.5 + self._jitter(0.3), 0), inward), (at(0, 0.5), 1), (at(1, 0.35), -1)
+        walls = (at(0.5 + self._jitter(0.3), 0), inward), (at(0, 0.66), 1), (at(1, 0.28), -1)
         for place, away in self._random.sample(walls, 2):
             self._symbol("Outlet", place + 9 * away, away / 1j)
 

@@ -61,6 +61,7 @@ def application(studio: Studio) -> Starlette:
         _posted("/api/redo", Any, lambda studio, _: _travel(studio, back=False)),
         _posted("/api/stopped", bool, lambda studio, on: studio.searcher.set_stopped(on)),
         _posted("/api/view", _View, lambda studio, v: studio.searcher.look_at(v.place, v.box)),
+        _posted("/api/draft", _View, lambda studio, v: studio.get_ready(v.place, v.box)),
         _posted("/api/ink", Target, lambda studio, t: studio.ink(t.place, t.entry)),
         _posted("/api/parse", Target, lambda studio, t: studio.parse(t.place, t.entry)),
         _posted("/api/renew", _Renewal, _renew),
@@ -179,7 +180,7 @@ def _close_up(request: Request) -> Response:
 def _example(request: Request) -> Response:
     studio = _studio(request)
     example = studio.project.work.get(Example, request.path_params["id"])
-    return _png(pictures.example(patch_of(example, studio.project.file(example.patch))))
+    return _png(pictures.example(patch_of(example, studio.project.file(example.patch)).crop()))
 
 
 def _class_picture(request: Request) -> Response:

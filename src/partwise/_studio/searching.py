@@ -105,6 +105,10 @@ class Searcher:
                 self._interludes -= 1
 
     def _run(self) -> None:
+        # The first page is parsed while the browser starts.
+        for place in self._project.work.places()[:1]:
+            with suppress(Exception):
+                self._drawings.page(place)
         chores = warm_up()
         has_chores = self._prepare(chores)
         while not self._closed:

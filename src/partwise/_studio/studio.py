@@ -18,7 +18,7 @@ import partwise
 from partwise import PartwiseError
 from partwise._studio import pictures
 from partwise._studio.actions import Action, AddExample, Context, unused_color
-from partwise._studio.boxing import boxed
+from partwise._studio.boxing import boxed, patch_around
 from partwise._studio.drawings import Drawings, printable
 from partwise._studio.project import Project, Step, is_project
 from partwise._studio.searching import Searcher
@@ -33,6 +33,7 @@ from partwise._studio.work import (
     Place,
     Point,
     Source,
+    Switches,
     Syllabus,
     SymbolClass,
     Work,
@@ -107,6 +108,13 @@ class Studio:
         if isinstance(action, AddExample):
             self.searcher.set_stopped(False)
         return changes
+
+    def get_ready(self, place: Place, box: Box) -> None:
+        """Learn a box while the user types its name."""
+        page = self.drawings.page(place)
+        patch = patch_around(page, boxed(page, box).box)
+        if not self.searcher.preparing:
+            self.teacher.sketch((patch,), Switches())
 
     def check_files(self, *, now: bool = True) -> None:
         """Notice drawings that have moved, changed or come back, and another process's work."""

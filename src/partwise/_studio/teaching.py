@@ -9,7 +9,7 @@ from typing import Any
 
 import partwise
 from partwise import PartwiseError
-from partwise._studio.boxing import erased_pixels, patch_of
+from partwise._studio.boxing import Patch, erased_pixels, patch_of
 from partwise._studio.drawings import Drawings
 from partwise._studio.project import Project
 from partwise._studio.work import Drawing, Example, Match, Place, Switches, Syllabus, SymbolClass
@@ -29,7 +29,8 @@ class Teacher:
     def __init__(self, project: Project, drawings: Drawings) -> None:
         self._project, self._drawings = project, drawings
         self._latest: dict[int, tuple[str, partwise.Model]] = {}  # with its version
-        self._lock = threading.Lock()
+        self._sketch: tuple[object, partwise.Model] | None = None  # with what it is made from
+        self._lock, self._sketching = threading.Lock(), threading.Lock()
         # In the studio a mark holds whatever the model makes of it, so `correct` has no news.
         warnings.filterwarnings("ignore", module=r"partwise\._studio\.(teaching|warming)")
 
@@ -55,7 +56,17 @@ class Teacher:
         """
         if self.is_current(syllabus) or not is_new(syllabus):
             return self.taught(syllabus)
-        return self._learned(syllabus.shape, list(map(self._patch, syllabus.examples[:EXAMPLES])))
+        examples = syllabus.examples[:EXAMPLES]
+        patches = tuple(patch_of(each, self._project.file(each.patch)) for each in examples)
+        return self.sketch(patches, syllabus.shape.switches)
+
+    def sketch(self, patches: tuple[Patch, ...], switches: Switches) -> partwise.Model:
+        """The last is kept, so one can be made while its class is still being named."""
+        with self._sketching:
+            if self._sketch is None or self._sketch[0] != (patches, switches):
+                crops = [each.crop() for each in patches]
+                self._sketch = (patches, switches), _rigid(crops, switches)
+            return self._sketch[1]
 
     def _model(self, syllabus: Syllabus) -> partwise.Model:
         key, wanted = (syllabus.shape.id, syllabus.base), [each.id for each in syllabus.marks]
@@ -83,24 +94,25 @@ class Teacher:
         return _after(model, marks) if marks else model
 
     def _learned(self, shape: SymbolClass, crops: list[partwise.Crop]) -> partwise.Model:
-        ranges = _ranges(shape.switches)
         if not shape.source:
-            color = shape.switches.color
-            return partwise.learn({LABEL: crops}, shape="rigid", color=color, **ranges)
+            return _rigid(crops, shape.switches)
         model = model_from(self._project.file(shape.source.file))
         others = [each for each in model.labels if each != shape.source.label]
         model = model.drop(others).rename({shape.source.label: LABEL})
-        model = model if shape.switches == shape.source.switches else model.with_ranges(**ranges)
+        if shape.switches != shape.source.switches:
+            model = model.with_ranges(**_ranges(shape.switches))
         return partwise.learn({LABEL: crops}, add_to=model) if crops else model
 
     def _crop(self, example: Example) -> partwise.Crop:
         if not self._is_there(example.place):
             return self._patch(example)
         page = self._drawings.page(example.place)
-        return partwise.Crop(page, example.match.box, erased=erased_pixels(example))
+        return partwise.Crop(
+            page, example.match.box, erased=erased_pixels(example.match.box, example.erased)
+        )
 
     def _patch(self, example: Example) -> partwise.Crop:
-        return patch_of(example, self._project.file(example.patch))
+        return patch_of(example, self._project.file(example.patch)).crop()
 
     def _is_there(self, place: Place) -> bool:
         return self._drawings.problem(self._project.work.get(Drawing, place.drawing)) is None
@@ -132,6 +144,10 @@ def file_of(model: partwise.Model) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.partwise"))
         return path.read_bytes()
+
+
+def _rigid(crops: list[partwise.Crop], switches: Switches) -> partwise.Model:
+    return partwise.learn({LABEL: crops}, shape="rigid", color=switches.color, **_ranges(switches))
 
 
 def _after(model: partwise.Model, lessons: list[Any]) -> partwise.Model:

@@ -4,6 +4,8 @@ import { centreOf, distance, lengthOf } from "./geometry.js";
 
 /** A match is a near miss if its confidence is less than this far under the threshold. */
 const NEAR = 0.35;
+/** A near miss is not worth a look where another class has its object with this confidence. */
+const SURE = 0.98;
 /** A search moves a match by less than this share of its length, and than this many pixels. */
 const [MOVED, COLUMN] = [0.15, 32];
 
@@ -254,7 +256,10 @@ export function standingOf(row) {
   const threshold = classes.get(row.class_id)?.threshold ?? 1;
   if (row.verdict === "unchecked" && row.match.confidence <= threshold - NEAR) return "hidden";
   const winner = winnerOver(row);
-  if (winner) return winner.verdict === "unchecked" ? "taken" : "hidden";
+  if (winner) {
+    const isClose = claims(row) || winner.match.confidence < SURE;
+    return winner.verdict === "unchecked" && isClose ? "taken" : "hidden";
+  }
   if (row.verdict !== "unchecked") return row.verdict;
   return claims(row) ? "counted" : "near";
 }

@@ -1,7 +1,7 @@
 // What the pointer does on the sheet: boxing, picking, adding misses and drawing regions.
 
 import { counted, element } from "./_web/shared.js";
-import { act } from "./api.js";
+import { act, post } from "./api.js";
 import { counts, totalOf } from "./counts.js";
 import { buttonsWith, byId, rebuild, setText, toast } from "./dom.js";
 import { boxAround, distance, holds } from "./geometry.js";
@@ -118,6 +118,8 @@ function onBox(box) {
     name.placeholder = `Symbol ${number}`;
     showBeside(popups[0], box);
     name.focus();
+    // What is wrong with the box is said when it is named.
+    post("draft", { place: ui.place, box }).catch(() => {});
   } else if (ui.tool === "region") {
     showBeside(popups[1], box);
     byId("leave-out").focus();

@@ -10,6 +10,7 @@ const SHOWN_LENGTH = 90;
 const LARGE_ENOUGH = 36;
 /** What the picked match's panel covers at the bottom, in CSS pixels. */
 const COVERED = 190;
+const PER_SCROLL = 1.35;
 
 export const viewer = OpenSeadragon({
   element: byId("viewer"),
@@ -31,7 +32,7 @@ export const viewer = OpenSeadragon({
   minPixelRatio: 0.6,
   minZoomImageRatio: 0.7,
   maxZoomPixelRatio: 4,
-  zoomPerScroll: 1.35,
+  zoomPerScroll: PER_SCROLL,
   preserveImageSizeOnResize: true,
   placeholderFillStyle: "#ffffff",
   gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: false },
@@ -160,7 +161,8 @@ function tileSource(place, { width, height, tile, magnified }) {
 
 viewer.addHandler("open", () => {
   goToWanted(true);
-  sendView();
+  // Reading the whole page for the search would hold up its first tiles.
+  viewer.world.getItemAt(0).whenFullyLoaded(sendView);
   changed(false);
 });
 viewer.addHandler("viewport-change", () => {
@@ -173,7 +175,7 @@ for (const each of [viewer, /** @type {OpenSeadragon.Viewer} */ (viewer.navigato
     context.imageSmoothingQuality = "high";
   });
 }
-viewer.addHandler("animation-finish", sendView);
+viewer.addHandler("animation-finish", () => viewer.world.getItemAt(0)?.whenFullyLoaded(sendView));
 viewer.addHandler("tile-load-failed", async ({ tile }) => {
   // An image does not say why it failed, and the same request does.
   const page = shown;
@@ -200,6 +202,20 @@ onChange(() => {
   setText(byId("where"), facts.filter(Boolean).join(" · "));
 });
 
+// The overview may appear under the pointer in the midst of zooming, and must not end that.
+byId("overview-frame").addEventListener(
+  "wheel",
+  (event) => {
+    event.preventDefault();
+    event.stopPropagation();
+    const [[x, y], unit] = [pointOf(event), shown.info?.width ?? 1];
+    const about = new OpenSeadragon.Point(x / unit, y / unit);
+    viewer.viewport
+      .zoomBy(PER_SCROLL ** -Math.max(-1, Math.min(1, event.deltaY / 100)), about)
+      .applyConstraints();
+  },
+  { capture: true },
+);
 byId("zoom-in").onclick = () => zoom(1.6);
 byId("zoom-out").onclick = () => zoom(1 / 1.6);
 byId("zoom-fit").onclick = fit;
