@@ -13,6 +13,7 @@ from partwise._model.detector import Detector
 from partwise._model.scorers import Calibration
 from partwise._progress import tracked
 from partwise._scoring.scorer import groups_of
+from partwise._training.data.scenes import Kind
 from partwise._training.data.training_set import TrainingSet
 from partwise._training.scorers.cnn_augmentation import Style
 from partwise._training.scorers.cnn_data import Cases, Roles, cases_of
@@ -88,7 +89,14 @@ def _trained(
         channels, schedule = _first_schedule(cases, config)
         network = Network.fresh(channels, len(classes), data.signed and detector.signed, rng)
     cropped = any(each.is_cropped_photograph for own in data.classes for each in own)
-    style = Style(data.photographic, cropped, data.on_dark, bool(detector.trained_mirrored.any()))
+    drawn = np.flatnonzero([scene.kind == Kind.CLUTTER for scene in data.scenes])
+    clutter, mirror = (
+        cases.crops[np.isin(cases.scene, drawn)],
+        bool(detector.trained_mirrored.any()),
+    )
+    style = Style(
+        data.photographic, cropped, data.on_dark, mirror, clutter if len(clutter) else None
+    )
     roles = _descend(network, cases, instances, style, schedule, rng)
 
     classes = list(classes)

@@ -42,6 +42,10 @@ CUT_AT = (0.5, 1.5)  # the range of where, in half sides from its centre
 # surroundings, which tell many shapes from their look-alikes.
 BARE = 0.08
 BARE_FROM = 1.1  # in half sides from the centre
+# This share of drawings stand in synthetic clutter. Otherwise only mistakes would, and any strange
+# surroundings would count against a shape. More learns less from the usual ones.
+STRANGE = 0.08
+STRANGE_FROM = (1.05, 1.4)  # the range of where that begins, likewise
 _KNOTS = smooth_weights(SAMPLES, 6).astype(np.float32)
 _POINTS = np.vstack([STRAIGHT.reshape(2, -1), np.ones(SAMPLES**2, np.float32)])
 
@@ -53,6 +57,7 @@ class Style(NamedTuple):
     cropped: bool  # whether some examples are photographs whose surroundings are unknown
     on_dark: bool
     mirror: bool
+    clutter: FoveatedCrops | None = None  # whose surroundings drawings may stand in
 
 
 class AugmentedInputs(NamedTuple):
@@ -111,6 +116,17 @@ def transplanted(
     own *= ~(rows[:, :, None] & columns[:, None])
     other = others[rng.integers(len(others), size=count)]
     return (other + own * (crops - other.astype(np.float32))).astype(np.uint8)
+
+
+def in_clutter(
+    crops: FoveatedCrops, clutter: FoveatedCrops, rng: np.random.Generator
+) -> FoveatedCrops:
+    """Some drawings get the surroundings of a crop of `clutter`."""
+    count = len(crops)
+    rim = np.where(rng.random((count, 1)) < STRANGE, rng.uniform(*STRANGE_FROM, (count, 1)), np.inf)
+    inside = np.abs(MIDDLES) < rim
+    other = clutter[rng.integers(len(clutter), size=count)]
+    return np.where(inside[:, :, None] & inside[:, None], crops, other)
 
 
 def _warps(

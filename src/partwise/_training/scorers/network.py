@@ -18,6 +18,7 @@ from partwise._training.scorers.backpropagation import Adam, Floats, backward
 from partwise._training.scorers.cnn_augmentation import (
     AugmentedInputs,
     Style,
+    in_clutter,
     random_inputs,
     transplanted,
 )
@@ -97,6 +98,8 @@ class Network:
             crops = cases.crops[rows]
             if style.photographic or style.cropped:
                 crops = transplanted(crops, cases.crops, style.cropped, own)
+            elif style.clutter is not None:
+                crops = in_clutter(crops, style.clutter, own)
             seen = crops, cases.candidates.sides[rows], roles.match[rows]
             augmented = random_inputs(*seen, style, own)
             kept = (own.random((len(rows), self.cnn.depth)) > DROPPED) / (1 - DROPPED)
