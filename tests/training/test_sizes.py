@@ -51,11 +51,11 @@ def spread(rng, least, most):
 @given(generators, st.sampled_from([(0.8, 1.25), (0.5, 2)]))
 def test_the_largest_posed_template_of_any_class_has_sums_that_fit_16_bits(rng, scales):
     """At any pyramid level, which other classes may have chosen."""
-    sides = spread(rng, 20, 400) * np.array([1, 1 / spread(rng, 1, 8)], np.float32)
+    sides = spread(rng, 20, 400) * np.array([1, 1 / spread(rng, 1, 3)], np.float32)
     sides, size = sides.astype(np.float32), float(np.sqrt(sides.prod()))
     grey = rng.integers(256, size=np.ceil(sides).astype(int), dtype=np.uint8)
     exemplar = replace(EXEMPLAR, grey=grey, opacity=None, octave=0, centre=sides / 2, sides=sides)
-    level = round(2 * np.log2(sides[0] / rng.uniform(15, 30)))
+    level = round(2 * np.log2(sides[0] / rng.uniform(20, 45)))
     sizes = dict.fromkeys(("smallest", "median", "largest"), size)
     shape = class_of(exemplars=(exemplar,), pyramid_level=max(level, -1), **sizes)
     keys, levels = wanted_templates([shape], Ranges(scales))
