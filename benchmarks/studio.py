@@ -31,18 +31,18 @@ TYPING = 1.0
 # Resolves with the milliseconds from the last key press to the first frame that meets a condition.
 _STOPWATCH = """
 window.watch = (condition) => new Promise((resolve) => addEventListener("keydown", (event) => {
-  const look = () => requestAnimationFrame(() => setTimeout(async () =>
-    (await condition()) ? resolve(performance.now() - event.timeStamp) : look()));
+  const look = () => requestAnimationFrame(() => setTimeout(() =>
+    condition() ? resolve(performance.now() - event.timeStamp) : look()));
   look();
 }, { once: true }));
 """
 
 
 def after_key(person: Person, key: str, *conditions: str) -> list[float]:
-    """The seconds until each condition is drawn. In them, `s` is store.js and `c` counts.js."""
+    """The seconds until each condition is drawn. In them, `s` is store.js."""
     person.driver.set_script_timeout(600)
-    modules = "const [s, c] = [await import('./store.js'), await import('./counts.js')]"
-    watches = ", ".join(f"watch(async () => {{ {modules}; return {each} }})" for each in conditions)
+    person.module("store", "void (window.s = m)")
+    watches = ", ".join(f"watch(() => {each})" for each in conditions)
     person.run(f"{_STOPWATCH} window.watched = Promise.all([{watches}])")
     person.press(key)
     return [

@@ -1,7 +1,7 @@
 // The totals, and the list of matches under review. Both follow from the store.
 
 import { countText } from "./_web/shared.js";
-import { classes, derived, pages, standingOf, state, ui, winnerOver } from "./store.js";
+import { classes, derived, isReviewed, pages, standingOf, state, ui, winnerOver } from "./store.js";
 
 /** @typedef {{checked: number, unchecked: number, unfinished: number}} Tally Of pages, the last. */
 
@@ -72,30 +72,37 @@ const SHELVES = {
 
 export const byText = new Intl.Collator(undefined, { numeric: true }).compare;
 
-/** The gallery's rows in order, the size of each shelf, and how often each tag is on this one. */
-export const review = derived(() => {
+/** The shelf's rows in order, the size of each shelf, and how often each tag is on this one. */
+export const shelf = derived(() => {
   /** @type {Record<string, number>} */
   const sizes = { unchecked: 0, counted: 0, wrong: 0 };
   /** @type {Map<string, number>} */
   const tags = new Map();
-  const rows = [];
-  const shelves = Object.entries(SHELVES);
+  const [rows, holds] = [/** @type {Row[]} */ ([]), SHELVES[ui.shelf]];
   for (const [key, page] of pages) {
     if (ui.scope === "page" && key !== String(ui.place)) continue;
     for (const row of page.rows) {
-      if (ui.classId !== null && row.class_id !== ui.classId) continue;
-      const [standing, { tag }] = [standingOf(row), row.match];
-      const isShelved = SHELVES[ui.shelf](standing);
-      if (isShelved) tags.set(tag, (tags.get(tag) ?? 0) + 1);
+      if (!isReviewed(row)) continue;
+      const standing = standingOf(row);
+      const { tag } = row.match;
+      if (holds(standing)) tags.set(tag, (tags.get(tag) ?? 0) + 1);
       if (ui.tag !== null && tag !== ui.tag) continue;
-      for (const [name, holds] of shelves) if (holds(standing)) sizes[name] += 1;
-      if (isShelved && !ui.picked.has(row.id)) rows.push(row);
+      if (SHELVES.unchecked(standing)) sizes.unchecked += 1;
+      if (SHELVES.counted(standing)) sizes.counted += 1;
+      if (SHELVES.wrong(standing)) sizes.wrong += 1;
+      if (holds(standing)) rows.push(row);
     }
   }
-  // What is picked is always listed, so that no key marks a match that is not shown.
-  for (const row of ui.picked.values()) rows.push(row);
-  return { rows: sorted(rows), sizes, tags };
+  const acceptable = rows.filter((row) => standingOf(row) === "counted");
+  return { rows: sorted(rows), has: new Set(rows), acceptable, sizes, tags };
 });
+
+/** The gallery. What is picked is always in it, so that no key marks a match that is not shown. */
+export function listed() {
+  const { rows, has } = shelf();
+  const others = [...ui.picked.values()].filter((row) => !has.has(row));
+  return others.length ? [...others, ...rows] : rows;
+}
 
 /** @param {Row[]} rows */
 function sorted(rows) {

@@ -2,10 +2,10 @@
 
 import { countText, element, scoreText } from "./_web/shared.js";
 import { CONTEXT, closeUpAddress } from "./api.js";
-import { byText, counts, review } from "./counts.js";
+import { byText, counts, listed, shelf } from "./counts.js";
 import { buttonsWith, byId, rebuild, setText } from "./dom.js";
 import { distance } from "./geometry.js";
-import { acceptCounted, current, extendTo, pick, uncheckedCounted, visit } from "./marking.js";
+import { acceptCounted, current, extendTo, pick, visit } from "./marking.js";
 import { activeClass, choose, classes, onChange, standingOf, state, ui } from "./store.js";
 
 /** The least width of a card, and the height of its caption, in CSS pixels. */
@@ -34,7 +34,7 @@ export function columns() {
 }
 
 function drawCards() {
-  const [{ rows }, across, picked] = [review(), columns(), current()];
+  const [rows, across, picked] = [listed(), columns(), current()];
   const width = Math.floor(gallery.clientWidth / across);
   const height = width + CAPTION;
   cards.style.height = `${Math.ceil(rows.length / across) * height}px`;
@@ -114,7 +114,7 @@ function onClick(row, { shiftKey, ctrlKey, metaKey }) {
 }
 
 function drawFilters() {
-  const { sizes, tags } = review();
+  const { sizes, tags } = shelf();
   for (const { button, value } of buttonsWith("shelf")) {
     button.ariaPressed = String(value === ui.shelf);
     rebuild(button, sizes[value], () => [
@@ -155,9 +155,9 @@ function draw() {
   if (now !== listing) [listing, gallery.scrollTop] = [now, 0];
   drawFilters();
   drawCards();
-  byId("no-cards").hidden = review().rows.length > 0;
+  byId("no-cards").hidden = listed().length > 0;
   setText(byId("no-cards"), emptyText());
-  const [button, { length }] = [byId("accept-all", "button"), uncheckedCounted()];
+  const [button, { length }] = [byId("accept-all", "button"), shelf().acceptable];
   button.hidden = !length;
   setText(button, `Accept all ${countText(length)} that count`);
 }

@@ -35,7 +35,7 @@ export function centreOf({ corners: [a, , c] }) {
  * @param {Point} b
  */
 export function distance(a, b) {
-  return Math.hypot(a[0] - b[0], a[1] - b[1]);
+  return Math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2);
 }
 
 /** @param {Match} match Its longer side. */

@@ -1,7 +1,7 @@
 // The keys, and the list of them that the user can open. One table makes both.
 
 import { element } from "./_web/shared.js";
-import { review } from "./counts.js";
+import { listed } from "./counts.js";
 import { byId } from "./dom.js";
 import { chooseFiles } from "./files.js";
 import { columns } from "./gallery.js";
@@ -35,7 +35,7 @@ const BINDINGS = {
     ],
     ["← → ↑ ↓", "Go through the gallery", Object.keys(ARROWS), throughGallery],
     ["Shift ←", "Pick several", [], () => {}],
-    ["Ctrl A", "Pick the whole gallery", ["ctrl+a"], () => pick(review().rows.toReversed())],
+    ["Ctrl A", "Pick the whole gallery", ["ctrl+a"], () => pick(listed().toReversed())],
     ["[ ]", "Previous or next symbol", ["[", "]"], (key) => nextClass(key === "[" ? -1 : 1)],
     ["Esc", "Pick nothing, or cancel", ["escape"], cancel],
   ],
@@ -106,7 +106,7 @@ function cancel() {
 
 function toggleMarks() {
   ui.marksHidden = !ui.marksHidden;
-  changed(false);
+  changed();
 }
 
 function showKeys() {

@@ -1,7 +1,7 @@
 // Picking matches, and giving the verdict on them.
 
 import { act, save } from "./api.js";
-import { review } from "./counts.js";
+import { listed, shelf } from "./counts.js";
 import { toast } from "./dom.js";
 import { changed, hopeFor, rowOf, standingOf, successors, targetOf, ui } from "./store.js";
 import { reveal } from "./viewer.js";
@@ -9,7 +9,7 @@ import { reveal } from "./viewer.js";
 /** @param {Row[]} rows */
 export function pick(rows) {
   [ui.picked, ui.goingOn] = [new Map(rows.map((row) => [row.id, row])), false];
-  changed();
+  changed(false);
 }
 
 /** The one that was picked last. */
@@ -19,7 +19,7 @@ export function current() {
 
 /** @param {Row | undefined} row Picks it alone, and shows it on the sheet. */
 export function visit(row) {
-  const position = row ? Math.max(0, review().rows.indexOf(row)) : 0;
+  const position = row ? Math.max(0, listed().indexOf(row)) : 0;
   pick(row ? [row] : []);
   [ui.goingOn, ui.position] = [true, position];
   if (row) reveal(row);
@@ -31,7 +31,7 @@ export function visit(row) {
  * @param {boolean} extending Whether those between join what is picked.
  */
 export function move(by, extending = false) {
-  const [{ rows }, from] = [review(), current()];
+  const [rows, from] = [listed(), current()];
   const index = from ? Math.max(0, Math.min(rows.length - 1, rows.indexOf(from) + by)) : 0;
   if (extending && rows[index]) extendTo(rows[index]);
   else visit(rows[index]);
@@ -39,7 +39,7 @@ export function move(by, extending = false) {
 
 /** @param {Row} row Picks all from the first that was picked to this one. */
 export function extendTo(row) {
-  const [{ rows }, [first = row]] = [review(), ui.picked.values()];
+  const [rows, [first = row]] = [listed(), ui.picked.values()];
   const [start, end] = [rows.indexOf(first), rows.indexOf(row)];
   pick(start <= end ? rows.slice(start, end + 1) : rows.slice(end, start + 1).reverse());
 }
@@ -54,12 +54,8 @@ export function judge(verdict) {
 
 /** Accepts those in the gallery that count and are unchecked. */
 export function acceptCounted() {
-  setVerdict(uncheckedCounted(), "right");
+  setVerdict(shelf().acceptable, "right");
   pick([]);
-}
-
-export function uncheckedCounted() {
-  return review().rows.filter((row) => standingOf(row) === "counted");
 }
 
 /** @param {SymbolClass | undefined} shape What the picked matches really are. */
@@ -102,7 +98,7 @@ function setVerdict(rows, verdict) {
 function goOn() {
   const [done, { goingOn, position }] = [current(), ui];
   pick([]);
-  const { rows } = review();
+  const rows = listed();
   const stays = done && rows.includes(done);
   const next = stays ? rows[rows.indexOf(done) + 1] : (rows[position] ?? rows[0]);
   if (goingOn) visit(next);

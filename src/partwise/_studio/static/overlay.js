@@ -2,12 +2,23 @@
 
 import { isCounted } from "./counts.js";
 import { byId, freshContext } from "./dom.js";
-import { boxAround, cornersOf, holds, lengthOf } from "./geometry.js";
-import { classes, onChange, regionsHere, rowsOn, standingOf, ui } from "./store.js";
+import { boxAround, cornersOf, holds } from "./geometry.js";
+import {
+  classes,
+  derived,
+  isReviewed,
+  onChange,
+  regionsHere,
+  rowsOn,
+  standingOf,
+  ui,
+} from "./store.js";
 import { pageInfo, view, viewer } from "./viewer.js";
 
 /** A box shorter than this on the screen is drawn as a square of this side, in CSS pixels. */
 const DOT = 7;
+/** So is every box while more than this many are in view, which keeps panning smooth. */
+const CROWD = 2000;
 /** From this length a checked box has a badge. */
 const BADGED = 34;
 /** The opacity of the classes that are not being reviewed. */
@@ -17,17 +28,15 @@ const [INK, GREY, ACCENT] = ["#1c2430", "#6b7685", "#1459c7"];
 /** @typedef {(point: Point) => Point} ToScreen */
 
 /** The rows that the sheet shows: near misses and rejects only while they are being reviewed. */
-export function visibleRows() {
-  if (ui.marksHidden) return [];
-  return rowsOn(ui.place).filter((row) => {
+export const visibleRows = derived(() =>
+  rowsOn(ui.marksHidden ? null : ui.place).filter((row) => {
     const standing = standingOf(row);
     if (ui.tag !== null && row.match.tag !== ui.tag) return false;
     if (standing === "taken") return ui.classId === row.class_id;
-    if (standing === "near" || standing === "wrong")
-      return (ui.classId ?? row.class_id) === row.class_id;
+    if (standing === "near" || standing === "wrong") return isReviewed(row);
     return standing !== "hidden";
-  });
-}
+  }),
+);
 
 function draw() {
   const { clientWidth, clientHeight } = byId("sheet");
@@ -39,10 +48,10 @@ function draw() {
   const toScreen = ([x, y]) => [(x - box[0]) * scale, (y - box[1]) * scale];
   context.font = "600 11px system-ui, sans-serif";
   drawRegions(context, toScreen, [0, 0, info.width, info.height]);
-  const inView = visibleRows().filter((row) => holds(box, row.centre, lengthOf(row.match)));
+  const inView = visibleRows().filter((row) => holds(box, row.centre, row.length));
   for (const row of inView) {
-    context.globalAlpha = (ui.classId ?? row.class_id) === row.class_id ? 1 : OTHERS;
-    drawRow(context, row, toScreen, scale);
+    context.globalAlpha = isReviewed(row) ? 1 : OTHERS;
+    drawRow(context, row, toScreen, inView.length > CROWD ? 0 : row.length * scale);
   }
   context.globalAlpha = 1;
   const here = String(ui.place);
@@ -83,10 +92,10 @@ function drawRegions(context, toScreen, page) {
  * @param {CanvasRenderingContext2D} context
  * @param {Row} row
  * @param {ToScreen} toScreen
- * @param {number} scale
+ * @param {number} length On the screen.
  */
-function drawRow(context, row, toScreen, scale) {
-  const [standing, length] = [standingOf(row), lengthOf(row.match) * scale];
+function drawRow(context, row, toScreen, length) {
+  const standing = standingOf(row);
   const color = standing === "wrong" ? GREY : (classes.get(row.class_id)?.color ?? INK);
   const isOut = !isCounted(standing);
   if (length < DOT) {
@@ -186,4 +195,15 @@ function label(context, text, [x, y], color) {
 }
 
 viewer.addHandler("viewport-change", draw);
-onChange(draw);
+// While the sheet moves, each of its frames draws this already.
+let isMoving = false;
+onChange(() => isMoving || draw());
+viewer.addHandler("animation-start", () => {
+  isMoving = true;
+});
+for (const name of /** @type {const} */ (["animation-finish", "close"])) {
+  viewer.addHandler(name, () => {
+    isMoving = false;
+    draw();
+  });
+}

@@ -171,7 +171,7 @@ export function successors() {
     const key = String(row.place);
     const index = indices.get(key) ?? Map.groupBy(rowsOn(row.place), (e) => String(columnOf(e)));
     indices.set(key, index);
-    let [best, least] = [/** @type {Row | undefined} */ (undefined), MOVED * lengthOf(row.match)];
+    let [best, least] = [/** @type {Row | undefined} */ (undefined), MOVED * row.length];
     for (const step of [-1, 0, 1]) {
       for (const each of index.get(String(columnOf(row) + step)) ?? []) {
         const away = distance(each.centre, row.centre);
@@ -203,6 +203,7 @@ export function rowOf(place, { class_id, match, verdict }) {
     verdict,
     place,
     centre,
+    length: lengthOf(match),
     betters: [],
     id: `${place}/${class_id}/${centre}`,
   };
@@ -240,6 +241,11 @@ export function pageName(place) {
 export function regionsHere() {
   const [drawing, page] = ui.place ?? [];
   return state.regions.filter((each) => each.drawing === drawing && (each.page ?? page) === page);
+}
+
+/** @param {Row} row Whether it is of the class that is being reviewed. */
+export function isReviewed({ class_id }) {
+  return (ui.classId ?? class_id) === class_id;
 }
 
 /** The class that new examples and misses go to. */

@@ -7,7 +7,7 @@ import { buttonsWith, byId, rebuild, setText, toast } from "./dom.js";
 import { boxAround, distance, holds } from "./geometry.js";
 import { pick } from "./marking.js";
 import { visibleRows } from "./overlay.js";
-import { activeClass, changed, choose, onChange, state, ui } from "./store.js";
+import { activeClass, changed, choose, isReviewed, onChange, state, ui } from "./store.js";
 import { pageInfo, pan, pointOf, sendView, view, viewer } from "./viewer.js";
 
 /** A press that moves less than this is a click, in CSS pixels. */
@@ -128,13 +128,8 @@ function onBox(box) {
   } else {
     dropDraft();
     if (ui.tool === "miss") addMiss(box);
-    else pick(visibleRows().filter((row) => isActive(row) && holds(box, row.centre)));
+    else pick(visibleRows().filter((row) => isReviewed(row) && holds(box, row.centre)));
   }
-}
-
-/** @param {Row} row */
-function isActive(row) {
-  return (ui.classId ?? row.class_id) === row.class_id;
 }
 
 /**

@@ -107,6 +107,7 @@ interface Row extends Entry {
   id: string;
   place: Place;
   centre: Point;
+  length: number;
   /** Those of other classes on its object that it yields to. */
   betters: Row[];
 }

@@ -2,7 +2,7 @@
 
 import { pagePath, post, Refusal, report, request } from "./api.js";
 import { byId, sentence, setText } from "./dom.js";
-import { holds, lengthOf } from "./geometry.js";
+import { holds } from "./geometry.js";
 import { changed, drawingOf, onChange, pageName, state, ui } from "./store.js";
 
 /** A match that is brought into view is this many CSS pixels long, unless it was large enough. */
@@ -86,16 +86,17 @@ export function pan(x, y, immediately = false) {
 
 /** @param {Row} row Goes to its page, and to it unless it is in plain view already. */
 export function reveal(row) {
+  const isTurned = String(ui.place) !== String(row.place);
   [wanted, ui.place] = [row, row.place];
-  changed();
+  changed(isTurned);
 }
 
 /** @param {boolean} immediately */
 function goToWanted(immediately) {
   if (!wanted || !pageInfo() || !shown.info) return;
-  const [{ centre, match }, { box, scale }, unit] = [wanted, view(false), shown.info.width];
+  const [{ centre, length }, { box, scale }, unit] = [wanted, view(false), shown.info.width];
   wanted = null;
-  const [length, { x: width, y: height }] = [lengthOf(match), viewer.viewport.getContainerSize()];
+  const { x: width, y: height } = viewer.viewport.getContainerSize();
   const isLarge = length * scale >= LARGE_ENOUGH && length * scale < height / 3;
   box[3] -= COVERED / scale;
   if (isLarge && holds(box, centre, -length - 50 / scale)) return;
@@ -169,12 +170,11 @@ viewer.addHandler("viewport-change", () => {
   const isNearlyWhole = viewer.viewport.getZoom(true) < 1.7 * viewer.viewport.getHomeZoom();
   byId("overview-frame").classList.toggle("needless", isNearlyWhole);
 });
-// The default filter drops thin lines from a tile that is drawn much smaller, as in the overview.
-for (const each of [viewer, /** @type {OpenSeadragon.Viewer} */ (viewer.navigator)]) {
-  each.addHandler("tile-drawing", ({ context }) => {
-    context.imageSmoothingQuality = "high";
-  });
-}
+// The default filter drops thin lines from a tile that is drawn much smaller. This one is too slow
+// for the sheet itself, whose tiles are about the size that they are shown at.
+/** @type {OpenSeadragon.Viewer} */ (viewer.navigator).addHandler("tile-drawing", ({ context }) => {
+  context.imageSmoothingQuality = "high";
+});
 viewer.addHandler("animation-finish", () => viewer.world.getItemAt(0)?.whenFullyLoaded(sendView));
 viewer.addHandler("tile-load-failed", async ({ tile }) => {
   // An image does not say why it failed, and the same request does.
