@@ -134,7 +134,7 @@ def many_pages(person: Person, folder: Path, count: int) -> Iterator[Row]:
 def picture(person: Person, folder: Path) -> None:
     """The README's."""
     instances = write_demo(folder / "drawn.pdf")
-    size = {"width": 1366, "height": 760, "deviceScaleFactor": 1.5, "mobile": False}
+    size = {"width": 1366, "height": 800, "deviceScaleFactor": 1.5, "mobile": False}
     person.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
     with started(cwd=folder) as (_, address):
         person.open(address)
@@ -154,7 +154,7 @@ def picture(person: Person, folder: Path) -> None:
         time.sleep(2)
         person.driver.save_screenshot(folder / "studio.png")
     with Image.open(folder / "studio.png") as screen:
-        screen.convert("RGB").quantize(255).save("docs/pictures/studio.png", optimize=True)
+        screen.convert("RGB").save("docs/pictures/studio.png", optimize=True)
 
 
 def _example(instances: list, label: str) -> tuple[float, float, float, float]:
