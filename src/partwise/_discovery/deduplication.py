@@ -65,6 +65,13 @@ def deduplicated(
     return [each for each in kept if not _lies_in(each.boxes, each.area, kept, share)]
 
 
+def unclaimed_matches(shape: Shape, shapes: Iterable[Shape]) -> int:
+    """How many matches nearly as good as its instances lie in no instance of `shapes`."""
+    claimed = _stacked(each.boxes for each in shapes)
+    inside = overlaps(_loose_boxes(shape), claimed)[:, _CONTAINMENT] > MIN_CONTAINMENT
+    return int(np.count_nonzero(~inside))
+
+
 def _peak_correlation(one: Template, other: Template) -> float:
     return float(signal.fftconvolve(one, other[::-1, ::-1], axes=(0, 1)).sum(axis=2).max())
 

@@ -42,7 +42,9 @@ def discover(pile: Sequence[LabelledImage], config: DiscoveryConfig) -> Detector
     pages, chosen = pseudo_labelled(mosaic, shapes, config)
     if not (discovery and pages):
         return Classless(discovery)
-    exhaustive = frozenset(label for label, shape in chosen.items() if is_exhaustive(shape, config))
+    exhaustive = frozenset(
+        label for label, shape in chosen.items() if is_exhaustive(shape, shapes, config)
+    )
     options = Options(
         seed=config.seed,
         rigid=False,

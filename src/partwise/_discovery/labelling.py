@@ -7,6 +7,8 @@ import numpy as np
 
 from partwise._discovery.completion import Shape, round_robin
 from partwise._discovery.config import MIN_INSTANCES, DiscoveryConfig
+from partwise._discovery.deduplication import unclaimed_matches
+from partwise._discovery.figures import Figure
 from partwise._discovery.mosaic import Mosaic
 from partwise._errors import PartwiseError
 from partwise._geometry.boxes import Boxes, clipped, share_inside
@@ -22,6 +24,9 @@ from partwise._training.data.examples import check_not_blank, check_sides, from_
 # The similarity of the runners-up, as a share of the instances', below which none was missed.
 # Higher labels more shapes exhaustively, and trains against more missed instances.
 MAX_RUNNER_UP_RATIO = 0.9
+# Close matches that are no shape's instances may be this many for each instance. Higher has the
+# same trade.
+MAX_UNCLAIMED_SHARE = 0.05
 # The share of an example that lies within its photograph. Lower learns from truncated ones.
 MIN_INSIDE_PHOTOGRAPH = 0.85
 # The same for a drawing. It is lower, since a tight crop is smaller than its shape's box.
@@ -48,19 +53,23 @@ def pseudo_labelled(
         if len(chosen) < config.classes and len(pieces) >= needed:
             chosen[label := f"{len(chosen):06}"] = shape
             best = pieces[: max(MIN_INSTANCES, round(config.example_share * len(pieces)))]
-            every = is_exhaustive(shape, config)
+            every = is_exhaustive(shape, shapes, config)
             for row in range(len(pieces)) if every else round_robin(best, config.examples):
                 annotations.setdefault(int(pieces[row]), []).append((label, boxes[row]))
     pages = [LabelledImage(each.page.name, each.read) for each in mosaic.pieces]
     return _annotated(pages, annotations), chosen
 
 
-def is_exhaustive(shape: Shape, config: DiscoveryConfig) -> bool:
-    """Whether its instances stand so far above its other matches that none can be missing."""
+def is_exhaustive(shape: Shape, shapes: Sequence[Shape], config: DiscoveryConfig) -> bool:
+    """Whether none of its instances can be missing.
+
+    They stand far above its other matches, and those that come close belong to one of `shapes`.
+    """
     runners_up = np.sort(shape.similarity[shape.count :])[-(shape.count // 2) :]
     limit = MAX_RUNNER_UP_RATIO * shape.median_similarity
     has_gap = not len(runners_up) or np.median(runners_up) < limit
-    return bool(has_gap and shape.separation >= config.exhaustive_separation)
+    is_whole = unclaimed_matches(shape, shapes) <= MAX_UNCLAIMED_SHARE * shape.count
+    return bool(has_gap and is_whole and shape.separation >= config.exhaustive_separation)
 
 
 def relabelled(pages: Sequence[LabelledImage], detector: Detector) -> list[LabelledImage]:
@@ -97,10 +106,11 @@ def _on_pages(mosaic: Mosaic, shape: Shape) -> tuple[np.ndarray, Boxes]:
     """The piece of each instance that lies on one, and its box in that piece's pixels."""
     pieces = mosaic.piece_at(shape.centres[: shape.count])
     boxes, inside = np.empty((shape.count, 4)), np.zeros(shape.count)
+    in_mosaic = Figure(mosaic, shape).boxes() if mosaic.is_drawing else shape.boxes
     for row in np.flatnonzero(pieces >= 0):
         piece = mosaic.pieces[pieces[row]]
         left, top, right, bottom = piece.source
-        cells = shape.boxes[row] - np.tile(piece.corner, 2)
+        cells = in_mosaic[row] - np.tile(piece.corner, 2)
         boxes[row] = cells[[1, 0, 3, 2]] * cell_size(mosaic.pyramid_level)
         inside[row] = share_inside(boxes[row, None], (bottom - top, right - left))[0]
         boxes[row] = clipped(boxes[row], (bottom - top, right - left))

@@ -1,7 +1,8 @@
 """The sample that discovery works on: pieces of the pile, side by side in one image.
 
 Each piece is resized so that a cell has CELL pixels, and normalised: its median grey becomes PAPER,
-and its contrast is lowered until its noise is too faint to count as an edge.
+and its contrast is lowered until its noise is too faint to count as an edge. A drawing also loses
+its uneven light and its specks.
 """
 
 import math
@@ -15,6 +16,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from partwise._discovery.config import DiscoveryConfig
+from partwise._discovery.paper import beyond, despeckled, paper_range
+from partwise._discovery.survey import Survey, survey
 from partwise._features.cells import GRAIN
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.dpi import commonest, zoom_between
@@ -34,16 +37,13 @@ GAP = 6
 PROBED_PAGES = 24
 # The noise level, in lower quartiles of the gradient: above 99% of pure noise. Higher loses ink.
 NOISE_PER_QUARTILE = 4.0
-# Most of a drawing is within this share of its contrast from one grey. Higher allows uneven paper.
-MAX_DRAWING_VARIATION = 0.12
+# The cells between the points at which the paper's grey is taken, at least. Fewer follow shadows
+# closer on small pages, and take large filled shapes for shadows.
+MIN_PAPER_STEP = 4
+# The area of a speck, in cells. Larger also erases the dots that belong to shapes.
+MAX_SPECK_AREA = 1
 # The cells across a shape of the size that the user gives. More see finer detail, and are slower.
 SHAPE_CELLS = 14
-# The cells across a photograph, if no size is given. More suit smaller subjects.
-PHOTOGRAPH_CELLS = 32
-# The pixels across a photograph's cell, at most. Lower finds smaller things in large images.
-MAX_PHOTOGRAPH_CELL = 11
-# The cells across a drawing, at least. More keep the detail of tiny images, and their noise.
-MIN_DRAWING_CELLS = 12
 
 
 class Piece(NamedTuple):
@@ -87,17 +87,10 @@ class Mosaic:
         )
 
 
-class _ImageStats(NamedTuple):
-    is_drawing: bool
-    on_dark: bool
-    cell: float  # the size that suits it, in pixels
-    weight: float  # larger images have more say
-
-
 def at_one_resolution(pages: Sequence[LabelledImage]) -> Sequence[LabelledImage]:
     """At the one that most of the drawings state. A photograph's says nothing of its subject."""
     probed = (page.read() for page in pages[:: math.ceil(len(pages) / PROBED_PAGES)])
-    dpi = commonest(p.dpi for p in probed if p.dpi and (s := _image_stats(p.grey)) and s.is_drawing)
+    dpi = commonest(p.dpi for p in probed if p.dpi and (s := survey(p.grey)) and s.is_drawing)
 
     def read(page: LabelledImage, *, color: bool = False) -> Picture:
         picture = page.read(color=color)
@@ -123,7 +116,8 @@ def sample_mosaic(
             break
         grey, quota = page.read().grey, cells + config.max_sample_cells / len(pages)
         for source in _cuts(grey.shape, cell_size(pyramid_level), rng):
-            image, paper, gain = _normalised(_resized(grey, source, cell_size(pyramid_level)))
+            resized = _resized(grey, source, cell_size(pyramid_level))
+            image, paper, gain = _normalised(resized, is_drawing)
             pieces.append(Piece(page, source, (0, 0), paper, gain))
             images.append(image)
             cells += math.prod(side / CELL + 2 * GAP for side in image.shape)
@@ -136,33 +130,13 @@ def sample_mosaic(
 
 def _pile_stats(pages: Sequence[LabelledImage]) -> tuple[bool, float, float]:
     """Whether most are drawings, the share that are light on dark, and the median cell size."""
-    stats = [each for page in pages if (each := _image_stats(page.read().grey))]
-    stats = stats or [_ImageStats(True, False, CELL, 1.0)]
+    stats = [each for page in pages if (each := survey(page.read().grey))]
+    stats = stats or [Survey(True, False, CELL, 1.0)]
     drawings, on_dark, _, _ = np.average(stats, 0, [each.weight for each in stats])
     is_drawing = bool(drawings >= 0.5)
     alike = sorted((each for each in stats if each.is_drawing == is_drawing), key=lambda s: s.cell)
     weights = np.array([each.weight for each in alike])
     return is_drawing, on_dark, alike[np.searchsorted(weights.cumsum(), weights.sum() / 2)].cell
-
-
-def _image_stats(grey: Grey) -> _ImageStats | None:
-    """None for a blank image."""
-    top, left = (max(0, side - 2048) // 2 for side in grey.shape)
-    middle = grey[top : top + 2048, left : left + 2048]
-    smooth = np.asarray(Image.fromarray(middle).reduce(2), np.float32)
-    deviation = smooth - np.median(smooth)
-    variation, contrast = np.quantile(np.abs(deviation), [0.6, 0.9995])
-    if contrast <= 2 * GRAIN:
-        return None
-    on_dark, side = bool((deviation**3).sum() > 0), math.sqrt(grey.size)
-    if variation > MAX_DRAWING_VARIATION * contrast:
-        return _ImageStats(False, on_dark, min(side / PHOTOGRAPH_CELLS, MAX_PHOTOGRAPH_CELL), side)
-    ink = np.abs(middle - np.median(smooth)) > contrast / 2
-    outline = np.count_nonzero(np.diff(ink, axis=0)) + np.count_nonzero(np.diff(ink, axis=1))
-    stroke_width = 2 * np.count_nonzero(ink) / max(1, int(outline))
-    # A low power, since shapes grow more slowly than their strokes, and filled ones have none.
-    cell = min(2.8 * max(1, stroke_width) ** 0.3, min(grey.shape) / MIN_DRAWING_CELLS)
-    return _ImageStats(True, on_dark, cell, side)
 
 
 def _cuts(
@@ -187,7 +161,7 @@ def _resized(grey: Grey, source: tuple[int, int, int, int], cell: float) -> Grey
     return np.asarray(piece.resize((width, height), Image.Resampling.BICUBIC))
 
 
-def _normalised(grey: Grey) -> tuple[Grey, float, float]:
+def _normalised(grey: Grey, is_drawing: bool) -> tuple[Grey, float, float]:
     """The normalised image, the grey that became PAPER, and the factor on the contrast."""
     pyramid = Pyramid(grey, PYRAMID_LEVEL)
     samples = pyramid.samples(Window(PYRAMID_LEVEL, 0, 0, *pyramid.extent(PYRAMID_LEVEL)))
@@ -195,8 +169,12 @@ def _normalised(grey: Grey) -> tuple[Grey, float, float]:
     noise = NOISE_PER_QUARTILE * math.sqrt(2 * np.quantile(falling**2 + rising**2, 0.25))
     paper = float(np.median(samples))
     gain = min(0.5, GRAIN / max(noise, GRAIN))
-    table = np.rint(PAPER + gain * (np.arange(WHITE + 1) - paper)).clip(0, WHITE).astype(np.uint8)
-    return table[grey], paper, gain
+    if is_drawing:
+        evened = beyond(grey, paper_range(grey, MIN_PAPER_STEP * CELL))
+        deviation = despeckled(evened, MAX_SPECK_AREA * CELL**2)
+    else:
+        deviation = grey - np.float32(paper)
+    return np.rint(PAPER + gain * deviation).clip(0, WHITE).astype(np.uint8), paper, gain
 
 
 def _packed(images: list[Grey]) -> tuple[Grey, NDArray[np.int16], list[tuple[int, int]]]:

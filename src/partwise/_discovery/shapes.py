@@ -8,6 +8,7 @@ import numpy as np
 from partwise._discovery.completion import Completer, Shape
 from partwise._discovery.config import MIN_INSTANCES, DiscoveryConfig
 from partwise._discovery.deduplication import deduplicated, without_duplicates
+from partwise._discovery.figures import Figure
 from partwise._discovery.levels import DetectedLevel
 from partwise._discovery.matching import Matcher, Places
 from partwise._discovery.mosaic import Mosaic
@@ -71,6 +72,8 @@ def find_shapes(
         best = ranked(chain(*tracked(found, len(shapes), f"Finding instances, round {number}")))
     best = [each for each in best if each.median_similarity >= config.min_similarity]
     best = [each for each in best if each.sides.max() >= config.min_shape_cells]
+    if mosaic.is_drawing:
+        best = [each for each in best if Figure(mosaic, each).is_drawn]
     return deduplicated(best, completer.template, config)
 
 
