@@ -24,9 +24,10 @@ from partwise._training.data.examples import check_not_blank, check_sides, from_
 # The similarity of the runners-up, as a share of the instances', below which none was missed.
 # Higher labels more shapes exhaustively, and trains against more missed instances.
 MAX_RUNNER_UP_RATIO = 0.9
-# Close matches that are no shape's instances may be this many for each instance. Higher has the
-# same trade.
-MAX_UNCLAIMED_SHARE = 0.05
+# The instances that may seem missed, as a share of those found. Higher has the same trade.
+MAX_MISSED_SHARE = 0.05
+# A similarity is far below another at this share of it. Higher takes look-alikes for missed ones.
+SHARP_DROP = 0.6
 # The share of an example that lies within its photograph. Lower learns from truncated ones.
 MIN_INSIDE_PHOTOGRAPH = 0.85
 # The same for a drawing. It is lower, since a tight crop is smaller than its shape's box.
@@ -63,12 +64,16 @@ def pseudo_labelled(
 def is_exhaustive(shape: Shape, shapes: Sequence[Shape], config: DiscoveryConfig) -> bool:
     """Whether none of its instances can be missing.
 
-    They stand far above its other matches, and those that come close belong to one of `shapes`.
+    They stand far above its other matches. A few close matches with a sharp drop below them are
+    instances that were missed, unless they belong to one of `shapes`. Look-alikes tail off instead.
     """
     runners_up = np.sort(shape.similarity[shape.count :])[-(shape.count // 2) :]
     limit = MAX_RUNNER_UP_RATIO * shape.median_similarity
     has_gap = not len(runners_up) or np.median(runners_up) < limit
-    is_whole = unclaimed_matches(shape, shapes) <= MAX_UNCLAIMED_SHARE * shape.count
+    rest = np.append(0, np.sort(shape.similarity[shape.count :]))
+    drops = (rest[:-1] < SHARP_DROP * rest[1:]) & (rest[1:] > SHARP_DROP * shape.median_similarity)
+    missed = unclaimed_matches(shape, shapes) if drops.any() else 0
+    is_whole = missed <= MAX_MISSED_SHARE * shape.count
     return bool(has_gap and is_whole and shape.separation >= config.exhaustive_separation)
 
 

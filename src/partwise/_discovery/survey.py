@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from partwise._discovery.paper import beyond, paper_range
+from partwise._discovery.paper import beyond, despeckled, paper_range
 from partwise._features.cells import GRAIN
 from partwise._model.examples import Grey
 
@@ -23,6 +23,8 @@ MAX_EVEN_VARIATION = 0.12
 MAX_LOCAL_VARIATION = 0.04
 # Its ink then lies on one side of the paper's grey: 1 if all does, and 0 if half does.
 MIN_ONE_SIDEDNESS = 0.9
+# Specks, which lie on both sides, cover this many pixels at half size. More leaves out small ink.
+MAX_SPECK_AREA = 8
 # The cells across a photograph, if no size is given. More suit smaller subjects.
 PHOTOGRAPH_CELLS = 32
 # The pixels across a photograph's cell, at most. Lower finds smaller things in large images.
@@ -48,8 +50,9 @@ def survey(grey: Grey) -> Survey | None:
     variation, contrast = np.quantile(np.abs(deviation), [0.75, 0.9995])
     if contrast <= 2 * GRAIN:
         return None
-    cubes = deviation * np.square(deviation)
-    lightness, side = float(cubes.sum() / np.abs(cubes).sum()), math.sqrt(grey.size)
+    drawn = despeckled(deviation, MAX_SPECK_AREA)
+    cubes = drawn * np.square(drawn)
+    lightness, side = float(cubes.sum() / (np.abs(cubes).sum() + 1)), math.sqrt(grey.size)
     is_plain = variation <= MAX_LOCAL_VARIATION * contrast and abs(lightness) >= MIN_ONE_SIDEDNESS
     if not (is_plain or _is_even(smooth)):
         return Survey(False, lightness > 0, min(side / PHOTOGRAPH_CELLS, MAX_PHOTOGRAPH_CELL), side)
