@@ -176,16 +176,17 @@ class Searcher:
 
     def _attempt(self, job: Job) -> None:
         with self._changing():
-            syllabus = self._project.work.syllabi.get(job.class_id)
-            if syllabus is None or syllabus.version != job.version:
+            if self._next() != job:
                 return
+            syllabus = self._project.work.syllabi[job.class_id]
+            region = self._view.box if job.glance and self._view else None
             self.activity = Activity(job, 0)
         failure, failed_on = None, None
         try:
             with partwise.watching(lambda _, done, total: self._watch(job, done / max(total, 1))):
                 model = (self._teacher.at_once if job.glance else self._teacher.taught)(syllabus)
                 if failed_on := job.place:
-                    self._search(job, job.place, model)
+                    self._search(job, job.place, model, region)
         except _Superseded:
             pass
         except PartwiseError as error:
@@ -200,9 +201,8 @@ class Searcher:
             if failure:
                 self.failures[Job(job.class_id, job.version, failed_on)] = printable(failure)
 
-    def _search(self, job: Job, place: Place, model: partwise.Model) -> None:
-        page, view = self._drawings.page(place), self._view
-        region = view.box if job.glance and view and view.place == place else None
+    def _search(self, job: Job, place: Place, model: partwise.Model, region: Box | None) -> None:
+        page = self._drawings.page(place)
         # A view that changes from now on does not start this page again.
         self._glanced = {each for each in self._glanced if each.place == place}
         if not job.glance:
