@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv/lowest
+# Two processes fill two cores, so no idle thread of theirs may spin.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 \
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 .PHONY: studio demo quick test lowest lint bench
 
@@ -11,10 +14,10 @@ demo: .venv/base.installed
 	$(BIN)/partwise demo -o demo
 
 quick: .venv/dev.installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist loadgroup -m "not slow and not triton"
+	$(PYTEST) -m "not slow and not triton"
 
 test: .venv/dev.installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist loadgroup
+	$(PYTEST)
 
 # The tests, or those that TESTS selects, with each dependency at its lower bound. The kernels get a
 # folder of their own, or each environment's would replace the other's.

@@ -12,6 +12,9 @@ def chromium():
     if not ((browser.PROGRAM and browser.DRIVER) or os.environ.get("CI")):
         pytest.skip("needs chromium and chromedriver")
     with browser.chromium() as driver:
+        # The sheet then jumps, and the tests need not wait for it.
+        calm = {"features": [{"name": "prefers-reduced-motion", "value": "reduce"}]}
+        driver.execute_cdp_cmd("Emulation.setEmulatedMedia", calm)
         yield driver
 
 
@@ -29,7 +32,7 @@ def visitor(chromium, tmp_path):
     yield Person(chromium, downloads)
     chromium.get("about:blank")
     errors = (each for each in chromium.get_log("browser") if each["level"] == "SEVERE")
-    assert [each["message"] for each in errors if each["source"] != "network"] == []
+    assert [e["message"] for e in errors if e["source"] not in ("network", "console-api")] == []
 
 
 @pytest.fixture

@@ -30,6 +30,9 @@ from partwise._training.data.training_set import (
 )
 from partwise._training.styles import COMPARED, aligned, marked_styles, with_ink, with_marked_styles
 
+# A shape that is narrower than this, for its length, is a line: finer cells show nothing across it.
+LINE = 1 / 8
+
 
 @dataclass(frozen=True, eq=False)
 class Draft:
@@ -161,7 +164,8 @@ def _with_levels(classes: list[ClassModel], old: int, rigid: set[int]) -> list[C
     # Print is told from its surroundings by the detail across it, too.
     printed = np.array([n in rigid for n in range(old, len(classes))], bool) & ~finer.astype(bool)
     sides = np.reshape([each.exemplars[0].trimmed.full_sides for each in classes[old:]], (-1, 2))
-    sizes = lengths * np.where(printed, np.sqrt(sides.min(axis=1) / sides.max(axis=1)), 1)
+    narrowness = sides.min(axis=1) / sides.max(axis=1)
+    sizes = lengths * np.where(printed & (narrowness > LINE), np.sqrt(narrowness), 1)
     taken = (each.pyramid_level for each in classes[:old])
     levels = shared_pyramid_levels(lengths, sizes, taken).tolist()
     return [

@@ -23,7 +23,7 @@ export const viewer = OpenSeadragon({
   navigatorDisplayRegionColor: "#1459c7",
   keyboardNavEnabled: false,
   tabIndex: -1,
-  animationTime: 0.3,
+  animationTime: matchMedia("(prefers-reduced-motion: reduce)").matches ? 0.01 : 0.3,
   immediateRender: true,
   // The browser's other connections are left for actions and close-ups.
   imageLoaderLimit: 2,
