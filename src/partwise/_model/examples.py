@@ -51,3 +51,7 @@ class LabelledImage:
     crowded: bool = False  # whether some instances are known to have no box of their own
     box_name: str | None = None  # for messages, if its one box was given as an option
     erased: NDArray[np.bool_] | None = None  # what does not count of its one box, at any size
+    # (n, 3) of each box that was drawn as a rotated one: its height and width before it is turned,
+    # and its angle in degrees counter-clockwise as seen (as `Pose.angle`); NaN for a box that was
+    # drawn upright. None if none is. `boxes` stays the upright box around it.
+    rotated: NDArray[np.float64] | None = None
