@@ -59,8 +59,8 @@ def test_the_spellings_of_other_tools_read_the_same(tmp_path, section, index, ke
     first = read_coco(written(tmp_path, data)).images[0]
     assert (repr(first.id), first.path) == ("7", tmp_path / "pages" / "a.png")
     assert first.annotations == [
-        ("Rückschlag", (10, 20.5, 30, 40), False, False),
-        ("pump", (1, 2, 3, 4), True, False),
+        ("Rückschlag", (10, 20.5, 30, 40), False, False, None),
+        ("pump", (1, 2, 3, 4), True, False, None),
     ]
 
 

@@ -245,7 +245,7 @@ def test_a_difficult_voc_object_is_marked_so_and_its_parts_are_no_objects(tmp_pa
     text = voc_text("", [("a", [9.5, 0, 20.25, 9])], more=part + "<difficult>1</difficult>")
     write(write_voc(tmp_path) / "Annotations/empty.xml", text)
     assert labelled_boxes(tmp_path, "test").images[1].annotations == [
-        ("a", (9.5, 0, 10.75, 9), False, True)
+        ("a", (9.5, 0, 10.75, 9), False, True, None)
     ]
 
 

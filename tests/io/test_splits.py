@@ -141,7 +141,9 @@ LAYOUTS = [
 def read(data, split):
     """The splits that the images were written for. Each must be there, with its one box."""
     images = labelled_boxes(data, split).images
-    assert all(e.read() and e.annotations == [("valve", (10, 5, 20, 10), 0, 0)] for e in images)
+    assert all(
+        e.read() and e.annotations == [("valve", (10, 5, 20, 10), 0, 0, None)] for e in images
+    )
     return [each.path.stem.removeprefix("of ") for each in images]
 
 

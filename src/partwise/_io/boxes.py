@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +12,13 @@ import numpy as np
 from partwise._errors import PartwiseError
 from partwise._io.images import read_image
 from partwise._io.outlines import Xywh, as_number
+from partwise._io.rotated_boxes import RotatedBox
 from partwise._io.splits import Role, Split, ranked
 from partwise._model.examples import LabelledImage, Picture
 
 Id = int | str
 Size = tuple[float, float]  # width and height
+Shape = tuple[Xywh, RotatedBox | None]  # what was drawn, as an `Annotation` has it
 
 
 class Annotation(NamedTuple):
@@ -24,6 +26,7 @@ class Annotation(NamedTuple):
     xywh: Xywh
     crowd: bool = False  # a region with many instances that have no boxes
     difficult: bool = False  # one instance that need not be found
+    rotated: RotatedBox | None = None  # `xywh` is then the upright box around it
 
     @property
     def counts(self) -> bool:
@@ -57,7 +60,12 @@ class CocoImage:
         boxes[:, 2:] += boxes[:, :2]
         labels = tuple(each.label for each in single)
         crowded = len(single) < len(self.annotations)
-        return LabelledImage(str(self.path), self.read, labels, boxes, crowded)
+        rotated = None
+        if any(each.rotated for each in single):
+            rotated = np.array(
+                [e.rotated[:3] if e.rotated else [np.nan] * 3 for e in single], float
+            )
+        return LabelledImage(str(self.path), self.read, labels, boxes, crowded, rotated=rotated)
 
 
 class Coco(NamedTuple):
@@ -76,6 +84,27 @@ def merged(parts: Collection[Coco], splits: Iterable[str] = ()) -> Coco:
     images = [image for part in parts for image in part.images]
     ids = {label: number for part in parts for label, number in part.category_ids.items()}
     return Coco(images, ids, tuple(splits))
+
+
+def without_unused_angles(export: Coco) -> Coco:
+    """With upright boxes in place of rotated ones, unless one of those was turned.
+
+    Tools write an angle of 0 for every box, which says how its object stands only if the labeller
+    turned others. Upright rectangles that all start at one corner show only their tool's habit.
+    Stated angles and polygons are judged apart, since a polygon may be a rectangle by chance.
+    """
+    boxes = [e.rotated for image in export.images for e in image.annotations if e.rotated]
+    outlined = {box.angle for box in boxes if box.by_corners}
+    corners_count = len(outlined) > 1 or any(angle % 90 for angle in outlined)
+    angles_count = any(box.angle for box in boxes if not box.by_corners)
+
+    def judged(each: Annotation) -> Annotation:
+        if each.rotated and not (corners_count if each.rotated.by_corners else angles_count):
+            return each._replace(rotated=None)
+        return each
+
+    images = [replace(e, annotations=list(map(judged, e.annotations))) for e in export.images]
+    return export._replace(images=images)
 
 
 def read_split(

@@ -1,6 +1,8 @@
 """COCO files of images and boxes, as the data set has them and as annotation tools write them."""
 
 import json
+import math
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,12 +11,25 @@ from msgspec import Struct
 
 from partwise._errors import PartwiseError
 from partwise._io import label_studio, outlines
-from partwise._io.boxes import Annotation, Coco, CocoImage, Id, stated_size, warn_left_out
+from partwise._io.boxes import (
+    Annotation,
+    Coco,
+    CocoImage,
+    Id,
+    Shape,
+    stated_size,
+    warn_left_out,
+    without_unused_angles,
+)
 from partwise._io.files import replacing
 from partwise._io.folders import entries, locate_files
 from partwise._io.label_files import read_json, typed
+from partwise._io.rotated_boxes import RotatedBox, from_angle, from_corners
 from partwise._io.splits import role_in, role_of
 from partwise._io.upright import is_stored_sideways
+
+# Pixels by which a `bbox` may differ from the box around its polygon, from rounding both.
+_BBOX_SLACK = 3
 
 
 class _Image(Struct):
@@ -79,19 +94,23 @@ def parsed_coco(data: Any, path: Path) -> Coco:
         if not (each.bbox or each.segmentation):
             shapeless.append(f"annotations[{number}]")
             continue
-        xywh = _box(each, where)
+        (xywh, rotated), scale = _box(each, where), (1.0, 1.0)
         if each.segmentation and (size := sideways.get(each.image_id)):
             # It also multiplies a polygon's fractions by that size.
-            scale = (size[1] / size[0], size[0] / size[1]) * 2
-            xywh = tuple(a * b for a, b in zip(xywh, scale, strict=True))
+            scale = size[1] / size[0], size[0] / size[1]
+            xywh = tuple(a * b for a, b in zip(xywh, scale * 2, strict=True))
+        rotated = rotated or _outlined(each.segmentation, scale, xywh)
         # CVAT, which writes `attributes`, marks every mask as a crowd, since COCO keeps only crowds
         # as masks. A file of nothing else can only mean the same.
         one = isinstance(each.segmentation, dict) and (only_masks or each.attributes is not None)
-        box = Annotation(names[each.category_id], xywh, _is_crowd(each) and not one)
+        box = Annotation(
+            names[each.category_id], xywh, _is_crowd(each) and not one, rotated=rotated
+        )
         images[each.image_id].annotations.append(box)
     warn_left_out(path, "annotations with no 'bbox' and no 'segmentation'", shapeless)
     images |= {n: replace(images[n], size=(size[1], size[0])) for n, size in sideways.items()}
-    return Coco(list(images.values()), {name: number for number, name in names.items()})
+    ids = {name: number for number, name in names.items()}
+    return without_unused_angles(Coco(list(images.values()), ids))
 
 
 def write_coco(coco: Coco, path: Path) -> None:
@@ -109,7 +128,7 @@ def write_coco(coco: Coco, path: Path) -> None:
                 "area": xywh[2] * xywh[3],
                 "iscrowd": int(crowd),
             }
-            for number, (image, (label, xywh, crowd, _)) in enumerate(boxes, start=1)
+            for number, (image, (label, xywh, crowd, *_)) in enumerate(boxes, start=1)
         ],
     }
     with replacing(path) as file:
@@ -156,14 +175,15 @@ def _names(file: _File, path: Path) -> dict[Id, str]:
     return names
 
 
-def _box(instance: _Instance, where: str) -> outlines.Xywh:
+def _box(instance: _Instance, where: str) -> Shape:
     bbox, shape = instance.bbox or [], instance.segmentation
     if shape and not any(bbox):
-        return _around(shape, f"{where}'s 'segmentation'")
+        return _around(shape, f"{where}'s 'segmentation'"), None
     # CVAT writes a turned rectangle as it was before the turn. Other shapes' boxes are final.
-    angle = 0 if shape and shape != [[]] else _entry(instance.attributes, "rotation") or 0
+    angle = None if shape and shape != [[]] else _entry(instance.attributes, "rotation")
     try:
-        return outlines.rectangle(bbox, outlines.as_number(angle))
+        xywh = outlines.rectangle(bbox, degrees := outlines.as_number(angle or 0))
+        return xywh, None if angle is None else from_angle(bbox[2], bbox[3], degrees)
     except ValueError:
         turned = f" and the rotation {angle!r}" if angle else ""
         spelled = ", ".join(f"{each:g}" for each in bbox[:8])
@@ -171,6 +191,19 @@ def _box(instance: _Instance, where: str) -> outlines.Xywh:
             f"{where} has the bbox [{spelled}]{turned}, which is not [x, y, width, height]"
             + " and degrees" * bool(angle)
         ) from None
+
+
+def _outlined(
+    segmentation: Any, scale: tuple[float, float], xywh: outlines.Xywh
+) -> RotatedBox | None:
+    """Of one polygon that is a rectangle, unless `xywh` was cut short or is of something else."""
+    match segmentation:
+        case [list(polygon)] if len(polygon) <= 10:
+            points = [outlines.as_number(e) * scale[n % 2] for n, e in enumerate(polygon)]
+            with suppress(ValueError):
+                if math.dist(outlines.polygon(points), xywh) <= _BBOX_SLACK:
+                    return from_corners(points)
+    return None
 
 
 def _around(segmentation: Any, where: str) -> outlines.Xywh:

@@ -14,9 +14,11 @@ from partwise._io.boxes import (
     read_split,
     stated_size,
     warn_left_out,
+    without_unused_angles,
 )
 from partwise._io.folders import locate_files
 from partwise._io.label_files import read_xml
+from partwise._io.rotated_boxes import RotatedBox, from_angle, from_corners
 from partwise._io.splits import Split
 
 # The attributes that place each kind of shape that has a box. A polygon has `points`.
@@ -50,7 +52,7 @@ def read_cvat(path: Path, split: Split) -> Coco:
 
     if not (found := read_split(subsets, split, read)):
         raise PartwiseError(f"{path} lists no images")
-    return found
+    return without_unused_angles(found)
 
 
 def _images(elements: list[Element], subset: str, path: Path) -> list[CocoImage]:
@@ -76,18 +78,21 @@ def _box(shape: Element, image: str) -> Annotation:
         "[,;]", shape.get("points", "")
     )
     numbers = [outlines.as_number(each) for each in texts]
-    angle = outlines.as_number(shape.get("rotation", 0))
+    angle = outlines.as_number(shape.get("rotation", 0))  # it leaves out a 0
+    rotated: RotatedBox | None
     try:
         match shape.tag, numbers:
             case "box", [left, top, right, bottom]:
                 xywh = outlines.rectangle((left, top, right - left, bottom - top), angle)
+                rotated = from_angle(right - left, bottom - top, angle)
             case "ellipse", [x, y, across, down]:
                 xywh = outlines.ellipse(x, y, across, down, angle)
+                rotated = from_angle(2 * across, 2 * down, angle)
             case "mask", _:
-                xywh = outlines.rectangle(numbers)
+                xywh, rotated = outlines.rectangle(numbers), None
             case _:
-                xywh = outlines.polygon(numbers)
+                xywh, rotated = outlines.polygon(numbers), from_corners(numbers)
     except ValueError as error:
         given = [*texts[:8], *filter(None, [shape.get("rotation")])]
         raise PartwiseError(f"a <{shape.tag}> of {image} has {given}, which is {error}") from None
-    return Annotation(label, xywh)
+    return Annotation(label, xywh, rotated=rotated)

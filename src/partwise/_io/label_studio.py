@@ -11,10 +11,20 @@ from msgspec import Struct
 
 from partwise._errors import PartwiseError
 from partwise._io import outlines
-from partwise._io.boxes import Annotation, Coco, CocoImage, Size, listed, warn_left_out
+from partwise._io.boxes import (
+    Annotation,
+    Coco,
+    CocoImage,
+    Shape,
+    Size,
+    listed,
+    warn_left_out,
+    without_unused_angles,
+)
 from partwise._io.folders import locate_files
 from partwise._io.images import SUFFIXES
 from partwise._io.label_files import typed
+from partwise._io.rotated_boxes import from_angle, from_corners
 
 # What it puts before the name of a file that is uploaded to it.
 _UPLOAD_PREFIX = re.compile(r"(?<![^/\\])[0-9a-f]{8}-(?=[^/\\]+$)")
@@ -78,7 +88,7 @@ def parsed_tasks(data: list[Any], path: Path) -> Coco:
         images.append(CocoImage(len(images) + 1, str(file), file, boxes, size))
         boxless += [f"one of {url}"] * skipped
     warn_left_out(path, "points, and regions with no label,", boxless)
-    return listed(images)
+    return without_unused_angles(listed(images))
 
 
 def locate(urls: Sequence[str], folders: Sequence[Path]) -> list[Path]:
@@ -130,8 +140,8 @@ def _drawn(work: _Work, where: str) -> tuple[list[Annotation], Size | None, int]
         label = next((name.strip() for names in lists for name in names if name.strip()), None)
         shape = typed(value, _Shape, where)
         try:
-            if label and size and (xywh := _box(shape, *size)):
-                boxes.append(Annotation(label, xywh))
+            if label and size and (box := _box(shape, *size)):
+                boxes.append(Annotation(label, box[0], rotated=box[1]))
         except (ValueError, OverflowError) as error:
             raise PartwiseError(
                 f"{where} has no box, since it is {error}: {value!s:.120}"
@@ -139,18 +149,20 @@ def _drawn(work: _Work, where: str) -> tuple[list[Annotation], Size | None, int]
     return list(dict.fromkeys(boxes)), size, len(regions) - len(boxes)
 
 
-def _box(shape: _Shape, width: float, height: float) -> outlines.Xywh | None:
+def _box(shape: _Shape, width: float, height: float) -> Shape | None:
     """None for a point."""
     across, down, angle = width / 100, height / 100, shape.rotation or 0
     if shape.rle:
-        return outlines.brush(shape.rle, round(width))
+        return outlines.brush(shape.rle, round(width)), None
     if shape.points:
-        return outlines.polygon([e for x, y in shape.points for e in (x * across, y * down)])
+        points = [e for x, y in shape.points for e in (x * across, y * down)]
+        return outlines.polygon(points), from_corners(points)
     if shape.x is None or shape.y is None:
         raise ValueError("without its 'x' or 'y'")
     x, y = shape.x * across, shape.y * down
     if shape.radius_x is not None and shape.radius_y is not None:
-        return outlines.ellipse(x, y, shape.radius_x * across, shape.radius_y * down, angle)
+        wide, high = shape.radius_x * across, shape.radius_y * down
+        return outlines.ellipse(x, y, wide, high, angle), from_angle(2 * wide, 2 * high, angle)
     if shape.height is None:
         return None
     if shape.width is None:
@@ -158,6 +170,5 @@ def _box(shape: _Shape, width: float, height: float) -> outlines.Xywh | None:
     # A rectangle turns about its top left corner.
     (cos, sin), wide, high = outlines.direction(angle), shape.width * across, shape.height * down
     corners = ((0, 0), (wide, 0), (wide, high), (0, high))
-    return outlines.polygon(
-        [e for u, v in corners for e in (x + u * cos - v * sin, y + u * sin + v * cos)]
-    )
+    points = [e for u, v in corners for e in (x + u * cos - v * sin, y + u * sin + v * cos)]
+    return outlines.polygon(points), from_angle(wide, high, angle)

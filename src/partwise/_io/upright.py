@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from partwise._errors import PartwiseError
-from partwise._io.boxes import CocoImage, Size, same_size
+from partwise._io.boxes import Annotation, CocoImage, Size, same_size
 from partwise._io.images import size_of, stored_as
-from partwise._io.outlines import Xywh
+from partwise._io.rotated_boxes import mapped
 
 # The EXIF orientations that swap the sides. Each is a transposition, and then perhaps a flip of x
 # and one of y.
@@ -38,7 +38,7 @@ def on_upright(image: CocoImage) -> CocoImage:
     except PartwiseError:
         return image
     turned = (height, width) if orientation in _SIDEWAYS else (width, height)
-    boxes = [each.xywh for each in image.annotations]
+    boxes = image.annotations
     if not same_size(image.size, turned):
         # Some tools state the stored size though they show the image upright, and others show it
         # as stored. Only a box that lies outside one of the two tells which.
@@ -48,23 +48,32 @@ def on_upright(image: CocoImage) -> CocoImage:
         if fits_stored:
             boxes = [_transposed(box, turned, *_SIDEWAYS[orientation]) for box in boxes]
     # The oblong pixels of a fax are made square.
-    scale = (shown[0] / turned[0], shown[1] / turned[1]) * 2
-    moved = [
-        each._replace(xywh=tuple(a * b for a, b in zip(box, scale, strict=True)))
-        for each, box in zip(image.annotations, boxes, strict=True)
-    ]
+    moved = [_stretched(box, shown[0] / turned[0], shown[1] / turned[1]) for box in boxes]
     return replace(image, annotations=moved, size=shown)
 
 
-def _fit(boxes: list[Xywh], size: Size) -> bool:
-    return all(x + w <= size[0] + _SLACK and y + h <= size[1] + _SLACK for x, y, w, h in boxes)
+def _fit(boxes: list[Annotation], size: Size) -> bool:
+    places = (each.xywh for each in boxes)
+    return all(x + w <= size[0] + _SLACK and y + h <= size[1] + _SLACK for x, y, w, h in places)
 
 
-def _transposed(box: Xywh, size: Size, flip_x: bool, flip_y: bool) -> Xywh:
-    y, x, height, width = box
-    return (
+def _stretched(box: Annotation, across: float, down: float) -> Annotation:
+    return box._replace(
+        xywh=tuple(a * b for a, b in zip(box.xywh, (across, down) * 2, strict=True)),
+        rotated=box.rotated
+        and mapped(box.rotated, lambda e: complex(e.real * across, e.imag * down)),
+    )
+
+
+def _transposed(box: Annotation, size: Size, flip_x: bool, flip_y: bool) -> Annotation:
+    def step_to(step: complex) -> complex:
+        return complex(-step.imag if flip_x else step.imag, -step.real if flip_y else step.real)
+
+    y, x, height, width = box.xywh
+    xywh = (
         size[0] - x - width if flip_x else x,
         size[1] - y - height if flip_y else y,
         width,
         height,
     )
+    return box._replace(xywh=xywh, rotated=box.rotated and mapped(box.rotated, step_to))

@@ -6,12 +6,22 @@ from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element
 
 from partwise._errors import PartwiseError
-from partwise._io.boxes import Annotation, Coco, CocoImage, listed, read_split, stated_size
+from partwise._io.boxes import (
+    Annotation,
+    Coco,
+    CocoImage,
+    Shape,
+    listed,
+    read_split,
+    stated_size,
+    without_unused_angles,
+)
 from partwise._io.files import read_lines
 from partwise._io.folders import entries, files_below, inside, normalised_name
 from partwise._io.images import SUFFIXES
 from partwise._io.label_files import mentions, read_xml
-from partwise._io.outlines import Xywh, as_number, rectangle
+from partwise._io.outlines import as_number, rectangle
+from partwise._io.rotated_boxes import from_angle
 from partwise._io.splits import Split, role_of
 from partwise._io.voc_masks import mask_boxes
 
@@ -55,7 +65,7 @@ def read_voc(folder: Path, split: Split) -> Coco | None:
 
     if not (found := read_split(stems, split, read)):
         raise PartwiseError(f"{folder} has no Pascal VOC annotations in its {split} split")
-    return found
+    return without_unused_angles(found)
 
 
 def _annotations_in(folder: Path) -> Path | None:
@@ -123,26 +133,29 @@ def _boxes(root: Element, file: Path) -> list[Annotation]:
         where = f"object {number} of {file}"
         if not (label := _text(element, "name")):
             raise PartwiseError(f"{where} has no <name>")
-        xywh = _box(element, where, from_zero)
+        xywh, rotated = _box(element, where, from_zero)
         difficult = _text(element, "difficult").lower() in ("1", "true")
-        boxes.append(Annotation(label, xywh, difficult=difficult))
+        boxes.append(Annotation(label, xywh, difficult=difficult, rotated=rotated))
     return boxes
 
 
-def _box(element: Element, where: str, from_zero: bool) -> Xywh:
+def _box(element: Element, where: str, from_zero: bool) -> Shape:
     tag, keys = ("bndbox", _CORNERS) if element.find("robndbox") is None else ("robndbox", _TURNED)
     texts = [_text(element, f"{tag}/{key}") for key in keys]
     numbers = [as_number(text) for text in texts]
     rotation = _text(element, "attributes/attribute[name='rotation']/value")  # CVAT's
     try:
         if keys == _TURNED:
-            x, y, width, height, angle = numbers
-            return rectangle((x - width / 2, y - height / 2, width, height), math.degrees(angle))
+            (x, y, width, height), angle = numbers[:4], math.degrees(numbers[4])
+            xywh = rectangle((x - width / 2, y - height / 2, width, height), angle)
+            return xywh, from_angle(width, height, angle)
         left, top, right, bottom = numbers
         if not from_zero and left <= right and top <= bottom:
             # The box holds both of its corners. Some tools write a 0 all the same.
             left, top = (max(each - 1, min(each, 0)) for each in (left, top))
-        return rectangle((left, top, right - left, bottom - top), as_number(rotation or 0))
+        width, height, angle = right - left, bottom - top, as_number(rotation or 0)
+        xywh = rectangle((left, top, width, height), angle)
+        return xywh, from_angle(width, height, angle) if rotation else None
     except ValueError:
         turned = f" and the rotation {rotation!r}" if rotation else ""
         raise PartwiseError(

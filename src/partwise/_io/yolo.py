@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from partwise import _limits
 from partwise._errors import PartwiseError
-from partwise._io.boxes import Annotation, Coco, CocoImage, Id, read_split, warn_left_out
+from partwise._io.boxes import Coco, CocoImage, Id, read_split, warn_left_out, without_unused_angles
 from partwise._io.files import read_lines, read_text
 from partwise._io.folders import (
     by_normalised_name,
@@ -249,15 +249,11 @@ def _labelled(files: list[Path], names: dict[int, str], keypoints: bool) -> Coco
     rows, images = read_rows(filter(None, label_files), names, keypoints), list[CocoImage]()
     for file, label_file in zip(files, label_files, strict=True):
         some = rows[label_file] if label_file else []
-        scale = size_of(file) * 2 if some else ()
-        # Fractions of the image leave a box's edges a hair off their whole pixels.
-        boxes = [
-            Annotation(label, tuple(round(a * b, 2) for a, b in zip(box, scale, strict=True)))
-            for label, box in some
-        ]
+        size = size_of(file) if some else (0, 0)
+        boxes = [row.in_pixels(size) for row in some]
         images.append(CocoImage(len(images) + 1, str(file), file, boxes))
     ids: dict[str, Id] = {name: number for number, name in names.items()}
-    return Coco(images, ids)
+    return without_unused_angles(Coco(images, ids))
 
 
 def _label_finder() -> Callable[[Path], Path | None]:

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from partwise._errors import PartwiseError
+from partwise._io.boxes import Annotation, Size
 from partwise._io.files import read_lines
 from partwise._io.outlines import Xywh, as_number, polygon
+from partwise._io.rotated_boxes import from_corners
 
 # A box may reach past the image by this share of it, as those of cut-off objects do. Coordinates
 # beyond that are taken for pixels, and refused.
@@ -16,6 +18,25 @@ OVERHANG = 0.5
 _VISIBILITIES = {0, 1, 2}  # of a keypoint
 # How many numbers a box and a rotated box have with a confidence and a track id.
 _TRACKED_LENGTHS = (6, 10)
+# Fractions with so few decimals may be off by over half a pixel on a large image.
+_FEW_DECIMALS = (3, 4)
+
+
+class Fractions(NamedTuple):
+    """What a row says, in fractions of the image."""
+
+    label: str
+    xywh: Xywh
+    corners: tuple[float, ...] = ()  # of a polygon with so few that it may be a rotated box
+
+    def in_pixels(self, size: Size) -> Annotation:
+        # Fractions of the image leave a box's edges a hair off their whole pixels.
+        xywh = tuple(round(a * b, 2) for a, b in zip(self.xywh, size * 2, strict=True))
+        # Unless the image is square, a rotated box has its right angles only in pixels.
+        corners = [each * size[n % 2] for n, each in enumerate(self.corners)]
+        steps = (10.0**-n for n in _FEW_DECIMALS if all(round(e, n) == e for e in self.corners))
+        rounding = next(steps, 0) / 2 * math.hypot(*size)
+        return Annotation(self.label, xywh, rotated=from_corners(corners, rounding))
 
 
 class _Row(NamedTuple):
@@ -28,7 +49,7 @@ class _Row(NamedTuple):
 
 def read_rows(
     files: Iterable[Path], names: Mapping[int, str], keypoints: bool
-) -> dict[Path, list[tuple[str, Xywh]]]:
+) -> dict[Path, list[Fractions]]:
     """The distinct labels and boxes of each file. `keypoints` says that those follow each box."""
     rows = {
         file: [_Row(f"line {n} of {file}", line.split()) for n, line in read_lines(file)]
@@ -75,7 +96,7 @@ def _is_track_id(number: float) -> bool:
     return number.is_integer() and number >= -1
 
 
-def _read(row: _Row, names: Mapping[int, str], keypoints: bool, tracked: bool) -> tuple[str, Xywh]:
+def _read(row: _Row, names: Mapping[int, str], keypoints: bool, tracked: bool) -> Fractions:
     values = [as_number(each) for each in row.words[1:]]
     if len(values) < 4 or any(map(math.isnan, values)):
         advice = ", in numbers with a decimal point and spaces between them"
@@ -94,11 +115,11 @@ def _read(row: _Row, names: Mapping[int, str], keypoints: bool, tracked: bool) -
     if not all(-OVERHANG <= value <= 1 + OVERHANG for value in values):
         raise row.refused("is not in fractions of the image, from 0 to 1")
     if len(values) > 4:  # a polygon, or the corners of a rotated box
-        return names[number], polygon(values)
+        return Fractions(names[number], polygon(values), tuple(values) if len(values) <= 10 else ())
     x, y, width, height = values
     if min(width, height) < 0:
         raise row.refused("has a negative width or height")
-    return names[number], (x - width / 2, y - height / 2, width, height)
+    return Fractions(names[number], (x - width / 2, y - height / 2, width, height))
 
 
 def _has_keypoints(values: list[float]) -> bool:
