@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from partwise._errors import PartwiseError
-from partwise._geometry.boxes import clipped, enclosing
+from partwise._geometry.boxes import clipped
 from partwise._optional import imported
 from partwise._search.candidates import Candidates
 from partwise._search.parses import Forest, Parse
@@ -181,7 +181,7 @@ def detections(
     corners = found.corners
     return Detections(
         labels=[names[each] for each in found.label],
-        xyxy=clipped(enclosing(corners), shape),
+        xyxy=clipped(found.bounds, shape),
         confidence=confidence[:count],
         angle=found.pose.angle,
         scale=scale[:count],

@@ -1,7 +1,7 @@
 """Boxes as xyxy: their overlap, and their corners once turned."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Boxes = NDArray[np.float64]  # (n, 4) as xyxy
 
@@ -68,3 +68,14 @@ def fits_image(boxes: Boxes, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     """Whether enough of each box is in the image for a detection."""
     small = (sides_of(boxes) <= MOST_OVERHANG * np.array(shape)).all(axis=1)
     return small & (share_inside(boxes, shape) >= LEAST_INSIDE)
+
+
+def extents(sides: ArrayLike, angle: ArrayLike, roundness: ArrayLike) -> NDArray[np.float64]:
+    """The (height, width) of the upright box around a turned shape, whose own box has `sides`.
+
+    At a `roundness` of 0 the shape fills the corners of its box. At 0.5 it is the ellipse inside
+    that, and towards 1 it is the cross that joins the middles of the sides.
+    """
+    radians, power = np.radians(angle)[..., None], 1 / (1 - np.asarray(roundness)[..., None])
+    along, across = np.abs(np.cos(radians)) * sides, np.abs(np.sin(radians)) * sides
+    return (along**power + across[..., ::-1] ** power) ** (1 / power)

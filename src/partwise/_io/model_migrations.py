@@ -184,6 +184,7 @@ def _from_1(stored: Json, tensors: Tensors) -> tuple[Json, Tensors]:
             _calibrate(shape, turning=model["ranges"]["rotate"] > 0)
             _without_color(shape)
             shape |= {"ranges": None, "threshold": None, "dpi": None, "dpi_is_sure": False}
+            shape["roundness"] = 0.0
             for n, mark in enumerate(shape["marks"]):
                 _tabulate(mark, f"model.classes.{number}.marks.{n}")
     return packed(model)
@@ -232,6 +233,7 @@ def _calibrate(shape: Json, turning: bool) -> None:
         "turned": 0.0 if rigid else 0.5 if turning else 1.0,
         "beyond_angles": 2.0 * rigid,
         "beyond_sizes": 4.0 * rigid,
+        "askew": 0.0,
     }
 
 

@@ -67,7 +67,7 @@ _LINEAR_HEAD = record(
 )
 _POSE_PRIOR = record(
     PosePrior,
-    all_of(float, "half_turn", "mirrored", "turned", "beyond_angles", "beyond_sizes"),
+    all_of(float, "half_turn", "mirrored", "turned", "beyond_angles", "beyond_sizes", "askew"),
 )
 _CALIBRATION = record(
     Calibration,
@@ -84,7 +84,7 @@ _CLASS = record(
         **all_of(bool, "rigid", "photographic", "color", "dpi_is_sure"),
         **all_of(float | None, "threshold", "dpi"),
         "ranges": _RANGES | None,
-        **all_of(float, "smallest", "median", "largest"),
+        **all_of(float, "smallest", "median", "largest", "roundness"),
         "pyramid_level": int,
         "exemplars": list_of(_EXEMPLAR),
         "outline": record(

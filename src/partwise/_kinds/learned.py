@@ -29,9 +29,11 @@ from partwise._search.backend import CPU, Backend
 from partwise._search.candidates import Candidates
 from partwise._search.dense import LEAST_VISIBLE
 from partwise._search.fields import learned_field
+from partwise._search.indexed import IndexedSearch
 from partwise._search.maps import blank_evidence, evidence_map
 from partwise._search.parts import SearchSpec, find_parts, names_up_to
 from partwise._search.plan import Plan, make_plan
+from partwise._search.planner import upright_searches
 from partwise._search.posed_templates import has_posed_templates
 from partwise._search.tiles import Search
 
@@ -103,8 +105,9 @@ class Learned:
 
     def _upright(self, ranges: Ranges) -> list[Search]:
         """The searches of the image as it stands."""
-        searches = self._finder.pipeline(ranges).searches
-        return [each for each in searches if not (each.turn or each.mirrored)]
+        pipeline = self._finder.pipeline(ranges)
+        dense = [each for each in upright_searches(pipeline.detector) if not each.mirrored]
+        return dense + [each for each in pipeline.searches if isinstance(each, IndexedSearch)]
 
     @cached_property
     def _recogniser(self) -> "Recogniser":

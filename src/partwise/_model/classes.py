@@ -18,6 +18,7 @@ from partwise._model.scorers import BoxPrior, Calibration, LinearHead, OutlineFi
 # The range of sizes, in pixels, that a class may have.
 MIN_SIZE = 1.0
 MAX_SIZE = 1e5
+MAX_ROUNDNESS = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,7 @@ class ClassModel:
     threshold: float | None = None  # the least confidence, if it has a default of its own
     dpi: float | None = None  # of its examples, if their files state one
     dpi_is_sure: bool = False  # whether drawn pages state that, and not crops or photographs
+    roundness: float = 0.0  # of its shape in its box: 0 fills the corners, and 0.5 is an ellipse
 
     def __post_init__(self) -> None:
         require(isinstance(self.label, str), f"label {self.label!r} is not text")
@@ -69,6 +71,7 @@ class ClassModel:
         require(known, f"a style of {name} is an unknown example")
         require(0 <= (self.threshold or 0) <= 1, f"the threshold of {name} is not from 0 to 1")
         require(self.dpi is None or 0 < self.dpi < math.inf, f"{name} has {self.dpi} dpi")
+        require(0 <= self.roundness <= MAX_ROUNDNESS, f"{name} has a roundness of {self.roundness}")
         depth = self.linear_head.typical.size if self.linear_head else None
         fitting = all(each.features.shape[1] == depth for each in self.marks if len(each.features))
         require(fitting, f"a mark of {name} is for another linear head")

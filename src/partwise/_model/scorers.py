@@ -146,6 +146,7 @@ class PosePrior:
     turned: float  # for not standing upright, times the log of the number of angles searched
     beyond_angles: float  # for the square of how far it lies beyond the range, in leeways
     beyond_sizes: float  # likewise
+    askew: float = 0.0  # for standing at no quarter turn
 
     def __post_init__(self) -> None:
         _require_costs("a cost of a pose", *vars(self).values())

@@ -9,6 +9,7 @@ A stage passes through the candidates of a class that lacks its scorer. `groups`
 class's resolution and ranges, and then suppresses across classes.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -34,7 +35,7 @@ from partwise._scoring.ink import InkScorer, untempered
 from partwise._scoring.linear import LinearScorer
 from partwise._scoring.outline import OutlineScorer
 from partwise._scoring.priors import BoxPriorScorer, PosePriorScorer, truncation
-from partwise._scoring.scorer import FeaturePyramid, Scorer
+from partwise._scoring.scorer import FeaturePyramid, Scorer, groups_of
 from partwise._scoring.swatches import Planes
 from partwise._search.backend import CPU, Backend
 from partwise._search.candidates import Candidates
@@ -42,6 +43,7 @@ from partwise._search.config import DEFAULT, DetectConfig
 from partwise._search.dense import propose_dense
 from partwise._search.indexed import IndexedSearch, propose_indexed
 from partwise._search.planner import plan_searches
+from partwise._search.steered import SteeredSearch, propose_steered
 from partwise._search.tiles import Search, Tile, tiles
 from partwise._threads import in_parallel
 
@@ -57,8 +59,10 @@ class Pipeline:
         self.searches = plan_searches(detector, config)
         self._outline, self._cnn = OutlineScorer(detector, config), CnnScorer(detector, config)
         self.ink = InkScorer(detector, config)
+        roundness = np.array([each.roundness for each in detector.classes])
         self._scorers: tuple[Scorer, ...] = (
             LinearScorer(detector, config),
+            lambda _, found: replace(found, roundness=roundness[found.label]),
             BoxPriorScorer(detector),
             truncation,
             PosePriorScorer(detector),
@@ -127,9 +131,31 @@ class Pipeline:
     def scored(self, image: Pyramid, tile: Tile, backend: Backend = CPU) -> Candidates:
         """Likewise by their shape alone."""
         features, candidates = self.proposed(image, tile, backend)
+        if isinstance(tile.search, SteeredSearch):
+            return self._deepening(
+                features, candidates, math.sqrt(tile.window.height * tile.window.width)
+            )
         found = self._calibrated(features, self.ink(features, self._outline(features, candidates)))
         # Those that are promising are judged once they have their last pose.
         return found[_fits(found, image.shape) | self.ink.is_promising(found)]
+
+    def _deepening(self, image: FeaturePyramid, peaks: Candidates, side: float) -> Candidates:
+        """Each class's peaks are parsed best first, for as long as that finds matches.
+
+        `side` is their tile's, in cells.
+        """
+        config, found = self.config.steering, [Candidates.empty()]
+        for label, rows in groups_of(peaks.label):
+            count = max(
+                config.fewest,
+                round(side * config.per_cell[self.detector.classes[label].photographic]),
+            )
+            for first in range(0, len(rows), count)[: config.rounds]:
+                some = self._calibrated(image, peaks[rows[first : first + count]])
+                found.append(some[_fits(some, image.pixels.shape)])
+                if not (some.odds > config.promising).any():
+                    break
+        return Candidates.concatenate(found)
 
     def _completed(self, image: Planes, found: Candidates) -> Candidates:
         """With the promising copies at their best angles, and with the copies that crowd them."""
@@ -166,13 +192,15 @@ class Pipeline:
         features = FeaturePyramid(image, cell_size(tile.window.pyramid_level))
         if isinstance(tile.search, IndexedSearch):
             return features, propose_indexed(backend, self.detector, image, tile, self.config)
+        if isinstance(tile.search, SteeredSearch):
+            return features, propose_steered(image, tile, self.config.steering)
         candidates, maps = propose_dense(backend, self.detector, image, tile)
         return features._replace(maps=maps), candidates
 
 
 def _fits(found: Candidates, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     """Whether enough of each is in the image. A copy's margins do not matter."""
-    boxes, copies = found.enclosing, np.flatnonzero(found.footprint.astype(bool))
+    boxes, copies = found.bounds, np.flatnonzero(found.footprint.astype(bool))
     if len(copies):
         points = inked_points(found[copies]).T
         corners = np.stack([points.real, points.imag], axis=2)

@@ -1,17 +1,19 @@
 """The linear scorer: learned weights on the leaves' evidence, in a grid over each candidate.
 
 It reads leaves in the candidate's own frame. A trained template's proposals stand upright in their
-tile, whose maps are read in place. A posed template's are rectified first.
+tile, whose maps are read in place. Any others are rectified first.
 """
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.pyramid import Pyramid, Window, octave_of
+from partwise._geometry.pose import Points, Pose
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.patterns import STEP
@@ -27,13 +29,15 @@ from partwise._search.dense import LeafMaps, propose_dense
 from partwise._search.planner import dense_search
 from partwise._search.tiles import Search, tiles
 
-# A rectified piece has this many times the sides of its class's largest box, and RIM cells more.
-SURROUNDINGS = 1.5
+# A rectified piece has this many times the sides of a large box of its class, and RIM cells more.
+SURROUNDINGS = 1.4
 RIM = 4
 # Trained templates are tried on it if they are within this factor of the class's usual size.
 SIZES = 1.3
 # What they find counts if its centre is within this share of a piece's sides from the piece's.
-CENTRAL = 0.2
+CENTRAL = 0.22
+# So many of those are parsed, the strongest. More vote better on the box, and take longer.
+PARSED = 2
 # The pieces of one mosaic. More share their margins, and leave the cache.
 PIECES = 256
 
@@ -86,21 +90,39 @@ class LinearScorer:
             boxes = _cell_boxes(mosaic.middles, own.sides / steps[:, None]) / cell
             return _scored(shape, own, maps, boxes)
 
-        # A deformable class's linear head and calibration have seen only the boxes and scores of
-        # its upright, trained templates. So those search each rectified piece, and a candidate
-        # takes the box and scores that they give. It keeps the parse of its posed template.
-        proposed = (
-            propose_dense(CPU, detector, mosaic.image, t) for t in tiles(mosaic.image, search)
-        )
-        found = Candidates.concatenate([_in_place(shape, maps, each) for each, maps in proposed])
-        source = mosaic.piece_at(found.pose.centre)
-        moved = found.pose.centre - mosaic.middles[source]
-        central = (abs(moved.imag) <= CENTRAL * piece[0]) & (abs(moved.real) <= CENTRAL * piece[1])
-        centre, sides = mosaic.poses[source].to_image(moved), found.sides * steps[source, None]
-        again = replace(own[source].moved(centre, sides), features=found.features)
-        for scorer in (Score.PROPOSAL, Score.LINEAR):
-            again = again.scored(scorer, found.scores[:, scorer])
-        return again[central]
+        # A deformable class's trained templates search each piece, where its shape stands upright.
+        wanted = partial(_best_in_the_middles, mosaic)
+        work = tiles(mosaic.image, search)
+        proposed = (propose_dense(CPU, detector, mosaic.image, each, wanted) for each in work)
+        return Candidates.concatenate([_in_image(shape, mosaic, image, *each) for each in proposed])
+
+
+def _best_in_the_middles(
+    mosaic: Mosaic, centres: Points, strength: NDArray[np.float32]
+) -> NDArray[np.intp]:
+    piece, (height, width) = mosaic.piece_at(centres), mosaic.piece
+    moved = centres - mosaic.middles[piece]
+    rows = np.flatnonzero(
+        (abs(moved.imag) <= CENTRAL * height) & (abs(moved.real) <= CENTRAL * width)
+    )
+    rows = rows[np.lexsort((-strength[rows], piece[rows]))]
+    return rows[np.arange(len(rows)) - np.searchsorted(piece[rows], piece[rows]) < PARSED]
+
+
+def _in_image(
+    shape: ClassModel, mosaic: Mosaic, image: Pyramid, found: Candidates, maps: LeafMaps
+) -> Candidates:
+    """A mosaic's proposals, scored, and taken back to the image."""
+    piece, found = mosaic.piece_at(found.pose.centre), _in_place(shape, maps, found)
+    poses = mosaic.poses[piece]
+    back, step = replace(poses, centre=poses.to_image(-mosaic.middles[piece])), np.abs(poses.turn)
+    forests = found.forest[0].at_poses(back, image.shape) if len(found) else ()
+    return replace(
+        found,
+        pose=Pose(back.to_image(found.pose.centre), poses.turn / step, poses.mirrored),
+        sides=found.sides * step[:, None],
+        forest=np.fromiter(forests, object, len(found)),
+    )
 
 
 def _layout(detector: Detector, label: int) -> _Layout:
@@ -116,7 +138,7 @@ def _layout(detector: Detector, label: int) -> _Layout:
         chosen = own[off <= max(math.log(SIZES), off.min())]
         sides = templates.sides[chosen]
         search = dense_search(detector.hierarchy, templates, level, chosen)
-    roots = np.ceil((SURROUNDINGS * sides.max(axis=0) + RIM) / STEP)
+    roots = np.ceil((SURROUNDINGS * np.quantile(sides, 0.75, axis=0) + RIM) / STEP)
     height, width = (roots * STEP * cell_size(level)).astype(int).tolist()
     return _Layout(level, cells * cell_size(level), (height, width), search)
 

@@ -62,7 +62,7 @@ class OutlineScorer:
     def __init__(self, detector: Detector, config: DetectConfig) -> None:
         classes, templates = detector.classes, detector.templates
         self._config, self._signed, self._rotate = config, detector.signed, detector.ranges.rotate
-        self._rigid, self._posed = detector.rigid, templates.posed
+        self._rigid = detector.rigid
         self._turning = bool(detector.ranges.widest_angle)
         self._weights = np.array([list(vars(each.outline).values()) for each in classes])
         # Where ink decides, an outline is not enough to explain anything away.
@@ -84,14 +84,11 @@ class OutlineScorer:
         self._outline[used] = which.ravel()
 
     def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
-        posed, rigid = self._posed[candidates.template], self._rigid[candidates.label]
-        if not posed.any():
+        if not (rigid := self._rigid[candidates.label]).any():
             return candidates
-        pieces = [candidates[~posed], self._placed_if_fitting(image, candidates[posed & ~rigid])]
-        if rigid.any():
-            fitted = self._strongest_first(image, candidates[rigid])
-            pieces.append(self._unturned_if_symmetric(image, fitted) if self._turning else fitted)
-        return Candidates.concatenate(pieces)
+        fitted = self._strongest_first(image, candidates[rigid])
+        fitted = self._unturned_if_symmetric(image, fitted) if self._turning else fitted
+        return Candidates.concatenate([candidates[~rigid], fitted])
 
     def refine_angles(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
         """Of the deformable classes' likely candidates. Their boxes stay the linear head's."""
@@ -120,13 +117,6 @@ class OutlineScorer:
         inked, bending = self._inked[candidates.label].T
         placed = placed.scored(Score.INK, inked * agreement.found - bending * agreement.bent)
         return placed.scored(Score.OUTLINE, log_odds(self._weights[candidates.label], agreement))
-
-    def _placed_if_fitting(self, image: FeaturePyramid, proposals: Candidates) -> Candidates:
-        """Where the outline fits badly, the parse gives a better pose."""
-        fitted, count = self._fitted(image, proposals), len(proposals)
-        good = fitted.scores[:, Score.OUTLINE] > self._config.angle_gate
-        both = Candidates.concatenate([replace(proposals, scores=fitted.scores), fitted])
-        return both[np.arange(count) + count * good]
 
     def _strongest_first(self, image: FeaturePyramid, proposals: Candidates) -> Candidates:
         """Fitted in rounds, without those that a likely fit of an earlier round explains away."""

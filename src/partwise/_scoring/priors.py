@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from partwise._geometry.boxes import share_inside
 from partwise._model.detector import Detector
-from partwise._model.poses import HALF_TURN
+from partwise._model.poses import HALF_TURN, TURNS
 from partwise._model.scorers import Score
 from partwise._options import DEFAULT_SCALES
 from partwise._scoring.scorer import FeaturePyramid
@@ -59,15 +59,18 @@ class PosePriorScorer:
             [(c.smallest, c.largest) for c in classes] * np.array(self._ranges.scales)
         )
         self._costs = np.array([list(vars(each.pose_prior).values()) for each in classes])
-        self._turned = detector.templates.turn != 0
 
     def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
         angle, size, ranges = np.abs(candidates.pose.angle), np.log(candidates.size), self._ranges
-        half_turn, mirrored, turned, beyond_angles, beyond_sizes = self._costs[candidates.label].T
+        half_turn, mirrored, turned, beyond_angles, beyond_sizes, askew = self._costs[
+            candidates.label
+        ].T
+        step = np.rint(angle * TURNS / 360)
         nats = (
             half_turn * angle / HALF_TURN * bool(ranges.widest_angle)
             + mirrored * candidates.pose.mirrored
-            + turned * self._turned[candidates.template] * math.log(len(ranges.turns))
+            + turned * (step > 0) * math.log(len(ranges.turns))
+            + askew * (step % (TURNS // 4) > 0)
             + beyond_angles * _excess(np.radians(ranges.beyond(angle)))
             + beyond_sizes * _excess(np.abs(size - size.clip(*self._sizes[candidates.label].T)))
         )
@@ -76,7 +79,7 @@ class PosePriorScorer:
 
 def truncation(image: FeaturePyramid, candidates: Candidates) -> Candidates:
     """The scorer of the share of a box that lies outside the image."""
-    inside = share_inside(candidates.enclosing, image.pixels.shape)
+    inside = share_inside(candidates.bounds, image.pixels.shape)
     return candidates.scored(Score.TRUNCATION, inside - 1)
 
 

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from partwise._geometry.boxes import Boxes, boxes_about, centres_of, corners_of, enclosing, sides_of
+from partwise._geometry.boxes import (
+    Boxes,
+    boxes_about,
+    centres_of,
+    corners_of,
+    enclosing,
+    extents,
+    sides_of,
+)
 from partwise._geometry.pose import Pose
 from partwise._model.scorers import Score
 from partwise._search.parses import Forest
@@ -19,6 +27,7 @@ class Candidates(Table):
 
     pose: Pose  # from the middle of its box, at a scale of 1
     sides: NDArray[np.float64]  # (n, 2) the box's height and width in its own frame, in pixels
+    roundness: NDArray[np.float64]  # of its shape in that box, as `extents` takes it
     label: NDArray[np.int32]  # its class; for a search among parts, its part
     template: NDArray[np.intp]  # the one that proposed it, among the detector's; or -1
     scores: NDArray[np.float64]  # (n, len(Score)); 0 until a scorer has run
@@ -46,6 +55,7 @@ class Candidates(Table):
         return cls(
             pose,
             sides,
+            np.zeros(count),
             np.full(count, label, np.int32),
             np.full(count, template, np.intp),
             scores,
@@ -81,6 +91,15 @@ class Candidates(Table):
         return enclosing(self.corners)
 
     @property
+    def bounds(self) -> Boxes:
+        """The upright box around each shape, as a person would draw it."""
+        angle, bounds = self.pose.angle, self.enclosing
+        if (rows := (self.roundness > 0) & (angle != 0)).any():
+            sides = extents(self.sides[rows], angle[rows], self.roundness[rows])
+            bounds[rows] = boxes_about(self.pose.centre[rows], sides)
+        return bounds
+
+    @property
     def size(self) -> NDArray[np.float64]:
         return np.sqrt(self.sides.prod(axis=1))
 
@@ -102,9 +121,13 @@ class Candidates(Table):
         return replace(self, scores=scores)
 
     def compacted(self) -> "Candidates":
-        """Holding only these rows' parses, and no features. The rows are of one forest."""
-        if not len(self):
-            return Candidates.empty()
-        kept, root = np.unique(self.root, return_inverse=True)
-        forest = np.full(len(self), self.forest[0].only(kept), object)
+        """Holding only these rows' parses, and no features."""
+        forest, root = self.forest.copy(), self.root.copy()
+        # Forests that differ only in where they lie share their trees.
+        trees = np.array([id(each.levels) for each in forest])
+        for rows in (np.flatnonzero(trees == each) for each in np.unique(trees)):
+            kept, root[rows] = np.unique(root[rows], return_inverse=True)
+            levels = forest[rows[0]].only(kept).levels
+            fewer = {each: replace(each, levels=levels) for each in set(forest[rows])}
+            forest[rows] = [fewer[each] for each in forest[rows]]
         return replace(self, forest=forest, root=root, features=np.full(len(self), None))

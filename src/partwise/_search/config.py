@@ -51,6 +51,26 @@ class InkConfig:
 
 
 @dataclass(frozen=True)
+class SteeringConfig:
+    """A matched filter scores 0 on clutter and 1 on an example. Lower finds more, in more time."""
+
+    # Filters are tried where there is this share of the ink that the faintest example has.
+    least_ink: float = 0.5
+    least: float = 0.3  # of a peak
+    # Peaks compete in tiles of about this side, in pixels, or of that many cells if that is more.
+    tile: tuple[int, int] = (900, 64)
+    # A class's best of a tile are parsed, so many at a time for each cell of the tile's side: for
+    # drawings, and for photographs.
+    per_cell: tuple[float, float] = (0.07, 0.22)
+    fewest: int = 4
+    # That goes on while some of the last have these log odds, for up to this many rounds.
+    promising: float = 0.0
+    rounds: int = 64
+    # Up to this many angles are not steered: each is searched in full, as an upright image is.
+    dense_turns: int = 4
+
+
+@dataclass(frozen=True)
 class DetectConfig:
     """Gates are in log odds. A lower gate finds a few more instances, and takes longer."""
 
@@ -61,9 +81,6 @@ class DetectConfig:
     # Those that 3 x 3 roots send on to the scorers, and the most of one class among them. More miss
     # less, and take longer.
     shortlisted: tuple[int, int] = (5, 2)
-    # An exemplar says less about where a deformable class is, and in a photograph little.
-    deformable_shortlisted: tuple[int, int] = (12, 4)
-    photograph_shortlisted: tuple[int, int] = (16, 16)
     # A patch of fine texture hardly stands out until its pixels are compared.
     patch_shortlisted: tuple[int, int] = (48, 48)
     # A template needs this share of its own example's direct evidence; and such a patch this.
@@ -82,6 +99,7 @@ class DetectConfig:
     second_look_gate: float = -4.0
     # Colour is compared for the candidates that the other scorers leave above this.
     color_gate: float = -6.0
+    steering: SteeringConfig = SteeringConfig()
     ink: InkConfig = InkConfig()
     suppression: SuppressionConfig = SuppressionConfig()
 

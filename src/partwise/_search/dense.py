@@ -1,5 +1,6 @@
 """Proposals of trained templates in one tile: both passes in full, and selection between them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid, Window
-from partwise._geometry.pose import Pose
+from partwise._geometry.pose import Points, Pose
 from partwise._model.detector import Detector
 from partwise._model.resolution import cell_size
 from partwise._model.templates import Templates
@@ -24,6 +25,9 @@ from partwise._simd import kernel
 # upon level, would let less through.
 LEAST_VISIBLE = 0.5
 
+# Chooses among peaks before they are parsed, by about where they are and by their strength.
+Wanted = Callable[[Points, NDArray[np.float32]], NDArray[np.intp]]
+
 
 class LeafMaps(NamedTuple):
     """The leaves' evidence in a tile, which is already in its proposals' own frame."""
@@ -36,19 +40,24 @@ class LeafMaps(NamedTuple):
 
 
 def propose_dense(
-    backend: Backend, detector: Detector, image: Pyramid, tile: Tile
+    backend: Backend, detector: Detector, image: Pyramid, tile: Tile, wanted: Wanted | None = None
 ) -> tuple[Candidates, LeafMaps]:
-    """In the order of their classes."""
+    """In the order of their classes, unless only some are `wanted`."""
     (search, window, core), templates = tile, detector.templates
     plan, view, chosen = search.plan, search.view(image), search.plan.parts[-1]
     leaves = backend.leaf_evidence(detector.leaves, view, window)
     evidence = backend.bottom_up(plan, planes(leaves))
     groups, threshold = components_of(templates, chosen), templates.threshold[chosen]
     plane, place, strength = select(evidence[-1], groups, threshold, templates.gain[chosen], core)
+    cell = cell_size(window.pyramid_level)
+    if wanted:
+        roots = (place + 0.5) * plan.steps[-1] + (window.top, window.left)
+        rows = wanted(cell * (roots + templates.centre[chosen[plane]]) @ (1j, 1), strength)
+        plane, place, strength = plane[rows], place[rows], strength[rows]
     levels = top_down(plan, evidence, plane, place)
     origin, visible = locate(plan, levels)
 
-    found, cell = chosen[plane], cell_size(window.pyramid_level)
+    found = chosen[plane]
     centre = cell * (origin + templates.centre[found] + (window.top, window.left)) @ (1j, 1)
     mirrored = templates.mirrored[found] ^ search.mirrored
     proposals = Candidates.of(

@@ -68,8 +68,12 @@ class Forest:
 
     def posed(self, pose: Pose, image_shape: tuple[int, ...]) -> "Forest":
         """In another image, to which one pose takes this one's pixels."""
-        frame = pose.matrix[0] @ np.vstack([self.frame, (0, 0, 1)])
-        return replace(self, frame=frame, image_shape=image_shape)
+        return self.at_poses(pose, image_shape)[0]
+
+    def at_poses(self, poses: Pose, image_shape: tuple[int, ...]) -> list["Forest"]:
+        """Likewise for each of several. They share their trees."""
+        frames = poses.matrix @ np.vstack([self.frame, (0, 0, 1)])
+        return [replace(self, frame=each, image_shape=image_shape) for each in frames]
 
     def _grow(self, height: int, node: int, name: str | None = None) -> Parse:
         nodes = self.levels[height]

@@ -1,7 +1,8 @@
 """The searches that cover a detector's ranges of pose.
 
-Trained templates cover a deformable class's poses that stand upright, and are evaluated densely.
-Posed templates cover every other pose of every class. They are many, so they are indexed.
+Trained templates cover a deformable class's poses. At a few angles they are evaluated densely, and
+at many only where matched filters steer them. Posed templates cover a rigid class's poses. They are
+many, so they are indexed.
 """
 
 from dataclasses import replace
@@ -20,13 +21,15 @@ from partwise._model.resolution import (
     nearest_pyramid_level,
 )
 from partwise._model.templates import Templates
-from partwise._search.config import DetectConfig
+from partwise._search.config import DetectConfig, SteeringConfig
 from partwise._search.index import make_index
 from partwise._search.indexed import IndexedSearch
+from partwise._search.matched_filters import matched_filters, usual_cells
 from partwise._search.plan import make_plan
 from partwise._search.posed_templates import gain_of_class, wanted_templates
 from partwise._search.shortlist import make_weights
-from partwise._search.tiles import Search, whole_margin
+from partwise._search.steered import Bank, SteeredSearch, bank_of
+from partwise._search.tiles import TILE, Search, whole_margin
 
 # The linear head may look this many of a template's sides from its root.
 LINEAR_HEAD_REACH = 0.9
@@ -38,13 +41,22 @@ INDEXED_TILE = 0.6
 
 def plan_searches(detector: Detector, config: DetectConfig) -> list[Search]:
     """The detector must have the posed templates that its ranges need."""
-    templates, ranges = detector.templates, detector.ranges
+    turns = detector.ranges.turns
+    if len(turns) > config.steering.dense_turns:
+        return _steered(detector, config.steering) + _indexed(detector, config)
+    upright = upright_searches(detector)
+    return [replace(e, turn=turn) for turn in turns for e in upright] + _indexed(detector, config)
+
+
+def upright_searches(detector: Detector) -> list[Search]:
+    """Those that the deformable classes would have if they did not turn."""
+    templates = detector.templates
     trained = ~templates.posed & ~detector.rigid[templates.label]
     searches = _dense(detector, trained)
-    if ranges.mirror:
+    if detector.ranges.mirror:
         one_way = trained & ~detector.trained_mirrored[templates.label]
         searches += [replace(each, mirrored=True) for each in _dense(detector, one_way)]
-    return searches + _indexed(detector, config)
+    return searches
 
 
 def dense_search(
@@ -80,19 +92,44 @@ def _dense(detector: Detector, among: NDArray[np.bool_]) -> list[Search]:
     ]
 
 
+def _steered(detector: Detector, config: SteeringConfig) -> list[Search]:
+    """A search for each pyramid level, with the filters of the classes that have sizes there."""
+    templates, ranges, banks = detector.templates, detector.ranges, dict[int, list[Bank]]()
+    for label in np.flatnonzero(~detector.rigid).tolist():
+        shape = detector.classes[label]
+        seen = [*shape.exemplars, *(each.exemplar for each in shape.marks if each.right)]
+        filters, cells = matched_filters(seen, ranges, detector.signed), usual_cells(seen)
+        least, most = np.multiply((shape.smallest, shape.largest), ranges.scales)
+        sizes = cells * filters.zoom
+        for level in range(FINEST_PYRAMID_LEVEL, int(nearest_pyramid_level(most / cells)) + 2):
+            size = sizes * cell_size(level)
+            wanted = (least <= size * SIZE_SLACK) & (size <= most * SIZE_SLACK)
+            # The finest level's smallest filters answer for all that is smaller.
+            wanted |= (level == FINEST_PYRAMID_LEVEL) & (least <= size) & (sizes == sizes.min())
+            if wanted.any():
+                banks.setdefault(level, []).append(bank_of(label, filters[wanted]))
+    searches: list[Search] = []
+    for level, own in sorted(banks.items()):
+        trained = np.isin(templates.label, [each.label for each in own]) & ~templates.posed
+        plan = make_plan(detector.hierarchy, np.flatnonzero(trained))
+        share = max(config.tile[0] / cell_size(level), config.tile[1]) / TILE
+        filtered = tuple(own), detector.signed
+        searches.append(
+            SteeredSearch(level, plan, np.zeros(2, np.intp), *filtered, share=share, fixed=True)
+        )
+    return searches
+
+
 def _indexed(detector: Detector, config: DetectConfig) -> list[Search]:
     """A search for each pyramid level and each kind of class."""
     keys, levels = wanted_templates(detector.classes, detector.ranges)
     templates, numbers = detector.templates, detector.templates.numbers_of(keys)
     kinds = np.array(
-        [
-            (c.rigid, _is_patch(c), gain_of_class(c), *_shortlisted(c, config))
-            for c in detector.classes
-        ]
+        [(_is_patch(c), gain_of_class(c), *_shortlisted(c, config)) for c in detector.classes]
     )[keys[:, 0]]
     groups, group = np.unique(np.column_stack([levels, kinds]), axis=0, return_inverse=True)
     searches: list[Search] = []
-    for number, (level, _, patch, gain, *shortlisted) in enumerate(groups.tolist()):
+    for number, (level, patch, gain, *shortlisted) in enumerate(groups.tolist()):
         chosen = np.unique(numbers[group.ravel() == number])
         plan = make_plan(detector.hierarchy.confined, chosen)
         least = config.patch_least_direct if patch else config.least_direct
@@ -116,6 +153,4 @@ def _is_patch(shape: ClassModel) -> bool:
 
 
 def _shortlisted(shape: ClassModel, config: DetectConfig) -> tuple[int, int]:
-    if shape.rigid:
-        return config.patch_shortlisted if _is_patch(shape) else config.shortlisted
-    return config.photograph_shortlisted if shape.photographic else config.deformable_shortlisted
+    return config.patch_shortlisted if _is_patch(shape) else config.shortlisted

@@ -1,4 +1,4 @@
-"""Which posed templates the classes need, to cover some ranges of pose."""
+"""Which posed templates the rigid classes need, to cover some ranges of pose."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -41,12 +41,10 @@ def wanted_templates(classes: Sequence[ClassModel], ranges: Ranges) -> Wanted:
     Raises:
         PartwiseError: If there are too many to search.
     """
-    # A deformable class's trained templates serve where it is not turned.
-    turns = [[t for t in ranges.turns if t or shape.rigid] for shape in classes]
-    posed = ((label, shape) for label, shape in enumerate(classes) if turns[label])
+    posed = ((label, shape) for label, shape in enumerate(classes) if shape.rigid)
     sizes = [(label, *size) for label, shape in posed for size in _sizes(shape, ranges)]
     flips = range(1 + ranges.mirror)
-    count = len(flips) * sum(len(turns[label]) for label, *_ in sizes)
+    count = len(flips) * len(ranges.turns) * len(sizes)
     if count > MAX_POSED_TEMPLATES:
         raise PartwiseError(
             f"these scales and angles make {count:,} poses of the examples to search, and the most "
@@ -55,7 +53,7 @@ def wanted_templates(classes: Sequence[ClassModel], ranges: Ranges) -> Wanted:
     rows = [
         (label, exemplar, flip, turn, zoom, level)
         for label, exemplar, zoom, level in sizes
-        for flip, turn in product(flips, turns[label])
+        for flip, turn in product(flips, ranges.turns)
     ]
     table = np.array(rows, np.int32).reshape(-1, 6)
     return Wanted(table[:, :5], table[:, 5])

@@ -28,7 +28,6 @@ class Search:
     """Some templates, sought at one pyramid level of the image as one *frame* shows it.
 
     The frame stands a shape upright that is turned by `turn` steps, and mirrored if it is.
-    Detection mirrors frames, and mining turns them too.
     """
 
     pyramid_level: int
@@ -37,6 +36,8 @@ class Search:
     turn: int = field(default=0, kw_only=True)
     mirrored: bool = field(default=False, kw_only=True)
     share: float = field(default=1.0, kw_only=True)  # of the usual tile's side
+    # Whether its proposals compete within a tile, so that a region may not change the tiles.
+    fixed: bool = field(default=False, kw_only=True)
 
     def view(self, image: Pyramid) -> Pyramid:
         return image.in_frame(turn_of(self.turn * 360 / TURNS), self.mirrored)
@@ -56,6 +57,18 @@ def tiles(image: Pyramid, search: Search, region: Boxes | None = None) -> Iterat
     corners = view.frame.to_own(corners) / cell_size(level)
     (height, width), (down, across) = view.extent(level), step.tolist()
     rows = _near(corners.imag, height, down)
+    if search.fixed:
+        columns = _near(corners.real, width, across)
+        for window, core in windows((height, width), level, step, search.margin, search.share):
+            below, beside = window.top + core[1] * down, window.left + core[3] * across
+            if (
+                window.top < rows[1]
+                and rows[0] < below
+                and window.left < columns[1]
+                and columns[0] < beside
+            ):
+                yield Tile(search, window, core)
+        return
     for top, tall in _spans(*rows, down, int(search.margin[0]), search.share):
         columns = _near(_crossings(corners, top - down, top + tall + down), width, across)
         for left, wide in _spans(*columns, across, int(search.margin[1]), search.share):

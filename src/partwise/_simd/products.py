@@ -65,6 +65,35 @@ def multiply_block(_: Any, left: Any, row: Any, packed: Any, block: Any, out: An
 
 
 @intrinsic
+def gathered_block(
+    _: Any, source: Any, starts: Any, taps: Any, weights: Any, out: Any, span: Any
+) -> Any:
+    """out[r, c] = sum_k source[starts[row + r] + taps[k] + (0, 1)] . weights[k, 2 c + (0, 1)].
+
+    It is for BLOCK_ROWS of r and LANES of c. `span` is the row, and the range of k. The indices are
+    int64, `out` is int32, and the rest int16.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        at = addresses(context, builder, signature, values)
+        sums, pairs = ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES)
+        row, first, last = cgutils.unpack_tuple(builder, values[5])
+        origins = [at(0, builder.load(at(1, builder.add(row, I64(r))))) for r in range(BLOCK_ROWS)]
+        totals = [cgutils.alloca_once_value(builder, ir.Constant(sums, None)) for _ in origins]
+        with cgutils.for_range_slice(builder, first, last, I64(1)) as (index, _):
+            tap, factors = builder.load(at(2, index)), load(builder, at(3, index, I64(0)), pairs)
+            for origin, total in zip(origins, totals, strict=True):
+                pair = load(builder, builder.gep(origin, [tap]), I32)
+                both = builder.bitcast(repeated(builder, pair, sums), pairs)
+                step = multiply_pairs(builder, both, factors)
+                builder.store(builder.add(builder.load(total), step), total)
+        for r, total in enumerate(totals):
+            store(builder, builder.load(total), at(4, I64(r), I64(0)))
+
+    return types.void(source, starts, taps, weights, out, types.UniTuple(types.int64, 3)), build
+
+
+@intrinsic
 def best_product_block(_: Any, source: Any, start: Any, taps: Any, weights: Any, terms: Any) -> Any:
     """max_i LANES * sum_j weights[j] . source[start + taps[j], i] + i, for j in the range `terms`.
 

@@ -11,7 +11,10 @@ from partwise._model.examples import LabelledImage
 from partwise._model.ink import InkFit
 from partwise._model.poses import Ranges
 from partwise._model.resolution import cell_size, shared_pyramid_levels
+from partwise._progress import tracked
 from partwise._search.posed_templates import SHORTEST, wanted_templates
+from partwise._threads import in_parallel
+from partwise._training.alignment import aligned_examples
 from partwise._training.classes import (
     extended,
     held_out_fit,
@@ -28,7 +31,14 @@ from partwise._training.data.training_set import (
     is_signed,
     read_examples,
 )
-from partwise._training.styles import COMPARED, aligned, marked_styles, with_ink, with_marked_styles
+from partwise._training.styles import (
+    COMPARED,
+    SEVERAL,
+    aligned,
+    marked_styles,
+    with_ink,
+    with_marked_styles,
+)
 
 # A shape that is narrower than this, for its length, is a line: finer cells show nothing across it.
 LINE = 1 / 8
@@ -53,7 +63,9 @@ class Draft:
 def drafted(pages: list[LabelledImage], options: Options) -> Draft:
     """Raises `PartwiseError` if a rigid class cannot be sought within the ranges."""
     base, labels = options.base, sorted({label for page in pages for label in page.labels})
-    classes, numbers, examples = _described(labels, read_examples(pages, labels, options), base)
+    known = {each.label: each for each in reversed(base.classes if base else ())}
+    new = at_one_resolution(read_examples(pages, labels, options), list(map(known.get, labels)))
+    classes, numbers, examples = _described(labels, new, base)
     signed_if_rigid, inks = is_signed(examples, options, [True] * len(labels)), []
     trained_on = list(examples)
     for label, n in enumerate(numbers):
@@ -65,10 +77,24 @@ def drafted(pages: list[LabelledImage], options: Options) -> Draft:
         if shape:
             classes[n] = replace(shape, rigid=classes[n].rigid, ink=None)
             trained_on[label] = _as_aligned(examples[label], shape)
+    signed = is_signed(examples, options, [each is not None for each in inks])
+    if options.ranges.widest_angle and (loose := [n for n, ink in enumerate(inks) if not ink]):
+
+        def stood(label: int) -> tuple[list[Example], float]:
+            old = len(examples[label]) - len(new[label])
+            every, roundness = aligned_examples(examples[label], old, options.ranges, signed)
+            return [replace(e, number=e.number - old) for e in every[old:]], roundness
+
+        own, roundness = zip(
+            *tracked(in_parallel(stood, loose), len(loose), "Aligning examples"), strict=True
+        )
+        again, found_at, every = _described([labels[n] for n in loose], list(own), base)
+        for n, label in enumerate(loose):
+            classes[numbers[label]] = replace(again[found_at[n]], roundness=roundness[n])
+            trained_on[label] = [replace(each, label=label) for each in every[n]]
     rigid = {n for n, ink in zip(numbers, inks, strict=True) if ink}
     classes = _with_levels(classes, len(base.classes) if base else 0, rigid)
     _check_ranges([classes[n] for n in numbers if n in rigid], options)
-    signed = is_signed(examples, options, [each is not None for each in inks])
     return Draft(classes, labels, numbers, trained_on, inks, signed)
 
 
@@ -93,9 +119,6 @@ def _described(
     # Of classes that were merged, the first takes the examples.
     known = {each.label: n for n, each in reversed(list(enumerate(classes)))}
     exemplars, every = [], []
-    examples = at_one_resolution(
-        examples, [classes[known[n]] if n in known else None for n in labels]
-    )
     for label, new in enumerate(examples):
         old = classes[known[labels[label]]].exemplars if labels[label] in known else ()
         exemplars.append((*old, *map(exemplar_of, new)))
@@ -122,11 +145,18 @@ def _if_rigid(
     config, ranges, count = options.config, options.ranges, len(examples)
     surely = options.rigid or count == 1
     # An outline does not describe a photograph.
+    # Where there are pages to train on, that betters the ink scorer for all but exact copies.
+    trainable = count >= SEVERAL and all(each.opacity is None for each in examples)
     surely = surely or (
-        not shape.photographic and held_out_fit(shape, ranges, signed) >= config.rigid_odds
+        not (shape.photographic or trainable)
+        and held_out_fit(shape, ranges, signed) >= config.rigid_odds
     )
     if not surely and count > COMPARED:
         return None
+    if not surely and trainable:  # most classes show at once that they are no copies
+        few = replace(shape, exemplars=shape.exemplars[:SEVERAL], marks=())
+        if not with_ink(_detailed(few, examples[:SEVERAL], ranges, signed), ranges, signed)[1]:
+            return None
     shape, rigid = with_ink(_detailed(shape, examples, ranges, signed), ranges, signed)
     return shape if surely or rigid else None
 

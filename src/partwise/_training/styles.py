@@ -26,7 +26,8 @@ from partwise._training.regularity import printedness
 COMPARED = 12
 # One that a style explains with these log odds is a copy of it, and is not sought as well.
 COPY = 3.0
-# One within this many nats of perfect is an exact copy; for a photograph, within twice that.
+# One within this many nats of perfect is an exact copy; for a few photographs, within twice that.
+# Among more, plain things of one kind would come that close by chance.
 CLOSE = 2.0
 # The most nats that a class gains for the differences between its examples.
 ALLOWANCE = 2.0
@@ -54,11 +55,12 @@ def with_ink(shape: ClassModel, ranges: Ranges, signed: bool) -> tuple[ClassMode
     fit = _for_photograph(shape.exemplars[0]) if shape.photographic else EXACT
     exemplars, styles, exact = shape.exemplars[:COMPARED], dict[int, Style](), set[int]()
     shortfalls = list[float]()
+    close = CLOSE * (1 + (shape.photographic and len(exemplars) < SEVERAL))
     for n, exemplar in enumerate(exemplars):
         odds, like = max(
             ((_odds_on(each, exemplar), k) for k, each in styles.items()), default=(0, 0)
         )
-        exact |= {n, like} if odds >= fit.perfect - CLOSE * (1 + shape.photographic) else set()
+        exact |= {n, like} if odds >= fit.perfect - close else set()
         shortfalls += [fit.perfect - odds] * (odds > 0)
         if odds < COPY and len(styles) < MOST_POSED:
             styles[n] = style_of(shape, exemplar, fit, ranges, signed)

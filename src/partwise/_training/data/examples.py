@@ -40,6 +40,14 @@ class Tones(NamedTuple):
     plain: bool  # whether the paper is of one grey, as in a drawing
 
 
+class Stance(NamedTuple):
+    """How an example's shape stands in its box on its page."""
+
+    turn: complex
+    mirrored: bool
+    sides: NDArray[np.float64]  # its own
+
+
 @dataclass(frozen=True, eq=False)
 class Example:
     label: int
@@ -55,6 +63,9 @@ class Example:
     chroma: Chroma | None = None  # of the same pixels as `grey`, if they have colour
     whole: "Example | None" = None  # on its page, before any of it was erased
     dpi: float | None = None  # if its file states one
+    turn: complex = 1  # as `Pose.turn`: how it stood on its page,
+    flipped: bool = False  # and whether it was mirrored there
+    is_tight: bool = False  # whether its box is known to lie along its shape's own axes
 
     @property
     def size(self) -> float:
@@ -63,6 +74,10 @@ class Example:
     @property
     def is_cropped_photograph(self) -> bool:
         return self.opacity is not None and not self.tones.plain
+
+    @property
+    def stance(self) -> Stance:
+        return Stance(self.turn, self.flipped, self.sides)
 
     @property
     def fold(self) -> int:
@@ -164,6 +179,41 @@ def from_pose(
     return from_page(label, image, boxes_about(pose.centre, sides[None])[0], chroma)
 
 
+def stood_upright(
+    example: Example, turn: complex, mirrored: bool, sides: NDArray[np.float64]
+) -> Example:
+    """An example whose shape has that pose about its box's centre, and these sides of its own."""
+    if turn == 1 and not mirrored:
+        return example
+    size, cropped = math.sqrt(sides.prod()), example.opacity is not None
+    reach = sides / 2 + SURROUNDINGS * np.maximum(sides, size) * (0.5 if cropped else 1)
+    # Whole pixels from the box's centre, so that a quarter turn blurs nothing.
+    middle = np.rint(example.centre)
+    shape = tuple(2 * np.ceil(reach).astype(int))
+    pose = Pose.of(complex(*middle[::-1]) + (1 + 1j), turn, mirrored)
+    centre = pose.to_own(complex(*example.centre[::-1]) + (1 + 1j))[0]
+
+    def stood(plane: Grey, outside: int | None = None) -> Grey:
+        rim = (
+            np.pad(plane, 1, "edge")
+            if outside is None
+            else np.pad(plane, 1, constant_values=outside)
+        )
+        return as_grey(warp([rim], pose, shape)[0])
+
+    return replace(
+        example,
+        grey=_pyramid(stood(example.grey.octaves[0], WHITE if cropped else None), size),
+        opacity=example.opacity and _pyramid(stood(example.opacity.octaves[0], 0), size),
+        centre=np.divide(shape, 2) + (centre.imag, centre.real),
+        sides=sides,
+        chroma=None if example.chroma is None else np.array(list(map(stood, example.chroma))),
+        whole=example.whole and stood_upright(example.whole, turn, mirrored, sides),
+        turn=example.turn * (turn.conjugate() if example.flipped else turn),
+        flipped=example.flipped != mirrored,
+    )
+
+
 def from_exemplar(label: int, number: int, exemplar: Exemplar) -> Example:
     """At its first size again, though without the detail that halving lost."""
     grey, opacity = (
@@ -205,11 +255,13 @@ def halvings(example: Example, size: float) -> int:
     return min(max(0, most), len(example.grey.octaves) - 1)
 
 
-def exemplar_of(example: Example, size: float = EXEMPLAR_SIZE) -> Exemplar:
+def exemplar_of(
+    example: Example, size: float = EXEMPLAR_SIZE, margin: float = EXEMPLAR_MARGIN
+) -> Exemplar:
     """Halved while that leaves it `size` pixels."""
     octave = halvings(example, size)
     centre, sides = example.centre / 2**octave, example.sides / 2**octave
-    reach = sides / 2 + EXEMPLAR_MARGIN * example.size / 2**octave
+    reach = sides / 2 + margin * example.size / 2**octave
     corner, end = np.floor(centre - reach).clip(0).astype(int), np.ceil(centre + reach).astype(int)
     kept = slice(corner[0], end[0]), slice(corner[1], end[1])
     chroma = example.chroma

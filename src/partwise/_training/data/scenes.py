@@ -16,7 +16,7 @@ from partwise._model.examples import Grey, LabelledImage, Picture, Reader
 from partwise._pipeline.pictures import zoomed
 from partwise._training.data.augmentation import Augmenter
 from partwise._training.data.config import DataConfig
-from partwise._training.data.examples import DETAILED_SIZE, Example, enlarged, halvings
+from partwise._training.data.examples import DETAILED_SIZE, Example, Stance, enlarged, halvings
 
 # Small images are packed into sheets of about this side in pixels, to waste less on borders.
 SHEET = 1024
@@ -37,7 +37,7 @@ class Scene:
     boxes: Boxes = field(default_factory=lambda: np.empty((0, 4)))
     labels: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
     exhausted: frozenset[int] = frozenset()  # classes that are fully labelled, whatever the kind
-    examples: tuple[int, ...] = ()  # the boxes that are learned from
+    examples: Mapping[int, Stance] = field(default_factory=dict)  # the boxes that are learned from
     folds: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # for VALIDATION
     rejected: Mapping[int, Boxes] = field(default_factory=dict)  # each class's wrong marks
     original: Reader | None = None  # the user's image, which may have colour
@@ -46,7 +46,7 @@ class Scene:
         """With each class n renumbered `numbers[n]`. Those left out, as -1, have no examples."""
         labels = numbers[self.labels]
         exhausted = frozenset(numbers[list(self.exhausted)].tolist())
-        examples = tuple(box for box in self.examples if labels[box] >= 0)
+        examples = {box: each for box, each in self.examples.items() if labels[box] >= 0}
         return replace(self, labels=labels, exhausted=exhausted, examples=examples)
 
     def at(self, dpi: float | None) -> "Scene":

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from partwise._errors import PartwiseError
 from partwise._features.pyramid import Pyramid, Window
+from partwise._geometry.pose import turn_of
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.dpi import commonest
@@ -24,12 +25,14 @@ from partwise._training.config import TrainConfig
 from partwise._training.data import clutter
 from partwise._training.data.augmentation import Augmenter
 from partwise._training.data.examples import (
+    MIN_SIDE,
     Example,
     check_not_blank,
     check_sides,
     from_crop,
     from_page,
     resolution_of,
+    stood_upright,
     with_erased,
     with_mirror_images,
 )
@@ -69,7 +72,7 @@ class Options:
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
     options: Options
-    classes: list[list[Example]]  # followed by their mirror images, if those are searched for
+    classes: list[list[Example]]  # followed by their mirror images, if those are trained too
     rigid: list[bool]  # of each class
     scenes: list[Scene]
     augmenter: Augmenter
@@ -108,7 +111,10 @@ def read_examples(
 ) -> list[list[Example]]:
     chosen = _chosen_boxes(pages, labels, options)
     classes: list[list[Example]] = [[] for _ in labels]
-    cut = in_parallel(lambda page: _cut(pages[page], page, chosen[page]), sorted(chosen))
+    cut = in_parallel(
+        lambda page: _cut(pages[page], page, chosen[page], bool(options.ranges.rotate)),
+        sorted(chosen),
+    )
     for examples in tracked(cut, len(chosen), "Reading examples"):
         for example in examples:
             own = classes[example.label]
@@ -124,7 +130,9 @@ def prepare_training_set(
     classes: list[list[Example]],
     rigid: list[bool],
 ) -> TrainingSet:
-    classes = list(map(with_mirror_images, classes)) if options.ranges.mirror else classes
+    # Classes that turn have examples of one hand, and the image is mirrored for them instead.
+    if options.ranges.mirror and not options.ranges.widest_angle:
+        classes = list(map(with_mirror_images, classes))
     rng, config = np.random.default_rng([options.seed, 0]), options.config.data
     examples = [example for each in classes for example in each]
 
@@ -199,7 +207,9 @@ def _chosen_boxes(
     return chosen
 
 
-def _cut(page: LabelledImage, number: int, chosen: list[tuple[int, int]]) -> list[Example]:
+def _cut(
+    page: LabelledImage, number: int, chosen: list[tuple[int, int]], turning: bool
+) -> list[Example]:
     picture, examples = page.read(color=True), []
     height, width = picture.grey.shape
     for box, label in chosen:
@@ -216,6 +226,9 @@ def _cut(page: LabelledImage, number: int, chosen: list[tuple[int, int]]) -> lis
             if np.prod(inside[2:] - inside[:2]) < (1 - OVERHANG) * np.prod(xyxy[2:] - xyxy[:2]):
                 raise PartwiseError(f"{name} lies outside that image, which is {width} x {height}")
             example = from_page(label, picture.grey, xyxy, picture.chroma)
+            if turning and page.rotated is not None and (page.rotated[box, :2] >= MIN_SIDE).all():
+                sides, turn = page.rotated[box, :2], turn_of(page.rotated[box, 2])
+                example = replace(stood_upright(example, turn, False, sides), is_tight=True)
             if page.erased is not None:
                 example, name = with_erased(example, page.erased), f"what is left of {name}"
         check_not_blank(name, example)
@@ -228,14 +241,14 @@ def _cut(page: LabelledImage, number: int, chosen: list[tuple[int, int]]) -> lis
 def _labelled_scenes(
     pages: list[LabelledImage], labels: list[str], examples: list[Example], options: Options
 ) -> list[Scene]:
-    sources = {each.source for each in examples}
+    sources = {each.source: each for each in examples}
     exhausted = frozenset(n for n, label in enumerate(labels) if label in options.exhausted)
 
     def scene(number: int, page: LabelledImage) -> Scene:
         assert page.boxes is not None
         kind = Kind.COMPLETE if options.complete and not page.crowded else Kind.PARTLY_LABELLED
         classes = np.array([labels.index(label) for label in page.labels], np.intp)
-        used = tuple(box for box in range(len(classes)) if (number, box) in sources)
+        used = {n: sources[number, n].stance for n in range(len(classes)) if (number, n) in sources}
         known = page.boxes, classes, exhausted, used
         return Scene(kind, lambda: page.read().grey, *known, original=page.read)
 

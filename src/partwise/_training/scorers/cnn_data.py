@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from partwise._features.pyramid import Pyramid
-from partwise._geometry.boxes import ious
+from partwise._geometry.boxes import centres_of, ious
+from partwise._geometry.pose import Pose
 from partwise._model.classes import ClassModel
 from partwise._scoring.foveated_crops import RECTIFIED, FoveatedCrops, foveated_crops
 from partwise._search.candidates import Candidates
@@ -77,7 +78,7 @@ class Cases(Table):
         spared[rows[ranks_in_class(ranked.label) < most]] = True
         match[rows[surest(ranked, scene, instances, share)]] = True
 
-        known, xyxy = np.ones((len(self), len(instances)), bool), self.candidates.enclosing
+        known, xyxy = np.ones((len(self), len(instances)), bool), self.candidates.bounds
         for number in np.unique(self.scene[spared & (self.scene != ALONE)]):
             here = np.flatnonzero(self.scene == number)
             there = here[spared[here]]
@@ -109,9 +110,10 @@ def cases_of(
             labels = np.full(len(rows), label, np.int32)
             found.append(replace(own.candidates[rows], label=labels, odds=each.odds[rows]))
             unlabelled.append(own.status[rows] == Status.UNLABELLED)
-        boxes = list(scene.examples)
-        found.append(Candidates.upright(scene.boxes[boxes], scene.labels[boxes], np.inf))
-        unlabelled.append(np.zeros(len(boxes), bool))
+        for box, (turn, mirrored, sides) in scene.examples.items():
+            pose = Pose.of(centres_of(scene.boxes[[box]]), turn, mirrored)
+            found.append(Candidates.of(pose, sides[None], scene.labels[box], odds=np.inf))
+        unlabelled.append(np.zeros(len(scene.examples), bool))
         every = Candidates.concatenate(found)
         image = Pyramid.for_step(scene.read(), every.size.max(initial=1) / RECTIFIED)
         crops = foveated_crops(image, every.pose, every.sides)

@@ -37,8 +37,8 @@ class SelfTrainingConfig:
     # A class keeps this many candidates, over the square of the count of classes. Each takes 5 kB.
     candidates: float = 1e6
     kept: tuple[int, int] = (1_000, 20_000)  # the fewest and the most
-    # Pages are mined upright, and in as many turned frames as cover each angle this often in all.
-    turned_frames: float = 1.0
+    # As `SteeringConfig.per_cell`: the peaks that are parsed where classes turn.
+    steered: tuple[float, float] = (0.14, 0.22)
     rounds: int = 2  # of cross-validation; each spares better, and takes as long again
     # Instances are counted above the score that this share of the held-out samples reach. Higher
     # counts more of the odd ones, and more false ones with them.

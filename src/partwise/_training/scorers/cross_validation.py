@@ -78,7 +78,7 @@ def _counted(
     instances = np.count_nonzero(odds[ranked] > level) / config.counted
     count = round(max(config.spared * instances, config.spared_of_detections * detected))
     top = ranked[: count + config.spared_per_page * len(np.unique(mined.scene[unlabelled]))]
-    boxes, spared = laid_apart(mined.candidates, mined.scene).enclosing, np.zeros(len(odds), bool)
+    boxes, spared = laid_apart(mined.candidates, mined.scene).bounds, np.zeros(len(odds), bool)
     for scene in np.unique(mined.scene[top]):
         here, there = mined.scene == scene, top[mined.scene[top] == scene]
         spared[here] = ious(boxes[here], boxes[there]).max(axis=1) > NEAR

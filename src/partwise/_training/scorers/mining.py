@@ -1,8 +1,7 @@
 """Hard-negative mining: the pipeline's candidates on the scenes, each judged by the labels."""
 
 import enum
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +11,7 @@ from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import Boxes, areas, enclosing, intersections, ious
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
+from partwise._model.poses import Ranges
 from partwise._model.resolution import cell_size
 from partwise._model.scorers import Score
 from partwise._pipeline.detect import Pipeline, pyramid_for
@@ -21,6 +21,7 @@ from partwise._scoring.roi_pooling import Features
 from partwise._scoring.scorer import groups_of
 from partwise._scoring.swatches import Planes
 from partwise._search.candidates import Candidates
+from partwise._search.config import DEFAULT
 from partwise._search.indexed import IndexedSearch
 from partwise._search.planner import dense_search
 from partwise._search.tiles import Search, Tile, tiles
@@ -87,11 +88,14 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
     """Each class's strongest candidates, in bounded memory. Every class needs a linear head."""
     config, classes = data.options.config.scorers.self_training, detector.classes
     most = int(np.clip(config.candidates // len(classes) ** 2, *config.kept))
-    on_pages, ranges = Pipeline(detector), replace(detector.ranges, scales=VALIDATION_SCALES)
-    validating = Pipeline(with_posed_templates(replace(detector, ranges=ranges)))
-    on_clutter = _on_clutter(on_pages)
-    turns = _dealt_turns(detector, data.scenes, config.turned_frames)
-    twins = twins_in(detector)
+    # A class that is not calibrated cannot tell when its peaks are spent, so it parses a set number.
+    steering = replace(DEFAULT.steering, per_cell=config.steered, rounds=1)
+    on_pages = Pipeline(detector, replace(DEFAULT, steering=steering))
+    upright = Ranges(
+        VALIDATION_SCALES, mirror=detector.ranges.mirror and not detector.ranges.widest_angle
+    )
+    validating = Pipeline(with_posed_templates(replace(detector, ranges=upright)))
+    on_clutter, twins = _on_clutter(validating), twins_in(detector)
 
     def add(piles: list[list[Mined]], label: int, more: Mined) -> None:
         piles[label].append(more)
@@ -100,14 +104,14 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
 
     def search(number: int) -> list[list[Mined]]:
         scene, piles = data.scenes[number], [list[Mined]() for _ in classes]
-        pipeline = validating if scene.kind == Kind.VALIDATION else on_pages
-        searches = on_clutter if scene.kind == Kind.CLUTTER else _searches(pipeline, turns[number])
+        pipeline = on_pages if scene.is_real else validating
+        searches = on_clutter if scene.kind == Kind.CLUTTER else pipeline.searches
         for scored in _scored_tiles(pipeline, searches, scene):
             for label, rows in groups_of(scored.label):
                 own = scored[rows]
                 if twins[label]:  # in grey they are instances, so they must not be negatives
                     theirs = scene.boxes[np.isin(scene.labels, list(twins[label]))]
-                    own = own[~(ious(own.enclosing, theirs) > NEAR).any(axis=1)]
+                    own = own[~(ious(own.bounds, theirs) > NEAR).any(axis=1)]
                 add(piles, label, _judged(classes[label], own, scene, number))
         return piles
 
@@ -142,36 +146,15 @@ def _tiles(image: Pyramid, searches: list[Search], scene: Scene) -> Iterator[Til
             yield from tiles(image, search, enclosing(boxes.reshape(1, -1, 2)))
 
 
-def _searches(pipeline: Pipeline, turns: Iterable[int]) -> list[Search]:
-    """The searches to mine one scene with.
-
-    Rigid classes keep the pipeline's searches. Deformable classes get only their upright search, on
-    the image rotated by each of `turns`. One rotation yields all the hard negatives at that angle,
-    for a fortieth of the cost of searching every angle.
-    """
-    rigid = pipeline.detector.rigid[pipeline.detector.templates.label]
-    dense = [each for each in pipeline.searches if not isinstance(each, IndexedSearch)]
-    searches = [each for each in pipeline.searches if rigid[each.plan.parts[-1][0]]]
-    return searches + [replace(each, turn=turn) for turn in sorted(turns) for each in dense]
-
-
 def _on_clutter(pipeline: Pipeline) -> list[Search]:
     """Clutter is drawn at one scale, so every template is tried at one pyramid level."""
     detector, level = pipeline.detector, clutter.PYRAMID_LEVEL
     hierarchy, templates = detector.hierarchy, detector.templates
-    searches = [replace(each, pyramid_level=level) for each in _searches(pipeline, ())]
+    indexed = (each for each in pipeline.searches if isinstance(each, IndexedSearch))
+    searches: list[Search] = [replace(each, pyramid_level=level) for each in indexed]
     if len(trained := np.flatnonzero(~templates.posed & ~detector.rigid[templates.label])):
         searches.append(dense_search(hierarchy, templates, level, trained))
     return searches
-
-
-def _dealt_turns(detector: Detector, scenes: list[Scene], times: float) -> list[set[int]]:
-    """The frames that each scene is mined in. The real ones share the turned frames out."""
-    dealt, real = [{0} for _ in scenes], [n for n, each in enumerate(scenes) if each.is_real]
-    turns = [each for each in detector.ranges.turns if each]
-    for n, turn in enumerate(np.resize(turns, math.ceil(times * len(turns)) * bool(real)).tolist()):
-        dealt[real[n % len(real)]].add(turn)
-    return dealt
 
 
 def _strongest(shape: ClassModel, pile: list[Mined], most: int) -> Mined:
@@ -185,7 +168,7 @@ def _strongest(shape: ClassModel, pile: list[Mined], most: int) -> Mined:
 
 
 def _judged(shape: ClassModel, found: Candidates, scene: Scene, number: int) -> Mined:
-    xyxy, none = found.enclosing, np.full(len(found), None)
+    xyxy, none = found.bounds, np.full(len(found), None)
     square = (xyxy[:, :2] + xyxy[:, 2:]) // (2 * FOLD_SQUARE * shape.median)
     fold = (number + square.sum(axis=1).astype(np.intp)) % 2
     status, nearest = _status(scene, int(found.label.max(initial=0)), xyxy, shape.rigid)
