@@ -24,7 +24,7 @@ LAYERS = """
     _pipeline
     _scoring
     _search
-    _features _threads
+    _features _threads _backbone
     _options
     _model
     _geometry _algebra

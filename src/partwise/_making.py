@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from partwise import _limits
 from partwise._api import Model, model_data
+from partwise._backbone import network
 from partwise._errors import PartwiseError
 from partwise._interrupts import interruptible
 from partwise._io.datasets import Data, Images, labelled_pages, pages_of
@@ -65,6 +66,7 @@ def learn(
     leaves: "Module | str | os.PathLike[str] | None" = None,
     parts: Model | str | os.PathLike[str] | None = None,
     add_to: Model | str | os.PathLike[str] | None = None,
+    backbone: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Learn classes from examples. One of each is enough.
 
@@ -92,6 +94,9 @@ def learn(
         add_to: A learned model, or its file. The result has its classes, and then these. A class
             that it already has learns the further examples. It also has its leaves, its parts, and
             its ranges unless others are given.
+        backbone: A pretrained network that also proposes and scores these classes, which are then
+            deformable: "facebook/dinov2-small" or "timm/resnet18.a1_in1k" from the Hugging Face
+            hub, or a folder with one. Searching needs it too.
 
     Raises:
         PartwiseError: Naming an unreadable image, a blank example, a whole page given as a crop,
@@ -105,6 +110,14 @@ def learn(
         raise PartwiseError("added classes use the parts of the model that they are added to")
     if leaves is not None and not (edges is None and parts is None and add_to is None):
         raise PartwiseError("leaves come from one source: a network, edges, or another model")
+    rigid = checked_shape(shape)
+    if backbone is not None:
+        if rigid or not isinstance(backbone, str | os.PathLike):
+            what = (
+                "is for deformable classes" if rigid else f"is a name or a folder, not {backbone!r}"
+            )
+            raise PartwiseError(f"a backbone {what}")
+        rigid, backbone = False, network(os.fspath(backbone)).name
     given: Leaves | Edges | None = _checked_edges(edges)
     levels: tuple[Level, ...] = ()
     base = None if add_to is None else _base(add_to)
@@ -123,7 +136,8 @@ def learn(
         shots=None if shots is None else checked_count("shots", shots, 1),
         seed=checked_count("the seed", seed, 0),
         ranges=ranges,
-        rigid=checked_shape(shape),
+        rigid=rigid,
+        backbone=backbone,
         either_polarity=bool(either_polarity),
         color=bool(color),
         leaves=given,

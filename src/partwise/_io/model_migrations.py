@@ -184,7 +184,7 @@ def _from_1(stored: Json, tensors: Tensors) -> tuple[Json, Tensors]:
             _calibrate(shape, turning=model["ranges"]["rotate"] > 0)
             _without_color(shape)
             shape |= {"ranges": None, "threshold": None, "dpi": None, "dpi_is_sure": False}
-            shape["roundness"] = 0.0
+            shape |= {"roundness": 0.0, "validation": None, "backbone_head": None}
             for n, mark in enumerate(shape["marks"]):
                 _tabulate(mark, f"model.classes.{number}.marks.{n}")
     return packed(model)

@@ -5,6 +5,7 @@ keyword. Any other change here is a new version, with a step in `model_migration
 """
 
 from partwise._io.codecs import Array, all_of, list_of, record
+from partwise._model.backbone import BackboneHead
 from partwise._model.built import HandBuilt
 from partwise._model.classes import ClassModel
 from partwise._model.cnn import Cnn, CnnHead, Layer
@@ -21,6 +22,7 @@ from partwise._model.pixel_templates import PixelTemplates
 from partwise._model.poses import Ranges
 from partwise._model.scorers import BoxPrior, Calibration, LinearHead, OutlineFit, PosePrior
 from partwise._model.templates import Templates
+from partwise._model.validation import Suspect, Validation
 
 _PATCHES = record(
     Leaves,
@@ -77,6 +79,16 @@ _CALIBRATION = record(
 _RANGES = record(
     Ranges, {"scales": list_of(float), "rotate": float} | all_of(bool, "mirror", "quarter_turns")
 )
+_BACKBONE_HEAD = record(
+    BackboneHead,
+    all_of(str, "name", "digest")
+    | all_of(float, "bias", "offset")
+    | all_of(Array, "weights", "regression", "regression_bias"),
+)
+_SUSPECT = record(Suspect, {"name": str, "like": str | None})
+_VALIDATION = record(
+    Validation, {"recall": float, "precision": float | None, "suspects": list_of(_SUSPECT)}
+)
 _CLASS = record(
     ClassModel,
     {
@@ -102,6 +114,8 @@ _CLASS = record(
         "cnn_head": record(CnnHead, {"cnn": int} | all_of(Array, "weights", "bias", "examples"))
         | None,
         "marks": list_of(_MARK),
+        "backbone_head": _BACKBONE_HEAD | None,
+        "validation": _VALIDATION | None,
         "census": record(Census, all_of(int, "count", "level", "part")) | None,
     },
 )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from partwise._model.backbone import BackboneHead
 from partwise._model.checks import require
 from partwise._model.cnn import CnnHead
 from partwise._model.discovery import Census
@@ -14,6 +15,7 @@ from partwise._model.marks import StoredMark
 from partwise._model.poses import Ranges
 from partwise._model.resolution import COARSEST_PYRAMID_LEVEL, FINEST_PYRAMID_LEVEL, Resolution
 from partwise._model.scorers import BoxPrior, Calibration, LinearHead, OutlineFit, PosePrior
+from partwise._model.validation import Validation
 
 # The range of sizes, in pixels, that a class may have.
 MIN_SIZE = 1.0
@@ -52,6 +54,8 @@ class ClassModel:
     dpi: float | None = None  # of its examples, if their files state one
     dpi_is_sure: bool = False  # whether drawn pages state that, and not crops or photographs
     roundness: float = 0.0  # of its shape in its box: 0 fills the corners, and 0.5 is an ellipse
+    backbone_head: BackboneHead | None = None
+    validation: Validation | None = None  # if it had enough examples to hold some out
 
     def __post_init__(self) -> None:
         require(isinstance(self.label, str), f"label {self.label!r} is not text")
@@ -66,6 +70,7 @@ class ClassModel:
             f"the sizes of {name} are out of order or range",
         )
         require(self.rigid or self.linear_head is not None, f"deformable {name} has no linear head")
+        require(not (self.rigid and self.backbone_head), f"rigid {name} has a backbone")
         require(self.rigid or self.ink is None, f"deformable {name} has an ink fit")
         known = all(0 <= n < len(self.sought) for n in (self.ink.styles if self.ink else ()))
         require(known, f"a style of {name} is an unknown example")

@@ -50,7 +50,7 @@ class Detector:
     @property
     def sees_color(self) -> bool:
         """Whether colour counts for any class."""
-        return any(each.calibration.color for each in self.classes)
+        return any(each.calibration.color or each.backbone_head for each in self.classes)
 
     @property
     def rigid(self) -> NDArray[np.bool_]:

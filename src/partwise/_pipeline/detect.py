@@ -12,16 +12,19 @@ class's resolution and ranges, and then suppresses across classes.
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.pyramid import Pyramid
-from partwise._geometry.boxes import Boxes, enclosing, fits_image
+from partwise._geometry.boxes import Boxes, centres_of, enclosing, extents, fits_image, sides_of
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey, Picture
+from partwise._model.poses import TURNS
+from partwise._scoring.backbone import BackboneScorer
 from partwise._model.resolution import cell_size
 from partwise._model.scorers import Score
 from partwise._options import Box
@@ -49,6 +52,10 @@ from partwise._threads import in_parallel
 
 # Matches that one thread takes at a time.
 LOT = 128
+# The strength that a proposal threshold falls by, to pass everything.
+UNCONDITIONAL = 50
+# The poses that a backbone's box is parsed at: those that fit its proportions best.
+POSES = 12
 
 
 class Pipeline:
@@ -62,12 +69,17 @@ class Pipeline:
         roundness = np.array([each.roundness for each in detector.classes])
         self._scorers: tuple[Scorer, ...] = (
             LinearScorer(detector, config),
-            lambda _, found: replace(found, roundness=roundness[found.label]),
+            lambda _, found: found.rounded(roundness[found.label]),
             BoxPriorScorer(detector),
             truncation,
             PosePriorScorer(detector),
         )
         self._color = ColorScorer(detector, config)
+        networks: dict[str, list[int]] = {}
+        for label, each in enumerate(detector.classes):
+            if each.backbone_head:
+                networks.setdefault(each.backbone_head.digest, []).append(label)
+        self._networks = list(networks.values())
         self._inked = np.array([each.ink is not None for each in detector.classes])
         self._tempered = any(each.is_tempered for each in detector.classes)
         self._bias = np.array([each.calibration.bias for each in detector.classes])
@@ -94,6 +106,7 @@ class Pipeline:
         least = min(
             untempered(least_odds) if self._tempered else least_odds,
             self.config.cnn_gate if self._cnn.is_used else 0,
+            self.config.backbone.gate if self._networks else 0,
         )
 
         def likely(tile: Tile) -> Candidates:
@@ -104,6 +117,8 @@ class Pipeline:
         def each_of(tiles: list[Tile]) -> Iterable[Candidates]:
             return tracked(in_parallel(likely, tiles), len(tiles), "Searching")
 
+        # The backbone sees the best of a whole image.
+        region, chained = (None, True) if self._networks else (region, chained)
         work = tiles_of(image, self.searches, None if chained else np.array(region))
         if region is None or not chained:
             searched = each_of(work)
@@ -118,7 +133,46 @@ class Pipeline:
         found = self._outline.refine_angles(FeaturePyramid(image), found)
         if self._cnn.is_used:
             found = within_classes(self._cnn(FeaturePyramid(image), found), config)
+        for backbone in self._backbones:
+            found = within_classes(backbone(planes, found, partial(self._parsed, image)), config)
         return found
+
+    @cached_property
+    def _backbones(self) -> list[BackboneScorer]:
+        """Only a whole search loads them."""
+        return [
+            BackboneScorer(self.detector, each, self.config.backbone) for each in self._networks
+        ]
+
+    @cached_property
+    def _parser(self) -> LinearScorer:
+        """With no proposal thresholds, so that it parses whatever it is shown."""
+        templates = self.detector.templates
+        lowered = replace(
+            templates, threshold=templates.threshold - np.float32(UNCONDITIONAL) / templates.gain
+        )
+        upright = replace(self.detector, templates=lowered)
+        return LinearScorer(upright, self.config)
+
+    def _parsed(
+        self, image: Pyramid, boxes: Boxes, label: NDArray[np.intp]
+    ) -> tuple[Candidates, NDArray[np.intp]]:
+        """The best parse in each box, at any pose; and the boxes that have one."""
+        ranges, found, rows = self.detector.ranges, [Candidates.empty()], []
+        poses = np.array(list(product(ranges.turns, range(1 + ranges.mirror))))
+        angle = poses[:, 0] * 360 / TURNS
+        for n, shape in enumerate(self.detector.classes[each] for each in label):
+            usual = np.exp(shape.box_prior.mean[1] * np.array([0.5, -0.5], float))
+            ratios = sides_of(boxes[[n]]) / extents(usual, angle, shape.roundness)
+            pose = Pose.of(centres_of(boxes[[n] * len(poses)]), turn_of(angle), poses[:, 1])
+            tried = Candidates.of(pose, np.sqrt(ratios.prod(axis=1))[:, None] * usual, label[n])
+            tried = tried[np.argsort(np.ptp(np.log(ratios), axis=1), kind="stable")[:POSES]]
+            own = self._parser(FeaturePyramid(image), tried)
+            if len(own):
+                best = (own.scores @ self._weights[label[n]]).argmax()
+                found.append(own[[best]].rounded(np.array([shape.roundness])).compacted())
+                rows.append(n)
+        return Candidates.concatenate(found), np.array(rows, np.intp)
 
     def planes(self, picture: Picture) -> Planes:
         """As the searches and the scorers read it."""

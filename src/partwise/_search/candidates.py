@@ -27,7 +27,7 @@ class Candidates(Table):
 
     pose: Pose  # from the middle of its box, at a scale of 1
     sides: NDArray[np.float64]  # (n, 2) the box's height and width in its own frame, in pixels
-    roundness: NDArray[np.float64]  # of its shape in that box, as `extents` takes it
+    fill: NDArray[np.float64]  # (n, 2) the share of `enclosing`'s sides that its shape takes
     label: NDArray[np.int32]  # its class; for a search among parts, its part
     template: NDArray[np.intp]  # the one that proposed it, among the detector's; or -1
     scores: NDArray[np.float64]  # (n, len(Score)); 0 until a scorer has run
@@ -55,7 +55,7 @@ class Candidates(Table):
         return cls(
             pose,
             sides,
-            np.zeros(count),
+            np.ones((count, 2)),
             np.full(count, label, np.int32),
             np.full(count, template, np.intp),
             scores,
@@ -93,11 +93,30 @@ class Candidates(Table):
     @property
     def bounds(self) -> Boxes:
         """The upright box around each shape, as a person would draw it."""
-        angle, bounds = self.pose.angle, self.enclosing
-        if (rows := (self.roundness > 0) & (angle != 0)).any():
-            sides = extents(self.sides[rows], angle[rows], self.roundness[rows])
-            bounds[rows] = boxes_about(self.pose.centre[rows], sides)
+        bounds = self.enclosing
+        if (rows := (self.fill != 1).any(axis=1)).any():
+            bounds[rows] = boxes_about(
+                self.pose.centre[rows], sides_of(bounds[rows]) * self.fill[rows]
+            )
         return bounds
+
+    def rounded(self, roundness: NDArray[np.float64]) -> "Candidates":
+        """With the bounds of shapes that are so round."""
+        angle, fill = self.pose.angle, np.ones((len(self), 2))
+        if (rows := (roundness > 0) & (angle != 0)).any():
+            turned = self.sides[rows], angle[rows]
+            fill[rows] = extents(*turned, roundness[rows]) / extents(*turned, 0)
+        return replace(self, fill=fill)
+
+    def within(self, bounds: Boxes) -> "Candidates":
+        """Moved, and grown as far as its angle allows, to have these bounds."""
+        growth = sides_of(bounds) / sides_of(self.bounds)
+        level = np.cos(np.radians(self.pose.angle))[:, None] ** 2
+        moved = self.moved(
+            centres_of(bounds), self.sides * growth**level * growth[:, ::-1] ** (1 - level)
+        )
+        fill = sides_of(bounds) / sides_of(moved.enclosing)
+        return replace(moved, fill=np.where(np.isclose(fill, 1), 1, fill))
 
     @property
     def size(self) -> NDArray[np.float64]:

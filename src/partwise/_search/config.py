@@ -71,6 +71,26 @@ class SteeringConfig:
 
 
 @dataclass(frozen=True)
+class BackboneConfig:
+    """Gates are in log odds. Each box that the backbone sees takes 10 to 40 ms."""
+
+    # It sees the other scorers' objects above this: as many as they are sure of, and so many more.
+    gate: float = -7.0
+    sure: float = 0.0
+    looks: int = 8
+    looks_per_megapixel: float = 24.0
+    # The share of its regression that those boxes take.
+    move: float = 0.5
+    # Its own proposals above the gate, for each megapixel.
+    proposals: int = 8
+    # They are regressed and seen again while they pass these.
+    gates: tuple[float, ...] = (-6.0, -4.0)
+    # A box above this for a class becomes a match, if it is this much better than the class's own.
+    least: float = -4.0
+    better: float = 0.5
+
+
+@dataclass(frozen=True)
 class DetectConfig:
     """Gates are in log odds. A lower gate finds a few more instances, and takes longer."""
 
@@ -100,6 +120,7 @@ class DetectConfig:
     # Colour is compared for the candidates that the other scorers leave above this.
     color_gate: float = -6.0
     steering: SteeringConfig = SteeringConfig()
+    backbone: BackboneConfig = BackboneConfig()
     ink: InkConfig = InkConfig()
     suppression: SuppressionConfig = SuppressionConfig()
 

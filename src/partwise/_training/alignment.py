@@ -201,7 +201,7 @@ def _congealed(
     first = np.arange(count)
 
     def gains(n: int, chosen: NDArray[np.intp]) -> Reals:
-        # A class may have several forms, so the third of the others that is least like does not count.
+        # A class may have several forms, so the least like third of the others does not count.
         others = np.sort(likeness[n][:, first, chosen], axis=1)[:, count // 3 :]
         return LIKENESS * others.mean(axis=1) + prior[n]
 

@@ -79,6 +79,9 @@ def with_rigidity(shape: ClassModel, rigid: bool, leaves: int, config: ScorerCon
     marks = tuple(replace(each, scores=each.scores * kept) for each in shape.marks)
     head, weights = blank_head(shape, leaves, config.head), config.calibration
     shape = replace(shape, rigid=rigid, linear_head=head, cnn_head=None, marks=marks, ink=None)
+    shape = replace(
+        shape, backbone_head=None, validation=None, roundness=shape.roundness * (not rigid)
+    )
     if rigid:
         return replace(shape, pose_prior=RIGID_POSES, calibration=Calibration(outline=1.0))
     truncation = TRUNCATED * head.occlusion_compensation

@@ -181,7 +181,12 @@ def _detailed(
 def _as_aligned(examples: list[Example], shape: ClassModel) -> list[Example]:
     """A rigid class is trained on its exemplars, which stand alike and have no ground."""
     return [
-        replace(from_exemplar(each.label, each.number, exemplar), source=each.source, dpi=each.dpi)
+        replace(
+            from_exemplar(each.label, each.number, exemplar),
+            source=each.source,
+            dpi=each.dpi,
+            name=each.name,
+        )
         for each, exemplar in zip(examples, shape.exemplars, strict=True)
     ]
 

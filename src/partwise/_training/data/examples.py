@@ -63,6 +63,7 @@ class Example:
     chroma: Chroma | None = None  # of the same pixels as `grey`, if they have colour
     whole: "Example | None" = None  # on its page, before any of it was erased
     dpi: float | None = None  # if its file states one
+    name: str = ""  # for messages, if it was given
     turn: complex = 1  # as `Pose.turn`: how it stood on its page,
     flipped: bool = False  # and whether it was mirrored there
     is_tight: bool = False  # whether its box is known to lie along its shape's own axes
@@ -205,7 +206,7 @@ def stood_upright(
         example,
         grey=_pyramid(stood(example.grey.octaves[0], WHITE if cropped else None), size),
         opacity=example.opacity and _pyramid(stood(example.opacity.octaves[0], 0), size),
-        centre=np.divide(shape, 2) + (centre.imag, centre.real),
+        centre=np.divide(shape, 2) + np.array([centre.imag, centre.real]),
         sides=sides,
         chroma=None if example.chroma is None else np.array(list(map(stood, example.chroma))),
         whole=example.whole and stood_upright(example.whole, turn, mirrored, sides),
@@ -223,7 +224,12 @@ def from_exemplar(label: int, number: int, exemplar: Exemplar) -> Example:
     assert grey is not None
     centre, sides = 2.0**exemplar.octave * np.array([exemplar.centre, exemplar.sides], float)
     tones = Tones(exemplar.paper, exemplar.ink, exemplar.plain)
-    return Example(label, grey, opacity, centre, sides, tones, exemplar.cut_out, number=number)
+    example = Example(label, grey, opacity, centre, sides, tones, exemplar.cut_out, number=number)
+    if exemplar.chroma is None:
+        return example
+    return replace(
+        example, chroma=np.array([enlarged(e, exemplar.octave) for e in exemplar.chroma])
+    )
 
 
 def zoomed_example(example: Example, zoom: float) -> Example:

@@ -38,7 +38,8 @@ class Scene:
     labels: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
     exhausted: frozenset[int] = frozenset()  # classes that are fully labelled, whatever the kind
     examples: Mapping[int, Stance] = field(default_factory=dict)  # the boxes that are learned from
-    folds: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # for VALIDATION
+    # The example that each box shows, by its number in its class, or -1. None if none does.
+    numbers: NDArray[np.intp] | None = None
     rejected: Mapping[int, Boxes] = field(default_factory=dict)  # each class's wrong marks
     original: Reader | None = None  # the user's image, which may have colour
 
@@ -90,7 +91,7 @@ class _ValidationSample(NamedTuple):
     image: Grey
     sides: NDArray[np.float64]  # of the box in its middle
     label: int
-    fold: int
+    number: int
 
 
 def in_memory(kind: Kind, image: Grey, **fields: Any) -> Scene:
@@ -149,7 +150,7 @@ def validation_scenes(
             height, width = np.ceil((sides + 2 * margin) / 2**octave).astype(int).tolist()
             image = augmenter.render(examples[i], warp, (height, width), octave, rng)
             image = enlarged(image, octave)
-            samples.append(_ValidationSample(image, sides, examples[i].label, examples[i].fold))
+            samples.append(_ValidationSample(image, sides, examples[i].label, examples[i].number))
             area += image.size
     return _side_by_side(samples)
 
@@ -170,9 +171,11 @@ def _side_by_side(samples: list[_ValidationSample]) -> list[Scene]:
     scenes, start = [], 0
     for sheet, centres in _packed(each.image for each in samples):
         _, *columns = zip(*samples[start : start + len(centres)], strict=True)
-        sides, labels, folds = map(np.array, columns)
+        sides, labels, numbers = map(np.array, columns)
         boxes = boxes_about(centres[:, 0] + 1j * centres[:, 1], sides)
-        scenes.append(in_memory(Kind.VALIDATION, sheet, boxes=boxes, labels=labels, folds=folds))
+        scenes.append(
+            in_memory(Kind.VALIDATION, sheet, boxes=boxes, labels=labels, numbers=numbers)
+        )
         start += len(centres)
     return scenes
 

@@ -1,5 +1,6 @@
 """Everything that learning works from: examples by class, scenes, and an augmenter."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -66,6 +67,7 @@ class Options:
     base: Detector | None = None  # the model that the classes are added to
     rigid: bool | None = None  # of the classes that are learned; by default, as their examples show
     features: NDArray[np.float64] | None = None  # a network's filters, best first, for the leaves
+    backbone: str | None = None
     config: TrainConfig = field(default_factory=TrainConfig)
 
 
@@ -232,9 +234,10 @@ def _cut(
             if page.erased is not None:
                 example, name = with_erased(example, page.erased), f"what is left of {name}"
         check_not_blank(name, example)
+        short = name.replace(page.name, os.path.basename(page.name))
         # A PNG states whole pixels to a metre, so its 300 dpi are 299.9994.
         dpi = picture.dpi and round(picture.dpi, 1)
-        examples.append(replace(example, source=(number, box), dpi=dpi))
+        examples.append(replace(example, source=(number, box), dpi=dpi, name=short))
     return examples
 
 
@@ -249,7 +252,9 @@ def _labelled_scenes(
         kind = Kind.COMPLETE if options.complete and not page.crowded else Kind.PARTLY_LABELLED
         classes = np.array([labels.index(label) for label in page.labels], np.intp)
         used = {n: sources[number, n].stance for n in range(len(classes)) if (number, n) in sources}
-        known = page.boxes, classes, exhausted, used
+        numbers = np.full(len(classes), -1)
+        numbers[list(used)] = [sources[number, n].number for n in used]
+        known = page.boxes, classes, exhausted, used, numbers
         return Scene(kind, lambda: page.read().grey, *known, original=page.read)
 
     return [scene(number, page) for number, page in enumerate(pages) if page.boxes is not None]

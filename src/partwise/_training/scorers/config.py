@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from partwise._search import config
+
 
 @dataclass(frozen=True)
 class HeadConfig:
@@ -84,6 +86,40 @@ class CalibrationConfig:
 
 
 @dataclass(frozen=True)
+class ThresholdConfig:
+    """Where even odds end up, for a class with examples on pages. Fitted on development splits."""
+
+    fewest: int = 4  # examples that it takes
+    # The nats that a held-out example lacks, since only half of the examples taught its scorer.
+    halved: float = 1.0
+    # The nats by which mistakes on new pages outscore those that were trained on.
+    unseen: float = 1.5
+    smoothing: float = 0.4  # of the held-out scores, as a share of their deviation
+    least_width: float = 0.8  # of that, in nats
+    counted: float = 0.5  # instances are counted at thresholds with this recall or more
+    shrinkage: float = 0.06  # the F1 that a move of one nat must gain, times the count of examples
+
+
+@dataclass(frozen=True)
+class BackboneConfig:
+    """The heads on a pretrained network. Each box that it sees takes 10 to 40 ms."""
+
+    samples: int = 400  # the most augmented samples of a class,
+    samples_per_example: int = 60  # of one example,
+    all_samples: int = 4000  # and of all classes
+    pages: int = 60  # that it sees
+    mistakes: int = 1200  # the other scorers' likeliest objects on those
+    random: int = 400  # boxes there
+    mining: config.BackboneConfig = config.BackboneConfig(proposals=10, gate=-9.0, gates=(-9.0,))
+    spared: float = -1.5  # an unlabelled object with these log odds from the others is no mistake,
+    liked: float = -0.5  # nor is one with these from a stiff fit
+    stiff_decay: float = 3e-3
+    decay: float = 1e-4  # of the score's weights; more overfits less, and separates less
+    of_matches: float = 0.3  # their weight, beside 1 for the mistakes
+    regression_decay: float = 1e-3  # more moves boxes less
+
+
+@dataclass(frozen=True)
 class CnnConfig:
     """The CNN rescorer."""
 
@@ -125,4 +161,6 @@ class ScorerConfig:
     head: HeadConfig = field(default_factory=HeadConfig)
     self_training: SelfTrainingConfig = field(default_factory=SelfTrainingConfig)
     calibration: CalibrationConfig = field(default_factory=CalibrationConfig)
+    thresholds: ThresholdConfig = field(default_factory=ThresholdConfig)
+    backbone: BackboneConfig = field(default_factory=BackboneConfig)
     cnn: CnnConfig = field(default_factory=CnnConfig)

@@ -30,6 +30,7 @@ class HeldOut(NamedTuple):
     ranked: NDArray[np.intp]  # the best candidate of each unlabelled object, best first
     instances: float  # the estimated count of true ones among those
     wrong: NDArray[np.bool_]  # the candidates that may serve as negatives
+    weight: float = 0.0  # of `linear` in `odds`
 
 
 def cross_validated(
@@ -60,7 +61,7 @@ def cross_validated(
             linear[rows] = score(head, mined.features[rows])
         odds = others + shape.calibration.linear * linear
         held = _counted(mined, odds, linear, known, detected, rule)
-    return held
+    return held._replace(weight=shape.calibration.linear)
 
 
 def _counted(

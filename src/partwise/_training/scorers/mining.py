@@ -55,7 +55,7 @@ class Status(enum.IntEnum):
     DOUBTFUL = enum.auto()  # wrong, unless it is by chance the class's very shape
     UNLABELLED = enum.auto()
     VALIDATION = enum.auto()  # on a validation sample of its own class
-    BOXED = enum.auto()  # on a labelled instance of its own class, which is rigid
+    BOXED = enum.auto()  # on a labelled instance of its own class
     IGNORED = enum.auto()
 
 
@@ -68,6 +68,8 @@ class Mined(Table):
     scene: NDArray[np.intp]
     status: NDArray[np.intp]
     fold: NDArray[np.intp]
+    example: NDArray[np.intp]  # the one that it is on, by its number in its class; or -1
+    owner: NDArray[np.intp]  # that class
 
     def best_of_each(self, odds: NDArray[np.float64], among: NDArray[np.bool_]) -> NDArray[np.intp]:
         """The best candidate of each object, best first."""
@@ -88,7 +90,7 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
     """Each class's strongest candidates, in bounded memory. Every class needs a linear head."""
     config, classes = data.options.config.scorers.self_training, detector.classes
     most = int(np.clip(config.candidates // len(classes) ** 2, *config.kept))
-    # A class that is not calibrated cannot tell when its peaks are spent, so it parses a set number.
+    # A class that is not calibrated cannot tell when its peaks are spent, so it parses so many.
     steering = replace(DEFAULT.steering, per_cell=config.steered, rounds=1)
     on_pages = Pipeline(detector, replace(DEFAULT, steering=steering))
     upright = Ranges(
@@ -125,7 +127,7 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
 
 
 def _scored_tiles(pipeline: Pipeline, searches: list[Search], scene: Scene) -> Iterator[Candidates]:
-    if not (scene.original and pipeline.detector.sees_color):
+    if not (scene.original and any(each.calibration.color for each in pipeline.detector.classes)):
         image = pyramid_for(scene.read(), searches)
         yield from (pipeline.scored(image, tile) for tile in _tiles(image, searches, scene))
         return
@@ -163,7 +165,9 @@ def _strongest(shape: ClassModel, pile: list[Mined], most: int) -> Mined:
         return every
     seen = [Score.PROPOSAL, Score.OUTLINE, Score.INK, Score.LINEAR]
     odds = every.candidates.scores[:, seen] @ np.take(shape.calibration.weights, seen)
-    priority = np.where(every.status == Status.VALIDATION, np.inf, odds)
+    priority = np.where(
+        (every.status == Status.VALIDATION) | (every.owner == every.candidates.label), np.inf, odds
+    )
     return every[np.sort(np.argsort(-priority, kind="stable")[:most])]
 
 
@@ -171,17 +175,29 @@ def _judged(shape: ClassModel, found: Candidates, scene: Scene, number: int) -> 
     xyxy, none = found.bounds, np.full(len(found), None)
     square = (xyxy[:, :2] + xyxy[:, 2:]) // (2 * FOLD_SQUARE * shape.median)
     fold = (number + square.sum(axis=1).astype(np.intp)) % 2
-    status, nearest = _status(scene, int(found.label.max(initial=0)), xyxy, shape.rigid)
-    fold[status == Status.VALIDATION] = scene.folds[nearest[status == Status.VALIDATION]]
+    label = int(found.label.max(initial=0))
+    status, example, owner = _status(scene, label, xyxy), *_examples_under(scene, label, xyxy)
+    # What is on an example is scored by the fold that was not trained on it.
+    fold = np.where(owner == label, example % 2, fold)
     bare = replace(found, forest=none, features=none)
-    mined = Mined(bare, features_of(shape, found), np.full(len(found), number), status, fold)
+    judged = np.full(len(found), number), status, fold, example, owner
+    mined = Mined(bare, features_of(shape, found), *judged)
     return mined[status != Status.IGNORED]
 
 
-def _status(
-    scene: Scene, label: int, xyxy: Boxes, rigid: bool
+def _examples_under(
+    scene: Scene, label: int, xyxy: Boxes
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Of each box; and the labelled box of its class that it overlaps most."""
+    """The number and the class of the example that each box is on, or -1. Its own comes first."""
+    if scene.numbers is None or not len(scene.boxes):
+        return np.full(len(xyxy), -1), np.full(len(xyxy), -1)
+    overlap = ious(xyxy, scene.boxes) * ((scene.numbers >= 0) & (scene.labels >= 0))
+    nearest = (overlap + ((overlap > ON) & (scene.labels == label))).argmax(axis=1)
+    on = overlap.max(axis=1) > ON
+    return np.where(on, scene.numbers[nearest], -1), np.where(on, scene.labels[nearest], -1)
+
+
+def _status(scene: Scene, label: int, xyxy: Boxes) -> NDArray[np.intp]:
     elsewhere = {
         Kind.COMPLETE: Status.WRONG,
         Kind.PARTLY_LABELLED: Status.UNLABELLED,
@@ -192,7 +208,7 @@ def _status(
     if label in scene.rejected:
         status[(ious(xyxy, scene.rejected[label]) > ON).any(axis=1)] = Status.WRONG
     if not len(scene.boxes):
-        return status, np.zeros(len(xyxy), np.intp)
+        return status
     own, overlap = scene.labels == label, ious(xyxy, scene.boxes)
     inside = intersections(xyxy, scene.boxes) / areas(xyxy)[:, None] > 0.6
     # A piece of another class may be this very shape, which only suppression can tell apart.
@@ -202,6 +218,6 @@ def _status(
     status[best > NEAR] = Status.IGNORED
     if scene.kind == Kind.VALIDATION:
         status[best > ON] = Status.VALIDATION
-    elif rigid and scene.is_real:
+    elif scene.is_real:
         status[best > ON] = Status.BOXED
-    return status, (overlap * own).argmax(axis=1)
+    return status

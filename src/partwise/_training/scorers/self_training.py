@@ -1,7 +1,7 @@
 """The one self-training loop, for new classes, for further examples and for marks alike.
 
-    augmented samples -> mine the scenes -> cross-validate -> pseudo-labels
-                      -> linear head -> calibration -> CNN -> obey the marks
+    augmented samples -> mine the scenes -> cross-validate -> look-alikes -> pseudo-labels
+                      -> linear head -> calibration -> CNN -> backbone -> threshold -> obey the marks
 
 Every scorer starts from where it stands. The data that it was first trained on is gone, so its old
 weights are the prior.
@@ -31,9 +31,13 @@ from partwise._training.scorers.linear_head import (
     is_blank,
     with_score,
 )
+from partwise._training.scorers.lookalikes import without_lookalikes
 from partwise._training.scorers.marks import obeying, odds_on, with_candidates
 from partwise._training.scorers.mining import Mined, Status, mine
 from partwise._training.scorers.pseudo_labels import pseudo_labelled
+from partwise._training.scorers.thresholds import scores_of, seen_on_pages, validated
+from partwise._training.scorers.suspects import suspects
+from partwise._training.scorers.backbone import with_backbone
 
 
 class _Start(NamedTuple):
@@ -61,6 +65,8 @@ def self_trained(detector: Detector, data: TrainingSet) -> Detector:
         return cross_validated(priors[label], batch, own, marked, detected, config)
 
     held = list(tracked(in_parallel(validate, labels), len(labels), "Cross-validating"))
+    before, mined = mined, without_lookalikes(priors, data, mined, held)
+    held = list(in_parallel(lambda n: held[n] if mined[n] is before[n] else validate(n), labels))
     more = pseudo_labelled(data, mined, held, least)
 
     def finish(label: int) -> ClassModel:
@@ -71,15 +77,40 @@ def self_trained(detector: Detector, data: TrainingSet) -> Detector:
             batch = RoiBatch.concatenate([batch, extra])
         wrong = mined[label].features[held[label].wrong]
         head = with_score(shape.head, batch, wrong, marked, config.head)
-        return calibrated(replace(shape, linear_head=head), data, mined[label], held[label], anew)
+        return calibrated(
+            replace(shape, linear_head=head), label, data, mined[label], held[label], anew
+        )
 
     finished = tuple(tracked(in_parallel(finish, labels), len(labels), "Learning scores"))
-    trained = with_cnns(with_candidates(replace(detector, classes=finished)), data, mined, held)
+    trained = with_candidates(replace(detector, classes=finished))
+    trained = with_cnns(trained, data, mined, held)
+    new = [
+        n for n, each in enumerate(detector.classes) if not each.linear_head or is_blank(each.head)
+    ]
+    trained = _finally(trained, new, data, mined, held)
     classes = (
         obeying(trained, shape, batch.features[batch.match], config.calibration.mark_margin)
         for shape, (_, batch, _, _) in zip(trained.classes, starts, strict=True)
     )
     return replace(trained, classes=tuple(classes))
+
+
+def _finally(
+    detector: Detector, new: list[int], data: TrainingSet, mined: list[Mined], held: list[HeldOut]
+) -> Detector:
+    """With heads on the backbone, if there is one, and thresholds for the `new` classes."""
+    backbone = data.options.backbone or any(each.backbone_head for each in detector.classes)
+    if not (new or backbone):
+        return detector
+    seen = seen_on_pages(detector, data, mined, held)
+    detector, odds = (
+        with_backbone(detector, data, seen) if backbone else (detector, seen.candidates.odds)
+    )
+    scores, odd = scores_of(seen, odds, data), suspects(detector, data, mined, held)
+    classes, config = list(detector.classes), data.options.config.scorers.thresholds
+    for n in new:
+        classes[n] = validated(classes[n], scores[n], held[n], odd[n], config)
+    return replace(detector, classes=tuple(classes))
 
 
 def _sampler(detector: Detector, data: TrainingSet, stage: int, label: int) -> Sampler:
