@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import partwise
 from partwise._cli import options, terminal
+from partwise._cli.estimates import estimates
 from partwise._cli.settings import described
 from partwise._io.datasets import files_at, labelled_pages
 from partwise._io.overwriting import check_output, unless_model
@@ -63,6 +64,14 @@ def learn(
             "--add-to", metavar="MODEL", readable=False, help="Add these classes or examples to it."
         ),
     ] = None,
+    backbone: Annotated[
+        str | None,
+        Option(
+            "--backbone",
+            metavar="NAME",
+            help="Also use this pretrained network, from the Hugging Face hub or a folder.",
+        ),
+    ] = None,
     overwrite: options.Overwrite = False,
     threads: options.Threads = None,
 ) -> None:
@@ -87,10 +96,11 @@ def learn(
         leaves=leaves,
         parts=parts,
         add_to=add_to,
+        backbone=backbone,
     )
     model.save(output)
     classes = terminal.counted(len(model.labels), "class", "classes")
-    for line in described(settings(model)):
+    for line in (*described(said := settings(model)), *estimates(said)):
         terminal.note(line)
     terminal.note(f"{classes} {'in all' if add_to else 'learned'}, written to {output}")
 

@@ -23,6 +23,7 @@ def described(settings: dict[str, Any]) -> Iterator[str]:
         data += f" and {terminal.counted(each['marks'], 'mark')}" * bool(each["marks"])
         scorers = (f"{name.replace('_', ' ')} {w:.2g}" for name, w in each["scorers"].items())
         line = f"{each['shape']}, from {data}; scored by {', '.join(scorers)}"
+        line += f", and by {each['backbone']}" if "backbone" in each else ""
         own = [_options(each["search"])] if "search" in each else []
         own += [f"--threshold {each['threshold']:g}"] if "threshold" in each else []
         line += f"; searched with {' '.join(own)}" * bool(own)

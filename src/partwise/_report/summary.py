@@ -69,6 +69,13 @@ def _described(shape: ClassModel) -> dict[str, Any]:
     }
     own: dict[str, Any] = {"dpi": shape.dpi, "threshold": shape.threshold}
     own |= {"search": shape.ranges and asdict(shape.ranges)}
+    own |= {"backbone": shape.backbone_head and shape.backbone_head.name}
+    if known := shape.validation:
+        own |= {
+            "precision": known.precision and round(known.precision, 3),
+            "recall": round(known.recall, 3),
+        }
+        own |= {"suspects": [asdict(each) for each in known.suspects]}
     return {key: each for key, each in own.items() if each is not None} | {
         "label": shape.label,
         "examples": len(shape.exemplars),

@@ -80,7 +80,7 @@ class BackboneConfig:
     looks: int = 8
     looks_per_megapixel: float = 24.0
     # The share of its regression that those boxes take.
-    move: float = 0.5
+    move: float = 0.7
     # Its own proposals above the gate, for each megapixel.
     proposals: int = 8
     # They are regressed and seen again while they pass these.
