@@ -319,7 +319,8 @@ def _fitted(
 
 def _logistic(head: BackboneHead, rows: Rows, label: int, config: BackboneConfig) -> BackboneHead:
     """A logistic regression, whose prior is the head as it stands."""
-    used = rows.truth[:, label] != 0
+    if not (used := rows.truth[:, label] != 0).any():  # one example on one page fills one fold
+        return head
     features, signs = (
         rows.rings[used].reshape(used.sum(), -1),
         rows.truth[used, label].astype(float),
