@@ -45,6 +45,15 @@ def studio(
     no_browser: Annotated[
         bool, Option("--no-browser", help="Only print the address, and open no browser.")
     ] = False,
+    backbone: Annotated[
+        str | None,
+        Option(
+            "--backbone",
+            metavar="NAME",
+            help="The pretrained network for symbols that are switched to photographs, from the "
+            "Hugging Face hub or a folder. By default, the project's, or facebook/dinov2-small.",
+        ),
+    ] = None,
     threads: options.Threads = None,
 ) -> None:
     """Box a symbol on a drawing, check the matches, and export the count, in your browser."""
@@ -55,6 +64,8 @@ def studio(
     project, inputs = _project_among(inputs or [], project)
     listener = listening(port)
     opened = Studio(project)
+    if backbone:
+        opened.choose_backbone(backbone)
     _open_all(opened, inputs)
     server = Server(opened, listener)
     terminal.emit(f"{server.guard.address}\n")

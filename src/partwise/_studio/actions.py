@@ -53,6 +53,7 @@ class Context(NamedTuple):
     page: Callable[[Place], partwise.Page]
     match_at: Callable[[int, Place, Point], Match]
     keep_file: Callable[[bytes], str]
+    backbone: Callable[[], str]
 
 
 class _Action(Struct, frozen=True, tag=True, forbid_unknown_fields=True):
@@ -106,6 +107,26 @@ class EditClass(_Action, frozen=True):
                 raise PartwiseError(f"another symbol is called {name}")
         what = " and ".join(given).replace("color", "colour")
         return Step(f"Change the {what} of {shape.name}", {shape.id: replace(shape, **given)})
+
+
+class UseBackbone(_Action, frozen=True):
+    """The studio chooses the network, since no request may name a folder."""
+
+    id: int
+    on: bool
+
+    def prepared(self, context: Context) -> Maker:
+        def step(work: Work, ids: Iterator[int]) -> Step:
+            shape = work.get(SymbolClass, self.id)
+            if shape.source:
+                raise PartwiseError(
+                    f"{shape.name} is from a saved model, and stays as it was learned"
+                )
+            changed = replace(shape, backbone=context.backbone() if self.on else None)
+            title = f"Switch photographs {'on' if self.on else 'off'} for {shape.name}"
+            return Step(title, {shape.id: changed})
+
+        return step
 
 
 class Erase(_Action, frozen=True):
@@ -234,7 +255,17 @@ class AddMiss(_Action, frozen=True):
         return step
 
 
-Action = AddExample | EditClass | Erase | AddRegion | Remove | SetVerdict | Relabel | AddMiss
+Action = (
+    AddExample
+    | EditClass
+    | UseBackbone
+    | Erase
+    | AddRegion
+    | Remove
+    | SetVerdict
+    | Relabel
+    | AddMiss
+)
 
 
 def unused_color(work: Work) -> str:

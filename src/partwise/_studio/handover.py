@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 import partwise
 from partwise import PartwiseError
 from partwise._studio.drawings import printable
 from partwise._studio.studio import MODEL_SUFFIX, Studio
 from partwise._studio.tally import Entry, counted, entries_of
-from partwise._studio.teaching import LABEL
-from partwise._studio.work import Drawing, Place
+from partwise._studio.teaching import LABEL, Teacher
+from partwise._studio.work import Drawing, Place, Switches, Syllabus
 
 # What a download is called, after its one drawing or else its project.
 _DOWNLOADS = {
@@ -38,9 +40,51 @@ def model_of(studio: Studio) -> partwise.Model:
     """All the classes, with their names, marks and thresholds."""
     if not (syllabi := studio.project.work.syllabi.values()):
         raise PartwiseError(f"{studio.project.path} has no symbols to make a model of")
-    models = (studio.teacher.taught(e).rename({LABEL: e.shape.name}) for e in syllabi)
+    names = {str(each.shape.id): each.shape.name for each in syllabi}
     thresholds = {each.shape.name: each.shape.threshold for each in syllabi}
-    return partwise.join(list(models)).with_thresholds(thresholds)
+    models = _joinable(studio.teacher, list(syllabi))
+    return partwise.join(models).rename(names).with_thresholds(thresholds)
+
+
+def _joinable(teacher: Teacher, syllabi: list[Syllabus]) -> list[partwise.Model]:
+    """Models in which each class is called by its id.
+
+    `join` takes deformable classes from only one model, and the rest must have its polarity. So the
+    first class with a backbone is the host, and the project's other classes are learned again to
+    suit it. Those of saved models cannot be.
+    """
+
+    def named(model: partwise.Model, syllabus: Syllabus) -> partwise.Model:
+        return model.rename({LABEL: str(syllabus.shape.id)})
+
+    deformable = sorted((e for e in syllabi if e.shape.backbone), key=lambda e: not e.shape.source)
+    if not deformable:
+        return [named(teacher.taught(each), each) for each in syllabi]
+    first, *further = deformable
+    host = named(teacher.taught(first), first)
+    for each in (each for each in further if not each.shape.source):
+        # Adding a class gives its ranges to the others.
+        switches = _widened(each.shape.switches, [e.shape.switches for e in deformable])
+        widened = each._replace(shape=replace(each.shape, switches=switches))
+        host = named(teacher.afresh(widened, add_to=host), each)
+    models = []
+    for each in syllabi:
+        if each is first:
+            models.append(host)
+        elif each.shape.source:
+            models.append(named(teacher.taught(each), each))
+        elif not each.shape.backbone:
+            models.append(named(teacher.afresh(each, parts=host), each))
+    return models
+
+
+def _widened(own: Switches, every: list[Switches]) -> Switches:
+    return replace(
+        own,
+        angle=max((each.angle for each in every), key=("upright", "quarter", "any").index),
+        mirror=any(each.mirror for each in every),
+        size=max((each.size for each in every), key=("same", "any").index),
+    )
 
 
 def export_count(studio: Studio, path: Path, *, overwrite: bool = False) -> tuple[int, int]:

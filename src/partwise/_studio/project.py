@@ -30,7 +30,7 @@ FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"pwst")
 _MAGIC = b"SQLite format 3\0"
 _ID_OFFSET = 68  # of the application id, in SQLite's header
-# The models of a class that are kept beside the one without marks, so that undoing is quick.
+# A class's models that are kept beside the one with the fewest lessons, so that undoing is quick.
 KEPT_MODELS = 6
 
 _SCHEMA = (
@@ -159,28 +159,30 @@ class Project:
             self.searches[place] = self.searches.get(place, {}) | {class_id: search}
             self.announce(place)
 
-    def keep_model(self, class_id: int, base: str, marks: list[int], file: bytes) -> None:
-        """`marks` are the ids of those that it has learned."""
+    def keep_model(self, class_id: int, base: str, lessons: list[int], file: bytes) -> None:
+        """`lessons` are the ids of those that it has learned."""
         with self._errors("save"), self._transaction():
-            row = class_id, base, _json(marks), file
+            row = class_id, base, _json(lessons), file
             self._db.execute("INSERT INTO models VALUES (NULL, ?, ?, ?, ?)", row)
             self._db.execute(
-                "DELETE FROM models WHERE class = :class AND NOT (base = :base AND marks = '[]') "
+                "DELETE FROM models WHERE class = :class AND id != "
+                "(SELECT id FROM models WHERE class = :class AND base = :base "
+                "ORDER BY json_array_length(marks), id DESC LIMIT 1) "
                 "AND id NOT IN "
                 "(SELECT id FROM models WHERE class = :class ORDER BY id DESC LIMIT :kept)",
                 {"class": class_id, "base": base, "kept": KEPT_MODELS},
             )
 
     def nearest_model(
-        self, class_id: int, base: str, marks: list[int]
+        self, class_id: int, base: str, lessons: list[int]
     ) -> tuple[list[int], bytes] | None:
-        """The kept model that has learned most of these marks, and no other; and which."""
+        """The kept model that has learned most of these lessons, and no other; and which."""
         with self._errors("read"):
             rows = self._db.execute(
                 "SELECT id, marks FROM models WHERE class = ? AND base = ?", (class_id, base)
             )
             kept = {id: msgspec.json.decode(learned, type=list[int]) for id, learned in rows}
-            if not (usable := [id for id, learned in kept.items() if set(learned) <= set(marks)]):
+            if not (usable := [id for id, learned in kept.items() if {*learned} <= {*lessons}]):
                 return None
             best = max(usable, key=lambda id: len(kept[id]))
             return kept[best], self._one("SELECT file FROM models WHERE id = ?", best)

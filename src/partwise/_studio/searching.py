@@ -1,11 +1,15 @@
-"""The thread that teaches and searches, always doing first what the user will see first."""
+"""The thread that teaches and searches, always doing first what the user will see first.
+
+A class with a backbone takes minutes to teach, so a second thread does that.
+"""
 
 import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
 import partwise
@@ -43,6 +47,8 @@ class Job(NamedTuple):
 class Activity(NamedTuple):
     job: Job
     done: float  # from 0 to 1
+    step: str = ""  # the title of what that is a share of
+    time: float = 0.0
 
 
 class _Superseded(Exception):
@@ -55,6 +61,7 @@ class Searcher:
     Attributes:
         preparing: Whether the kernels are being compiled or loaded.
         stopped: Whether the user has stopped the search.
+        activity, training: What the first thread is doing, and the second.
         failures: Why a class could not be taught, or a page could not be searched for it.
     """
 
@@ -62,20 +69,25 @@ class Searcher:
         self._project, self._drawings, self._teacher = project, drawings, teacher
         self.preparing, self.stopped, self.failures = True, False, dict[Job, str]()
         self.activity: Activity | None = None
+        self.training: Activity | None = None
         self._view: View | None = None
         self._glanced: set[Job] = set()
         self._loaded: Place | None = None
-        self._interludes, self._closed, self._pulse = 0, False, 0.0
-        self._thread = threading.Thread(target=self._run, name="partwise studio", daemon=True)
+        self._interludes, self._closed = 0, False
+        self._threads = [
+            threading.Thread(target=each, name="partwise studio", daemon=True)
+            for each in (self._run, self._train)
+        ]
 
     def start(self) -> None:
-        self._thread.start()
+        for thread in self._threads:
+            thread.start()
 
     def close(self) -> None:
         with self._changing():
             self._closed = True
-        if self._thread.is_alive():
-            self._thread.join()
+        for thread in filter(threading.Thread.is_alive, self._threads):
+            thread.join()
 
     def look_at(self, place: Place, box: Box) -> None:
         width, height = self._drawings.page(place).size
@@ -124,6 +136,49 @@ class Searcher:
                 with self._project.changed:
                     self._project.changed.wait_for(lambda: self._has_work(view))  # noqa: B023
 
+    def _train(self) -> None:
+        while not self._closed:
+            with self._changing():
+                self._project.changed.wait_for(lambda: self._closed or self._untrained())
+                if not (syllabus := self._untrained()):
+                    continue
+                self.training = Activity(job := Job(syllabus.shape.id, syllabus.version), 0)
+            with self._doing(job, partial(self._watch_training, syllabus), blamed=job):
+                self._teacher.taught(syllabus)
+            with self._changing():
+                self.training = None
+
+    def _untrained(self) -> Syllabus | None:
+        if self.stopped or self._closed:
+            return None
+        work = self._project.work
+        waiting = (e for e in work.syllabi.values() if self._is_untrained(e))
+        wanted = (e for e in waiting if any(self._is_wanted(e, place) for place in work.places()))
+        return max(wanted, key=_last_lesson, default=None)
+
+    def _is_untrained(self, syllabus: Syllabus) -> bool:
+        return bool(syllabus.shape.backbone) and not self._teacher.is_current(syllabus)
+
+    def _watch_training(self, syllabus: Syllabus, activity: Activity) -> None:
+        with self._project.changed:
+            now = self._project.work.syllabi.get(syllabus.shape.id)
+            if self._closed or self.stopped or not (now and self._leads_to(now, syllabus)):
+                raise _Superseded
+            if _is_news(activity, self.training):
+                self.training = activity
+                self._project.announce()
+
+    def _leads_to(self, now: Syllabus, begun: Syllabus) -> bool:
+        """Whether training for `begun` is still of use.
+
+        New marks wait for it, or quick ones would keep it from ever ending. A mark that is taken
+        back spoils only a correction, since the first model is made from the examples alone.
+        """
+        if (now.base, now.examples) != (begun.base, begun.examples):
+            return False
+        withdrawn = {each.id for each in begun.lessons} - {each.id for each in now.lessons}
+        return not (withdrawn and self._teacher.kept(now))
+
     def _prepare(self, chores: Iterator[bool]) -> bool:
         """Do the next, and say whether there was one."""
         with self._changing():
@@ -152,14 +207,16 @@ class Searcher:
         if self.stopped or self._closed or self._interludes:
             return None
         work, view = self._project.work, self._view
-        newest_first = sorted(work.syllabi.values(), key=_last_lesson, reverse=True)
+        ready = (each for each in work.syllabi.values() if not self._is_untrained(each))
+        newest_first = sorted(ready, key=_last_lesson, reverse=True)
         places = work.places()
         first = places.index(view.place) if view and view.place in places else 0
         for place in (*places[first:], *places[:first]):
             stale = [each for each in newest_first if self._is_wanted(each, place)]
             glancing = view and view.place == place and 0 < view.share < VIEW_SHARE
             for glance in (True, False) if glancing else (False,):
-                for syllabus in stale:
+                # A backbone searches the whole page, whatever the region.
+                for syllabus in (each for each in stale if not (glance and each.shape.backbone)):
                     job = Job(syllabus.shape.id, syllabus.version, place, glance)
                     if not (self._teacher.is_current(syllabus) or (glance and is_new(syllabus))):
                         return Job(job.class_id, job.version)
@@ -181,12 +238,26 @@ class Searcher:
             syllabus = self._project.work.syllabi[job.class_id]
             region = self._view.box if job.glance and self._view else None
             self.activity = Activity(job, 0)
-        failure, failed_on = None, None
+        model = None
+        with self._doing(job, self._watch, blamed=Job(job.class_id, job.version)):
+            model = (self._teacher.at_once if job.glance else self._teacher.taught)(syllabus)
+        if model and job.place:
+            with self._doing(job, self._watch, blamed=job._replace(glance=False)):
+                self._search(job, job.place, model, region)
+        with self._changing():
+            self.activity = None
+
+    @contextmanager
+    def _doing(self, job: Job, watch: Callable[[Activity], None], blamed: Job) -> Iterator[None]:
+        """Whatever is raised ends the block alone. A failure is recorded as that of `blamed`."""
+
+        def watcher(step: str, done: int, total: int) -> None:
+            watch(Activity(job, done / max(total, 1), step, time.monotonic()))
+
+        failure = None
         try:
-            with partwise.watching(lambda _, done, total: self._watch(job, done / max(total, 1))):
-                model = (self._teacher.at_once if job.glance else self._teacher.taught)(syllabus)
-                if failed_on := job.place:
-                    self._search(job, job.place, model, region)
+            with partwise.watching(watcher):
+                yield
         except _Superseded:
             pass
         except PartwiseError as error:
@@ -196,10 +267,9 @@ class Searcher:
         except Exception as error:  # the other pages and classes go on
             _log.exception("partwise: a search failed")
             failure = f"the search failed, through a fault in partwise ({error!r})"
-        with self._changing():
-            self.activity = None
-            if failure:
-                self.failures[Job(job.class_id, job.version, failed_on)] = printable(failure)
+        if failure:
+            with self._changing():
+                self.failures[blamed] = printable(failure)
 
     def _search(self, job: Job, place: Place, model: partwise.Model, region: Box | None) -> None:
         page = self._drawings.page(place)
@@ -218,14 +288,15 @@ class Searcher:
         self._project.keep_search(place, job.class_id, Search("", (*matches, *others)))
         self._glanced.add(job)
 
-    def _watch(self, job: Job, done: float) -> None:
+    def _watch(self, activity: Activity) -> None:
+        job = activity.job
         with self._project.changed:
             # Teaching is finished, or quick marks would keep a slow class from ever learning.
             wanted = job.place is None and job.class_id in self._project.work.classes
             if self._closed or self.stopped or not (wanted or self._next() == job):
                 raise _Superseded
-            if time.monotonic() > self._pulse:
-                self._pulse, self.activity = time.monotonic() + PULSE, Activity(job, done)
+            if _is_news(activity, self.activity):
+                self.activity = activity
                 self._project.announce()
 
     @contextmanager
@@ -235,8 +306,15 @@ class Searcher:
             self._project.announce()
 
 
+def _is_news(activity: Activity, announced: Activity | None) -> bool:
+    if not announced or activity.time > announced.time + PULSE:
+        return True
+    # A step of training may be long, and must not pass under the title of the one before.
+    return activity.job.place is None and activity.step != announced.step
+
+
 def _last_lesson(syllabus: Syllabus) -> int:
-    ids = (each[-1].id for each in (syllabus.examples, syllabus.marks) if each)
+    ids = (each[-1].id for each in (syllabus.examples, syllabus.lessons) if each)
     return max(ids, default=syllabus.shape.id)
 
 

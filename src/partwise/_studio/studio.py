@@ -1,6 +1,7 @@
 """One open project, and all that its pages can ask of it. It knows nothing of HTTP."""
 
 import base64
+import os
 import shutil
 import tempfile
 import threading
@@ -17,11 +18,11 @@ import msgspec
 import partwise
 from partwise import PartwiseError
 from partwise._studio import pictures
-from partwise._studio.actions import Action, AddExample, Context, unused_color
+from partwise._studio.actions import Action, AddExample, Context, UseBackbone, unused_color
 from partwise._studio.boxing import boxed, patch_around
 from partwise._studio.drawings import Drawings, printable
 from partwise._studio.project import Project, Step, is_project
-from partwise._studio.searching import Searcher
+from partwise._studio.searching import Activity, Searcher
 from partwise._studio.tally import Entry, entries_of, same_objects
 from partwise._studio.teaching import LABEL, Teacher, switches_of
 from partwise._studio.work import (
@@ -46,6 +47,8 @@ MOST_CLASSES = 100
 WAITING = 2
 # Seconds between looks at the drawings' files.
 WATCH = 2.0
+# The pretrained network for photographs, unless another is chosen, and the size of its download.
+BACKBONE, BACKBONE_MEGABYTES = "facebook/dinov2-small", 90
 
 
 class Studio:
@@ -59,6 +62,7 @@ class Studio:
         self.notices: list[str] = []  # why files that were named at the start did not open
         self._problems: dict[int, str | None] = {}  # by drawing
         self._checked = 0.0
+        self._backbone: str | None = None
         self._explaining, self._asked = threading.Lock(), count()
         self._newest = 0
 
@@ -102,10 +106,25 @@ class Studio:
             write_demo(path := Path(folder, "Demo building.pdf"))
             self.open_copy(path, demo=True)
 
+    def backbone(self) -> str:
+        """The one that was chosen, or else the one that the project's own classes have."""
+        used = (each.backbone for each in _own_with_backbone(self.project.work))
+        return self._backbone or next(used, None) or BACKBONE
+
+    def choose_backbone(self, name: str) -> None:
+        """A name on the hub, or a folder. The classes that have another change to it."""
+        self._backbone = name = str(Path(name).resolve()) if os.path.isdir(name) else name
+
+        def step(work: Work, _: Iterator[int]) -> Step:
+            changed = (msgspec.structs.replace(e, backbone=name) for e in _own_with_backbone(work))
+            return Step(f"Use the network {name}", {each.id: each for each in changed})
+
+        self.project.do(step)
+
     def act(self, action: Action) -> Changes:
-        context = Context(self.drawings.page, self._match_at, self.project.keep_file)
+        context = Context(self.drawings.page, self._match_at, self.project.keep_file, self.backbone)
         changes = self.project.do(action.prepared(context))
-        if isinstance(action, AddExample):
+        if isinstance(action, AddExample | UseBackbone):
             self.searcher.set_stopped(False)
         return changes
 
@@ -135,19 +154,25 @@ class Studio:
         project, searcher = self.project, self.searcher
         with project.changed:
             work, searches = project.work, dict(project.searches)
-            touched, activity = project.touched_since(since), searcher.activity
+            touched, backbone = project.touched_since(since), self.backbone()
             state = {
                 "revision": project.revision,
                 "undo": project.next_title(back=True),
                 "redo": project.next_title(back=False),
                 "preparing": searcher.preparing,
                 "stopped": searcher.stopped,
-                "activity": activity and {**activity.job._asdict(), "done": activity.done},
+                "activity": _shown(searcher.activity),
+                "training": _shown(searcher.training),
                 "failures": [{**k._asdict(), "cause": v} for k, v in searcher.failures.items()],
             }
         return state | {
             "project": printable(str(project.path)),
             "floor": FLOOR,
+            "backbone": {
+                "name": backbone,
+                "is_folder": Path(backbone).is_absolute(),
+                "megabytes": BACKBONE_MEGABYTES if backbone == BACKBONE else None,
+            },
             "notices": self.notices,
             "drawings": [
                 {"id": n, "name": each.name, "pages": each.pages, "problem": self._problems.get(n)}
@@ -180,12 +205,12 @@ class Studio:
         return {"picture": f"data:image/png;base64,{picture}", **shares}
 
     def parse(self, place: Place, entry: Entry) -> dict[str, Any] | None:
-        """None if its class has no candidate there."""
+        """With the point that it is measured from. None if its class has no candidate there."""
         with self._turn_to_explain():
-            found = list(self._candidates(entry.class_id, place, entry.match.box))
-        pairs = same_objects([entry.match, *(Match.of(each, "") for each in found)])
+            found, origin = self._candidates(entry.class_id, place, entry.match.box)
+        pairs = same_objects([entry.match, *(Match.of(each, "").moved(*origin) for each in found)])
         nearest = min((e for e in pairs if e.first == 0), key=lambda e: e.offset, default=None)
-        return nearest and asdict(found[nearest.second - 1].parse)
+        return nearest and {"parse": asdict(found[nearest.second - 1].parse), "origin": origin}
 
     @contextmanager
     def _turn_to_explain(self) -> Iterator[None]:
@@ -206,10 +231,11 @@ class Studio:
         usual = x - width / 2, y - height / 2, x + width / 2, y + height / 2
         tag, reach = boxed(page, usual).tag, max(width, height)  # which refuses blank paper
         with self.searcher.interlude():
-            found = self._candidates(class_id, place, (x - reach, y - reach, x + reach, y + reach))
-        covering = (each for each in found if Match.of(each, "").covers(point))
-        if best := next(covering, None):
-            return Match.of(best, page.tags([best.xyxy])[0])
+            near = x - reach, y - reach, x + reach, y + reach
+            found, origin = self._candidates(class_id, place, near)
+        matches = (Match.of(each, "").moved(*origin) for each in found)
+        if best := next((each for each in matches if each.covers(point)), None):
+            return msgspec.structs.replace(best, tag=page.tags([best.box])[0])
         return Match.upright(usual, tag)
 
     def _usual_size(self, syllabus: Syllabus) -> tuple[float, float]:
@@ -218,9 +244,17 @@ class Studio:
         left, top, right, bottom = syllabus.examples[0].match.box
         return right - left, bottom - top
 
-    def _candidates(self, class_id: int, place: Place, box: Box) -> partwise.Detections:
-        model = self.teacher.latest(self._syllabus(class_id))
-        return model.detect(self.drawings.page(place), threshold=0, region=box)
+    def _candidates(
+        self, class_id: int, place: Place, box: Box
+    ) -> tuple[list[partwise.Detection], Point]:
+        """Those about the box, and the point of the page that they are measured from."""
+        syllabus, page = self._syllabus(class_id), self.drawings.page(place)
+        model = self.teacher.latest(syllabus)
+        if not syllabus.shape.backbone:
+            return list(model.detect(page, threshold=0, region=box)), (0, 0)
+        # Given a region, a backbone would still search the whole page.
+        patch = patch_around(page, box)
+        return list(model.detect(patch.crop().image, threshold=0)), patch.corner
 
     def _syllabus(self, class_id: int) -> Syllabus:
         work = self.project.work
@@ -247,11 +281,20 @@ class Studio:
                 source = Source(digest, label, switches := switches_of(model, label))
                 threshold = max(FLOOR, model.settings(label)["threshold"])
                 named = next(ids), _free_name(label, work), unused_color(work)
-                added[named[0]] = SymbolClass(*named, threshold, switches, source)
+                backbone = model.settings(label).get("backbone")
+                added[named[0]] = SymbolClass(*named, threshold, switches, source, backbone)
                 work = work.changed(added)
             return Step(f"Open {name}", added)
 
         self.project.do(step)
+
+
+def _own_with_backbone(work: Work) -> Iterator[SymbolClass]:
+    return (each for each in work.classes.values() if each.backbone and not each.source)
+
+
+def _shown(activity: Activity | None) -> dict[str, Any] | None:
+    return activity and {**activity.job._asdict(), "done": activity.done, "step": activity.step}
 
 
 def _free_name(label: str, work: Work) -> str:

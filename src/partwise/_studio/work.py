@@ -61,6 +61,10 @@ class Match(Struct, frozen=True):
         (left, top), _, (right, bottom), _ = self.corners
         return (left + right) / 2, (top + bottom) / 2
 
+    def moved(self, x: float, y: float) -> "Match":
+        a, b, c, d = ((round(x + each[0], 2), round(y + each[1], 2)) for each in self.corners)
+        return msgspec.structs.replace(self, corners=(a, b, c, d))
+
     def covers(self, point: Point) -> bool:
         first, second, _, last = (complex(*each) for each in self.corners)
         offset = complex(*point) - first
@@ -111,6 +115,7 @@ class SymbolClass(_Item, frozen=True):
     threshold: Threshold = 0.5
     switches: Switches = Switches()
     source: Source | None = None
+    backbone: str | None = None  # its pretrained network: a name on the hub, or a folder
 
 
 class Stroke(Struct, frozen=True):
@@ -167,8 +172,8 @@ class Syllabus(NamedTuple):
 
     shape: SymbolClass
     examples: list[Example]
-    marks: list[Mark]  # those that teach, in order
-    base: str  # a digest of all but the marks
+    lessons: list[Example | Mark]  # what a model can take by `correct`, in order
+    base: str  # a digest of all but the lessons
     version: str  # and of those too
 
 
@@ -230,8 +235,15 @@ class Work:
 
 
 def _syllabus(shape: SymbolClass, examples: list[Example], marks: list[Mark]) -> Syllabus:
-    base = _digest([shape.source, shape.switches, examples])
-    return Syllabus(shape, examples, marks, base, _digest([base, [each.id for each in marks]]))
+    lessons: list[Example | Mark] = [*marks]
+    if shape.backbone:
+        # Learning afresh takes minutes, so a further example is a lesson, unless it is part erased.
+        lessons = sorted([*marks, *(e for e in examples if not e.erased)], key=lambda e: e.id)
+        erased = [each for each in examples if each.erased]
+        base = _digest([shape.source, shape.switches, erased, shape.backbone])
+    else:
+        base = _digest([shape.source, shape.switches, examples])
+    return Syllabus(shape, examples, lessons, base, _digest([base, [each.id for each in lessons]]))
 
 
 def _digest(value: object) -> str:

@@ -10,12 +10,13 @@ import { useTool } from "./tools.js";
 
 /** @typedef {import("./counts.js").Tally} Tally */
 
-const [name, color, threshold, mirror, sameColor] = [
+const [name, color, threshold, mirror, sameColor, photographs] = [
   "name",
   "color",
   "threshold",
   "mirror",
   "same-color",
+  "photographs",
 ].map((id) => byId(id, "input"));
 const settings = byId("settings");
 const [angle, size] = [byId("angle", "select"), byId("size", "select")];
@@ -57,7 +58,7 @@ function drawList() {
     const [count, note] = button.querySelectorAll(".count, small");
     button.ariaCurrent = String(!several || id === ui.classId);
     setText(count, countText(totalOf(tally)));
-    setText(note, noteOn(tally));
+    setText(note, id === state.training?.class_id ? "so far, while it learns" : noteOn(tally));
     note.classList.toggle("unfinished", tally.unfinished > 0);
   }
   // The settings stand under their symbol.
@@ -85,18 +86,33 @@ function drawSettings() {
   const shape = activeClass();
   settings.hidden = !shape;
   if (!shape) return;
-  // A saved class has learned its colour, or has not.
-  sameColor.disabled = shape.source !== null;
+  // A saved class has learned its colour and its network, or has not.
+  sameColor.disabled = photographs.disabled = shape.source !== null;
+  byId("photographs-line").hidden = photographs.disabled && !shape.backbone;
+  setText(byId("photographs-note"), `For things that tilt or vary. ${networkNote(shape)}`);
   threshold.min = String(state.floor);
   threshold.value = String(shape.threshold);
   setText(byId("threshold-text"), scoreText(shape.threshold));
   rebuild(byId("examples"), [shape.id, shape.examples], () => examplesOf(shape));
   // A field that is being edited is left alone until its saved value changes.
-  const now = JSON.stringify([shape.id, shape.name, shape.color, shape.switches]);
+  const now = JSON.stringify([shape.id, shape.name, shape.color, shape.switches, shape.backbone]);
   if (shown === now) return;
   [shown, shownId, name.value, color.value] = [now, shape.id, shape.name, shape.color];
   [angle.value, size.value] = [shape.switches.angle, shape.switches.size];
   [mirror.checked, sameColor.checked] = [shape.switches.mirror, shape.switches.color];
+  photographs.checked = shape.backbone !== null;
+}
+
+/** @param {SymbolClass} shape What switching it on will do, or what it uses. */
+function networkNote({ backbone }) {
+  const short = (/** @type {string} */ name) => name.split(/[/\\]/).at(-1);
+  if (backbone)
+    return `Uses the pretrained network ${short(backbone)}. Marks take longer to learn.`;
+  const { name, is_folder, megabytes } = state.backbone;
+  let start = `Downloads the pretrained network ${name} once`;
+  if (is_folder) start = `Uses the pretrained network ${short(name)}`;
+  else if (megabytes) start = `Downloads a pretrained network once (about ${megabytes} MB)`;
+  return `${start}, and learns for a minute or more.`;
 }
 
 /** @param {SymbolClass} shape */
@@ -153,6 +169,9 @@ for (const control of [angle, size, mirror, sameColor]) {
     edit({ switches: { ...switches, mirror: mirror.checked, color: sameColor.checked } });
   };
 }
+photographs.onchange = async () => {
+  if (!(await act("UseBackbone", { id: shownId, on: photographs.checked }))) shown = "";
+};
 byId("delete-class").onclick = async () => {
   const shape = activeClass();
   if (await act("Remove", { id: shape?.id })) toast(`Deleted ${shape?.name}. Undo brings it back.`);

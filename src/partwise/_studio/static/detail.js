@@ -103,8 +103,9 @@ async function explain(row) {
     await plain.decode().catch(() => {});
     signal.throwIfAborted();
     drawParts(plain, box, null);
-    const parse = await post("parse", targetOf(row), signal);
-    drawParts(plain, box, parse);
+    const { parse = null, origin = [0, 0] } = (await post("parse", targetOf(row), signal)) ?? {};
+    const [x, y] = origin;
+    drawParts(plain, [box[0] - x, box[1] - y, box[2] - x, box[3] - y], parse);
     setText(byId("parts-text"), parse ? partsText(parse) : "No parts fit here");
   } catch (error) {
     if (error instanceof Refusal) setText(byId("shares"), error.message);

@@ -38,7 +38,9 @@ async function open(files) {
 /** @param {string} kind The file's suffix. */
 async function download(kind) {
   byId("exports").hidePopover();
-  const busy = toast("Exporting…", "busy");
+  const mayLearn = kind === "partwise" && state.classes.some((each) => each.backbone);
+  const wait = mayLearn ? " A model for photographs may take minutes." : "";
+  const busy = toast(`Exporting…${wait}`, "busy");
   try {
     await settled();
     const response = await request(`export/${kind}`);

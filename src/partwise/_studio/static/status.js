@@ -20,14 +20,16 @@ function drawHeader() {
 }
 
 function drawFooter() {
-  const [{ all, byClass }, { activity, preparing, stopped }] = [counts(), state];
+  const [{ all, byClass }, { activity, training, preparing, stopped }] = [counts(), state];
   const left = [...byClass.values()].reduce((sum, each) => sum + each.unfinished, 0);
   const failed = failedSearches();
   const isBusy = !stopped && left > failed;
   const [progress, stop] = [byId("progress", "progress"), byId("stop", "button")];
   progress.hidden = !preparing && !isBusy;
   const done = activity?.place && !activity.glance ? activity.done : 0;
-  if (preparing) progress.removeAttribute("value");
+  const isLearning = training && !activity;
+  if (preparing || (isLearning && !training.done)) progress.removeAttribute("value");
+  else if (isLearning) progress.value = training.done;
   else if (isBusy) progress.value = 1 - (left - done) / (pages.size * classes.size);
   stop.hidden = !left;
   setText(stop, isBusy ? "Stop" : stopped ? "Go on" : "Try again");
@@ -45,6 +47,9 @@ function drawFooter() {
   else if (activity?.place) {
     const where = activity.glance ? "the area in view" : pageName(activity.place);
     text = `Searching ${where} for ${name}. ${toGo} to go.`;
+  } else if (isLearning) {
+    const learner = classes.get(training.class_id)?.name ?? "";
+    text = `Learning ${learner}, which may take minutes; you can go on. ${training.step || "Getting the network"}…`;
   } else if (left) text = name ? `Learning ${name}…` : "Searching…";
   const lost = state.drawings.find((each) => each.problem);
   setText(

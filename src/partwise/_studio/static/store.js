@@ -19,6 +19,8 @@ export const state = {
   preparing: false,
   stopped: false,
   activity: null,
+  training: null,
+  backbone: { name: "", is_folder: false, megabytes: null },
   failures: [],
   notices: [],
   drawings: [],

@@ -48,6 +48,7 @@ interface SymbolClass {
   threshold: number;
   switches: Switches;
   source: object | null;
+  backbone: string | null;
   version: string;
   examples: Example[];
 }
@@ -76,6 +77,12 @@ interface Job {
   glance: boolean;
 }
 
+interface Activity extends Job {
+  /** The share that is done of the step with this title. */
+  done: number;
+  step: string;
+}
+
 interface State {
   revision: number;
   project: string;
@@ -84,7 +91,11 @@ interface State {
   redo: string | null;
   preparing: boolean;
   stopped: boolean;
-  activity: (Job & { done: number }) | null;
+  activity: Activity | null;
+  /** Of a class with a backbone, which goes on beside the searches. */
+  training: Activity | null;
+  /** The network that a class gets when it is switched to photographs. */
+  backbone: { name: string; is_folder: boolean; megabytes: number | null };
   failures: (Job & { cause: string })[];
   notices: string[];
   drawings: Drawing[];
