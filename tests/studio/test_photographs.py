@@ -81,7 +81,8 @@ def running(trainer, studio, monkeypatch):
 
 
 def is_searched(studio, class_id):
-    assert (state := studio.state(0))["failures"] == []
+    state = studio.state(0)
+    assert state["failures"] == []
     [page] = state["pages"]
     return page["versions"].get(class_id) == studio.project.work.syllabi[class_id].version
 
