@@ -27,12 +27,11 @@ def box_scores(classes, sides, label=0, **ranges):
     return scored.scores[:, Score.BOX_PRIOR]
 
 
-def pose_cost(costs, rotate=0, angle=0, mirrored=False, sides=(20, 20), turn=0):
+def pose_cost(costs, rotate=0, angle=0, mirrored=False, sides=(20, 20)):
     """For a class of 10 to 40 px, sought from half the least to twice the most."""
     shape = class_of(smallest=10.0, median=20.0, largest=40.0, pose_prior=replace(FREE, **costs))
     detector = detector_of([class_of(), shape], (0.5, 2.0), rotate)
-    templates = replace(detector.templates, turn=np.int32([0, turn]))
-    scorer = PosePriorScorer(replace(detector, templates=templates))
+    scorer = PosePriorScorer(detector)
     pose = Pose.of(150 + 100j, turn_of(angle), mirrored)
     scored = scorer(IMAGE, Candidates.of(pose, np.array([sides], float), 1, template=1))
     return -scored.scores[0, Score.POSE_PRIOR]
@@ -75,10 +74,12 @@ def test_sizes_that_wider_scales_ask_for_cost_nothing_more():
         ({"half_turn": 2}, {"rotate": 180, "angle": -45}, 0.5),
         ({"half_turn": 2}, {"angle": 3}, 0),  # an upright search reports no angle
         ({"mirrored": 0.3}, {"mirrored": True}, 0.3),
-        # Angles are 15 degrees apart, and only a turned template's proposals pay for them.
+        # Angles are 15 degrees apart, and those nearer upright than that are free.
         ({"turned": 2}, {"rotate": 180, "angle": 6}, 0),
-        ({"turned": 2}, {"rotate": 30, "turn": -1}, 2 * np.log(5)),
-        ({"turned": 2}, {"rotate": 180, "turn": 6}, 2 * np.log(24)),
+        ({"turned": 2}, {"rotate": 30, "angle": -15}, 2 * np.log(5)),
+        ({"turned": 2}, {"rotate": 180, "angle": 90}, 2 * np.log(24)),
+        ({"askew": 2}, {"rotate": 180, "angle": -95}, 0),
+        ({"askew": 2}, {"rotate": 180, "angle": 100}, 2),
         # The first leeway of 0.1 is free, and the rest are squared.
         ({"beyond_angles": 3}, {"rotate": 30, "angle": 35}, 0),
         ({"beyond_angles": 3}, {"rotate": 30, "angle": -30 - np.degrees(0.3)}, 3 * 2**2),
@@ -88,7 +89,7 @@ def test_sizes_that_wider_scales_ask_for_cost_nothing_more():
         ({"beyond_sizes": 3}, {"sides": (5 / np.exp(0.2),) * 2}, 3),
         (
             {"half_turn": 2, "mirrored": 0.3, "turned": 1},
-            {"rotate": 180, "angle": 90, "mirrored": True, "turn": 6},
+            {"rotate": 180, "angle": 90, "mirrored": True},
             1 + 0.3 + np.log(24),
         ),
     ],

@@ -41,6 +41,8 @@ def mined_of(status, odds=0, scene=0, label=0, features=None, places=None):
         np.full(count, scene, np.intp),
         np.array(status, np.intp),
         np.arange(count) % 2,
+        np.full(count, -1),
+        np.full(count, -1),
     )
 
 

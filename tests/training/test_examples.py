@@ -37,5 +37,5 @@ def test_of_too_many_pages_those_with_the_examples_are_kept(tmp_path):
     data = training_set.prepare_training_set(pages, [], options, ["valve"], examples, [False])
     scenes = data.scenes
 
-    assert [each.examples for each in scenes if each.is_real] == [(0, 1), (0,), ()]
+    assert [tuple(each.examples) for each in scenes if each.is_real] == [(0, 1), (0,), ()]
     assert np.array_equal(scenes[1].read(), sheets[1].pixels)

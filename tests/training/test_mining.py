@@ -9,8 +9,8 @@ from hypothesis import given
 from partwise._model.scorers import Calibration, Score
 from partwise._search.candidates import Candidates
 from partwise._training.data.scenes import Kind, in_memory
-from partwise._training.scorers.mining import Status, _dealt_turns, _judged, _strongest
-from tests.naive.models import class_of, detector_of, generators
+from partwise._training.scorers.mining import Status, _judged, _strongest
+from tests.naive.models import class_of, generators
 from tests.training.tables import BLANK, DEPTH, blank_head, mined_of
 
 SHAPE = class_of(linear_head=blank_head(), calibration=Calibration(outline=1.0))
@@ -19,7 +19,7 @@ DEFORMABLE = replace(SHAPE, rigid=False)
 LABELLED = {
     "boxes": np.array([[0.0, 0, 40, 40], [100, 0, 140, 40]]),
     "labels": np.array([1, 0]),
-    "folds": np.array([1, 0]),
+    "numbers": np.array([1, 0]),
 }
 PLACES = {
     "on its own": [2, 0, 42, 40],
@@ -54,21 +54,23 @@ def statuses(kind, shape=DEFORMABLE, **fields):
 def test_the_kind_of_a_scene_says_what_an_unlabelled_place_is(kind, status):
     assert statuses(kind) == dict.fromkeys(PLACES, status)
     assert statuses(kind, **LABELLED) == {
+        **({} if kind == Kind.CLUTTER else {"on its own": Status.BOXED}),
         "on another": Status.WRONG,
         "in another": Status.DOUBTFUL,
         "elsewhere": status,
     }
 
 
-@pytest.mark.parametrize("kind", [Kind.COMPLETE, Kind.PARTLY_LABELLED])
-def test_a_rigid_class_also_keeps_what_lies_on_its_own_boxes(kind):
-    others = statuses(kind, **LABELLED)
-    assert statuses(kind, SHAPE, **LABELLED) == others | {"on its own": Status.BOXED}
+def test_a_candidate_knows_the_example_that_it_is_on_and_that_ones_class():
+    scene = in_memory(Kind.COMPLETE, BLANK, **LABELLED | {"numbers": np.array([5, 8])})
+    mined = judged([PLACES[each] for each in ("on its own", "on another", "elsewhere")], scene)
+    assert (mined.example.tolist(), mined.owner.tolist()) == ([5, 8, -1], [1, 0, -1])
 
 
 def test_a_class_that_is_fully_labelled_is_wrong_wherever_it_has_no_box():
     own = statuses(Kind.PARTLY_LABELLED, exhausted=frozenset([1]), **LABELLED)
-    assert own == dict.fromkeys(["on another", "in another", "elsewhere"], Status.WRONG)
+    wrong = dict.fromkeys(["on another", "in another", "elsewhere"], Status.WRONG)
+    assert own == wrong | {"on its own": Status.BOXED}
     other = statuses(Kind.PARTLY_LABELLED, exhausted=frozenset([0]), **LABELLED)
     assert other == statuses(Kind.PARTLY_LABELLED, **LABELLED)
 
@@ -116,11 +118,3 @@ def test_a_full_pile_keeps_its_validation_samples_and_then_its_strongest(rng):
 
     others = sorted(np.flatnonzero(status != Status.VALIDATION), key=lambda row: -fit[row])
     assert set(kept.scene) == {*np.flatnonzero(status == Status.VALIDATION), *others[:5]}
-
-
-@pytest.mark.parametrize(("rotate", "turns"), [(0, []), (30, [-2, -1, 1, 2])])
-def test_the_real_pages_share_out_the_turned_frames(rotate, turns):
-    scenes = [in_memory(k, BLANK) for k in (Kind.COMPLETE, Kind.CLUTTER, Kind.PARTLY_LABELLED)]
-    first, clutter, second = _dealt_turns(detector_of([SHAPE], rotate=rotate), scenes, 1)
-    assert clutter == first & second == {0} and len(first) == len(second)
-    assert sorted(first ^ second) == turns

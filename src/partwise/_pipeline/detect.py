@@ -24,7 +24,6 @@ from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey, Picture
 from partwise._model.poses import TURNS
-from partwise._scoring.backbone import BackboneScorer
 from partwise._model.resolution import cell_size
 from partwise._model.scorers import Score
 from partwise._options import Box
@@ -32,6 +31,7 @@ from partwise._pipeline.pictures import planes_of
 from partwise._pipeline.region import searched_near
 from partwise._pipeline.suppression import inked_points, within_classes
 from partwise._progress import tracked
+from partwise._scoring.backbone import BackboneScorer
 from partwise._scoring.cnn import CnnScorer
 from partwise._scoring.color import ColorScorer
 from partwise._scoring.ink import InkScorer, untempered

@@ -56,6 +56,8 @@ class SteeringConfig:
 
     # Filters are tried where there is this share of the ink that the faintest example has.
     least_ink: float = 0.5
+    # They are tried at half of those places, and then beside this share of them, the best.
+    refined: float = 0.05
     least: float = 0.3  # of a peak
     # Peaks compete in tiles of about this side, in pixels, or of that many cells if that is more.
     tile: tuple[int, int] = (900, 64)

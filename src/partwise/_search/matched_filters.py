@@ -25,16 +25,18 @@ LONGEST = 10.0
 ZOOMS = 2**-0.125, 2**0.125
 # A filter sees this many cells around its box.
 CONTEXT = 0.8
-# Clutter is taken to have this share of the shape's gradient. Less proposes whatever is busy.
-CLUTTER = 0.55
+# Clutter is taken to have this share of the shape's gradient: on a drawing, and in a photograph.
+# Less proposes whatever is busy.
+CLUTTER = 0.5, 0.7
 # Two filters with this cosine are one: the shape is symmetric, or two forms are alike.
 SAME = 0.8
 # The exemplars that are averaged.
 AVERAGED = 24
 # The most forms that a class is split into. Each adds to the time as a class does.
 FORMS = 3
-# A form's exemplars have a cosine with each other that is this much more than with the others.
-APART = 0.25
+# A form's exemplars have a cosine with each other that is this much more than with the others:
+# for drawings, and for photographs, whose grounds are alike by chance.
+APART = 0.25, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,9 @@ def usual_cells(exemplars: Sequence[Exemplar]) -> float:
     return min(CELLS, LONGEST / stretch)
 
 
-def matched_filters(exemplars: Sequence[Exemplar], ranges: Ranges, signed: bool) -> MatchedFilters:
+def matched_filters(
+    exemplars: Sequence[Exemplar], ranges: Ranges, signed: bool, photographic: bool
+) -> MatchedFilters:
     exemplars = exemplars[:: -(-len(exemplars) // AVERAGED)]
     angles = sorted(
         np.array(ranges.turns) * 360 / TURNS, key=lambda a: (a % QUARTER_TURN > 0, abs(a))
@@ -66,7 +70,7 @@ def matched_filters(exemplars: Sequence[Exemplar], ranges: Ranges, signed: bool)
     turn, mirrored, cells = turn_of(angle), flipped > 0, usual_cells(exemplars)
 
     means, boxes, inks = [], [], []
-    forms = forms_of(exemplars, signed)
+    forms = forms_of(exemplars, signed, photographic)
     shapes = [_usual_sides([exemplars[n] for n in each], cells) for each in forms]
     side = 2 * math.ceil(max(np.hypot(*each) for each in shapes) * max(ZOOMS) / 2 + 0.3) + 1
     for members, shape in zip(forms, shapes, strict=True):
@@ -79,7 +83,7 @@ def matched_filters(exemplars: Sequence[Exemplar], ranges: Ranges, signed: bool)
     seen = _support(turn, sides, side)[..., None]
 
     whitening = Whitening(np.concatenate([each[::5] for each in inks]))
-    level = CLUTTER * float((mean * seen).sum() / seen.sum() / mean.shape[-1])
+    level = CLUTTER[photographic] * float((mean * seen).sum() / seen.sum() / mean.shape[-1])
     centred = (mean - level) * seen
     matched = whitening.applied(centred, -1) * seen
     kept, matched = _distinct(matched, centred, zoom)
@@ -92,13 +96,13 @@ def matched_filters(exemplars: Sequence[Exemplar], ranges: Ranges, signed: bool)
     )
 
 
-def forms_of(exemplars: Sequence[Exemplar], signed: bool) -> list[list[int]]:
+def forms_of(exemplars: Sequence[Exemplar], signed: bool, photographic: bool) -> list[list[int]]:
     """The numbers of those that are drawn or seen alike, the commonest form first."""
-    from scipy.cluster import hierarchy
-
     forms = [list(range(len(exemplars)))]
     if len(exemplars) < 4:
         return forms
+    from scipy.cluster import hierarchy
+
     box, one = _usual_sides(exemplars, CELLS)[None], np.ones(1, complex)
     side = math.ceil(box.max()) + 1
     grids = np.concatenate([_drawn(e, one, one.real < 0, box, side, signed) for e in exemplars])
@@ -114,7 +118,7 @@ def forms_of(exemplars: Sequence[Exemplar], signed: bool) -> list[list[int]]:
         split = [np.flatnonzero(number == each) for each in np.unique(number)]
         if len(split) > 1 and all(
             len(own) > 1
-            and np.delete(cosines[own], own, axis=1).mean() + APART
+            and np.delete(cosines[own], own, axis=1).mean() + APART[photographic]
             < np.nanmean(cosines[np.ix_(own, own)])
             for own in sorted(split, key=len)[:-1]
         ):

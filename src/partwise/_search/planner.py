@@ -98,7 +98,10 @@ def _steered(detector: Detector, config: SteeringConfig) -> list[Search]:
     for label in np.flatnonzero(~detector.rigid).tolist():
         shape = detector.classes[label]
         seen = [*shape.exemplars, *(each.exemplar for each in shape.marks if each.right)]
-        filters, cells = matched_filters(seen, ranges, detector.signed), usual_cells(seen)
+        filters, cells = (
+            matched_filters(seen, ranges, detector.signed, shape.photographic),
+            usual_cells(seen),
+        )
         least, most = np.multiply((shape.smallest, shape.largest), ranges.scales)
         sizes = cells * filters.zoom
         for level in range(FINEST_PYRAMID_LEVEL, int(nearest_pyramid_level(most / cells)) + 2):

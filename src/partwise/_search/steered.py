@@ -27,6 +27,8 @@ from partwise._simd.products import BLOCK_ROWS, gathered_block
 HEAVIEST = 2000
 # Places that all of a bank's filters take at a time, while their cells are in the cache.
 BATCH = 16 * BLOCK_ROWS
+# The places of a tile beside which the search is always refined.
+FEWEST_REFINED = 64
 
 
 class Bank(NamedTuple):
@@ -83,22 +85,16 @@ def propose_steered(image: Pyramid, tile: Tile, config: SteeringConfig) -> Candi
     totals = np.pad(grid.sum(axis=2, dtype=np.int32).cumsum(0).cumsum(1), ((1, 0), (1, 0)))
     found, cell = [Candidates.empty()], cell_size(level)
     for bank in search.banks:
-        reach = bank.filters.weights.shape[1] // 2
-        ends = (
-            np.s_[rim - 1 + n : rim + 1 + n + size]
-            for size in (height, width)
-            for n in (-reach, reach + 1)
+        side = bank.filters.weights.shape[1]
+        sums = (
+            totals[side:, side:]
+            - totals[side:, :-side]
+            - totals[:-side, side:]
+            + totals[:-side, :-side]
         )
-        above, below, before, after = ends
-        ink = (
-            totals[below, after]
-            - totals[below, before]
-            - totals[above, after]
-            + totals[above, before]
-        )
-        y, x = np.nonzero(ink > config.least_ink * bank.filters.ink.min())
-        score, which = np.zeros(ink.shape, np.float32), np.zeros(ink.shape, np.intp)
-        score[y, x], which[y, x] = best_filters(bank, grid, y + rim - 1, x + rim - 1)
+        ink = sums[rim - 1 - side // 2 :, rim - 1 - side // 2 :][: height + 2, : width + 2]
+        inked = ink > config.least_ink * bank.filters.ink.min()
+        score, which = _coarse_to_fine(bank, grid, inked, rim - 1, config.refined)
         y, x = _peaks(score, config.least)
         own, filters = which[y, x], bank.filters
         centre = left + x - 0.5 + _top(score[y, x - 1], score[y, x], score[y, x + 1])
@@ -108,6 +104,23 @@ def propose_steered(image: Pyramid, tile: Tile, config: SteeringConfig) -> Candi
             Candidates.of(pose, cell * filters.sides[own], bank.label, strength=score[y, x])
         )
     return Candidates.concatenate(found)
+
+
+def _coarse_to_fine(
+    bank: Bank, grid: NDArray[np.int16], wanted: NDArray[np.bool_], rim: int, refined: float
+) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+    """`best_filters` at every other place, as on a chessboard, and then beside the best of those."""
+    score, which = np.zeros(wanted.shape, np.float32), np.zeros(wanted.shape, np.int32)
+    even = np.equal.outer(*(np.arange(length) % 2 for length in wanted.shape))
+    y, x = np.nonzero(wanted & even)
+    score[y, x], which[y, x] = best_filters(bank, grid, y + rim, x + rim)
+    count = min(len(y), max(FEWEST_REFINED, round(refined * len(y))))
+    good = np.pad(wanted & even & (score >= np.sort(score[y, x])[-count:].min(initial=np.inf)), 1)
+    y, x = np.nonzero(
+        wanted & (good[:-2, 1:-1] | good[2:, 1:-1] | good[1:-1, :-2] | good[1:-1, 2:])
+    )
+    score[y, x], which[y, x] = best_filters(bank, grid, y + rim, x + rim)
+    return score, which
 
 
 def best_filters(

@@ -1,15 +1,12 @@
 """Setting a class's `Calibration` from held-out scores, so that even odds are a good threshold."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.classes import ClassModel
-from partwise._model.scorers import Calibration, PosePrior, Score
-from partwise._model.poses import TURNS
-from partwise._training.data.examples import Example
+from partwise._model.scorers import Calibration, Score
 from partwise._training.data.training_set import Options, TrainingSet
 from partwise._training.scorers.config import CalibrationConfig
 from partwise._training.scorers.cross_validation import HeldOut
@@ -21,17 +18,10 @@ DOUBLINGS = np.arange(-3, 2.1, 0.5)
 FALLS = np.linspace(0, 1, 9)
 # but for this share of them, the weakest.
 WEAKEST = 0.1
-# The steps of angle that are upright, at another quarter turn, and askew.
-ANGLES = np.array([1, 3, TURNS - 4])
-# The angles of all classes count as this many examples of each, and all angles alike as that many.
-POOLED = 10
-UNSEEN_ANGLES = 12
-# The most nats that standing askew costs.
-MOST_ASKEW = 2.0
 
 
 def calibrated(
-    shape: ClassModel, label: int, data: TrainingSet, mined: Mined, held: HeldOut, anew: bool
+    shape: ClassModel, data: TrainingSet, mined: Mined, held: HeldOut, anew: bool
 ) -> ClassModel:
     """`mined` has the log odds of its earlier calibration, unless it is calibrated `anew`."""
     config = data.options.config.scorers.calibration
@@ -42,28 +32,9 @@ def calibrated(
     mistakes = mined.best_of_each(held.odds, held.wrong)
     unseen = config.real_mistakes / (config.real_mistakes + np.count_nonzero(real[mistakes]))
     bias = -_threshold(shape, data.options, held, mistakes, unseen)
-    pose_prior = _as_the_examples_stand(shape.pose_prior, data, data.classes[label])
     # The allowance for mistakes that were never seen covers some of those at other angles too.
-    pose_prior = replace(pose_prior, turned=pose_prior.turned * (1 - unseen / 2))
+    pose_prior = replace(shape.pose_prior, turned=shape.pose_prior.turned * (1 - unseen / 2))
     return replace(shape, calibration=replace(shape.calibration, bias=bias), pose_prior=pose_prior)
-
-
-def _as_the_examples_stand(prior: PosePrior, data: TrainingSet, own: list[Example]) -> PosePrior:
-    """Angles cost less that the class's examples have, and then those of the other classes."""
-
-    def shares(examples: list[Example]) -> NDArray[np.float64]:
-        """Upright, at another quarter turn, and askew."""
-        steps = np.rint(np.angle([each.turn for each in examples], deg=True) * TURNS / 360)
-        return np.bincount((steps != 0) * 1 + (steps % (TURNS // 4) != 0), minlength=3) / len(steps)
-
-    others = np.mean([shares(each) for each in data.classes], axis=0)
-    counts = len(own) * shares(own) + POOLED * others + UNSEEN_ANGLES * ANGLES / TURNS
-    if not (others[1] or others[2]):  # they may have been stood upright for the purpose
-        return prior
-    upright, square, askew = np.log(counts / ANGLES)
-    turned = np.clip(upright - square, 0, prior.turned * math.log(TURNS)) / math.log(TURNS)
-    askew = np.clip(square - askew, 0, MOST_ASKEW)
-    return replace(prior, turned=float(turned), askew=float(askew))
 
 
 def _recalibrated(

@@ -93,11 +93,13 @@ class ThresholdConfig:
     # The nats that a held-out example lacks, since only half of the examples taught its scorer.
     halved: float = 1.0
     # The nats by which mistakes on new pages outscore those that were trained on.
-    unseen: float = 1.5
-    smoothing: float = 0.4  # of the held-out scores, as a share of their deviation
+    unseen: float = 1.0
+    # The nats by which instances fall below examples, and scatter, where nearly none has a box.
+    odder: float = 2.0
+    smoothing: float = 0.3  # of the held-out scores, as a share of their deviation
     least_width: float = 0.8  # of that, in nats
     counted: float = 0.5  # instances are counted at thresholds with this recall or more
-    shrinkage: float = 0.06  # the F1 that a move of one nat must gain, times the count of examples
+    shrinkage: float = 0.15  # the F1 that a move of one nat must gain, times the count of examples
 
 
 @dataclass(frozen=True)
@@ -140,10 +142,10 @@ class CnnConfig:
     # look-alikes, which then bring in others.
     pseudo_labelled: tuple[float, ...] = (0.35, 0.45, 0.5, 0.55)
     # Fine-tuning, for a class that has a CNN already. More forgets more of the first training.
-    tuning_steps_per_case: float = 0.125
-    tuning_steps: tuple[int, int] = (40, 400)
-    tuning_rate: float = 1e-3
-    tuning_pseudo_labelled: tuple[float, ...] = (0.45, 0.55)
+    tuning_steps_per_case: float = 0.4
+    tuning_steps: tuple[int, int] = (40, 1600)
+    tuning_rate: float = 2.5e-3
+    tuning_pseudo_labelled: tuple[float, ...] = (0.35, 0.45, 0.55, 0.6)
     rehearsed: int = 10  # the examples of each class that are kept for that, at 3 kB each
     half_share: int = 25  # with this many matches it has half the weight, against the other scorers
     photograph_half_share: int = 60

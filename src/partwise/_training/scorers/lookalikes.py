@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from partwise._features.pyramid import Pyramid
+from partwise._geometry.boxes import ious
 from partwise._geometry.pose import Pose
 from partwise._geometry.warp import octave_for, warp_one
-from partwise._geometry.boxes import ious
 from partwise._model.classes import ClassModel
 from partwise._threads import in_parallel
 from partwise._training.data.training_set import TrainingSet
@@ -37,7 +37,7 @@ ROUNDS = 6
 NOISE = 0.1
 FLAW = 1.5
 # Examples are print if their mean leaves no more than this share of their variance unexplained.
-UNEXPLAINED = 0.25
+UNEXPLAINED = 0.17
 # A look-alike departs this many times as far as the second oddest example, and so many deviations.
 BEYOND = 1.3
 LEAST_LIMIT = 3.0

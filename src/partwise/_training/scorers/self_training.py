@@ -20,6 +20,8 @@ from partwise._scoring.roi_pooling import Features
 from partwise._threads import in_parallel
 from partwise._training.data.examples import Example, from_exemplar, with_mirror_images
 from partwise._training.data.training_set import TrainingSet
+from partwise._training.scorers.angles import as_examples_stand
+from partwise._training.scorers.backbone import with_backbone
 from partwise._training.scorers.calibration import calibrated
 from partwise._training.scorers.cnn import with_cnns
 from partwise._training.scorers.cross_validation import HeldOut, cross_validated
@@ -35,9 +37,8 @@ from partwise._training.scorers.lookalikes import without_lookalikes
 from partwise._training.scorers.marks import obeying, odds_on, with_candidates
 from partwise._training.scorers.mining import Mined, Status, mine
 from partwise._training.scorers.pseudo_labels import pseudo_labelled
-from partwise._training.scorers.thresholds import scores_of, seen_on_pages, validated
 from partwise._training.scorers.suspects import suspects
-from partwise._training.scorers.backbone import with_backbone
+from partwise._training.scorers.thresholds import scores_of, seen_on_pages, validated
 
 
 class _Start(NamedTuple):
@@ -77,9 +78,7 @@ def self_trained(detector: Detector, data: TrainingSet) -> Detector:
             batch = RoiBatch.concatenate([batch, extra])
         wrong = mined[label].features[held[label].wrong]
         head = with_score(shape.head, batch, wrong, marked, config.head)
-        return calibrated(
-            replace(shape, linear_head=head), label, data, mined[label], held[label], anew
-        )
+        return calibrated(replace(shape, linear_head=head), data, mined[label], held[label], anew)
 
     finished = tuple(tracked(in_parallel(finish, labels), len(labels), "Learning scores"))
     trained = with_candidates(replace(detector, classes=finished))
@@ -148,6 +147,8 @@ def _start(detector: Detector, data: TrainingSet, label: int) -> _Start:
     if count := min(config.samples_per_wrong_mark * len(wrong), count):
         augmented = sampler.batch(shape, sampler.samples(shape, as_seen(wrong), count))
         marked.append(augmented.features[augmented.match])
+    if blank and not shape.rigid:
+        shape = replace(shape, pose_prior=as_examples_stand(shape.pose_prior, data.classes, label))
     return _Start(shape, batch, np.concatenate(marked), anew=blank and not shape.rigid)
 
 

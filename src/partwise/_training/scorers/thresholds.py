@@ -6,6 +6,7 @@ That gives the precision, even where most instances have no box. Even odds then 
 threshold with the best F1.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -101,9 +102,6 @@ def scores_of(seen: Mined, odds: Reals, data: TrainingSet) -> list[Scores]:
     return list(map(scores, range(len(data.classes))))
 
 
-DEBUG = {}
-
-
 def validated(
     shape: ClassModel,
     scores: Scores,
@@ -120,7 +118,6 @@ def validated(
             shape, validation=Validation(found / max(1, len(held.samples)), None, suspects)
         )
     threshold, precision, recall = estimated(scores, config)
-    DEBUG[shape.label] = scores, 0, 0, (threshold, precision, recall)
     shape, old = (
         replace(shape, validation=Validation(recall, precision, suspects)),
         shape.calibration,
@@ -134,19 +131,25 @@ def estimated(scores: Scores, config: ThresholdConfig) -> Estimate:
     boxed, count = scores.boxed + config.halved, len(scores.boxed)
     if not np.isfinite(boxed).any():
         return Estimate(0.0, 0.0, 0.0)
-    width = np.hypot(config.smoothing * boxed[np.isfinite(boxed)].std(), config.least_width)
+    width = math.hypot(config.smoothing * boxed[np.isfinite(boxed)].std(), config.least_width)
 
     def passing(odds: Reals, width: float = config.least_width) -> Reals:
         return special.ndtr((odds - TRIED[:, None]) / width).sum(axis=1)
 
-    recall = passing(boxed, width) / count
-    bounds = passing(scores.unlabelled) / recall.clip(1e-9)
-    unlabelled = bounds[recall >= min(config.counted, recall.max())].min()
-    detected = passing(np.append(scores.unlabelled, scores.wrong) + config.unseen)
-    false = (detected - unlabelled * passing(boxed + config.unseen, width) / count).clip(0)
+    def instances(recall: Reals) -> float:
+        bounds = passing(scores.unlabelled) / recall.clip(1e-9)
+        return float(bounds[recall >= min(config.counted, recall.max())].min())
+
+    # A few examples that were picked from many instances are seldom the odd ones.
+    picked = (1 - count / (count + instances(passing(boxed, width) / count))) ** 2
+    boxed, width = boxed - config.odder * picked, math.hypot(width, config.odder * picked)
+    recall, unseen = passing(boxed, width) / count, config.unseen * (1 - picked)
+    unlabelled = instances(recall)
+    detected = passing(np.append(scores.unlabelled, scores.wrong) + unseen)
+    false = (detected - unlabelled * passing(boxed + unseen, width) / count).clip(0)
     hits = recall * (unlabelled + count)
     f1 = 2 * hits / (hits + false + unlabelled + count)
     best = (f1 - config.shrinkage / count * TRIED**2).argmax()
-    # One more mistake, since a few pages cannot show that there are none.
+    # Half a mistake more, since a few pages cannot show that there are none.
     precision = hits[best] / (hits[best] + false[best] + 0.5)
     return Estimate(float(TRIED[best]), float(precision), float(recall[best]))

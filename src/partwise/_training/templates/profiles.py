@@ -1,4 +1,4 @@
-"""The first templates: each example's leaf evidence, blended with its class's, at three sizes."""
+"""The first templates: each example's leaf evidence, blended with its form's, at three sizes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +12,11 @@ from partwise._model.patterns import PITCH, no_patterns
 from partwise._model.resolution import cell_size
 from partwise._model.templates import Templates
 from partwise._progress import tracked
+from partwise._search.matched_filters import forms_of
 from partwise._search.posed_templates import most_varied
 from partwise._threads import in_parallel
 from partwise._training.data.augmentation import fitted_sample
-from partwise._training.data.examples import Example
+from partwise._training.data.examples import Example, exemplar_of, resolution_of
 from partwise._training.data.training_set import TrainingSet
 from partwise._training.templates.composition import STRIDES, Grid, compose
 
@@ -25,7 +26,7 @@ class Profile:
     """A template before it has parts: the evidence for each leaf at each site of a grid."""
 
     example: Example
-    peers: list[Example]  # of its class, and mirrored if it is
+    peers: list[Example]  # of its form, and mirrored if it is
     sides: NDArray[np.float64]  # in cells
     evidence: NDArray[np.float32]  # (rows, columns, leaves), above that of the background
 
@@ -52,9 +53,14 @@ def class_profiles(filters: Filters, training_set: TrainingSet) -> list[Profile]
     for examples in training_set.classes:
         for mirrored in (False, True):
             own = [each for each in examples if each.mirrored == mirrored]
-            peers = own[:: max(1, -(-len(own) // config.mean_examples))]
             varied = most_varied(np.array([each.sides for each in own]), config.per_class)
-            tasks += [(own[i], peers) for i in varied]
+            step = max(1, -(-len(own) // config.mean_examples))
+            compared = sorted({*varied, *range(0, len(own), step)})
+            photographic = bool(own) and resolution_of(own).photographic
+            exemplars = [exemplar_of(own[i]) for i in compared]
+            forms = forms_of(exemplars, training_set.signed, photographic)
+            peers = {compared[n]: [own[compared[k]] for k in form] for form in forms for n in form}
+            tasks += [(own[i], peers[i]) for i in varied]
     made = tracked(in_parallel(profiles_of, tasks), len(tasks), "Learning parts")
     return [each for profiles in made for each in profiles]
 
