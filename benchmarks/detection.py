@@ -66,6 +66,19 @@ def speed(data: Path, folder: Path) -> Iterator[tuple[str, str]]:
     yield "partwise, one thread", f"{one / len(pages):.2f} s, {peer / one:.1f} times as fast"
     yield "partwise, two threads", f"{two / len(pages):.2f} s, {one / two:.2f} times one thread"
 
+    partwise.set_num_threads(1)
+    turned = race(
+        {
+            "upright": lambda: model.detect(pages[0]),
+            "any": lambda: model.detect(pages[0], rotate=180),
+        },
+        2,
+    )
+    yield (
+        "partwise with `--rotate 180`, one thread",
+        f"{turned['any'] / turned['upright']:.1f} times as long as upright",
+    )
+
     whole, small = folder / "page.png", folder / "small.png"
     Image.fromarray(pages[0]).save(whole)
     Image.fromarray(pages[0][300:700, 300:700]).save(small)

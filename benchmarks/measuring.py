@@ -17,10 +17,12 @@ import partwise
 
 
 def use_threads(count: int) -> None:
-    """Give partwise, OpenCV and BLAS the same number of threads."""
+    """Give partwise, OpenCV, BLAS and PyTorch the same number of threads."""
     partwise.set_num_threads(count)
     cv2.setNumThreads(count)
     threadpool_limits(count)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(count)
 
 
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:

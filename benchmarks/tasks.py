@@ -81,6 +81,8 @@ CARS = Task("cars", "train", background="background", mirror=True)
 SHAPES = Task("shapes", "train.json", complete=True, mirror=True)
 PID = Task("pid", "train.json", mirror=True)
 SKETCHES = Task("sketches", "train.json", mirror=True)
+SCHEMATICS = Task("schematics", "train.json", mirror=True)
+TURNING = PID, SKETCHES, SCHEMATICS, Task("aerial", "train.json"), Task("boards", "train.json")
 
 
 def finder(model: partwise.Model) -> Finder:

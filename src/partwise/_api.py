@@ -114,8 +114,8 @@ class Model:
     def settings(self, label: str) -> dict[str, Any]:
         """How a class is searched by default.
 
-        The keys are `scales`, `rotate`, `quarter_turns`, `mirror` and `color`, as `learn` takes
-        them; `threshold`; and `dpi`, the resolution of its examples, or None.
+        The keys are `scales`, `rotate`, `quarter_turns`, `mirror`, `color` and `backbone`, as
+        `learn` takes them; `threshold`; and `dpi`, the resolution of its examples, or None.
 
         Raises:
             PartwiseError: If the class is unknown, or the model is hand-built.
@@ -123,6 +123,7 @@ class Model:
         shape, detector = self._classes(label)[0], self._editable([], "have settings")
         threshold = self._thresholds[label]
         own = {"color": shape.color, "threshold": threshold, "dpi": shape.dpi}
+        own["backbone"] = shape.backbone_head.name if shape.backbone_head else None
         return asdict(shape.ranges or detector.ranges) | own
 
     def with_thresholds(self, thresholds: Mapping[str, float]) -> "Model":

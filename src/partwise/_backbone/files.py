@@ -65,6 +65,6 @@ def _fetched(name: str, file: str) -> Path:
     except Exception as error:  # each version of the client has other errors for a failed request
         raise PartwiseError(
             f"the backbone {name} is not in the Hugging Face cache, and cannot be downloaded "
-            f"({type(error).__name__}). Fetch it with 'hf download {name} {' '.join(FILES)}', or put "
-            f"those two files of https://huggingface.co/{name} in a folder {name}"
+            f"({type(error).__name__}). Fetch it with 'hf download {name} {' '.join(FILES)}', or "
+            f"put those two files of https://huggingface.co/{name} in a folder {name}"
         ) from None

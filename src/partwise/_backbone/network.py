@@ -27,7 +27,7 @@ class Network:
         self.depth = self.tokens(np.zeros((1, self.stride, self.stride, 3), np.float32)).shape[-1]
 
     def tokens(self, pictures: NDArray[np.float32]) -> NDArray[np.float32]:
-        """From (n, height, width, 3) levels of red, green and blue, to (n, rows, columns, depth)."""
+        """From (n, height, width, 3) levels of red, green and blue to (n, rows, columns, depth)."""
         with torch.inference_mode():
             scaled = (torch.from_numpy(pictures) - MEAN) / DEVIATION
             return self._layers(scaled.permute(0, 3, 1, 2)).numpy()

@@ -32,7 +32,7 @@ def drawn_cells(
     shape: tuple[int, int],
     signed: bool,
 ) -> Grids:
-    """A grid of `shape` cells about each centre, with these steps in the image from cell to cell."""
+    """A grid of `shape` cells about each centre, with these steps in the image between cells."""
     pixels, (rows, columns) = round(cell_size(PYRAMID_LEVEL)), np.add(shape, 2 * RIM).tolist()
     steps = np.stack([centres, right / pixels, down / pixels], axis=1)
     octaves = np.minimum(octave_for(np.abs(steps[:, 1:]).max(axis=1)), len(image.octaves) - 1)

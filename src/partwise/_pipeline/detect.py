@@ -3,7 +3,7 @@
     for each tile:   leaf maps -> propose and parse -> outline -> ink -> linear head -> priors
                      -> calibrate -> colour
     for the image:   suppress within classes -> symmetries and neighbours -> angle -> CNN
-                     -> suppress within classes
+                     -> backbone -> suppress within classes
 
 A stage passes through the candidates of a class that lacks its scorer. `groups` runs this at each
 class's resolution and ranges, and then suppresses across classes.
@@ -13,17 +13,16 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._backbone import network
 from partwise._features.pyramid import Pyramid
-from partwise._geometry.boxes import Boxes, centres_of, enclosing, extents, fits_image, sides_of
+from partwise._geometry.boxes import Boxes, enclosing, fits_image
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.examples import Grey, Picture
-from partwise._model.poses import TURNS
 from partwise._model.resolution import cell_size
 from partwise._model.scorers import Score
 from partwise._options import Box
@@ -52,10 +51,6 @@ from partwise._threads import in_parallel
 
 # Matches that one thread takes at a time.
 LOT = 128
-# The strength that a proposal threshold falls by, to pass everything.
-UNCONDITIONAL = 50
-# The poses that a backbone's box is parsed at: those that fit its proportions best.
-POSES = 12
 
 
 class Pipeline:
@@ -75,11 +70,10 @@ class Pipeline:
             PosePriorScorer(detector),
         )
         self._color = ColorScorer(detector, config)
-        networks: dict[str, list[int]] = {}
-        for label, each in enumerate(detector.classes):
-            if each.backbone_head:
-                networks.setdefault(each.backbone_head.digest, []).append(label)
-        self._networks = list(networks.values())
+        self._networks: dict[tuple[str, str], list[int]] = {}
+        for label, head in enumerate(each.backbone_head for each in detector.classes):
+            if head:
+                self._networks.setdefault((head.name, head.digest), []).append(label)
         self._inked = np.array([each.ink is not None for each in detector.classes])
         self._tempered = any(each.is_tempered for each in detector.classes)
         self._bias = np.array([each.calibration.bias for each in detector.classes])
@@ -134,45 +128,22 @@ class Pipeline:
         if self._cnn.is_used:
             found = within_classes(self._cnn(FeaturePyramid(image), found), config)
         for backbone in self._backbones:
-            found = within_classes(backbone(planes, found, partial(self._parsed, image)), config)
+            found = within_classes(
+                backbone(
+                    planes,
+                    found,
+                ),
+                config,
+            )
         return found
 
     @cached_property
     def _backbones(self) -> list[BackboneScorer]:
         """Only a whole search loads them."""
         return [
-            BackboneScorer(self.detector, each, self.config.backbone) for each in self._networks
+            BackboneScorer(network(*key), self.detector, labels, self.config.backbone)
+            for key, labels in self._networks.items()
         ]
-
-    @cached_property
-    def _parser(self) -> LinearScorer:
-        """With no proposal thresholds, so that it parses whatever it is shown."""
-        templates = self.detector.templates
-        lowered = replace(
-            templates, threshold=templates.threshold - np.float32(UNCONDITIONAL) / templates.gain
-        )
-        upright = replace(self.detector, templates=lowered)
-        return LinearScorer(upright, self.config)
-
-    def _parsed(
-        self, image: Pyramid, boxes: Boxes, label: NDArray[np.intp]
-    ) -> tuple[Candidates, NDArray[np.intp]]:
-        """The best parse in each box, at any pose; and the boxes that have one."""
-        ranges, found, rows = self.detector.ranges, [Candidates.empty()], []
-        poses = np.array(list(product(ranges.turns, range(1 + ranges.mirror))))
-        angle = poses[:, 0] * 360 / TURNS
-        for n, shape in enumerate(self.detector.classes[each] for each in label):
-            usual = np.exp(shape.box_prior.mean[1] * np.array([0.5, -0.5], float))
-            ratios = sides_of(boxes[[n]]) / extents(usual, angle, shape.roundness)
-            pose = Pose.of(centres_of(boxes[[n] * len(poses)]), turn_of(angle), poses[:, 1])
-            tried = Candidates.of(pose, np.sqrt(ratios.prod(axis=1))[:, None] * usual, label[n])
-            tried = tried[np.argsort(np.ptp(np.log(ratios), axis=1), kind="stable")[:POSES]]
-            own = self._parser(FeaturePyramid(image), tried)
-            if len(own):
-                best = (own.scores @ self._weights[label[n]]).argmax()
-                found.append(own[[best]].rounded(np.array([shape.roundness])).compacted())
-                rows.append(n)
-        return Candidates.concatenate(found), np.array(rows, np.intp)
 
     def planes(self, picture: Picture) -> Planes:
         """As the searches and the scorers read it."""

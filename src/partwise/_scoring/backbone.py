@@ -3,25 +3,26 @@
 It sees upright boxes, since it was trained on things at any angle and in any view.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._backbone import network
+from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import Boxes, clipped, fits_image, ious
 from partwise._model.backbone import BackboneHead
 from partwise._model.detector import Detector
+from partwise._scoring.box_parser import BoxParser
 from partwise._scoring.swatches import Planes
 from partwise._scoring.tokens import log_odds, pooled_boxes, proposed, regressed
 from partwise._search.candidates import Candidates
-from partwise._search.config import BackboneConfig
+from partwise._search.config import DEFAULT, BackboneConfig
+
+if TYPE_CHECKING:
+    from partwise._backbone.network import Network
 
 Reals = NDArray[np.float64]
-# Gives some of these boxes a parse of those classes, and says which.
-Parser = Callable[[Boxes, NDArray[np.intp]], tuple[Candidates, NDArray[np.intp]]]
 
 # The blend: so much of the other scorers' log odds, within these bounds, and so much of its own.
 OTHERS = 0.5
@@ -60,20 +61,23 @@ def distinct(boxes: Boxes, odds: Reals, most: int) -> NDArray[np.intp]:
 class BackboneScorer:
     """For the classes that have a head on one network."""
 
-    def __init__(self, detector: Detector, labels: list[int], config: BackboneConfig) -> None:
+    def __init__(
+        self, network: "Network", detector: Detector, labels: list[int], config: BackboneConfig
+    ) -> None:
         classes, self._config = [detector.classes[n] for n in labels], config
+        self._parser = BoxParser(detector, DEFAULT)
         self._labels = np.array(labels)
         self._heads: list[BackboneHead] = [e.backbone_head for e in classes if e.backbone_head]
         self._offset = np.array([each.offset for each in self._heads])
         sizes = np.array([(each.smallest, each.largest) for each in classes])
         self._sizes = sizes * detector.ranges.scales * (1 / WIDER, WIDER)
-        self.network = network(self._heads[0].name, self._heads[0].digest)
+        self._network = network
 
-    def __call__(self, image: Planes, found: Candidates, parsed: Parser) -> Candidates:
+    def __call__(self, image: Planes, found: Candidates) -> Candidates:
         own = np.isin(found.label, self._labels)
         rest, found, config = found[~own], found[own], self._config
         head, boxes = np.searchsorted(self._labels, found.label), found.bounds
-        with self.network.unthreaded():
+        with self._network.unthreaded():
             most = config.looks + round(
                 config.looks_per_megapixel * np.prod(image.grey.shape) / 1e6
             )
@@ -82,7 +86,7 @@ class BackboneScorer:
                 distinct(boxes[likely], found.odds[likely], most + (found.odds > config.sure).sum())
             ]
             ours, theirs = self._looks(image, boxes[seen]), self.proposals(image)
-        # A candidate takes the score of the box that was seen on its object, and half its move.
+        # A candidate takes the score of the box that was seen on its object, and most of its move.
         said, overlap = np.full(len(found), LOWEST), ious(boxes, ours.boxes)
         if len(rows := np.flatnonzero(overlap.max(axis=1, initial=0) > SAME)):
             said[rows] = ours.odds[overlap[rows].argmax(axis=1), head[rows]]
@@ -90,14 +94,14 @@ class BackboneScorer:
         boxes[seen[liked]] += config.move * (ours.moved - ours.boxes)[liked]
         rescored = replace(found.within(boxes), odds=blended(found.odds, said) + self._offset[head])
         every = Looks(*map(np.concatenate, zip(ours, theirs, strict=True)))
-        further = self._further(every, found, rescored, parsed)
+        further = self._further(image.grey, every, found, rescored)
         further = further[fits_image(further.bounds, image.grey.shape)]
         return Candidates.concatenate([rest, rescored, further])
 
     def proposals(self, image: Planes) -> Looks:
         """The best boxes of its own, regressed and seen again while they are promising."""
         config, shape = self._config, image.grey.shape
-        boxes, _, odds = proposed(self.network, image, self._heads, self._sizes)
+        boxes, _, odds = proposed(self._network, image, self._heads, self._sizes)
         boxes, odds = clipped(boxes, shape)[odds > config.gate], odds[odds > config.gate]
         most = config.proposals * max(1, round(np.prod(shape) / 1e6))
         looks = self._looks(image, boxes[distinct(boxes, odds, most)])
@@ -110,14 +114,14 @@ class BackboneScorer:
     def _looks(self, image: Planes, boxes: Boxes) -> Looks:
         if not len(boxes):
             return Looks(boxes, np.empty((0, len(self._heads))), boxes)
-        rings, lines = pooled_boxes(self.network, image, boxes)
+        rings, lines = pooled_boxes(self._network, image, boxes)
         odds = log_odds(self._heads, rings)
         return Looks(
             boxes, odds, regressed([self._heads[n] for n in odds.argmax(axis=1)], boxes, lines)
         )
 
     def _further(
-        self, looks: Looks, found: Candidates, rescored: Candidates, parsed: Parser
+        self, image: Pyramid, looks: Looks, found: Candidates, rescored: Candidates
     ) -> Candidates:
         """Boxes that it likes for a class, and better than that class's own candidate there."""
         row, head = np.nonzero(looks.odds > self._config.least)
@@ -130,5 +134,5 @@ class BackboneScorer:
             > np.where(on, rescored.odds, -np.inf).max(axis=1, initial=-np.inf)
             + self._config.better
         )
-        further, rows = parsed(boxes[new], label[new])
+        further, rows = self._parser(image, boxes[new], label[new])
         return replace(further.within(boxes[new[rows]]), odds=odds[new[rows]])

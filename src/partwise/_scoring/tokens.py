@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from partwise._geometry.boxes import Boxes, boxes_about, centres_of, sides_of
 from partwise._geometry.warp import octave_for, warp_one
-from partwise._model.backbone import BOXED, SIDE, BackboneHead
+from partwise._model.backbone import BOXED, RINGS, SIDE, BackboneHead
 from partwise._model.examples import NEUTRAL
 from partwise._scoring.swatches import Planes
 from partwise._threads import in_parallel
@@ -72,7 +72,8 @@ def pooled(network: "Network", shown: Floats) -> Pooled:
 
 
 def pooled_boxes(network: "Network", image: Planes, boxes: Boxes) -> Pooled:
-    """There must be some."""
+    if not len(boxes):
+        return Pooled(*(np.empty((0, *n, network.depth), np.float32) for n in ([RINGS], [2, SIDE])))
 
     def batch(first: int) -> Pooled:
         return pooled(network, box_pictures(image, boxes[first : first + BATCH], network.stride))

@@ -72,7 +72,7 @@ def bank_of(label: int, filters: MatchedFilters) -> Bank:
 
 
 def propose_steered(image: Pyramid, tile: Tile, config: SteeringConfig) -> Candidates:
-    """Each class's best first. They have no parse yet, and their strength is their filter's score."""
+    """Each class's best first. They have no parse yet, and their strength is a filter's score."""
     search, (level, top, left, _, _) = tile.search, tile.window
     assert isinstance(search, SteeredSearch)
     rows, columns = image.extent(level)
@@ -109,7 +109,7 @@ def propose_steered(image: Pyramid, tile: Tile, config: SteeringConfig) -> Candi
 def _coarse_to_fine(
     bank: Bank, grid: NDArray[np.int16], wanted: NDArray[np.bool_], rim: int, refined: float
 ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
-    """`best_filters` at every other place, as on a chessboard, and then beside the best of those."""
+    """`best_filters` at every other place, as on a chessboard, and then beside the best."""
     score, which = np.zeros(wanted.shape, np.float32), np.zeros(wanted.shape, np.int32)
     even = np.equal.outer(*(np.arange(length) % 2 for length in wanted.shape))
     y, x = np.nonzero(wanted & even)

@@ -144,20 +144,24 @@ def _if_rigid(
         return None
     config, ranges, count = options.config, options.ranges, len(examples)
     surely = options.rigid or count == 1
+    # Where there are pages to train on, that betters the ink scorer for all but copies.
+    boxed = all(each.opacity is None for each in examples)
+    pages = {each.source[0] for each in examples if each.source}
+    trainable = boxed and (count >= SEVERAL or len(pages) > 1)
     # An outline does not describe a photograph.
-    # Where there are pages to train on, that betters the ink scorer for all but exact copies.
-    trainable = count >= SEVERAL and all(each.opacity is None for each in examples)
     surely = surely or (
         not (shape.photographic or trainable)
         and held_out_fit(shape, ranges, signed) >= config.rigid_odds
     )
     if not surely and count > COMPARED:
         return None
-    if not surely and trainable:  # most classes show at once that they are no copies
+    if not surely and trainable and count > SEVERAL:  # most show at once that they are no copies
         few = replace(shape, exemplars=shape.exemplars[:SEVERAL], marks=())
         if not with_ink(_detailed(few, examples[:SEVERAL], ranges, signed), ranges, signed)[1]:
             return None
     shape, rigid = with_ink(_detailed(shape, examples, ranges, signed), ranges, signed)
+    if trainable and shape.ink and len(shape.ink.styles) > (count + 1) // 2:
+        rigid = False  # each page has a style of its own, so the next will too
     return shape if surely or rigid else None
 
 

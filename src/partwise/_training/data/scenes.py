@@ -48,7 +48,10 @@ class Scene:
         labels = numbers[self.labels]
         exhausted = frozenset(numbers[list(self.exhausted)].tolist())
         examples = {box: each for box, each in self.examples.items() if labels[box] >= 0}
-        return replace(self, labels=labels, exhausted=exhausted, examples=examples)
+        rejected = {int(numbers[n]): each for n, each in self.rejected.items() if numbers[n] >= 0}
+        return replace(
+            self, labels=labels, exhausted=exhausted, examples=examples, rejected=rejected
+        )
 
     def at(self, dpi: float | None) -> "Scene":
         """At that resolution, if it is a user's image that states another."""

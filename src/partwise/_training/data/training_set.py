@@ -1,9 +1,9 @@
 """Everything that learning works from: examples by class, scenes, and an augmenter."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import PurePath
 
 import numpy as np
 from numpy.typing import NDArray
@@ -234,7 +234,7 @@ def _cut(
             if page.erased is not None:
                 example, name = with_erased(example, page.erased), f"what is left of {name}"
         check_not_blank(name, example)
-        short = name.replace(page.name, os.path.basename(page.name))
+        short = name.replace(page.name, PurePath(page.name).name)
         # A PNG states whole pixels to a metre, so its 300 dpi are 299.9994.
         dpi = picture.dpi and round(picture.dpi, 1)
         examples.append(replace(example, source=(number, box), dpi=dpi, name=short))

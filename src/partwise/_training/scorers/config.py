@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from partwise._search import config
 
+# A backbone proposes more while its mistakes are mined.
+MINING = config.BackboneConfig(proposals=10, gate=-9.0, gates=(-9.0,))
+
 
 @dataclass(frozen=True)
 class HeadConfig:
@@ -112,7 +115,7 @@ class BackboneConfig:
     pages: int = 60  # that it sees
     mistakes: int = 1200  # the other scorers' likeliest objects on those
     random: int = 400  # boxes there
-    mining: config.BackboneConfig = config.BackboneConfig(proposals=10, gate=-9.0, gates=(-9.0,))
+    mining: config.BackboneConfig = MINING
     spared: float = -1.5  # an unlabelled object with these log odds from the others is no mistake,
     liked: float = -0.5  # nor is one with these from a stiff fit
     stiff_decay: float = 3e-3

@@ -1,7 +1,7 @@
 """The one self-training loop, for new classes, for further examples and for marks alike.
 
     augmented samples -> mine the scenes -> cross-validate -> look-alikes -> pseudo-labels
-                      -> linear head -> calibration -> CNN -> backbone -> threshold -> obey the marks
+        -> linear head -> calibration -> CNN -> backbone -> threshold -> obey the marks
 
 Every scorer starts from where it stands. The data that it was first trained on is gone, so its old
 weights are the prior.
@@ -21,7 +21,7 @@ from partwise._threads import in_parallel
 from partwise._training.data.examples import Example, from_exemplar, with_mirror_images
 from partwise._training.data.training_set import TrainingSet
 from partwise._training.scorers.angles import as_examples_stand
-from partwise._training.scorers.backbone import with_backbone
+from partwise._training.scorers.backbone import with_backbones
 from partwise._training.scorers.calibration import calibrated
 from partwise._training.scorers.cnn import with_cnns
 from partwise._training.scorers.cross_validation import HeldOut, cross_validated
@@ -102,9 +102,7 @@ def _finally(
     if not (new or backbone):
         return detector
     seen = seen_on_pages(detector, data, mined, held)
-    detector, odds = (
-        with_backbone(detector, data, seen) if backbone else (detector, seen.candidates.odds)
-    )
+    detector, odds = with_backbones(detector, data, seen)
     scores, odd = scores_of(seen, odds, data), suspects(detector, data, mined, held)
     classes, config = list(detector.classes), data.options.config.scorers.thresholds
     for n in new:
