@@ -122,7 +122,7 @@ class Model:
         """
         shape, detector = self._classes(label)[0], self._editable([], "have settings")
         threshold = self._thresholds[label]
-        own = {"color": shape.color, "threshold": threshold, "dpi": shape.dpi}
+        own: dict[str, Any] = {"color": shape.color, "threshold": threshold, "dpi": shape.dpi}
         own["backbone"] = shape.backbone_head.name if shape.backbone_head else None
         return asdict(shape.ranges or detector.ranges) | own
 

@@ -128,13 +128,7 @@ class Pipeline:
         if self._cnn.is_used:
             found = within_classes(self._cnn(FeaturePyramid(image), found), config)
         for backbone in self._backbones:
-            found = within_classes(
-                backbone(
-                    planes,
-                    found,
-                ),
-                config,
-            )
+            found = within_classes(backbone(planes, found), config)
         return found
 
     @cached_property

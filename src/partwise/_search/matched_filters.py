@@ -144,12 +144,11 @@ def _drawn(
     grey, centre = exemplar.framed()
     image, cell = Pyramid.for_step(grey, max(grey.shape) / 16), exemplar.sides / sides
     # A step to the right and a step down in the picture, in the exemplar's own pixels.
-    right, down = 1 / turn, 1j / turn
-    steps = [
+    right, down = (
         np.where(mirrored, -1, 1) * each.real * cell[:, 1] + 1j * each.imag * cell[:, 0]
-        for each in (right, down)
-    ]
-    return drawn_cells(image, np.full(len(turn), centre), *steps, (side, side), signed)
+        for each in (1 / turn, 1j / turn)
+    )
+    return drawn_cells(image, np.full(len(turn), centre), right, down, (side, side), signed)
 
 
 def _support(

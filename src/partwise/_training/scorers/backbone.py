@@ -21,11 +21,7 @@ from partwise._model.editing import with_classes, with_replaced
 from partwise._progress import tracked
 from partwise._scoring.backbone import BackboneScorer, blended, distinct
 from partwise._scoring.swatches import Planes
-from partwise._scoring.tokens import (
-    log_odds,
-    pooled_boxes,
-)
-from partwise._threads import in_parallel
+from partwise._scoring.tokens import log_odds, pooled_boxes
 from partwise._training.data.scenes import Kind, Scene
 from partwise._training.data.training_set import TrainingSet
 from partwise._training.scorers.backbone_fits import (
@@ -33,7 +29,7 @@ from partwise._training.scorers.backbone_fits import (
     Rows,
     box_regression,
     fitted,
-    logistic,
+    logistics,
     obeying,
 )
 from partwise._training.scorers.backbone_samples import (
@@ -68,8 +64,8 @@ def with_backbones(
     for net, labels in groups.items():
         rows, some = np.isin(seen.candidates.label, labels), with_classes(detector, labels)
         own = seen[rows]
-        label = np.searchsorted(labels, own.candidates.label).astype(np.int32)
-        own = replace(own, candidates=replace(own.candidates, label=label))
+        among = np.searchsorted(labels, own.candidates.label).astype(np.int32)
+        own = replace(own, candidates=replace(own.candidates, label=among))
         with net.unthreaded():
             heads, said = _trained(net, some, data.only(labels), own)
         detector = with_replaced(detector, labels, _with_heads(some, heads))
@@ -89,10 +85,8 @@ def _trained(
         or [n for n, each in enumerate(data.scenes) if each.kind == Kind.CLUTTER][:CLUTTER_SHEETS]
     )
 
-    ground, labels = (
-        _planes(data.scenes[scenes[0]]),
-        tracked(range(count), count, "Showing examples to the backbone"),
-    )
+    ground = _planes(data.scenes[scenes[0]])
+    labels = tracked(range(count), count, "Showing examples to the backbone")
     samples, lines, moves = zip(
         *(samples_of(net, detector, data, n, ground, rng) for n in labels), strict=True
     )
@@ -116,23 +110,17 @@ def _trained(
     every = Rows.concatenate(rows)
     heads, truth = fitted(priors, every, config)
 
-    shown, where, said = (
-        Rows.concatenate(objects),
-        np.concatenate(looked),
-        np.full(len(seen), -np.inf),
-    )
+    shown, where = Rows.concatenate(objects), np.concatenate(looked)
+    said, label = np.full(len(seen), -np.inf), seen.candidates.label[where]
     # Only a new class gets a threshold.
     for fold in range(FOLDS if blank in priors else 0):
-        taught, held = replace(every, truth=truth)[every.fold != fold], shown.fold == fold
-        blind = list(
-            in_parallel(lambda n, rows=taught: logistic(priors[n], rows, n, config), range(count))
-        )  # type: ignore[misc]
-        said[where[held]] = log_odds(blind, shown.rings[held])[
-            np.arange(held.sum()), seen.candidates.label[where[held]]
-        ]
-    return [
+        blind = logistics(priors, replace(every, truth=truth)[every.fold != fold], config)
+        held = np.flatnonzero(shown.fold == fold)
+        said[where[held]] = log_odds(blind, shown.rings[held])[np.arange(len(held)), label[held]]
+    marked = [
         _marked(net, detector.classes[n], heads[n], n, data, samples[n]) for n in range(count)
-    ], said
+    ]
+    return marked, said
 
 
 def _on_page(

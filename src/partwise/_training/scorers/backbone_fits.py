@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +9,10 @@ from scipy import linalg, optimize, special
 
 from partwise._model.backbone import SIDE, BackboneHead
 from partwise._scoring.backbone import OWN
-from partwise._scoring.tokens import (
-    Floats,
-    log_odds,
-)
+from partwise._scoring.tokens import Floats, log_odds
 from partwise._table import Table
 from partwise._threads import in_parallel
 from partwise._training.scorers.config import BackboneConfig
-
-if TYPE_CHECKING:
-    pass
 
 # The folds that rows are held out in.
 FOLDS = 5
@@ -46,7 +39,7 @@ def box_regression(lines: Floats, moves: Floats, config: BackboneConfig) -> tupl
         mean, usual = (each.mean(axis=0) * (sign > 0) for each in (folded, target))
         folded -= mean
         decay = config.regression_decay * len(folded) * folded.var() * lines.shape[-1]
-        if len(folded) < folded.shape[1]:
+        if len(folded) < folded.shape[1]:  # the dual problem is the smaller one
             half = folded.T @ linalg.solve(
                 folded @ folded.T + decay * np.eye(len(folded), dtype=np.float32),
                 target - usual,
@@ -69,25 +62,23 @@ def fitted(
     heads: list[BackboneHead], rows: Rows, config: BackboneConfig
 ) -> tuple[list[BackboneHead], NDArray[np.int8]]:
     """With what they took for the truth: open boxes that a first fit likes are no mistakes."""
-
-    def fit(rows: Rows, decay: float) -> list[BackboneHead]:
-        own = replace(config, decay=decay)
-        return list(in_parallel(lambda n: logistic(heads[n], rows, n, own), range(len(heads))))
-
     # A stiff fit cannot learn a few wrong labels by heart.
-    liked = log_odds(fit(rows, config.stiff_decay), rows.rings) > config.liked
+    stiff = logistics(heads, rows, replace(config, decay=config.stiff_decay))
+    liked = log_odds(stiff, rows.rings) > config.liked
     truth = np.where(liked & rows.open[:, None], 0, rows.truth).astype(np.int8)
-    return fit(replace(rows, truth=truth), config.decay), truth
+    return logistics(heads, replace(rows, truth=truth), config), truth
 
 
-def logistic(head: BackboneHead, rows: Rows, label: int, config: BackboneConfig) -> BackboneHead:
+def logistics(heads: list[BackboneHead], rows: Rows, config: BackboneConfig) -> list[BackboneHead]:
+    return list(in_parallel(lambda n: _logistic(heads[n], rows, n, config), range(len(heads))))
+
+
+def _logistic(head: BackboneHead, rows: Rows, label: int, config: BackboneConfig) -> BackboneHead:
     """A logistic regression, whose prior is the head as it stands."""
     if not (used := rows.truth[:, label] != 0).any():  # one example on one page fills one fold
         return head
-    features, signs = (
-        rows.rings[used].reshape(used.sum(), -1),
-        rows.truth[used, label].astype(float),
-    )
+    features = rows.rings[used].reshape(used.sum(), -1)
+    signs = rows.truth[used, label].astype(float)
     share = np.where(
         signs > 0, config.of_matches / max(1, (signs > 0).sum()), 1 / max(1, (signs < 0).sum())
     )
