@@ -64,3 +64,56 @@ def saved(folder, config, weights):
 def tiny_resnet(folder, **options):
     """A folder that `backbone=` takes."""
     return saved(folder, {"architecture": "resnet18"}, TinyResNet(**options).state_dict())
+
+
+class TinyDinov2(nn.Module):
+    """For pictures of 64 x 64 px."""
+
+    DEPTH, HEADS, PATCH = 16, 2, 16
+
+    def __init__(self):
+        super().__init__()
+        with torch.random.fork_rng():
+            torch.manual_seed(0)
+            self.patches = nn.Conv2d(3, self.DEPTH, self.PATCH, self.PATCH)
+            self.first, self.places = torch.randn(1, 1, self.DEPTH), torch.randn(1, 17, self.DEPTH)
+            self.layers = nn.Sequential(self._layer(), self._layer())
+            self.norm = nn.LayerNorm(self.DEPTH)
+            nn.init.normal_(self.norm.weight)
+
+    def _layer(self):
+        order = {"batch_first": True, "norm_first": True}
+        return nn.TransformerEncoderLayer(self.DEPTH, self.HEADS, 24, 0, "gelu", **order)
+
+    def forward(self, pictures):
+        grid = self.patches(pictures).flatten(2).transpose(1, 2)
+        tokens = torch.cat([self.first.expand(len(grid), -1, -1), grid], 1) + self.places
+        tokens = self.norm(self.layers(tokens))[:, 1:].unflatten(1, (4, 4))
+        return nn.functional.layer_norm(tokens, (self.DEPTH,))
+
+    def save(self, folder):
+        """Each branch's last weights are halved, and its layer scale doubles them again."""
+        weights = {
+            "embeddings.cls_token": self.first,
+            "embeddings.position_embeddings": self.places,
+        }
+
+        def put(name, weight, bias, gain=1.0):
+            weights.update({f"{name}.weight": gain * weight, f"{name}.bias": gain * bias})
+
+        put("embeddings.patch_embeddings.projection", *self.patches.parameters())
+        put("layernorm", *self.norm.parameters())
+        for n, layer in enumerate(self.layers):
+            name, attention = f"encoder.layer.{n}.", layer.self_attn
+            thirds = attention.in_proj_weight.chunk(3), attention.in_proj_bias.chunk(3)
+            for role, *own in zip(("query", "key", "value"), *thirds, strict=True):
+                put(f"{name}attention.attention.{role}", *own)
+            put(name + "attention.output.dense", *attention.out_proj.parameters(), 0.5)
+            put(name + "mlp.fc1", *layer.linear1.parameters())
+            put(name + "mlp.fc2", *layer.linear2.parameters(), 0.5)
+            for branch, norm in enumerate((layer.norm1, layer.norm2), start=1):
+                put(f"{name}norm{branch}", *norm.parameters())
+                weights[f"{name}layer_scale{branch}.lambda1"] = torch.full([self.DEPTH], 2.0)
+        sizes = {"patch_size": self.PATCH, "num_attention_heads": self.HEADS}
+        config = {"model_type": "dinov2", "num_hidden_layers": 2, "layer_norm_eps": 1e-5}
+        return saved(folder, config | sizes, weights)
