@@ -39,7 +39,9 @@ def test_the_wheel_has_every_file_of_the_package(unpacked):
 
 def test_whatever_is_imported_is_declared_and_every_dependency_is_imported(unpacked):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [project["optional-dependencies"][name] for name in ("nn", "gpu", "cluster")]
+    extras = [
+        project["optional-dependencies"][name] for name in ("nn", "backbone", "gpu", "cluster")
+    ]
     lines = [line for lines in (project["dependencies"], *extras) for line in lines]
     declared = {re.match(r"[\w-]+", line)[0] for line in lines}
     # Numba brings llvmlite, and Jinja2 MarkupSafe. An export is checked if ONNX Runtime is there.

@@ -81,7 +81,7 @@ def test_a_cached_copy_needs_no_connection_and_without_one_the_error_says_what_t
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", cached)
     assert network("some/cached").name == "some/cached"
-    with pytest.raises(PartwiseError, match="hf download some/other config.json model.safetensors"):
+    with pytest.raises(PartwiseError, match=r"hf download some/other config\.json model\."):
         network("some/other")
 
 

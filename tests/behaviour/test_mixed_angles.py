@@ -20,7 +20,7 @@ def test_instances_at_other_angles_are_found_with_those_angles_and_boxes_around_
     angles = 12, 60, 143, -100, -45
     unseen = [turned_page("E", angle, seed=10 + n) for n, angle in enumerate(angles)]
     image = np.hstack([each.read().grey for each in (*unseen, turned_page("triangle", 20))])
-    truth = [("E", each.boxes[0] + (n * SIDE, 0) * 2) for n, each in enumerate(unseen)]
+    truth = [("E", tuple(each.boxes[0] + (n * SIDE, 0) * 2)) for n, each in enumerate(unseen)]
 
     found = partwise.Model(learn_detector(pages, [], options)).detect(image)
 

@@ -58,6 +58,8 @@ def test_learn_passes_on_every_option(run, learn_calls):
         "old",
         "--parts",
         "pile",
+        "--backbone",
+        "timm/resnet18.a1_in1k",
         *SHARED,
     )
     own = {
@@ -68,6 +70,7 @@ def test_learn_passes_on_every_option(run, learn_calls):
         "leaves": None,
         "parts": Path("pile"),
         "add_to": Path("old"),
+        "backbone": "timm/resnet18.a1_in1k",
     }
     assert learn_calls == [(Path("crops"), own | SHARED_KEYWORDS)]
 

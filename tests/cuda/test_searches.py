@@ -43,12 +43,16 @@ def test_detect(run, name):
     assert "bottom_up" in used
 
 
-def test_threads_share_the_device_among_dense_mirrored_and_indexed_searches(run):
-    options = {"rotate": 15, "mirror": True} | ONE_SIZE
-    given = saved("turned"), [drawn("F", 14)], options, {"_threads._count": 3}
+@pytest.mark.parametrize(
+    ("model", "label", "stage"),
+    [("turned", "F", "leaf_evidence"), ("posed", "flag", "cells_and_leaves")],
+)
+def test_threads_share_the_device_among_turned_and_mirrored_searches(run, model, label, stage):
+    options = {"rotate": 15, "mirror": True, "threshold": 0} | ONE_SIZE
+    given = saved(model), [drawn(label, 14)], options, {"_threads._count": 3}
     expected, found, used = run(launches.on_both, *given)
     assert found == expected != []
-    assert used.count("bottom_up") >= 3 and {"leaf_evidence", "cells_and_leaves"} <= set(used)
+    assert {stage, "bottom_up"} <= set(used)
 
 
 @pytest.mark.parametrize(

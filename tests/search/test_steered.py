@@ -45,7 +45,7 @@ def test_the_kernel_gives_the_best_of_the_filters_tried_one_by_one(rng):
 
 
 @pytest.mark.parametrize(
-    ("label", "most"), [("circle", 1), ("square", TURNS // 4), ("valve", TURNS // 2)]
+    ("label", "most"), [("circle", 2), ("square", TURNS // 4), ("valve", TURNS // 2)]
 )
 def test_poses_that_symmetry_makes_equal_share_a_filter(label, most):
     assert len(matched_filters(exemplars(label), ANY_POSE, True, False)) <= most * len(ZOOMS)

@@ -13,7 +13,7 @@ from tests.naive.models import class_of
 def valves(wobble):
     sheet = grid(["valve"] * 8, wobble=wobble)
     examples = (from_page(0, sheet.pixels, np.array(box)) for _, box in sheet.truth)
-    return class_of(rigid=False, exemplars=tuple(map(exemplar_of, examples)))
+    return class_of(exemplars=tuple(map(exemplar_of, examples)))
 
 
 def test_a_stroke_more_departs_from_printed_examples_and_a_copy_in_a_poor_box_does_not():

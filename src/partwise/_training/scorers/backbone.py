@@ -45,6 +45,10 @@ if TYPE_CHECKING:
 
 # Sheets of synthetic clutter that stand in, where there are no real pages.
 CLUTTER_SHEETS = 4
+# A search seldom shows it the very box of a mark. So a mark must also hold with its edges moved by
+# these shares of its sides: each way along each axis, out and in.
+_MOVES = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-1, -1, 1, 1]])
+NUDGES = 0.08 * np.vstack([np.zeros(4), _MOVES, -_MOVES])
 
 
 def with_backbones(
@@ -173,8 +177,10 @@ def _marked(
     rings, right = [], list[bool]()
     for scene in (each for each in data.scenes if shape.marks and label in each.rejected):
         boxes = scene.boxes[scene.labels == label], scene.rejected[label]
-        rings.append(pooled_boxes(net, _planes(scene), np.vstack(boxes)).rings)
-        right += [True] * len(boxes[0]) + [False] * len(boxes[1])
+        marked = np.vstack(boxes)[:, None]
+        nudged = marked + NUDGES * np.tile(marked[..., 2:] - marked[..., :2], 2)
+        rings.append(pooled_boxes(net, _planes(scene), nudged.reshape(-1, 4)).rings)
+        right += np.repeat([True, False], [len(NUDGES) * len(each) for each in boxes]).tolist()
     if not right:
         return head
     usual, margin = samples.rings.mean(axis=0), data.options.config.scorers.calibration.mark_margin
