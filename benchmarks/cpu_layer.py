@@ -1,14 +1,16 @@
 """The Gaussian layer on a CPU: inference against dense and FFT, and training against DCLS.
 
-python -m benchmarks.cpu_layer [figure] [paths] [training] [--threads 1 2] [--plot FILE]
+python -m benchmarks.cpu_layer [figure] [depthwise] [paths] [training]
+    [--threads 1 2] [--windows 5 15] [--plot FILE]
 
-`figure` redraws figure 5 of Tabernik et al. `paths` sets each path's estimate beside its time.
+`figure` redraws figure 5 of Tabernik et al. `depthwise` has ConvNeXt's layers, channels-last.
+`paths` sets each path's estimate beside its time.
 """
 
 import argparse
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -28,6 +30,11 @@ from partwise.nn._freeze import candidate_paths
 Call = Callable[[], object]
 
 WINDOWS = (5, 7, 9, 11, 15, 21, 31)
+DEPTHWISE_CASES = (
+    *(Case(size, (96, 96), (8, 56, 56), groups=96) for size in (5, 7, 15, 31)),
+    *(Case(size, (384, 384), (8, 14, 14), groups=384) for size in (5, 7, 15, 31)),
+)
+PATH_NAMES = "dense", "fft", "separable", "winograd", "depthwise"
 PATH_CASES = (
     *(Case(size) for size in (3, 5, 9, 31)),
     Case(9, size=(1, 16, 16)),
@@ -68,11 +75,12 @@ def dense_calls(kernel: Tensor, input: Tensor) -> dict[str, Call]:
 
     Laying out, padding and splitting the input are not timed, nor is joining the outputs.
     """
-    margin, found = kernel.shape[-1] // 2, []
+    margin, groups, found = kernel.shape[-1] // 2, input.shape[1] // kernel.shape[1], []
     for beforehand, layout in product((True, False), LAYOUTS):
         padded = functional.pad(input, [margin * beforehand] * 4).contiguous(memory_format=layout)
         weight = kernel.contiguous(memory_format=layout)
-        convolve = partial(functional.conv2d, weight=weight, padding=0 if beforehand else margin)
+        padding = 0 if beforehand else margin
+        convolve = partial(functional.conv2d, weight=weight, padding=padding, groups=groups)
         for size in (1, 2, 4, len(input)):
             parts = padded.split(size)
             seconds = len(parts) * min(timed(partial(convolve, parts[0]))[1] for _ in range(2))
@@ -103,16 +111,28 @@ def fft_call(kernel: Tensor, input: Tensor) -> Callable[[], Tensor]:
     return call
 
 
+def checked_error(output: Tensor, kernel: Tensor, input: Tensor) -> float:
+    """The largest difference from `conv2d`, over its largest output. Raises if that is too much."""
+    padded, groups = (
+        functional.pad(input, [kernel.shape[-1] // 2] * 4),
+        input.shape[1] // kernel.shape[1],
+    )
+    expected = functional.conv2d(padded, kernel, groups=groups)
+    error = float((output - expected).abs().max() / expected.abs().max())
+    if not error < LARGEST_ERROR:
+        raise RuntimeError(f"k = {kernel.shape[-1]}: off by {error:.1e} of the largest output")
+    return error
+
+
 @torch.no_grad()
-def figure_rows(threads: int, speed_ups: dict[str, list[float]]) -> Iterator[list[object]]:
-    for window in WINDOWS:
+def figure_rows(
+    threads: int, windows: Sequence[int], speed_ups: dict[str, list[float]]
+) -> Iterator[list[object]]:
+    for window in windows:
         layer, input = example(Case(window))
         frozen, kernel = freeze(layer), layer.kernel()
         calls = {"frozen": partial(frozen, input), "FFT": fft_call(kernel, input)}
-        expected = functional.conv2d(functional.pad(input, [window // 2] * 4), kernel)
-        errors = [(call() - expected).abs().max() / expected.abs().max() for call in calls.values()]
-        if not max(errors) < LARGEST_ERROR:
-            raise RuntimeError(f"k = {window}: off by {max(errors):.1e} of the largest output")
+        errors = [checked_error(call(), kernel, input) for call in calls.values()]
         times = race(calls | dense_calls(kernel, input), rounds=15 if window < 15 else 7)
         ours, fft = times.pop("frozen"), times.pop("FFT")
         dense = min(times.values())
@@ -128,15 +148,29 @@ def figure_rows(threads: int, speed_ups: dict[str, list[float]]) -> Iterator[lis
         ]
 
 
-def plot(speed_ups: dict[int, dict[str, list[float]]], path: Path) -> None:
+@torch.no_grad()
+def depthwise_rows(threads: int, windows: Sequence[int]) -> Iterator[list[object]]:
+    for case in (each for each in DEPTHWISE_CASES if each.kernel_size in windows):
+        layer, input = example(case)
+        frozen, kernel = freeze(layer), layer.kernel()
+        input = input.contiguous(memory_format=torch.channels_last)
+        error = checked_error(frozen(input), kernel, input)
+        calls = {"frozen": partial(frozen, input)} | dense_calls(kernel, input)
+        times = race(calls, rounds=31 if case.kernel_size < 15 else 7)
+        ours, dense = times.pop("frozen"), min(times.values())
+        cells = f"{1e3 * dense:.2f}", f"{1e3 * ours:.2f}", f"{dense / ours:.2f}", f"{error:.1e}"
+        yield [threads, case, frozen.path(input).name, *cells]
+
+
+def plot(windows: Sequence[int], speed_ups: dict[int, dict[str, list[float]]], path: Path) -> None:
     figure = Figure((4.5 * len(speed_ups), 3.6), layout="constrained")
     every = figure.subplots(1, len(speed_ups), sharey=True, squeeze=False)[0]
     for axes, (threads, lines) in zip(every, speed_ups.items(), strict=True):
         for name, values in lines.items():
-            axes.plot(WINDOWS, values, "o-", label=name)
+            axes.plot(windows, values, "o-", label=name)
         axes.axhline(1, color="grey", linestyle=":", label="dense")
         axes.set(yscale="log", xlabel="window, k", title=f"{threads} thread{'s' * (threads > 1)}")
-        axes.set_xticks(WINDOWS)
+        axes.set_xticks(windows)
         axes.set_yticks(ticks := [0.5, 1, 2, 3, 5, 10, 20], map(str, ticks))
         axes.grid(alpha=0.3)
     every[0].set_ylabel("speed-up over the best dense call")
@@ -146,16 +180,19 @@ def plot(speed_ups: dict[int, dict[str, list[float]]], path: Path) -> None:
 
 @torch.no_grad()
 def path_rows(threads: int) -> Iterator[list[object]]:
-    for case in PATH_CASES:
+    planar, last = LAYOUTS
+    for case, layout in [*product(PATH_CASES, [planar]), *product(DEPTHWISE_CASES, [last])]:
         layer, input = example(case)
-        frozen = freeze(layer)
+        frozen, input = freeze(layer), input.contiguous(memory_format=layout)
         filters = Filters(layer._geometry, frozen.vertical, frozen.horizontal, None)
-        paths = {path.name: path for path in candidate_paths(filters, torch.float32)}
+        paths = {each.name: each for each in candidate_paths(filters, input.dtype, layout == last)}
         costs = {name: path.cost(*case.size) for name, path in paths.items()}
         times = race({n: partial(paths[n], input) for n in paths if costs[n] < math.inf}, 3)
-        chosen = frozen.path(input).name
-        cells = [f"{1e3 * times.get(n, math.nan):.1f} ({costs[n] / 1e3:.1f})" for n in paths]
-        yield [threads, case, *cells, chosen, f"{times[chosen] / min(times.values()):.2f}"]
+        chosen, label = frozen.path(input).name, f"{case}{', channels-last' * (layout == last)}"
+        cells = [
+            f"{1e3 * times[n]:.1f} ({costs[n] / 1e3:.1f})" if n in times else "" for n in PATH_NAMES
+        ]
+        yield [threads, label, *cells, chosen, f"{times[chosen] / min(times.values()):.2f}"]
 
 
 def training_rows(threads: int) -> Iterator[list[object]]:
@@ -197,17 +234,22 @@ def _training_step(layer: nn.Module, input: Tensor) -> Call:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time the Gaussian layer on a CPU.")
-    parser.add_argument("parts", nargs="*", help="figure, paths or training; the default is all")
+    parser.add_argument("parts", nargs="*", help="figure, depthwise, paths, training; or all")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--windows", type=int, nargs="+", default=WINDOWS, help="of the first two")
     parser.add_argument("--plot", type=Path, help="write figure 5 to this file")
     arguments = parser.parse_args()
     speed_ups: dict[int, dict[str, list[float]]] = {count: {} for count in arguments.threads}
     parts = {
         "figure": (
             ["k", "Path", "Dense", "FFT", "Frozen", "Over dense", "Over FFT", "Error"],
-            lambda count: figure_rows(count, speed_ups[count]),
+            lambda count: figure_rows(count, arguments.windows, speed_ups[count]),
         ),
-        "paths": (["Case", "dense", "fft", "separable", "Chosen", "Over the best"], path_rows),
+        "depthwise": (
+            ["Case", "Path", "Dense", "Frozen", "Over dense", "Error"],
+            lambda count: depthwise_rows(count, arguments.windows),
+        ),
+        "paths": (["Case", *PATH_NAMES, "Chosen", "Over the best"], path_rows),
         "training": (["Case", "Dcls2d", "GaussianConv2d", "Speed-up"], training_rows),
     }
     if unknown := set(arguments.parts) - set(parts):
@@ -222,7 +264,7 @@ def main() -> None:
     for name in arguments.parts or parts:
         table(["Threads", *parts[name][0]], rows_on_each_count(parts[name][1]))
         if name == "figure" and arguments.plot:
-            plot(speed_ups, arguments.plot)
+            plot(arguments.windows, speed_ups, arguments.plot)
 
 
 if __name__ == "__main__":

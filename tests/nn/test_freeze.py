@@ -127,6 +127,7 @@ def on_cuda(*values):
     ("where", "options", "name"),
     [
         ("cpu", {"kernel_size": 3}, "dense"),
+        ("cpu", {"kernel_size": 5}, "winograd"),
         ("cpu", {"kernel_size": 9}, "separable"),
         ("cpu", {"kernel_size": 31}, "separable"),
         ("cpu", {"kernel_size": 31, "sigmas": (3, 6)}, "fft"),
@@ -139,6 +140,26 @@ def on_cuda(*values):
 def test_the_path_depends_on_the_filters_and_the_device(where, options, name):
     layer = random_layer(channels=(16, 16), padding="same", **options)
     assert freeze(layer).to(where).path(torch.empty(8, 16, 96, 128, device=where)).name == name
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ({"kernel_size": 5, "groups": 32}, "depthwise"),
+        ({"kernel_size": 15, "groups": 32}, "separable"),
+        ({"kernel_size": 5}, "winograd"),
+        ({"kernel_size": 31, "sigmas": (3, 6)}, "fft"),
+        ({"kernel_size": 1}, "dense"),
+    ],
+)
+def test_a_frozen_layer_gives_back_the_layout_that_it_is_given(options, name):
+    frozen = freeze(random_layer(channels=(32, 32), padding="same", **options))
+    planar = torch.randn(4, 32, 32, 32)
+    channels_last = planar.contiguous(memory_format=torch.channels_last)
+    assert frozen.path(channels_last).name == name
+    for input in (channels_last, planar, channels_last):
+        assert frozen(input).stride() == input.stride()
+    assert error(frozen(channels_last), frozen(planar)) < 1e-3
 
 
 @needs_cuda

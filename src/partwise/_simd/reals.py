@@ -29,11 +29,17 @@ def _register_lanes() -> int:
 WIDTH = _register_lanes()
 REALS = ir.VectorType(ir.FloatType(), WIDTH)
 # Rows of a product that are summed at once. At two vectors a row, they fill 12 of AVX2's 16.
-_ROWS = 6
+PRODUCT_ROWS = 6
 
 
 def multiply_add(builder: Any, first: Any, second: Any, addend: Any) -> Any:
     return _call(builder, f"llvm.fmuladd.v{WIDTH}f32", REALS, first, second, addend)
+
+
+def prefetch(builder: Any, address: Any) -> None:
+    """Ask for the cache line of an address, which need not be valid."""
+    for_reading, keep_near, data = I32(0), I32(3), I32(1)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, keep_near, data)
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -41,7 +47,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-class _Lanes:
+class Lanes:
     """Reads and writes whole vectors, or just their first `count` lanes."""
 
     def __init__(self, builder: Any, count: Any = None) -> None:
@@ -70,16 +76,16 @@ def _along_runs(
 ) -> None:
     """Map runs of `count` values at the addresses `reads` to runs at `writes`."""
 
-    def step(lanes: _Lanes, offset: Any) -> None:
+    def step(lanes: Lanes, offset: Any) -> None:
         results = compute(*(lanes.read(builder.gep(each, [offset])) for each in reads))
         for result, each in zip(results, writes, strict=True):
             lanes.write(result, builder.gep(each, [offset]))
 
     whole = builder.and_(count, I64(-WIDTH))
     with cgutils.for_range_slice(builder, I64(0), whole, I64(WIDTH)) as (offset, _):
-        step(_Lanes(builder), offset)
+        step(Lanes(builder), offset)
     with builder.if_then(builder.icmp_signed("<", whole, count)):
-        step(_Lanes(builder, builder.sub(count, whole)), whole)
+        step(Lanes(builder, builder.sub(count, whole)), whole)
 
 
 def _start(context: Any, builder: Any, signature: Any, values: Any, array: int, index: int) -> Any:
@@ -123,7 +129,7 @@ def scaled_copy(_: Any, source: Any, start: Any, factor: Any, out: Any, to: Any,
 def _product_block(vectors: int, ragged: bool) -> Any:
     @intrinsic
     def block(_: Any, left: Any, right: Any, out: Any, row: Any, column: Any) -> Any:
-        """Write _ROWS rows and `vectors` vectors of `left @ right`, from (row, column) on.
+        """Write PRODUCT_ROWS rows and `vectors` vectors of `left @ right`, from (row, column) on.
 
         Rows past the end repeat the last. Only a `ragged` block stops at the last column.
         """
@@ -142,9 +148,9 @@ def _product_block(vectors: int, ragged: bool) -> Any:
                 return builder.gep(at(argument, row, I64(0)), [offset])
 
             (height, depth), zero = shape(0), ir.Constant(REALS, None)
-            lanes = _Lanes(builder, builder.sub(shape(2)[1], values[4]) if ragged else None)
+            lanes = Lanes(builder, builder.sub(shape(2)[1], values[4]) if ragged else None)
             last = builder.sub(height, I64(1))
-            rows = [builder.add(values[3], I64(r)) for r in range(_ROWS)]
+            rows = [builder.add(values[3], I64(r)) for r in range(PRODUCT_ROWS)]
             rows = [builder.select(builder.icmp_signed("<", r, last), r, last) for r in rows]
             totals = [
                 [cgutils.alloca_once_value(builder, zero) for _ in range(vectors)] for _ in rows
@@ -176,13 +182,13 @@ def multiply(left: Reals, right: Reals, out: Reals) -> None:
     height, width = out.shape
     column = 0
     while column + 2 * WIDTH <= width:
-        for row in range(0, height, _ROWS):
+        for row in range(0, height, PRODUCT_ROWS):
             _double_block(left, right, out, row, column)
         column += 2 * WIDTH
     if column + WIDTH <= width:
-        for row in range(0, height, _ROWS):
+        for row in range(0, height, PRODUCT_ROWS):
             _single_block(left, right, out, row, column)
         column += WIDTH
     if column < width:
-        for row in range(0, height, _ROWS):
+        for row in range(0, height, PRODUCT_ROWS):
             _ragged_block(left, right, out, row, column)

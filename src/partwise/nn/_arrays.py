@@ -1,7 +1,7 @@
 """Between PyTorch's tensors and the arrays that the CPU kernels take."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,6 +31,38 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDAr
     size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(size + LINE, np.uint8)
     return np.ndarray(shape, dtype, buffer.data, -buffer.ctypes.data % LINE)
+
+
+def is_channels_last(tensor: Tensor) -> bool:
+    """Whether the channels of a ([batch,] channel, y, x) tensor lie innermost in memory."""
+    return tensor.stride(-3) == 1 < tensor.stride(-1)
+
+
+def empty_tensor(shape: tuple[int, int, int, int], channels_last: bool) -> Tensor:
+    """`aligned_empty` as a (batch, channel, y, x) tensor in either layout."""
+    batch, channels, height, width = shape
+    if channels_last:
+        return as_tensor(aligned_empty((batch, height, width, channels)))
+    return torch.from_numpy(aligned_empty(shape))
+
+
+class Images(NamedTuple):
+    """A dense (batch, channel, y, x) tensor. Both layouts have one type, and so one kernel."""
+
+    values: NDArray[np.float32]  # flat
+    shape: tuple[int, int, int, int]
+    steps: tuple[int, int, int, int]
+    channels_last: bool
+
+
+def as_images(tensor: Tensor, channels_last: bool) -> Images:
+    """Share the tensor's memory if it is float32 in this layout, and copy it otherwise."""
+    batch, channels, height, width = tensor.shape
+    ordered = tensor.permute(0, 2, 3, 1) if channels_last else tensor
+    values = ordered.float().contiguous().numpy(force=True).reshape(-1)
+    steps = (1, width * channels, channels) if channels_last else (height * width, width, 1)
+    shape = batch, channels, height, width
+    return Images(values, shape, (channels * height * width, *steps), channels_last)
 
 
 def as_maps(tensor: Tensor) -> NDArray[np.float32]:

@@ -8,7 +8,8 @@ import math
 
 import torch
 
-from partwise._simd.reals import WIDTH
+from partwise._simd.reals import PRODUCT_ROWS, WIDTH
+from partwise._simd.separable import BLOCK
 from partwise.nn._geometry import Geometry
 from partwise.nn._terms import Terms
 
@@ -34,7 +35,9 @@ def dense_cost(
     taps = min(rows, height) * min(columns, width)
     inputs, outputs = geometry.in_channels, geometry.out_channels // geometry.groups
     if device.type != "cuda":
-        lanes = 1.5 if geometry.groups == inputs > 1 else max(outputs, 16)
+        lanes: float = max(outputs, 16)
+        if geometry.groups == inputs > 1:  # these kernels skip none of the padding
+            lanes, taps = 1.5, rows * columns
         moved = pixels * (inputs + geometry.out_channels)
         return 50 + (pixels * taps * inputs * lanes * 18 + moved * 600) * _PICOSECOND
     # cuDNN's matrix kernels take as long for few channels as for a whole tile of them.
@@ -74,14 +77,38 @@ def spectral_cost(geometry: Geometry, batch: int, height: int, width: int) -> fl
     return 2000 + (transforms + products) * 26 * _PICOSECOND
 
 
-def separable_cost(lengths: torch.Tensor, strips: int, rows: int, moved: int) -> float:
-    """For terms with `lengths` taps, on `strips` strips of `rows` rows by one vector.
+def separable_cost(
+    geometry: Geometry, lengths: torch.Tensor, tiles: int, rows: int, staged: int
+) -> float:
+    """For terms with (vertical, horizontal) `lengths`, on `tiles` tiles of `rows` rows.
 
-    `moved` counts the elements that are copied in and out.
+    `staged` counts the vectors of an input channel's tile, with its halo.
     """
+    down, across = lengths.unbind(dim=1)
     # Each row takes two passes, and each row of the halo takes the horizontal one.
-    steps = float((rows * (2 * lengths) + lengths * lengths + 30).sum())
-    return 90 + (strips * steps * 0.0175 * WIDTH + moved * 0.35) * _NANOSECOND
+    products = BLOCK * float((rows * down + (rows + down - 1) * (across - 1) + 30).sum())
+    moved = BLOCK * rows * (geometry.in_channels + geometry.out_channels)
+    moved += staged * geometry.in_channels // 8  # the halo comes from the cache
+    return 90 + tiles * _vector_cost(1.05 * products, moved)
+
+
+def winograd_cost(geometry: Geometry, tiles: int, rows: int) -> float:
+    """For `tiles` tiles of `rows` rows."""
+    inputs, outputs = geometry.in_channels, geometry.out_channels // geometry.groups
+    products = 2 * rows * geometry.extent[0] * inputs * (outputs + -outputs % PRODUCT_ROWS)
+    moved = 1.3 * (rows + geometry.extent[0] - 1) * inputs + rows * geometry.out_channels
+    calls = rows * geometry.groups * 500 * _NANOSECOND
+    return 90 + tiles * (BLOCK * _vector_cost(products, moved) + calls)
+
+
+def depthwise_cost(vectors: int, taps: int) -> float:
+    """For `vectors` vectors of output, which take `taps` products each."""
+    return 40 + vectors * _vector_cost(taps, 0.8)
+
+
+def _vector_cost(products: float, moved: float) -> float:
+    """For so many multiply-adds of vectors, and so many vectors read from memory or written."""
+    return WIDTH * (products * 23 + moved * 550) * _PICOSECOND
 
 
 def triton_cost(terms: Terms, tiles: int, moved: int, rescales: bool) -> float:

@@ -5,6 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from partwise.nn._arrays import is_channels_last
 from partwise.nn._costs import dense_cost
 from partwise.nn._filters import Filters
 from partwise.nn._gaussian import dense_kernel
@@ -27,8 +28,7 @@ class Dense:
 
     def __call__(self, input: Tensor) -> Tensor:
         # A filter in the other layout than the input's would be copied on every call.
-        channels_last = input.stride(1) == 1 < input.stride(3)
-        kernel = self._kernel_channels_last if channels_last else self._kernel
+        kernel = self._kernel_channels_last if is_channels_last(input) else self._kernel
         return self._filters.geometry.convolve(input, kernel, self._bias)
 
     @cached_property

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -25,6 +27,12 @@ class Filters:
         """The vertical and horizontal taps, with the zeros that dilation puts between them."""
         (down, across), (rows, columns) = self.geometry.dilation, self.geometry.extent
         return _spaced(self.vertical, down, rows), _spaced(self.horizontal, across, columns)
+
+    def biases(self) -> NDArray[np.float32]:
+        """The bias as the CPU kernels take it, with zeros for none."""
+        if self.bias is None:
+            return np.zeros(self.geometry.out_channels, np.float32)
+        return self.bias.float().contiguous().numpy(force=True)
 
 
 def _spaced(taps: Tensor, step: int, extent: int) -> Tensor:

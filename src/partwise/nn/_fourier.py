@@ -6,6 +6,7 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
+from partwise.nn._arrays import is_channels_last
 from partwise.nn._costs import LARGEST_SPECTRUM_BYTES, fourier_cost
 from partwise.nn._filters import Filters
 from partwise.nn._geometry import Pair
@@ -53,7 +54,8 @@ class Fourier:
 
         (rows, columns), (down, across) = geometry.output_size(height, width), geometry.stride
         result = periodic[..., : rows * down : down, : columns * across : across]
-        output = input.new_empty(result.shape)
+        layout = torch.channels_last if is_channels_last(input) else torch.contiguous_format
+        output = torch.empty_like(result, dtype=input.dtype, memory_format=layout)
         if bias is None:
             return output.copy_(result)
         return torch.add(result, bias[:, None, None], out=output)

@@ -9,13 +9,16 @@ import torch
 from torch import Tensor, fx, nn
 
 from partwise._errors import PartwiseError
+from partwise.nn._arrays import is_channels_last
 from partwise.nn._dense import Dense
+from partwise.nn._depthwise import Depthwise
 from partwise.nn._filters import Filters, Path
 from partwise.nn._fourier import Fourier
 from partwise.nn._gaussian import dense_kernel, factors
 from partwise.nn._geometry import Geometry
 from partwise.nn._layer import Convolution, GaussianConv2d
 from partwise.nn._separable import Separable
+from partwise.nn._winograd import Winograd
 
 # The choice of path is cached for this many shapes of input, which bounds memory.
 _CHOICES_KEPT = 1024
@@ -24,9 +27,9 @@ _CHOICES_KEPT = 1024
 def freeze(network: nn.Module) -> nn.Module:
     """A copy of a layer or network for inference, in evaluation mode and with fixed parameters.
 
-    Each `GaussianConv2d` becomes a layer that picks separable, dense or FFT convolution
-    from its input's shape, dtype and device. The pick rests on estimates and not on timings, so it
-    is repeatable. Outputs differ from the original's by about 1e-3 of the largest one at most.
+    Each `GaussianConv2d` becomes a layer that picks a method of convolution from its input's
+    shape, layout, dtype and device. The pick rests on estimates and not on timings, so it is
+    repeatable. Outputs differ from the original's by about 1e-3 of the largest one at most.
     """
     if not isinstance(network, nn.Module):
         raise PartwiseError(f"freeze takes a torch.nn.Module, not a {type(network).__name__}")
@@ -47,14 +50,16 @@ def _is_replaceable(layer: nn.Module) -> TypeGuard[GaussianConv2d]:
     )
 
 
-def candidate_paths(filters: Filters, dtype: torch.dtype) -> list[Path]:
-    """The paths that can run in this dtype on the filters' device. The first is dense."""
+def candidate_paths(filters: Filters, dtype: torch.dtype, channels_last: bool) -> list[Path]:
+    """The paths for input of this dtype and layout, on the filters' device. The first is dense."""
     device = filters.vertical.device
     paths: list[Path] = [Dense(filters, dtype)]
     if device.type in ("cpu", "cuda"):
         paths.append(Fourier(filters, dtype))
     if dtype != torch.float64 and device.type == "cpu":
-        paths.append(Separable(filters, dtype))
+        paths += [Separable(filters, dtype), Winograd(filters, dtype)]
+        if channels_last:
+            paths.append(Depthwise(filters, dtype))
     if dtype != torch.float64 and _runs_triton(device):
         from partwise.nn._triton_separable import TritonSeparable
 
@@ -77,7 +82,7 @@ class FrozenConv2d(Convolution):
     vertical: Tensor
     horizontal: Tensor
     bias: Tensor | None
-    _paths: dict[tuple[torch.dtype, torch.device], list[Path]]
+    _paths: dict[tuple[torch.dtype, torch.device, bool], list[Path]]
     _choices: dict[tuple[Any, ...], Callable[[Tensor], Tensor]]
 
     @torch.no_grad()
@@ -97,7 +102,7 @@ class FrozenConv2d(Convolution):
                 self._geometry, input, self.vertical, self.horizontal, self.bias
             )
         device = input.device
-        key = (input.shape, input.dtype, device, _autocast_dtype(device.type))
+        key = (input.shape, input.stride(), input.dtype, device, _autocast_dtype(device.type))
         run = self._choices.get(key)
         if run is None:
             if len(self._choices) >= _CHOICES_KEPT:
@@ -114,10 +119,11 @@ class FrozenConv2d(Convolution):
                 f"the input is {input.dtype} on {device}, "
                 f"but the layer is {self.vertical.dtype} on {self.vertical.device}"
             )
-        if (dtype, device) not in self._paths:
+        channels_last = is_channels_last(input)
+        if (key := (dtype, device, channels_last)) not in self._paths:
             filters = Filters(self._geometry, self.vertical, self.horizontal, self.bias)
-            self._paths[dtype, device] = candidate_paths(filters, dtype)
-        paths = self._paths[dtype, device]
+            self._paths[key] = candidate_paths(filters, dtype, channels_last)
+        paths = self._paths[key]
         batch, _, height, width = input.shape if input.ndim == 4 else (1, *input.shape)
         return min(paths, key=lambda path: path.cost(batch, height, width)) if batch else paths[0]
 

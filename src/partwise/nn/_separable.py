@@ -2,189 +2,182 @@
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from partwise._scratch import LINE, scratch
-from partwise._simd import kernel
-from partwise._simd.reals import WIDTH, Reals, scaled_copy
-from partwise._simd.separable import PAIRED_SPAN, SPAN, add_terms
-from partwise.nn._arrays import aligned_empty
+from partwise._scratch import scratch
+from partwise._simd import inlined_kernel, kernel
+from partwise._simd.reals import WIDTH, Reals
+from partwise._simd.separable import BLOCK, SWEEP, add_across, add_down, fill_rows, open_across
+from partwise._simd.strips import QUAD
+from partwise.nn._arrays import Images, as_images, empty_tensor, is_channels_last
 from partwise.nn._costs import separable_cost
 from partwise.nn._filters import Filters
 from partwise.nn._geometry import Pair
-from partwise.nn._terms import split_into_terms, trimmed
+from partwise.nn._strips import Integers, Tiling, find_corners, stage, tiling_of, write
+from partwise.nn._terms import trimmed, whole_terms
 from partwise.nn._workers import parallel_for
 
-# The largest tile of output, as (rows, columns). A taller one repeats fewer rows of halo, until a
-# strip of input outgrows the L1 cache. A wider one repeats fewer columns, until its sums outgrow
-# the L2 cache.
-_TILE = (96, 64)
-# Up to this size of window, copying the input is much of the time, so tiles are twice as wide.
-_SMALL_REACH = 9
-# Wide tiles also need a batch of this many images, or too few would be left to occupy the threads.
-_MANY_IMAGES = 4
-_LINE = LINE // 4  # float32 values in a cache line
+# The channels of a channels-last input that are staged together, a multiple of QUAD. More use more
+# of each cache line that is fetched, until their grid outgrows the L2 cache.
+_DEPTH = 16
 
 
 class _Table(NamedTuple):
     """The terms in the order of their input channels, so that each is staged once."""
 
-    first_terms: NDArray[np.int64]  # (in + 1,): where each input channel's terms begin
-    places: NDArray[np.int64]  # (terms, 4): target within the group, top, left, length
-    taps: Reals  # (terms, 2, SPAN): vertical, horizontal
-    biases: Reals  # (groups, out / groups)
+    first_terms: Integers  # (in + 1,): where each input channel's terms begin
+    places: Integers  # (terms, 5): target, top, left, and the vertical and horizontal lengths
+    taps: Reals  # (terms, 2, span): vertical, horizontal
+    biases: Reals  # (out,)
 
 
-class _Tiling(NamedTuple):
-    size: Pair  # of a tile, at a stride of 1
-    counts: Pair
-    stride: Pair
+class _Plan(NamedTuple):
+    """A job is one tile, for a bundle of as many groups as fill the staged channels."""
+
+    tiling: Tiling
+    bundles: int
+    channels: Pair  # the inputs and the outputs of a bundle
     zeros: Pair
 
 
+class _Room(NamedTuple):
+    """One thread's grids, of shape (channel, row, column, WIDTH)."""
+
+    staged: Reals
+    passed: Reals  # one term's horizontal pass
+    sums: Reals
+
+
 class Separable:
-    """Vector kernels in float32, on as many threads as PyTorch uses."""
+    """Vector kernels in float32, on as many threads as PyTorch uses. It keeps the layout."""
 
     name = "separable"
 
     def __init__(self, filters: Filters, dtype: torch.dtype) -> None:
         self._filters = filters
-        self._terms, self._lengths = trimmed(split_into_terms(filters, SPAN, 1))
+        self._terms, self._lengths = trimmed(whole_terms(filters))
 
     def cost(self, batch: int, height: int, width: int) -> float:
         geometry = self._filters.geometry
-        tiling = self._tiling(batch, geometry.output_size(height, width), (0, 0))
-        (rows, columns), tiles = tiling.size, batch * math.prod(tiling.counts)
-        moved = math.prod(self._plane_shape(tiling)) * geometry.in_channels
-        moved += geometry.out_channels * rows * columns
-        return separable_cost(self._lengths, tiles * columns // WIDTH, rows, tiles * moved)
+        tiling = tiling_of(batch, geometry.output_size(height, width), geometry.stride)
+        staged = (tiling.rows + self._reach[0] - 1) * (BLOCK + self._reach[1] - 1)
+        return separable_cost(geometry, self._lengths, tiling.tiles, tiling.rows, staged)
 
     def __call__(self, input: Tensor) -> Tensor:
-        geometry, table = self._filters.geometry, self._table
+        geometry, table, channels_last = (
+            self._filters.geometry,
+            self._table,
+            is_channels_last(input),
+        )
         size = geometry.output_size(*input.shape[2:])
         extended, zeros = geometry.extend(input.detach())
-        images, tiling = extended.float().numpy(force=True), self._tiling(len(input), size, zeros)
-        output = aligned_empty((len(input), geometry.out_channels, *size))
+        output = empty_tensor((len(input), geometry.out_channels, *size), channels_last)
+        images, results = (as_images(each, channels_last) for each in (extended, output))
+
+        tiling, depth = tiling_of(len(input), size, geometry.stride), _DEPTH if channels_last else 1
+        inputs, outputs = (n // geometry.groups for n in (images.shape[1], results.shape[1]))
+        groups = min(math.ceil(depth / inputs), geometry.groups)
+        bundles, channels = math.ceil(geometry.groups / groups), (groups * inputs, groups * outputs)
+        plan = _Plan(tiling, bundles, channels, zeros)
+        rows, columns = tiling.rows + self._reach[0] - 1, BLOCK + self._reach[1] - 1
+        columns += 0 if channels_last else -columns % QUAD
+        shapes = (depth, rows, columns), (1, rows, BLOCK), (channels[1], tiling.rows, BLOCK)
 
         def work(start: int, stop: int) -> None:
-            plane = scratch("separable.plane", self._plane_shape(tiling), np.float32)
-            shape = table.biases.shape[1] * tiling.size[1] // WIDTH, tiling.size[0], WIDTH
-            sums = scratch("separable.sums", shape, np.float32)
-            _convolve(images, table, tiling, plane, sums, output, start, stop)
+            grids = (
+                scratch(f"separable.{name}", (*shape, WIDTH), np.float32)
+                for name, shape in zip(_Room._fields, shapes, strict=True)
+            )
+            _convolve(images, table, plan, _Room(*grids), results, start, stop)
 
-        parallel_for(work, len(input) * geometry.groups * math.prod(tiling.counts))
-        return torch.from_numpy(output).to(input.dtype)
-
-    def _tiling(self, batch: int, output_size: Pair, zeros: Pair) -> _Tiling:
-        stride = self._filters.geometry.stride
-        height, width = ((n - 1) * step + 1 for n, step in zip(output_size, stride, strict=True))
-        widest = _TILE[1] * (2 if batch >= _MANY_IMAGES and max(self._reach) <= _SMALL_REACH else 1)
-        down, across = math.ceil(height / _TILE[0]), math.ceil(width / widest)
-        size = math.ceil(height / down), WIDTH * math.ceil(width / across / WIDTH)
-        return _Tiling(size, (down, math.ceil(width / size[1])), stride, zeros)
-
-    def _plane_shape(self, tiling: _Tiling) -> Pair:
-        rows, columns = (n + reach - 1 for n, reach in zip(tiling.size, self._reach, strict=True))
-        # With an odd number of lines to a row, the rows of a strip fall in different cache sets.
-        return rows, _LINE * (math.ceil(columns / _LINE) | 1)
+        parallel_for(work, tiling.tiles * bundles)
+        return output.to(input.dtype)
 
     @cached_property
     def _reach(self) -> list[int]:
         """The rows and the columns of the window that any term reads."""
-        starts = self._terms.top, self._terms.left
-        return [max((start + self._lengths).tolist(), default=1) for start in starts]
+        starts = torch.stack([self._terms.top, self._terms.left], dim=1)
+        return [max(ends, default=1) for ends in (starts + self._lengths).T.tolist()]
 
     @cached_property
     def _table(self) -> _Table:
-        geometry, terms, bias = self._filters.geometry, self._terms, self._filters.bias
-        outputs = geometry.out_channels // geometry.groups
-        places = terms.target % outputs, terms.top, terms.left, self._lengths
-        # Sorting by length helps the branch predictor. It also makes neighbours of the terms that
-        # read the same pixels, which `add_terms` takes in pairs.
-        order = torch.from_numpy(np.lexsort([each.numpy() for each in (*places, terms.source)]))
+        geometry, terms = self._filters.geometry, self._terms
+        order = terms.source.argsort(stable=True)
         lead = terms.horizontal[:, :1]
-        biases = torch.zeros(geometry.out_channels) if bias is None else bias.detach()
+        taps = torch.stack([terms.vertical * lead, terms.horizontal / lead], dim=1)
         return _Table(
             torch.searchsorted(terms.source[order], torch.arange(geometry.in_channels + 1)).numpy(),
-            torch.stack(places, dim=1)[order].numpy(),
-            torch.stack([terms.vertical * lead, terms.horizontal / lead], dim=1)[order].numpy(),
-            biases.float().reshape(-1, outputs).contiguous().numpy(),
+            torch.column_stack([terms.target, terms.top, terms.left, self._lengths])[order].numpy(),
+            taps[order].numpy(),
+            self._filters.biases(),
         )
 
 
 @kernel
 def _convolve(
-    images: Reals,
-    table: _Table,
-    tiling: _Tiling,
-    plane: Reals,
-    sums: Reals,
-    output: Reals,
-    start: int,
-    stop: int,
+    images: Images, table: _Table, plan: _Plan, room: _Room, output: Images, start: int, stop: int
 ) -> None:
-    """Do a range of tiles, which are numbered by image, group, row and column."""
-    (rows, columns), (down, across) = tiling.size, tiling.counts
-    (groups, outputs), places, taps = table.biases.shape, table.places, table.taps
-    inputs, strips = images.shape[1] // groups, columns // WIDTH
-    for tile in range(start, stop):
-        image, group = divmod(tile // (down * across), groups)
-        top, left = tile // across % down * rows, tile % across * columns
-        for target in range(outputs):
-            sums[target * strips : (target + 1) * strips].fill(table.biases[group, target])
-        plane.fill(0)
-        for source in range(group * inputs, (group + 1) * inputs):
-            first, last = table.first_terms[source], table.first_terms[source + 1]
-            if first < last:
-                _stage(images[image, source], top - tiling.zeros[0], left - tiling.zeros[1], plane)
-            for strip in range(strips):
-                t = first
-                while t < last:
-                    top_tap, left_tap, length = places[t, 1], places[t, 2], places[t, 3]
-                    u = min(t + 1, last - 1)
-                    following = places[u, 1], places[u, 2], places[u, 3]
-                    alike = following == (top_tap, left_tap, length)
-                    count = 1 + u - t if alike and length <= PAIRED_SPAN else 1
-                    targets = places[t, 0] * strips + strip, places[u, 0] * strips + strip
-                    place = top_tap, left_tap + strip * WIDTH
-                    add_terms(plane, place, taps, (t, length, count), sums, targets)
-                    t += count
-        for target in range(outputs):
-            own = sums[target * strips : (target + 1) * strips]
-            _write_tile(own, top, left, tiling.stride, output[image, group * outputs + target])
+    """Do a range of jobs, which are numbered by tile and bundle."""
+    sums, (inputs, outputs), zeros = room.sums, plan.channels, plan.zeros
+    corners = np.empty((3, WIDTH), np.int64)
+    starts, lefts = np.empty(WIDTH, np.int64), np.empty(WIDTH, np.int32)
+    for job in range(start, stop):
+        tile, bundle = divmod(job, plan.bundles)
+        find_corners(plan.tiling, tile, corners)
+        # Beyond these rows of the grid, every strip has only padding.
+        highest, lowest = corners[1].min() - zeros[0], corners[1].max() - zeros[0]
+        rows = max(-lowest, 0), min(images.shape[2] - highest, room.staged.shape[1])
+        targets = bundle * outputs, min((bundle + 1) * outputs, output.shape[1])
+        for target in range(*targets):
+            fill_rows(sums, (target - targets[0], 0), sums.shape[1], table.biases[target])
+        for source in range(bundle * inputs, min((bundle + 1) * inputs, images.shape[1])):
+            channel = (source - bundle * inputs) % len(room.staged)
+            if channel == 0:
+                stage(images, source, corners, zeros, rows, room.staged, starts, lefts)
+            terms = table.first_terms[source], table.first_terms[source + 1]
+            _add_terms(table.places, table.taps, terms, room, channel, rows, targets[0])
+        top: Any = np.int64(0)  # a literal would compile a second `write`
+        write(sums, targets, corners, top, plan.tiling.stride, output, starts, lefts)
 
 
 @kernel
-def _stage(source: Reals, top: int, left: int, plane: Reals) -> None:
-    """Copy `source` from (top, left) on into `plane`. What is outside the image is left alone."""
-    height, width = source.shape
-    first, last = max(-left, 0), min(width - left, plane.shape[1])
-    for y in range(max(-top, 0), min(height - top, len(plane)) if first < last else 0):
-        if source.strides[1] == source.itemsize:
-            start = top + y, left + first
-            scaled_copy(source, start, np.float32(1), plane, (y, first), last - first)
-        else:
-            for x in range(first, last):
-                plane[y, x] = source[top + y, left + x]
+def _add_terms(
+    places: Integers, taps: Reals, terms: Pair, room: _Room, channel: int, rows: Pair, base: int
+) -> None:
+    """Add a range of terms, which read one staged channel, to the sums of the targets from `base`.
+
+    The grid holds a range of `rows`, and the others count as zero.
+    """
+    staged, passed, sums = room
+    for t in range(*terms):
+        target, top, left = places[t, 0] - base, places[t, 1], places[t, 2]
+        down, across = places[t, 3], places[t, 4]
+        needed = sums.shape[1] + down - 1
+        first = min(max(rows[0] - top, 0), needed)
+        live = min(max(rows[1] - top, first), needed) - first
+        fill_rows(passed, (0, 0), first, np.float32(0))
+        fill_rows(passed, (0, first + live), needed - first - live, np.float32(0))
+
+        row, to, count = top + first - rows[0], (0, first), _next_sweep(across - 1)
+        open_across(staged, (channel, row, left), taps, (t, 1, 1), count, passed, to, live)
+        done = 1 + count
+        while done < across:
+            start, count = (channel, row, left + done), _next_sweep(across - done)
+            add_across(staged, start, taps, (t, 1, done), count, passed, to, live)
+            done += count
+
+        done, to = 0, (target, 0)
+        while done < down:
+            count = _next_sweep(down - done)
+            add_down(passed, (0, done, 0), taps, (t, 0, done), count, sums, to, sums.shape[1])
+            done += count
 
 
-@kernel
-def _write_tile(sums: Reals, top: int, left: int, stride: Pair, target: Reals) -> None:
-    """Write those of a tile's (strip, y, x) sums that lie on the stride's grid, within `target`."""
-    (down, across), (height, width), (strips, rows, _) = stride, target.shape, sums.shape
-    first, last = -(-left // across), min(-(-(left + strips * WIDTH) // across), width)
-    for y in range(-(-top // down), min(-(-(top + rows) // down), height)):
-        row = y * down - top
-        if across == 1:
-            for x in range(first, last, WIDTH):
-                start = (x - left) // WIDTH, row, 0
-                scaled_copy(sums, start, np.float32(1), target, (y, x), min(WIDTH, last - x))
-        else:
-            for x in range(first, last):
-                strip, lane = divmod(x * across - left, WIDTH)
-                target[y, x] = sums[strip, row, lane]
+@inlined_kernel
+def _next_sweep(taps: int) -> int:
+    """How many of the remaining taps to take. A sweep of very few would be bound by its loads."""
+    return taps if taps <= SWEEP else min((taps + 1) // 2, SWEEP)

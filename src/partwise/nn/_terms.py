@@ -10,9 +10,9 @@ from partwise.nn._filters import Filters
 # The share of a component's mass that may be lost at each of its four sides. This is 3.7 sigma,
 # and keeps the loss under that of rounding to half precision.
 _TAIL = 1e-4
-# The same share after `trimmed`, for a term of typical strength in its output channel: 3.4 sigma.
+# The same share after `trimmed`, for a term of typical strength in its output channel: 3.5 sigma.
 # More leaves fewer taps. On noise, the output is off by about this share of its largest value.
-_TRIMMED_TAIL = 3e-4
+_TRIMMED_TAIL = 2.5e-4
 # A weak term may lose a larger share, but no more than this, since its input may be far larger than
 # those of the other terms.
 _LARGEST_TAIL = 1e-3
@@ -24,7 +24,7 @@ class Terms:
 
     Term t adds to channel `target[t]` the correlation of channel `source[t]` with the outer
     product of `vertical[t]` and `horizontal[t]`, placed at `top[t]` and `left[t]` in the dilated
-    window. The taps are (terms, span) and the rest (terms,), all on the CPU.
+    window. The taps are (terms, taps) and the rest (terms,), all on the CPU.
     """
 
     target: Tensor
@@ -43,25 +43,30 @@ class Terms:
         return min(len(self), 1) + int(places.diff(dim=1).any(dim=0).sum())
 
 
+def whole_terms(filters: Filters) -> Terms:
+    """One term for each live component, with all the taps of the window."""
+    geometry = filters.geometry
+    vertical, horizontal = (taps.to("cpu", torch.float32) for taps in filters.dilated())
+    live = vertical.any(dim=-1) & horizontal.any(dim=-1)
+    target, member, _ = live.nonzero(as_tuple=True)
+    group = target // (geometry.out_channels // geometry.groups)
+    source = group * (geometry.in_channels // geometry.groups) + member
+    corner = torch.zeros_like(target)
+    return Terms(target, source, corner, corner, vertical[live], horizontal[live])
+
+
 def split_into_terms(filters: Filters, span: int, alignment: int) -> Terms:
     """Cover each live component with squares of `span` taps; a narrow one needs just one.
 
     The components of a channel pair start at one place where they all fit from there, so that
     they can share a read. Every `left` is a multiple of `alignment`, which must divide `span`.
     """
-    geometry = filters.geometry
-    vertical, horizontal = (taps.to("cpu", torch.float32) for taps in filters.dilated())
-    live = (vertical != 0).any(dim=-1)
-    target, member, _ = live.nonzero(as_tuple=True)
-    group = target // (geometry.out_channels // geometry.groups)
-    source = group * (geometry.in_channels // geometry.groups) + member
-    vertical, horizontal = vertical[live], horizontal[live]
-
-    pair = target * live.shape[1] + member
-    top, down = _cover(vertical, pair, span, 1)
-    left, across = _cover(horizontal, pair, span, alignment)
-    vertical = _mass_within(vertical, top, span * down)
-    horizontal = _mass_within(horizontal, left, span * across)
+    whole = whole_terms(filters)
+    pair = whole.target * filters.geometry.in_channels + whole.source
+    top, down = _cover(whole.vertical, pair, span, 1)
+    left, across = _cover(whole.horizontal, pair, span, alignment)
+    vertical = _mass_within(whole.vertical, top, span * down)
+    horizontal = _mass_within(whole.horizontal, left, span * across)
     squares = down * across
     component = torch.repeat_interleave(squares)
     square = torch.arange(len(component)) - (squares.cumsum(0) - squares)[component]
@@ -71,24 +76,26 @@ def split_into_terms(filters: Filters, span: int, alignment: int) -> Terms:
     horizontal = _cut(horizontal[component], left, span)
     # Under a wide dilation, a square can fall between the taps.
     used = vertical.any(dim=1) & horizontal.any(dim=1)
-    fields = target[component], source[component], top, left, vertical, horizontal
+    fields = whole.target[component], whole.source[component], top, left, vertical, horizontal
     return Terms(*(field[used] for field in fields))
 
 
 def trimmed(terms: Terms) -> tuple[Terms, Tensor]:
     """Cut the tails off each term, for kernels whose time grows with the number of taps.
 
-    Returns the terms, shifted to start at their first kept tap, and the taps that each has a side.
+    Returns the terms, shifted to start at their first kept tap, and their (terms, 2) vertical and
+    horizontal lengths.
     """
     tail = _tails(terms).unsqueeze(1)
     (top, bottom), (left, right) = _support(terms.vertical, tail), _support(terms.horizontal, tail)
-    lengths, span = torch.maximum(bottom - top, right - left) + 1, terms.vertical.shape[1]
+    lengths = torch.stack([bottom - top, right - left], dim=1) + 1
+    span = int(lengths.max()) if len(terms) else 1
     moved = replace(
         terms,
         top=terms.top + top,
         left=terms.left + left,
-        vertical=_cut(_mass_within(terms.vertical, top, lengths), top, span),
-        horizontal=_cut(_mass_within(terms.horizontal, left, lengths), left, span),
+        vertical=_cut(_mass_within(terms.vertical, top, lengths[:, 0]), top, span),
+        horizontal=_cut(_mass_within(terms.horizontal, left, lengths[:, 1]), left, span),
     )
     return moved, lengths
 
