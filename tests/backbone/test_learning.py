@@ -17,6 +17,7 @@ from partwise._training.data.training_set import Options
 from partwise._training.fit import learn_detector
 from tests.backbones import tiny_resnet
 from tests.behaviour.expectations import assert_finds, assert_same, by_level, confidence_at
+from tests.naive.suppression import iou
 from tests.photographs import LABEL, shelf
 from tests.training.specimens import BRIEF
 
@@ -63,8 +64,9 @@ def test_what_the_parts_never_propose_is_proposed_by_the_backbone_and_parsed(mod
     found = partwise.Model(replace(model._data, templates=deaf)).detect(SHELF.pixels, 0)[:3]
 
     # The network's weights are random, so it is a poor judge.
-    assert sum(confidence_at(found, *each) > 0 for each in SHELF.truth) >= 2
-    for each in found:
+    right = [each for each in found if any(iou(each.xyxy, box) > 0.5 for _, box in SHELF.truth)]
+    assert len(right) >= 2
+    for each in right:
         middle = np.mean([leaf.xy for leaf in by_level(each.parse)[0]], axis=0)
         assert middle == pytest.approx(np.reshape(each.xyxy, (2, 2)).mean(axis=0), abs=SIZE / 3)
 

@@ -31,7 +31,7 @@ def test_the_kernel_gives_the_best_of_the_filters_tried_one_by_one(rng):
     weights = rng.normal(size=(count, side, side, ORIENTATIONS)) * (rng.random((side, 1, 1)) < 0.8)
     turn, ones = np.exp(1j * rng.uniform(0, 6, count)), np.ones(count)
     filters = MatchedFilters(
-        np.float32(weights / 100), rng.normal(size=count), turn, ones < 0, ones, ones, ones
+        np.float32(weights / 100), rng.normal(size=count), turn, ones < 0, *[ones] * 4
     )
     bank, grid = bank_of(0, filters), rng.integers(128, size=(20, 17, ORIENTATIONS), dtype=np.int16)
     y, x = rng.integers(3, 14, (2, rng.integers(1, 130)))

@@ -68,6 +68,8 @@ class SteeringConfig:
     # That goes on while some of the last have these log odds, for up to this many rounds.
     promising: float = 0.0
     rounds: int = 64
+    # An object between these log odds is parsed again, at the poses that its shape looks alike in.
+    doubtful: tuple[float, float] = (-5.0, 2.0)
     # Up to this many angles are not steered: each is searched in full, as an upright image is.
     dense_turns: int = 4
 

@@ -30,6 +30,8 @@ CONTEXT = 0.8
 CLUTTER = 0.5, 0.7
 # Two filters with this cosine are one: the shape is symmetric, or two forms are alike.
 SAME = 0.8
+# A shape may be mistaken for itself at another quarter turn if their filters have this cosine.
+ALIKE = 0.4
 # The exemplars that are averaged.
 AVERAGED = 24
 # The most forms that a class is split into. Each adds to the time as a class does.
@@ -50,6 +52,7 @@ class MatchedFilters(Table):
     zoom: NDArray[np.float64]  # of ZOOMS
     sides: NDArray[np.float64]  # (n, 2) of the box in cells, before it is turned
     ink: NDArray[np.float64]  # the least sum of the cells that an exemplar has in it
+    alike: NDArray[np.intp]  # a number that those share which may be mistaken for each other
 
 
 def usual_cells(exemplars: Sequence[Exemplar]) -> float:
@@ -86,14 +89,17 @@ def matched_filters(
     level = CLUTTER[photographic] * float((mean * seen).sum() / seen.sum() / mean.shape[-1])
     centred = (mean - level) * seen
     matched = whitening.applied(centred, -1) * seen
-    kept, matched = _distinct(matched, centred, zoom)
+    cosines = _cosines(matched, centred) * (zoom == zoom[:, None])
+    kept, matched = _distinct(matched, cosines > SAME)
+    form, apart = kept // len(angle), np.subtract.outer(*[np.tile(angle, len(forms))[kept]] * 2)
+    square = (form == form[:, None]) & (apart % QUARTER_TURN == 0)
+    alike = _firsts(square & (cosines[np.ix_(kept, kept)] > ALIKE))
     gain = 1 / ((matched * centred[kept]).sum(axis=(1, 2, 3)) + 1e-9)
     weights = matched * gain[:, None, None, None].astype(np.float32)
     bias = -level * weights.sum(axis=(1, 2, 3), dtype=float)
     ink = min(float((each[0] * seen[0]).sum()) for each in inks)
-    return MatchedFilters(
-        weights, bias, turn[kept], mirrored[kept], zoom[kept], sides[kept], np.full(len(kept), ink)
-    )
+    posed = turn[kept], mirrored[kept], zoom[kept], sides[kept]
+    return MatchedFilters(weights, bias, *posed, np.full(len(kept), ink), alike)
 
 
 def forms_of(exemplars: Sequence[Exemplar], signed: bool, photographic: bool) -> list[list[int]]:
@@ -161,17 +167,23 @@ def _support(
     return ((own.imag / half[:, 0]) ** 4 + (own.real / half[:, 1]) ** 4 <= 1).astype(np.float32)
 
 
-def _distinct(
-    matched: Grids, centred: Grids, zoom: NDArray[np.float64]
-) -> tuple[NDArray[np.intp], Grids]:
-    """The first of each set of filters that are the same, and the mean of each set."""
+def _cosines(matched: Grids, centred: Grids) -> NDArray[np.float32]:
     products = matched.reshape(len(matched), -1) @ centred.reshape(len(centred), -1).T
     lengths = np.sqrt(np.diag(products).clip(1e-9))
-    same = (products > SAME * np.outer(lengths, lengths)) & (zoom == zoom[:, None])
-    np.fill_diagonal(same, True)
-    owner = np.full(len(same), -1)
-    for n in range(len(same)):
-        if owner[n] < 0:
-            owner[same[n] & (owner < 0)] = n
+    return products / np.outer(lengths, lengths)
+
+
+def _distinct(matched: Grids, same: NDArray[np.bool_]) -> tuple[NDArray[np.intp], Grids]:
+    """The first of each set of filters that are the same, and the mean of each set."""
+    owner = _firsts(same)
     kept = np.unique(owner)
     return kept, np.array([matched[owner == each].mean(axis=0) for each in kept])
+
+
+def _firsts(joined: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """For each, the first that it is joined to and that is joined to no earlier one."""
+    owner = np.full(len(joined), -1)
+    for n in range(len(joined)):
+        if owner[n] < 0:
+            owner[joined[n] & (owner < 0)] = owner[n] = n
+    return owner

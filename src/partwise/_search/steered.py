@@ -106,6 +106,21 @@ def propose_steered(image: Pyramid, tile: Tile, config: SteeringConfig) -> Candi
     return Candidates.concatenate(found)
 
 
+def at_alike_poses(bank: Bank, found: Candidates) -> Candidates:
+    """Each as a peak again, at the other poses that its filter may be mistaken for."""
+    filters, pose = bank.filters, found.pose
+    apart = np.abs(pose.turn[:, None] - filters.turn) + 4 * (
+        pose.mirrored[:, None] ^ filters.mirrored
+    )
+    own = apart.argmin(axis=1)[:, None]
+    row, other = np.nonzero(
+        (filters.alike[own] == filters.alike) & (own != np.arange(len(filters)))
+    )
+    sides = filters.sides[other] / np.sqrt(filters.sides[other].prod(axis=1, keepdims=True))
+    again = Pose(pose.centre[row], filters.turn[other], filters.mirrored[other])
+    return Candidates.of(again, found.size[row, None] * sides, bank.label)
+
+
 def _coarse_to_fine(
     bank: Bank, grid: NDArray[np.int16], wanted: NDArray[np.bool_], rim: int, refined: float
 ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:

@@ -18,7 +18,7 @@ from partwise.nn._costs import separable_cost
 from partwise.nn._filters import Filters
 from partwise.nn._geometry import Pair
 from partwise.nn._strips import Integers, Tiling, find_corners, stage, tiling_of, write
-from partwise.nn._terms import trimmed, whole_terms
+from partwise.nn._terms import trimmed
 from partwise.nn._workers import parallel_for
 
 # The channels of a channels-last input that are staged together, a multiple of QUAD. More use more
@@ -59,7 +59,7 @@ class Separable:
 
     def __init__(self, filters: Filters, dtype: torch.dtype) -> None:
         self._filters = filters
-        self._terms, self._lengths = trimmed(whole_terms(filters))
+        self._terms, self._lengths = trimmed(filters)
 
     def cost(self, batch: int, height: int, width: int) -> float:
         geometry = self._filters.geometry

@@ -80,13 +80,14 @@ def split_into_terms(filters: Filters, span: int, alignment: int) -> Terms:
     return Terms(*(field[used] for field in fields))
 
 
-def trimmed(terms: Terms) -> tuple[Terms, Tensor]:
+def trimmed(filters: Filters) -> tuple[Terms, Tensor]:
     """Cut the tails off each term, for kernels whose time grows with the number of taps.
 
     Returns the terms, shifted to start at their first kept tap, and their (terms, 2) vertical and
     horizontal lengths.
     """
-    tail = _tails(terms).unsqueeze(1)
+    terms = whole_terms(filters)
+    tail = _tails(terms, filters).unsqueeze(1)
     (top, bottom), (left, right) = _support(terms.vertical, tail), _support(terms.horizontal, tail)
     lengths = torch.stack([bottom - top, right - left], dim=1) + 1
     span = int(lengths.max()) if len(terms) else 1
@@ -100,9 +101,12 @@ def trimmed(terms: Terms) -> tuple[Terms, Tensor]:
     return moved, lengths
 
 
-def _tails(terms: Terms) -> Tensor:
+def _tails(terms: Terms, filters: Filters) -> Tensor:
     energy = (terms.vertical.double().norm(dim=1) * terms.horizontal.double().norm(dim=1)) ** 2
-    typical = terms.target.bincount(energy)[terms.target] / terms.target.bincount()[terms.target]
+    # That of the summed filters, which is less than their components' where those cancel.
+    down, across = (taps.cpu().double() for taps in filters.dilated())
+    summed = ((down @ down.mT) * (across @ across.mT)).sum(dim=(1, 2, 3)).clamp(min=0)
+    typical = summed[terms.target] / terms.target.bincount()[terms.target]
     return (_TRIMMED_TAIL * (typical / energy).sqrt()).clamp(max=_LARGEST_TAIL)
 
 

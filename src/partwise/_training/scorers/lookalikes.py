@@ -38,9 +38,13 @@ NOISE = 0.1
 FLAW = 1.5
 # Examples are print if their mean leaves no more than this share of their variance unexplained.
 UNEXPLAINED = 0.17
-# A look-alike departs this many times as far as the second oddest example, and so many deviations.
-BEYOND = 1.3
-LEAST_LIMIT = 3.0
+# A look-alike departs this many times as far as the second oddest example, and so many deviations:
+# in the middle of its box, and around that.
+BEYOND = np.array([1.6, 1.3], np.float32)
+LEAST_LIMITS = np.array([2.0, 3.0], np.float32)
+# The middle has this share of the box's sides. It has a limit of its own, since the lines that join
+# a symbol differ from example to example, and would hide a stroke that is missing there.
+MIDDLE = 0.6
 # A class's likeliest unlabelled objects that are tried: these, and two for each instance.
 TRIED = 20
 # The best candidates of each that are compared, since one may stand askew.
@@ -50,6 +54,7 @@ _PLACES = np.arange(-(DOTS // 2 + MARGIN), DOTS // 2 + MARGIN, dtype=np.float32)
 _GRID = np.stack(
     [*np.meshgrid(_PLACES, _PLACES, indexing="ij"), np.ones((len(_PLACES),) * 2, np.float32)]
 ).reshape(3, -1)
+_IN_MIDDLE = np.abs(_GRID[:2]).max(axis=0) < MIDDLE * DOTS / 2
 
 
 def patches_of(image: Pyramid, poses: Pose, sides: NDArray[np.float64]) -> Patches:
@@ -71,13 +76,14 @@ class Print(NamedTuple):
     """A class whose examples repeat each other."""
 
     examples: Patches  # registered, and without their rim
-    limit: float  # the most that an instance departs from them
+    limits: NDArray[np.float32]  # the most that an instance departs from them, as `_worst` has it
 
     def departures(self, patches: Patches) -> NDArray[np.float32]:
-        """Whichever way round they are."""
+        """In multiples of the limits, whichever way round they are."""
         flips = patches, patches[:, ::-1], patches[:, :, ::-1], patches[:, ::-1, ::-1]
         mean = self.examples.mean(axis=0)
-        return np.min([_worst(_registered(each, mean), self.examples) for each in flips], axis=0)
+        worst = np.array([_worst(_registered(each, mean), self.examples) for each in flips])
+        return (worst / self.limits).max(axis=2).min(axis=0)
 
 
 def print_of(shape: ClassModel) -> Print | None:
@@ -99,8 +105,8 @@ def print_of(shape: ClassModel) -> Print | None:
     ]
     if np.median(errors) > UNEXPLAINED * laid.var():
         return None
-    own = np.sort([_worst(laid[[n]], rest)[0] for n, rest in enumerate(rests)])
-    return Print(laid, float(max(LEAST_LIMIT, BEYOND * own[-2])))
+    own = np.sort([_worst(laid[[n]], rest)[0] for n, rest in enumerate(rests)], axis=0)
+    return Print(laid, np.maximum(LEAST_LIMITS, BEYOND * own[-2]))
 
 
 def without_lookalikes(
@@ -122,7 +128,7 @@ def without_lookalikes(
             if objects:
                 seen = own.candidates[np.concatenate([np.resize(each, LOOKS) for each in objects])]
                 least = known.departures(patches_of(image, seen.pose, seen.sides))
-                strange = least.reshape(-1, LOOKS).min(axis=1) > known.limit
+                strange = least.reshape(-1, LOOKS).min(axis=1) > 1
                 wrong += [(label, rows) for rows in compress(objects, strange)]
         return wrong
 
@@ -138,9 +144,13 @@ def without_lookalikes(
 
 
 def _worst(patches: Patches, examples: Patches) -> NDArray[np.float32]:
-    """The most that each departs from the examples at any one place, in their deviations there."""
+    """The most that each departs from the examples at any one place, in their deviations there.
+
+    It is (n, 2): in the middle, and around that.
+    """
     beyond = np.abs(patches - examples.mean(axis=0)) / np.hypot(examples.std(axis=0), NOISE)
-    return ndimage.gaussian_filter(beyond, (0, FLAW, FLAW)).max(axis=(1, 2))
+    flaws = ndimage.gaussian_filter(beyond, (0, FLAW, FLAW)).reshape(len(patches), -1)
+    return np.column_stack([flaws[:, each].max(axis=1) for each in (_IN_MIDDLE, ~_IN_MIDDLE)])
 
 
 def _registered(patches: Patches, mean: NDArray[np.float32]) -> Patches:

@@ -91,7 +91,9 @@ def mine(detector: Detector, data: TrainingSet) -> list[Mined]:
     config, classes = data.options.config.scorers.self_training, detector.classes
     most = int(np.clip(config.candidates // len(classes) ** 2, *config.kept))
     # A class that is not calibrated cannot tell when its peaks are spent, so it parses so many.
-    steering = replace(DEFAULT.steering, per_cell=config.steered, rounds=1)
+    steering = replace(
+        DEFAULT.steering, per_cell=config.steered, rounds=1, doubtful=(np.inf, np.inf)
+    )
     on_pages = Pipeline(detector, replace(DEFAULT, steering=steering))
     upright = Ranges(
         VALIDATION_SCALES, mirror=detector.ranges.mirror and not detector.ranges.widest_angle

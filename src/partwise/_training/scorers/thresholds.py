@@ -27,6 +27,7 @@ from partwise._search.config import DEFAULT
 from partwise._training.data.training_set import TrainingSet
 from partwise._training.scorers.config import ThresholdConfig
 from partwise._training.scorers.cross_validation import HeldOut
+from partwise._training.scorers.lookalikes import print_of
 from partwise._training.scorers.mining import Mined, Status
 
 Reals = NDArray[np.float64]
@@ -118,10 +119,9 @@ def validated(
             shape, validation=Validation(found / max(1, len(held.samples)), None, suspects)
         )
     threshold, precision, recall = estimated(scores, config)
-    shape, old = (
-        replace(shape, validation=Validation(recall, precision, suspects)),
-        shape.calibration,
-    )
+    threshold += config.moves[not shape.rigid and print_of(shape) is None]
+    shape = replace(shape, validation=Validation(recall, precision, suspects))
+    old = shape.calibration
     if shape.backbone_head:
         return replace(shape, backbone_head=replace(shape.backbone_head, offset=-threshold))
     return replace(shape, calibration=replace(old, bias=old.bias - threshold / old.before_cnn))
