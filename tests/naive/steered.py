@@ -3,8 +3,8 @@
 import numpy as np
 
 
-def scores(filters, grid, y, x):
+def scores(weights, bias, grid, y, x):
     """Of each filter, laid on the cells about (y, x)."""
-    reach = filters.weights.shape[1] // 2
+    reach = weights.shape[1] // 2
     cells = grid[y - reach : y + reach + 1, x - reach : x + reach + 1].astype(float)
-    return np.array([(each * cells).sum() for each in filters.weights]) + filters.bias
+    return np.array([(each * cells).sum() for each in weights]) + bias

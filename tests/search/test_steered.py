@@ -6,11 +6,14 @@ from hypothesis import given, settings
 
 from partwise._features.cells import cells
 from partwise._features.pyramid import Pyramid, Window
+from partwise._geometry.pose import Pose, turn_of
 from partwise._model.examples import Picture
 from partwise._model.leaves import ORIENTATIONS
 from partwise._model.poses import TURNS, Ranges
-from partwise._search.matched_filters import ZOOMS, MatchedFilters, forms_of, matched_filters
-from partwise._search.steered import bank_of, best_filters
+from partwise._search.candidates import Candidates
+from partwise._search.filter_banks import bank_of, best_filters, in_bytes
+from partwise._search.matched_filters import ZOOMS, forms_of, matched_filters, varied_ink
+from partwise._search.steered import _inked, _running_totals, at_alike_poses, distinct
 from partwise._training.data.examples import exemplar_of, from_crop
 from tests.drawing import crop, posed
 from tests.naive import steered as naive
@@ -29,19 +32,50 @@ def exemplars(*labels, size=48):
 def test_the_kernel_gives_the_best_of_the_filters_tried_one_by_one(rng):
     count, side = rng.integers(1, 40), 2 * rng.integers(1, 4) + 1
     weights = rng.normal(size=(count, side, side, ORIENTATIONS)) * (rng.random((side, 1, 1)) < 0.8)
-    turn, ones = np.exp(1j * rng.uniform(0, 6, count)), np.ones(count)
-    filters = MatchedFilters(
-        np.float32(weights / 100), rng.normal(size=count), turn, ones < 0, *[ones] * 4
-    )
-    bank, grid = bank_of(0, filters), rng.integers(128, size=(20, 17, ORIENTATIONS), dtype=np.int16)
+    weights, bias = np.float32(weights / 1000 / side), rng.normal(0, 0.1, count)
+    grid = rng.integers(90, size=(20, 17, ORIENTATIONS), dtype=np.int16)
     y, x = rng.integers(3, 14, (2, rng.integers(1, 130)))
 
-    score, which = best_filters(bank, grid, y, x)
+    score, which = best_filters(bank_of(weights, bias), in_bytes(grid), 17 * y + x)
 
-    every = np.array([naive.scores(bank.filters, grid, *each) for each in zip(y, x, strict=True)])
-    # The weights are rounded to 12 bits.
-    assert score == pytest.approx(every.max(axis=1), abs=0.05)
-    assert every[np.arange(len(y)), which] == pytest.approx(score, abs=0.05)
+    every = np.array([naive.scores(weights, bias, grid, *each) for each in zip(y, x, strict=True)])
+    # Weights and cells are rounded to a few bits. The scores have a deviation of about 0.15.
+    assert score == pytest.approx(every.max(axis=1), abs=0.035)
+    assert every[np.arange(len(y)), which] == pytest.approx(score, abs=0.035)
+
+
+@given(generators)
+def test_places_are_tried_that_have_ink_beyond_their_two_chief_orientations(rng):
+    grid = rng.integers(9, size=(11, 12, ORIENTATIONS), dtype=np.uint8)
+    windows = {
+        (y, x): grid[None, y - 1 : y + 2, x - 1 : x + 2] for y in range(2, 9) for x in range(2, 10)
+    }
+    expected = [
+        12 * y + x for (y, x), w in windows.items() if (x + y) % 2 == 0 and varied_ink(w) >= 200
+    ]
+    assert _inked(_running_totals(grid), 1, 2, 200).tolist() == expected
+
+
+def test_a_peak_is_dropped_for_a_better_one_of_its_object_and_only_for_that():
+    poses = Pose.of(
+        [100, 103, 100, 100, 100, 150], turn_of([0, 15, 90, 0, 0, 0]), [0, 0, 0, 1, 0, 0]
+    )
+    peaks = Candidates.of(poses, np.outer([40, 46, 40, 40, 80, 40], (1.0, 1.0)), np.arange(6))
+    assert distinct(peaks).label.tolist() == [0, 2, 3, 4, 5]
+
+
+def test_a_nearly_round_shape_is_tried_again_at_a_quarter_turn_and_a_lopsided_one_is_not():
+    def again(pixels):
+        own = [exemplar_of(from_crop(0, Picture(pixels)))]
+        peak = Candidates.of(Pose.of([50], turn_of(90)), np.full((1, 2), 48.0), 0)
+        ranges = Ranges((1, 1), 180)
+        return at_alike_poses(matched_filters(own, ranges, True, False), peak, ranges)
+
+    barred = crop("circle", 48).copy()
+    barred[23:26, 3:-3] = 0
+    assert set(again(crop("square", 48)).pose.angle.round()) >= {180, -90}
+    assert np.abs(again(barred).pose.angle).min() < 16
+    assert set(again(crop("flag", 48)).pose.angle.round()) <= {90}
 
 
 @pytest.mark.parametrize(
@@ -53,14 +87,14 @@ def test_poses_that_symmetry_makes_equal_share_a_filter(label, most):
 
 @pytest.mark.parametrize(("angle", "mirrored"), [(0, False), (75, False), (-120, True)])
 def test_the_best_filter_has_the_pose_of_a_shape_without_symmetry(angle, mirrored):
-    bank = bank_of(0, matched_filters(exemplars("F", "F"), ANY_POSE, True, False))
+    filters = matched_filters(exemplars("F", "F"), ANY_POSE, True, False)
     page = posed(crop("F", 48, seed=9), (200, 200), 100 + 100j, angle, mirrored=mirrored)
     grid = cells(Pyramid(page, 6), Window(6, 0, 0, 25, 25), True)  # of 8 px
     y, x = np.mgrid[8:17, 8:17].reshape(2, -1)
 
-    score, which = best_filters(bank, grid, y, x)
+    score, which = best_filters(bank_of(filters.weights, filters.bias), in_bytes(grid), 25 * y + x)
 
-    best = bank.filters[which[[score.argmax()]]]
+    best = filters[which[[score.argmax()]]]
     assert (y[score.argmax()], x[score.argmax()], best.mirrored[0]) == (12, 12, mirrored)
     assert -np.angle(best.turn[0], deg=True) == pytest.approx(angle, abs=1)
 

@@ -9,7 +9,6 @@ A stage passes through the candidates of a class that lacks its scorer. `groups`
 class's resolution and ranges, and then suppresses across classes.
 """
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -18,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._backbone import network
-from partwise._features.pyramid import Pyramid, Window
+from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import Boxes, enclosing, fits_image
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
@@ -26,9 +25,10 @@ from partwise._model.examples import Grey, Picture
 from partwise._model.resolution import cell_size
 from partwise._model.scorers import Score
 from partwise._options import Box
+from partwise._pipeline.deepening import deepening
 from partwise._pipeline.pictures import planes_of
 from partwise._pipeline.region import searched_near
-from partwise._pipeline.suppression import best_of_each_object, inked_points, within_classes
+from partwise._pipeline.suppression import inked_points, within_classes
 from partwise._progress import tracked
 from partwise._scoring.backbone import BackboneScorer
 from partwise._scoring.cnn import CnnScorer
@@ -45,7 +45,7 @@ from partwise._search.config import DEFAULT, DetectConfig
 from partwise._search.dense import propose_dense
 from partwise._search.indexed import IndexedSearch, propose_indexed
 from partwise._search.planner import plan_searches
-from partwise._search.steered import SteeredSearch, at_alike_poses, propose_steered
+from partwise._search.steered import SteeredSearch, propose_steered
 from partwise._search.tiles import Search, Tile, tiles
 from partwise._threads import in_parallel
 
@@ -151,32 +151,12 @@ class Pipeline:
         """Likewise by their shape alone."""
         features, candidates = self.proposed(image, tile, backend)
         if isinstance(tile.search, SteeredSearch):
-            return self._deepening(features, candidates, tile.search, tile.window)
+            parse = partial(self._calibrated, features)
+            found = deepening(self.detector, image, tile, candidates, parse, self.config.steering)
+            return found[_fits(found, image.shape)]
         found = self._calibrated(features, self.ink(features, self._outline(features, candidates)))
         # Those that are promising are judged once they have their last pose.
         return found[_fits(found, image.shape) | self.ink.is_promising(found)]
-
-    def _deepening(
-        self, image: FeaturePyramid, peaks: Candidates, search: SteeredSearch, window: Window
-    ) -> Candidates:
-        """Each class's peaks are parsed best first, for as long as that finds matches."""
-        config, every = self.config.steering, [Candidates.empty()]
-        side, (low, high) = math.sqrt(window.height * window.width), config.doubtful
-        for bank in search.banks:
-            rows, found = np.flatnonzero(peaks.label == bank.label), [Candidates.empty()]
-            share = config.per_cell[self.detector.classes[bank.label].photographic]
-            count = max(config.fewest, round(side * share))
-            for first in range(0, len(rows), count)[: config.rounds]:
-                found.append(self._calibrated(image, peaks[rows[first : first + count]]))
-                if not (found[-1].odds > config.promising).any():
-                    break
-            every.append(own := Candidates.concatenate(found))
-            if len(own := own[own.odds > low]):
-                best = own[best_of_each_object(own)[0]]
-                if len(again := at_alike_poses(bank, best[best.odds < high])):
-                    every.append(self._calibrated(image, again))
-        parsed = Candidates.concatenate(every)
-        return parsed[_fits(parsed, image.pixels.shape)]
 
     def _completed(self, image: Planes, found: Candidates) -> Candidates:
         """With the promising copies at their best angles, and with the copies that crowd them."""

@@ -54,16 +54,16 @@ class InkConfig:
 class SteeringConfig:
     """A matched filter scores 0 on clutter and 1 on an example. Lower finds more, in more time."""
 
-    # Filters are tried where there is this share of the ink that the faintest example has.
-    least_ink: float = 0.5
-    # They are tried at half of those places, and then beside this share of them, the best.
+    # Filters are tried where there is this share of the varied ink that the faintest example has.
+    least_ink: float = 0.4
+    # Coarse ones are tried at half of those places, and fine ones about this best share.
     refined: float = 0.05
     least: float = 0.3  # of a peak
-    # Peaks compete in tiles of about this side, in pixels, or of that many cells if that is more.
-    tile: tuple[int, int] = (900, 64)
-    # A class's best of a tile are parsed, so many at a time for each cell of the tile's side: for
-    # drawings, and for photographs.
-    per_cell: tuple[float, float] = (0.07, 0.22)
+    # Peaks compete in tiles of about this side, in pixels, or of that many of the finest cells.
+    tile: tuple[int, int] = (1100, 64)
+    # A class's best of a tile are parsed, so many at a time for each cell of the tile's side at
+    # each of the class's levels: for drawings, and for photographs.
+    per_cell: tuple[float, float] = (0.06, 0.33)
     fewest: int = 4
     # That goes on while some of the last have these log odds, for up to this many rounds.
     promising: float = 0.0

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from partwise._features.pyramid import Pyramid
 from partwise._features.whitening import Grids, Whitening, drawn_cells
-from partwise._geometry.pose import turn_of
+from partwise._geometry.pose import Pose, turn_of
 from partwise._model.exemplars import Exemplar
 from partwise._model.poses import QUARTER_TURN, TURNS, Ranges
 from partwise._table import Table
@@ -51,8 +51,13 @@ class MatchedFilters(Table):
     mirrored: NDArray[np.bool_]
     zoom: NDArray[np.float64]  # of ZOOMS
     sides: NDArray[np.float64]  # (n, 2) of the box in cells, before it is turned
-    ink: NDArray[np.float64]  # the least sum of the cells that an exemplar has in it
+    ink: NDArray[np.float64]  # the least `varied_ink` that an exemplar has, at any pose
     alike: NDArray[np.intp]  # a number that those share which may be mistaken for each other
+    form: NDArray[np.intp]
+
+    @property
+    def pose(self) -> Pose:
+        return Pose.of(np.zeros(len(self)), self.turn, self.mirrored)
 
 
 def usual_cells(exemplars: Sequence[Exemplar]) -> float:
@@ -97,9 +102,14 @@ def matched_filters(
     gain = 1 / ((matched * centred[kept]).sum(axis=(1, 2, 3)) + 1e-9)
     weights = matched * gain[:, None, None, None].astype(np.float32)
     bias = -level * weights.sum(axis=(1, 2, 3), dtype=float)
-    ink = min(float((each[0] * seen[0]).sum()) for each in inks)
+    ink = min(varied_ink(each * seen[: len(each)]).min() for each in inks)
     posed = turn[kept], mirrored[kept], zoom[kept], sides[kept]
-    return MatchedFilters(weights, bias, *posed, np.full(len(kept), ink), alike)
+    return MatchedFilters(weights, bias, *posed, np.full(len(kept), ink), alike, form)
+
+
+def varied_ink(grids: Grids) -> NDArray[np.float32]:
+    """The sum of each one's cells, but for its two chief orientations, which a ruled line has."""
+    return np.sort(grids.sum(axis=(1, 2)))[:, :-2].sum(axis=1)
 
 
 def forms_of(exemplars: Sequence[Exemplar], signed: bool, photographic: bool) -> list[list[int]]:
@@ -151,7 +161,8 @@ def _drawn(
     image, cell = Pyramid.for_step(grey, max(grey.shape) / 16), exemplar.sides / sides
     # A step to the right and a step down in the picture, in the exemplar's own pixels.
     right, down = (
-        np.where(mirrored, -1, 1) * each.real * cell[:, 1] + 1j * each.imag * cell[:, 0]
+        (np.where(mirrored, -1, 1) * each.real * cell[:, 1])
+        + np.complex128(1j) * each.imag * cell[:, 0]
         for each in (1 / turn, 1j / turn)
     )
     return drawn_cells(image, np.full(len(turn), centre), right, down, (side, side), signed)

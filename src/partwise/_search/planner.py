@@ -28,7 +28,7 @@ from partwise._search.matched_filters import matched_filters, usual_cells
 from partwise._search.plan import make_plan
 from partwise._search.posed_templates import gain_of_class, wanted_templates
 from partwise._search.shortlist import make_weights
-from partwise._search.steered import Bank, SteeredSearch, bank_of
+from partwise._search.steered import SteeredSearch, Steering, steering_of
 from partwise._search.tiles import TILE, Search, whole_margin
 
 # The linear head may look this many of a template's sides from its root.
@@ -93,15 +93,14 @@ def _dense(detector: Detector, among: NDArray[np.bool_]) -> list[Search]:
 
 
 def _steered(detector: Detector, config: SteeringConfig) -> list[Search]:
-    """A search for each pyramid level, with the filters of the classes that have sizes there."""
-    templates, ranges, banks = detector.templates, detector.ranges, dict[int, list[Bank]]()
+    """One search, whose pyramid levels have the filters of the classes that have sizes there."""
+    templates, ranges = detector.templates, detector.ranges
+    levels, every = dict[int, list[Steering]](), {}
     for label in np.flatnonzero(~detector.rigid).tolist():
         shape = detector.classes[label]
         seen = [*shape.exemplars, *(each.exemplar for each in shape.marks if each.right)]
-        filters, cells = (
-            matched_filters(seen, ranges, detector.signed, shape.photographic),
-            usual_cells(seen),
-        )
+        filters = every[label] = matched_filters(seen, ranges, detector.signed, shape.photographic)
+        cells, made = usual_cells(seen), dict[bytes, Steering]()
         least, most = np.multiply((shape.smallest, shape.largest), ranges.scales)
         sizes = cells * filters.zoom
         for level in range(FINEST_PYRAMID_LEVEL, int(nearest_pyramid_level(most / cells)) + 2):
@@ -110,17 +109,18 @@ def _steered(detector: Detector, config: SteeringConfig) -> list[Search]:
             # The finest level's smallest filters answer for all that is smaller.
             wanted |= (level == FINEST_PYRAMID_LEVEL) & (least <= size) & (sizes == sizes.min())
             if wanted.any():
-                banks.setdefault(level, []).append(bank_of(label, filters[wanted]))
-    searches: list[Search] = []
-    for level, own in sorted(banks.items()):
-        trained = np.isin(templates.label, [each.label for each in own]) & ~templates.posed
-        plan = make_plan(detector.hierarchy, np.flatnonzero(trained))
-        share = max(config.tile[0] / cell_size(level), config.tile[1]) / TILE
-        filtered = tuple(own), detector.signed
-        searches.append(
-            SteeredSearch(level, plan, np.zeros(2, np.intp), *filtered, share=share, fixed=True)
-        )
-    return searches
+                if wanted.tobytes() not in made:
+                    made[wanted.tobytes()] = steering_of(label, filters[wanted])
+                levels.setdefault(level, []).append(made[wanted.tobytes()])
+    if not levels:
+        return []
+    trained = ~templates.posed & ~detector.rigid[templates.label]
+    plan, coarsest = make_plan(detector.hierarchy, np.flatnonzero(trained)), max(levels)
+    side = max(config.tile[0], config.tile[1] * cell_size(min(levels))) / cell_size(coarsest)
+    own = levels, every, detector.signed
+    return [
+        SteeredSearch(coarsest, plan, np.zeros(2, np.intp), *own, share=side / TILE, fixed=True)
+    ]
 
 
 def _indexed(detector: Detector, config: DetectConfig) -> list[Search]:

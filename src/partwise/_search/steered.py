@@ -1,7 +1,8 @@
 """Where a deformable class may stand at any angle, in one tile: the peaks of its matched filters.
 
 A parse of every place at every angle would take 24 times as long as an upright search. These places
-are few, and each is stood upright and parsed there.
+are few, and each is stood upright and parsed there. A tile has all the pyramid levels, so that an
+object's peaks at several sizes compete.
 """
 
 from dataclasses import dataclass
@@ -14,153 +15,144 @@ from partwise._features.cells import cells
 from partwise._features.pyramid import Pyramid, Window
 from partwise._geometry.pose import Pose
 from partwise._model.leaves import ORIENTATIONS
+from partwise._model.poses import Ranges
 from partwise._model.resolution import cell_size
+from partwise._model.scorers import Score
 from partwise._search.candidates import Candidates
 from partwise._search.config import SteeringConfig
+from partwise._search.filter_banks import CELL_STEP, Bank, bank_of, best_filters, in_bytes
 from partwise._search.matched_filters import MatchedFilters
 from partwise._search.tiles import Search, Tile
 from partwise._simd import kernel
-from partwise._simd.emitting import LANES
-from partwise._simd.products import BLOCK_ROWS, gathered_block
 
-# A weight's integers reach this. Their sums with the cells then stay within 31 bits.
-HEAVIEST = 2000
-# Places that all of a bank's filters take at a time, while their cells are in the cache.
-BATCH = 16 * BLOCK_ROWS
-# The places of a tile beside which the search is always refined.
-FEWEST_REFINED = 64
+# The places of a tile's level beside which the search is always refined.
+FEWEST_REFINED = 48
+# Two poses are neighbours if their turns are within this distance, which is one step of angle.
+NEXT = 0.3
+# Two peaks at such poses are of one object within this share of its size, and this factor of it.
+NEAR = 0.2
+SIMILAR = 1.3
 
 
-class Bank(NamedTuple):
-    """Some of a class's filters, laid out for the kernel in blocks of LANES."""
+class Steering(NamedTuple):
+    """A class's filters at one pyramid level."""
 
     label: int
     filters: MatchedFilters
-    first: NDArray[np.int64]  # (blocks + 1,) each block's first tap
-    taps: NDArray[np.int64]  # (taps, 3) the row, the column and the first of two orientations
-    weights: NDArray[np.int16]  # (taps, 2 * LANES)
-    gain: NDArray[np.float32]  # (blocks * LANES,)
-    bias: NDArray[np.float32]
+    fine: Bank  # of those
+    coarse: Bank  # with one blend for a few of them
 
 
 @dataclass(frozen=True, eq=False)
 class SteeredSearch(Search):
-    """Its plan has the trained templates that will parse what it proposes."""
+    """Its own level is the coarsest. Its plan has the templates that will parse its proposals."""
 
-    banks: tuple[Bank, ...]
+    levels: dict[int, list[Steering]]
+    filters: dict[int, MatchedFilters]  # each class's
     signed: bool
 
 
-def bank_of(label: int, filters: MatchedFilters) -> Bank:
+def steering_of(label: int, filters: MatchedFilters) -> Steering:
+    apart = _apart(filters.pose, filters.pose) + (filters.form[:, None] != filters.form)
+    middles: list[int] = []
+    for n in range(len(filters)):
+        if not (apart[n, middles] < NEXT).any():
+            middles.append(n)
     # Those that lie the same way share the cells that they read.
-    filters = filters[np.argsort(np.angle(filters.turn**2).round(3), kind="stable")]
-    spare, side = -len(filters) % LANES, filters.weights.shape[1]
-    gain = np.abs(filters.weights).max(axis=(1, 2, 3)) / HEAVIEST + 1e-12
-    whole = np.rint(filters.weights / gain[:, None, None, None]).astype(np.int16)
-    blocks = np.pad(whole, [(0, spare), (0, 0), (0, 0), (0, 0)])
-    blocks = blocks.reshape(-1, LANES, side, side, ORIENTATIONS // 2, 2).transpose(0, 2, 3, 4, 1, 5)
-    used = blocks.any(axis=(4, 5))
-    return Bank(
-        label,
-        filters,
-        np.cumsum([0, *used.sum(axis=(1, 2, 3))]),
-        np.argwhere(used)[:, 1:] * (1, 1, 2) - (side // 2, side // 2, 0),
-        np.ascontiguousarray(blocks[used]).reshape(-1, 2 * LANES),
-        np.pad(gain, (0, spare)).astype(np.float32),
-        np.pad(filters.bias, (0, spare), constant_values=-1e9).astype(np.float32),
-    )
+    lie = np.angle(filters.turn**2).round(3)
+    shares = np.select([apart < NEXT / 2, apart < NEXT], [2, 1])[sorted(middles, key=lie.item)]
+    shares = (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
+    coarse = bank_of(np.tensordot(shares, filters.weights, 1), shares @ filters.bias)
+    filters = filters[np.argsort(lie, kind="stable")]
+    return Steering(label, filters, bank_of(filters.weights, filters.bias), coarse)
+
+
+def windows_of(image: Pyramid, tile: Tile) -> list[Window]:
+    """Its cells at each of its levels."""
+    search, (coarsest, top, left, _, _), core = tile
+    assert isinstance(search, SteeredSearch)
+    corners = np.array([(top, left), search.plan.steps[-1] * core[1::2] + (top, left)])
+    windows = []
+    for level in search.levels:
+        own = np.rint(corners * cell_size(coarsest) / cell_size(level)).astype(int)
+        first, last = np.minimum(own, image.extent(level))
+        windows.append(Window(level, *first.tolist(), *(last - first).tolist()))
+    return [each for each in windows if each.height and each.width]
 
 
 def propose_steered(image: Pyramid, tile: Tile, config: SteeringConfig) -> Candidates:
-    """Each class's best first. They have no parse yet, and their strength is a filter's score."""
-    search, (level, top, left, _, _) = tile.search, tile.window
+    """Best first. They have no parse yet, and their strength is a filter's score."""
+    search, found = tile.search, [Candidates.empty()]
     assert isinstance(search, SteeredSearch)
-    rows, columns = image.extent(level)
-    height, width = np.minimum(
-        search.plan.steps[-1] * tile.core[1::2], (rows - top, columns - left)
-    ).tolist()
-    # One cell more on each side, with which peaks are compared.
-    rim = 1 + max(each.filters.weights.shape[1] // 2 for each in search.banks)
-    grid = cells(image, Window(level, top, left, height, width).grown(rim), search.signed)
-    totals = np.pad(grid.sum(axis=2, dtype=np.int32).cumsum(0).cumsum(1), ((1, 0), (1, 0)))
-    found, cell = [Candidates.empty()], cell_size(level)
-    for bank in search.banks:
-        side = bank.filters.weights.shape[1]
-        sums = (
-            totals[side:, side:]
-            - totals[side:, :-side]
-            - totals[:-side, side:]
-            + totals[:-side, :-side]
-        )
-        ink = sums[rim - 1 - side // 2 :, rim - 1 - side // 2 :][: height + 2, : width + 2]
-        inked = ink > config.least_ink * bank.filters.ink.min()
-        score, which = _coarse_to_fine(bank, grid, inked, rim - 1, config.refined)
-        y, x = _peaks(score, config.least)
-        own, filters = which[y, x], bank.filters
-        centre = left + x - 0.5 + _top(score[y, x - 1], score[y, x], score[y, x + 1])
-        centre = centre + 1j * (top + y - 0.5 + _top(score[y - 1, x], score[y, x], score[y + 1, x]))
-        pose = Pose(cell * centre, filters.turn[own], filters.mirrored[own])
-        found.append(
-            Candidates.of(pose, cell * filters.sides[own], bank.label, strength=score[y, x])
-        )
-    return Candidates.concatenate(found)
+    for window in windows_of(image, tile):
+        level = search.levels[window.pyramid_level]
+        # One cell more on each side, with which peaks are compared.
+        rim = 1 + max(each.filters.weights.shape[1] // 2 for each in level)
+        grid = in_bytes(cells(image, window.grown(rim), search.signed))
+        totals = _running_totals(grid)
+        found += (_peaks(each, grid, totals, window, rim, config) for each in level)
+    peaks = Candidates.concatenate(found)
+    return peaks[np.argsort(-peaks.scores[:, Score.PROPOSAL], kind="stable")]
 
 
-def at_alike_poses(bank: Bank, found: Candidates) -> Candidates:
-    """Each as a peak again, at the other poses that its filter may be mistaken for."""
-    filters, pose = bank.filters, found.pose
-    apart = np.abs(pose.turn[:, None] - filters.turn) + 4 * (
-        pose.mirrored[:, None] ^ filters.mirrored
-    )
-    own = apart.argmin(axis=1)[:, None]
-    row, other = np.nonzero(
-        (filters.alike[own] == filters.alike) & (own != np.arange(len(filters)))
-    )
-    sides = filters.sides[other] / np.sqrt(filters.sides[other].prod(axis=1, keepdims=True))
+def distinct(peaks: Candidates) -> Candidates:
+    """Of one class's, best first: those that no better one has found at another level."""
+    pose = peaks.pose
+    return peaks[_unrepeated(pose.centre, pose.turn + 4 * pose.mirrored, peaks.size)]
+
+
+def at_alike_poses(filters: MatchedFilters, found: Candidates, ranges: Ranges) -> Candidates:
+    """Each as a peak again, at the other poses that filters may mistake its own for.
+
+    Those are the poses of alike filters, and the quarter turns that share a filter.
+    """
+    pose, own = found.pose, _apart(found.pose, filters.pose).argmin(axis=1)[:, None]
+    others = (filters.alike[own] == filters.alike) & (own != np.arange(len(filters)))
+    row, other = np.nonzero(others)
     again = Pose(pose.centre[row], filters.turn[other], filters.mirrored[other])
-    return Candidates.of(again, found.size[row, None] * sides, bank.label)
+    sides = filters.sides / np.sqrt(filters.sides.prod(axis=1, keepdims=True))
+    every = [Candidates.of(again, found.size[row, None] * sides[other], found.label[row])]
+    for turned in (pose.scaled(1j**n) for n in (1, 2, 3)):
+        shared = _apart(turned, filters.pose).min(axis=1) > NEXT / 2
+        peaks = Candidates.of(turned, found.size[:, None] * sides[own[:, 0]], found.label)
+        every.append(peaks[shared & (ranges.beyond(turned.angle) < 1)])
+    return Candidates.concatenate(every)
 
 
-def _coarse_to_fine(
-    bank: Bank, grid: NDArray[np.int16], wanted: NDArray[np.bool_], rim: int, refined: float
-) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
-    """`best_filters` at every other place, as on a chessboard, and then beside the best."""
-    score, which = np.zeros(wanted.shape, np.float32), np.zeros(wanted.shape, np.int32)
-    even = np.equal.outer(*(np.arange(length) % 2 for length in wanted.shape))
-    y, x = np.nonzero(wanted & even)
-    score[y, x], which[y, x] = best_filters(bank, grid, y + rim, x + rim)
-    count = min(len(y), max(FEWEST_REFINED, round(refined * len(y))))
-    good = np.pad(wanted & even & (score >= np.sort(score[y, x])[-count:].min(initial=np.inf)), 1)
-    y, x = np.nonzero(
-        wanted & (good[:-2, 1:-1] | good[2:, 1:-1] | good[1:-1, :-2] | good[1:-1, 2:])
-    )
-    score[y, x], which[y, x] = best_filters(bank, grid, y + rim, x + rim)
-    return score, which
+def _apart(some: Pose, others: Pose) -> NDArray[np.float64]:
+    return abs(some.turn[:, None] - others.turn) + 4 * (some.mirrored[:, None] ^ others.mirrored)
 
 
-def best_filters(
-    bank: Bank, grid: NDArray[np.int16], y: NDArray[np.intp], x: NDArray[np.intp]
-) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
-    """The best score at each of these cells, and the filter that has it."""
-    strides = grid.shape[1] * ORIENTATIONS, ORIENTATIONS, 1
-    starts = y * strides[0] + x * strides[1]
-    starts = np.pad(starts, (0, -len(y) % BLOCK_ROWS), "edge") if len(y) else starts
-    score, which = np.empty(len(starts), np.float32), np.empty(len(starts), np.int32)
-    layout = bank.first, bank.taps @ strides, bank.weights, bank.gain, bank.bias
-    _best_filters(grid.reshape(-1), starts, *layout, score, which)
-    return score[: len(y)], which[: len(y)]
+def _peaks(
+    steering: Steering,
+    grid: NDArray[np.uint8],
+    totals: NDArray[np.int32],
+    window: Window,
+    rim: int,
+    config: SteeringConfig,
+) -> Candidates:
+    """The coarse filters at every other place, and then the fine ones at and beside the best."""
+    (label, filters, fine, coarse), (height, width, _) = steering, grid.shape
+    least = int(config.least_ink * filters.ink.min() / CELL_STEP) + 1
+    places = _inked(totals, filters.weights.shape[1] // 2, rim, least)
+    score, which = np.zeros(height * width, np.float32), np.zeros(height * width, np.int32)
+    score[places] = best_filters(coarse, grid, places)[0]
+    if (count := max(FEWEST_REFINED, round(config.refined * len(places)))) < len(places):
+        places = places[score[places] >= np.partition(score[places], -count)[-count]]
+    places = np.sort(places[:, None] + (-width, -1, 0, 1, width), axis=None)
+    places = places[np.diff(places, prepend=-1) > 0]
+    score[places], which[places] = best_filters(fine, grid, places)
 
-
-def _peaks(score: NDArray[np.float32], least: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Best first. `score` has a rim of one cell, which holds none."""
-    (height, width), inner = score.shape, score[1:-1, 1:-1]
-    peak = inner > least
-    for y, x in np.ndindex(3, 3):
-        other = score[y : height - 2 + y, x : width - 2 + x]
-        peak &= inner > other if (y, x) < (1, 1) else inner >= other
-    rows, columns = np.nonzero(peak)
-    order = np.argsort(-inner[rows, columns], kind="stable")
-    return rows[order] + 1, columns[order] + 1
+    places = places[score[places] > config.least]
+    around = score[places[:, None] + np.add.outer((-width, 0, width), (-1, 0, 1)).ravel()]
+    y, x = np.subtract(np.divmod(places, width), rim)
+    inside = (y >= 0) & (y < window.height) & (x >= 0) & (x < window.width)
+    rows = np.flatnonzero(inside & (around.argmax(axis=1) == 4))
+    around, own, cell = around[rows].T, which[places[rows]], cell_size(window.pyramid_level)
+    centre = window.left + x[rows] + 0.5 + _top(*around[3:6])
+    centre = centre + 1j * (window.top + y[rows] + 0.5 + _top(*around[1::3]))
+    pose = Pose(cell * centre, filters.turn[own], filters.mirrored[own])
+    return Candidates.of(pose, cell * filters.sides[own], label, strength=around[4])
 
 
 def _top(
@@ -171,35 +163,51 @@ def _top(
 
 
 @kernel
-def _best_filters(
-    source: NDArray[np.int16],
-    starts: NDArray[np.int64],
-    first: NDArray[np.int64],
-    taps: NDArray[np.int64],
-    weights: NDArray[np.int16],
-    gain: NDArray[np.float32],
-    bias: NDArray[np.float32],
-    score: NDArray[np.float32],
-    which: NDArray[np.int32],
-) -> None:
-    sums = np.empty((BLOCK_ROWS, LANES), np.int32)
-    best, blocks = np.empty((BATCH, LANES), np.float32), np.empty((BATCH, LANES), np.int32)
-    for start in range(0, len(starts), BATCH):
-        count = min(BATCH, len(starts) - start)
-        best[:] = -np.inf
-        for block in range(len(first) - 1):
-            gains, biases = gain[block * LANES :], bias[block * LANES :]
-            for row in range(0, count, BLOCK_ROWS):
-                span = start + row, first[block], first[block + 1]
-                gathered_block(source, starts, taps, weights, sums, span)
-                for r in range(BLOCK_ROWS):
-                    for lane in range(LANES):
-                        value = np.float32(sums[r, lane]) * gains[lane] + biases[lane]
-                        better = value > best[row + r, lane]
-                        blocks[row + r, lane] = block if better else blocks[row + r, lane]
-                        best[row + r, lane] = value if better else best[row + r, lane]
-        for row in range(count):
-            top = 0
-            for lane in range(1, LANES):
-                top = lane if best[row, lane] > best[row, top] else top
-            score[start + row], which[start + row] = best[row, top], blocks[row, top] * LANES + top
+def _running_totals(grid: NDArray[np.uint8]) -> NDArray[np.int32]:
+    """The sum of all the cells above and to the left of each corner, by orientation."""
+    height, width = len(grid), grid.shape[1]
+    totals = np.zeros((height + 1, width + 1, ORIENTATIONS), np.int32)
+    for y in range(height):
+        for x in range(width):
+            for o in range(ORIENTATIONS):
+                totals[y + 1, x + 1, o] = totals[y + 1, x, o] + grid[y, x, o]
+        row, above = totals[y + 1].reshape(-1), totals[y].reshape(-1)
+        for i in range(len(row)):
+            row[i] += above[i]
+    return totals
+
+
+@kernel
+def _inked(totals: NDArray[np.int32], reach: int, rim: int, least: int) -> NDArray[np.intp]:
+    """The black squares of a chessboard, inside the `rim`, with so much `varied_ink` in `reach`."""
+    height, width = totals.shape[0] - 1, totals.shape[1] - 1
+    places, count = np.empty(height * width, np.intp), 0
+    for y in range(rim, height - rim):
+        above, below = totals[y - reach], totals[y + reach + 1]
+        for x in range(rim + y % 2, width - rim, 2):
+            left, right = np.uint32(x - reach), np.uint32(x + reach + 1)
+            ink = first = second = 0
+            for o in range(ORIENTATIONS):
+                own = below[right, o] - below[left, o] - above[right, o] + above[left, o]
+                ink, first, second = ink + own, max(first, own), max(second, min(first, own))
+            places[count] = y * width + x
+            count += ink - first - second >= least
+    return places[:count]
+
+
+@kernel
+def _unrepeated(
+    centre: NDArray[np.complex128], turn: NDArray[np.complex128], size: NDArray[np.float64]
+) -> NDArray[np.bool_]:
+    kept = np.ones(len(size), np.bool_)
+    for n in range(len(size)):
+        for better in range(n):
+            way = centre[n] - centre[better]
+            if (
+                way.real**2 + way.imag**2 < (NEAR * size[n]) ** 2
+                and kept[better]
+                and abs(turn[n] - turn[better]) < NEXT
+                and 1 / SIMILAR < size[n] / size[better] < SIMILAR
+            ):
+                kept[n] = False
+    return kept

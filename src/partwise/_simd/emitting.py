@@ -51,3 +51,29 @@ def multiply_pairs(builder: Any, first: Any, second: Any) -> Any:
     even = shuffle(builder, product, product, range(0, 2 * LANES, 2))
     odd = shuffle(builder, product, product, range(1, 2 * LANES, 2))
     return builder.add(even, odd)
+
+
+def multiply_bytes(builder: Any, unsigned: Any, signed: Any) -> Any:
+    """Products of 8-bit lanes, added in pairs and saturated to 16 bits: one instruction on x86."""
+    count = unsigned.type.count // 2
+    wide = ir.VectorType(I32, count)
+    even, odd = (
+        builder.mul(
+            builder.zext(shuffle(builder, unsigned, unsigned, range(n, 2 * count, 2)), wide),
+            builder.sext(shuffle(builder, signed, signed, range(n, 2 * count, 2)), wide),
+        )
+        for n in (0, 1)
+    )
+    total = maximum(builder, builder.add(even, odd), ir.Constant(wide, [-(2**15)] * count))
+    most = ir.Constant(wide, [2**15 - 1] * count)
+    total = builder.select(builder.icmp_signed("<", total, most), total, most)
+    return builder.trunc(total, ir.VectorType(I16, count))
+
+
+def saturating_add(builder: Any, first: Any, second: Any) -> Any:
+    line = first.type
+    name = f"llvm.sadd.sat.v{line.count}i{line.element.width}"
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(line, [line] * 2), name
+    )
+    return builder.call(function, [first, second])

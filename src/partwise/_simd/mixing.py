@@ -13,7 +13,7 @@ from partwise._simd.emitting import I64, addresses, load, store
 from partwise._simd.reals import REALS, WIDTH, multiply_add
 
 
-def mixer(matrix: NDArray[np.float64]) -> Any:
+def mixer(matrix: NDArray[np.floating]) -> Any:
     """An intrinsic that multiplies by `matrix`, and spends nothing on its zeros."""
     factors = matrix.astype(np.float32).tolist()
 

@@ -1,4 +1,4 @@
-"""Sums of products of 16-bit integers."""
+"""Sums of products of small integers."""
 
 from functools import reduce
 from typing import Any
@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from partwise._simd.emitting import (
+    I8,
     I16,
     I32,
     I64,
@@ -18,8 +19,10 @@ from partwise._simd.emitting import (
     addresses,
     load,
     maximum,
+    multiply_bytes,
     multiply_pairs,
     repeated,
+    saturating_add,
     shuffle,
     store,
 )
@@ -68,27 +71,34 @@ def multiply_block(_: Any, left: Any, row: Any, packed: Any, block: Any, out: An
 def gathered_block(
     _: Any, source: Any, starts: Any, taps: Any, weights: Any, out: Any, span: Any
 ) -> Any:
-    """out[r, c] = sum_k source[starts[row + r] + taps[k] + (0, 1)] . weights[k, 2 c + (0, 1)].
+    """out[r, c] = sum_k source[starts[row + r] + taps[k] + (0, 1, 2, 3)] . weights[k, c].
 
     It is for BLOCK_ROWS of r and LANES of c. `span` is the row, and the range of k. The indices are
-    int64, `out` is int32, and the rest int16.
+    int64, `source` is uint8, `weights` int8 and `out` int32. The sum of each quad's first two
+    products saturates at 16 bits, and so does that of its last two.
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         at = addresses(context, builder, signature, values)
-        sums, pairs = ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES)
+        words, halves, quads = (
+            ir.VectorType(t, n * LANES) for t, n in ((I32, 1), (I16, 2), (I8, 4))
+        )
         row, first, last = cgutils.unpack_tuple(builder, values[5])
         origins = [at(0, builder.load(at(1, builder.add(row, I64(r))))) for r in range(BLOCK_ROWS)]
-        totals = [cgutils.alloca_once_value(builder, ir.Constant(sums, None)) for _ in origins]
+        totals = [cgutils.alloca_once_value(builder, ir.Constant(halves, None)) for _ in origins]
         with cgutils.for_range_slice(builder, first, last, I64(1)) as (index, _):
-            tap, factors = builder.load(at(2, index)), load(builder, at(3, index, I64(0)), pairs)
+            tap, factors = builder.load(at(2, index)), load(builder, at(3, index, I64(0)), quads)
             for origin, total in zip(origins, totals, strict=True):
-                pair = load(builder, builder.gep(origin, [tap]), I32)
-                both = builder.bitcast(repeated(builder, pair, sums), pairs)
-                step = multiply_pairs(builder, both, factors)
-                builder.store(builder.add(builder.load(total), step), total)
+                quad = load(builder, builder.gep(origin, [tap]), I32)
+                step = multiply_bytes(
+                    builder, builder.bitcast(repeated(builder, quad, words), quads), factors
+                )
+                builder.store(saturating_add(builder, builder.load(total), step), total)
         for r, total in enumerate(totals):
-            store(builder, builder.load(total), at(4, I64(r), I64(0)))
+            sums = multiply_pairs(
+                builder, builder.load(total), ir.Constant(halves, [1] * 2 * LANES)
+            )
+            store(builder, sums, at(4, I64(r), I64(0)))
 
     return types.void(source, starts, taps, weights, out, types.UniTuple(types.int64, 3)), build
 

@@ -89,8 +89,8 @@ def _reader(channels_last: bool) -> Any:
         """Fill `counts` (channels, columns) of a grid's row, from its (channel, row) `to` on.
 
         Lane n reads from `image[starts[n]]` on. The runs' axis is contiguous and has a whole number
-        of them. `steps` has the other axis's step, and how far ahead to fetch into the cache. A lane
-        gets zeros in each column x for which the int32 `lefts[n] + x` is outside `range(width)`,
+        of them. `steps` has the other axis's step, and how far ahead to fetch into the cache. A
+        lane gets zeros in each column x for which the int32 `lefts[n] + x` is outside `range(width)`,
         but it reads there all the same.
         """
 

@@ -43,7 +43,7 @@ class SelfTrainingConfig:
     candidates: float = 1e6
     kept: tuple[int, int] = (1_000, 20_000)  # the fewest and the most
     # As `SteeringConfig.per_cell`: the peaks that are parsed where classes turn.
-    steered: tuple[float, float] = (0.14, 0.22)
+    steered: tuple[float, float] = (0.13, 0.28)
     rounds: int = 2  # of cross-validation; each spares better, and takes as long again
     # Instances are counted above the score that this share of the held-out samples reach. Higher
     # counts more of the odd ones, and more false ones with them.

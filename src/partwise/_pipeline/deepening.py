@@ -1,0 +1,44 @@
+"""Which of a steered tile's peaks are parsed: each class's best, while they yield matches."""
+
+import math
+from collections.abc import Callable
+
+from partwise._features.pyramid import Pyramid
+from partwise._model.detector import Detector
+from partwise._pipeline.suppression import best_of_each_object
+from partwise._scoring.scorer import groups_of
+from partwise._search.candidates import Candidates
+from partwise._search.config import SteeringConfig
+from partwise._search.steered import SteeredSearch, at_alike_poses, distinct, windows_of
+from partwise._search.tiles import Tile
+
+
+def deepening(
+    detector: Detector,
+    image: Pyramid,
+    tile: Tile,
+    peaks: Candidates,
+    parsed: Callable[[Candidates], Candidates],
+    config: SteeringConfig,
+) -> Candidates:
+    """`peaks` are best first. `parsed` gives the candidates at some, with their log odds."""
+    search, sides, every = tile.search, dict[int, float](), [Candidates.empty()]
+    assert isinstance(search, SteeredSearch)
+    for window in windows_of(image, tile):
+        for label, *_ in search.levels[window.pyramid_level]:
+            sides[label] = sides.get(label, 0) + math.sqrt(window.height * window.width)
+    for label, rows in groups_of(peaks.label):
+        waiting, found = distinct(peaks[rows]), []
+        share = config.per_cell[detector.classes[label].photographic]
+        count = max(config.fewest, round(sides[label] * share))
+        for first in range(0, len(waiting), count)[: config.rounds]:
+            found.append(parsed(waiting[first : first + count]))
+            if not (found[-1].odds > config.promising).any():
+                break
+        every.append(own := Candidates.concatenate(found))
+        if len(own := own[own.odds > config.doubtful[0]]):
+            best = own[best_of_each_object(own)[0]]
+            doubtful = best[best.odds < config.doubtful[1]]
+            again = at_alike_poses(search.filters[label], doubtful, detector.ranges)
+            every += [parsed(again)] if len(again) else []
+    return Candidates.concatenate(every)
