@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+import partwise
 from partwise._cli.estimates import estimates
-from tests.drawing import grid, write_coco
+from tests.behaviour.expectations import assert_finds
+from tests.drawing import crop, grid, write_coco
 
 
 def said(**changes):
@@ -60,3 +62,13 @@ def test_learn_estimates_each_class_and_names_the_box_with_the_wrong_label(run, 
     assert cross["recall"] > 0.8 and cross["suspects"] == []
     assert [each["like"] for each in flag["suspects"]] == ["cross"]
     assert any(f"{cross['precision']:.2f}" in line and "'cross'" in line for line in lines)
+
+
+@pytest.mark.parametrize("stray", [0, 3])
+def test_a_crop_in_the_wrong_folder_is_named_and_claims_nothing_for_a_rigid_class(stray):
+    flags = [crop("cross" if n == stray else "flag", wobble=0) for n in range(5)]
+    model = partwise.learn({"flag": flags, "cross": [crop("cross", wobble=0)] * 3})
+    sheet = grid(["cross", "flag", "cross"], wobble=0)
+
+    assert_finds(model.detect(sheet.pixels), sheet.truth)
+    assert [each.like for each in model._data.classes[1].validation.suspects] == ["cross"]

@@ -13,7 +13,7 @@ from partwise._model.poses import TURNS, Ranges
 from partwise._search.candidates import Candidates
 from partwise._search.filter_banks import bank_of, best_filters, in_bytes
 from partwise._search.matched_filters import ZOOMS, forms_of, matched_filters, varied_ink
-from partwise._search.steered import _inked, _running_totals, at_alike_poses, distinct
+from partwise._search.steered import _inked, _running_totals, at_alike_poses, distinct, fanned
 from partwise._training.data.examples import exemplar_of, from_crop
 from tests.drawing import crop, posed
 from tests.naive import steered as naive
@@ -103,3 +103,9 @@ def test_a_class_is_split_into_its_drawn_forms_and_one_form_stays_whole():
     mixed = exemplars("cross", "circle", "cross", "cross", "circle", "cross", "circle")
     assert forms_of(mixed, True, False) == [[0, 2, 3, 5], [1, 4, 6]]
     assert forms_of(exemplars(*["flag"] * 7), True, False) == [list(range(7))]
+
+
+@pytest.mark.parametrize(("elongation", "angles"), [(2, [30]), (7, [25, 30, 35])])
+def test_a_long_shape_is_parsed_between_the_steps_of_angle(elongation, angles):
+    peak = Candidates.of(Pose.of([50], turn_of(30)), np.full((1, 2), 48.0), 0)
+    assert fanned(peak, elongation).pose.angle == pytest.approx(angles)

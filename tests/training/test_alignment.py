@@ -70,3 +70,9 @@ def test_angles_cost_less_as_more_examples_stand_at_them():
     assert upright == usual
     assert square.turned < 0.1 and square.askew > 1
     assert (askew.turned, askew.askew) == (0, 0)
+
+
+def test_rotated_boxes_give_the_frame_at_quarter_turns_too():
+    angles = [90, 180, -90, 0]
+    examples, _ = stood("F", angles, ranges=Ranges((1, 1), quarter_turns=True), rotated=True)
+    assert errors(examples, angles) == pytest.approx(0, abs=1e-6)

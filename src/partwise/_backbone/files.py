@@ -44,14 +44,16 @@ def read_network(name: str, digest: str | None) -> Network:
 
 def _located(name: str) -> list[Path]:
     # A model that was learned elsewhere finds a folder of the same name in the working folder.
-    folders = [Path(name), *[Path(Path(name).name)] * Path(name).is_absolute()]
-    for folder in filter(Path.is_dir, folders):
+    path = Path(name)
+    moved = [Path(*path.parts[-count:]) for count in (2, 1) if path.is_absolute()]
+    for folder in filter(Path.is_dir, [path, *moved]):
         if lacking := [each for each in FILES if not (folder / each).is_file()]:
             raise PartwiseError(f"the backbone's folder {folder} has no {lacking[0]}")
         return [folder / each for each in FILES]
-    if not HUB_NAME.fullmatch(name):
+    if path.exists() or not HUB_NAME.fullmatch(name):
         raise PartwiseError(
             f"the backbone {name} is no folder, and no name such as facebook/dinov2-small"
+            + f"; put its {' and '.join(FILES)} there, or in {path.name} here" * path.is_absolute()
         )
     return [_fetched(name, each) for each in FILES]
 
@@ -64,7 +66,8 @@ def _fetched(name: str, file: str) -> Path:
         )
     except Exception as error:  # each version of the client has other errors for a failed request
         raise PartwiseError(
-            f"the backbone {name} is not in the Hugging Face cache, and cannot be downloaded "
-            f"({type(error).__name__}). Fetch it with 'hf download {name} {' '.join(FILES)}', or "
+            f"the backbone {name} is no folder, is not in the Hugging Face cache, and cannot be "
+            f"downloaded ({type(error).__name__}). "
+            f"Fetch it with 'hf download {name} {' '.join(FILES)}', or "
             f"put those two files of https://huggingface.co/{name} in a folder {name}"
         ) from None

@@ -9,7 +9,7 @@ from partwise._pipeline.suppression import best_of_each_object
 from partwise._scoring.scorer import groups_of
 from partwise._search.candidates import Candidates
 from partwise._search.config import SteeringConfig
-from partwise._search.steered import SteeredSearch, at_alike_poses, distinct, windows_of
+from partwise._search.steered import SteeredSearch, at_alike_poses, distinct, fanned, windows_of
 from partwise._search.tiles import Tile
 
 
@@ -29,10 +29,11 @@ def deepening(
             sides[label] = sides.get(label, 0) + math.sqrt(window.height * window.width)
     for label, rows in groups_of(peaks.label):
         waiting, found = distinct(peaks[rows]), []
-        share = config.per_cell[detector.classes[label].photographic]
-        count = max(config.fewest, round(sides[label] * share))
+        shape = detector.classes[label]
+        count = max(config.fewest, round(sides[label] * config.per_cell[shape.photographic]))
+        elongation = math.exp(abs(shape.box_prior.mean[1]))
         for first in range(0, len(waiting), count)[: config.rounds]:
-            found.append(parsed(waiting[first : first + count]))
+            found.append(parsed(fanned(waiting[first : first + count], elongation)))
             if not (found[-1].odds > config.promising).any():
                 break
         every.append(own := Candidates.concatenate(found))

@@ -5,7 +5,7 @@ are few, and each is stood upright and parsed there. A tile has all the pyramid 
 object's peaks at several sizes compete.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from partwise._features.cells import cells
 from partwise._features.pyramid import Pyramid, Window
-from partwise._geometry.pose import Pose
+from partwise._geometry.pose import Pose, turn_of
 from partwise._model.leaves import ORIENTATIONS
-from partwise._model.poses import Ranges
+from partwise._model.poses import TURNS, Ranges
 from partwise._model.resolution import cell_size
 from partwise._model.scorers import Score
 from partwise._search.candidates import Candidates
@@ -32,6 +32,8 @@ NEXT = 0.3
 # Two peaks at such poses are of one object within this share of its size, and this factor of it.
 NEAR = 0.2
 SIMILAR = 1.3
+# Shapes that are this many times as long as wide are parsed at three angles a step, and five.
+ELONGATED = 4.5, 12
 
 
 class Steering(NamedTuple):
@@ -99,6 +101,14 @@ def distinct(peaks: Candidates) -> Candidates:
     """Of one class's, best first: those that no better one has found at another level."""
     pose = peaks.pose
     return peaks[_unrepeated(pose.centre, pose.turn + 4 * pose.mirrored, peaks.size)]
+
+
+def fanned(peaks: Candidates, elongation: float) -> Candidates:
+    """Each at finer steps of angle too, where the ends of so long a shape would stray."""
+    count = 1 + 2 * int(np.searchsorted(ELONGATED, elongation))
+    turns = turn_of((np.arange(count) - count // 2) * 360 / TURNS / count)
+    every = peaks[np.arange(len(peaks)).repeat(count)]
+    return replace(every, pose=every.pose.scaled(np.tile(turns, len(peaks))))
 
 
 def at_alike_poses(filters: MatchedFilters, found: Candidates, ranges: Ranges) -> Candidates:

@@ -90,8 +90,8 @@ def _reader(channels_last: bool) -> Any:
 
         Lane n reads from `image[starts[n]]` on. The runs' axis is contiguous and has a whole number
         of them. `steps` has the other axis's step, and how far ahead to fetch into the cache. A
-        lane gets zeros in each column x for which the int32 `lefts[n] + x` is outside `range(width)`,
-        but it reads there all the same.
+        lane gets zeros in each column x for which the int32 `lefts[n] + x` is outside
+        `range(width)`, but it reads there all the same.
         """
 
         def build(context: Any, builder: Any, signature: Any, values: Any) -> None:

@@ -11,6 +11,7 @@ from partwise._model.examples import LabelledImage
 from partwise._model.ink import InkFit
 from partwise._model.poses import Ranges
 from partwise._model.resolution import cell_size, shared_pyramid_levels
+from partwise._model.validation import Suspect, Validation
 from partwise._progress import tracked
 from partwise._search.posed_templates import SHORTEST, wanted_templates
 from partwise._threads import in_parallel
@@ -31,6 +32,7 @@ from partwise._training.data.training_set import (
     is_signed,
     read_examples,
 )
+from partwise._training.strays import strays
 from partwise._training.styles import (
     COMPARED,
     SEVERAL,
@@ -61,10 +63,42 @@ class Draft:
 
 
 def drafted(pages: list[LabelledImage], options: Options) -> Draft:
-    """Raises `PartwiseError` if a rigid class cannot be sought within the ranges."""
+    """A rigid class leaves out its `strays`, and names them.
+
+    Raises:
+        PartwiseError: If a rigid class cannot be sought within the ranges.
+    """
     base, labels = options.base, sorted({label for page in pages for label in page.labels})
     known = {each.label: each for each in reversed(base.classes if base else ())}
     new = at_one_resolution(read_examples(pages, labels, options), list(map(known.get, labels)))
+    draft = _drafted(labels, new, options)
+    rigid = {
+        n: replace(draft.classes[draft.numbers[n]], rigid=True, ink=ink)
+        for n, ink in enumerate(draft.inks)
+        if ink
+    }
+    suspects: dict[int, Validation] = {}
+    for label, stray in zip(
+        rigid, strays([*rigid.values()], options.ranges, draft.signed), strict=True
+    ):
+        old = len(draft.examples[label]) - len(new[label])
+        if named := [
+            Suspect(new[label][n - old].name, c.label) for n, c in stray.items() if n >= old
+        ]:
+            suspects[label] = Validation(
+                1 - len(named) / len(draft.examples[label]), None, tuple(named)
+            )
+            kept = (each for n, each in enumerate(new[label], old) if n not in stray)
+            new[label] = [replace(each, number=n) for n, each in enumerate(kept)]
+    draft = _drafted(labels, new, options) if suspects else draft
+    for label, validation in suspects.items():
+        number = draft.numbers[label]
+        draft.classes[number] = replace(draft.classes[number], validation=validation)
+    return draft
+
+
+def _drafted(labels: list[str], new: list[list[Example]], options: Options) -> Draft:
+    base = options.base
     classes, numbers, examples = _described(labels, new, base)
     signed_if_rigid, inks = is_signed(examples, options, [True] * len(labels)), []
     trained_on = list(examples)

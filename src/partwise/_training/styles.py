@@ -58,7 +58,7 @@ def with_ink(shape: ClassModel, ranges: Ranges, signed: bool) -> tuple[ClassMode
     close = CLOSE * (1 + (shape.photographic and len(exemplars) < SEVERAL))
     for n, exemplar in enumerate(exemplars):
         odds, like = max(
-            ((_odds_on(each, exemplar), k) for k, each in styles.items()), default=(0, 0)
+            ((odds_on(each, exemplar), k) for k, each in styles.items()), default=(0, 0)
         )
         exact |= {n, like} if odds >= fit.perfect - close else set()
         shortfalls += [fit.perfect - odds] * (odds > 0)
@@ -111,14 +111,14 @@ def with_marked_styles(
     right = [(n, m) for n, m in enumerate(shape.marks, len(shape.exemplars)) if m.right]
     styles = [style_of(shape, shape.sought[n], fit, ranges, signed) for n in numbers if right]
     for n, mark in sorted(right, key=lambda each: each[1] not in wanted):
-        missed = mark in wanted or all(_odds_on(each, mark.exemplar) < COPY for each in styles)
+        missed = mark in wanted or all(odds_on(each, mark.exemplar) < COPY for each in styles)
         if missed and len(numbers) < MOST_STYLES:
             numbers.append(n)
             styles.append(style_of(shape, mark.exemplar, fit, ranges, signed))
     return replace(shape, ink=replace(fit, styles=tuple(numbers)))
 
 
-def _odds_on(style: Style, other: Exemplar) -> float:
+def odds_on(style: Style, other: Exemplar) -> float:
     found = style.on(other)
     return float((found.odds - found.against).max())
 

@@ -114,7 +114,7 @@ def read_examples(
     chosen = _chosen_boxes(pages, labels, options)
     classes: list[list[Example]] = [[] for _ in labels]
     cut = in_parallel(
-        lambda page: _cut(pages[page], page, chosen[page], bool(options.ranges.rotate)),
+        lambda page: _cut(pages[page], page, chosen[page], bool(options.ranges.widest_angle)),
         sorted(chosen),
     )
     for examples in tracked(cut, len(chosen), "Reading examples"):
@@ -221,7 +221,9 @@ def _cut(
             example = from_crop(label, picture)
         else:
             left, top, right, bottom = xyxy = page.boxes[box]
-            xywh = ", ".join(f"{value:g}" for value in (left, top, right - left, bottom - top))
+            xywh = ", ".join(
+                f"{round(each, 1):g}" for each in (left, top, right - left, bottom - top)
+            )
             name = page.box_name or f"the {page.labels[box]!r} box [{xywh}] of {page.name}"
             check_sides(name, bottom - top, right - left)
             inside = xyxy.clip(0, (width, height) * 2)

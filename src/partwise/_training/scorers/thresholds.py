@@ -113,6 +113,7 @@ def validated(
     """Without enough examples on pages, it keeps its threshold, and its samples give its recall."""
     if len(shape.exemplars) < config.fewest:
         return shape
+    suspects += shape.validation.suspects if shape.validation else ()
     if len(scores.boxed) < config.fewest:
         found = np.count_nonzero(held.odds[held.samples] + shape.calibration.bias > 0)
         return replace(
