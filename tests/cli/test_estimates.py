@@ -56,7 +56,7 @@ def test_learn_estimates_each_class_and_names_the_box_with_the_wrong_label(run, 
     lines = run("learn", data, "-o", model, "--shape", "deformable").err.splitlines()
 
     [named] = [line for line in lines if "check the label:" in line]
-    assert f"[{left:g}, {top:g}, " in named
+    assert f"[{round(left, 1):g}, {round(top, 1):g}, " in named
     assert named.endswith("of 1.png looks more like 'cross' than 'flag'")
     cross, flag = json.loads(run("show", model, "--json").out)["classes"]
     assert cross["recall"] > 0.8 and cross["suspects"] == []

@@ -13,7 +13,14 @@ from partwise._model.poses import TURNS, Ranges
 from partwise._search.candidates import Candidates
 from partwise._search.filter_banks import bank_of, best_filters, in_bytes
 from partwise._search.matched_filters import ZOOMS, forms_of, matched_filters, varied_ink
-from partwise._search.steered import _inked, _running_totals, at_alike_poses, distinct, fanned
+from partwise._search.steered import (
+    _inked,
+    _running_totals,
+    _wholeness,
+    at_alike_poses,
+    distinct,
+    fanned,
+)
 from partwise._training.data.examples import exemplar_of, from_crop
 from tests.drawing import crop, posed
 from tests.naive import steered as naive
@@ -109,3 +116,19 @@ def test_a_class_is_split_into_its_drawn_forms_and_one_form_stays_whole():
 def test_a_long_shape_is_parsed_between_the_steps_of_angle(elongation, angles):
     peak = Candidates.of(Pose.of([50], turn_of(30)), np.full((1, 2), 48.0), 0)
     assert fanned(peak, elongation).pose.angle == pytest.approx(angles)
+
+
+def test_wholeness_is_that_of_the_ninths_taken_one_by_one():
+    own, rng = matched_filters(exemplars("F"), ANY_POSE, True, False), np.random.default_rng(0)
+    grid = rng.integers(12, size=(20, 23, ORIENTATIONS), dtype=np.uint8)
+    (y, x), which = rng.integers(7, 13, (2, 30)), rng.integers(len(own), size=30, dtype=np.int32)
+
+    found = _wholeness(
+        grid, 23 * y + x, which, own.weights, own.ninth, own.shares, own.level, own.length
+    )
+
+    expected = [
+        naive.wholeness(own, n, 8.0 * grid, *at) for n, *at in zip(which, y, x, strict=True)
+    ]
+    assert found == pytest.approx(expected, abs=1e-4)
+    assert own.shares.sum(axis=1) == pytest.approx(1, abs=1e-3)

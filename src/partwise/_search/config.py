@@ -63,7 +63,7 @@ class SteeringConfig:
     tile: tuple[int, int] = (1100, 64)
     # A class's best of a tile are parsed, so many at a time for each cell of the tile's side at
     # each of the class's levels: for drawings, and for photographs.
-    per_cell: tuple[float, float] = (0.06, 0.33)
+    per_cell: tuple[float, float] = (0.05, 0.05)
     fewest: int = 4
     # That goes on while some of the last have these log odds, for up to this many rounds.
     promising: float = 0.0

@@ -54,6 +54,10 @@ class MatchedFilters(Table):
     ink: NDArray[np.float64]  # the least `varied_ink` that an exemplar has, at any pose
     alike: NDArray[np.intp]  # a number that those share which may be mistaken for each other
     form: NDArray[np.intp]
+    ninth: NDArray[np.int8]  # (n, side, side) of the turned box that each cell is nearest; or -1
+    shares: NDArray[np.float32]  # (n, 9) of the mean exemplar's score
+    level: NDArray[np.float32]  # of clutter's cells
+    length: NDArray[np.float32]  # of the mean exemplar's cells, less that
 
     @property
     def pose(self) -> Pose:
@@ -104,7 +108,22 @@ def matched_filters(
     bias = -level * weights.sum(axis=(1, 2, 3), dtype=float)
     ink = min(varied_ink(each * seen[: len(each)]).min() for each in inks)
     posed = turn[kept], mirrored[kept], zoom[kept], sides[kept]
-    return MatchedFilters(weights, bias, *posed, np.full(len(kept), ink), alike, form)
+    ninth = np.where(weights.any(axis=3), _ninths(turn[kept], sides[kept], side), -1).astype(
+        np.int8
+    )
+    products = (weights * centred[kept]).sum(axis=3)
+    return MatchedFilters(
+        weights,
+        bias,
+        *posed,
+        ink=np.full(len(kept), ink),
+        alike=alike,
+        form=form,
+        ninth=ninth,
+        shares=np.column_stack([(products * (ninth == n)).sum(axis=(1, 2)) for n in range(9)]),
+        level=np.full(len(kept), level, np.float32),
+        length=np.sqrt(np.square(centred[kept]).sum(axis=(1, 2, 3))),
+    )
 
 
 def varied_ink(grids: Grids) -> NDArray[np.float32]:
@@ -176,6 +195,16 @@ def _support(
     own = (places + 1j * places[:, None]) / turn[:, None, None]
     half = np.maximum(sides / 2 + context, 1)[:, :, None, None]
     return ((own.imag / half[:, 0]) ** 4 + (own.real / half[:, 1]) ** 4 <= 1).astype(np.float32)
+
+
+def _ninths(
+    turn: NDArray[np.complex128], sides: NDArray[np.float64], side: int
+) -> NDArray[np.intp]:
+    """As (poses, side, side), in reading order. The middle one has two fifths of each side."""
+    places = np.arange(side) - (side - 1) / 2
+    own = (places + 1j * places[:, None]) / turn[:, None, None]
+    row, column = np.digitize([own.imag, own.real] / sides.T[..., None, None], (-0.2, 0.2))
+    return 3 * row + column
 
 
 def _cosines(matched: Grids, centred: Grids) -> NDArray[np.float32]:

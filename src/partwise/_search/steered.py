@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from partwise._features.cells import cells
 from partwise._features.pyramid import Pyramid, Window
+from partwise._features.whitening import Grids
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.leaves import ORIENTATIONS
 from partwise._model.poses import TURNS, Ranges
@@ -23,7 +24,7 @@ from partwise._search.config import SteeringConfig
 from partwise._search.filter_banks import CELL_STEP, Bank, bank_of, best_filters, in_bytes
 from partwise._search.matched_filters import MatchedFilters
 from partwise._search.tiles import Search, Tile
-from partwise._simd import kernel
+from partwise._simd import kernel, summing_kernel
 
 # The places of a tile's level beside which the search is always refined.
 FEWEST_REFINED = 48
@@ -83,7 +84,7 @@ def windows_of(image: Pyramid, tile: Tile) -> list[Window]:
 
 
 def propose_steered(image: Pyramid, tile: Tile, config: SteeringConfig) -> Candidates:
-    """Best first. They have no parse yet, and their strength is a filter's score."""
+    """Best first. They have no parse yet, and their strength is their `_wholeness`."""
     search, found = tile.search, [Candidates.empty()]
     assert isinstance(search, SteeredSearch)
     for window in windows_of(image, tile):
@@ -162,7 +163,9 @@ def _peaks(
     centre = window.left + x[rows] + 0.5 + _top(*around[3:6])
     centre = centre + 1j * (window.top + y[rows] + 0.5 + _top(*around[1::3]))
     pose = Pose(cell * centre, filters.turn[own], filters.mirrored[own])
-    return Candidates.of(pose, cell * filters.sides[own], label, strength=around[4])
+    wholes = filters.weights, filters.ninth, filters.shares, filters.level, filters.length
+    strength = _wholeness(grid, places[rows], own, *wholes)
+    return Candidates.of(pose, cell * filters.sides[own], label, strength=strength)
 
 
 def _top(
@@ -203,6 +206,46 @@ def _inked(totals: NDArray[np.int32], reach: int, rim: int, least: int) -> NDArr
             places[count] = y * width + x
             count += ink - first - second >= least
     return places[:count]
+
+
+@summing_kernel
+def _wholeness(
+    grid: NDArray[np.uint8],
+    places: NDArray[np.intp],
+    which: NDArray[np.int32],
+    weights: Grids,
+    ninth: NDArray[np.int8],
+    shares: NDArray[np.float32],
+    level: NDArray[np.float32],
+    length: NDArray[np.float32],
+) -> NDArray[np.float32]:
+    """A filter's score, with each ninth held to its share, over the window's relative length.
+
+    One strong edge can give the plain score that a whole shape does.
+    """
+    out, reach = np.empty(len(places), np.float32), weights.shape[1] // 2
+    sums = np.empty(9, np.float32)
+    for n in range(len(places)):
+        top, left, own = (
+            places[n] // grid.shape[1] - reach,
+            places[n] % grid.shape[1] - reach,
+            which[n],
+        )
+        total = squares = np.float32(1e-9)
+        sums[:] = 0
+        for y in range(2 * reach + 1):
+            for x in range(2 * reach + 1):
+                if ninth[own, y, x] >= 0:
+                    product = np.float32(0)
+                    for o in range(ORIENTATIONS):
+                        value = np.float32(CELL_STEP * grid[top + y, left + x, o]) - level[own]
+                        product += weights[own, y, x, o] * value
+                        squares += value * value
+                    sums[ninth[own, y, x]] += product
+        for k in range(9):
+            total += min(sums[k], shares[own, k])
+        out[n] = total * length[own] / np.sqrt(squares)
+    return out
 
 
 @kernel
