@@ -19,7 +19,7 @@ from partwise._search.config import DetectConfig
 # The strength that a proposal threshold falls by, to pass everything.
 UNCONDITIONAL = 50
 # The poses that a backbone's box is parsed at: those that fit its proportions best.
-POSES = 12
+POSES = 6
 
 
 class BoxParser:

@@ -28,7 +28,7 @@ BATCH = 8
 MAX_STEP = 0.5
 # An image's tokens are at least this many pixels apart. Fewer propose smaller objects, and the time
 # grows with the square.
-FINEST_TOKEN = 24.0
+FINEST_TOKEN = 34.0
 # Its tiles have up to this many tokens each way, and so many more around them.
 TILE = 32
 OVERLAP = 2

@@ -63,8 +63,8 @@ class SteeringConfig:
     tile: tuple[int, int] = (1100, 64)
     # A class's best of a tile are parsed, so many at a time for each cell of the tile's side at
     # each of the class's levels: for drawings, and for photographs.
-    per_cell: tuple[float, float] = (0.05, 0.05)
-    fewest: int = 4
+    per_cell: tuple[float, float] = (0.06, 0.05)
+    fewest: int = 12
     # That goes on while some of the last have these log odds, for up to this many rounds.
     promising: float = 0.0
     rounds: int = 64
@@ -79,18 +79,18 @@ class BackboneConfig:
     """Gates are in log odds. Each box that the backbone sees takes 10 to 40 ms."""
 
     # It sees the other scorers' objects above this: as many as they are sure of, and so many more.
-    gate: float = -7.0
+    gate: float = -6.0
     sure: float = 0.0
-    looks: int = 8
-    looks_per_megapixel: float = 24.0
+    looks: int = 4
+    looks_per_megapixel: float = 8.0
     # The share of its regression that those boxes take.
     move: float = 0.7
     # Its own proposals above the gate, for each megapixel.
-    proposals: int = 8
+    proposals: int = 6
     # They are regressed and seen again while they pass these.
-    gates: tuple[float, ...] = (-6.0, -4.0)
+    gates: tuple[float, ...] = (-4.0, -2.0)
     # A box above this for a class becomes a match, if it is this much better than the class's own.
-    least: float = -4.0
+    least: float = -3.0
     better: float = 0.5
 
 

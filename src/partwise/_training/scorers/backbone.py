@@ -45,6 +45,8 @@ if TYPE_CHECKING:
 
 # Sheets of synthetic clutter that stand in, where there are no real pages.
 CLUTTER_SHEETS = 4
+# The pages that samples are laid on. All are held in memory.
+GROUNDS = 6
 # A search seldom shows it the very box of a mark. So a mark must also hold with its edges moved by
 # these shares of its sides: each way along each axis, out and in.
 _MOVES = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-1, -1, 1, 1]])
@@ -89,10 +91,10 @@ def _trained(
         or [n for n, each in enumerate(data.scenes) if each.kind == Kind.CLUTTER][:CLUTTER_SHEETS]
     )
 
-    ground = _planes(data.scenes[scenes[0]])
+    grounds = [_planes(data.scenes[n]) for n in scenes[:: -(-len(scenes) // GROUNDS)]]
     labels = tracked(range(count), count, "Showing examples to the backbone")
     samples, lines, moves = zip(
-        *(samples_of(net, detector, data, n, ground, rng) for n in labels), strict=True
+        *(samples_of(net, detector, data, n, grounds, rng) for n in labels), strict=True
     )
     regression = box_regression(np.concatenate(lines), np.concatenate(moves), config)
     blank = BackboneHead(

@@ -40,6 +40,11 @@ OFTEN = (0.4, 0.3, 0.3)
 # Of a sample's view: the most that it is foreshortened, and the deviation of the log of its light.
 TILT = 0.6
 LIGHT = 0.25
+# The share of a photograph's samples that get other surroundings, from this many half sides out;
+MOVED = 0.4, 1.1
+# and that get each of a few bands across them, of up to this share of their box.
+BANDED = 0.25, 0.2
+BANDS = 2
 
 
 def random_boxes(detector: Detector, image: Planes, count: int, rng: np.random.Generator) -> Boxes:
@@ -53,7 +58,7 @@ def samples_of(
     detector: Detector,
     data: TrainingSet,
     label: int,
-    ground: Planes,
+    grounds: list[Planes],
     rng: np.random.Generator,
 ) -> tuple[Rows, Floats, Floats]:
     """Of one class. Those in sight also give their lines, and the moves that would place them."""
@@ -74,11 +79,11 @@ def samples_of(
     stray = np.append(rng.choice(STRAYS, count, p=OFTEN), [STRAYS[0]] * (len(examples) - count))
     shift, stretch = stray[:, None] * rng.normal(size=(2, len(stray), 2))
     stretch = 0.9 * stretch + stray[:, None] * rng.normal(0, 0.8, (len(stray), 1))
-    backdrops = random_boxes(detector, ground, len(examples), rng)
 
     def batch(work: tuple[int, np.random.Generator]) -> Pooled:
         rows, own = range(work[0], min(work[0] + BATCH, len(examples))), work[1]
-        shown = box_pictures(ground, backdrops[rows], net.stride)
+        ground = grounds[own.integers(len(grounds))]
+        shown = box_pictures(ground, random_boxes(detector, ground, len(rows), own), net.stride)
         for picture, n in zip(shown, rows, strict=True):
             _draw(picture, examples[n], shape, detector, shift[n], stretch[n], own)
         return pooled(net, shown)
@@ -133,8 +138,24 @@ def _draw(
     if example.opacity and shape.photographic:
         opacity = pictures(Planes(example.opacity, ()), frame, picture.shape[:2])[0] / WHITE
         levels += (1 - opacity) * (picture - WHITE)
+    if shape.photographic:
+        levels = np.where(_hidden(len(picture), frame[0], example, rng)[..., None], picture, levels)
     grey = levels.mean(axis=2, keepdims=True)
     levels = grey + (levels - grey) * rng.uniform(0.4, 1.3)
     picture[:] = (levels * np.exp(rng.normal(0, LIGHT) + rng.normal(0, LIGHT / 5, 3))).clip(
         0, WHITE
     )
+
+
+def _hidden(
+    side: int, frame: NDArray[np.complex128], example: Example, rng: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Where a sample shows its backdrop. `frame` takes its pixels to the example's."""
+    places = np.arange(side) - (side - 1) / 2
+    own = frame[0] + frame[1] * places + frame[2] * places[:, None] - complex(*example.centre[::-1])
+    own = 2 * (own.real / example.sides[1] + 1j * own.imag / example.sides[0])
+    hidden = (np.maximum(abs(own.real), abs(own.imag)) > MOVED[1]) & (rng.random() < MOVED[0])
+    for _ in range(rng.binomial(BANDS, BANDED[0])):
+        across = (own * turn_of(rng.uniform(0, 180))).real - rng.uniform(-1, 1)
+        hidden |= abs(across) < rng.uniform(0, BANDED[1])
+    return hidden

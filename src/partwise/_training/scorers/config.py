@@ -102,6 +102,7 @@ class ThresholdConfig:
     # The nats by which it is then moved: for print, whose new pages hold new look-alikes, and for
     # handwriting and photographs, whose new pages hold new hands and views.
     moves: tuple[float, float] = (0.5, -1.0)
+    backbone: float = -0.7  # and further with a backbone, which finds views that no example has
     smoothing: float = 0.3  # of the held-out scores, as a share of their deviation
     least_width: float = 0.8  # of that, in nats
     counted: float = 0.5  # instances are counted at thresholds with this recall or more

@@ -124,7 +124,9 @@ def validated(
     shape = replace(shape, validation=Validation(recall, precision, suspects))
     old = shape.calibration
     if shape.backbone_head:
-        return replace(shape, backbone_head=replace(shape.backbone_head, offset=-threshold))
+        return replace(
+            shape, backbone_head=replace(shape.backbone_head, offset=-threshold - config.backbone)
+        )
     return replace(shape, calibration=replace(old, bias=old.bias - threshold / old.before_cnn))
 
 
