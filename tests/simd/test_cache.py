@@ -122,7 +122,7 @@ def test_a_change_to_anything_that_a_kernel_uses_compiles_it_again(tiny):
     for done, edit in enumerate(edits, 1):
         tiny.edit(*edit)
         assert tiny.run() == ((2,) * done + ONES[done:], True), edit
-    assert tiny.kernels() == ["callees._deep", "callees.called", "main.digits"]
+    assert tiny.kernels() == ["main.digits"]
 
     tiny.edit("records", "wanted: int\n    other: int", "other: int\n    wanted: int")
     assert tiny.run() == ((2, 2, 2, 2, 2, 2, 1), True)
@@ -145,14 +145,15 @@ def test_the_files_of_kernels_that_are_gone_are_removed(tiny):
     (another_machines := cache / "main.digits-a-b-c.nbc").touch()
     tiny.edit("callees", "_deep", "_renamed")
     tiny.run()
-    assert tiny.kernels() == ["callees._renamed", "callees.called", "main.digits", "main.digits"]
+    assert tiny.kernels() == ["main.digits", "main.digits"]
     assert another_machines.exists()
 
 
-def test_a_file_that_was_cut_short_is_made_again(tiny):
+@pytest.mark.parametrize("share", [0, 0.1, 0.9])
+def test_a_file_that_was_cut_short_is_made_again(tiny, share):
     tiny.run()
-    for each, share in zip(tiny.entries(), (0, 0.1, 0.9), strict=True):
-        os.truncate(each, int(share * each.stat().st_size))
+    [entry] = tiny.entries()
+    os.truncate(entry, int(share * entry.stat().st_size))
     assert [tiny.run(), tiny.run()] == [(ONES, True), (ONES, False)]
 
 

@@ -190,10 +190,15 @@ def _patch(
         patch, paper, contrast = as_ink(levels, template, zones)
         return patch, paper, contrast, 0.0
     outside, seen = np.zeros(template.shape, np.bool_), zones.copy()
-    for y, x in np.ndindex(height, width):
-        point = centre + right * (x + 0.5 - width / 2) + down * (y + 0.5 - height / 2)
-        if not (0 <= point.real <= columns and 0 <= point.imag <= rows):
-            outside[y, x], seen[y, x] = True, 0
-    patch, paper, contrast = as_ink(levels, template, seen)
-    unseen = (np.abs(template) * outside).sum() / (np.abs(template).sum() + 1e-3)
-    return np.where(outside, template, patch), paper, contrast, float(unseen)
+    for y in range(height):
+        for x in range(width):
+            point = centre + right * (x + 0.5 - width / 2) + down * (y + 0.5 - height / 2)
+            if not (0 <= point.real <= columns and 0 <= point.imag <= rows):
+                outside[y, x], seen[y, x] = True, 0
+    (patch, paper, contrast), unseen, whole = as_ink(levels, template, seen), 0.0, 1e-3
+    for y in range(height):
+        for x in range(width):
+            whole += abs(template[y, x])
+            if outside[y, x]:
+                patch[y, x], unseen = template[y, x], unseen + abs(template[y, x])
+    return patch, paper, contrast, unseen / whole

@@ -62,8 +62,9 @@ class Correlator:
         for n in range(len(poses)):
             window = warp(image.octaves, poses[n : n + 1], self._shape)[0]
             peaks = _peaks(window, self._offsets, self._weights, 2 * self._reach + 1, signed)
-            rows += [n] * len(peaks)
-            shifts += peaks
+            best = [complex(x, y) for _, x, y in sorted(peaks)[:MOST] if max(abs(x), abs(y)) > 1]
+            rows += [n] * len(best)
+            shifts += best
         poses = poses[np.array(rows, np.intp)]
         return np.array(rows, np.intp), poses.to_image(np.array(shifts, complex)) - poses.centre
 
@@ -71,8 +72,8 @@ class Correlator:
 @summing_kernel
 def _peaks(
     window: Floats, offsets: NDArray[np.intp], weights: Floats, side: int, signed: bool
-) -> list[complex]:
-    """The strongest local maxima of the response, from its middle, but for any that is there."""
+) -> list[tuple[float, int, int]]:
+    """The local maxima of the response: minus each, and its x and y from the middle."""
     response = np.zeros((side, side), np.float32)
     for y in range(side):
         out = response[y]
@@ -80,13 +81,15 @@ def _peaks(
             row, weight = window[y + offsets[k, 0], offsets[k, 1] :], weights[k]
             for x in range(side):
                 out[x] += weight * row[x]
-    response, found = response if signed else np.abs(response), []
+        for x in range(side):
+            out[x] = out[x] if signed else abs(out[x])
+    found = []
     for y in range(1, side - 1):
         for x in range(1, side - 1):
-            if (
-                response[y, x] > LEAST
-                and response[y, x] >= response[y - 1 : y + 2, x - 1 : x + 2].max()
-            ):
-                found.append((-response[y, x], x - side // 2, y - side // 2))
-    found.sort()
-    return [complex(x, y) for _, x, y in found[:MOST] if max(abs(x), abs(y)) > 1]
+            if response[y, x] > LEAST:
+                most = response[y, x]
+                for n in range(9):
+                    most = max(most, response[y - 1 + n // 3, x - 1 + n % 3])
+                if response[y, x] == most:
+                    found.append((-float(response[y, x]), x - side // 2, y - side // 2))
+    return found

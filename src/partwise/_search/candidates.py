@@ -128,8 +128,8 @@ class Candidates(Table):
     def shifted(self, shift: NDArray[np.complex128]) -> "Candidates":
         """With their parses."""
         forest = (
-            each.posed(Pose.of(by), each.image_shape) if by else each
-            for each, by in zip(self.forest, shift, strict=True)
+            each.shifted(by) if by else each
+            for each, by in zip(self.forest, shift.tolist(), strict=True)
         )
         moved = self.moved(self.pose.centre + shift, self.sides)
         return replace(moved, forest=np.fromiter(forest, object, len(self)))

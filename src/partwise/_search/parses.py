@@ -70,6 +70,10 @@ class Forest:
         """In another image, to which one pose takes this one's pixels."""
         return self.at_poses(pose, image_shape)[0]
 
+    def shifted(self, by: complex) -> "Forest":
+        frame = self.frame + np.array([[0, 0, by.real], [0, 0, by.imag]])
+        return Forest(self.parts, frame, self.image_shape, self.levels, self.names, self.steps)
+
     def at_poses(self, poses: Pose, image_shape: tuple[int, ...]) -> list["Forest"]:
         """Likewise for each of several. They share their trees."""
         frames = poses.matrix @ np.vstack([self.frame, (0, 0, 1)])

@@ -19,6 +19,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from partwise._simd.fingerprints import fingerprint
@@ -33,13 +34,14 @@ class KernelCache(NullCache):
         self._kernel, self._source = kernel, Path(kernel.py_func.__code__.co_filename)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         if self._store is None:
             return None
         try:
             stored = pickle.loads(self._path(signature).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):  # absent, or cut short by a power cut
             return None
+        # Numba's own cache imports all of its compiler here. Compiled code needs only the runtime.
+        rtsys.initialize(context)
         return self._store.rebuild(context, stored)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

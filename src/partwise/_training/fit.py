@@ -26,12 +26,10 @@ from partwise._training.data.training_set import (
     with_scorer_scenes,
 )
 from partwise._training.drafts import Draft, drafted, settled
-from partwise._training.scorers.self_training import self_trained
 from partwise._training.styles import SEVERAL
 from partwise._training.templates.leaves import learn_leaves, stock_leaves
 from partwise._training.templates.merging import TemplateSet, merged
 from partwise._training.templates.posed import posed_templates, without_marked
-from partwise._training.templates.trained import learn_parts
 from partwise._training.variation import as_the_pages_show
 
 
@@ -70,6 +68,9 @@ def learn_detector(
 
 def fit_scorers(detector: Detector, numbers: Sequence[int], data: TrainingSet) -> Detector:
     """Train the scorers of some classes, which are those of `data`, from where they stand."""
+    # Imported late, like `learn_parts`, since most rigid classes need none of SciPy's optimisers.
+    from partwise._training.scorers.self_training import self_trained
+
     twins = twins_in(detector)
     alike = set(numbers).union(*(twins[n] for n in numbers))
     others = [each for n, each in enumerate(detector.classes) if n not in alike]
@@ -102,6 +103,8 @@ def _trained_templates(
     data: TrainingSet, numbers: list[int], leaves: Leaves | Edges, known: TemplateSet | None
 ) -> tuple[Leaves | Edges, TemplateSet]:
     """The `known` templates, and the deformable classes' new ones. The first lot trains leaves."""
+    from partwise._training.templates.trained import learn_parts
+
     options, base = data.options, data.options.base
     sets = [known] if known else []
     # The exemplars of each class that were there when it last had templates trained.

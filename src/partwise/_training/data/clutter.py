@@ -12,7 +12,6 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
-from scipy.interpolate import CubicSpline
 
 from partwise._model.examples import WHITE, Grey
 from partwise._model.resolution import cell_size
@@ -149,7 +148,13 @@ def _symbols(draw: Draw, extent: Points, pen: int, rng: np.random.Generator) -> 
 
 def _handwriting(draw: Draw, extent: Points, pen: int, rng: np.random.Generator) -> None:
     knots = np.arange(6)
-    smooth = CubicSpline(knots, np.eye(len(knots)))(np.linspace(0, knots[-1], 6 * knots[-1] + 1))
+    # The cubic spline through them, with no knot at the second and the last but one. SciPy's would
+    # take a fifth of a second to import.
+    at_knots, along = (
+        np.column_stack([t[:, None] ** np.arange(4), (t[:, None] - knots[2:-2]).clip(0) ** 3])
+        for t in (knots, np.linspace(0, knots[-1], 6 * knots[-1] + 1))
+    )
+    smooth = along @ np.linalg.inv(at_knots)
     for corner, sides in _places(extent, rng):
         for _ in range(rng.integers(1, 4)):
             curve = smooth @ (corner + sides * rng.random((len(knots), 2)))
