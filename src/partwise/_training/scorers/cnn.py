@@ -99,12 +99,14 @@ def _trained(
     )
     roles = _descend(network, cases, instances, style, schedule, rng)
 
-    classes = list(classes)
+    classes, bold = list(classes), config.tuning_boldness * schedule.steps / config.tuning_steps[1]
     for label in np.unique(cases.label[cases.example]).tolist():
         shape, own = classes[label], cases.label == label
         examples = np.flatnonzero(own & cases.example)
         kept = cases.crops[examples[:: -(-len(examples) // config.rehearsed)]]
-        head = CnnHead(0, *network.head(label), shape.cnn_head.examples if shape.cnn_head else kept)
+        weights, bias = network.head(label)
+        bias[0] -= bold * (not schedule.from_scratch)
+        head = CnnHead(0, weights, bias, shape.cnn_head.examples if shape.cnn_head else kept)
         calibration = _weighted(shape.calibration, int(roles.match[own].sum()), style, config)
         classes[label] = replace(shape, cnn_head=head, calibration=calibration)
     return network, classes

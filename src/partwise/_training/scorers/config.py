@@ -56,6 +56,9 @@ class SelfTrainingConfig:
     # The share of the count that gets pseudo-labels. More brings more variety, and more mistakes.
     pseudo_labelled: float = 0.5
     max_pseudo_labels: int = 80  # of a class
+    # The count is at least this share of what is detected already. The samples of a few examples
+    # outscore nearly all real instances, and would put it far too low.
+    of_detections: float = 0.6
     sure: float = 1.5  # the log odds that they need, from a class that is calibrated already
 
 
@@ -153,6 +156,8 @@ class CnnConfig:
     tuning_steps: tuple[int, int] = (40, 1600)
     tuning_rate: float = 2.5e-3
     tuning_pseudo_labelled: tuple[float, ...] = (0.35, 0.45, 0.55, 0.6)
+    # The nats that the longest fine-tuning takes off its log odds, which it leaves too bold.
+    tuning_boldness: float = 3.0
     rehearsed: int = 10  # the examples of each class that are kept for that, at 3 kB each
     half_share: int = 25  # with this many matches it has half the weight, against the other scorers
     photograph_half_share: int = 60
