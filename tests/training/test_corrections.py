@@ -125,7 +125,9 @@ def test_marks_hold_on_a_class_that_is_searched_turned(turning, tmp_path):
 
     strict = partwise.load(tmp_path / "m")
     assert strict._data.ranges == turning._data.ranges
-    assert places(strict, page, rotate=180) == places(strict, other, rotate=180) == [0, 2, 4]
+    assert places(strict, page, rotate=180) == [0, 2, 4]
+    # On a page without marks, an upright stem pays nothing for its angle and stays in doubt.
+    assert places(strict, other, rotate=180, threshold=0.7) == [0, 2, 4]
 
 
 def test_a_symmetric_shape_does_not_come_back_half_a_turn_from_its_wrong_mark(turning):

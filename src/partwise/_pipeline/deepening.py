@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from partwise._features.pyramid import Pyramid
 from partwise._model.detector import Detector
 from partwise._pipeline.suppression import best_of_each_object
@@ -31,7 +33,7 @@ def deepening(
         waiting, found = distinct(peaks[rows]), []
         shape = detector.classes[label]
         count = max(config.fewest, round(sides[label] * config.per_cell[shape.photographic]))
-        elongation = math.exp(abs(shape.box_prior.mean[1]))
+        elongation = float(np.exp(abs(shape.box_prior.mean[1]).clip(0, 9)))
         for first in range(0, len(waiting), count)[: config.rounds]:
             found.append(parsed(fanned(waiting[first : first + count], elongation)))
             if not (found[-1].odds > config.promising).any():

@@ -158,6 +158,18 @@ class Pipeline:
         # Those that are promising are judged once they have their last pose.
         return found[_fits(found, image.shape) | self.ink.is_promising(found)]
 
+    def at_other_quarters(self, image: Pyramid, found: Candidates) -> Candidates:
+        """A deformable class's candidates, parsed at the poses that steering may also try."""
+        poses = np.indices((4, 1 + self.detector.ranges.mirror)).reshape(2, -1)[:, 1:]
+        every = found[np.arange(len(found)).repeat(poses.shape[1])]
+        quarters, flipped = np.tile(poses, len(found))
+        pose = Pose(
+            every.pose.centre, every.pose.turn * 1j**quarters, every.pose.mirrored ^ (flipped > 0)
+        )
+        return self._calibrated(
+            FeaturePyramid(image), Candidates.of(pose, every.sides, every.label)
+        )
+
     def _completed(self, image: Planes, found: Candidates) -> Candidates:
         """With the promising copies at their best angles, and with the copies that crowd them."""
         promising, features = self.ink.is_promising(found), FeaturePyramid(image.grey)

@@ -247,6 +247,10 @@ def _stored(
     stored, liking = dict[int, tuple[StoredMark, ...]](), {}
     for label, shape in ((n, each) for n, each in enumerate(classes) if each.label == mark.label):
         own, prior = likeliest_on(place, label, found), shape.box_prior
+        if pipeline.detector.ranges.widest_angle and not (mark.right or shape.rigid):
+            # Once it is doubtful, a search tries it at those too.
+            others = pipeline.at_other_quarters(image, own[:1])
+            own = likeliest_on(place, label, Candidates.concatenate([own, others]))
         usual = box_log_likelihood(prior.mean, prior.deviation, box.sides)[0]
         liking[label] = own.odds.max(initial=-np.inf), usual
         exemplar = exemplar_of(example, DETAILED_SIZE if shape.rigid else EXEMPLAR_SIZE)

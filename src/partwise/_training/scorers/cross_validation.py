@@ -76,7 +76,7 @@ def _counted(
     samples = mined.best_of_each(odds, mined.status == Status.VALIDATION)
     ranked = mined.best_of_each(odds, unlabelled)
     level = np.quantile(odds[samples], 1 - config.counted) if len(samples) else np.inf
-    instances = np.count_nonzero(odds[ranked] > level) / config.counted
+    instances = int(np.count_nonzero(odds[ranked] > level)) / config.counted
     instances = max(instances, config.of_detections * detected)
     count = round(max(config.spared * instances, config.spared_of_detections * detected))
     top = ranked[: count + config.spared_per_page * len(np.unique(mined.scene[unlabelled]))]

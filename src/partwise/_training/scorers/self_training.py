@@ -106,7 +106,10 @@ def _finally(
     scores, odd = scores_of(seen, odds, data), suspects(detector, data, mined, held)
     classes, config = list(detector.classes), data.options.config.scorers.thresholds
     for n in new:
-        classes[n] = validated(classes[n], scores[n], held[n], odd[n], config)
+        # A discovered class is for the pile that it came from, which brings nothing new.
+        discovered = classes[n].label in (*data.options.typical, *data.options.exhausted)
+        own = replace(config, moves=(0, 0)) if discovered else config
+        classes[n] = validated(classes[n], scores[n], held[n], odd[n], own)
     return replace(detector, classes=tuple(classes))
 
 
