@@ -12,7 +12,7 @@ from partwise._errors import PartwiseError
 from partwise._geometry.boxes import clipped
 from partwise._optional import imported
 from partwise._search.candidates import Candidates
-from partwise._search.parses import Forest, Parse
+from partwise._search.parses import Forest, LaterForest, Parse
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Detection:
     scale: float
     mirrored: bool
     corners: tuple[tuple[float, float], ...]
-    _root: tuple[Forest, int] | None = field(default=None, repr=False)
+    _root: tuple[Forest | LaterForest, int] | None = field(default=None, repr=False)
 
     @property
     def parse(self) -> Parse:
@@ -45,7 +45,7 @@ class Detection:
         if self._root is None:
             raise PartwiseError("this detection was not found by a model, so it has no parse")
         forest, root = self._root
-        return forest.tree(root, self.label)
+        return forest.made.tree(root, self.label)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Detections:
     scale: NDArray[np.float64]
     mirrored: NDArray[np.bool_]
     corners: NDArray[np.float64]
-    _roots: list[tuple[Forest, int]] = field(repr=False)
+    _roots: list[tuple[Forest | LaterForest, int]] = field(repr=False)
     _class_numbers: NDArray[np.integer] = field(repr=False)
 
     def __len__(self) -> int:

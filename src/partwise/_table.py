@@ -15,10 +15,10 @@ class Table:
         return len(next(iter(vars(self).values())))
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(*(column[rows] for column in vars(self).values()))
+        return type(self)(*[column[rows] for column in vars(self).values()])
 
     @classmethod
     def concatenate(cls, tables: Sequence[Self]) -> Self:
         """The rows of one or more tables, in order."""
-        columns = zip(*(vars(each).values() for each in tables), strict=True)
-        return cls(*(getattr(each[0], "concatenate", np.concatenate)(each) for each in columns))
+        columns = zip(*[vars(each).values() for each in tables], strict=True)
+        return cls(*[getattr(each[0], "concatenate", np.concatenate)(each) for each in columns])

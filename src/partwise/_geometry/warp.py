@@ -51,11 +51,14 @@ def as_grey(levels: NDArray[np.floating]) -> Grey:
 @kernel
 def read_levels(image: Grey, xs: Floats, ys: Floats) -> Floats:
     """`remap` inside a kernel, for a multiple of LANES of points."""
-    out = np.full(len(xs), image[0, 0], np.float32)
+    out = np.empty(len(xs), np.float32)
     # An image of one row or column holds no shape, and reads as flat.
-    if min(image.shape) > 1:
+    if image.shape[0] > 1 and image.shape[1] > 1:
         for start in range(0, len(out), LANES):
             bilinear_block(image, xs, ys, start, out)
+    else:
+        for i in range(len(out)):
+            out[i] = image[0, 0]
     return out
 
 
@@ -63,12 +66,15 @@ def read_levels(image: Grey, xs: Floats, ys: Floats) -> Floats:
 def warp_one(image: Grey, centre: complex, right: complex, down: complex, out: Floats) -> None:
     """`warp` inside a kernel: `right` and `down` are the steps between samples in the image."""
     height, width = out.shape
-    xs = np.empty(width + -width % LANES, np.float32)
-    ys = np.empty_like(xs)
+    count = height * width + -(height * width) % LANES
+    xs, ys = np.empty(count, np.float32), np.empty(count, np.float32)
     for row in range(height):
-        start = centre + right * (0.5 - width / 2) + down * (row + 0.5 - height / 2)
-        for i in range(len(xs)):
-            xs[i], ys[i] = start.real + right.real * i, start.imag + right.imag * i
-        levels = read_levels(image, xs, ys)
+        x = centre.real + right.real * (0.5 - width / 2) + down.real * (row + 0.5 - height / 2)
+        y = centre.imag + right.imag * (0.5 - width / 2) + down.imag * (row + 0.5 - height / 2)
         for i in range(width):
-            out[row, i] = levels[i]
+            at, steps = np.uint64(row * width + i), np.int32(i)
+            xs[at], ys[at] = x + right.real * steps, y + right.imag * steps
+    levels = read_levels(image, xs, ys)  # whatever the last few places are, they are safe to read
+    for row in range(height):
+        for i in range(width):
+            out[row, i] = levels[np.uint64(row * width + i)]

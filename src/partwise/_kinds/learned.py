@@ -27,6 +27,7 @@ from partwise._pipeline.suppression import best_of_each_object
 from partwise._results import Classification, Detections, detections
 from partwise._search.backend import CPU, Backend
 from partwise._search.candidates import Candidates
+from partwise._search.config import UNSCREENED
 from partwise._search.dense import LEAST_VISIBLE
 from partwise._search.fields import learned_field
 from partwise._search.indexed import IndexedSearch
@@ -100,12 +101,12 @@ class Learned:
         return sample_learned(self.data, self._sampler, labels, shape, rng)
 
     def passes(self, shape: tuple[int, int]) -> list[tuple[Plan, float]]:
-        searches, area = self._finder.pipeline().searches, math.prod(shape)
+        searches, area = self._finder.pipeline(config=UNSCREENED).searches, math.prod(shape)
         return [(each.plan, area / cell_size(each.pyramid_level) ** 2) for each in searches]
 
     def _upright(self, ranges: Ranges) -> list[Search]:
         """The searches of the image as it stands."""
-        pipeline = self._finder.pipeline(ranges)
+        pipeline = self._finder.pipeline(ranges, UNSCREENED)
         dense = [each for each in upright_searches(pipeline.detector) if not each.mirrored]
         return dense + [each for each in pipeline.searches if isinstance(each, IndexedSearch)]
 

@@ -1,21 +1,44 @@
-"""Which of a steered tile's peaks are parsed: each class's best, while they yield matches."""
+"""Which of a tile's peaks are scored: each class's best, while they yield matches."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from partwise._features.pyramid import Pyramid
 from partwise._model.detector import Detector
+from partwise._model.scorers import Score
 from partwise._pipeline.suppression import best_of_each_object
 from partwise._scoring.scorer import groups_of
 from partwise._search.candidates import Candidates
-from partwise._search.config import SteeringConfig
+from partwise._search.config import ScreeningConfig, SteeringConfig
+from partwise._search.screened import Peaks
 from partwise._search.steered import SteeredSearch, at_alike_poses, distinct, fanned, windows_of
 from partwise._search.tiles import Tile
 
 
-def deepening(
+def best_screened(
+    peaks: Sequence[Peaks], scored: Callable[[Candidates], Candidates], config: ScreeningConfig
+) -> Candidates:
+    """`scored` gives some candidates with their log odds. It takes all the classes at once."""
+    every, lots, (further, more) = [Candidates.empty()], [], config.further
+    for own in (each for each in peaks if len(each.score)):
+        count = further + more * len(own.screen.stencils)
+        lots.append((own, slice(np.count_nonzero(own.score >= config.sure) + count), count))
+    while lots:
+        found = scored(Candidates.concatenate([own.candidates(rows) for own, rows, _ in lots]))
+        every.append(found)
+        weakest = np.where(found.odds > config.promising, found.scores[:, Score.PROPOSAL], np.inf)
+        lots = [
+            (own, slice(rows.stop, rows.stop + 2 * count), 2 * count)
+            for own, rows, count in lots
+            if rows.stop < len(own.score)
+            and (weakest[found.label == own.label] <= own.score[rows.stop - count // 2]).any()
+        ]
+    return Candidates.concatenate(every)
+
+
+def best_steered(
     detector: Detector,
     image: Pyramid,
     tile: Tile,

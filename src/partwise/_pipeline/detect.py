@@ -25,7 +25,7 @@ from partwise._model.examples import Grey, Picture
 from partwise._model.resolution import cell_size
 from partwise._model.scorers import Score
 from partwise._options import Box
-from partwise._pipeline.deepening import deepening
+from partwise._pipeline.deepening import best_screened, best_steered
 from partwise._pipeline.pictures import planes_of
 from partwise._pipeline.region import searched_near
 from partwise._pipeline.suppression import inked_points, within_classes
@@ -44,7 +44,9 @@ from partwise._search.candidates import Candidates
 from partwise._search.config import DEFAULT, DetectConfig
 from partwise._search.dense import propose_dense
 from partwise._search.indexed import IndexedSearch, propose_indexed
+from partwise._search.later_parses import later_parses
 from partwise._search.planner import plan_searches
+from partwise._search.screened import ScreenedSearch, screened
 from partwise._search.steered import SteeredSearch, propose_steered
 from partwise._search.tiles import Search, Tile, tiles
 from partwise._threads import in_parallel
@@ -129,7 +131,10 @@ class Pipeline:
             found = within_classes(self._cnn(FeaturePyramid(image), found), config)
         for backbone in self._backbones:
             found = within_classes(backbone(planes, found), config)
-        return found
+        forest, root, rows = found.forest.copy(), found.root.copy(), ~found.forest.astype(bool)
+        if rows.any():
+            forest[rows], root[rows] = later_parses(self.detector, image, found[rows]), 0
+        return replace(found, forest=forest, root=root)
 
     @cached_property
     def _backbones(self) -> list[BackboneScorer]:
@@ -149,12 +154,19 @@ class Pipeline:
 
     def scored(self, image: Pyramid, tile: Tile, backend: Backend = CPU) -> Candidates:
         """Likewise by their shape alone."""
-        features, candidates = self.proposed(image, tile, backend)
-        if isinstance(tile.search, SteeredSearch):
-            parse = partial(self._calibrated, features)
-            found = deepening(self.detector, image, tile, candidates, parse, self.config.steering)
-            return found[_fits(found, image.shape)]
-        found = self._calibrated(features, self.ink(features, self._outline(features, candidates)))
+        search, config = tile.search, self.config
+        if isinstance(search, ScreenedSearch):
+            # A peak is a pixel out at most, and its pose half a step.
+            features = FeaturePyramid(image, 2 * cell_size(search.pyramid_level))
+            peaks = screened(image, tile, config.screening)
+            found = best_screened(peaks, partial(self._fitted, features), config.screening)
+        else:
+            features, found = self.proposed(image, tile, backend)
+            if isinstance(search, SteeredSearch):
+                parse = partial(self._calibrated, features)
+                found = best_steered(self.detector, image, tile, found, parse, config.steering)
+            else:
+                found = self._fitted(features, found)
         # Those that are promising are judged once they have their last pose.
         return found[_fits(found, image.shape) | self.ink.is_promising(found)]
 
@@ -181,13 +193,17 @@ class Pipeline:
 
         known, others = finished(found[promising]), found[~promising]
         seeds = Candidates.concatenate([known, others[self.ink.is_seed(others)]])
+        seeds = seeds[seeds.forest.astype(bool)]  # a screen has peaks for crowded copies too
         for _ in range(self.config.ink.rounds):
+            if not len(seeds):
+                break
             more = _by_lots(partial(self.ink.neighbours, image.grey, known), seeds)
             more = finished(within_classes(replace(more, odds=more.scores[:, Score.INK])))
             known, seeds = Candidates.concatenate([known, more]), more[more.odds > 0]
-            if not len(seeds):
-                break
         return within_classes(Candidates.concatenate([known, others]), self.config.suppression)
+
+    def _fitted(self, image: FeaturePyramid, proposals: Candidates) -> Candidates:
+        return self._calibrated(image, self.ink(image, self._outline(image, proposals)))
 
     def _calibrated(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
         """With the scores that follow from a pose, and the log odds of all."""
@@ -202,6 +218,7 @@ class Pipeline:
     def proposed(
         self, image: Pyramid, tile: Tile, backend: Backend = CPU
     ) -> tuple[FeaturePyramid, Candidates]:
+        """Of a tile that is not screened."""
         features = FeaturePyramid(image, cell_size(tile.window.pyramid_level))
         if isinstance(tile.search, IndexedSearch):
             return features, propose_indexed(backend, self.detector, image, tile, self.config)
@@ -233,7 +250,9 @@ def pyramid_for(grey: Grey, searches: Iterable[Search]) -> Pyramid:
 
 
 def _coarsest(searches: Iterable[Search]) -> int:
-    return max((each.pyramid_level for each in searches), default=0)
+    # A screened search's cells are the pixels of its halving, and not means of a few.
+    levels = (each.pyramid_level + 3 * isinstance(each, ScreenedSearch) for each in searches)
+    return max(levels, default=0)
 
 
 def tiles_of(image: Pyramid, searches: Iterable[Search], region: Boxes | None = None) -> list[Tile]:

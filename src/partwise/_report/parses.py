@@ -34,7 +34,7 @@ def parse_table(found: Detections, origins: NDArray[np.integer]) -> dict[str, An
     """
     if not len(found):
         return {}
-    levels, given = _levels(found), found._roots[0][0].names
+    levels, given = _levels(found), found._roots[0][0].made.names
     names: list[str | None] = []
     parts = []
     for height, level in reversed(list(enumerate(levels))):
@@ -55,17 +55,18 @@ def parse_table(found: Detections, origins: NDArray[np.integer]) -> dict[str, An
 def _levels(found: Detections) -> list[_Level]:
     """Leaves first."""
     # Forests that differ only in their frames share their nodes.
-    by_nodes = {id(forest.levels): forest for forest, _ in found._roots}
+    roots = [(forest.made, root) for forest, root in found._roots]
+    by_nodes = {id(forest.levels): forest for forest, _ in roots}
     numbers = {key: number for number, key in enumerate(by_nodes)}
-    owner = np.array([numbers[id(forest.levels)] for forest, _ in found._roots])
-    frames = np.array([forest.frame for forest, _ in found._roots])
-    forests, model = list(by_nodes.values()), found._roots[0][0]
+    owner = np.array([numbers[id(forest.levels)] for forest, _ in roots])
+    frames = np.array([forest.frame for forest, _ in roots])
+    forests, model = list(by_nodes.values()), roots[0][0]
     # Where each forest's nodes start, by height, once all forests are joined.
     sizes = np.array([[len(nodes.plane) for nodes in each.levels] for each in forests])
     starts = np.cumsum(sizes, axis=0) - sizes
 
     levels: list[_Level] = []
-    rows = starts[owner, -1] + [root for _, root in found._roots]
+    rows = starts[owner, -1] + [root for _, root in roots]
     tree = np.arange(len(found))
     for height in reversed(range(len(model.levels))):
         own = [each.levels[height] for each in forests]

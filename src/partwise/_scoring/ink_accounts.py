@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from partwise._geometry.warp import Floats
 from partwise._model.ink import Flaw
-from partwise._scoring.ink_maps import dilated, passing_lines, smoothed
-from partwise._simd import kernel, summing_kernel
+from partwise._scoring.ink_maps import dilated, eroded, greatest, passing_lines, smoothed
+from partwise._simd import finite_kernel, kernel
+from partwise._simd.maps import flat
 
-_f = np.float32
+_f, _u = np.float32, np.uint64
 
 Zones = NDArray[np.uint8]
 # The flags of a template's dots.
@@ -22,6 +23,7 @@ HULL = 4  # inside the convex hull of its strokes, but for the stubs
 NEAR = 8  # in or just around the hull, and not transparent
 STUB = 16  # on or beside a wire stub
 PAPER = 32  # blank in the example, or just around it
+LOOSE = 64  # on or beside a piece of ink that the largest does not touch
 
 # Differences of ink up to this come from resampling and noise. Higher overlooks fine strokes.
 NOISE = 0.2
@@ -48,22 +50,31 @@ PRESENT = 0.6
 
 # The kinds of piece. Where two meet, the greater counts.
 _NONE, _NEIGHBOUR, _INSIDE, _LEAVING, _ENDING = 0, 1, 2, 3, 4
+# A dot has stray ink that is in no piece yet; is beside a stroke; is on the border.
+_WAITING, _BESIDE, _BORDER = 1, 2, 4
 
 
-@summing_kernel
+@finite_kernel
 def as_ink(levels: Floats, template: Floats, zones: Zones) -> tuple[Floats, float, float]:
     """A patch's grey levels as ink; its paper's level; and the levels from that to its ink."""
     patch = smoothed(levels)
-    p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
-    counts = np.zeros(256, np.int32)
+    p, t, zone = flat(patch), flat(template), flat(zones)
+    # Two tallies, since most dots have the same level, and each count waits for the one before.
+    counts, level, mass = np.zeros(512, np.int64), _f(0), _f(1e-3)
     for i in range(len(p)):
-        counts[np.uint8(p[i] + _f(0.5))] += (zone[i] & PAPER) > 0
-    running, level, mass = counts.cumsum(), _f(0), _f(1e-3)
+        counts[_u(2 * np.uint8(p[i] + _f(0.5))) + _u(i & 1)] += (zone[i] & PAPER) > 0
     for i in range(len(p)):
         level, mass = level + max(t[i], _f(0)) * p[i], mass + max(t[i], _f(0))
+    count = total = running = 0
+    for i in range(512):
+        count, total = count + counts[i], total + counts[i] * (i >> 1)
     # Neighbours may ink much of it, so the paper is taken from the side away from the ink.
-    darker = level / mass < (counts * np.arange(256)).sum() / max(running[-1], 1)
-    paper = _f(np.argmax(running >= (1 - CLEAR if darker else CLEAR) * running[-1]))
+    wanted, paper = (1 - CLEAR if level / mass < total / max(count, 1) else CLEAR) * count, _f(0)
+    for i in range(512):
+        running += counts[i]
+        if running >= wanted:
+            paper = _f(i >> 1)
+            break
     contrast = _f(0)
     for _ in range(2):  # the second time, without the strokes that are missing
         product, squares = _f(1e-3) * contrast, _f(1e-3)
@@ -80,15 +91,15 @@ def as_ink(levels: Floats, template: Floats, zones: Zones) -> tuple[Floats, floa
     return patch, float(paper), float(contrast)
 
 
-@summing_kernel
+@finite_kernel
 def take_out_cover(patch: Floats, template: Floats, zones: Zones) -> float:
     """Restore the thin strokes that a solid patch from outside hides, and give their share."""
-    p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
+    p, t, zone = flat(patch), flat(template), flat(zones)
     # Under a cover, solid ink could not be told from the cover itself.
-    if _eroded(_eroded(template)).max() > PRESENT:
+    if greatest(eroded(eroded(template))) > PRESENT:
         return 0.0
-    solid = _eroded(_eroded(_eroded(patch)))
-    cores, outside, inside = solid.reshape(-1), _f(0), _f(0)
+    solid = eroded(eroded(eroded(patch)))
+    cores, outside, inside = flat(solid), _f(0), _f(0)
     for i in range(len(p)):
         cores[i] = _f(cores[i] > max(NOISE, JOINED * p[i]))
         inside += cores[i] * _f((zone[i] & HULL) > 0)
@@ -96,22 +107,24 @@ def take_out_cover(patch: Floats, template: Floats, zones: Zones) -> float:
     # A shape that is merely filled in has none outside.
     if not 0 < inside < outside:
         return 0.0
-    cover, hidden, whole = dilated(dilated(dilated(dilated(solid)))).reshape(-1), _f(0), _f(1e-3)
+    cover, hidden, whole = flat(dilated(dilated(dilated(dilated(solid))))), _f(0), _f(1e-3)
     for i in range(len(p)):
         p[i] += cover[i] * (t[i] - p[i])
-        hidden, whole = hidden + cover[i] * abs(t[i]), whole + abs(t[i])
+        # Nothing that shows leads to a loose stroke, so it counts twice.
+        hidden += cover[i] * abs(t[i]) * (_f(2) if zone[i] & LOOSE else _f(1))
+        whole += abs(t[i])
     return float(hidden / whole)
 
 
-@summing_kernel
+@finite_kernel
 def count_missing(
     patch: Floats, template: Floats, zones: Zones, flaws: Floats
 ) -> tuple[float, Floats]:
     """Fill in the flaws of thin ink. Give the template's whole ink, and the map of its gaps."""
-    p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
-    nearby, gaps, thins = dilated(patch).reshape(-1), np.empty_like(patch), np.empty_like(patch)
-    ridge = dilated(template).reshape(-1)
-    gap, thin = gaps.reshape(-1), thins.reshape(-1)
+    p, t, zone = flat(patch), flat(template), flat(zones)
+    nearby, gaps, thins = flat(dilated(patch)), np.empty(patch.shape, _f), np.empty(patch.shape, _f)
+    ridge = flat(dilated(template))
+    gap, thin = flat(gaps), flat(thins)
     whole, thinned, stubs, lost = _f(1e-3), _f(0), _f(1e-3), _f(0)
     for i in range(len(p)):
         body, stub = _f((zone[i] & (KNOWN | STUB)) == KNOWN), _f((zone[i] & STUB) > 0)
@@ -124,72 +137,71 @@ def count_missing(
         thinned += body * less
         stubs += stub * max(t[i] - _f(NOISE), _f(0))
         lost += stub * less
-    flaws[Flaw.THIN.value], flaws[Flaw.THINNEST.value] = thinned / whole, _peak(thins)
+    flaws[Flaw.THIN.value], flaws[Flaw.THINNEST.value] = thinned / whole, greatest(smoothed(thins))
     # A stub of a dot or two is the rim of a stroke that the box cut.
     flaws[Flaw.STUBS.value] = lost / (stubs + _f(0.02) * whole)
     return float(whole), smoothed(gaps)
 
 
-@kernel
+@finite_kernel
 def count_gaps(gaps: Floats, kinds: Floats, flaws: Floats) -> None:
     """Fill in the flaws of the worst gaps. `kinds` are those of the pieces of extra ink."""
-    foreign = ((kinds == _NEIGHBOUR) | (kinds == _LEAVING)).astype(_f)
-    for _ in range(round(COVERING * max(gaps.shape))):
-        foreign = dilated(foreign)
-    gap, near, worst, covered = gaps.reshape(-1), foreign.reshape(-1), _f(0), _f(0)
+    foreign, gap, kind = np.empty(gaps.shape, _f), flat(gaps), flat(kinds)
+    near, covered = flat(foreign), greatest(gaps)
     for i in range(len(gap)):
-        worst, covered = max(worst, gap[i] * (1 - near[i])), max(covered, gap[i])
+        near[i] = (kind[i] == _NEIGHBOUR) | (kind[i] == _LEAVING)
+    for _ in range(round(COVERING * max(gaps.shape)) if covered and greatest(foreign) else 0):
+        foreign = dilated(foreign)
+    near = flat(foreign)
+    for i in range(len(gap)):
+        near[i] = gap[i] * (_f(1) - near[i])
+    worst = greatest(foreign)
     flaws[Flaw.GAP.value], flaws[Flaw.COVERED.value] = worst, covered - worst
 
 
-@summing_kernel
+@finite_kernel
 def count_local(patch: Floats, template: Floats, zones: Zones, flaws: Floats) -> None:
     """Fill in the flaws inside the hull that the slack of a dot would hide."""
-    p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
-    solid_p, solid_t = _eroded(patch).reshape(-1), _eroded(template).reshape(-1)
-    closed_p = _eroded(dilated(patch)).reshape(-1)
-    closed_t = _eroded(_eroded(dilated(dilated(template)))).reshape(-1)
-    maps = np.empty((4, *patch.shape), _f)
-    less, more, filled, holed = maps.reshape(4, -1)
+    p, t = flat(patch), flat(template)
+    solid_p, solid_t = flat(eroded(patch)), flat(eroded(template))
+    closed_p = flat(eroded(dilated(patch)))
+    closed_t = flat(eroded(eroded(dilated(dilated(template)))))
+    less, more = _excess(t, t, p, NOISE, zones), _excess(p, p, t, NOISE, zones)
+    less, more = dilated(dilated(less)), dilated(more)
+    moved, extra = flat(less), flat(more)
     for i in range(len(p)):
+        moved[i] = min(moved[i], extra[i])
+    flaws[Flaw.REPLACED.value] = greatest(smoothed(less))
+    flaws[Flaw.FILLED.value] = greatest(_excess(solid_p, closed_t, t, NOISE / 2, zones))
+    flaws[Flaw.HOLED.value] = greatest(_excess(solid_t, closed_p, p, NOISE / 2, zones))
+
+
+@finite_kernel
+def _excess(first: Floats, second: Floats, other: Floats, slack: float, zones: Zones) -> Floats:
+    """Of the lesser of two over another, inside the hull, smoothed."""
+    excess, zone = np.empty(zones.shape, _f), flat(zones)
+    out = flat(excess)
+    for i in range(len(out)):
         inside = _f((zone[i] & (SURE | HULL)) == SURE | HULL)
-        less[i] = inside * max(t[i] - p[i] - _f(NOISE), _f(0))
-        more[i] = inside * max(p[i] - t[i] - _f(NOISE), _f(0))
-        filled[i] = inside * max(min(solid_p[i], closed_t[i]) - t[i] - _f(NOISE / 2), _f(0))
-        holed[i] = inside * max(min(solid_t[i], closed_p[i]) - p[i] - _f(NOISE / 2), _f(0))
-    moved = np.minimum(dilated(dilated(smoothed(maps[0]))), dilated(smoothed(maps[1])))
-    flaws[Flaw.REPLACED.value] = _peak(moved)
-    flaws[Flaw.FILLED.value], flaws[Flaw.HOLED.value] = _peak(maps[2]), _peak(maps[3])
+        out[i] = inside * max(min(first[i], second[i]) - other[i] - _f(slack), _f(0))
+    return smoothed(excess)
 
 
-@summing_kernel
-def _eroded(levels: Floats) -> Floats:
-    return -dilated(-levels)
-
-
-@summing_kernel
-def _peak(levels: Floats) -> float:
-    most = _f(0)
-    for each in smoothed(levels).reshape(-1):
-        most = each if each > most else most
-    return float(most)
-
-
-@summing_kernel
+@finite_kernel
 def take_out_lines(patch: Floats, template: Floats, zones: Zones) -> float:
     """Erase passing lines, but for what the template covers. Give its ink that lies on them."""
-    p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
-    lines, shared = dilated(passing_lines(patch)).reshape(-1), _f(0)
+    p, t, zone = flat(patch), flat(template), flat(zones)
+    lines, shared = flat(dilated(passing_lines(patch))), _f(0)
     for i in range(len(p)):
         p[i] = min(p[i], _f(1), max(t[i], p[i] - _f(LINE_PEAK) * lines[i]))
         shared += max(min(t[i], lines[i]), _f(0)) * _f((zone[i] & (KNOWN | STUB)) == KNOWN)
     return float(shared)
 
 
-@summing_kernel
+@finite_kernel
 def correlation(patch: Floats, template: Floats, zones: Zones) -> float:
     """Normalised, in and just around the hull."""
-    p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
+    p, t, zone = flat(patch), flat(template), flat(zones)
     n, sum_t, sum_p, tt, pp, tp = _f(1e-3), _f(0), _f(0), _f(0), _f(0), _f(0)
     for i in range(len(p)):
         near = _f((zone[i] & NEAR) > 0)
@@ -205,13 +217,14 @@ def count_extra(
     patch: Floats, template: Floats, zones: Zones, whole: float, flaws: Floats
 ) -> tuple[Floats, Floats]:
     """Fill in the flaws of extra ink. Give the maps of what counted, and of each piece's kind."""
-    p, t, zone = patch.reshape(-1), template.reshape(-1), zones.reshape(-1)
+    p, t, zone = flat(patch), flat(template), flat(zones)
     kinds, letters = _pieces(patch, template, zones)
-    kind, counted = dilated(kinds).reshape(-1), np.zeros_like(patch)
+    kind, counted = flat(dilated(kinds)), np.zeros(patch.shape, _f)
+    out = flat(counted)
     attached = crossing = detached = appended = running_on = 0.0
     for i in range(len(p)):
         extra = p[i] - t[i] - NOISE
-        if extra <= 0 or kind[i] <= _NEIGHBOUR or not zone[i] & KNOWN:
+        if kind[i] <= _NEIGHBOUR or extra <= 0 or not zone[i] & KNOWN:
             continue
         if kind[i] == _INSIDE:
             detached += extra
@@ -225,7 +238,7 @@ def count_extra(
             appended += extra
         else:
             running_on += extra
-        counted.reshape(-1)[i] = extra
+        out[i] = extra
     flaws[Flaw.CROSSING.value] = np.sqrt(crossing / whole)
     flaws[Flaw.ATTACHED.value] = np.sqrt(attached / whole)
     flaws[Flaw.DETACHED.value] = detached / whole * (letters < 2)
@@ -238,30 +251,42 @@ def count_extra(
 @kernel
 def _pieces(patch: Floats, template: Floats, zones: Zones) -> tuple[Floats, int]:
     """The kind of each connected piece of stray ink; and how many of them may be letters."""
-    (height, width), kinds, letters = patch.shape, np.zeros_like(patch), 0
-    p, own, zone = patch.reshape(-1), dilated(template).reshape(-1), zones.reshape(-1)
-    waiting, piece = p - own > STRAY, np.empty(len(p), np.int64)
+    (height, width), kinds, letters = patch.shape, np.zeros(patch.shape, _f), 0
+    p, t, own, zone = flat(patch), flat(template), flat(dilated(template)), flat(zones)
+    kind, piece, state = flat(kinds), np.empty(len(p), np.int64), np.empty(len(p), np.uint8)
+    for i in range(len(p)):
+        beside = (own[i] > _f(0.5)) & (t[i] < _f(0.5)) & ((zone[i] & STUB) == 0)
+        state[i] = _WAITING * (p[i] - own[i] > STRAY) + _BESIDE * beside
+    for x in range(width):
+        state[x] |= _BORDER
+        state[len(p) - 1 - x] |= _BORDER
+    for y in range(height):
+        state[y * width] |= _BORDER
+        state[y * width + width - 1] |= _BORDER
     for start in range(len(p)):
-        if not waiting[start]:
+        if not state[start] & _WAITING:
             continue
-        piece[0], waiting[start], size, done = start, False, 1, 0
+        piece[0], size, done = start, 1, 0
+        state[start] ^= _WAITING
         inside, leaves, peak, joint = 0, False, _f(0), _f(0)
         while done < size:
-            i, done = piece[done], done + 1
-            inside, peak = inside + ((zone[i] & HULL) > 0), max(peak, p[i])
-            if i < width or i >= (height - 1) * width or (i + 1) % width < 2:
+            at, done = piece[_u(done)], done + 1
+            inside, peak = inside + ((zone[_u(at)] & HULL) > 0), max(peak, p[_u(at)])
+            if state[_u(at)] & _BORDER:
                 leaves = True
                 continue
-            for row in (i - width, i, i + width):
-                for j in range(row - 1, row + 2):
-                    if own[j] > 0.5 and template.reshape(-1)[j] < 0.5 and not zone[j] & STUB:
+            for row in range(3):
+                for column in range(3):
+                    j = _u(at + (row - 1) * width + column - 1)
+                    if state[j] & _BESIDE:
                         joint = max(joint, p[j])
-                    if waiting[j]:
-                        piece[size], waiting[j], size = j, False, size + 1
+                    if state[j] & _WAITING:
+                        piece[_u(size)], size = j, size + 1
+                        state[j] ^= _WAITING
         touches = joint >= JOINED * peak
         apart = _INSIDE if inside >= ENCLOSED * size and not leaves else _NEIGHBOUR
-        kind = (_LEAVING if leaves else _ENDING) if touches else apart
-        letters += kind == _INSIDE and size >= SPECK
-        for i in piece[:size]:
-            kinds.reshape(-1)[i] = kind
+        sort = (_LEAVING if leaves else _ENDING) if touches else apart
+        letters += sort == _INSIDE and size >= SPECK
+        for n in range(size):
+            kind[_u(piece[n])] = sort
     return kinds, letters

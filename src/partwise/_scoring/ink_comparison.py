@@ -25,6 +25,7 @@ from partwise._scoring.ink_templates import InkTemplate
 from partwise._scoring.registration import Frame, register
 from partwise._scoring.scorer import groups_of
 from partwise._simd import kernel, summing_kernel
+from partwise._simd.maps import flat
 from partwise._table import Table
 
 Frames = NDArray[np.complex128]  # (n, 3), each a `Frame`
@@ -35,6 +36,8 @@ FADING = (-0.6, 0.8)
 TINT = 2.0
 # A sample's ink is plainly missing if it falls short by this.
 ABSENT = 0.6
+# The zone of a dot outside the image: a flag that no template has.
+_OUTSIDE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +120,8 @@ def _compare(
         if _shortfall(levels, fitting[0][2], drawn) > hopeless and _is_inside(
             image, template, frames[n]
         ):
-            flaws[:last] = 1
+            for k in range(last):
+                flaws[k] = 1
             continue
         patch, paper, contrast, unseen = _patch(image, template, zones, frames[n])
         unseen += take_out_cover(patch, template, zones) if drawn else 0.0
@@ -128,12 +132,20 @@ def _compare(
             flaws[Flaw.ON_LINES.value] = max(on_lines - CROSSED, 0)
             kinds = count_extra(patch, template, zones, whole, flaws)[1]
         else:
-            kinds = np.zeros_like(gaps)
+            kinds = np.zeros(gaps.shape, np.float32)
         count_local(patch, template, zones, flaws)
         count_gaps(gaps, kinds, flaws)
         flaws[Flaw.UNLIKE.value] = max(1 - correlation(patch, template, zones), 0)
         for k in range(len(probes)):
-            flaws[last + k] = (probes[k] * (patch - template).reshape(-1)).sum()
+            flaws[last + k] = _product(probes[k], flat(patch), flat(template))
+
+
+@summing_kernel
+def _product(probe: Floats, patch: Floats, template: Floats) -> np.float32:
+    total = np.float32(0)
+    for i in range(len(probe)):
+        total += probe[i] * (patch[i] - template[i])
+    return total
 
 
 @summing_kernel
@@ -142,7 +154,10 @@ def _shortfall(levels: Floats, ink: Floats, drawn: bool) -> float:
 
     For a photograph, one less their correlation.
     """
-    usual, mean = levels.sum() / np.float32(len(ink)), ink.sum() / np.float32(len(ink))
+    usual = mean = np.float32(0)
+    for i in range(len(ink)):
+        usual, mean = usual + levels[i], mean + ink[i]
+    usual, mean = usual / np.float32(len(ink)), mean / np.float32(len(ink))
     product = squares = spread = absent = whole = np.float32(1e-6)
     for i in range(len(ink)):
         product += (ink[i] - mean) * (levels[i] - usual)
@@ -183,22 +198,26 @@ def _patch(
     image: Grey, template: Floats, zones: Zones, frame: Frame
 ) -> tuple[Floats, float, float, float]:
     """As `as_ink`; and the share of the ink that lies outside the image, and is taken to match."""
-    (height, width), (rows, columns), levels = template.shape, image.shape, np.empty_like(template)
-    centre, right, down = frame[0], frame[1], frame[2]
+    (height, width), (rows, columns) = template.shape, image.shape
+    levels, centre, right, down = (
+        np.empty((height, width), np.float32),
+        frame[0],
+        frame[1],
+        frame[2],
+    )
     warp_one(image, centre, right, down, levels)
-    if _is_inside(image, template, frame):
-        patch, paper, contrast = as_ink(levels, template, zones)
-        return patch, paper, contrast, 0.0
-    outside, seen = np.zeros(template.shape, np.bool_), zones.copy()
-    for y in range(height):
-        for x in range(width):
-            point = centre + right * (x + 0.5 - width / 2) + down * (y + 0.5 - height / 2)
-            if not (0 <= point.real <= columns and 0 <= point.imag <= rows):
-                outside[y, x], seen[y, x] = True, 0
+    inside, seen = _is_inside(image, template, frame), zones
+    if not inside:
+        seen = np.empty((height, width), np.uint8)
+        for y in range(height):
+            for x in range(width):
+                point = centre + right * (x + 0.5 - width / 2) + down * (y + 0.5 - height / 2)
+                shown = (0 <= point.real <= columns) & (0 <= point.imag <= rows)
+                seen[y, x] = zones[y, x] if shown else _OUTSIDE
     (patch, paper, contrast), unseen, whole = as_ink(levels, template, seen), 0.0, 1e-3
-    for y in range(height):
-        for x in range(width):
-            whole += abs(template[y, x])
-            if outside[y, x]:
-                patch[y, x], unseen = template[y, x], unseen + abs(template[y, x])
+    p, t, zone = flat(patch), flat(template), flat(seen)
+    for i in range(0 if inside else len(p)):
+        whole += abs(t[i])
+        if zone[i] == _OUTSIDE:
+            p[i], unseen = t[i], unseen + abs(t[i])
     return patch, paper, contrast, unseen / whole

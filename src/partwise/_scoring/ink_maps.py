@@ -3,9 +3,10 @@
 import numpy as np
 
 from partwise._geometry.warp import Floats
-from partwise._simd import kernel, summing_kernel
+from partwise._simd import finite_kernel, kernel
+from partwise._simd.maps import flat
 
-_f = np.float32
+_f, _u = np.float32, np.uint64  # an unsigned index needs no test for wrapping round
 
 # A line has at least this much ink where it crosses the border.
 FAINTEST = 0.2
@@ -13,64 +14,99 @@ FAINTEST = 0.2
 BROKEN = 0.06
 # A prime. Steps of it visit a line's places in a scattered order, which finds a break early.
 _STRIDE = 1009
-
-
-@summing_kernel
-def smoothed(levels: Floats) -> Floats:
-    """By the binomial filter of 3 x 3."""
-    height, width = levels.shape
-    out, line = np.empty((height, width), _f), np.empty(width + 2, _f)
-    for y in range(height):
-        above, here, below = levels[max(y - 1, 0)], levels[y], levels[min(y + 1, height - 1)]
-        for x in range(width):
-            line[x + 1] = above[x] + _f(2) * here[x] + below[x]
-        line[0], line[-1], row = line[1], line[-2], out[y]
-        for x in range(width):
-            row[x] = (line[x] + _f(2) * line[x + 1] + line[x + 2]) * _f(1 / 16)
-    return out
-
-
-@summing_kernel
-def dilated(levels: Floats) -> Floats:
-    """The greatest of each 3 x 3."""
-    height, width = levels.shape
-    out, line = np.empty((height, width), _f), np.empty(width + 2, _f)
-    for y in range(height):
-        above, here, below = levels[max(y - 1, 0)], levels[y], levels[min(y + 1, height - 1)]
-        for x in range(width):
-            line[x + 1] = max(above[x], here[x], below[x])
-        line[0], line[-1], row = line[1], line[-2], out[y]
-        for x in range(width):
-            row[x] = max(line[x], line[x + 1], line[x + 2])
-    return out
+_BITS = 30
+_ONE = 1 << _BITS
 
 
 @kernel
+def smoothed(levels: Floats) -> Floats:
+    """By the binomial filter of 3 x 3."""
+    return _filtered(levels, _f(0))
+
+
+@kernel
+def dilated(levels: Floats) -> Floats:
+    """The greatest of each 3 x 3."""
+    return _filtered(levels, _f(1))
+
+
+@kernel
+def eroded(levels: Floats) -> Floats:
+    """The least of each 3 x 3."""
+    return _filtered(levels, _f(-1))
+
+
+@finite_kernel
+def greatest(levels: Floats) -> np.float32:
+    """Or 0, if that is more."""
+    every, most = flat(levels), _f(0)
+    for i in range(len(every)):
+        most = every[i] if every[i] > most else most
+    return most
+
+
+@finite_kernel
+def _filtered(levels: Floats, sign: np.float32) -> Floats:
+    """The map is taken as one long row, which keeps the loops long."""
+    (height, width), every, count = levels.shape, flat(levels), levels.size
+    out, wide = np.empty((height, width), _f), np.empty(count + 2 * width, _f)
+    _along(every, 1, sign, wide[width + 1 : width + count - 1])
+    for y in range(height):
+        first, last, step = _u(y * width), _u((y + 1) * width - 1), _u(width > 1)
+        wide[first + _u(width)] = _of_three(every[first], every[first], every[first + step], sign)
+        wide[last + _u(width)] = _of_three(every[last - step], every[last], every[last], sign)
+    for x in range(_u(width)):
+        wide[x], wide[x + _u(count + width)] = wide[x + _u(width)], wide[x + _u(count)]
+    _along(wide, width, sign, flat(out))
+    return out
+
+
+@finite_kernel
+def _along(levels: Floats, step: int, sign: np.float32, out: Floats) -> None:
+    for i in range(_u(len(out))):
+        out[i] = _of_three(levels[i], levels[i + _u(step)], levels[i + _u(2 * step)], sign)
+
+
+@finite_kernel
+def _of_three(a: np.float32, b: np.float32, c: np.float32, sign: np.float32) -> np.float32:
+    if sign > 0:
+        a = a if a > b else b
+        return a if a > c else c
+    if sign < 0:
+        a = a if a < b else b
+        return a if a < c else c
+    return (a + c) * _f(0.25) + b * _f(0.5)
+
+
+@finite_kernel
 def passing_lines(ink: Floats) -> Floats:
     """The ink of straight lines from border to border. A border that is mostly ink has none."""
-    (height, width), lines = ink.shape, np.zeros_like(ink)
-    ends, count = np.empty((2 * (height + width), 2), np.int64), 0
+    (height, width), lines = ink.shape, np.zeros(ink.shape, _f)
+    ys, xs = np.empty(2 * (height + width), np.int64), np.empty(2 * (height + width), np.int64)
+    every, drawn, count = flat(ink), flat(lines), 0
     for y in range(height):
-        for x in range(0, width, 1 if y in (0, height - 1) else width - 1):
-            if ink[y, x] > FAINTEST:
-                ends[count, 0], ends[count, 1] = y, x
-                count += 1
+        for x in range(0, width, 1 if y == 0 or y == height - 1 else width - 1):
+            ys[count], xs[count] = y, x
+            count += every[_u(y * width + x)] > FAINTEST
     for i in range(count if count <= height + width else 0):
         for j in range(i):
-            y, x = ends[i, 0], ends[i, 1]
-            dy, dx = ends[j, 0] - y, ends[j, 1] - x
-            length, tone = max(abs(dy), abs(dx)), min(ink[y, x], ink[y + dy, x + dx])
-            if 2 * length < min(height, width):
+            y, x, v, u = ys[_u(i)], xs[_u(i)], ys[_u(j)], xs[_u(j)]
+            length = max(abs(v - y), abs(u - x))
+            if 2 * length < height and 2 * length < width:
                 continue
-            down, across, breaks, at = dy / length, dx / length, 0, 0
-            stride = _STRIDE % length
+            tone = min(every[_u(y * width + x)], every[_u(v * width + u)])
+            # In fixed point, from the middle of the first dot.
+            down, across = int((v - y) / length * _ONE), int((u - x) / length * _ONE)
+            y, x, breaks, at = y * _ONE + _ONE // 2 + 256, x * _ONE + _ONE // 2 + 256, 0, 0
+            stride = np.int64(np.uint32(_STRIDE) % np.uint32(length))
             for k in range(length):
                 at += stride - length * (at + stride >= length)
-                breaks += ink[int(y + at * down + 0.5), int(x + at * across + 0.5)] < tone / 2
+                place = (y + at * down >> _BITS) * width + (x + at * across >> _BITS)
+                breaks += every[_u(place)] < _f(0.5) * tone
                 if breaks > 1 + BROKEN * k:
                     break
             else:
                 for k in range(length + 1):
-                    v, u = int(y + k * down + 0.5), int(x + k * across + 0.5)
-                    lines[v, u] = max(lines[v, u], min(tone, ink[v, u]))
+                    dot = _u((y + k * down >> _BITS) * width + (x + k * across >> _BITS))
+                    drawn[dot] = max(drawn[dot], min(tone, every[dot]))
     return lines

@@ -16,7 +16,7 @@ from partwise._geometry.pose import Pose
 from partwise._geometry.warp import Floats, warp
 from partwise._model.examples import WHITE, Grey
 from partwise._model.exemplars import Exemplar
-from partwise._scoring.ink_accounts import HULL, KNOWN, NEAR, PAPER, STUB, SURE, Zones
+from partwise._scoring.ink_accounts import HULL, KNOWN, LOOSE, NEAR, PAPER, STUB, SURE, Zones
 from partwise._scoring.ink_maps import smoothed
 from partwise._scoring.registration import Samples, samples_of
 from partwise._scoring.strokes import INKED, Mask, detail_step, hull_of, stubs_of
@@ -85,7 +85,7 @@ def ink_template(exemplar: Exemplar) -> InkTemplate:
 
 def _zones(ink: Floats, box: Mask, known: Mask, exemplar: Exemplar, edge: int) -> Zones:
     hull = near = known
-    stubs = np.zeros_like(known)
+    stubs = loose = np.zeros_like(known)
     if exemplar.plain:
         inked = known & (np.abs(ink) > INKED)
         stubs = stubs_of(inked, box)
@@ -94,7 +94,10 @@ def _zones(ink: Floats, box: Mask, known: Mask, exemplar: Exemplar, edge: int) -
         # A stroke is told by the paper beside it, even where that was cut away.
         beside = ndimage.binary_dilation(inked, iterations=2) & exemplar.cut_out
         near = ndimage.binary_dilation(hull, iterations=2) & (known | ~box) | beside
-    zones = KNOWN * known + HULL * hull + NEAR * near + STUB * stubs
+        pieces, _ = ndimage.label(inked, np.ones((3, 3)))
+        largest = np.bincount(pieces.ravel(), inked.ravel()).argmax()
+        loose = ndimage.binary_dilation(inked & (pieces != largest))
+    zones = KNOWN * known + HULL * hull + NEAR * near + STUB * stubs + LOOSE * loose
     edges = known & ~ndimage.binary_erosion(box if exemplar.cut_out else known, iterations=edge)
     # A neighbour only reaches in. A stroke that runs along the edge is the shape's own.
     runs, _ = ndimage.label(edges & (np.abs(ink) > INKED), np.ones((3, 3)))

@@ -1,6 +1,7 @@
 """The one table that every stage of detection takes and gives."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Candidates(Table):
     template: NDArray[np.intp]  # the one that proposed it, among the detector's; or -1
     scores: NDArray[np.float64]  # (n, len(Score)); 0 until a scorer has run
     odds: NDArray[np.float64]  # the log odds of a match, from the scores so far
-    forest: NDArray[Any]  # the `Forest` that holds its parse
+    forest: NDArray[Any]  # the `Forest` that holds its parse; or None, until it has one
     root: NDArray[np.intp]  # the parse's number there
     features: NDArray[Any]  # what the linear head read, for training; or None
     footprint: NDArray[Any]  # where its ink lies, if it is a copy of an example; or None
@@ -73,6 +74,7 @@ class Candidates(Table):
         return cls.of(Pose.of(centres_of(xyxy)), sides_of(xyxy), label, forest, odds=odds)
 
     @classmethod
+    @cache
     def empty(cls) -> "Candidates":
         return cls.upright(np.empty((0, 4)), 0, 0)
 
@@ -128,7 +130,7 @@ class Candidates(Table):
     def shifted(self, shift: NDArray[np.complex128]) -> "Candidates":
         """With their parses."""
         forest = (
-            each.shifted(by) if by else each
+            each.shifted(by) if by and each else each
             for each, by in zip(self.forest, shift.tolist(), strict=True)
         )
         moved = self.moved(self.pose.centre + shift, self.sides)
@@ -143,8 +145,8 @@ class Candidates(Table):
         """Holding only these rows' parses, and no features."""
         forest, root = self.forest.copy(), self.root.copy()
         # Forests that differ only in where they lie share their trees.
-        trees = np.array([id(each.levels) for each in forest])
-        for rows in (np.flatnonzero(trees == each) for each in np.unique(trees)):
+        trees = np.array([id(each.levels) if each else 0 for each in forest])
+        for rows in (np.flatnonzero(trees == each) for each in set(trees.tolist()) - {0}):
             kept, root[rows] = np.unique(root[rows], return_inverse=True)
             levels = forest[rows[0]].only(kept).levels
             fewer = {each: replace(each, levels=levels) for each in set(forest[rows])}

@@ -75,6 +75,23 @@ class SteeringConfig:
 
 
 @dataclass(frozen=True)
+class ScreeningConfig:
+    """A stencil scores 0 on clutter and 1 on its example. Lower finds more, in more time."""
+
+    # Print is screened if it has up to this many posed templates. More share their leaves.
+    most_poses: int = 3000
+    least: tuple[float, float, float] = (0.36, 0.45, 0.5)  # after each lot of taps
+    # Peaks compete in tiles of about this side, in the image's pixels or in the screened ones.
+    tile: tuple[int, int] = (2048, 512)
+    # A class's best of a tile are scored: all from this score,
+    sure: float = 0.72
+    # and then this many, and so many more for each of its stencils.
+    further: tuple[int, int] = (12, 4)
+    # Twice as many follow each time, while some of the weaker half of the last have these log odds.
+    promising: float = -10.0
+
+
+@dataclass(frozen=True)
 class BackboneConfig:
     """Gates are in log odds. Each box that the backbone sees takes 10 to 40 ms."""
 
@@ -124,9 +141,12 @@ class DetectConfig:
     # Colour is compared for the candidates that the other scorers leave above this.
     color_gate: float = -6.0
     steering: SteeringConfig = SteeringConfig()
+    screening: ScreeningConfig = ScreeningConfig()
     backbone: BackboneConfig = BackboneConfig()
     ink: InkConfig = InkConfig()
     suppression: SuppressionConfig = SuppressionConfig()
 
 
 DEFAULT = DetectConfig()
+# Every rigid class is proposed by the shared passes.
+UNSCREENED = DetectConfig(screening=ScreeningConfig(most_poses=0))

@@ -1,6 +1,8 @@
 """Parse trees: kept as the arrays of the top-down pass, and built only when asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +53,10 @@ class Forest:
     names: Names = ()  # parts without them go by level and number
     steps: NDArray[np.intp] | None = None  # with these, a part is at its own lattice's place
 
+    @property
+    def made(self) -> "Forest":
+        return self
+
     def tree(self, root: int, label: str) -> Parse:
         return self._grow(len(self.levels) - 1, root, None if self.names else label)
 
@@ -99,6 +105,23 @@ class Forest:
         if self.steps is None:
             x, y = np.mean([child.xy for child in children], axis=0).tolist()
         return Parse(name, (x, y), evidence, any(child.visible for child in children), children)
+
+
+class LaterForest:
+    """One parse, which is made when it is first asked for."""
+
+    def __init__(self, make: Callable[[], Forest]) -> None:
+        self._make = make
+
+    @cached_property
+    def made(self) -> Forest:
+        return self._make()
+
+    def posed(self, pose: Pose, image_shape: tuple[int, ...]) -> "LaterForest":
+        return LaterForest(partial(self._posed, pose, image_shape))
+
+    def _posed(self, pose: Pose, image_shape: tuple[int, ...]) -> Forest:
+        return self.made.posed(pose, image_shape)
 
 
 def frame_of(window: Window, cell: tuple[float, float] | None = None) -> NDArray[np.float64]:

@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.leaves import on_blank_paper, prepare
+from partwise._geometry.pose import Pose, turn_of
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.hierarchy import Hierarchy
+from partwise._model.poses import TURNS, ZOOMS
 from partwise._model.resolution import (
     FINEST_PYRAMID_LEVEL,
     Resolution,
@@ -21,14 +23,17 @@ from partwise._model.resolution import (
     nearest_pyramid_level,
 )
 from partwise._model.templates import Templates
-from partwise._search.config import DetectConfig, SteeringConfig
+from partwise._search.candidates import Candidates
+from partwise._search.config import DetectConfig, ScreeningConfig, SteeringConfig
 from partwise._search.index import make_index
 from partwise._search.indexed import IndexedSearch
 from partwise._search.matched_filters import matched_filters, usual_cells
 from partwise._search.plan import make_plan
-from partwise._search.posed_templates import gain_of_class, wanted_templates
+from partwise._search.posed_templates import Wanted, gain_of_class, wanted_templates
+from partwise._search.screened import Screen, ScreenedSearch, joined
 from partwise._search.shortlist import make_weights
 from partwise._search.steered import SteeredSearch, Steering, steering_of
+from partwise._search.stencils import faint_slope, resolution_for, stencils_of
 from partwise._search.tiles import TILE, Search, whole_margin
 
 # The linear head may look this many of a template's sides from its root.
@@ -41,11 +46,15 @@ INDEXED_TILE = 0.6
 
 def plan_searches(detector: Detector, config: DetectConfig) -> list[Search]:
     """The detector must have the posed templates that its ranges need."""
-    turns = detector.ranges.turns
+    turns, wanted = detector.ranges.turns, wanted_templates(detector.classes, detector.ranges)
+    copies = np.array([_is_copied(each, config) for each in detector.classes])[wanted.key[:, 0]]
+    copies &= copies.sum() <= config.screening.most_poses and not config.exact
+    rigid = _screened(detector, Wanted(*(each[copies] for each in wanted)), config.screening)
+    rigid += _indexed(detector, Wanted(*(each[~copies] for each in wanted)), config)
     if len(turns) > config.steering.dense_turns:
-        return _steered(detector, config.steering) + _indexed(detector, config)
+        return _steered(detector, config.steering) + rigid
     upright = upright_searches(detector)
-    return [replace(e, turn=turn) for turn in turns for e in upright] + _indexed(detector, config)
+    return [replace(e, turn=turn) for turn in turns for e in upright] + rigid
 
 
 def upright_searches(detector: Detector) -> list[Search]:
@@ -123,9 +132,50 @@ def _steered(detector: Detector, config: SteeringConfig) -> list[Search]:
     ]
 
 
-def _indexed(detector: Detector, config: DetectConfig) -> list[Search]:
-    """A search for each pyramid level and each kind of class."""
-    keys, levels = wanted_templates(detector.classes, detector.ranges)
+def _is_copied(shape: ClassModel, config: DetectConfig) -> bool:
+    """Whether its matches are all copies of its examples."""
+    return bool(shape.ink and not shape.linear_head and shape.ink.freehand >= config.ink.printed)
+
+
+def _screened(detector: Detector, wanted: Wanted, config: ScreeningConfig) -> list[Search]:
+    """A search for each resolution and contrast that these templates need."""
+    (keys, levels), groups = wanted, dict[tuple[int, float, float], dict[int, list[Screen]]]()
+    numbers = detector.templates.numbers_of(keys)
+    scales = 2 ** (keys[:, 4] / ZOOMS) * cell_size(levels)
+    styles, style = np.unique(np.column_stack([keys[:, :2], levels]), axis=0, return_inverse=True)
+    for n, (label, number, _) in enumerate(styles.tolist()):
+        rows, exemplar = np.flatnonzero(style.ravel() == n), detector.classes[label].sought[number]
+        # The example's own size and the quarter turns come first, and so stand for their equals.
+        turn, usual = keys[rows, 3], float(np.median(scales[rows]))
+        off = np.abs(np.log(scales[rows] / usual))
+        rows = rows[np.lexsort((abs(turn), keys[rows, 2], turn % (TURNS // 4) > 0, off))]
+        octave, blur = resolution_for(exemplar, usual)
+        faint = faint_slope(exemplar, usual / 2**octave, blur)
+        poses = Pose.of(0 * rows, turn_of(keys[rows, 3] * 360 / TURNS), keys[rows, 2])
+        kept, stencils = stencils_of(exemplar, poses.scaled(scales[rows] / 2**octave), blur, faint)
+        poses, rows = replace(poses[kept], centre=stencils.middle * 2**octave), rows[kept]
+        sides = scales[rows, None] * exemplar.full_sides
+        proposals = Candidates.of(poses, sides, label, template=numbers[rows])
+        screen = Screen(stencils, proposals, abs(exemplar.ink - exemplar.paper))
+        groups.setdefault((octave, blur, faint), {}).setdefault(label, []).append(screen)
+    searches: list[Search] = []
+    for (octave, blur, faint), own in groups.items():
+        screens = [joined(each) for each in own.values()]
+        chosen = np.unique(np.concatenate([each.proposals.template for each in screens]))
+        plan = make_plan(detector.hierarchy.confined, chosen)
+        reach = max(int(np.abs(each.stencils.taps[..., ::2]).max()) for each in screens)
+        margin = -(-reach // plan.steps[-1]) * plan.steps[-1]
+        share = max(config.tile[0] >> octave, config.tile[1]) / TILE
+        own = screens, blur, faint, detector.signed
+        searches.append(ScreenedSearch(2 * octave, plan, margin, *own, share=share, fixed=True))
+    return searches
+
+
+def _indexed(detector: Detector, wanted: Wanted, config: DetectConfig) -> list[Search]:
+    """A search for each pyramid level and each kind of class that these templates have."""
+    keys, levels = wanted
+    if not len(keys):
+        return []
     templates, numbers = detector.templates, detector.templates.numbers_of(keys)
     kinds = np.array(
         [(_is_patch(c), gain_of_class(c), *_shortlisted(c, config)) for c in detector.classes]

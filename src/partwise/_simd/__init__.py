@@ -24,3 +24,5 @@ kernel = _compiled(nogil=True)
 inlined_kernel = _compiled(inline="always")
 # Also lets sums be reordered and fused. Infinities and NaN keep their meaning.
 summing_kernel = _compiled(nogil=True, fastmath={"reassoc", "contract"})
+# For numbers that are all finite, whose greatest can then be found a vector at a time.
+finite_kernel = _compiled(nogil=True, fastmath={"reassoc", "contract", "nnan", "ninf", "nsz"})

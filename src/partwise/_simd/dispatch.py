@@ -12,6 +12,7 @@ from numba.core.registry import CPUDispatcher
 
 from partwise._interrupts import Work, awaited, check, uninterrupted
 from partwise._simd.cache import KernelCache
+from partwise._simd.linking import linking
 
 
 class _Callee(CPUDispatcher):
@@ -19,7 +20,7 @@ class _Callee(CPUDispatcher):
 
     def compile(self, signature: Any) -> Any:
         """Abandoned work ends between two kernels."""
-        with global_compiler_lock:
+        with global_compiler_lock, linking(self.targetctx):
             check()
             return super().compile(signature)
 

@@ -1,5 +1,6 @@
 """Bilinear interpolation of grey levels."""
 
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -8,7 +9,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from partwise._simd.emitting import (
-    I8,
     I16,
     I32,
     I64,
@@ -16,9 +16,11 @@ from partwise._simd.emitting import (
     addresses,
     load,
     repeated,
-    shuffle,
     store,
 )
+
+# Of two pixels that are read as one number, whether the first is its low byte.
+_ORDER = 1 if sys.byteorder == "little" else -1
 
 
 @intrinsic
@@ -32,6 +34,7 @@ def bilinear_block(_: Any, image: Any, xs: Any, ys: Any, start: Any, out: Any) -
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         at = addresses(context, builder, signature, values)
         reals, wholes = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(I64, LANES)
+        narrow = ir.VectorType(I32, LANES)
         zero, half, one = (ir.Constant(reals, [value] * LANES) for value in (0.0, 0.5, 1.0))
         shape = context.make_array(signature.args[0])(context, builder, values[0]).shape
         height, width = cgutils.unpack_tuple(builder, shape)
@@ -43,25 +46,31 @@ def bilinear_block(_: Any, image: Any, xs: Any, ys: Any, start: Any, out: Any) -
                 repeated(builder, builder.sitofp(length, reals.element), reals), one
             )
             place = builder.select(builder.fcmp_ordered("<", place, last), place, last)
-            whole = builder.sext(builder.fptosi(place, ir.VectorType(I32, LANES)), wholes)
-            most = repeated(builder, builder.sub(length, I64(2)), wholes)
+            whole = builder.fptosi(place, narrow)
+            most = repeated(builder, builder.trunc(builder.sub(length, I64(2)), I32), narrow)
             whole = builder.select(builder.icmp_signed("<", whole, most), whole, most)
-            narrow = builder.trunc(whole, ir.VectorType(I32, LANES))
-            return whole, builder.fsub(place, builder.sitofp(narrow, reals))
+            return builder.zext(whole, wholes), builder.fsub(place, builder.sitofp(whole, reals))
 
         def between(first: Any, second: Any, share: Any) -> Any:
             return builder.fadd(first, builder.fmul(share, builder.fsub(second, first)))
 
         (column, across), (row, down), lines = split(1, width), split(2, height), []
-        index = builder.add(builder.mul(row, repeated(builder, width, wholes)), column)
+        pitch = builder.zext(repeated(builder, builder.trunc(width, I32), narrow), wholes)
+        # Through memory, since reading a lane from there is cheaper than from a register.
+        room = cgutils.alloca_once_value(builder, builder.add(builder.mul(row, pitch), column))
+        lanes = builder.bitcast(room, I64.as_pointer())
+        index = [
+            builder.load_atomic(builder.gep(lanes, [I32(n)]), "monotonic", 8) for n in range(LANES)
+        ]
         for origin in (at(0, I64(0), I64(0)), at(0, I64(1), I64(0))):
             pairs = ir.Constant(ir.VectorType(I16, LANES), None)
-            for lane in map(I32, range(LANES)):
-                pixel = builder.gep(origin, [builder.extract_element(index, lane)])
-                pairs = builder.insert_element(pairs, load(builder, pixel, I16), lane)
-            both = builder.bitcast(pairs, ir.VectorType(I8, 2 * LANES))
-            sides = (shuffle(builder, both, both, range(n, 2 * LANES, 2)) for n in (0, 1))
-            left, right = (builder.uitofp(each, reals) for each in sides)
+            for lane, place in enumerate(index):
+                pixels = load(builder, builder.gep(origin, [place]), I16)
+                pairs = builder.insert_element(pairs, pixels, I32(lane))
+            both = builder.zext(pairs, narrow)
+            low, high = (ir.Constant(narrow, [value] * LANES) for value in (255, 8))
+            sides = builder.and_(both, low), builder.lshr(both, high)
+            left, right = (builder.sitofp(each, reals) for each in sides[::_ORDER])
             lines.append(between(left, right, across))
         store(builder, between(lines[0], lines[1], down), at(4, values[3]))
 

@@ -29,6 +29,25 @@ WIDE_RUN = 64
 
 
 @intrinsic
+def flat(_: Any, array: Any) -> Any:
+    """A C-contiguous array as one row. `reshape` takes far longer to compile, and to run."""
+    from numba.np.arrayobj import populate_array  # only a compiler needs all that it imports
+
+    assert array.layout == "C"
+    row = array.copy(ndim=1)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = context.make_array(array)(context, builder, values[0])
+        view = context.make_array(row)(context, builder)
+        layout = [whole.nitems], [whole.itemsize], whole.itemsize
+        populate_array(view, whole.data, *layout, whole.meminfo, whole.parent)
+        context.nrt.incref(builder, row, view._getvalue())
+        return view._getvalue()
+
+    return row(array), build
+
+
+@intrinsic
 def transpose_block(_: Any, source: Any, row: Any, column: Any, out: Any) -> Any:
     """Copy the LANES x LANES block at (row, column) of an int8 matrix to (column, row) of `out`."""
 
@@ -104,6 +123,41 @@ def exceeding_block(
 
     pair = types.UniTuple(types.int64, 2)
     return types.uint64(source, taps, pair, types.int64, least, bar, out), build
+
+
+@intrinsic
+def tally_block(_: Any, source: Any, start: Any, taps: Any, ends: Any, totals: Any) -> Any:
+    """totals[i] += sum_j ±source[start + taps[j] + i], for WIDE_RUN of i, all in int8.
+
+    `ends` has the first j, the first that is subtracted, and the end.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        at = addresses(context, builder, signature, values)
+        line, origin = ir.VectorType(I8, WIDE_RUN), at(0, values[1])
+        first, middle, last = cgutils.unpack_tuple(builder, values[3])
+        total = cgutils.alloca_once_value(builder, load(builder, at(4, I64(0)), line))
+        for start, end, step in (first, middle, builder.add), (middle, last, builder.sub):
+            with cgutils.for_range(builder, end, start=start) as link:
+                term = load(builder, builder.gep(origin, [builder.load(at(2, link.index))]), line)
+                builder.store(step(builder.load(total), term), total)
+        store(builder, builder.load(total), at(4, I64(0)))
+
+    return types.void(source, types.int64, taps, types.UniTuple(types.int64, 3), totals), build
+
+
+@intrinsic
+def reaching_block(_: Any, totals: Any, least: Any, signed: Any) -> Any:
+    """Bit i says whether the int8 totals[i] reaches `least`; or else minus that, unless `signed`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        line = ir.VectorType(I8, WIDE_RUN)
+        total = load(builder, pointer(context, builder, totals, values[0], I64(0)), line)
+        total = builder.select(values[2], total, maximum(builder, total, builder.neg(total)))
+        least = repeated(builder, builder.trunc(values[1], I8), line)
+        return builder.bitcast(builder.icmp_signed(">=", total, least), I64)
+
+    return types.uint64(totals, types.int64, types.boolean), build
 
 
 @intrinsic

@@ -25,6 +25,7 @@ from partwise._scoring.foveated_crops import foveated_crops
 from partwise._scoring.priors import box_log_likelihood
 from partwise._scoring.swatches import Planes
 from partwise._search.candidates import Candidates
+from partwise._search.config import UNSCREENED
 from partwise._threads import in_parallel
 from partwise._training.classes import box_prior_of, scored_by_ink
 from partwise._training.config import TrainConfig
@@ -197,9 +198,9 @@ def _with_marks(
         sizes = (box_of(each).size[0] for each in marks if each.label == shape.label)
         searched.append(_widened(shape, sizes, scales))
     ranges = ranges_of(marks, detector.ranges)
-    pipeline = Pipeline(
-        with_posed_templates(replace(detector, classes=tuple(searched), ranges=ranges))
-    )
+    sought = with_posed_templates(replace(detector, classes=tuple(searched), ranges=ranges))
+    # Screening takes whole tiles, and may pass over what is marked.
+    pipeline = Pipeline(sought, UNSCREENED)
 
     for image in tracked(images, len(images), "Searching at the marks"):
         picture = image.read(color=True)

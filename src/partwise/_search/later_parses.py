@@ -1,0 +1,84 @@
+"""The parse of a match that was screened: both passes, on its own piece of the image."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from partwise._features.contrast import Amplified, gain_of_page
+from partwise._features.patches import planes
+from partwise._features.pyramid import Pyramid, Window
+from partwise._geometry.pose import Pose
+from partwise._geometry.warp import Grey, as_grey, octave_for, warp
+from partwise._model.detector import Detector
+from partwise._model.patterns import STEP
+from partwise._model.resolution import cell_size
+from partwise._search.backend import CPU
+from partwise._search.bottom_up import bottom_up
+from partwise._search.candidates import Candidates
+from partwise._search.parses import Forest, LaterForest, frame_of
+from partwise._search.plan import make_plan
+from partwise._search.posed_templates import gain_of_class
+from partwise._search.tiles import framed, whole_margin
+from partwise._search.top_down import top_down
+
+# A piece is drawn at this pyramid level: 4 pixels to a cell, as posed templates are.
+PYRAMID_LEVEL = 4
+# It is cut so many cells beyond the match's corners, which its leaves may see.
+RIM = 6
+
+
+def later_parses(detector: Detector, image: Pyramid, found: Candidates) -> list[LaterForest]:
+    """Each holds a copy of the pixels around its match, and does nothing until it is asked."""
+    cells = found.size / np.sqrt(detector.templates.sides[found.template].prod(axis=1))
+    poses = found.pose.scaled(cells / cell_size(PYRAMID_LEVEL))
+    octaves = np.minimum(octave_for(np.abs(poses.turn)), len(image.octaves) - 1).tolist()
+    reaches, gain = np.hypot(*found.sides.T) / 2 + RIM * cells, gain_of_page(image)
+    forests = []
+    for n, octave in enumerate(octaves):
+        pixels, centre, reach = image.octaves[octave], poses.centre[n], reaches[n]
+        (top, bottom), (left, right) = (
+            _span(at / 2**octave, reach / 2**octave, length)
+            for at, length in zip((centre.imag, centre.real), pixels.shape, strict=True)
+        )
+        piece = pixels[top:bottom, left:right].copy(), complex(left, top), octave
+        own = int(found.template[n]), poses[n : n + 1], gain, image.shape
+        forests.append(LaterForest(partial(_parsed, detector, *piece, *own)))
+    return forests
+
+
+def _span(at: float, reach: float, length: int) -> tuple[int, int]:
+    first = min(max(0, math.floor(at - reach)), length - 1)
+    return first, max(first + 1, math.ceil(at + reach))
+
+
+def _parsed(
+    detector: Detector,
+    pixels: Grey,
+    corner: complex,
+    octave: int,
+    posed: int,
+    pose: Pose,
+    gain: int,
+    shape: tuple[int, ...],
+) -> Forest:
+    """The match is stood upright, so that its parts have the same names at every angle."""
+    templates, cell = detector.templates, cell_size(PYRAMID_LEVEL)
+    label = templates.label[posed]
+    upright = (label, templates.exemplar[posed], 0, 0, templates.zoom[posed])
+    [number] = templates.numbers_of(np.array([upright]))
+    plan = make_plan(detector.hierarchy.confined, [number])
+    window, core = framed(
+        Window(PYRAMID_LEVEL, 0, 0, STEP, STEP), plan.steps[-1], whole_margin(plan)
+    )
+    window, root = window._replace(top=0, left=0), np.array([core[::2]])
+    centre = cell * (STEP * root[0] + STEP // 2 + 0.5 + templates.centre[number]) @ (1j, 1)
+    back = Pose(pose.to_image(-centre), pose.turn, pose.mirrored)
+    height, width = round(cell * window.height), round(cell * window.width)
+    middle = back.to_image(complex(width, height) / 2) / 2**octave - corner
+    drawn = warp([pixels], Pose(middle, pose.turn / 2**octave, pose.mirrored), (height, width))[0]
+    gain = max(gain, gain_of_class(detector.classes[label]))
+    piece = Amplified(Pyramid(as_grey(drawn), PYRAMID_LEVEL), gain)
+    leaves = planes(CPU.cells_and_leaves(detector.leaves, piece, window)[1])
+    levels = top_down(plan, bottom_up(plan, leaves), np.zeros(1, np.int64), root)
+    return Forest(plan.parts, frame_of(window), piece.shape, levels).posed(back, shape)
