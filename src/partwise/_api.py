@@ -420,8 +420,7 @@ class Model:
     ) -> Query:
         """The options of `detect`, checked."""
         by_label = None
-        own = {} if self._level(level) is not None else self._thresholds
-        own = {label: each for label, each in own.items() if each != DEFAULT_THRESHOLD}
+        own = {} if self._level(level) is not None else self._own_thresholds
         if isinstance(threshold, Mapping) or (threshold is None and own):
             by_label = checked_thresholds(own | dict(threshold or {}), self._labels_at(level))
             threshold = min(by_label.values(), default=None)
@@ -464,12 +463,21 @@ class Model:
 
     def _lacking_color(self, picture: Picture, name: str) -> str | None:
         """A warning, if the picture is grey and a class needs its colour."""
+        if picture.chroma is not None or not (each := self._first_in_color):
+            return None
+        effect = "cannot be found" if each.color else "is not told from its look-alikes"
+        return f"{name} has no colour, so the coloured class {each.label!r} {effect} in it"
+
+    @cached_property
+    def _first_in_color(self) -> ClassModel | None:
         classes = self._data.classes if isinstance(self._data, Detector) else ()
-        for each in classes if picture.chroma is None else ():
-            if each.calibration.color and any(e.chroma is not None for e in each.exemplars):
-                effect = "cannot be found" if each.color else "is not told from its look-alikes"
-                return f"{name} has no colour, so the coloured class {each.label!r} {effect} in it"
-        return None
+        colored = (c for c in classes if c.calibration.color)
+        return next((c for c in colored if any(e.chroma is not None for e in c.exemplars)), None)
+
+    @cached_property
+    def _own_thresholds(self) -> dict[str, float]:
+        """Those that are not the default."""
+        return {label: t for label, t in self._thresholds.items() if t != DEFAULT_THRESHOLD}
 
     @cached_property
     def _thresholds(self) -> dict[str, float]:

@@ -11,6 +11,16 @@ Reporter = Callable[[Iterable[Any], int, str], Iterable[Any]]
 _reporter: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
 
 
+class _Compiling:
+    """Kernels are compiled on any thread, once for all of them, so this is the process's."""
+
+    begun = 0
+    is_busy = False
+
+
+compiling = _Compiling()
+
+
 def tracked(items: Iterable[Item], total: int, title: str) -> Iterable[Item]:
     """Pass `items` through, counting them for whoever is listening."""
     reporter = _reporter.get()

@@ -210,10 +210,10 @@ def test_an_object_is_found_at_and_between_the_ends_of_the_scales_asked_for(symb
 def test_results_do_not_depend_on_where_the_seams_of_tiles_fall(symbols, page, monkeypatch, side):
     image = np.tile(page.pixels, (2, 2))
     monkeypatch.setattr(tiles, "TILE", 10_000)
-    whole = symbols.detect(image, threshold=0)
+    whole = symbols.detect(image, threshold=0, exact=True)
 
     monkeypatch.setattr(tiles, "TILE", side)
-    tiled = symbols.detect(image, threshold=0)
+    tiled = symbols.detect(image, threshold=0, exact=True)
 
     assert len(tiled) == len(whole) >= 4 * len(page.truth)
     # Copies of one symbol may tie, so each detection is matched by its box.

@@ -45,7 +45,7 @@ def test_exact_indexing_gives_the_detections_of_the_dense_passes(turning, monkey
     monkeypatch.setattr(
         indexed, "sparse_top_down", lambda p, _, __, *roots: top_down(p, dense["maps"], *roots)
     )
-    assert_same(turning.detect(IMAGE, threshold=0), expected)
+    assert_same(turning.detect(IMAGE, threshold=0, exact=True), expected)
 
 
 def test_the_rotated_box_and_the_parse_lie_on_the_shape(turning):

@@ -42,14 +42,15 @@ def test_a_region_only_cuts_the_list(kind, threshold):
     assert_same(model.detect(page, region=region, **options), expected)
 
 
-def test_a_small_region_takes_a_small_share_of_the_work(monkeypatch):
-    model, page = partwise.load(SAVED / "mixed-2.partwise"), np.full((1500, 1500), 255, np.uint8)
+@pytest.mark.parametrize(("side", "exact"), [(1500, True), (9000, False)])
+def test_a_small_region_takes_a_small_share_of_the_work(side, exact, monkeypatch):
+    model, page = partwise.load(SAVED / "mixed-2.partwise"), np.full((side, side), 255, np.uint8)
     page[700:792, 700:792] = grid(["cross"]).pixels
-    searched, proposed = [], Pipeline.proposed
-    monkeypatch.setattr(Pipeline, "proposed", lambda *a: searched.append(a) or proposed(*a))
-    assert model.detect(page, region=(700, 700, 800, 800)).labels == ["cross"]
+    searched, scored = [], Pipeline.scored
+    monkeypatch.setattr(Pipeline, "scored", lambda *a: searched.append(a) or scored(*a))
+    assert model.detect(page, region=(700, 700, 800, 800), exact=exact).labels == ["cross"]
     near = len(searched)
-    model.detect(page)
+    model.detect(page, exact=exact)
     assert near < (len(searched) - near) / 4
 
 

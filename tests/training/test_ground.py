@@ -7,8 +7,7 @@ from scipy import ndimage
 from partwise._scoring.ink_templates import ink_template
 from partwise._training.data.ground import ground_of
 from partwise._training.regularity import printedness
-from partwise._training.templates.config import LeafConfig
-from partwise._training.templates.leaves import stock_leaves
+from partwise._training.templates.stock import made_leaves, stock_leaves
 from tests.drawing import Sheet
 from tests.figures import AMPLIFIER, BRACKET, EARTH, HOOK, METER, TANK, Page, figure, line
 from tests.scoring.inks import exemplar_from
@@ -74,7 +73,11 @@ def test_a_wandering_pen_s_line_does_not_look_printed():
 
 
 @pytest.mark.slow
-def test_stock_leaves_are_the_same_each_time_that_they_are_made():
-    arguments = True, False, LeafConfig()
-    first, second = stock_leaves(*arguments), stock_leaves.__wrapped__(*arguments)
-    np.testing.assert_equal(vars(first), vars(second))
+@pytest.mark.parametrize(("signed", "on_dark"), [(True, False), (False, True)])
+def test_the_stock_leaves_are_those_that_synthetic_drawings_give(signed, on_dark):
+    stored, made = stock_leaves(signed, on_dark), made_leaves(signed, on_dark)
+    # An axis of the whitening may have either sign, and clustering may end a little differently.
+    first, second = ((each.whitening @ each.filters.astype(float)).T for each in (stored, made))
+    assert np.median(np.corrcoef(first, second)[: len(first), len(first) :].max(axis=1)) > 0.95
+    assert (stored.signed, stored.chance) == (made.signed, made.chance)
+    assert stored.softening == pytest.approx(made.softening, rel=0.01)

@@ -17,9 +17,9 @@ from partwise._training.data.augmentation import Augmenter
 from partwise._training.data.scenes import validation_scenes
 from partwise._training.data.training_set import Options, read_examples
 from partwise._training.fit import learn_detector
-from partwise._training.templates.config import LeafConfig, PosedConfig
-from partwise._training.templates.leaves import stock_leaves
+from partwise._training.templates.config import PosedConfig
 from partwise._training.templates.posed import posed_templates
+from partwise._training.templates.stock import stock_leaves
 from tests.naive.models import EXEMPLAR, class_of, generators
 from tests.training.specimens import BRIEF, Specimens
 
@@ -60,7 +60,7 @@ def test_the_largest_posed_template_of_any_class_has_sums_that_fit_16_bits(rng, 
     shape = class_of(exemplars=(exemplar,), pyramid_level=max(level, -1), **sizes)
     keys, levels = wanted_templates([shape], Ranges(scales))
     scale = 2 ** (keys[:, 4] / 4 + levels / 2)[keys[:, 4].argmax()]
-    leaves, ranges = stock_leaves(True, False, LeafConfig()), Ranges((scale, scale), 45)
+    leaves, ranges = stock_leaves(True, False), Ranges((scale, scale), 45)
 
     hierarchy, _ = posed_templates(leaves, [shape], ranges, None, PosedConfig())
 

@@ -3,17 +3,20 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.spinner import Spinner
 from rich.table import Column
 
-from partwise._progress import Item
+from partwise._progress import Item, compiling
 
 
 class Bars:
-    """A bar for each piece of tracked work that is under way, and a spinner between them."""
+    """A bar for each piece of tracked work that is under way, and a spinner between them.
+
+    The spinner also counts the kernels that are compiled.
+    """
 
     def __init__(self) -> None:
         self._console = Console(stderr=True)
@@ -69,4 +72,8 @@ class Bars:
             self._live = None
 
     def _view(self) -> RenderableType:
-        return self._progress.get_renderable() if self._progress.tasks else self._spinner
+        doing = f"Compiling kernel {compiling.begun}, for this run and all later ones"
+        self._spinner.update(text=doing if compiling.is_busy else "Working")
+        if not self._progress.tasks:
+            return self._spinner
+        return Group(self._progress.get_renderable(), *[self._spinner] * compiling.is_busy)

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import yaml
 
 from partwise._errors import PartwiseError
 from partwise._export.count import printable
@@ -106,6 +105,8 @@ def yolo_files(labels: Sequence[str], images: Iterable[Labelled]) -> Files:
     # Ultralytics refuses a data set without a `val`.
     settings = {"train": "images", "val": "images", "nc": len(labels)}
     settings["names"] = list(map(printable, labels))
+    import yaml
+
     yield "data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False).encode()
 
 

@@ -1,6 +1,7 @@
 """Everything that learning produces: leaves, shared parts, templates and their classes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +48,7 @@ class Detector:
         """The resolution that its parts are sought at: that of most classes."""
         return commonest(each.dpi for each in self.classes)
 
-    @property
+    @cached_property
     def sees_color(self) -> bool:
         """Whether colour counts for any class."""
         return any(each.calibration.color or each.backbone_head for each in self.classes)

@@ -24,7 +24,7 @@ def best_screened(
     every, lots, (further, more) = [Candidates.empty()], [], config.further
     for own in (each for each in peaks if len(each.score)):
         count = further + more * len(own.screen.stencils)
-        lots.append((own, slice(np.count_nonzero(own.score >= config.sure) + count), count))
+        lots.append((own, slice(own.sure + count), count))
     while lots:
         found = scored(Candidates.concatenate([own.candidates(rows) for own, rows, _ in lots]))
         every.append(found)

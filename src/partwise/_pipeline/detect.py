@@ -107,7 +107,8 @@ class Pipeline:
 
         def likely(tile: Tile) -> Candidates:
             scored = self.scored_in_color(planes, tile, backend)
-            kept = (scored.odds >= least - config.voting_range) | self.ink.is_seed(scored)
+            kept = scored.odds >= least - config.voting_range
+            kept |= self.ink.is_promising(scored) | self.ink.is_seed(scored)
             return scored[kept].compacted()
 
         def each_of(tiles: list[Tile]) -> Iterable[Candidates]:
@@ -192,8 +193,8 @@ class Pipeline:
             return self._color(image, turned[_fits(turned, image.grey.shape)])
 
         known, others = finished(found[promising]), found[~promising]
-        seeds = Candidates.concatenate([known, others[self.ink.is_seed(others)]])
-        seeds = seeds[seeds.forest.astype(bool)]  # a screen has peaks for crowded copies too
+        seeds = Candidates.concatenate([known, others])
+        seeds = seeds[self.ink.is_seed(seeds)]
         for _ in range(self.config.ink.rounds):
             if not len(seeds):
                 break

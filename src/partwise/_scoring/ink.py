@@ -79,7 +79,7 @@ def nearest_upright(found: Matches, groups: NDArray[np.intp]) -> NDArray[np.intp
 
 class InkScorer:
     def __init__(self, detector: Detector, config: DetectConfig) -> None:
-        self._detector, self._config = detector, config.ink
+        self._detector, self._config, self._whole = detector, config.ink, config.screening.whole
         self._used = np.array([each.ink is not None for each in detector.classes])
         self._freehand = np.array(
             [each.ink.freehand if each.ink else 0 for each in detector.classes]
@@ -134,16 +134,18 @@ class InkScorer:
             outline - self._freehand[candidates.label] + 0.01, self._config.promising
         )
         # A good outline of print may lie on a nearly symmetric shape at the wrong angle.
-        printed = self._printed[candidates.label]
-        return self._used[candidates.label] & (
-            (ink > least) | (printed & (outline > self._config.turned))
-        )
+        fitting = self._printed[candidates.label] & (outline > self._config.turned)
+        whole = _is_screened(candidates) & (candidates.scores[:, Score.PROPOSAL] >= self._whole)
+        return self._used[candidates.label] & ((ink > least) | fitting | whole)
 
     def is_seed(self, candidates: Candidates) -> NDArray[np.bool_]:
         """Whether copies may stand beside each."""
-        printed = self._printed[candidates.label]
-        crowded = printed & (candidates.scores[:, Score.OUTLINE] > self._config.crowded)
-        return self.is_promising(candidates) | crowded
+        strength, ink, outline = candidates.scores[:, [Score.PROPOSAL, Score.INK, Score.OUTLINE]].T
+        crowded = self._printed[candidates.label] & (outline > self._config.crowded)
+        disturbed = (strength < self._whole) & (ink > self._config.placing)
+        return np.where(
+            _is_screened(candidates), disturbed, self.is_promising(candidates) | crowded
+        )
 
     def best_turned(self, image: Pyramid, seeds: Candidates) -> Candidates:
         """Each at the best of the poses that its shape's symmetries make alike.
@@ -243,6 +245,11 @@ class InkScorer:
         placed = replace(placed, pose=found.pose, sides=found.sides, footprint=footprint)
         both = Candidates.concatenate([own, placed])[np.arange(len(own)) + len(own) * copy]
         return both.scored(Score.INK, np.logaddexp(found.odds, freehand) - found.against)
+
+
+def _is_screened(candidates: Candidates) -> NDArray[np.bool_]:
+    """All others come with a parse."""
+    return ~candidates.forest.astype(bool)
 
 
 def _explained(candidates: Candidates, drawn: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -78,17 +78,23 @@ class SteeringConfig:
 class ScreeningConfig:
     """A stencil scores 0 on clutter and 1 on its example. Lower finds more, in more time."""
 
-    # Print is screened if it has up to this many posed templates. More share their leaves.
-    most_poses: int = 3000
+    # Print is screened if a search has up to this many rigid classes, and posed templates. More
+    # gain by sharing their leaves.
+    most: tuple[int, int] = (50, 4000)
     least: tuple[float, float, float] = (0.36, 0.45, 0.5)  # after each lot of taps
     # Peaks compete in tiles of about this side, in the image's pixels or in the screened ones.
     tile: tuple[int, int] = (2048, 512)
-    # A class's best of a tile are scored: all from this score,
+    # A style's best of a tile are scored: all from this score,
     sure: float = 0.72
+    # up to this many in a square of the shape's length, since a bar has peaks all along a line;
+    densest: int = 3
     # and then this many, and so many more for each of its stencils.
     further: tuple[int, int] = (12, 4)
     # Twice as many follow each time, while some of the weaker half of the last have these log odds.
-    promising: float = -10.0
+    promising: float = -2.0
+    # From this score a peak is tried at its shape's symmetries. A copy under it may be in a crowd,
+    # which hides edges, so others are sought beside it.
+    whole: float = 0.86
 
 
 @dataclass(frozen=True)
@@ -118,10 +124,10 @@ class DetectConfig:
     # Rank posed templates by their evidence, and not by its bound.
     exact: bool = False
     # The posed templates that a root keeps: this many, times the fourth root of the count sought.
-    top_k: float = 14.0
+    top_k: float = 20.0
     # Those that 3 x 3 roots send on to the scorers, and the most of one class among them. More miss
     # less, and take longer.
-    shortlisted: tuple[int, int] = (5, 2)
+    shortlisted: tuple[int, int] = (3, 2)
     # A patch of fine texture hardly stands out until its pixels are compared.
     patch_shortlisted: tuple[int, int] = (48, 48)
     # A template needs this share of its own example's direct evidence; and such a patch this.
@@ -149,4 +155,4 @@ class DetectConfig:
 
 DEFAULT = DetectConfig()
 # Every rigid class is proposed by the shared passes.
-UNSCREENED = DetectConfig(screening=ScreeningConfig(most_poses=0))
+UNSCREENED = DetectConfig(screening=ScreeningConfig(most=(0, 0)))

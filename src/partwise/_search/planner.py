@@ -30,7 +30,7 @@ from partwise._search.indexed import IndexedSearch
 from partwise._search.matched_filters import matched_filters, usual_cells
 from partwise._search.plan import make_plan
 from partwise._search.posed_templates import Wanted, gain_of_class, wanted_templates
-from partwise._search.screened import Screen, ScreenedSearch, joined
+from partwise._search.screened import Screen, ScreenedSearch
 from partwise._search.shortlist import make_weights
 from partwise._search.steered import SteeredSearch, Steering, steering_of
 from partwise._search.stencils import faint_slope, resolution_for, stencils_of
@@ -48,7 +48,8 @@ def plan_searches(detector: Detector, config: DetectConfig) -> list[Search]:
     """The detector must have the posed templates that its ranges need."""
     turns, wanted = detector.ranges.turns, wanted_templates(detector.classes, detector.ranges)
     copies = np.array([_is_copied(each, config) for each in detector.classes])[wanted.key[:, 0]]
-    copies &= copies.sum() <= config.screening.most_poses and not config.exact
+    few = np.less_equal((detector.rigid.sum(), len(copies)), config.screening.most).all()
+    copies &= few and not config.exact
     rigid = _screened(detector, Wanted(*(each[copies] for each in wanted)), config.screening)
     rigid += _indexed(detector, Wanted(*(each[~copies] for each in wanted)), config)
     if len(turns) > config.steering.dense_turns:
@@ -139,7 +140,7 @@ def _is_copied(shape: ClassModel, config: DetectConfig) -> bool:
 
 def _screened(detector: Detector, wanted: Wanted, config: ScreeningConfig) -> list[Search]:
     """A search for each resolution and contrast that these templates need."""
-    (keys, levels), groups = wanted, dict[tuple[int, float, float], dict[int, list[Screen]]]()
+    (keys, levels), groups = wanted, dict[tuple[int, float, float], list[Screen]]()
     numbers = detector.templates.numbers_of(keys)
     scales = 2 ** (keys[:, 4] / ZOOMS) * cell_size(levels)
     styles, style = np.unique(np.column_stack([keys[:, :2], levels]), axis=0, return_inverse=True)
@@ -157,10 +158,9 @@ def _screened(detector: Detector, wanted: Wanted, config: ScreeningConfig) -> li
         sides = scales[rows, None] * exemplar.full_sides
         proposals = Candidates.of(poses, sides, label, template=numbers[rows])
         screen = Screen(stencils, proposals, abs(exemplar.ink - exemplar.paper))
-        groups.setdefault((octave, blur, faint), {}).setdefault(label, []).append(screen)
+        groups.setdefault((octave, blur, faint), []).append(screen)
     searches: list[Search] = []
-    for (octave, blur, faint), own in groups.items():
-        screens = [joined(each) for each in own.values()]
+    for (octave, blur, faint), screens in groups.items():
         chosen = np.unique(np.concatenate([each.proposals.template for each in screens]))
         plan = make_plan(detector.hierarchy.confined, chosen)
         reach = max(int(np.abs(each.stencils.taps[..., ::2]).max()) for each in screens)

@@ -6,7 +6,6 @@ taps. The leaves cost as much as hundreds of stencils, so with few poses they ar
 for the parse of a match.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,11 +36,11 @@ _ENDS = (0, *np.cumsum(LOTS).tolist())
 
 
 class Screen(NamedTuple):
-    """A class's stencils at one resolution."""
+    """A style's stencils at one resolution."""
 
     stencils: Stencils
     proposals: Candidates  # what each proposes, about the corner of its place
-    contrast: float  # of the class's faintest example, in grey levels
+    contrast: float  # of its example, in grey levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +53,14 @@ class ScreenedSearch(Search):
     signed: bool
 
 
-def joined(screens: Sequence[Screen]) -> Screen:
-    stencils, proposals, contrasts = zip(*screens, strict=True)
-    return Screen(Stencils.concatenate(stencils), Candidates.concatenate(proposals), max(contrasts))
-
-
 class Peaks(NamedTuple):
-    """A class's, best first. There may be thousands, of which few become candidates."""
+    """A style's, best first, but that the sure come before the rest. There may be thousands, of which few become candidates."""
 
     screen: Screen
     stencil: Whole
     corner: Points  # of each one's place, in the image's pixels
     score: NDArray[np.float64]
+    sure: int
 
     @property
     def label(self) -> int:
@@ -97,15 +92,27 @@ def screened(image: Pyramid, tile: Tile, config: ScreeningConfig) -> list[Peaks]
         inside = (y >= APART) & (y < height - APART) & (x >= APART) & (x < width - APART)
         score = (key >> 32).astype(np.int16)
         rows = np.flatnonzero(inside)[np.argsort(-score[inside], kind="stable")]
+        good = rows[: np.count_nonzero(score[inside] >= config.sure * PERFECT)]
+        side = np.ptp(screen.stencils.taps[..., ::2]) + 1
+        sure = _ranks(y[good] // side * pitch + x[good] // side) < config.densest
+        rows[: len(good)] = good[np.argsort(~sure, kind="stable")]
         corner = (left + x[rows] + 1j * (top + y[rows])) * 2 ** (level // 2)
-        found.append(Peaks(screen, key[rows] & 0xFFFFFFFF, corner, score[rows] / PERFECT))
+        own = key[rows] & 0xFFFFFFFF, corner, score[rows] / PERFECT
+        found.append(Peaks(screen, *own, np.count_nonzero(sure)))
     return found
+
+
+def _ranks(keys: Whole) -> Whole:
+    """How many earlier ones have each one's key."""
+    order, ranks = np.argsort(keys, kind="stable"), np.empty_like(keys)
+    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return ranks
 
 
 def _hits(
     pixels: Grey, area: Window, search: ScreenedSearch, faint: float, shares: tuple[float, ...]
 ) -> list[Whole]:
-    """For each class, what `_tally` gives for all the area."""
+    """For each style, what `_tally` gives for all the area."""
     (_, top, left, height, pitch), reach = area, int(search.margin.max())
     maps = scratch("directions", (BAND + 2 * reach, AXES, pitch + 2 * reach), np.int8)
     inked = scratch("directed", (len(maps), maps.shape[2]), np.int8)

@@ -114,15 +114,17 @@ def _direct(weights: Weights, gathered: NDArray[np.int16], planes: NDArray[np.in
     """For each of the top-k, its direct evidence times LANES, plus its d; 0 if that is too low."""
     keys, (first, place, terms, least) = np.zeros(planes.shape, np.int64), weights
     width, source = gathered.shape[1], gathered.reshape(-1, LANES, 2)
-    taps = np.empty(len(place), np.int32)
-    for j in range(len(taps)):
-        taps[j] = (place[j, 0] * width + place[j, 1]) * PAIRS + place[j, 2]
+    taps, placed = np.empty(len(place), np.int32), np.zeros(len(least), np.bool_)
     for y, x in np.ndindex(planes.shape[:2]):
         start = (y * width + x) * (STEP // PITCH * PAIRS)
         for rank in range(planes.shape[2]):
             o = planes[y, x, rank]
             if o == NOBODY:
                 break
+            if not placed[o]:  # of a large library, few are on one tile
+                placed[o] = True
+                for j in range(np.uint64(first[o]), np.uint64(first[o + 1])):
+                    taps[j] = (place[j, 0] * width + place[j, 1]) * PAIRS + place[j, 2]
             key = best_product_block(source, start, taps, terms, (first[o], first[o + 1]))
             keys[y, x, rank] = key if key >= UNIT * LANES * least[o] else 0
     return keys

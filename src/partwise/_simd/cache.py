@@ -22,6 +22,7 @@ from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from partwise._progress import compiling
 from partwise._simd.fingerprints import fingerprint
 
 _VERSIONS = numba.__version__, llvmlite.__version__, np.__version__
@@ -34,6 +35,11 @@ class KernelCache(NullCache):
         self._kernel, self._source = kernel, Path(kernel.py_func.__code__.co_filename)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        if (loaded := self._loaded(signature, context)) is None:
+            compiling.begun, compiling.is_busy = compiling.begun + 1, True
+        return loaded
+
+    def _loaded(self, signature: Any, context: Any) -> Any:
         if self._store is None:
             return None
         try:

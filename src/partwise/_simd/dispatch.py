@@ -11,6 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from partwise._interrupts import Work, awaited, check, uninterrupted
+from partwise._progress import compiling
 from partwise._simd.cache import KernelCache
 from partwise._simd.linking import linking
 
@@ -40,6 +41,13 @@ class Kernel(_Callee):
     def _callee(self) -> _Callee:
         options = self.targetoptions | {"no_cpython_wrapper": True}
         return _Callee(self.py_func, locals={}, targetoptions=options)
+
+    def compile(self, signature: Any) -> Any:
+        with global_compiler_lock:
+            try:
+                return super().compile(signature)
+            finally:
+                compiling.is_busy = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return uninterrupted(super().__call__, *args, **kwargs)

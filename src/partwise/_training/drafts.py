@@ -37,6 +37,7 @@ from partwise._training.styles import (
     COMPARED,
     SEVERAL,
     aligned,
+    judged_together,
     marked_styles,
     with_ink,
     with_marked_styles,
@@ -111,6 +112,7 @@ def _drafted(labels: list[str], new: list[list[Example]], options: Options) -> D
         if shape:
             classes[n] = replace(shape, rigid=classes[n].rigid, ink=None)
             trained_on[label] = _as_aligned(examples[label], shape)
+    inks = judged_together([classes[n] for n in numbers], inks)
     signed = is_signed(examples, options, [each is not None for each in inks])
     if options.ranges.widest_angle and (loose := [n for n, ink in enumerate(inks) if not ink]):
 

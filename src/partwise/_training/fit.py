@@ -27,9 +27,10 @@ from partwise._training.data.training_set import (
 )
 from partwise._training.drafts import Draft, drafted, settled
 from partwise._training.styles import SEVERAL
-from partwise._training.templates.leaves import learn_leaves, stock_leaves
+from partwise._training.templates.leaves import learn_leaves
 from partwise._training.templates.merging import TemplateSet, merged
 from partwise._training.templates.posed import posed_templates, without_marked
+from partwise._training.templates.stock import stock_leaves
 from partwise._training.variation import as_the_pages_show
 
 
@@ -94,8 +95,7 @@ def _with_templates(draft: Draft, data: Callable[[], TrainingSet], options: Opti
 def _leaves(draft: Draft, data: Callable[[], TrainingSet], options: Options) -> Leaves:
     """Only trained templates, and a network's features, gain from leaves of their own."""
     if all(draft.rigid) and options.features is None:
-        on_dark = is_on_dark(draft.examples)
-        return stock_leaves(draft.signed, on_dark, options.config.templates.leaves)
+        return stock_leaves(draft.signed, is_on_dark(draft.examples))
     return learn_leaves(data(), np.random.default_rng([options.seed, 1]))
 
 

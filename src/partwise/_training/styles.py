@@ -45,6 +45,9 @@ ALIGNED = -4.0
 ASKEW = 5.0
 # The best fits of the outline from which that is tried.
 STARTS = 8
+# So many classes of one drawing are a library, and are all handwriting if this share is.
+LIBRARY = 100
+HANDWRITTEN = 0.85
 
 
 def with_ink(shape: ClassModel, ranges: Ranges, signed: bool) -> tuple[ClassModel, bool]:
@@ -76,6 +79,22 @@ def with_ink(shape: ClassModel, ranges: Ranges, signed: bool) -> tuple[ClassMode
     fit = replace(fit, perfect=fit.perfect + min(float(np.median(shortfalls or [0])), ALLOWANCE))
     shape = replace(shape, ink=replace(fit, styles=tuple(styles)))
     return with_marked_styles(shape, ranges, signed), rigid
+
+
+def judged_together(
+    shapes: Sequence[ClassModel], inks: Sequence[InkFit | None]
+) -> list[InkFit | None]:
+    """In a library of handwriting, a lone drawing that looks printed does so by chance."""
+    lone = [
+        ink is not None and not shape.photographic and len(shape.exemplars) == 1
+        for shape, ink in zip(shapes, inks, strict=True)
+    ]
+    hands = [ink.freehand == BY_HAND for ink, one in zip(inks, lone, strict=True) if ink and one]
+    by_hand = len(hands) >= LIBRARY and np.mean(hands) >= HANDWRITTEN
+    return [
+        replace(ink, freehand=BY_HAND) if ink and one and by_hand else ink
+        for ink, one in zip(inks, lone, strict=True)
+    ]
 
 
 def _for_photograph(exemplar: Exemplar) -> InkFit:

@@ -2,8 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, special
-from scipy.sparse.linalg import LinearOperator, cg
+from scipy import special
 
 from partwise._model.leaves import FULL_EVIDENCE
 from partwise._scoring.roi_pooling import project
@@ -27,6 +26,8 @@ def logistic(
 
     The decay is for features in which full evidence is 1. `offset` is added to each row's score.
     """
+    from scipy import optimize
+
     mean = _accumulate(features, (importance / importance.sum()).astype(np.float32)).astype(float)
     signs = np.where(positive, 1.0, -1.0)
 
@@ -52,6 +53,8 @@ def logistic(
 
 def ridge(features: Features, target: NDArray[np.float64], decay: float) -> Linear:
     """Minimise the mean squared error plus `decay` times the squared weights."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
     count = len(features)
     mean = _accumulate(features, np.full(count, 1 / count, np.float32))
     damping = np.float32(decay * FULL_EVIDENCE**2)

@@ -14,7 +14,6 @@ class LeafConfig:
     chance: int = 24  # taken off each leaf's evidence; more penalises poor matches
     iterations: int = 12  # of k-means; more fit closer, and take longer
     samples: int = 240  # augmented samples whose patches are clustered; more take longer
-    stock_sheets: int = 6  # of synthetic drawings that the stock leaves come from; more take longer
     patches_per_window: int = 3000  # of background, for the whitening; more take longer
 
 

@@ -1,7 +1,6 @@
 """Learning the leaves: whiten by the background, then cluster the examples' patches."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,7 +8,6 @@ from numpy.typing import NDArray
 
 from partwise._features.cells import cells
 from partwise._features.pyramid import Pyramid, Window
-from partwise._geometry.pose import turn_of
 from partwise._model.leaves import (
     ORIENTATIONS,
     PATCH_CELLS,
@@ -18,8 +16,6 @@ from partwise._model.leaves import (
     WHITENED_SHIFT,
     Leaves,
 )
-from partwise._threads import in_parallel
-from partwise._training.data import clutter
 from partwise._training.data.training_set import TrainingSet
 from partwise._training.templates.config import LeafConfig
 
@@ -58,22 +54,6 @@ def learn_leaves(training_set: TrainingSet, rng: np.random.Generator) -> Leaves:
         around.append(seen[rng.permutation(not_blank)[: config.patches_per_window]])
     leaves = clustered(np.concatenate(inside), np.concatenate(around), signed, config, rng)
     return replace(leaves, features=features)
-
-
-@cache
-def stock_leaves(signed: bool, on_dark: bool, config: LeafConfig) -> Leaves:
-    """Leaves for strokes of any shape and at any angle, from synthetic drawings."""
-    rng, found = np.random.default_rng(0), []
-    for sheet in in_parallel(clutter.drawn_sheet, rng.spawn(config.stock_sheets)):
-        image = Pyramid(clutter.as_seen(sheet, on_dark, rng), clutter.PYRAMID_LEVEL)
-        for angle in (0, rng.uniform(0, 360)):
-            view = image.in_frame(turn_of(angle), False)
-            window = Window(clutter.PYRAMID_LEVEL, 0, 0, *view.extent(clutter.PYRAMID_LEVEL))
-            seen = patches(view, window, signed, None)
-            not_blank = np.flatnonzero(seen.any(axis=1))
-            found.append(seen[rng.permutation(not_blank)[: config.patches_per_window]])
-    every = np.concatenate(found)
-    return clustered(np.vstack([every, 0 * every[::8]]), every, signed, config, rng)
 
 
 def channels_of(units: NDArray[np.float64], signed: bool) -> NDArray[np.float32]:

@@ -43,6 +43,9 @@ BATCH = 1000  # templates composed at a time after the first batch; more take mo
 NO_NEW_PARTS = (1e9, 1e9)  # sharing losses that any existing part meets
 PYRAMID_LEVEL = 4  # at which examples are rendered: 4 pixels to a cell
 MARGIN = 4  # cells rendered around the leaves, so that their patches are whole
+# One part of level 1 serves for a shape that reaches this many cells from its middle. The strokes
+# of a wider one would pass on either side of its leaves.
+LONE_PART = 1.9
 
 
 def with_posed_templates(detector: Detector) -> Detector:
@@ -123,7 +126,8 @@ def _rendered(
     half = (cells * exemplar.sides + 1) / 2
     extent = np.abs([[back.real, back.imag], [back.imag, back.real]]) @ half
     # Whole parts of level 1, of which those outside the turned box are left out.
-    rows, columns = (2 * np.maximum(np.rint(extent / PITCH), 1).astype(int)).tolist()
+    parts = np.maximum(np.rint(extent / PITCH), 1 + (extent > LONE_PART))
+    rows, columns = (2 * parts.astype(int)).tolist()
     y, x = ((np.arange(n) // 2 * 2 + 1 - n / 2) * PITCH for n in (rows, columns))
     middles = (x + 1j * y[:, None]) * back
     inside = (abs(middles.imag) <= half[0] + 1) & (abs(middles.real) <= half[1] + 1)
