@@ -231,3 +231,15 @@ def test_a_drawing_by_another_hand_is_still_found():
 
     page = Page(520, 200).row([drawn(n) for n in range(1, 6)], 50)
     assert_counts(drawn(0), page.row([HOOK, AMPLIFIER, EARTH], 150, label=None))
+
+
+def test_a_solid_shape_is_no_cover_over_all_the_loose_strokes_of_another():
+    stem, bar = line(-22j, -4j, width=3), line(-18 - 4j, 18 - 4j, width=3)
+    earth = figure(
+        40, 48, stem, bar, line(-10 + 5j, 10 + 5j, width=3), line(-4 + 14j, 4 + 14j, width=3)
+    )
+    page = Page(260, 160).row([earth], 70)
+    page.put(figure(40, 48, stem, bar), 170 + 70j)
+    pixels, (y, x) = page.pixels.copy(), np.indices(page.pixels.shape)
+    pixels[(abs(x - 169.5) < 0.7 * (y - 60)) & (y > 66) & (y < 115)] = 0
+    assert_finds(partwise.find(earth.crop(2), pixels), page.truth[:1])

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise._scoring.ink_maps import dilated, passing_lines, smoothed
+from partwise._scoring.ink_maps import dilated, eroded, greatest, passing_lines, smoothed
 from partwise._scoring.strokes import hull_of, stubs_of
 from tests.figures import METER, Page, block, figure, line
 from tests.naive import ink as naive
@@ -32,6 +32,8 @@ def test_smoothing_is_the_binomial_filter(seed, height, width):
 def test_dilation_is_the_greatest_of_each_neighbourhood(seed, height, width):
     levels = np.random.default_rng(seed).normal(size=(height, width)).astype(np.float32)
     np.testing.assert_array_equal(dilated(levels), naive.dilated(levels))
+    np.testing.assert_array_equal(eroded(levels), -naive.dilated(-levels))
+    assert greatest(levels) == levels.max(initial=0)
 
 
 @given(seeds)

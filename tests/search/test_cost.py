@@ -31,9 +31,9 @@ def counted(plan, shape):
         }
         uncompiled[0](below, stage._replace(**moving), out[: len(moving["source"])])
 
-    def compose(spreads, width, stage, out):
+    def compose(spreads, stage, shifts, *others):
         # The formulas count every place, so no shift may cut off those at the border.
-        uncompiled[1](spreads, width, stage._replace(shift=0 * stage.shift), out)
+        uncompiled[1](spreads, stage, 0 * shifts, *others)
 
     uncompiled = passes._spread.py_func, passes._compose.py_func
     with pytest.MonkeyPatch.context() as patch:

@@ -89,7 +89,7 @@ def _overlaps(found: Candidates) -> tuple[NDArray[np.intp], NDArray[np.intp], Bo
     outer = xyxy if corners is None else enclosing(corners)
     first, second, shared = _sweep(outer, np.argsort(outer[:, 1], kind="stable"))
     if corners is not None:
-        shared = _shared_areas(corners, first, second)
+        shared = _shared_areas(corners @ (1, 1j), first, second)
     order = np.lexsort((second, first))
     first, second, shared = first[order], second[order], shared[order]
     area = areas(xyxy)
@@ -138,7 +138,8 @@ def _shares(
     places: NDArray[np.float32], reach: NDArray[np.float64], pairs: NDArray[np.intp]
 ) -> NDArray[np.float64]:
     shares = np.zeros(pairs.shape)
-    for side, n in np.ndindex(pairs.shape):
+    for entry in range(pairs.size):
+        side, n = entry % 2, entry // 2
         own, other = pairs[side, n], pairs[1 - side, n]
         xs, ys, square = places[0, other], places[1, other], np.float32(reach[other] ** 2)
         for i in range(len(xs)):
@@ -179,10 +180,10 @@ def _shared_length(xyxy: Boxes, i: int, j: int, axis: int) -> float:
 
 @kernel
 def _shared_areas(
-    corners: NDArray[np.float64], first: NDArray[np.intp], second: NDArray[np.intp]
+    points: NDArray[np.complex128], first: NDArray[np.intp], second: NDArray[np.intp]
 ) -> NDArray[np.float64]:
     """Of pairs of turned boxes, by cutting the one along each side of the other."""
-    shared, points = np.zeros(len(first)), corners[:, :, 0] + 1j * corners[:, :, 1]
+    shared = np.zeros(len(first))
     # Each cut adds a corner at most, but for rounding.
     old, new = np.empty(64, np.complex128), np.empty(64, np.complex128)
     for pair in range(len(first)):

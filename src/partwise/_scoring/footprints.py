@@ -45,11 +45,13 @@ def footprint_of(template: InkTemplate, sides: NDArray[np.floating]) -> Footprin
 
 @kernel
 def _farthest_first(dots: Points) -> tuple[Points, float]:
-    points, squares, best = np.empty(POINTS, np.complex128), np.full(len(dots), np.inf), 0
+    points, squares, best, most = np.empty(POINTS, np.complex128), np.empty(len(dots)), 0, 0.0
     for n in range(POINTS):
-        points[n] = dots[best]
+        points[n], best, most = dots[best], n % len(dots), 0.0
         for i in range(len(dots)):
             apart = dots[i] - points[n]
-            squares[i] = min(squares[i], apart.real**2 + apart.imag**2)
-        best = int(squares.argmax()) if squares.max() else n % len(dots)
-    return points, float(np.sqrt(squares.max()))
+            square = apart.real * apart.real + apart.imag * apart.imag
+            squares[i] = square if n == 0 or square < squares[i] else squares[i]
+            if squares[i] > most:
+                best, most = i, squares[i]
+    return points, float(np.sqrt(most))

@@ -18,7 +18,8 @@ from partwise._algebra import solved
 from partwise._geometry.pose import Points
 from partwise._geometry.warp import Floats, Grey, read_levels
 from partwise._scoring.outlines import GRID, POINTS, RIM, Outlines
-from partwise._simd import inlined_kernel, summing_kernel
+from partwise._simd import summing_kernel
+from partwise._simd.maps import flat as row_of
 
 _f = np.float32
 
@@ -80,7 +81,8 @@ def fit(
     centres, turns, mirrored = poses
     figures = np.zeros((4, len(which)), _f)
     terms, waves = np.zeros((UNKNOWNS, POINTS), _f), np.empty((len(WAVES), POINTS), _f)
-    for n, o in enumerate(which):
+    for n in range(len(which)):
+        o = which[n]
         count, half = outlines.used[o], max(outlines.sides[o, 0], outlines.sides[o, 1]) / 2 + RIM
         points, flat = outlines.points[o], outlines.flat[o]
         if mirrored[n]:
@@ -92,7 +94,10 @@ def fit(
             far = min(max(round(share * reach[n]), NEAREST), FARTHEST)
             placed = _placed(points, waves, shape, centre, turn)
             offset, good, inside, contrast = _look(image, placed, points[4], far, signed)
-            if step == len(ROUNDS) or (step == RIGID and good.sum() < HOPELESS * count):
+            total = _f(0)
+            for i in range(POINTS):
+                total += good[i]
+            if step == len(ROUNDS) or (step == RIGID and total < HOPELESS * count):
                 break
             change = _step(terms, offset, good, shape, POSE if step < RIGID else UNKNOWNS)
             centre += turn * complex(change[0], change[1])
@@ -113,23 +118,25 @@ def fit(
 
 @summing_kernel
 def _mirrored(points: Floats, flat: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.bool_]]:
-    points, flipped = points.copy(), np.empty_like(flat)
-    for i in range(POINTS):
-        points[0, i], points[2, i] = -points[0, i], -points[2, i]
-    for row, column in np.ndindex(GRID, GRID):
-        flipped[row, column] = flat[row, GRID - 1 - column]
-    return points, flipped
+    turned, flipped = np.empty(points.shape, _f), np.empty((GRID, GRID), np.bool_)
+    for k in range(len(points)):
+        for i in range(POINTS):
+            turned[k, i] = -points[k, i] if k == 0 or k == 2 else points[k, i]
+    for row in range(GRID):
+        for column in range(GRID):
+            flipped[row, column] = flat[row, GRID - 1 - column]
+    return turned, flipped
 
 
 @summing_kernel
 def _cosines(places: Floats, half: float) -> Floats:
     """Of 0 to 3 half waves across the outline."""
-    out = np.ones((4, len(places)), _f)
+    out = np.empty((4, len(places)), _f)
     for i in range(len(places)):
         t = places[i] / _f(half)
         first = t * (_f(0.5) * t * t - _f(1.5))  # within 0.02 of the cosine, and vectorised
         out[1, i], out[2, i] = first, _f(2) * first * first - _f(1)
-        out[3, i] = first * (_f(4) * first * first - _f(3))
+        out[0, i], out[3, i] = 1, first * (_f(4) * first * first - _f(3))
     return out
 
 
@@ -153,7 +160,10 @@ def _design(points: Floats, half: float, terms: Floats, waves: Floats) -> None:
 @summing_kernel
 def _placed(points: Floats, waves: Floats, shape: Floats, centre: complex, turn: complex) -> Floats:
     """Each point's x and y in the image, and those of a unit along its normal."""
-    out, cosine, sine = points[:4].copy(), _f(turn.real), _f(turn.imag)
+    out, cosine, sine = np.empty((4, points.shape[1]), _f), _f(turn.real), _f(turn.imag)
+    copy, source = row_of(out), row_of(points)
+    for i in range(len(copy)):
+        copy[i] = source[i]
     x, y, nx, ny = out[0], out[1], out[2], out[3]
     for k in range(len(WAVES)):
         wave, right, lower = waves[k], shape[BEND + k], shape[BEND + len(WAVES) + k]
@@ -176,9 +186,13 @@ def _look(
 ) -> tuple[Floats, Floats, NDArray[np.bool_], float]:
     """How far along each normal its edge is, how good, whether in the image; and the contrast."""
     x, y, dx, dy = placed[0], placed[1], placed[2], placed[3]
-    offset, steep = _steepest(_along(image, x, y, dx, dy, 2 * far + 3), signed)
+    offset, steep = _steepest(_along(image, placed, 2 * far + 3), signed)
     # The slope along the edge, over a longer base, says how far its direction is out.
-    beside = _along(image, x + offset * dx, y + offset * dy, _f(-3) * dy, _f(3) * dx, 2)
+    along = np.empty(placed.shape, _f)
+    for i in range(len(x)):
+        along[0, i], along[1, i] = x[i] + offset[i] * dx[i], y[i] + offset[i] * dy[i]
+        along[2, i], along[3, i] = _f(-3) * dy[i], _f(3) * dx[i]
+    beside = _along(image, along, 2)
     good, inside = np.empty(len(x), _f), np.empty(len(x), np.bool_)
     (height, width), squares, products = image.shape, _f(1e-3), _f(1e-3)
     for i in range(len(x)):
@@ -195,14 +209,20 @@ def _look(
 
 
 @summing_kernel
-def _along(image: Grey, x: Floats, y: Floats, dx: Floats, dy: Floats, count: int) -> Floats:
+def _along(image: Grey, placed: Floats, count: int) -> Floats:
     """The levels at `count` steps about each point, as (count, points)."""
+    x, y, dx, dy = placed[0], placed[1], placed[2], placed[3]
     xs, ys = np.empty((count, len(x)), _f), np.empty((count, len(x)), _f)
     for k in range(count):
         steps = _f(k - (count - 1) / 2)
         for i in range(len(x)):
-            xs[k, i], ys[k, i] = x[i] + steps * dx[i], y[i] + steps * dy[i]
-    return read_levels(image, xs.reshape(-1), ys.reshape(-1)).reshape(xs.shape)
+            xs[k, i] = x[i] + steps * dx[i]
+        for i in range(len(x)):
+            ys[k, i] = y[i] + steps * dy[i]
+    levels, out = read_levels(image, row_of(xs), row_of(ys)), row_of(xs)
+    for i in range(len(out)):
+        out[i] = levels[i]
+    return xs
 
 
 @summing_kernel
@@ -213,19 +233,19 @@ def _steepest(levels: Floats, signed: bool) -> tuple[Floats, Floats]:
         line, later = levels[k], levels[k + 2]
         for i in range(count):
             line[i] = later[i] - line[i] if signed else abs(later[i] - line[i])
-    best, where = np.zeros(count, _f), np.full(count, far, np.int32)
+    best, where = np.zeros(count, _f), np.zeros(count, _f)
     for k in range(2 * far + 1):
         favour, line = _f(1 - NEARNESS * ((k - far) / (far + 1)) ** 2), levels[k]
         for i in range(count):
             better = favour * line[i] > best[i]
             where[i], best[i] = (
-                np.int32(k) if better else where[i],
+                _f(k - far) if better else where[i],
                 favour * line[i] if better else best[i],
             )
     offset, steep = np.empty(count, _f), np.empty(count, _f)
     for i in range(count):
-        k = int(where[i])
-        offset[i], steep[i] = where[i] - far, max(levels[k, i], _f(0))
+        k = int(where[i]) + far
+        offset[i], steep[i] = where[i], max(levels[k, i], _f(0))
         if 0 < k < 2 * far:
             before, after = levels[k - 1, i], levels[k + 1, i]
             curve = max(_f(2) * steep[i] - before - after, abs(after - before) + _f(1e-3))
@@ -233,7 +253,7 @@ def _steepest(levels: Floats, signed: bool) -> tuple[Floats, Floats]:
     return offset, steep
 
 
-@inlined_kernel
+@summing_kernel
 def _ramp(value: np.float32, ends: tuple[float, float]) -> np.float32:
     share = (value - _f(ends[0])) * _f(1 / (ends[1] - ends[0]))
     share = share if share > 0 else _f(0)
@@ -272,7 +292,9 @@ def _stray(
 ) -> float:
     """The length of the image's edges where the outline's example is flat."""
     pitch, cosine, sine = 2 * half / GRID, _f(turn.real), _f(turn.imag)
-    places = ((np.arange(GRID) + 0.5) * pitch - half).astype(_f)
+    places = np.empty(GRID, _f)
+    for i in range(GRID):
+        places[i] = (i + 0.5) * pitch - half
     cosines, bends = _cosines(places, half), np.zeros((2, 4, GRID), _f)
     for k in range(len(WAVES)):
         for i in range(GRID):
@@ -298,8 +320,8 @@ def _stray(
             )
             xs[row, i] = _f(centre.real) + cosine * u - sine * v
             ys[row, i] = _f(centre.imag) + sine * u + cosine * v
-    every = read_levels(image, xs.reshape(-1), ys.reshape(-1))
-    total, wanted = _f(0), flat.reshape(-1)
+    every = read_levels(image, row_of(xs), row_of(ys))
+    total, wanted = _f(0), row_of(flat)
     for i in range(GRID * (GRID - 2)):
         dx, dy = every[i + GRID + 1] - every[i + GRID - 1], every[i + 2 * GRID] - every[i]
         total += _f(wanted[i + GRID]) * _ramp(np.sqrt(dx * dx + dy * dy) / _f(contrast), STRAY)

@@ -270,8 +270,11 @@ def _apart(
     points: NDArray[np.complex128], taken: NDArray[np.complex128], reach: NDArray[np.float64]
 ) -> NDArray[np.bool_]:
     """Whether each point is beyond its `reach` of those `taken`, and of the points before it."""
-    from scipy.spatial import KDTree
-
-    every = np.concatenate([taken, points]).view(float).reshape(-1, 2)
-    near = KDTree(every).query_ball_point(every[len(taken) :], reach)
-    return np.array([min(each) for each in near]) == len(taken) + np.arange(len(points))
+    every = np.concatenate([taken, points])
+    order = np.argsort(every.real, kind="stable")
+    first = np.searchsorted(every.real[order], points.real - reach)
+    counts = np.searchsorted(every.real[order], points.real + reach, "right") - first
+    own = np.repeat(np.arange(len(points)), counts)
+    other = order[np.arange(len(own)) + (first + counts - counts.cumsum())[own]]
+    near = (np.abs(every[other] - points[own]) <= reach[own]) & (other < len(taken) + own)
+    return np.bincount(own[near], minlength=len(points)) == 0

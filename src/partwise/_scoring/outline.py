@@ -14,9 +14,9 @@ from partwise._scoring.icp import Agreement, fit
 from partwise._scoring.outlines import Outlines, outlines_of
 from partwise._scoring.priors import LEEWAY
 from partwise._scoring.scorer import FeaturePyramid, groups_of
+from partwise._search.bottom_up import Whole
 from partwise._search.candidates import Candidates
 from partwise._search.config import DetectConfig
-from partwise._search.top_down import Whole
 from partwise._simd import kernel
 
 # A likely fit explains away the proposals with less than this share of its strength,
@@ -69,6 +69,7 @@ class OutlineScorer:
         self._explaining = config.explaining + np.array(
             [max(c.ink.freehand, 0) if c.ink else 0 for c in classes]
         )
+        self._explains = self._explaining < [each.outline.perfect for each in classes]
         # Handwriting that had to be bent is no copy. Clutter may bend the outline of print.
         self._inked = np.array(
             [
@@ -120,6 +121,8 @@ class OutlineScorer:
 
     def _strongest_first(self, image: FeaturePyramid, proposals: Candidates) -> Candidates:
         """Fitted in rounds, without those that a likely fit of an earlier round explains away."""
+        if not self._explains[proposals.label].any():
+            return self._fitted(image, proposals)
         pose, strength = proposals.pose, proposals.scores[:, Score.PROPOSAL].copy()
         better, worse = _explaining(pose.centre, pose.turn, proposals.sides, strength)
         waiting, likely, rounds = np.ones(len(pose), bool), np.zeros(len(pose), bool), []

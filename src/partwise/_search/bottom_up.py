@@ -22,6 +22,7 @@ from partwise._simd import kernel
 from partwise._simd.maps import RUN, halving_spread_block, spread_block
 
 Maps = NDArray[np.signedinteger[Any]]  # (parts, height, width)
+Whole = NDArray[np.int64]
 
 # Each sweep over a map takes this many terms, so that the running result is seldom stored.
 TERMS = 4
@@ -39,7 +40,10 @@ def bottom_up(plan: Plan, leaves: Maps, levels: int | None = None) -> list[Maps]
     for height, stage in enumerate(plan.stages[:levels]):
         spreads = spread(stage, evidence[-1])
         parts = scratch(f"evidence {height}", (len(stage.parts), *spreads.shape[1:]), spreads.dtype)
-        _compose(_flat(spreads), spreads.shape[2], stage, _flat(parts))
+        shifts = stage.shift @ (spreads.shape[2], 1)
+        links = shifts, stage.spread * spreads[0].size + shifts, (-stage.miss).astype(parts.dtype)
+        room = scratch("gains", (stage.spare.max() + 2, CHUNK), parts.dtype)
+        _compose(spreads.reshape(-1), stage, *links, room, _flat(parts))
         evidence.append(parts)
     return evidence
 
@@ -114,52 +118,60 @@ def _best(
 
 
 @kernel
-def _compose(spreads: Maps, width: int, stage: Stage, out: Maps) -> None:
-    area, flat = out.shape[1], spreads.reshape(-1)
-    shifts = stage.shift[:, 0] * width + stage.shift[:, 1]
-    taps = stage.spread * area + shifts
-    lows = (-stage.miss).astype(out.dtype)
-    other, gains = np.empty(CHUNK, out.dtype), np.empty((stage.spare.max() + 1, CHUNK), out.dtype)
-    for chunk, part in np.ndindex(-(-area // CHUNK), len(out)):
+def _compose(
+    flat: Maps, stage: Stage, shifts: Whole, taps: Whole, lows: Maps, room: Maps, out: Maps
+) -> None:
+    """Each link has a shift within a map, a tap among all the spreads, and minus its miss."""
+    area, other = out.shape[1], room[-1]
+    for job in range(-(-area // CHUNK) * len(out)):
+        chunk, part = job // len(out), job % len(out)
         alternatives = stage.mixture[part], stage.mixture[part + 1]
-        used = shifts[stage.first[alternatives[0]] : stage.first[alternatives[1]]]
-        first = max(chunk * CHUNK, -used.min())
-        last = min((chunk + 1) * CHUNK, area - max(0, used.max()))
-        best = out[part, first : max(first, last)]
+        first, last = chunk * CHUNK, min((chunk + 1) * CHUNK, area)
+        for link in range(stage.first[alternatives[0]], stage.first[alternatives[1]]):
+            first, last = max(first, -shifts[link]), min(last, area - shifts[link])
+        best = out[part][first : max(first, last)]
         for a in range(alternatives[0], alternatives[1]):
             total = best if a == alternatives[0] else other[: len(best)]
             links = slice(stage.first[a], stage.first[a + 1])
             if stage.spare[a]:
-                hidden = gains[: stage.spare[a] + 1]
-                _sum_with_misses(total, flat, taps[links] + first, lows[links], hidden)
+                hidden = room[: stage.spare[a] + 1]
+                _sum_with_misses(total, flat, first, taps[links], lows[links], hidden)
             else:
-                _sum(total, flat, taps[links] + first)
+                _sum(total, flat, first, taps[links])
             if alternatives[1] - alternatives[0] > 1 or stage.prior[a]:
                 _keep_best(best, total, out.dtype.type(stage.prior[a]), a == alternatives[0])
 
 
 @kernel
-def _sum(total: Maps, flat: Maps, taps: NDArray[np.int64]) -> None:
+def _sum(total: Maps, flat: Maps, start: int, taps: Whole) -> None:
     if len(taps) >= TERMS:
-        a, b, c, d = _u(taps[0]), _u(taps[1]), _u(taps[2]), _u(taps[3])
+        a, b = _u(start + taps[0]), _u(start + taps[1])
+        c, d = _u(start + taps[2]), _u(start + taps[3])
         for i in range(_u(len(total))):
             total[i] = flat[a + i] + flat[b + i] + flat[c + i] + flat[d + i]
-        taps = taps[TERMS:]
     else:
-        total[:] = 0
-    for tap in taps:
+        _clear(total)
+    for link in range(TERMS if len(taps) >= TERMS else 0, len(taps)):
+        tap = _u(start + taps[link])
         for i in range(_u(len(total))):
-            total[i] += flat[_u(tap) + i]
+            total[i] += flat[tap + i]
+
+
+@kernel
+def _clear(row: Maps) -> None:
+    for i in range(_u(len(row))):
+        row[i] = 0
 
 
 @kernel
 def _sum_with_misses(
-    total: Maps, flat: Maps, taps: NDArray[np.int64], lows: Maps, gains: Maps
+    total: Maps, flat: Maps, start: int, taps: Whole, lows: Maps, gains: Maps
 ) -> None:
     """`gains` is room for the greatest gains in falling order, and one row more."""
     narrow, count = total.dtype.type, _u(len(total))  # narrowing keeps more values to a vector
     if len(taps) == TERMS and len(gains) == 2:
-        a, b, c, d = _u(taps[0]), _u(taps[1]), _u(taps[2]), _u(taps[3])
+        a, b = _u(start + taps[0]), _u(start + taps[1])
+        c, d = _u(start + taps[2]), _u(start + taps[3])
         la, lb, lc, ld = lows[0], lows[1], lows[2], lows[3]
         for i in range(count):
             ta, tb, tc, td = flat[a + i], flat[b + i], flat[c + i], flat[d + i]
@@ -167,11 +179,12 @@ def _sum_with_misses(
             gain = max(gain, narrow(max(tc, lc) - tc), narrow(max(td, ld) - td))
             total[i] = ta + tb + tc + td + gain
         return
-    total[:] = 0
-    gains[:] = 0
+    _clear(total)
+    for rank in range(len(gains)):
+        _clear(gains[rank])
     greatest, passed = gains[0], gains[-1]
-    for link, tap in enumerate(taps):
-        low = lows[link]
+    for link in range(len(taps)):
+        tap, low = start + taps[link], lows[link]
         for i in range(count):
             term = flat[_u(tap) + i]
             gain = narrow(max(term, low) - term)

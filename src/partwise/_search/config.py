@@ -144,6 +144,8 @@ class DetectConfig:
     cnn_gate: float = -6.0
     # It scores the regressed box too, if its first score leaves a candidate above this.
     second_look_gate: float = -4.0
+    # But only if it moved or grew by more than this share of a side.
+    second_look_move: float = 0.1
     # Colour is compared for the candidates that the other scorers leave above this.
     color_gate: float = -6.0
     steering: SteeringConfig = SteeringConfig()

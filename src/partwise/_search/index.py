@@ -16,10 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.hierarchy import runs
-from partwise._search.bottom_up import Maps, spread
+from partwise._search.bottom_up import Maps, Whole, spread
 from partwise._search.plan import Plan, Stage
 from partwise._search.sparse import Upper, root_evidence
-from partwise._search.top_down import Whole
 from partwise._simd import kernel
 from partwise._simd.maps import WIDE_RUN, exceeding_block, lowest_bit
 

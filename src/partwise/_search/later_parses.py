@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,13 @@ PYRAMID_LEVEL = 4
 RIM = 6
 
 
+class _Piece(NamedTuple):
+    pixels: Grey  # of one halving of the image
+    corner: complex  # where they lie in that
+    octave: int
+    gain: int  # that their page needs
+
+
 def later_parses(detector: Detector, image: Pyramid, found: Candidates) -> list[LaterForest]:
     """Each holds a copy of the pixels around its match, and does nothing until it is asked."""
     cells = found.size / np.sqrt(detector.templates.sides[found.template].prod(axis=1))
@@ -41,9 +49,9 @@ def later_parses(detector: Detector, image: Pyramid, found: Candidates) -> list[
             _span(at / 2**octave, reach / 2**octave, length)
             for at, length in zip((centre.imag, centre.real), pixels.shape, strict=True)
         )
-        piece = pixels[top:bottom, left:right].copy(), complex(left, top), octave
-        own = int(found.template[n]), poses[n : n + 1], gain, image.shape
-        forests.append(LaterForest(partial(_parsed, detector, *piece, *own)))
+        piece = _Piece(pixels[top:bottom, left:right].copy(), complex(left, top), octave, gain)
+        make = partial(_parsed, detector, piece, found.template[n], poses[n : n + 1], image.shape)
+        forests.append(LaterForest(make))
     return forests
 
 
@@ -53,18 +61,11 @@ def _span(at: float, reach: float, length: int) -> tuple[int, int]:
 
 
 def _parsed(
-    detector: Detector,
-    pixels: Grey,
-    corner: complex,
-    octave: int,
-    posed: int,
-    pose: Pose,
-    gain: int,
-    shape: tuple[int, ...],
+    detector: Detector, piece: _Piece, posed: int, pose: Pose, shape: tuple[int, ...]
 ) -> Forest:
     """The match is stood upright, so that its parts have the same names at every angle."""
     templates, cell = detector.templates, cell_size(PYRAMID_LEVEL)
-    label = templates.label[posed]
+    (pixels, corner, octave, gain), label = piece, templates.label[posed]
     upright = (label, templates.exemplar[posed], 0, 0, templates.zoom[posed])
     [number] = templates.numbers_of(np.array([upright]))
     plan = make_plan(detector.hierarchy.confined, [number])
@@ -78,7 +79,7 @@ def _parsed(
     middle = back.to_image(complex(width, height) / 2) / 2**octave - corner
     drawn = warp([pixels], Pose(middle, pose.turn / 2**octave, pose.mirrored), (height, width))[0]
     gain = max(gain, gain_of_class(detector.classes[label]))
-    piece = Amplified(Pyramid(as_grey(drawn), PYRAMID_LEVEL), gain)
-    leaves = planes(CPU.cells_and_leaves(detector.leaves, piece, window)[1])
+    view = Amplified(Pyramid(as_grey(drawn), PYRAMID_LEVEL), gain)
+    leaves = planes(CPU.cells_and_leaves(detector.leaves, view, window)[1])
     levels = top_down(plan, bottom_up(plan, leaves), np.zeros(1, np.int64), root)
-    return Forest(plan.parts, frame_of(window), piece.shape, levels).posed(back, shape)
+    return Forest(plan.parts, frame_of(window), view.shape, levels).posed(back, shape)

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from partwise._features.pyramid import Window
 from partwise._model.hierarchy import CARRIER, UNITS_PER_NAT, Names
 from partwise._search.backend import Backend
-from partwise._search.bottom_up import Maps
+from partwise._search.bottom_up import Maps, Whole
 from partwise._search.candidates import Candidates
 from partwise._search.dense import select
 from partwise._search.fields import Field
 from partwise._search.parses import Forest, frame_of
 from partwise._search.plan import Plan
 from partwise._search.tiles import Core, whole_margin, windows
-from partwise._search.top_down import Nodes, Whole, top_down
+from partwise._search.top_down import Nodes, top_down
 from partwise._simd import kernel
 from partwise._threads import in_parallel
 

@@ -18,11 +18,11 @@ from partwise._geometry.pose import Points
 from partwise._geometry.warp import Grey
 from partwise._model.scorers import Score
 from partwise._scratch import scratch
+from partwise._search.bottom_up import Whole
 from partwise._search.candidates import Candidates
 from partwise._search.config import ScreeningConfig
 from partwise._search.stencils import LOTS, Stencils
 from partwise._search.tiles import Search, Tile
-from partwise._search.top_down import Whole
 from partwise._simd import kernel
 from partwise._simd.maps import WIDE_RUN, flat, lowest_bit, reaching_block, tally_block
 
@@ -54,7 +54,7 @@ class ScreenedSearch(Search):
 
 
 class Peaks(NamedTuple):
-    """A style's, best first, but that the sure come before the rest. There may be thousands, of which few become candidates."""
+    """A style's, best first: the `sure`, and then the rest. Of thousands, few may be scored."""
 
     screen: Screen
     stencil: Whole
@@ -98,7 +98,7 @@ def screened(image: Pyramid, tile: Tile, config: ScreeningConfig) -> list[Peaks]
         rows[: len(good)] = good[np.argsort(~sure, kind="stable")]
         corner = (left + x[rows] + 1j * (top + y[rows])) * 2 ** (level // 2)
         own = key[rows] & 0xFFFFFFFF, corner, score[rows] / PERFECT
-        found.append(Peaks(screen, *own, np.count_nonzero(sure)))
+        found.append(Peaks(screen, *own, int(sure.sum())))
     return found
 
 

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from partwise._model.leaves import ORIENTATIONS
 from partwise._model.patterns import PITCH, STEP, Patterns
 from partwise._scratch import scratch
+from partwise._search.bottom_up import Whole
 from partwise._search.index import NOBODY, TopK
-from partwise._search.top_down import Whole
 from partwise._simd import kernel
 from partwise._simd.emitting import LANES
 from partwise._simd.products import CHAINS, best_product_block

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._search.bottom_up import Maps
+from partwise._search.bottom_up import Maps, Whole
 from partwise._search.plan import Plan, Stage
-from partwise._search.top_down import Nodes, Whole, corner, descend, descended
+from partwise._search.top_down import Nodes, corner, descend, descended
 from partwise._simd import inlined_kernel, kernel
 
 

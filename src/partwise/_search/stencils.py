@@ -20,9 +20,10 @@ from partwise._table import Table
 SPAN = 13.0
 # The blur there, in pixels: for the smaller half of those spans, and for the larger.
 BLURS = 0.7, 1.0
-# The taps that every place gets; those that the likelier get too, whose sum with them still fits 8
-# bits; and the rest, for the likeliest.
+# The taps that every place gets, those that the likelier get too, and those for the likeliest. The
+# sum of the first two lots fits 8 bits, and so does that of the third.
 LOTS = 14, 28, 42
+# A direction's taps count as if it had this share of all the edges more. Less favours rare ones.
 RARE = 0.1
 # An edge has this share of the example's steepest slope. Lower keeps faint edges, and noise.
 EDGE = 0.25
@@ -135,7 +136,7 @@ def _rendered(
 
     steps = np.arange(side) - side // 2
     own = back.to_image((steps + 1j * steps[:, None])[..., None]).transpose(2, 0, 1)
-    # A drawing's strokes have their outer edges on its paper. What is around a photograph is unknown.
+    # A drawing's outer edges lie on its paper. What is around a photograph is unknown.
     rim = (REACH if exemplar.plain else -1) / np.abs(turn)[:, None, None]
     half = np.maximum(sides / 2 + rim[..., None], sides / 4)
     known = (abs(own.imag) <= half[..., 0]) & (abs(own.real) <= half[..., 1])

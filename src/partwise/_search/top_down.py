@@ -13,11 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._search.bottom_up import Maps
+from partwise._search.bottom_up import Maps, Whole
 from partwise._search.plan import Plan, Stage
 from partwise._simd import inlined_kernel, kernel
-
-Whole = NDArray[np.int64]
 
 
 class Nodes(NamedTuple):

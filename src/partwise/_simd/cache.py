@@ -18,6 +18,7 @@ from uuid import uuid4
 import llvmlite
 import numba
 import numpy as np
+from llvmlite import binding
 from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
@@ -60,8 +61,18 @@ class KernelCache(NullCache):
             for each in path.parent.glob("*.nb[ci]"):
                 if self._is_stale(each.stem):
                     each.unlink(missing_ok=True)
-            unfinished.write_bytes(dumps(self._store.reduce(compiled)))
+            unfinished.write_bytes(dumps(self._reduced(compiled)))
             unfinished.replace(path)
+
+    def _reduced(self, compiled: Any) -> tuple[Any, ...]:
+        """Without what only a caller in Numba would need, since callers compile their own copy.
+
+        That is the bitcode, but for the name of the entry point, and the callees' environments.
+        Those would take a quarter of a short run to load.
+        """
+        (name, kind, (machine_code, _)), *rest, _ = self._store.reduce(compiled)
+        entry = f'define void @"{compiled.fndesc.llvm_cpython_wrapper_name}"() {{ ret void }}'
+        return (name, kind, (machine_code, binding.parse_assembly(entry).as_bitcode())), *rest, ()
 
     @cached_property
     def _store(self) -> Any:

@@ -148,7 +148,7 @@ def tally_block(_: Any, source: Any, start: Any, taps: Any, ends: Any, totals: A
 
 @intrinsic
 def reaching_block(_: Any, totals: Any, least: Any, signed: Any) -> Any:
-    """Bit i says whether the int8 totals[i] reaches `least`; or else minus that, unless `signed`."""
+    """Bit i says whether the int8 totals[i] reaches `least`; unless `signed`, its magnitude."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         line = ir.VectorType(I8, WIDE_RUN)

@@ -5,7 +5,8 @@ A pen's line is none of these.
 """
 
 import numpy as np
-from scipy import fft, ndimage
+from numpy import fft
+from scipy import ndimage
 
 from partwise._geometry.warp import Floats
 from partwise._model.exemplars import Exemplar
@@ -50,7 +51,7 @@ def printedness(exemplar: Exemplar, template: InkTemplate) -> float:
 
 def _symmetry(ink: Floats) -> float:
     """The best correlation with a mirror image or a half turn of itself, at any shift."""
-    side, ink = fft.next_fast_len(max(ink.shape)), ndimage.gaussian_filter(ink, 0.7)
+    side, ink = max(ink.shape) + -max(ink.shape) % 8, ndimage.gaussian_filter(ink, 0.7)
     images = ink, ink[::-1], ink[:, ::-1], ink[::-1, ::-1], ink.T, ink[::-1, ::-1].T
     own, *others = (fft.rfft2(each, (side, side)) for each in images)
     best = fft.irfft2(own * np.conj(others), (side, side)).max()

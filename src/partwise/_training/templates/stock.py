@@ -21,14 +21,14 @@ from partwise._training.templates.leaves import clustered, patches
 FILE = Path(__file__).with_suffix(".safetensors")
 # The synthetic drawings that they come from.
 SHEETS = 6
-_ARRAYS, _NUMBERS = ("whitening", "centre", "filters"), ("softening", "chance")
+_FIELDS = "whitening", "centre", "filters", "softening", "chance"
 
 
 @cache
 def stock_leaves(signed: bool, on_dark: bool) -> Leaves:
     stored, kind = load_file(FILE), _kind(signed, on_dark)
-    arrays = {name: stored[f"{kind}.{name}"] for name in _ARRAYS}
-    return Leaves(signed, **arrays, **{name: stored[f"{kind}.{name}"].item() for name in _NUMBERS})
+    whitening, centre, filters, softening, chance = (stored[f"{kind}.{name}"] for name in _FIELDS)
+    return Leaves(signed, whitening, centre, float(softening), filters, int(chance))
 
 
 def made_leaves(signed: bool, on_dark: bool) -> Leaves:
@@ -51,7 +51,7 @@ def _kind(signed: bool, on_dark: bool) -> str:
 
 def _write() -> None:
     made = {_kind(*each): made_leaves(*each) for each in product((False, True), repeat=2)}
-    names = product(made, _ARRAYS + _NUMBERS)
+    names = product(made, _FIELDS)
     save_file({f"{k}.{n}": np.array(getattr(made[k], n), order="C") for k, n in names}, FILE)
 
 
