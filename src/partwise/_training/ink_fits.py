@@ -74,7 +74,9 @@ PHOTOGRAPH = _fit(
     beyond=100,
     stretch=10,
 )
-# The `freehand` of a drawing that shows no sign of print, and of print whose instances vary.
+# The `freehand` of a drawing that shows no sign of print, and of print whose examples vary.
 BY_HAND = 0.0
+# Likewise of print whose page shows that its instances vary. Its outlines still fit closely.
+VARIED = 2.0
 # Likewise of handwriting whose page shows that no two instances are alike.
 ANOTHER_HAND = -3.5

@@ -25,7 +25,7 @@ from partwise._scoring.ink import InkScorer
 from partwise._scoring.scorer import groups_of
 from partwise._search.config import DEFAULT
 from partwise._training.data.examples import Example
-from partwise._training.ink_fits import ANOTHER_HAND, BY_HAND, EXACT, LENIENT
+from partwise._training.ink_fits import ANOTHER_HAND, EXACT, LENIENT, VARIED
 from partwise._training.templates.posed import with_posed_templates
 
 # The pages that are searched, those with the most examples first; and the most pixels along each
@@ -38,7 +38,7 @@ EXACT_ODDS = 4.0
 EXACT_SHARE = 0.3
 # Print varies if the matches have this many other sizes, and this many for each match of all.
 FEWEST = 8
-SIZES = 0.45
+SIZES = 0.3
 # Sizes are told apart in steps of this, in the log of each side.
 SAME_SIZE = 0.06
 
@@ -84,7 +84,7 @@ def as_the_pages_show(
     if exact > EXACT_SHARE * count if by_hand else len(sizes) < max(FEWEST, SIZES * count):
         return detector
     classes = tuple(
-        _refitted(each, each.ink or EXACT, ANOTHER_HAND if by_hand else BY_HAND)
+        _refitted(each, each.ink or EXACT, ANOTHER_HAND if by_hand else VARIED)
         for each in some.classes
     )
     return with_replaced(detector, judged, replace(some, classes=classes))
