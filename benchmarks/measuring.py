@@ -1,5 +1,6 @@
 """Timing and tables, as every benchmark does them."""
 
+import ctypes
 import os
 import platform
 import statistics
@@ -14,6 +15,8 @@ import cv2
 from threadpoolctl import threadpool_limits
 
 import partwise
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def use_threads(count: int) -> None:
@@ -32,8 +35,16 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 def race(calls: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:
     """Each call's median seconds, warm. They take turns, so that a busy spell slows all alike."""
+    _keep_freed_memory()
     times = [[timed(call)[1] for call in calls.values()] for _ in range(rounds + 1)]
     return dict(zip(calls, map(statistics.median, zip(*times[1:], strict=True)), strict=True))
+
+
+def _keep_freed_memory() -> None:
+    """Otherwise a peer may pay a fault for each page of its buffers, by what ran before it."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in (M_TRIM_THRESHOLD, 1 << 30), (M_MMAP_THRESHOLD, 1 << 25):
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 def command(*arguments: object) -> tuple[float, float]:

@@ -270,7 +270,7 @@ class Model:
             region: Left, top, right, bottom. Keep only the detections whose centre is in it, and
                 search no more than that needs.
             max_count: Keep only the best so many, of all classes together.
-            exact: Rank posed templates by their evidence, and not by its bound.
+            exact: Screen nothing, and rank posed templates by their evidence and not by its bound.
             level: Find the parts of this level instead, by their evidence alone. 0 is the leaves.
             device: "cpu", or "cuda" for PyTorch's current GPU, which needs the `gpu` extra.
 

@@ -19,7 +19,7 @@ def directions(image, blur, faint):
     return (UNIT + 0.45) * (unit[:, None] * axes.conj()[:, None]).real
 
 
-def peaks(maps, stencils, lots, least, signed, apart):
+def peaks(maps, stencils, lots, least, signed, apart, better):
     """{(y, x): (score, stencil)}, for the places whose taps all lie in `maps`."""
     reach, best = np.abs(stencils.taps[..., ::2]).max(), {}
     for y in range(reach, len(maps) - reach):
@@ -45,6 +45,7 @@ def peaks(maps, stencils, lots, least, signed, apart):
         for place, each in best.items()
         if all(
             rank(place) <= rank(other)
+            or (best[other][1] != each[1] and best[other][0] - each[0] <= better)
             for other in best
             if max(abs(other[0] - place[0]), abs(other[1] - place[1])) <= apart
         )

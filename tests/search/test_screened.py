@@ -10,7 +10,7 @@ from partwise._features.directions import AXES, directions, filters_of
 from partwise._pipeline.detect import Pipeline, pyramid_for, tiles_of
 from partwise._search import screened as screening
 from partwise._search.config import DEFAULT
-from partwise._search.screened import APART, ScreenedSearch, screened
+from partwise._search.screened import APART, BETTER, ScreenedSearch, screened
 from partwise._search.stencils import BLURS, LOTS
 from tests.figures import HOOK, Page, corners, figure, loop, ring
 from tests.naive import screening as naive
@@ -62,7 +62,7 @@ def test_peaks_are_the_best_places_that_pass_every_lot_of_taps(signed, band, mon
     maps = directions_in(
         pixels, -rim, -rim, (44 + 2 * rim, 90 + 2 * rim), search.blur, search.faint
     )
-    every = naive.peaks(maps, stencils, LOTS, config.least, signed, APART)
+    every = naive.peaks(maps, stencils, LOTS, config.least, signed, APART, BETTER)
     expected = {
         complex(x - rim, y - rim): each
         for (y, x), each in every.items()

@@ -89,7 +89,7 @@ Region = Annotated[
 ]
 Exact = Annotated[
     bool,
-    Option("--exact", help="Rank posed templates by their evidence, not its bound."),
+    Option("--exact", help="Screen nothing, and rank posed templates by their evidence."),
 ]
 Mirror = Annotated[bool, Option("--mirror", help="The shapes also occur flipped left to right.")]
 EitherPolarity = Annotated[

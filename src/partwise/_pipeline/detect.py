@@ -1,7 +1,7 @@
 """The one driver: every learned class, at every pose, on every device, goes this way.
 
-    for each tile:   leaf maps -> propose and parse -> outline -> ink -> linear head -> priors
-                     -> calibrate -> colour
+    for each tile:   screen, or leaf maps -> propose and parse -> outline -> ink -> linear head
+                     -> priors -> calibrate -> colour
     for the image:   suppress within classes -> symmetries and neighbours -> angle -> CNN
                      -> backbone -> suppress within classes
 
@@ -157,7 +157,7 @@ class Pipeline:
         """Likewise by their shape alone."""
         search, config = tile.search, self.config
         if isinstance(search, ScreenedSearch):
-            # A peak is a pixel out at most, and its pose half a step.
+            # A peak is about a pixel out, and its pose up to half a step.
             features = FeaturePyramid(image, 2 * cell_size(search.pyramid_level))
             peaks = screened(image, tile, config.screening)
             found = best_screened(peaks, partial(self._fitted, features), config.screening)

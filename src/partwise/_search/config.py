@@ -78,9 +78,9 @@ class SteeringConfig:
 class ScreeningConfig:
     """A stencil scores 0 on clutter and 1 on its example. Lower finds more, in more time."""
 
-    # Print is screened if a search has up to this many rigid classes, and posed templates. More
+    # Print is screened if a search has up to this many rigid classes, and poses of stencils. More
     # gain by sharing their leaves.
-    most: tuple[int, int] = (50, 4000)
+    most: tuple[int, int] = (50, 6000)
     least: tuple[float, float, float] = (0.36, 0.45, 0.5)  # after each lot of taps
     # Peaks compete in tiles of about this side, in the image's pixels or in the screened ones.
     tile: tuple[int, int] = (2048, 512)
@@ -121,7 +121,7 @@ class BackboneConfig:
 class DetectConfig:
     """Gates are in log odds. A lower gate finds a few more instances, and takes longer."""
 
-    # Rank posed templates by their evidence, and not by its bound.
+    # Screen nothing, and rank posed templates by their evidence and not by its bound.
     exact: bool = False
     # The posed templates that a root keeps: this many, times the fourth root of the count sought.
     top_k: float = 20.0

@@ -2,7 +2,7 @@
 
 Trained templates cover a deformable class's poses. At a few angles they are evaluated densely, and
 at many only where matched filters steer them. Posed templates cover a rigid class's poses. They are
-many, so they are indexed.
+many, so they are indexed; but a few classes of print are screened, and only their matches parsed.
 """
 
 from dataclasses import replace
@@ -11,11 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.leaves import on_blank_paper, prepare
-from partwise._geometry.pose import Pose, turn_of
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.hierarchy import Hierarchy
-from partwise._model.poses import TURNS, ZOOMS
 from partwise._model.resolution import (
     FINEST_PYRAMID_LEVEL,
     Resolution,
@@ -23,17 +21,16 @@ from partwise._model.resolution import (
     nearest_pyramid_level,
 )
 from partwise._model.templates import Templates
-from partwise._search.candidates import Candidates
 from partwise._search.config import DetectConfig, ScreeningConfig, SteeringConfig
 from partwise._search.index import make_index
 from partwise._search.indexed import IndexedSearch
 from partwise._search.matched_filters import matched_filters, usual_cells
 from partwise._search.plan import make_plan
 from partwise._search.posed_templates import Wanted, gain_of_class, wanted_templates
-from partwise._search.screened import Screen, ScreenedSearch
+from partwise._search.screened import ScreenedSearch
+from partwise._search.screens import Screen, Sight, Sought, screen_of, sought_as
 from partwise._search.shortlist import make_weights
 from partwise._search.steered import SteeredSearch, Steering, steering_of
-from partwise._search.stencils import faint_slope, resolution_for, stencils_of
 from partwise._search.tiles import TILE, Search, whole_margin
 
 # The linear head may look this many of a template's sides from its root.
@@ -46,12 +43,7 @@ INDEXED_TILE = 0.6
 
 def plan_searches(detector: Detector, config: DetectConfig) -> list[Search]:
     """The detector must have the posed templates that its ranges need."""
-    turns, wanted = detector.ranges.turns, wanted_templates(detector.classes, detector.ranges)
-    copies = np.array([_is_copied(each, config) for each in detector.classes])[wanted.key[:, 0]]
-    few = np.less_equal((detector.rigid.sum(), len(copies)), config.screening.most).all()
-    copies &= few and not config.exact
-    rigid = _screened(detector, Wanted(*(each[copies] for each in wanted)), config.screening)
-    rigid += _indexed(detector, Wanted(*(each[~copies] for each in wanted)), config)
+    turns, rigid = detector.ranges.turns, _rigid(detector, config)
     if len(turns) > config.steering.dense_turns:
         return _steered(detector, config.steering) + rigid
     upright = upright_searches(detector)
@@ -138,27 +130,30 @@ def _is_copied(shape: ClassModel, config: DetectConfig) -> bool:
     return bool(shape.ink and not shape.linear_head and shape.ink.freehand >= config.ink.printed)
 
 
-def _screened(detector: Detector, wanted: Wanted, config: ScreeningConfig) -> list[Search]:
-    """A search for each resolution and contrast that these templates need."""
-    (keys, levels), groups = wanted, dict[tuple[int, float, float], list[Screen]]()
+def _rigid(detector: Detector, config: DetectConfig) -> list[Search]:
+    """Print is screened where that costs less than its leaves would."""
+    wanted = wanted_templates(detector.classes, detector.ranges)
+    (keys, levels), (classes, stencils) = wanted, config.screening.most
+    if config.exact or detector.rigid.sum() > classes or len(keys) > stencils:
+        return _indexed(detector, wanted, config)
+    copies = np.array([_is_copied(each, config) for each in detector.classes])[keys[:, 0]]
+    styles = np.column_stack([keys[:, :2], levels])
     numbers = detector.templates.numbers_of(keys)
-    scales = 2 ** (keys[:, 4] / ZOOMS) * cell_size(levels)
-    styles, style = np.unique(np.column_stack([keys[:, :2], levels]), axis=0, return_inverse=True)
-    for n, (label, number, _) in enumerate(styles.tolist()):
-        rows, exemplar = np.flatnonzero(style.ravel() == n), detector.classes[label].sought[number]
-        # The example's own size and the quarter turns come first, and so stand for their equals.
-        turn, usual = keys[rows, 3], float(np.median(scales[rows]))
-        off = np.abs(np.log(scales[rows] / usual))
-        rows = rows[np.lexsort((abs(turn), keys[rows, 2], turn % (TURNS // 4) > 0, off))]
-        octave, blur = resolution_for(exemplar, usual)
-        faint = faint_slope(exemplar, usual / 2**octave, blur)
-        poses = Pose.of(0 * rows, turn_of(keys[rows, 3] * 360 / TURNS), keys[rows, 2])
-        kept, stencils = stencils_of(exemplar, poses.scaled(scales[rows] / 2**octave), blur, faint)
-        poses, rows = replace(poses[kept], centre=stencils.middle * 2**octave), rows[kept]
-        sides = scales[rows, None] * exemplar.full_sides
-        proposals = Candidates.of(poses, sides, label, template=numbers[rows])
-        screen = Screen(stencils, proposals, abs(exemplar.ink - exemplar.paper))
-        groups.setdefault((octave, blur, faint), []).append(screen)
+    every = [
+        sought_as(detector, numbers[(styles == each).all(axis=1)], each[2])
+        for each in np.unique(styles[copies], axis=0).tolist()
+    ]
+    if sum(len(each.numbers) * each.splits**2 for each in every) > stencils:
+        return _indexed(detector, wanted, config)
+    others = Wanted(keys[~copies], levels[~copies])
+    return _screened(detector, every, config.screening) + _indexed(detector, others, config)
+
+
+def _screened(detector: Detector, every: list[Sought], config: ScreeningConfig) -> list[Search]:
+    """A search for each way in which these need the image's directions."""
+    groups = dict[Sight, list[Screen]]()
+    for each in every:
+        groups.setdefault(each.sight, []).append(screen_of(detector, each))
     searches: list[Search] = []
     for (octave, blur, faint), screens in groups.items():
         chosen = np.unique(np.concatenate([each.proposals.template for each in screens]))

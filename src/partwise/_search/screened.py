@@ -21,26 +21,20 @@ from partwise._scratch import scratch
 from partwise._search.bottom_up import Whole
 from partwise._search.candidates import Candidates
 from partwise._search.config import ScreeningConfig
-from partwise._search.stencils import LOTS, Stencils
+from partwise._search.screens import Screen
+from partwise._search.stencils import LOTS
 from partwise._search.tiles import Search, Tile
 from partwise._simd import kernel
 from partwise._simd.maps import WIDE_RUN, flat, lowest_bit, reaching_block, tally_block
 
-# A peak is the best within this many pixels.
+# A peak is its stencil's best within this many pixels, and no other stencil scores this much more.
 APART = 2
+BETTER = 0.06
 # The rows whose directions are made at a time, and so stay in the cache.
 BAND = 96
 # Scores are integers of this unit.
 PERFECT = 1 << 10
 _ENDS = (0, *np.cumsum(LOTS).tolist())
-
-
-class Screen(NamedTuple):
-    """A style's stencils at one resolution."""
-
-    stencils: Stencils
-    proposals: Candidates  # what each proposes, about the corner of its place
-    contrast: float  # of its example, in grey levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,7 +207,7 @@ def _tally(
 
 @kernel
 def _are_peaks(hits: Whole, pitch: int) -> NDArray[np.bool_]:
-    """Whether each is the best within APART. Of equals, the first is."""
+    """Whether each is a peak. Of a stencil's equals, the first is."""
     peaks = np.empty(len(hits), np.bool_)
     for n in range(len(hits)):
         peaks[n] = True
@@ -225,6 +219,9 @@ def _are_peaks(hits: Whole, pitch: int) -> NDArray[np.bool_]:
                 first += 1
             other = first
             while other < len(hits) and hits[other, 0] <= below + APART:
-                peaks[n if hits[other, 1] >> 32 > hits[n, 1] >> 32 else other] = False
+                lead = (hits[other, 1] >> 32) - (hits[n, 1] >> 32)
+                same = (hits[other, 1] ^ hits[n, 1]) & 0xFFFFFFFF == 0
+                if same or abs(lead) > BETTER * PERFECT:
+                    peaks[n if lead > 0 else other] = False
                 other += 1
     return peaks

@@ -21,6 +21,7 @@ def warm_up() -> Iterator[bool]:
     yield True
     model.explain(page, found[0])
     yield True
+    yield bool(found[0].parse)
     odd = max(found, key=lambda each: each.xyxy[0])
     model.correct([(page, found[0], True), (page, odd, False)])
     yield True

@@ -1,0 +1,83 @@
+"""Screens: the stencils that stand in for a style's posed templates, and what each proposes."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise._geometry.pose import Pose, turn_of
+from partwise._model.detector import Detector
+from partwise._model.exemplars import Exemplar
+from partwise._model.poses import TURNS, ZOOMS
+from partwise._model.resolution import cell_size
+from partwise._search.candidates import Candidates
+from partwise._search.stencils import Stencils, faint_slope, resolution_for, splits_for, stencils_of
+
+# Most print stands at a quarter turn and at its example's size, so those poses score more.
+USUAL = 1.03
+
+
+class Sight(NamedTuple):
+    """How the image's directions are taken."""
+
+    octave: int
+    blur: float
+    faint: float
+
+
+class Screen(NamedTuple):
+    stencils: Stencils
+    proposals: Candidates  # what each proposes, about the corner of its place
+    contrast: float  # of its example, in grey levels
+
+
+class Sought(NamedTuple):
+    """One exemplar's posed templates at one pyramid level."""
+
+    numbers: NDArray[np.intp]
+    cell: float
+    sight: Sight
+    splits: int  # of each step of their angles and sizes
+
+
+def sought_as(detector: Detector, numbers: NDArray[np.intp], pyramid_level: int) -> Sought:
+    exemplar, cell = _exemplar_of(detector, numbers[0]), cell_size(pyramid_level)
+    usual = cell * 2 ** (np.median(detector.templates.zoom[numbers]) / ZOOMS)
+    octave, blur = resolution_for(exemplar, usual)
+    faint = faint_slope(exemplar, usual / 2**octave, blur)
+    splits = splits_for(exemplar, usual / 2**octave, blur, faint)
+    return Sought(numbers, cell, Sight(octave, blur, faint), splits)
+
+
+def screen_of(detector: Detector, sought: Sought) -> Screen:
+    (numbers, cell, (octave, blur, faint), splits), templates = sought, detector.templates
+    exemplar = _exemplar_of(detector, numbers[0])
+    # Each template stands for the finer poses within half a step of its own.
+    near = np.mgrid[-(splits // 2) : splits // 2 + 1, -(splits // 2) : splits // 2 + 1].reshape(
+        2, -1
+    )
+    numbers, (turn, zoom) = numbers.repeat(near.shape[1]), np.tile(near, len(numbers))
+    turn = (splits * templates.turn[numbers] + turn) % (splits * TURNS)
+    zoom, mirrored = splits * templates.zoom[numbers] + zoom, templates.mirrored[numbers]
+    rows = np.unique([turn, zoom, mirrored], axis=1, return_index=True)[1]
+    angle, scale = turn * 360 / (splits * TURNS), cell * 2 ** (zoom / (splits * ZOOMS))
+    # The example's own size and the quarter turns come first, and so stand for their equals.
+    off, askew = np.abs(np.log(scale)).round(6), angle % 90 > 0
+    rows = rows[np.lexsort([each[rows] for each in (180 - abs(180 - angle), mirrored, askew, off)])]
+    poses = Pose.of(0 * rows, turn_of(angle[rows]), mirrored[rows])
+    kept, stencils = stencils_of(exemplar, poses.scaled(scale[rows] / 2**octave), blur, faint)
+
+    poses, rows = replace(poses[kept], centre=stencils.middle * 2**octave), rows[kept]
+    favoured = np.where(askew[rows] | (off[rows] > 0), 1, USUAL)
+    sides = scale[rows, None] * exemplar.full_sides
+    return Screen(
+        replace(stencils, own=stencils.own / favoured[:, None]),
+        Candidates.of(poses, sides, templates.label[numbers[0]], template=numbers[rows]),
+        abs(exemplar.ink - exemplar.paper),
+    )
+
+
+def _exemplar_of(detector: Detector, template: int) -> Exemplar:
+    templates = detector.templates
+    return detector.classes[templates.label[template]].sought[templates.exemplar[template]]
