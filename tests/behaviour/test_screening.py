@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 
 import partwise
 from partwise._model.examples import Picture
@@ -103,3 +104,41 @@ def test_only_in_a_library_of_handwriting_is_no_drawing_taken_for_print(by_hand,
     [meter] = partwise.learn({"meter": [METER.crop(2)]})._data.classes
     inks = [replace(meter.ink, freehand=0.0)] * by_hand + [meter.ink] * printed
     assert judged_together([meter] * len(inks), inks)[-1].freehand == freehand
+
+
+def word(text, size, angle=0.0, scale=1.0):
+    font = ImageFont.load_default(4 * size)
+    left, top, right, bottom = font.getbbox(text)
+    image = Image.new("L", (right - left + 24, bottom - top + 24), 255)
+    ImageDraw.Draw(image).text((12 - left, 12 - top), text, 0, font)
+    image = image.rotate(angle, Image.Resampling.BICUBIC, expand=True, fillcolor=255)
+    sides = (round(each * scale / 4) for each in image.size)
+    return np.array(image.resize(tuple(sides), Image.Resampling.LANCZOS))
+
+
+def laid_out(crops):
+    """Each at another offset from the pixels of a halving."""
+    pitch = 8 * (max(max(each.shape) for each in crops) // 8 + 3) + 1
+    page = np.full((pitch * -(-len(crops) // 4) + 8, 4 * pitch + 8), 255, np.uint8)
+    for n, crop in enumerate(crops):
+        top, left = pitch * (n // 4) + n % 5 + 4, pitch * (n % 4) + n % 7 + 4
+        page[top : top + len(crop), left : left + crop.shape[1]] = crop
+    return page
+
+
+@pytest.mark.parametrize("size", [16, 28])
+def test_a_word_is_found_wherever_it_stands(size):
+    crop = word("Preferences", size)
+    assert len(partwise.find(crop, laid_out([crop] * 24))) == 24
+
+
+@pytest.mark.slow
+def test_a_word_is_found_halfway_between_the_steps_of_angle_and_size():
+    crops = [word("Preferences", 20, 7.5 + 30 * n, 2 ** ((n % 2 - 0.5) / 4)) for n in range(12)]
+    assert len(partwise.find(word("Preferences", 20), laid_out(crops), rotate=180)) == 12
+
+
+def test_thin_bars_that_lie_close_are_all_found():
+    page = np.full((320, 140), 255, np.uint8)
+    page[13:313:10, 18:118] = page[14:314:10, 18:118] = 0
+    assert len(partwise.find(page[10:18, 15:121], page)) == 30

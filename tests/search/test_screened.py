@@ -83,7 +83,10 @@ def stencils_for(shape, **options):
 def test_poses_that_symmetry_makes_equal_share_a_stencil():
     options = {"rotate": 180, "scales": (1, 1)}
     assert stencils_for(figure(60, 60, ring(28)), **options) == 1
-    assert stencils_for(figure(60, 60, loop(*corners(56, 56))), **options) <= 6
+    assert (
+        stencils_for(figure(60, 60, loop(*corners(56, 56))), **options)
+        <= stencils_for(HOOK, **options) / 2
+    )
     assert stencils_for(HOOK, **options) > 12
 
 

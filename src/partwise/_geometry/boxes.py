@@ -39,8 +39,8 @@ def sides_of(boxes: Boxes) -> NDArray[np.float64]:
 
 def boxes_about(centres: NDArray[np.complexfloating], sides: NDArray[np.float64]) -> Boxes:
     """From each x + iy, and (height, width)."""
-    middle, half = np.column_stack([centres.real, centres.imag]), sides[:, ::-1] / 2
-    return np.hstack([middle - half, middle + half])
+    middle, half = np.array([centres.real, centres.imag]).T, sides[:, ::-1] / 2
+    return np.concatenate([middle - half, middle + half], axis=1)
 
 
 def corners_of(boxes: Boxes, angle: NDArray[np.float64]) -> NDArray[np.float64]:

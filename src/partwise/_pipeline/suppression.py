@@ -105,6 +105,8 @@ def _beside_the_ink(
     found: Candidates, first: NDArray[np.intp], second: NDArray[np.intp], asked: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     """For the pairs `asked`, whether the second's centre is further out than the first's ink."""
+    if not asked.any():
+        return asked
     own, beside = found[first[asked]], np.zeros(len(first), bool)
     reach = own.size * [each.radius for each in own.footprint]
     beside[asked] = np.abs(found.pose.centre[second[asked]] - own.pose.centre) > reach

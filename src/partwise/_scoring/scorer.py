@@ -26,6 +26,8 @@ class Scorer(Protocol):
 
 def groups_of(keys: NDArray[np.integer]) -> Iterator[tuple[int, NDArray[np.intp]]]:
     """Each distinct key, and the rows that have it."""
+    if len(keys) and (keys == keys[0]).all():  # as in most small jobs
+        return iter([(keys[0].item(), np.arange(len(keys)))])
     order = np.argsort(keys, kind="stable")
     distinct, starts = np.unique(keys[order], return_index=True)
     return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)

@@ -90,7 +90,7 @@ class Candidates(Table):
     @property
     def enclosing(self) -> Boxes:
         """The least upright box around each."""
-        return enclosing(self.corners)
+        return self.xyxy if (self.pose.turn == 1).all() else enclosing(self.corners)
 
     @property
     def bounds(self) -> Boxes:

@@ -89,7 +89,7 @@ class ScreeningConfig:
     # up to this many in a square of the shape's length, since a bar has peaks all along a line;
     densest: int = 3
     # and then this many, and so many more for each of its stencils.
-    further: tuple[int, int] = (12, 4)
+    further: tuple[int, int] = (8, 4)
     # Twice as many follow each time, while some of the weaker half of the last have these log odds.
     promising: float = -2.0
     # From this score a peak is tried at its shape's symmetries. A copy under it may be in a crowd,

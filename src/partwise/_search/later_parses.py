@@ -44,7 +44,7 @@ def later_parses(detector: Detector, image: Pyramid, found: Candidates) -> list[
     reaches, gain = np.hypot(*found.sides.T) / 2 + RIM * cells, gain_of_page(image)
     forests = []
     for n, octave in enumerate(octaves):
-        pixels, centre, reach = image.octaves[octave], poses.centre[n], reaches[n]
+        pixels, centre, reach = image.octaves[octave], complex(poses.centre[n]), float(reaches[n])
         (top, bottom), (left, right) = (
             _span(at / 2**octave, reach / 2**octave, length)
             for at, length in zip((centre.imag, centre.real), pixels.shape, strict=True)

@@ -53,15 +53,18 @@ def sought_as(detector: Detector, numbers: NDArray[np.intp], pyramid_level: int)
 def screen_of(detector: Detector, sought: Sought) -> Screen:
     (numbers, cell, (octave, blur, faint), splits), templates = sought, detector.templates
     exemplar = _exemplar_of(detector, numbers[0])
+    shape = detector.classes[templates.label[numbers[0]]]
+
     # Each template stands for the finer poses within half a step of its own.
-    near = np.mgrid[-(splits // 2) : splits // 2 + 1, -(splits // 2) : splits // 2 + 1].reshape(
-        2, -1
-    )
-    numbers, (turn, zoom) = numbers.repeat(near.shape[1]), np.tile(near, len(numbers))
-    turn = (splits * templates.turn[numbers] + turn) % (splits * TURNS)
-    zoom, mirrored = splits * templates.zoom[numbers] + zoom, templates.mirrored[numbers]
-    rows = np.unique([turn, zoom, mirrored], axis=1, return_index=True)[1]
+    near = np.indices((splits // 2 * 2 + 1,) * 2).reshape(2, -1) - splits // 2
+    numbers, (turns, zooms) = numbers.repeat(near.shape[1]), np.tile(near, len(numbers))
+    turn = (splits * templates.turn[numbers] + turns) % (splits * TURNS)
+    zoom, mirrored = splits * templates.zoom[numbers] + zooms, templates.mirrored[numbers]
     angle, scale = turn * 360 / (splits * TURNS), cell * 2 ** (zoom / (splits * ZOOMS))
+    ends = np.multiply((shape.smallest, shape.largest), detector.ranges.scales) / exemplar.size
+    beyond = np.abs(np.log2(scale / scale.clip(*ends))) * splits * ZOOMS > 0.5
+    rows = np.flatnonzero((zooms == 0) | ~beyond)
+    rows = rows[np.unique(np.array([turn, zoom, mirrored])[:, rows], axis=1, return_index=True)[1]]
     # The example's own size and the quarter turns come first, and so stand for their equals.
     off, askew = np.abs(np.log(scale)).round(6), angle % 90 > 0
     rows = rows[np.lexsort([each[rows] for each in (180 - abs(180 - angle), mirrored, askew, off)])]
