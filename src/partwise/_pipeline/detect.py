@@ -116,7 +116,14 @@ class Pipeline:
 
         # The backbone sees the best of a whole image.
         region, chained = (None, True) if self._networks else (region, chained)
-        work = tiles_of(image, self.searches, None if chained else np.array(region))
+        if chained:
+            work = tiles_of(image, self.searches)
+        else:  # a screen's tiles are far larger than such a region
+            cut = (
+                replace(e, fixed=False) if isinstance(e, ScreenedSearch) else e
+                for e in self.searches
+            )
+            work = tiles_of(image, cut, np.array(region))
         if region is None or not chained:
             searched = each_of(work)
         else:

@@ -72,8 +72,7 @@ class CnnScorer:
         moves = (said[:, 1:] * self._move[batch.label, None]).clip(-MAX_MOVE, MAX_MOVE)
         moves *= fits_image(_moved(batch, moves).enclosing, image.shape)[:, None]
         batch = _moved(batch, moves)
-        moved = np.abs(moves).max(axis=1) > self._config.second_look_move
-        again = np.flatnonzero((odds >= self._config.second_look_gate) & moved)
+        again = np.flatnonzero((odds >= self._config.second_look_gate) & moves.any(axis=1))
         if len(again):
             second = self._blended(batch[again], self._outputs(image, batch[again])[:, 0])
             odds[again] = (odds[again] + second) / 2

@@ -124,10 +124,10 @@ class DetectConfig:
     # Screen nothing, and rank posed templates by their evidence and not by its bound.
     exact: bool = False
     # The posed templates that a root keeps: this many, times the fourth root of the count sought.
-    top_k: float = 20.0
+    top_k: float = 14.0
     # Those that 3 x 3 roots send on to the scorers, and the most of one class among them. More miss
     # less, and take longer.
-    shortlisted: tuple[int, int] = (3, 2)
+    shortlisted: tuple[int, int] = (5, 2)
     # A patch of fine texture hardly stands out until its pixels are compared.
     patch_shortlisted: tuple[int, int] = (48, 48)
     # A template needs this share of its own example's direct evidence; and such a patch this.
@@ -144,8 +144,6 @@ class DetectConfig:
     cnn_gate: float = -6.0
     # It scores the regressed box too, if its first score leaves a candidate above this.
     second_look_gate: float = -4.0
-    # But only if it moved or grew by more than this share of a side.
-    second_look_move: float = 0.1
     # Colour is compared for the candidates that the other scorers leave above this.
     color_gate: float = -6.0
     steering: SteeringConfig = SteeringConfig()

@@ -61,13 +61,11 @@ def _span(at: float, reach: float, length: int) -> tuple[int, int]:
 
 
 def _parsed(
-    detector: Detector, piece: _Piece, posed: int, pose: Pose, shape: tuple[int, ...]
+    detector: Detector, piece: _Piece, number: int, pose: Pose, shape: tuple[int, ...]
 ) -> Forest:
-    """The match is stood upright, so that its parts have the same names at every angle."""
+    """The match is stood upright, at the size of the template of that number."""
     templates, cell = detector.templates, cell_size(PYRAMID_LEVEL)
-    (pixels, corner, octave, gain), label = piece, templates.label[posed]
-    upright = (label, templates.exemplar[posed], 0, 0, templates.zoom[posed])
-    [number] = templates.numbers_of(np.array([upright]))
+    (pixels, corner, octave, gain), label = piece, templates.label[number]
     plan = make_plan(detector.hierarchy.confined, [number])
     window, core = framed(
         Window(PYRAMID_LEVEL, 0, 0, STEP, STEP), plan.steps[-1], whole_margin(plan)

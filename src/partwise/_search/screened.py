@@ -84,7 +84,7 @@ def screened(image: Pyramid, tile: Tile, config: ScreeningConfig) -> list[Peaks]
         place, key = hits[_are_peaks(hits, pitch)].T
         y, x = np.divmod(place, pitch)
         inside = (y >= APART) & (y < height - APART) & (x >= APART) & (x < width - APART)
-        score = (key >> 32).astype(np.int16)
+        score = np.minimum(key >> 32, 2 * PERFECT).astype(np.int16)  # which sorts in linear time
         rows = np.flatnonzero(inside)[np.argsort(-score[inside], kind="stable")]
         good = rows[: np.count_nonzero(score[inside] >= config.sure * PERFECT)]
         side = np.ptp(screen.stencils.taps[..., ::2]) + 1

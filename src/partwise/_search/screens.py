@@ -55,6 +55,10 @@ def screen_of(detector: Detector, sought: Sought) -> Screen:
     exemplar = _exemplar_of(detector, numbers[0])
     shape = detector.classes[templates.label[numbers[0]]]
 
+    # One template parses a match at any pose, so that its parts always have the same names.
+    upright = numbers[(templates.turn[numbers] == 0) & ~templates.mirrored[numbers]]
+    parser = upright[np.argsort(templates.zoom[upright])[len(upright) // 2]]
+
     # Each template stands for the finer poses within half a step of its own.
     near = np.indices((splits // 2 * 2 + 1,) * 2).reshape(2, -1) - splits // 2
     numbers, (turns, zooms) = numbers.repeat(near.shape[1]), np.tile(near, len(numbers))
@@ -76,7 +80,7 @@ def screen_of(detector: Detector, sought: Sought) -> Screen:
     sides = scale[rows, None] * exemplar.full_sides
     return Screen(
         replace(stencils, own=stencils.own / favoured[:, None]),
-        Candidates.of(poses, sides, templates.label[numbers[0]], template=numbers[rows]),
+        Candidates.of(poses, sides, templates.label[numbers[0]], template=parser),
         abs(exemplar.ink - exemplar.paper),
     )
 

@@ -251,7 +251,8 @@ class Studio:
         syllabus, page = self._syllabus(class_id), self.drawings.page(place)
         model = self.teacher.latest(syllabus)
         if not syllabus.shape.backbone:
-            return list(model.detect(page, threshold=0, region=box)), (0, 0)
+            # A screen may pass over a poor candidate.
+            return list(model.detect(page, threshold=0, region=box, exact=True)), (0, 0)
         # Given a region, a backbone would still search the whole page.
         patch = patch_around(page, box)
         return list(model.detect(patch.crop().image, threshold=0)), patch.corner
