@@ -1,6 +1,9 @@
-"""Packages that only some jobs need."""
+"""Importing: packages that only some jobs need, and those that are slow."""
 
+import gc
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from partwise._errors import PartwiseError
@@ -14,3 +17,15 @@ def imported(module: str, job: str, extra: str | None = None) -> Any:
         needed = f"the '{extra}' extra" if extra else module
         package = f"'partwise[{extra}]'" if extra else module
         raise PartwiseError(f"{job} needs {needed} ({error}): pip install {package}") from None
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For imports. Numba's make many objects and no garbage, and collecting would add a tenth."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

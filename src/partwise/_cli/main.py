@@ -72,8 +72,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(arguments: Sequence[str] | None) -> None:
-    # Importing Numba creates many objects. Garbage collection over them, during the import and
-    # again at exit, would take a quarter of a short run.
+    # Numba has many objects. Garbage collection over them, now and again at exit, would take a
+    # quarter of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):

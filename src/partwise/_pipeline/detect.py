@@ -193,9 +193,12 @@ class Pipeline:
     def _completed(self, image: Planes, found: Candidates) -> Candidates:
         """With the promising copies at their best angles, and with the copies that crowd them."""
         promising, features = self.ink.is_promising(found), FeaturePyramid(image.grey)
+        turning = self.detector.ranges.widest_angle or self.detector.ranges.mirror
 
         def finished(copies: Candidates) -> Candidates:
-            turned = _by_lots(partial(self.ink.best_turned, image.grey), copies)
+            turned = (
+                _by_lots(partial(self.ink.best_turned, image.grey), copies) if turning else copies
+            )
             turned = self._calibrated(features, turned)
             return self._color(image, turned[_fits(turned, image.grey.shape)])
 
