@@ -22,7 +22,7 @@ from benchmarks.real_sheets import read_sheet
 
 IMPORTS = "-c", "import numba, scipy.ndimage, PIL.Image"
 FIND = "-m", "partwise", "find", "symbol.png", "sheet.png", "--rotate", "180", "--threads", "1"
-ROUNDS = 5
+ROUNDS = 11
 
 
 def cpu_seconds(arguments: tuple[str, ...], folder: Path) -> float:

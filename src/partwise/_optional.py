@@ -27,5 +27,8 @@ def uncollected() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # they become old without being visited
+            gc.freeze()
+            gc.unfreeze()
         if collecting:
             gc.enable()
