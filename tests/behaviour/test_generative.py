@@ -92,7 +92,7 @@ def test_the_parts_of_a_level_are_found_on_the_ink_alone(symbols, level):
 
 def test_evidence_is_greatest_on_the_object_and_at_least_that_of_its_parse(symbols):
     image = Sheet(300, 200).put("flag", 210, 60).pixels
-    root = symbols.detect(image)[0].parse
+    root = symbols.detect(image, exact=True)[0].parse  # on the image's own lattice
 
     evidence = symbols.evidence(image, "flag")
 

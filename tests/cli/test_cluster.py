@@ -4,7 +4,7 @@ import json
 import os
 import socket
 import sys
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import distributed
@@ -89,7 +89,8 @@ def test_a_cluster_that_loses_workers_and_then_its_scheduler_gives_a_local_runs_
             pids = watcher.run(os.getpid)
 
             def kill_a_busy_worker():
-                busy = wait_for(lambda: [a for a, keys in watcher.processing().items() if keys])
+                # At the start, since all the images may be done before the first comes back.
+                busy = wait_for(lambda: [a for a, k in watcher.processing().items() if len(k) > 1])
                 next(each for each in workers if each.pid == pids[busy[0]]).kill()
 
             sent, submit = [], distributed.Client.submit
@@ -101,8 +102,10 @@ def test_a_cluster_that_loses_workers_and_then_its_scheduler_gives_a_local_runs_
                         sent.extend([*given, *named.values()]) or submit(*given, **named)
                     ),
                 )
-                after_images(patch, 1, kill_a_busy_worker)
-                ran, written = detect("killed", *there)
+                with ThreadPoolExecutor(1) as pool:
+                    killing = pool.submit(kill_a_busy_worker)
+                    ran, written = detect("killed", *there)
+                killing.result()
             assert len(watcher.nthreads()) == 1
         assert (ran.status, written) == (3, expected)
         assert ran.err.splitlines()[:2] == local.err.splitlines()[:2]
