@@ -3,7 +3,7 @@ from dataclasses import FrozenInstanceError, dataclass
 import numpy as np
 import pytest
 
-from partwise._table import Table
+from partwise._table import Table, ranks_within
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,3 +53,8 @@ def test_empty_tables_keep_their_columns_shapes_and_types():
 def test_a_column_cannot_be_replaced():
     with pytest.raises(FrozenInstanceError):
         TOWNS.name = TOWNS.name[::-1]
+
+
+def test_a_rank_is_the_count_of_earlier_rows_with_the_same_key():
+    keys = np.random.default_rng(0).integers(5, size=40).tolist()
+    assert ranks_within(np.array(keys)).tolist() == [keys[:n].count(k) for n, k in enumerate(keys)]

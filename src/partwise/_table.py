@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,3 +23,10 @@ class Table:
         """The rows of one or more tables, in order."""
         columns = zip(*[vars(each).values() for each in tables], strict=True)
         return cls(*[getattr(each[0], "concatenate", np.concatenate)(each) for each in columns])
+
+
+def ranks_within(keys: NDArray[Any]) -> NDArray[np.intp]:
+    """For each row, how many earlier ones have its key."""
+    order, ranks = np.argsort(keys, kind="stable"), np.empty(len(keys), np.intp)
+    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return ranks

@@ -15,6 +15,7 @@ from partwise._discovery.matching import TILE, Matcher, Places, Template
 from partwise._discovery.mosaic import Mosaic
 from partwise._discovery.reranking import TOP_K, bimodal_split, instance_threshold, reranked
 from partwise._simd import kernel
+from partwise._table import ranks_within
 
 # From this median similarity, instances are near copies, as in print. Lower takes in handwriting.
 COPIES_SIMILARITY = 0.72
@@ -219,10 +220,7 @@ class Completer:
 
 def round_robin(pieces: NDArray[np.int16], most: int = MAX_AVERAGED) -> NDArray[np.intp]:
     """Up to `most` rows: each image's first, then each one's second, and so on."""
-    order = np.argsort(pieces, kind="stable")
-    ranked = pieces[order]
-    turn = np.arange(len(order)) - np.searchsorted(ranked, ranked)
-    return np.sort(order[np.lexsort((order, turn))][:most])
+    return np.sort(np.argsort(ranks_within(pieces), kind="stable")[:most])
 
 
 @kernel

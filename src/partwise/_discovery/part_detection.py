@@ -18,6 +18,7 @@ from partwise._search.fields import learned_field, widened
 from partwise._search.plan import make_plan
 from partwise._search.tiles import whole_margin, windows
 from partwise._simd import inlined_kernel, kernel
+from partwise._table import ranks_within
 from partwise._threads import in_parallel
 
 # The best detections that are kept of a part; the rest are only counted. More are slower to pair.
@@ -85,7 +86,7 @@ def detect_parts(
 def _best(batches: list[NDArray[np.int64]]) -> NDArray[np.int64]:
     rows = np.concatenate(batches)
     rows = rows[np.lexsort((-rows[:, 3], rows[:, 0]))]
-    return rows[np.arange(len(rows)) - np.searchsorted(rows[:, 0], rows[:, 0]) < MAX_DETECTIONS]
+    return rows[ranks_within(rows[:, 0]) < MAX_DETECTIONS]
 
 
 @inlined_kernel

@@ -139,7 +139,7 @@ class Pipeline:
             found = within_classes(self._cnn(FeaturePyramid(image), found), config)
         for backbone in self._backbones:
             found = within_classes(backbone(planes, found), config)
-        forest, root, rows = found.forest.copy(), found.root.copy(), ~found.forest.astype(bool)
+        forest, root, rows = found.forest.copy(), found.root.copy(), found.unparsed
         if rows.any():
             forest[rows], root[rows] = later_parses(self.detector, image, found[rows]), 0
         return replace(found, forest=forest, root=root)

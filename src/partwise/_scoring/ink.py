@@ -135,7 +135,7 @@ class InkScorer:
         )
         # A good outline of print may lie on a nearly symmetric shape at the wrong angle.
         fitting = self._printed[candidates.label] & (outline > self._config.turned)
-        whole = _is_screened(candidates) & (candidates.scores[:, Score.PROPOSAL] >= self._whole)
+        whole = candidates.unparsed & (candidates.scores[:, Score.PROPOSAL] >= self._whole)
         return self._used[candidates.label] & ((ink > least) | fitting | whole)
 
     def is_seed(self, candidates: Candidates) -> NDArray[np.bool_]:
@@ -143,9 +143,7 @@ class InkScorer:
         strength, ink, outline = candidates.scores[:, [Score.PROPOSAL, Score.INK, Score.OUTLINE]].T
         crowded = self._printed[candidates.label] & (outline > self._config.crowded)
         disturbed = (strength < self._whole) & (ink > self._config.placing)
-        return np.where(
-            _is_screened(candidates), disturbed, self.is_promising(candidates) | crowded
-        )
+        return np.where(candidates.unparsed, disturbed, self.is_promising(candidates) | crowded)
 
     def best_turned(self, image: Pyramid, seeds: Candidates) -> Candidates:
         """Each at the best of the poses that its shape's symmetries make alike.
@@ -245,11 +243,6 @@ class InkScorer:
         placed = replace(placed, pose=found.pose, sides=found.sides, footprint=footprint)
         both = Candidates.concatenate([own, placed])[np.arange(len(own)) + len(own) * copy]
         return both.scored(Score.INK, np.logaddexp(found.odds, freehand) - found.against)
-
-
-def _is_screened(candidates: Candidates) -> NDArray[np.bool_]:
-    """All others come with a parse."""
-    return ~candidates.forest.astype(bool)
 
 
 def _explained(candidates: Candidates, drawn: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -28,6 +28,7 @@ from partwise._search.config import DetectConfig
 from partwise._search.dense import LeafMaps, propose_dense
 from partwise._search.planner import dense_search
 from partwise._search.tiles import Search, tiles
+from partwise._table import ranks_within
 
 # A rectified piece has this many times the sides of a large box of its class, and RIM cells more.
 SURROUNDINGS = 1.4
@@ -106,7 +107,7 @@ def _best_in_the_middles(
         (abs(moved.imag) <= CENTRAL * height) & (abs(moved.real) <= CENTRAL * width)
     )
     rows = rows[np.lexsort((-strength[rows], piece[rows]))]
-    return rows[np.arange(len(rows)) - np.searchsorted(piece[rows], piece[rows]) < PARSED]
+    return rows[ranks_within(piece[rows]) < PARSED]
 
 
 def _in_image(

@@ -121,6 +121,11 @@ class Candidates(Table):
         return replace(moved, fill=np.where(np.isclose(fill, 1), 1, fill))
 
     @property
+    def unparsed(self) -> NDArray[np.bool_]:
+        """Whether each has no parse yet. Among scored candidates, those are the screened."""
+        return ~self.forest.astype(bool)
+
+    @property
     def size(self) -> NDArray[np.float64]:
         return np.sqrt(self.sides.prod(axis=1))
 

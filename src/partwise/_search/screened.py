@@ -26,6 +26,7 @@ from partwise._search.stencils import LOTS
 from partwise._search.tiles import Search, Tile
 from partwise._simd import kernel
 from partwise._simd.maps import WIDE_RUN, flat, lowest_bit, reaching_block, tally_block
+from partwise._table import ranks_within
 
 # A peak is its stencil's best within this many pixels, and no other stencil scores this much more.
 APART = 2
@@ -79,8 +80,8 @@ def screened(image: Pyramid, tile: Tile, config: ScreeningConfig) -> list[Peaks]
     # On a page that has faded, so have the slopes.
     fading = min(1, max(image.contrast, 1) / max(each.contrast for each in search.screens))
     area, found = Window(level, top, left, height, pitch), []
-    by_class = _hits(pixels, area, search, fading * search.faint, config.least)
-    for screen, hits in zip(search.screens, by_class, strict=True):
+    by_style = _hits(pixels, area, search, fading * search.faint, config.least)
+    for screen, hits in zip(search.screens, by_style, strict=True):
         place, key = hits[_are_peaks(hits, pitch)].T
         y, x = np.divmod(place, pitch)
         inside = (y >= APART) & (y < height - APART) & (x >= APART) & (x < width - APART)
@@ -88,19 +89,12 @@ def screened(image: Pyramid, tile: Tile, config: ScreeningConfig) -> list[Peaks]
         rows = np.flatnonzero(inside)[np.argsort(-score[inside], kind="stable")]
         good = rows[: np.count_nonzero(score[inside] >= config.sure * PERFECT)]
         side = np.ptp(screen.stencils.taps[..., ::2]) + 1
-        sure = _ranks(y[good] // side * pitch + x[good] // side) < config.densest
+        sure = ranks_within(y[good] // side * pitch + x[good] // side) < config.densest
         rows[: len(good)] = good[np.argsort(~sure, kind="stable")]
         corner = (left + x[rows] + 1j * (top + y[rows])) * 2 ** (level // 2)
         own = key[rows] & 0xFFFFFFFF, corner, score[rows] / PERFECT
         found.append(Peaks(screen, *own, int(sure.sum())))
     return found
-
-
-def _ranks(keys: Whole) -> Whole:
-    """How many earlier ones have each one's key."""
-    order, ranks = np.argsort(keys, kind="stable"), np.empty_like(keys)
-    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return ranks
 
 
 def _hits(

@@ -63,10 +63,8 @@ def resolution_for(exemplar: Exemplar, scale: float) -> tuple[int, float]:
 def faint_slope(exemplar: Exemplar, scale: float, blur: float) -> float:
     """A power of two, so that classes share their directions."""
     pose = Pose.of(0, scale)
-    steepest = _edges(exemplar, pose, _rendered(exemplar, pose, _side(exemplar, pose)), blur)[
-        3
-    ].max()
-    return 2.0 ** round(math.log2(max(FAINT * steepest, 1 / 16)))
+    *_, slopes = _edges(exemplar, pose, _rendered(exemplar, pose, _side(exemplar, pose)), blur)
+    return 2.0 ** round(math.log2(max(FAINT * slopes.max(), 1 / 16)))
 
 
 def splits_for(exemplar: Exemplar, scale: float, blur: float, faint: float) -> int:
