@@ -6,6 +6,7 @@ python -m benchmarks.complexity [-o FOLDER] [--models FOLDER]
 import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,11 +46,11 @@ def bottom_up_cost(plans: Sequence[Plan], leaves: np.ndarray) -> Curve:
     operations, seconds = np.zeros((2, len(plans[0].stages)))
     for plan in plans:
         operations += [each.shared for each in level_costs(plan, leaves[0].size)]
-        maps = [each.copy() for each in bottom_up(plan, leaves)]
+        below = leaves
         for height, stage in enumerate(plan.stages):
-            alone, below = replace(plan, stages=(stage,)), maps[height]
-            call = {"": lambda alone=alone, below=below: bottom_up(alone, below)}
-            seconds[height] += race(call, 9 if len(plans) == 1 else 1)[""]
+            call = partial(bottom_up, replace(plan, stages=(stage,)), below)
+            seconds[height] += race({"": call}, 9 if len(plans) == 1 else 1)[""]
+            below = call().roots.copy()
     return Curve(operations, seconds)
 
 

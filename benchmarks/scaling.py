@@ -64,7 +64,8 @@ def by_classes(crops: list[np.ndarray]) -> Iterator[tuple[int, Costs, list[int],
         grey, data = pages[0].grey, model._data
         calls = {OURS: partial(model.detect, grey), PEER: partial(peer.match, peer.prepared(grey))}
         if count <= MOST_UNSHARED:
-            alone = replace(data, hierarchy=unshared(data.hierarchy, range(len(data.templates))))
+            apart = unshared(data.hierarchy, range(len(data.templates)))
+            alone = replace(data, template_set=data.template_set.made._replace(hierarchy=apart))
             calls[ALONE] = partial(partwise.Model(alone).detect, grey)
         yield count, measured(calls, 9), data.hierarchy.sizes, f1
 

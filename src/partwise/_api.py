@@ -85,7 +85,7 @@ class Model:
     @property
     def labels(self) -> list[str]:
         """The names of the classes."""
-        return list(self._kind.names[-1])
+        return list(self._kind.labels)
 
     @property
     def parts(self) -> list[list[str]]:
@@ -320,7 +320,7 @@ class Model:
             raise PartwiseError(f"explain takes one Detection, such as found[0], not a {kind}")
         if self._explainer is None:
             raise PartwiseError("only learned and discovered classes have examples to explain by")
-        if detection.label not in self._kind.names[-1]:
+        if detection.label not in self._kind.labels:
             raise PartwiseError(f"the model has no class {detection.label!r}")
         grey = self._in_own_tones(read_image(image)).grey
         check_touches("the detection", detection.xyxy, name_of(image), grey.shape)
@@ -491,10 +491,10 @@ class Model:
     def _dpi_of(self, part: str) -> float | None:
         if not isinstance(self._data, Detector):
             return None
-        return self._classes(part)[0].dpi if part in self._kind.names[-1] else self._data.dpi
+        return self._classes(part)[0].dpi if part in self._kind.labels else self._data.dpi
 
     def _editable(self, labels: Iterable[str], use: str = "can be renamed or dropped") -> Detector:
-        if unknown := [each for each in labels if each not in self._kind.names[-1]]:
+        if unknown := [each for each in labels if each not in self._kind.labels]:
             raise PartwiseError(f"the model has no class {unknown[0]!r}")
         if not isinstance(self._data, Detector):
             raise PartwiseError(f"only learned and discovered classes {use}")
@@ -506,10 +506,12 @@ class Model:
 
     def _level(self, level: Any) -> int | None:
         """None for the classes."""
+        if level is None:
+            return None
         top = len(self._kind.names) - 1
-        if level is not None and checked_count("the level", level, 0) > top:
+        if checked_count("the level", level, 0) > top:
             raise PartwiseError(f"the model has levels 0 to {top}, and no level {level}")
-        return None if level in (None, top) else int(level)
+        return None if level == top else int(level)
 
 
 def model_data(model: Any, use: str) -> Saved:

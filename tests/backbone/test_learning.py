@@ -61,7 +61,8 @@ def test_what_the_parts_never_propose_is_proposed_by_the_backbone_and_parsed(mod
     templates = model._data.templates
     deaf = replace(templates, threshold=templates.threshold + 20 / templates.gain)
 
-    found = partwise.Model(replace(model._data, templates=deaf)).detect(SHELF.pixels, 0)[:3]
+    every = model._data.template_set._replace(templates=deaf)
+    found = partwise.Model(replace(model._data, template_set=every)).detect(SHELF.pixels, 0)[:3]
 
     # The network's weights are random, so it is a poor judge.
     right = [each for each in found if any(iou(each.xyxy, box) > 0.5 for _, box in SHELF.truth)]

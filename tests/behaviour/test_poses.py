@@ -5,7 +5,6 @@ import partwise
 from partwise import PartwiseError, _threads
 from partwise._search import indexed, tiles
 from partwise._search.bottom_up import bottom_up
-from partwise._search.top_down import top_down
 from tests.behaviour.expectations import assert_same, by_level
 from tests.drawing import crop, posed, scribble
 from tests.naive import index as naive
@@ -31,20 +30,13 @@ def test_any_pose_is_found_and_refined_below_the_steps(turning, exact):
 
 
 def test_exact_indexing_gives_the_detections_of_the_dense_passes(turning, monkeypatch):
-    expected, dense = turning.detect(IMAGE, threshold=0, exact=True), {}
+    expected = turning.detect(IMAGE, threshold=0, exact=True)
 
-    def whole_pass(plan, lower):
-        dense["maps"] = bottom_up(plan, lower[0].copy())
+    def top_k(index, evidence, roots, most, exact):
+        dense = bottom_up(index.plan, evidence.leaves).roots
+        return naive.top_k(dense, index.threshold, index.baseline, roots, most)
 
-    def top_k(index, _, roots, most, exact):
-        return naive.top_k(dense["maps"][-1], index.threshold, index.baseline, roots, most)
-
-    monkeypatch.setattr(_threads, "_count", 1)
-    monkeypatch.setattr(indexed, "upper_levels", whole_pass)
     monkeypatch.setattr(indexed, "top_k", top_k)
-    monkeypatch.setattr(
-        indexed, "sparse_top_down", lambda p, _, __, *roots: top_down(p, dense["maps"], *roots)
-    )
     assert_same(turning.detect(IMAGE, threshold=0, exact=True), expected)
 
 

@@ -66,7 +66,7 @@ def test_a_chain_of_overlapping_candidates_is_followed_as_far_as_it_goes():
     def search(some):
         return [Candidates.upright(shares[id(tile)], 0, 0) for tile in some]
 
-    found = searched_near((0, 0, 50, 40), image, work, detector.templates, search)
+    found = searched_near((0, 0, 50, 40), image, work, search)
     assert 3000 < Candidates.concatenate(found).xyxy.max() < 4000
 
 

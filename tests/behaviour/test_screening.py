@@ -14,7 +14,7 @@ from partwise._pipeline.groups import Request
 from partwise._search.config import DEFAULT
 from partwise._training.styles import judged_together
 from tests.behaviour.expectations import assert_finds, by_level
-from tests.figures import BRACKET, HOOK, METER, Page, block, figure, line
+from tests.figures import BRACKET, HOOK, METER, Page, block, corners, figure, line, loop, ring
 
 
 def scattered(shape, seed, count=12):
@@ -142,3 +142,17 @@ def test_thin_bars_that_lie_close_are_all_found():
     page = np.full((320, 140), 255, np.uint8)
     page[13:313:10, 18:118] = page[14:314:10, 18:118] = 0
     assert len(partwise.find(page[10:18, 15:121], page)) == 30
+
+
+def test_posed_templates_are_made_only_when_asked_for_and_are_then_those_that_are_saved(tmp_path):
+    shape, page = figure(20, 16, loop(*corners(16, 12)), ring(3, 3)), Page(200, 100)
+    page.put(shape, 60 + 50j, 30)
+    model = partwise.learn({"box": [shape.crop(2)]}, rotate=45)
+
+    [found] = model.detect(page.pixels)
+    assert "made" not in vars(model._data.template_set)
+    parse = found.parse
+
+    partwise.learn({"box": [shape.crop(2)]}, rotate=45).save(tmp_path / "model")
+    [again] = partwise.load(tmp_path / "model").detect(page.pixels)
+    assert (again.xyxy, again.parse) == (found.xyxy, parse)

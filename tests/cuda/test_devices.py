@@ -80,6 +80,7 @@ def test_a_plans_tables_are_uploaded_once_and_die_with_it(monkeypatch):
         return [leaves]
 
     monkeypatch.setattr(backend, "bottom_up", note)
+    monkeypatch.setattr(backend, "compose", lambda _, spreads: spreads)
     gpu, (_, plan, leaves) = backend.Cuda(torch.device("cpu")), random_pass([((1, 1), 1)])
     gpu.bottom_up(plan, leaves)
     gpu.bottom_up(plan, leaves)

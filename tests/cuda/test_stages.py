@@ -7,13 +7,17 @@ import numpy as np
 import pytest
 
 from partwise._features.cells import CELL_UNIT, NORMALISING_RADIUS
+from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid, Window
 from partwise._geometry.pose import turn_of
+from partwise._model.hierarchy import Hierarchy
 from partwise._search.backend import CPU
+from partwise._search.plan import make_plan
+from partwise._search.top_down import top_down
 from tests.cuda import launches
 from tests.cuda.samples import random_edges, random_pass, scribble
 from tests.naive import dynamic_program as naive
-from tests.naive.models import random_features, random_leaves
+from tests.naive.models import level, random_features, random_leaves
 
 IMAGE = scribble(np.random.default_rng(0), 37, 53)
 UPRIGHT = Pyramid(IMAGE, 7)
@@ -93,16 +97,33 @@ def test_bottom_up_equals_the_cpus_and_the_naive_one_up_to_the_margin(run, name)
 
     y, x = np.transpose(naive.places_within(plan.margin, plan.steps[-1], leaves.shape[1:]))
     expected = CPU.bottom_up(plan, leaves)
-    assert [(m.shape, m.dtype) for m in found] == [(m.shape, m.dtype) for m in expected]
-    np.testing.assert_array_equal(found[-1][:, y, x], expected[-1][:, y, x])
+    assert [(m.shape, m.dtype) for m in (*found.spreads, found.roots)] == [
+        (m.shape, m.dtype) for m in (*expected.spreads, expected.roots)
+    ]
+    np.testing.assert_array_equal(found.roots[:, y, x], expected.roots[:, y, x])
+    roots = np.zeros(len(y), np.int64), np.column_stack([y, x])
+    np.testing.assert_equal(top_down(plan, found, *roots), top_down(plan, expected, *roots))
     expected = naive.bottom_up(hierarchy, leaves)
-    np.testing.assert_array_equal(found[-1][:, y, x], expected[-1][:, y, x])
+    np.testing.assert_array_equal(found.roots[:, y, x], expected[-1][:, y, x])
 
 
-def test_one_plan_serves_for_any_number_of_levels_and_any_layout(run):
+def test_one_plan_serves_with_or_without_roots_and_for_any_layout(run):
     _, plan, leaves = random_pass(DEEP)
-    calls = [("bottom_up", plan, np.asfortranarray(leaves), n) for n in (1, None, 2, 0)]
+    calls = [("bottom_up", plan, np.asfortranarray(leaves), roots) for roots in (False, True)]
 
     (whole,) = run(launches.stages, ("bottom_up", plan, leaves))
+    lower, again = run(launches.stages, *calls)
 
-    np.testing.assert_equal(run(launches.stages, *calls), [whole[:2], whole, whole[:3], whole[:1]])
+    np.testing.assert_equal((lower.spreads, again), (whole.spreads[:-1], whole))
+    assert not len(lower.roots)
+
+
+def test_interleaved_leaves_give_the_same_maps(run):
+    rng = np.random.default_rng(0)
+    hierarchy = Hierarchy(16, (level([[(3, 0, 0), (15, 1, 1)]]),))
+    plan, leaves = make_plan(hierarchy, [0]), rng.integers(-99, 99, (6, 32, 16), np.int8)
+
+    (found,) = run(launches.stages, ("bottom_up", plan, planes(leaves)))
+
+    expected = CPU.bottom_up(plan, planes(leaves).copy())
+    np.testing.assert_array_equal(found.roots[:, 2:-2, 2:-2], expected.roots[:, 2:-2, 2:-2])

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partwise._features.cells import cells
-from partwise._features.patches import leaf_evidence, planes, prepare
+from partwise._features.patches import leaf_evidence, prepare
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.leaves import FULL_EVIDENCE, UNIT_LENGTH, WHITENED_SHIFT
-from partwise._simd.emitting import LANES
 from tests.naive import leaves as naive
 from tests.naive.models import generators, random_leaves
 
@@ -22,7 +21,7 @@ def inked_page(rng):
     return Pyramid(image, 2)
 
 
-@given(generators, st.sampled_from([64, 192]), st.sampled_from([16, 48]), st.booleans())
+@given(generators, st.sampled_from([64, 192]), st.sampled_from([16, 48, 64]), st.booleans())
 def test_evidence_is_the_rounded_cosine_less_chance(rng, count, depth, signed):
     leaves, pyramid = random_leaves(rng, count, depth, signed), inked_page(rng)
     window = Window(2, *rng.integers(-3, 12, 2).tolist(), *rng.integers(1, 26, 2).tolist())
@@ -48,7 +47,13 @@ def test_a_filter_along_or_against_the_patch_gives_the_ends_of_the_range(sign):
     assert evidence[0, 0, 5] == sign * FULL_EVIDENCE - 31
 
 
-@given(generators, st.integers(1, 40), st.integers(1, 3), st.sampled_from([64, 128]))
-def test_planes_are_the_same_maps_with_the_leaves_first(rng, height, blocks, count):
-    evidence = rng.integers(-128, 128, (height, blocks * LANES, count), np.int8)
-    np.testing.assert_array_equal(planes(evidence), evidence.transpose(2, 0, 1))
+@given(generators, st.integers(0, 47), st.integers(1, 47))
+def test_patches_along_a_ruled_line_are_matched_once_and_alike(rng, start, length):
+    image = np.full((48, 96), 255, np.uint8)
+    image[rng.integers(48, size=3), start : start + 2 * length] = 0
+    leaves, pyramid, window = random_leaves(rng), Pyramid(image, 2), Window(2, -1, -1, 26, 50)
+    expected = naive.leaf_evidence(leaves, cells(pyramid, window.grown(1), True))
+
+    evidence = leaf_evidence(prepare(leaves), pyramid, window)
+
+    np.testing.assert_allclose(evidence, expected, rtol=0, atol=0.501)

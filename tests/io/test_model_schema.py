@@ -14,6 +14,7 @@ from partwise import PartwiseError
 from partwise._io import codecs
 from partwise._io.model_file import FORMAT_VERSION, Saved, read_model, write_model
 from partwise._model.editing import renamed, with_classes
+from partwise._model.templates import TemplateSet
 from tests.io.model_files import SAVED, contents, mended, mended_raw, raw, saved_copy
 
 KINDS = sorted(each.name.removesuffix("-1.partwise") for each in SAVED.glob("*-1.partwise"))
@@ -61,6 +62,8 @@ def dataclasses_in(annotation):
     """Those that a value of this type can hold, at any depth."""
     if inspect.isclass(annotation) and dataclasses.is_dataclass(annotation):
         return {annotation}.union(*map(dataclasses_in, typing.get_type_hints(annotation).values()))
+    if annotation is TemplateSet:
+        return set().union(*map(dataclasses_in, typing.get_type_hints(annotation).values()))
     return set().union(*map(dataclasses_in, typing.get_args(annotation)))
 
 
@@ -84,7 +87,10 @@ def test_every_dataclass_that_a_model_can_hold_is_in_the_schema():
 
 def test_every_field_of_every_dataclass_has_one_key():
     for kind, struct in codecs.STRUCTS.items():
-        assert sorted(struct.__struct_fields__) == sorted(e.name for e in dataclasses.fields(kind))
+        names = [each.name for each in dataclasses.fields(kind)]
+        if "template_set" in names:
+            names = [*set(names) - {"template_set"}, *TemplateSet._fields]
+        assert sorted(struct.__struct_fields__) == sorted(names)
 
 
 @versions

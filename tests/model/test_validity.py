@@ -13,6 +13,7 @@ from partwise._model.marks import StoredMark
 from partwise._model.patterns import Patterns, no_patterns
 from partwise._model.poses import Ranges
 from partwise._model.scorers import Score
+from partwise._model.templates import TemplateSet
 from tests.naive.models import (
     EXEMPLAR,
     class_of,
@@ -39,13 +40,16 @@ MARK = StoredMark(
     scores=np.zeros((2, len(Score)), np.float32),
 )
 TEMPLATES, RANGES = templates_of([0, 1], 0, 1), Ranges((0.8, 1.25))
-DETECTOR = Detector(LEAVES, HIERARCHY, TEMPLATES, (SHAPE, replace(SHAPE, label="pump")), RANGES)
+DETECTOR = Detector(
+    LEAVES, TemplateSet(HIERARCHY, TEMPLATES), (SHAPE, replace(SHAPE, label="pump")), RANGES
+)
 PATTERNS = Patterns(np.int32([0, 0, 1]), np.int8([(0, 0)]), np.ones((1, 12), np.uint8))
 POSED_TEMPLATES = replace(TEMPLATES, posed=np.array([False, True]), patterns=PATTERNS)
 MIXED = replace(
     DETECTOR,
-    hierarchy=Hierarchy(64, (LEVEL, level([[(0, 0, 0)], [(1, 0, 0)]], (4, 4)))),
-    templates=POSED_TEMPLATES,
+    template_set=TemplateSet(
+        Hierarchy(64, (LEVEL, level([[(0, 0, 0)], [(1, 0, 0)]], (4, 4)))), POSED_TEMPLATES
+    ),
     classes=(SHAPE, RIGID),
 )
 
@@ -177,6 +181,8 @@ FAULTS = [
     ids=[f"{type(valid).__name__}.{next(iter(change))}" for valid, change, _ in FAULTS],
 )
 def test_an_invalid_model_is_refused_with_the_cause(valid, change, message):
+    if isinstance(valid, Detector) and change.keys() <= set(TemplateSet._fields):
+        change = {"template_set": valid.template_set._replace(**change)}
     with pytest.raises(PartwiseError, match=message):
         replace(valid, **change)
 

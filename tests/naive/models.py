@@ -11,7 +11,7 @@ from partwise._model.leaves import ORIENTATIONS, PATCH_DEPTH, UNIT_LENGTH, Leave
 from partwise._model.patterns import no_patterns
 from partwise._model.poses import Ranges
 from partwise._model.scorers import BoxPrior, Calibration, LinearHead, OutlineFit, PosePrior
-from partwise._model.templates import Templates
+from partwise._model.templates import Templates, TemplateSet
 
 # Few, so that links often share a spread. They run from rigid to free of cost.
 SPREADS = (0.05, 0.6, 1.1, 2.3, 50.0)
@@ -138,4 +138,6 @@ def detector_of(classes, scales=(0.8, 1.25), rotate=0.0):
     leaves, count = random_leaves(np.random.default_rng(0)), len(classes)
     hierarchy = Hierarchy(len(leaves), (level([[(0, 0, 0)]] * count),))
     templates = templates_of(range(count), 0, 1)
-    return Detector(leaves, hierarchy, templates, tuple(classes), Ranges(scales, rotate))
+    return Detector(
+        leaves, TemplateSet(hierarchy, templates), tuple(classes), Ranges(scales, rotate)
+    )

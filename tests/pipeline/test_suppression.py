@@ -113,7 +113,7 @@ def test_turning_the_whole_page_changes_no_winner(rng, count, angle):
 
 def test_a_square_shares_an_octagon_with_itself_turned_by_45_degrees():
     squares = Candidates.upright(np.array([(0.0, 0, 2, 2)] * 2), 0, [1, 0])
-    iou = _overlaps(turned(squares, [0, 45]))[2]
+    iou = _overlaps(turned(squares, [0, 45]), np.zeros(2, np.int32))[2]
     np.testing.assert_allclose(iou, [2**-0.5])
 
 

@@ -38,10 +38,10 @@ def test_a_layer_equals_its_definition(rng, count, outputs, side, pool):
     wide = pool * rng.integers(1, 7) + side - 1
     below = rng.standard_normal((count, wide, wide, layer.weights.shape[3]), np.float32)
 
-    above, _ = forward(layer, below)
+    above = forward(layer, below)
 
     assert above == pytest.approx(naive.activity(layer, below), abs=1e-5)
-    assert np.array_equal(forward(layer, below[1:])[0], above[1:])
+    assert np.array_equal(forward(layer, below[1:]), above[1:])
 
 
 @given(generators, st.integers(1, 300), st.integers(1, 300))

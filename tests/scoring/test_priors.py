@@ -33,7 +33,7 @@ def pose_cost(costs, rotate=0, angle=0, mirrored=False, sides=(20, 20)):
     detector = detector_of([class_of(), shape], (0.5, 2.0), rotate)
     scorer = PosePriorScorer(detector)
     pose = Pose.of(150 + 100j, turn_of(angle), mirrored)
-    scored = scorer(IMAGE, Candidates.of(pose, np.array([sides], float), 1, template=1))
+    scored = scorer(IMAGE, Candidates.of(pose, np.array([sides], float), 1, exemplar=0))
     return -scored.scores[0, Score.POSE_PRIOR]
 
 

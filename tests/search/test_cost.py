@@ -19,26 +19,21 @@ def counted(plan, shape):
     """The configurations that the kernels score, and the displacements that they try."""
     counts = []
 
-    def scoring(total, *_):
-        counts.append(len(total))
+    def scoring(terms, part, start, area, work, out):
+        counts.append(min(len(out), area - start) * np.diff(terms.mixture)[part])
 
-    def spreading(out, source, start, steps, costs):
-        counts.append(out.size * len(costs))
+    def spreading(out, source, start, stride, pitch, costs):
+        counts.append(len(out) * len(costs))
 
-    def spread(below, stage, out):
-        moving = {
-            name: getattr(stage, name)[stage.span.max(axis=1) > 1] for name in stage._fields[-5:]
-        }
-        uncompiled[0](below, stage._replace(**moving), out[: len(moving["source"])])
+    def spread(source, band, s, *room):
+        if band.span[s].max() > 1:
+            uncompiled(source, band, s, *room)
 
-    def compose(spreads, stage, shifts, *others):
-        # The formulas count every place, so no shift may cut off those at the border.
-        uncompiled[1](spreads, stage, 0 * shifts, *others)
-
-    uncompiled = passes._spread.py_func, passes._compose.py_func
+    uncompiled = passes._spread.py_func
     with pytest.MonkeyPatch.context() as patch:
-        spies = {"_sum": scoring, "_sum_with_misses": scoring, "_best": spreading}
-        for name, spy in {**spies, "_spread": spread, "_compose": compose}.items():
+        for name in "_spread_maps", "_spread_parts", "_compose_all":
+            patch.setattr(passes, name, getattr(passes, name).py_func)
+        for name, spy in {"_compose": scoring, "_best": spreading, "_spread": spread}.items():
             patch.setattr(passes, name, spy)
         passes.bottom_up(plan, np.zeros((len(plan.parts[0]), *shape), np.int8))
     return sum(counts)

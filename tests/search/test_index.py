@@ -1,4 +1,4 @@
-"""The index and the sparse passes, against the dense passes."""
+"""The index and the shortlist, against the dense passes."""
 
 import numpy as np
 from hypothesis import given
@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 
 from partwise._model.patterns import Patterns
 from partwise._search.bottom_up import bottom_up
-from partwise._search.index import NOBODY, bounds, make_index, top_k, upper_levels
+from partwise._search.index import NOBODY, bounds, make_index, top_k
 from partwise._search.plan import make_plan
 from partwise._search.shortlist import make_weights, shortlist
-from partwise._search.sparse import sparse_top_down
 from partwise._search.tiles import whole_margin
 from partwise._search.top_down import top_down
 from tests.naive import index as naive
@@ -17,12 +16,6 @@ from tests.naive import shortlist as naive_shortlist
 from tests.naive.models import generators, lattices, random_hierarchy, random_maps
 
 deep = lattices().filter(lambda shapes: len(shapes) > 1)
-
-
-def lower_levels(plan, leaves):
-    """The maps below the top two levels, and what those two are computed from."""
-    lower = bottom_up(plan, leaves, len(plan.stages) - 2)
-    return lower, upper_levels(plan, lower)
 
 
 def scene(rng, shapes, misses):
@@ -39,17 +32,17 @@ def scene(rng, shapes, misses):
 @given(generators, deep, st.booleans())
 def test_no_evidence_exceeds_its_bound(rng, shapes, misses):
     plan, leaves, _, places = scene(rng, shapes, misses)
-    dense = bottom_up(plan, leaves)[-1][:, *places.T].T
+    dense = bottom_up(plan, leaves).roots[:, *places.T].T
     index = make_index(plan, *np.zeros((2, dense.shape[1])))
-    assert (bounds(index, lower_levels(plan, leaves)[1], places) >= dense).all()
+    assert (bounds(index, bottom_up(plan, leaves, roots=False), places) >= dense).all()
 
 
 @given(generators, deep, st.booleans(), st.integers(1, 6), st.booleans())
 def test_top_k_are_the_strongest_by_dense_evidence_or_by_bound(rng, shapes, misses, most, exact):
     plan, leaves, roots, places = scene(rng, shapes, misses)
-    evidence = bottom_up(plan, leaves)[-1].copy()
+    evidence = bottom_up(plan, leaves).roots.copy()
     threshold, baseline = np.quantile(evidence[:, *places.T], [0.3, 0.6], axis=1, method="lower")
-    index, upper = make_index(plan, threshold, baseline), lower_levels(plan, leaves)[1]
+    index, upper = make_index(plan, threshold, baseline), bottom_up(plan, leaves, roots=False)
     if not exact:
         evidence[:, *places.T] = bounds(index, upper, places).T
 
@@ -61,12 +54,12 @@ def test_top_k_are_the_strongest_by_dense_evidence_or_by_bound(rng, shapes, miss
 
 
 @given(generators, deep, st.booleans(), st.integers(0, 9))
-def test_sparse_parses_are_those_of_the_dense_passes(rng, shapes, misses, count):
+def test_parses_need_no_map_of_the_top_stage(rng, shapes, misses, count):
     plan, leaves, _, places = scene(rng, shapes, misses)
     templates, places = rng.integers(len(plan.parts[-1]), size=count), rng.choice(places, count)
     expected = top_down(plan, bottom_up(plan, leaves), templates, places)
 
-    forest = sparse_top_down(plan, *lower_levels(plan, leaves), templates, places)
+    forest = top_down(plan, bottom_up(plan, leaves, roots=False), templates, places)
 
     for nodes, dense in zip(forest, expected, strict=True):
         np.testing.assert_equal(nodes._asdict(), dense._asdict())

@@ -6,11 +6,12 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from partwise._model.hierarchy import Hierarchy
+from partwise._search import bottom_up as passes
 from partwise._search.bottom_up import bottom_up
 from partwise._search.dense import locate
 from partwise._search.plan import make_plan
 from partwise._search.top_down import top_down
-from partwise._simd.maps import RUN
+from partwise._simd.passes import RUN
 from tests.naive import dynamic_program, enumeration, proposals
 from tests.naive.models import generators, lattices, level, random_hierarchy, random_maps
 from tests.naive.relation import Tree
@@ -65,7 +66,7 @@ def assert_equals_the_dynamic_program(rng, hierarchy, roots, wide=False):
     leaves = leaves.astype(np.int32) * rng.choice([1, 1000]).astype(np.int32) if wide else leaves
     plan, (ys, xs) = plan_for_all(hierarchy), np.transpose(places)
     naive = dynamic_program.bottom_up(hierarchy, leaves)
-    np.testing.assert_array_equal(bottom_up(plan, leaves)[-1][:, ys, xs], naive[-1][:, ys, xs])
+    np.testing.assert_array_equal(bottom_up(plan, leaves).roots[:, ys, xs], naive[-1][:, ys, xs])
     places = some(rng, places)
     assert fast_parses(plan, leaves, places) == [
         dynamic_program.top_down(hierarchy, naive, part, place)
@@ -123,6 +124,26 @@ def test_the_dynamic_program_and_the_fast_passes_equal_enumeration(rng, shapes, 
 def test_the_fast_passes_equal_the_dynamic_program(columns, wide, rng, shapes, rules):
     hierarchy = random_hierarchy(rng, shapes, children=(1, 5), **rules)
     assert_equals_the_dynamic_program(rng, hierarchy, (2, columns), wide)
+
+
+@settings(max_examples=25)
+@given(generators, lattices(), rules, st.booleans())
+def test_bands_of_any_height_and_interleaved_leaves_change_nothing(rng, shapes, rules, interleaved):
+    hierarchy = random_hierarchy(rng, shapes, children=(1, 4), **rules)
+    hierarchy = Hierarchy(32, hierarchy.levels)
+    leaves, places = maps_for(rng, hierarchy, (21, 33))
+    plan, (ys, xs), few = plan_for_all(hierarchy), np.transpose(places), some(rng, places)
+    expected = bottom_up(plan, leaves).roots[:, ys, xs], fast_parses(plan, leaves, few)
+    if interleaved:
+        leaves = np.ascontiguousarray(leaves.transpose(1, 2, 0)).transpose(2, 0, 1)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(passes, "BAND", int(rng.integers(1, 500)))
+        patch.setattr(passes, "WINDOWS", 0)
+        found = bottom_up(plan, leaves).roots[:, ys, xs], fast_parses(plan, leaves, few)
+
+    np.testing.assert_array_equal(found[0], expected[0])
+    assert found[1] == expected[1]
 
 
 @pytest.mark.parametrize("spare", range(4))

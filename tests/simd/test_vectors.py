@@ -7,13 +7,8 @@ from hypothesis import strategies as st
 from numba import njit
 
 from partwise._simd.emitting import LANES
-from partwise._simd.maps import (
-    RUN,
-    halving_spread_block,
-    maximum_block,
-    spread_block,
-    transpose_block,
-)
+from partwise._simd.maps import maximum_block
+from partwise._simd.passes import RUN, TALL, halving_spread_block, spread_block, transpose_block
 from partwise._simd.products import BLOCK_ROWS, multiply_block, pack_pairs
 from tests.naive.models import generators
 
@@ -36,11 +31,11 @@ def maximum(maps, window, channel, out, start):
 
 
 @njit
-def spread(stride, source, start, taps, costs, out, at):
+def spread(stride, source, start, pitch, costs, out, at):
     if stride == 1:
-        spread_block(source, start, taps, costs, out, at)
+        spread_block(source, start, pitch, costs, out, at)
     else:
-        halving_spread_block(source, start, taps, costs, out, at)
+        halving_spread_block(source, start, pitch, costs, out, at)
 
 
 @given(generators, st.integers(1, 20), st.integers(1, 3 * LANES))
@@ -61,10 +56,10 @@ def test_a_block_of_a_product_equals_that_of_the_integer_product(rng, pairs, col
 
 @given(generators, st.integers(0, 5), st.integers(0, 9))
 def test_a_transposed_block_lands_at_the_mirrored_place(rng, row, column):
-    source = rng.integers(-128, 128, (LANES + 5, LANES + 9), np.int8)
+    source = rng.integers(-128, 128, (TALL + 5, LANES + 9), np.int8)
     out = np.full(source.T.shape, UNTOUCHED, np.int8)
     expected = out.copy()
-    written = np.s_[column : column + LANES, row : row + LANES]
+    written = np.s_[column : column + LANES, row : row + TALL]
     expected[written] = source.T[written]
 
     transpose(source, row, column, out)
@@ -91,14 +86,15 @@ def test_a_block_of_maxima_is_rectified_and_zero_for_an_empty_window(rng, height
 @pytest.mark.parametrize(("dtype", "most"), [(np.int8, 128), (np.int16, 30000)])
 @given(rng=generators)
 def test_a_block_of_a_spread_takes_the_best_tap_less_its_cost(stride, dtype, most, rng):
-    source = rng.integers(-most, most, 2 * RUN + 40, dtype)
-    taps, costs = rng.integers(30, size=4).tolist(), rng.integers(200, size=4, dtype=np.int16)
-    start, y, x = rng.integers(3, size=3).tolist()
-    out = np.full((3, RUN + 4), UNTOUCHED, np.int16)
+    source, pitch = rng.integers(-most, most, 2 * RUN + 60, dtype), int(rng.integers(1, 9))
+    costs = rng.choice([5, 127, 128, 200, 254, 255, 256, 1024], stride * rng.integers(1, 4))
+    costs[rng.integers(len(costs))], pitch = 0, pitch if stride == 1 else 1
+    start, x = rng.integers(3, size=2).tolist()
+    out = np.full(RUN + 4, UNTOUCHED, dtype)
     expected = out.copy()
     for i in range(RUN):
-        expected[y, x + i] = max(source[start + i * stride + np.array(taps)].astype(int) - costs)
+        expected[x + i] = max(source[start + i * stride + pitch * np.arange(len(costs))] - costs)
 
-    spread(stride, source, start, tuple(taps), tuple(costs), out, (y, x))
+    spread(stride, source, start, pitch, costs.astype(np.int16), out, x)
 
     np.testing.assert_array_equal(out, expected)

@@ -104,7 +104,7 @@ def test_a_blank_page_stays_below_every_proposal_threshold(trained):
     pyramid = Pyramid(paper, 4)
     _, window, (top, bottom, left, right) = next(tiles(pyramid, search))
     evidence = bottom_up(search.plan, planes(leaf_evidence(prepare(leaves), pyramid, window)))
-    assert (evidence[-1][:, top:bottom, left:right].max(axis=(1, 2)) < templates.threshold).all()
+    assert (evidence.roots[:, top:bottom, left:right].max(axis=(1, 2)) < templates.threshold).all()
 
 
 def test_the_thread_count_changes_nothing(training_set, start, trained, monkeypatch):

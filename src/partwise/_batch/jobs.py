@@ -13,7 +13,9 @@ from partwise._errors import PartwiseError
 from partwise._io.batches import Source
 from partwise._io.boxes import Id
 from partwise._io.fingerprints import fingerprint
+from partwise._io.model_file import digest_of_classes
 from partwise._io.results import Record, classification_record, origin_of, records
+from partwise._model.detector import Detector
 from partwise._model.examples import Picture
 from partwise._options import check_touches
 
@@ -67,7 +69,10 @@ class Job:
         """All that an image's records depend on, besides its file."""
         from importlib.metadata import version
 
-        model = hashlib.sha256(self.model_bytes()).hexdigest()
+        if self.model_file is None and isinstance(data := self.model._data, Detector):
+            model = digest_of_classes(data)
+        else:
+            model = hashlib.sha256(self.model_bytes()).hexdigest()
         command = "classify" if self.options is None else "detect"
         options = {"device": self.classify_device} if self.options is None else self.options
         given = {f"--{name.replace('_', '-')}": value for name, value in options.items()}

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from partwise._cuda import patches
-from partwise._cuda.bottom_up import bottom_up
+from partwise._cuda.bottom_up import bottom_up, compose
 from partwise._cuda.cells import cells
 from partwise._cuda.plan import Stage, stage_of
 from partwise._cuda.tensors import download, upload
@@ -21,7 +21,7 @@ from partwise._features.pyramid import Pyramid, Window
 from partwise._model.edges import Edges
 from partwise._model.leaves import ORIENTATIONS, PATCH_CELLS, Leaves
 from partwise._search.backend import CPU
-from partwise._search.bottom_up import Maps
+from partwise._search.bottom_up import Evidence, Maps, laid_out
 from partwise._search.plan import Plan
 
 _RIM = PATCH_CELLS // 2
@@ -58,15 +58,23 @@ class Cuda:
             inner = grid[_RIM:-_RIM, _RIM:-_RIM, :ORIENTATIONS].to(torch.int16)
             return download(inner, np.int16, "cells"), self._matched(leaves, grid)
 
-    def bottom_up(self, plan: Plan, leaves: Maps, levels: int | None = None) -> list[Maps]:
+    def bottom_up(self, plan: Plan, leaves: Maps, roots: bool = True) -> Evidence:
+        leaves, count = laid_out(leaves), len(plan.stages) - (not roots)
         with self._exclusive():
-            # The top two stages of posed templates are large, and are never asked for.
+            # The top stage of posed templates is large, and is never asked for.
             stages = self._stages.setdefault(plan, [])
-            stages += [stage_of(each, self._device) for each in plan.stages[len(stages) : levels]]
-            maps = bottom_up(stages[:levels], upload(leaves, leaves.dtype, self._device))
-            dtype = np.promote_types(leaves.dtype, np.int16)
-            parts = (download(each, dtype, f"evidence {n}") for n, each in enumerate(maps[1:]))
-            return [leaves, *parts]
+            stages += [stage_of(each, self._device) for each in plan.stages[len(stages) : count]]
+            # The device puts the axes in order, far sooner than the host would.
+            axes = np.argsort(np.negative(leaves.strides), kind="stable")
+            sent = upload(leaves.transpose(axes), leaves.dtype, self._device)
+            made = bottom_up(stages[:count], sent.permute(*np.argsort(axes)).contiguous())
+            wide = np.promote_types(leaves.dtype, np.int16)
+            top = compose(stages[-1], made[-1]) if roots else made[-1][:0]
+            spreads = [
+                download(each, wide if n else leaves.dtype, f"spreads {n}")
+                for n, each in enumerate(made)
+            ]
+            return Evidence(leaves, spreads, download(top, wide, "roots"))
 
     def _matched(self, leaves: Leaves, grid: torch.Tensor) -> NDArray[np.int8]:
         if leaves not in self._filters:

@@ -10,6 +10,8 @@ Values within `plan.margin` of a map's border are therefore meaningless; all oth
 
 # mypy: disable-error-code="no-untyped-def, assignment, misc"
 
+from itertools import pairwise
+
 import torch
 import triton
 import triton.language as tl
@@ -23,20 +25,17 @@ LOWEST = tl.constexpr(1 - 2**31)
 
 
 def bottom_up(stages: list[Stage], leaves: Tensor) -> list[Tensor]:
-    """The evidence of each level as (parts, height, width), leaves first.
-
-    Leaves of 8 bits give parts of 16, and those of 32 of 32.
-    """
-    evidence = [leaves]
-    for stage in stages:
-        evidence.append(compose(stage, spread(stage, evidence[-1])))
-    return evidence
+    """The spreads of each stage. Leaves of 8 bits give parts of 16, and those of 32 of 32."""
+    spreads = [spread(stages[0], leaves)]
+    for below, stage in pairwise(stages):
+        spreads.append(spread(stage, compose(below, spreads[-1])))
+    return spreads
 
 
 def spread(stage: Stage, below: Tensor) -> Tensor:
     (_, height, width), (down, across), tables = below.shape, stage.stride, stage.tables
     shape = len(tables.source), height // down, width // across
-    out = below.new_empty(shape, dtype=torch.promote_types(below.dtype, torch.int16))
+    out = below.new_empty(shape)
     # Maps vary fastest, so that programs which run together read the same places.
     _spread[shape[0], triton.cdiv(shape[1] * shape[2], BLOCK)](
         *(below, tables.source, tables.start, tables.span, tables.row_cost, tables.column_cost),
@@ -48,7 +47,8 @@ def spread(stage: Stage, below: Tensor) -> Tensor:
 
 def compose(stage: Stage, spreads: Tensor) -> Tensor:
     _, height, width = spreads.shape
-    out = spreads.new_empty((stage.parts, height, width))
+    wide = torch.promote_types(spreads.dtype, torch.int16)
+    out = spreads.new_empty((stage.parts, height, width), dtype=wide)
     _compose[stage.parts, triton.cdiv(height * width, BLOCK)](
         *(spreads, stage.tables[:7], out, height * width, width),
         *(stage.mixed, stage.most_spare, BLOCK),

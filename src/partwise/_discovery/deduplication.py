@@ -10,6 +10,7 @@ from partwise._discovery.completion import Shape
 from partwise._discovery.config import DiscoveryConfig
 from partwise._discovery.matching import Template
 from partwise._simd import kernel
+from partwise._simd.arrays import zeros
 
 # A box lies in another if this share of its area does. Lower counts neighbours as containing it.
 MIN_CONTAINMENT = 0.7
@@ -123,7 +124,7 @@ def _stacked(boxes: Iterable[NDArray[np.float64]]) -> NDArray[np.float64]:
 def overlaps(boxes: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
     """For each box: its best IoU, the largest share of it that one other box covers, and the
     summed shares that the boxes inside it cover."""
-    out = np.zeros((len(boxes), 3))
+    out = zeros((len(boxes), 3), np.float64)
     if not len(others):
         return out
     others = others[np.argsort(others[:, 0])]

@@ -11,6 +11,7 @@ from scipy import fft, ndimage
 
 from partwise._discovery.whitening import CELL_NORM, Whitened
 from partwise._simd import kernel, summing_kernel
+from partwise._simd.arrays import empty
 from partwise._threads import in_parallel
 
 Template = NDArray[np.float32]  # (rows, columns, ORIENTATIONS)
@@ -117,8 +118,8 @@ def _local_peaks(
     `products` has each tile's correlation with the template, and `sums` the integral image of its
     squares.
     """
-    out, count = np.empty((len(corners) * step[0] * step[1], 3), np.float32), 0
-    cosine, (h, w) = np.empty((step[0] + 2, step[1] + 2), np.float32), sides
+    out, count = empty((len(corners) * step[0] * step[1], 3), np.float32), 0
+    cosine, (h, w) = empty((step[0] + 2, step[1] + 2), np.float32), sides
     soft = np.float32((SOFTENING * CELL_NORM / 4) ** 2)
     for t in range(len(corners)):
         for y in range(step[0] + 2):
@@ -149,7 +150,7 @@ def _aligned(
 ) -> tuple[Places, NDArray[np.float32]]:
     rows, run = unit.shape
     best, similarity = places.copy(), np.full(len(places), -1, np.float32)
-    wanted, window = unit.reshape(-1), np.empty(rows * run, np.int8)
+    wanted, window = unit.reshape(-1), empty(rows * run, np.int8)
     for n in range(len(places)):
         for y in range(places[n, 0] - reach, places[n, 0] + reach + 1):
             for x in range(places[n, 1] - reach, places[n, 1] + reach + 1):

@@ -18,6 +18,7 @@ from partwise._search.fields import learned_field, widened
 from partwise._search.plan import make_plan
 from partwise._search.tiles import whole_margin, windows
 from partwise._simd import inlined_kernel, kernel
+from partwise._simd.arrays import empty
 from partwise._table import ranks_within
 from partwise._threads import in_parallel
 
@@ -69,7 +70,7 @@ def detect_parts(
 
     def search(cut: tuple[Window, tuple[int, int, int, int]]) -> NDArray[np.int64]:
         window, core = cut
-        rows = _peaks(bottom_up(plan, field.maps(window))[-1], thresholds, core, across_parts)
+        rows = _peaks(bottom_up(plan, field.maps(window)).roots, thresholds, core, across_parts)
         rows[:, 1:3] += np.array([window.top, window.left]) // step
         return rows
 
@@ -110,7 +111,7 @@ def _peaks(
 ) -> NDArray[np.int64]:
     """Rows of part, y, x and evidence, within `core`: (top, bottom, left, right)."""
     found, (top, bottom, left, right) = [], core
-    suppressed_below = np.empty(right - left, np.float32)
+    suppressed_below = empty(right - left, np.float32)
     for y in range(top, bottom):
         suppressed_below[:] = 0
         for part in range(len(evidence) * across_parts):
@@ -128,7 +129,7 @@ def _peaks(
                     evidence, part, y, left + x, MIN_PROMINENCE * threshold
                 ):
                     found.append((part, y, left + x, np.int64(row[x])))
-    rows = np.empty((len(found), 4), np.int64)
+    rows = empty((len(found), 4), np.int64)
     for n in range(len(found)):
         rows[n, 0], rows[n, 1], rows[n, 2], rows[n, 3] = found[n]
     return rows

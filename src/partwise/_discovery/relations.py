@@ -15,6 +15,7 @@ from partwise._discovery.config import MIN_INSTANCES, DiscoveryConfig
 from partwise._discovery.part_detection import PartDetections
 from partwise._model.hierarchy import Level
 from partwise._simd import kernel
+from partwise._simd.arrays import zeros
 from partwise._training.templates.composition import plain_level
 
 Sites = NDArray[np.float64]  # (n, 2) a part's inked leaves, in cells from its place
@@ -174,7 +175,7 @@ def _neighbours(
     parts: int,
 ) -> NDArray[np.float32]:
     """How often each part is at each offset from some detections, in the same image."""
-    histogram = np.zeros((parts, 2 * reach[0] + 1, 2 * reach[1] + 1), np.float32)
+    histogram = zeros((parts, 2 * reach[0] + 1, 2 * reach[1] + 1), np.float32)
     for n, key in enumerate(keys):
         for dy in range(histogram.shape[1]):
             start = key + (dy - reach[0]) * width - reach[1]

@@ -13,6 +13,7 @@ from partwise._model.leaves import ORIENTATIONS
 from partwise._model.resolution import cell_size
 from partwise._scratch import scratch
 from partwise._simd import kernel
+from partwise._simd.arrays import empty, zeros
 
 # Slopes of up to this many grey levels to a cell are paper grain. Higher makes more of a page
 # blank, and so free, and loses faint ink.
@@ -97,9 +98,9 @@ def pool_gradients(
 ) -> None:
     """Each cell gathers 4 x 4 gradients, weighted 1 3 3 1 along each axis."""
     height, width = energy.shape
-    strength, angle = np.empty(2 * width + 2, np.float32), np.empty(2 * width + 2, np.float32)
+    strength, angle = empty(2 * width + 2, np.float32), empty(2 * width + 2, np.float32)
     # One spare cell at each end takes the share of the outermost gradients.
-    line, sums = np.empty((width + 2) * ORIENTATIONS, np.float32), np.empty(width + 2, np.float32)
+    line, sums = empty((width + 2) * ORIENTATIONS, np.float32), empty(width + 2, np.float32)
     near, far = np.float32(3 / 8), np.float32(1 / 8)
     histograms[:] = 0
     energy[:] = 0
@@ -139,7 +140,7 @@ def _votes(
 
     `votes` is (ORIENTATIONS, places). Sums run in a fixed order, so no result depends on tiling.
     """
-    strongest, total = np.zeros(votes.shape[1], np.float32), np.zeros(votes.shape[1], np.float32)
+    strongest, total = zeros(votes.shape[1], np.float32), zeros(votes.shape[1], np.float32)
     zero = np.float32(0)
     for o in range(ORIENTATIONS):
         row = votes[o]
@@ -171,8 +172,8 @@ def _pool_features(
 ) -> None:
     """As `pool_gradients`, with filters for gradients. Their windows start at sample `first`."""
     height, width = energy.shape
-    votes = np.empty((ORIENTATIONS, 2 * width + 2), np.float32)
-    line, sums = np.empty(width * ORIENTATIONS, np.float32), np.empty(width, np.float32)
+    votes = empty((ORIENTATIONS, 2 * width + 2), np.float32)
+    line, sums = empty(width * ORIENTATIONS, np.float32), empty(width, np.float32)
     near, far = np.float32(3 / 8), np.float32(1 / 8)
     histograms[:] = 0
     energy[:] = 0
@@ -207,8 +208,8 @@ def normalise(
     """out = CELL_UNIT * sqrt(histogram / (the neighbourhood's mean energy + FAINT))."""
     side = 2 * NORMALISING_RADIUS + 1
     width = energy.shape[1] - side + 1
-    columns, means = np.empty(energy.shape[1], np.float32), np.empty(width, np.float32)
-    gains = np.empty(out.shape[1], np.float32)
+    columns, means = empty(energy.shape[1], np.float32), empty(width, np.float32)
+    gains = empty(out.shape[1], np.float32)
     for y in range(len(out)):
         columns[:] = 0
         means[:] = FAINT

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from partwise._geometry.warp import Grey
 from partwise._simd import kernel, summing_kernel
+from partwise._simd.arrays import empty
 
 # The axes are 45 degrees apart, from x towards y.
 AXES = 4
@@ -42,8 +43,8 @@ def directions(
     A slope of `faint` levels a pixel counts half. `inked` gets whether each place has a direction.
     """
     (height, width), count = image.shape, out.shape[2]
-    smooth, slope = np.empty(count + 2 * REACH, _f), np.empty(count + 2 * REACH, _f)
-    xs, ys = np.empty(count, np.int16), np.empty(count, np.int16)
+    smooth, slope = empty(count + 2 * REACH, _f), empty(count + 2 * REACH, _f)
+    xs, ys = empty(count, np.int16), empty(count, np.int16)
     first = min(max(left - REACH, 0), width - 1)
     last = max(min(left + count + REACH, width), first + 1)
     start = min(max(first - left + REACH, 0), len(smooth) - 1)

@@ -1,4 +1,9 @@
-"""The evidence for every leaf: two integer matrix products over the patches that are not blank."""
+"""The evidence for every leaf: each patch is whitened, and then multiplied by the filters.
+
+Both products are in integers. The first takes only the pairs of orientations that are not zero,
+which in a drawing are about a quarter. A patch that equals the one to its left, as on blank paper
+or along a ruled line, takes neither.
+"""
 
 from typing import NamedTuple
 
@@ -9,6 +14,7 @@ from partwise._features.cells import cells, hush
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.leaves import (
     FULL_EVIDENCE,
+    LEAF_BLOCK,
     ORIENTATIONS,
     PATCH_CELLS,
     PATCH_DEPTH,
@@ -17,15 +23,25 @@ from partwise._model.leaves import (
     Leaves,
 )
 from partwise._scratch import scratch
-from partwise._simd import kernel
+from partwise._simd import bare_kernel
 from partwise._simd.emitting import LANES
-from partwise._simd.maps import transpose_block
-from partwise._simd.products import BLOCK_ROWS, multiply_block, pack_pairs
+from partwise._simd.maps import copy_block, scaled_block
+from partwise._simd.products import (
+    BLOCK_COLUMNS,
+    BLOCK_ROWS,
+    multiply_block,
+    pack_pairs,
+    sparse_product_block,
+)
 
-# Patches go through both products this many at a time, which keeps them in the L1 cache.
+# Patches are multiplied by the filters this many at a time, which keeps them in the L1 cache.
 BATCH = 6 * BLOCK_ROWS
-_PATCH_ROW = PATCH_CELLS * ORIENTATIONS
 _RIM = PATCH_CELLS // 2
+_PAIRS = ORIENTATIONS // 2
+# A cell's code has a bit for each of its pairs that is not zero, and this if it is new.
+_CHANGED = 1 << _PAIRS
+_u = np.uint64
+_whitened_block = sparse_product_block(WHITENED_SHIFT)
 
 
 class Filters(NamedTuple):
@@ -40,11 +56,21 @@ class Filters(NamedTuple):
     features: NDArray[np.float32] | None
 
 
+class _Batch(NamedTuple):
+    """Room for patches between the two products."""
+
+    places: NDArray[np.int64]  # (BATCH + 1,) each one's, and that of the next batch's first
+    whitened: NDArray[np.int16]
+    gains: NDArray[np.float32]
+    products: NDArray[np.int32]
+
+
 def prepare(leaves: Leaves) -> Filters:
+    by_columns = leaves.whitening.reshape(PATCH_CELLS, PATCH_CELLS, ORIENTATIONS, -1).swapaxes(0, 1)
     return Filters(
         leaves.signed,
-        pack_pairs(leaves.whitening),
-        leaves.centre.copy(),
+        pack_pairs(by_columns.reshape(PATCH_DEPTH, -1), BLOCK_COLUMNS),
+        np.pad(leaves.centre, (0, -len(leaves.centre) % BLOCK_COLUMNS)),
         float(leaves.softening),
         pack_pairs(leaves.filters),
         leaves.chance,
@@ -77,97 +103,92 @@ def cells_and_leaves(
 
 def _evidence(filters: Filters, grid: NDArray[np.int16]) -> NDArray[np.int8]:
     height, width = (length - 2 * _RIM for length in grid.shape[:2])
-    out = scratch("leaves", (height * width, len(filters.filters) * LANES), np.int8)
+    leaves = len(filters.filters) * LANES
+    out, codes = (
+        scratch("leaves", (height * width, leaves), np.int8),
+        scratch("codes", grid.shape[:2], np.uint8),
+    )
+    _encode(grid.reshape(-1, ORIENTATIONS).view(np.uint32), codes.reshape(-1))
+    dx, dy, pair = np.indices((PATCH_CELLS, PATCH_CELLS, _PAIRS)).reshape(3, -1)
+    taps = (dy * grid.shape[1] + dx) * ORIENTATIONS + 2 * pair
+    batch = _Batch(
+        np.empty(BATCH + 1, np.int64),
+        np.zeros((BATCH, len(filters.centre)), np.int16),
+        np.empty(BATCH, np.float32),
+        np.empty((BATCH, leaves), np.int32),
+    )
     # Without the features, so that the kernel is compiled once.
-    _match_all(grid.reshape(len(grid), -1), filters._replace(features=None), out)
+    _match_all(grid.reshape(-1), codes, taps, filters._replace(features=None), batch, out)
     return out.reshape(height, width, -1)
 
 
 def planes(evidence: NDArray[np.int8]) -> NDArray[np.int8]:
-    """The same maps as (leaves, height, width). Their area must be a multiple of LANES."""
-    height, width, leaves = evidence.shape
-    out = scratch("planes", (leaves, height * width), np.int8)
-    _transpose(evidence.reshape(-1, leaves), out)
-    return out.reshape(leaves, height, width)
+    """A view of the same maps as (leaves, height, width)."""
+    return evidence.transpose(2, 0, 1)
 
 
-@kernel
-def _transpose(source: NDArray[np.int8], out: NDArray[np.int8]) -> None:
-    rows, columns = source.shape
-    run = 16 * LANES  # writing whole cache lines of a few planes at a time
-    for start in range(0, rows, run):
-        for column in range(0, columns, LANES):
-            for row in range(start, min(start + run, rows - LANES + 1), LANES):
-                transpose_block(source, row, column, out)
+@bare_kernel
+def _encode(pairs: NDArray[np.uint32], codes: NDArray[np.uint8]) -> None:
+    for cell in range(len(codes)):
+        code, changes, before = 0, 0, _u(max(cell - 1, 0))
+        for n in range(_PAIRS):
+            code |= (pairs[_u(cell), n] != 0) << n
+            changes |= pairs[_u(cell), n] ^ pairs[before, n]
+        codes[cell] = code + _CHANGED * (changes != 0)
 
 
-@kernel
-def _match_all(grid: NDArray[np.int16], filters: Filters, out: NDArray[np.int8]) -> None:
-    height, width = len(grid) - PATCH_CELLS + 1, grid.shape[1] // ORIENTATIONS - PATCH_CELLS + 1
-    depth, leaves = len(filters.centre), out.shape[1]
-    patches, places = np.zeros((BATCH, PATCH_DEPTH), np.int16), np.zeros(BATCH, np.uint32)
-    work = (
-        np.empty((BATCH, depth), np.int32),
-        np.empty((BATCH, depth), np.int16),
-        np.empty(BATCH, np.float32),
-        np.empty((BATCH, leaves), np.int32),
-    )
-    blank = np.empty((1, leaves), np.int8)
-    _match(patches, places[:1], filters, work, blank)
-
-    # Four orientations at a time: the patches are copied and tested as 64-bit words.
-    words, patch_words = grid.view(np.uint64), patches.view(np.uint64)
-    out_words, blank_words = out.view(np.uint64), blank.view(np.uint64)
-    count = 0
-    for y in range(height):
-        for x in range(width):
-            ink = np.uint64(0)
-            for dy in range(PATCH_CELLS):
-                for i in range(_PATCH_ROW // 4):
-                    word = words[np.uint32(y + dy), np.uint32(x * (ORIENTATIONS // 4) + i)]
-                    patch_words[np.uint32(count), dy * (_PATCH_ROW // 4) + i] = word
-                    ink |= word
-            place = np.uint32(y * width + x)
-            if ink:
-                places[count] = place
-                count += 1
-                if count == BATCH:
-                    _match(patches, places, filters, work, out)
-                    count = 0
-            else:
-                for i in range(leaves // 8):
-                    out_words[place, i] = blank_words[0, i]
-    _match(patches, places[:count], filters, work, out)
-
-
-@kernel
-def _match(
-    patches: NDArray[np.int16],
-    places: NDArray[np.uint32],
+@bare_kernel
+def _match_all(
+    grid: NDArray[np.int16],
+    codes: NDArray[np.uint8],
+    taps: NDArray[np.int64],
     filters: Filters,
-    work: tuple[NDArray[np.int32], NDArray[np.int16], NDArray[np.float32], NDArray[np.int32]],
+    batch: _Batch,
     out: NDArray[np.int8],
 ) -> None:
-    whitened, centred, gains, products = work
-    centre, softening = filters.centre, np.float32(filters.softening**2)
+    (rows, columns), count, column_bits = codes.shape, 0, PATCH_CELLS * _PAIRS
+    for y in range(rows - 2 * _RIM):
+        bits = changed = 0  # of the patch's pairs, column after column; and the last such column
+        for right in range(columns):
+            bits >>= column_bits
+            for dy in range(PATCH_CELLS):
+                code = int(codes[_u(y + dy), _u(right)])
+                bits |= code % _CHANGED << 2 * _RIM * column_bits + dy * _PAIRS
+                changed = right if code >= _CHANGED else changed
+            x = right - 2 * _RIM
+            if x < 0 or x > changed:
+                continue
+            batch.places[count] = y * (columns - 2 * _RIM) + x
+            if count == BATCH:
+                _match(filters, batch, count, out)
+                batch.places[0], count = batch.places[count], 0
+            start, squares = (y * columns + x) * ORIENTATIONS, np.int32(0)
+            for block in range(len(filters.whitening)):
+                first = block * BLOCK_COLUMNS
+                centre, own = filters.centre[first:], batch.whitened[count][first:]
+                squares += _whitened_block(
+                    grid, start, taps, bits, filters.whitening[block], centre, own
+                )
+            batch.gains[count] = np.int32(squares)
+            count += 1
+    batch.places[count] = len(out)
+    _match(filters, batch, count, out)
+
+
+@bare_kernel
+def _match(filters: Filters, batch: _Batch, count: int, out: NDArray[np.int8]) -> None:
+    """Each patch's evidence fills `out` from its place to the next one's."""
+    softening, (places, whitened, gains, products) = np.float32(filters.softening**2), batch
     scale, shift = np.float32(FULL_EVIDENCE / UNIT_LENGTH), np.float32(128.5 - filters.chance)
-    for block in range(len(filters.whitening)):
-        for row in range(0, len(places), BLOCK_ROWS):
-            multiply_block(patches, row, filters.whitening, block, whitened)
-    for row in range(len(places)):
-        squares = np.int32(0)  # in integers, so that the order of the sum does not matter
-        for i in range(len(centre)):
-            value = np.int16((whitened[row, i] - centre[i]) >> WHITENED_SHIFT)
-            centred[row, i] = value
-            squares = np.int32(squares + np.int32(value) * np.int32(value))
-        gains[row] = squares
-    for row in range(len(places)):
+    for row in range(count):
         gains[row] = scale / np.sqrt(gains[row] + softening)
     for block in range(len(filters.filters)):
-        for row in range(0, len(places), BLOCK_ROWS):
-            multiply_block(centred, row, filters.filters, block, products)
-    for row in range(len(places)):
-        place, gain = places[row], gains[row]
-        for i in range(out.shape[1]):
-            # Shifted to be positive, where the conversion rounds down.
-            out[place, i] = np.int32(np.float32(products[row, i]) * gain + shift) - 128
+        for row in range(0, count, BLOCK_ROWS):
+            multiply_block(whitened, row, filters.filters, block, products)
+    for row in range(count):
+        own, sums, gain = out[places[row]], products[row], gains[row]
+        for start in range(0, len(own), LEAF_BLOCK):
+            scaled_block(sums, start, gain, shift, own)
+        for place in range(places[row] + 1, places[row + 1]):
+            for start in range(0, len(own), LEAF_BLOCK):
+                copy_block(own, start, out[_u(place)])

@@ -13,6 +13,7 @@ from partwise._geometry.warp import Grey, as_grey, octave_for, warp
 from partwise._model.resolution import cell_size
 from partwise._scratch import scratch
 from partwise._simd import kernel
+from partwise._simd.arrays import empty
 
 # The triangle filter is at least this wide, in pixels, to smooth the steps of one-bit scans.
 MIN_RADIUS = 1.5
@@ -114,7 +115,7 @@ class _TurnedPyramid(Pyramid):
 @kernel
 def _halve(image: Grey) -> Grey:
     height, width = image.shape
-    out = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint8)
+    out = empty(((height + 1) // 2, (width + 1) // 2), np.uint8)
     for y in range(len(out)):
         upper, lower, row = image[2 * y], image[min(2 * y + 1, height - 1)], out[y]
         for x in range(width // 2):
@@ -129,7 +130,7 @@ def _taps(
     start: int, count: int, step: float, length: int
 ) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
     radius = max(step, MIN_RADIUS)
-    index, weight = np.empty((count, TAPS), np.uint32), np.empty((count, TAPS), np.float32)
+    index, weight = empty((count, TAPS), np.uint32), empty((count, TAPS), np.float32)
     for i in range(count):
         centre = (start + i) * step - 0.5
         first, total = int(np.floor(centre)) - 1, 0.0
@@ -151,7 +152,7 @@ def _resample(
     column_weights: NDArray[np.float32],
     out: NDArray[np.float32],
 ) -> None:
-    line = np.empty(source.shape[1], np.float32)
+    line = empty(source.shape[1], np.float32)
     left, right = columns[0, 0], columns[-1, -1] + 1
     used = line[left:right]
     for y in range(len(out)):

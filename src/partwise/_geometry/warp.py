@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from partwise._geometry.pose import Pose
 from partwise._simd import kernel
+from partwise._simd.arrays import empty
 from partwise._simd.emitting import LANES
 from partwise._simd.levels import bilinear_block
 
@@ -51,7 +52,7 @@ def as_grey(levels: NDArray[np.floating]) -> Grey:
 @kernel
 def read_levels(image: Grey, xs: Floats, ys: Floats) -> Floats:
     """`remap` inside a kernel, for a multiple of LANES of points."""
-    out = np.empty(len(xs), np.float32)
+    out = empty(len(xs), np.float32)
     # An image of one row or column holds no shape, and reads as flat.
     if image.shape[0] > 1 and image.shape[1] > 1:
         for start in range(0, len(out), LANES):
@@ -67,7 +68,7 @@ def warp_one(image: Grey, centre: complex, right: complex, down: complex, out: F
     """`warp` inside a kernel: `right` and `down` are the steps between samples in the image."""
     height, width = out.shape
     count = height * width + -(height * width) % LANES
-    xs, ys = np.empty(count, np.float32), np.empty(count, np.float32)
+    xs, ys = empty(count, np.float32), empty(count, np.float32)
     for row in range(height):
         x = centre.real + right.real * (0.5 - width / 2) + down.real * (row + 0.5 - height / 2)
         y = centre.imag + right.imag * (0.5 - width / 2) + down.imag * (row + 0.5 - height / 2)

@@ -20,7 +20,7 @@ Tensors = dict[str, NDArray[Any]]
 
 # The structs that `record` made, by the class of the model that each stores; and the reverse.
 STRUCTS: dict[type, Any] = {}
-_KINDS: dict[type, type] = {}
+_KINDS: dict[type, Callable[..., Any]] = {}
 
 
 class Array(msgspec.Struct, forbid_unknown_fields=True):
@@ -29,15 +29,22 @@ class Array(msgspec.Struct, forbid_unknown_fields=True):
     shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...]
 
 
-def record(kind: type, fields: Mapping[str, Any], tag: str | None = None, **keys: str) -> Any:
-    """An object with exactly these fields, which are the arguments of `kind`.
+def record(
+    kind: type,
+    fields: Mapping[str, Any],
+    tag: str | None = None,
+    make: Callable[..., Any] | None = None,
+    **keys: str,
+) -> Any:
+    """An object with exactly these fields, which are attributes of `kind`.
 
+    They are the arguments of `make`, which is `kind` itself by default.
     `tag` is its "type", if it is one of several alternatives. `keys` renames fields in the file.
     """
     struct = msgspec.defstruct(
         kind.__name__, list(fields.items()), tag=tag, rename=keys, forbid_unknown_fields=True
     )
-    STRUCTS[kind], _KINDS[struct] = struct, kind
+    STRUCTS[kind], _KINDS[struct] = struct, make or kind
     return struct
 
 

@@ -51,6 +51,13 @@ def write_model(data: Saved, path: Path) -> None:
         file.write(safetensors.numpy.save(tensors, {_KEY: json.dumps(header)}))
 
 
+def digest_of_classes(data: Detector) -> str:
+    """It tells apart models that were learned differently, and needs no posed templates."""
+    return _digest(
+        *packed({name: getattr(data, name) for name in ("leaves", "classes", "ranges", "cnns")})
+    )
+
+
 def read_model(path: Path) -> Saved:
     if not path.is_file():
         cause = "it is a folder" if path.is_dir() else "there is no such file"

@@ -21,7 +21,7 @@ from partwise._model.patterns import Patterns
 from partwise._model.pixel_templates import PixelTemplates
 from partwise._model.poses import Ranges
 from partwise._model.scorers import BoxPrior, Calibration, LinearHead, OutlineFit, PosePrior
-from partwise._model.templates import Templates
+from partwise._model.templates import Templates, TemplateSet
 from partwise._model.validation import Suspect, Validation
 
 _PATCHES = record(
@@ -142,6 +142,9 @@ _LEARNED = record(
         "cnns": list_of(record(Cnn, {"layers": list_of(_LAYER), "signed": bool})),
     },
     tag="learned",
+    make=lambda hierarchy, templates, **rest: Detector(
+        template_set=TemplateSet(hierarchy, templates), **rest
+    ),
 )
 _HAND_BUILT = record(
     HandBuilt,

@@ -30,7 +30,7 @@ class Built:
     sees_color = False
 
     def __init__(self, data: HandBuilt) -> None:
-        self.data, self.names = data, data.names
+        self.data, self.names, self.labels = data, data.names, data.names[-1]
         self.sizes = [sum(name != CARRIER for name in level) for level in data.names]
         self._plans: dict[int, Plan] = {}
 

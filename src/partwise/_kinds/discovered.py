@@ -39,7 +39,8 @@ class Discovered:
             below[: BLOCK_LEVELS + 1] = classes.sizes[:-1]
         self.sizes = [*below, classes.sizes[-1] if classes else 0]
         parts = (tuple(f"{h}:{n}" for n in range(size)) for h, size in enumerate(below))
-        self.names = (*parts, classes.names[-1] if classes else ())
+        self.labels = classes.labels if classes else ()
+        self.names = (*parts, self.labels)
 
     def detect(self, picture: Picture, query: Query) -> Detections:
         if self._learned and (query.level is None or query.level <= BLOCK_LEVELS):

@@ -17,7 +17,7 @@ from partwise._kinds.protocol import Query
 from partwise._model.detector import Detector
 from partwise._model.dpi import zoom_between
 from partwise._model.examples import Grey, Picture
-from partwise._model.hierarchy import UNITS_PER_NAT
+from partwise._model.hierarchy import UNITS_PER_NAT, Names
 from partwise._model.poses import Ranges
 from partwise._model.resolution import cell_size
 from partwise._pipeline.detect import pyramid_for
@@ -49,13 +49,21 @@ PART_EVEN = 1.5
 
 class Learned:
     def __init__(self, data: Detector) -> None:
-        self.data, self.sizes, self.sees_color = data, data.hierarchy.sizes, data.sees_color
-        below = (tuple(f"{h}:{n}" for n in range(size)) for h, size in enumerate(self.sizes[:-1]))
+        self.data, self.sees_color = data, data.sees_color
         # Classes that were merged have one name.
         labels = {label: n for n, label in enumerate(dict.fromkeys(c.label for c in data.classes))}
-        self.names = (*below, tuple(labels))
+        self.labels = tuple(labels)
         self._name = np.array([labels[each.label] for each in data.classes], np.int32)
         self._finder = Finder(data, _completed)
+
+    @property
+    def sizes(self) -> list[int]:
+        return self.data.hierarchy.sizes
+
+    @cached_property
+    def names(self) -> Names:
+        below = (tuple(f"{h}:{n}" for n in range(size)) for h, size in enumerate(self.sizes[:-1]))
+        return (*below, self.labels)
 
     def detect(self, picture: Picture, query: Query) -> Detections:
         def searched(own: Ranges) -> Ranges:
@@ -69,10 +77,10 @@ class Learned:
         request = Request(least - 0.01, searched, query.config, query.backend, query.region)
         found, scale = self._finder.detect(picture, request)
         found = replace(found, label=self._name[found.label])
-        if len(self.names[-1]) < len(self._name):
+        if len(self.labels) < len(self._name):
             kept = best_of_each_object(found, query.config.suppression)[0]
             found, scale = found[kept], scale[kept]
-        return detections(found, self.names[-1], scale, picture.grey.shape, threshold)
+        return detections(found, self.labels, scale, picture.grey.shape, threshold)
 
     def classify(self, images: Sequence[Grey], backend: Backend) -> list[Classification]:
         return self._recogniser.classify(images, backend)
@@ -96,7 +104,7 @@ class Learned:
     ) -> Scene:
         from partwise._generation.learned import sample_learned
 
-        if len(self.names[-1]) < len(self._name):
+        if len(self.labels) < len(self._name):
             labels = [int(rng.choice(np.flatnonzero(self._name == each))) for each in labels]
         return sample_learned(self.data, self._sampler, labels, shape, rng)
 

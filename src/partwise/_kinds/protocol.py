@@ -39,6 +39,10 @@ class Kind(Protocol):
         """Of each level's parts. The last are the classes."""
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        """Those last names, which need no dictionary to be made."""
+
+    @property
     def sizes(self) -> list[int]:
         """Of the dictionaries."""
 

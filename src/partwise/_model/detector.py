@@ -16,27 +16,35 @@ from partwise._model.hierarchy import Hierarchy
 from partwise._model.leaves import Leaves
 from partwise._model.patterns import PITCH, STEP
 from partwise._model.poses import Ranges
-from partwise._model.templates import Templates
+from partwise._model.templates import LaterTemplates, Templates, TemplateSet
 
 
 @dataclass(frozen=True, eq=False)
 class Detector:
     leaves: Leaves | Edges
-    hierarchy: Hierarchy
-    templates: Templates
+    template_set: TemplateSet | LaterTemplates
     classes: tuple[ClassModel, ...]
     ranges: Ranges  # searched by default, for the classes that have none of their own
     discovery: Discovery | None = None  # its blocks are the first of the hierarchy's
     cnns: tuple[Cnn, ...] = ()
 
     def __post_init__(self) -> None:
-        require(len(self.leaves) == self.hierarchy.leaves, "the counts of leaves differ")
-        require(self.hierarchy.fits(np.int16, 128), "an object has too many leaves")
-        self._check_templates()
-        self._check_discovery()
+        if isinstance(self.template_set, TemplateSet):
+            require(len(self.leaves) == self.hierarchy.leaves, "the counts of leaves differ")
+            require(self.hierarchy.fits(np.int16, 128), "an object has too many leaves")
+            self._check_templates()
+            self._check_discovery()
+            if self.templates.posed.any():
+                self._check_posed()
         self._check_heads()
-        if self.templates.posed.any():
-            self._check_posed()
+
+    @property
+    def hierarchy(self) -> Hierarchy:
+        return self.template_set.made.hierarchy
+
+    @property
+    def templates(self) -> Templates:
+        return self.template_set.made.templates
 
     @property
     def signed(self) -> bool:

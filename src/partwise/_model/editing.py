@@ -35,16 +35,15 @@ def with_ranges(detector: Detector, changed: Callable[[Ranges], Ranges]) -> Dete
 
 def with_classes(detector: Detector, numbers: Sequence[int]) -> Detector:
     """Those classes alone, in that order. The dictionaries stay whole."""
-    templates, hierarchy = detector.templates, detector.hierarchy
-    first = np.searchsorted(templates.label, np.arange(len(detector.classes) + 1))
+    if list(numbers) == list(range(len(detector.classes))):
+        return with_replaced(detector, [], detector)
+    first = np.searchsorted(detector.templates.label, np.arange(len(detector.classes) + 1))
     own = [np.arange(first[each], first[each + 1]) for each in numbers]
-    rows = np.concatenate(own)
+    some = detector.template_set.made.only(np.concatenate(own))
     label = np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own)))
-    levels = (*hierarchy.levels[:-1], hierarchy.levels[-1].only(rows))
     kept = replace(
         detector,
-        hierarchy=replace(hierarchy, levels=levels),
-        templates=replace(templates.only(rows), label=label),
+        template_set=some._replace(templates=replace(some.templates, label=label)),
         classes=tuple(detector.classes[each] for each in numbers),
     )
     return with_replaced(kept, [], kept)

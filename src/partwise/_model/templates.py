@@ -1,14 +1,15 @@
 """Templates: the parts of a learned model's top dictionary. A class is a mixture of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.checks import require, require_array
-from partwise._model.hierarchy import MAX_OFFSET
+from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
 from partwise._model.patterns import Patterns, in_a_row
 from partwise._model.poses import TURNS
 
@@ -79,3 +80,33 @@ class Templates:
 
     def _columns(self) -> dict[str, NDArray[Any]]:
         return {name: column for name, column in vars(self).items() if name != "patterns"}
+
+
+class TemplateSet(NamedTuple):
+    """Templates, and the hierarchy whose top dictionary they are."""
+
+    hierarchy: Hierarchy
+    templates: Templates
+
+    @property
+    def made(self) -> "TemplateSet":
+        return self
+
+    def only(self, rows: NDArray[np.intp]) -> "TemplateSet":
+        *parts, top = self.hierarchy.levels
+        hierarchy = replace(self.hierarchy, levels=(*parts, top.only(rows)))
+        return TemplateSet(hierarchy, self.templates.only(rows))
+
+
+class LaterTemplates:
+    """A set that is made when it is first read. Screening reads none.
+
+    Making it takes the pool of threads, so no thread of that pool may be the first.
+    """
+
+    def __init__(self, make: Callable[[], TemplateSet]) -> None:
+        self._make = make
+
+    @cached_property
+    def made(self) -> TemplateSet:
+        return self._make()

@@ -118,16 +118,12 @@ class Pipeline:
         region, chained = (None, True) if self._networks else (region, chained)
         if chained:
             work = tiles_of(image, self.searches)
-        else:  # a screen's tiles are far larger than such a region
-            cut = (
-                replace(e, fixed=False) if isinstance(e, ScreenedSearch) else e
-                for e in self.searches
-            )
-            work = tiles_of(image, cut, np.array(region))
+        else:
+            work = tiles_of(image, (each.local for each in self.searches), np.array(region))
         if region is None or not chained:
             searched = each_of(work)
         else:
-            searched = searched_near(region, image, work, self.detector.templates, each_of)
+            searched = searched_near(region, image, work, each_of)
         found = within_classes(Candidates.concatenate([Candidates.empty(), *searched]), config)
         if self.ink.is_used:
             # The others must not be suppressed again, or a rigid class would change their results.
@@ -261,9 +257,7 @@ def pyramid_for(grey: Grey, searches: Iterable[Search]) -> Pyramid:
 
 
 def _coarsest(searches: Iterable[Search]) -> int:
-    # A screened search's cells are the pixels of its halving, and not means of a few.
-    levels = (each.pyramid_level + 3 * isinstance(each, ScreenedSearch) for each in searches)
-    return max(levels, default=0)
+    return max((each.coarsest for each in searches), default=0)
 
 
 def tiles_of(image: Pyramid, searches: Iterable[Search], region: Boxes | None = None) -> list[Tile]:

@@ -10,6 +10,7 @@ sought pixel for pixel, and the clearer result stands.
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from partwise._model.dpi import zoom_between
 from partwise._model.editing import with_classes
 from partwise._model.examples import Picture
 from partwise._model.poses import Ranges
+from partwise._model.templates import LaterTemplates, TemplateSet
 from partwise._options import Box
 from partwise._pipeline.detect import Pipeline
 from partwise._pipeline.pictures import zoomed
@@ -113,7 +115,10 @@ class Finder:
         with self._lock:
             if key not in self._pipelines:
                 some = with_classes(self._detector, numbers) if key[2] else self._detector
-                pipeline = Pipeline(self._completed(replace(some, ranges=ranges)), config)
+                later = LaterTemplates(
+                    partial(_all_templates, self._completed, replace(some, ranges=ranges))
+                )
+                pipeline = Pipeline(replace(some, template_set=later, ranges=ranges), config)
                 if len(self._pipelines) == REMEMBERED * len(self._alike):
                     del self._pipelines[next(iter(self._pipelines))]
                 self._pipelines[key] = pipeline
@@ -124,6 +129,10 @@ class Finder:
         classes = (self._detector.classes[n] for n in numbers)
         longest = max(each.length * each.largest / each.median for each in classes)
         return longest * group.ranges.scales[1] / min(group.zoom, 1)
+
+
+def _all_templates(completed: Callable[[Detector], Detector], detector: Detector) -> TemplateSet:
+    return completed(detector).template_set.made
 
 
 def _searched(

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import Boxes
 from partwise._model.resolution import cell_size
-from partwise._model.templates import Templates
 from partwise._options import Box
 from partwise._search.candidates import Candidates
 from partwise._search.tiles import Tile
@@ -28,11 +27,10 @@ def searched_near(
     region: Box,
     image: Pyramid,
     tiles: list[Tile],
-    templates: Templates,
     search: Callable[[list[Tile]], Iterable[Candidates]],
 ) -> list[Candidates]:
     """What `search` gives for each of the tiles that bear on `region`, in the tiles' order."""
-    reaches = np.array([_reach(image, tile, templates) for tile in tiles]).reshape(-1, 4)
+    reaches = np.array([_reach(image, tile) for tile in tiles]).reshape(-1, 4)
     squares, found = _squares(reaches, image.shape).tolist(), dict[int, Candidates]()
     while True:
         linked = _linked(region, found.values(), image.shape)
@@ -46,11 +44,11 @@ def searched_near(
         found.update(zip(wanted, search([tiles[n] for n in wanted]), strict=True))
 
 
-def _reach(image: Pyramid, tile: Tile, templates: Templates) -> list[float]:
+def _reach(image: Pyramid, tile: Tile) -> list[float]:
     """A box in the image that holds those of all the tile's candidates."""
     search, window, core = tile
     step, cell = search.plan.steps[-1], cell_size(window.pyramid_level)
-    margin = search.margin + np.hypot(*templates.sides[search.plan.parts[-1]].T).max() / 2
+    margin = search.margin + search.radius
     low = (window.top, window.left) + step * core[::2] - margin
     high = (window.top, window.left) + step * core[1::2] + margin
     corners = [complex(x, y) for y in (low[0], high[0]) for x in (low[1], high[1])]

@@ -7,6 +7,7 @@ from partwise._geometry.boxes import Boxes, areas, centres_of, corners_of, enclo
 from partwise._search.candidates import Candidates
 from partwise._search.config import DEFAULT, SuppressionConfig
 from partwise._simd import inlined_kernel, kernel, summing_kernel
+from partwise._simd.arrays import empty, zeros
 
 
 def best_of_each_object(
@@ -15,15 +16,16 @@ def best_of_each_object(
     """The best candidate of each object, best first, and the box that its candidates vote for."""
     order = np.lexsort((candidates.label, *candidates.xyxy[:, :2].T, -candidates.odds))
     ranked = candidates[order]
-    xyxy, label, odds, angle = ranked.xyxy, ranked.label, ranked.odds, ranked.pose.angle
-    better, worse, iou, *inside = _overlaps(ranked)
+    xyxy, odds, angle = ranked.xyxy, ranked.odds, ranked.pose.angle
+    better, worse, iou, *inside = _overlaps(ranked, ranked.label)
     same = (iou > config.same_object) | (np.maximum(*inside) > config.inside)
-    exact, kin = ranked.footprint.astype(bool), label[better] == label[worse]
+    exact = ranked.footprint.astype(bool)
     # An example's box may have wide margins, in which other instances stand.
-    same &= ~_beside_the_ink(ranked, better, worse, exact[better] & ~exact[worse] & kin)
+    same &= ~_beside_the_ink(ranked, better, worse, exact[better] & ~exact[worse])
     # A copy may also be made of the ink of several better ones, as the gap between two is.
     claim = np.where(same, np.inf, inside[1] * (exact[better] & exact[worse]) / config.inside)
-    owner = _owners(len(xyxy), better[kin], worse[kin], claim[kin])
+    owner = np.arange(len(xyxy))
+    _find_owners(better, worse, claim, owner)
     voting = np.arange(len(xyxy)) == owner
     aligned = np.abs((angle[better] - angle[worse] + 180) % 360 - 180) <= config.voting_angle
     # A copy's pose is better than any mean.
@@ -50,7 +52,7 @@ def across_classes(
 
     The detections come best first. One that yields ends below even odds.
     """
-    better, worse, iou, better_inside, worse_inside = _overlaps(found)
+    better, worse, iou, better_inside, worse_inside = _overlaps(found, 0 * found.label)
     odds, same_ink = found.odds, iou > config.same_ink
     other = found.label[better] != found.label[worse]
     # A whole explains more ink than its piece, so it wins even if it is the less certain.
@@ -79,18 +81,20 @@ def across_classes(
     return np.where(against > 0, np.minimum(odds, 0) - against, odds)
 
 
-def _overlaps(found: Candidates) -> tuple[NDArray[np.intp], NDArray[np.intp], Boxes, Boxes, Boxes]:
-    """Pairs that intersect, in rising order; their IoU; and the share of each in the other.
+def _overlaps(
+    found: Candidates, group: NDArray[np.int32]
+) -> tuple[NDArray[np.intp], NDArray[np.intp], Boxes, Boxes, Boxes]:
+    """Pairs of one group that intersect, in rising order; their IoU; and each one's share in that.
 
     Two copies of examples are measured by their ink, and any other pair by its boxes.
     """
     xyxy, angle = found.xyxy, found.pose.angle
     corners = corners_of(xyxy, angle) if np.any(angle) else None
     outer = xyxy if corners is None else enclosing(corners)
-    first, second, shared = _sweep(outer, np.argsort(outer[:, 1], kind="stable"))
+    first, second, shared = _sweep(outer, group, np.lexsort((outer[:, 1], group)))
     if corners is not None:
         shared = _shared_areas(corners @ (1, 1j), first, second)
-    order = np.lexsort((second, first))
+    order = np.argsort(first * len(xyxy) + second)
     first, second, shared = first[order], second[order], shared[order]
     area = areas(xyxy)
     iou = shared / (area[first] + area[second] - shared)
@@ -139,7 +143,7 @@ def _shared_ink(
 def _shares(
     places: NDArray[np.float32], reach: NDArray[np.float64], pairs: NDArray[np.intp]
 ) -> NDArray[np.float64]:
-    shares = np.zeros(pairs.shape)
+    shares = zeros(pairs.shape, np.float64)
     for entry in range(pairs.size):
         side, n = entry % 2, entry // 2
         own, other = pairs[side, n], pairs[1 - side, n]
@@ -154,15 +158,15 @@ def _shares(
 
 @kernel
 def _sweep(
-    xyxy: Boxes, by_top: NDArray[np.intp]
+    xyxy: Boxes, group: NDArray[np.int32], by_top: NDArray[np.intp]
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]:
-    first, second, shared = np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0)
+    first, second, shared = empty(0, np.intp), empty(0, np.intp), empty(0, np.float64)
     for filling in (False, True):  # once to count
         count = 0
         for start, i in enumerate(by_top):
             for later in range(start + 1, len(by_top)):
                 j = by_top[later]
-                if xyxy[j, 1] >= xyxy[i, 3]:
+                if xyxy[j, 1] >= xyxy[i, 3] or group[j] != group[i]:
                     break
                 area = _shared_length(xyxy, i, j, 0) * _shared_length(xyxy, i, j, 1)
                 if area > 0:
@@ -170,8 +174,8 @@ def _sweep(
                         first[count], second[count], shared[count] = min(i, j), max(i, j), area
                     count += 1
         if not filling:
-            first, second = np.empty(count, np.intp), np.empty(count, np.intp)
-            shared = np.empty(count)
+            first, second = empty(count, np.intp), empty(count, np.intp)
+            shared = empty(count, np.float64)
     return first, second, shared
 
 
@@ -185,9 +189,9 @@ def _shared_areas(
     points: NDArray[np.complex128], first: NDArray[np.intp], second: NDArray[np.intp]
 ) -> NDArray[np.float64]:
     """Of pairs of turned boxes, by cutting the one along each side of the other."""
-    shared = np.zeros(len(first))
+    shared = zeros(len(first), np.float64)
     # Each cut adds a corner at most, but for rounding.
-    old, new = np.empty(64, np.complex128), np.empty(64, np.complex128)
+    old, new = empty(64, np.complex128), empty(64, np.complex128)
     for pair in range(len(first)):
         knife, count = points[second[pair]], 4
         for i in range(count):
@@ -211,17 +215,19 @@ def _shared_areas(
 
 
 @kernel
-def _owners(
-    count: int, better: NDArray[np.intp], worse: NDArray[np.intp], claim: NDArray[np.float64]
-) -> NDArray[np.intp]:
-    """For each, the survivor with which the claims on it pass 1; or itself.
+def _find_owners(
+    better: NDArray[np.intp],
+    worse: NDArray[np.intp],
+    claim: NDArray[np.float64],
+    owner: NDArray[np.intp],
+) -> None:
+    """Each one's `owner`, at first itself, becomes the survivor with which the claims on it pass 1.
 
     The pairs come in rising order.
     """
-    owner, claimed = np.arange(count), np.zeros(count)
+    claimed = zeros(len(owner), np.float64)
     for pair in range(len(better)):
         if owner[better[pair]] == better[pair] and owner[worse[pair]] == worse[pair]:
             claimed[worse[pair]] += claim[pair]
             if claimed[worse[pair]] > 1:
                 owner[worse[pair]] = better[pair]
-    return owner

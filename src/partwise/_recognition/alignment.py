@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from partwise._algebra import solved
 from partwise._recognition.glyphs import RADIUS, SIDE
 from partwise._simd import summing_kernel
+from partwise._simd.arrays import empty, zeros
 
 Floats = NDArray[np.float32]
 
@@ -72,8 +73,8 @@ def alignment_tables(signed: bool) -> AlignmentTables:
 @summing_kernel
 def descriptors(tables: AlignmentTables, glyph: Floats) -> Floats:
     """One for each pooling, as (steps, GRID, DIRECTIONS, GRID), with x before y."""
-    binned = _binned(tables, _bent(glyph, tables.fine, np.zeros(2 * COSINES**2, _f)))
-    out = np.empty((len(tables.pools), GRID, DIRECTIONS, GRID), _f)
+    binned = _binned(tables, _bent(glyph, tables.fine, zeros(2 * COSINES**2, _f)))
+    out = empty((len(tables.pools), GRID, DIRECTIONS, GRID), _f)
     for step in range(len(tables.pools)):
         out[step] = _pooled(binned, tables.pools[step])
     return out
@@ -82,7 +83,7 @@ def descriptors(tables: AlignmentTables, glyph: Floats) -> Floats:
 @summing_kernel
 def distance(tables: AlignmentTables, glyph: Floats, own: Floats, other: Floats) -> float:
     """From 0 to about 1. `own` is the glyph's descriptors, and `other` the target's."""
-    bend, descriptor = np.zeros(2 * COSINES**2, _f), own[0]
+    bend, descriptor = zeros(2 * COSINES**2, _f), own[0]
     for step in range(len(tables.pools) - 1):
         curvature, slope = _normal_equations(tables, descriptor, other[step])
         for k in range(len(bend)):
@@ -103,7 +104,7 @@ def distance(tables: AlignmentTables, glyph: Floats, own: Floats, other: Floats)
 @summing_kernel
 def _product(left: Floats, right: Floats) -> Floats:
     """left @ right, passing over the zeros of `left`."""
-    out = np.zeros((left.shape[0], right.shape[1]), _f)
+    out = zeros((left.shape[0], right.shape[1]), _f)
     for i in range(left.shape[0]):
         for k in range(left.shape[1]):
             weight = left[i, k]
@@ -119,7 +120,7 @@ def _bent(glyph: Floats, cosines: Floats, bend: Floats) -> Floats:
     across = np.ascontiguousarray(cosines.T)
     down, right = bend.reshape(2, COSINES, COSINES)
     dy, dx = _product(cosines, _product(down, across)), _product(cosines, _product(right, across))
-    out, last = np.empty((SIDE + 2, SIDE + 2), _f), _f(SIDE - 1.001)
+    out, last = empty((SIDE + 2, SIDE + 2), _f), _f(SIDE - 1.001)
     for y in range(SIDE):
         for x in range(SIDE):
             v, u = min(last, max(_f(0), _f(y) + dy[y, x])), min(last, max(_f(0), _f(x) + dx[y, x]))
@@ -137,7 +138,7 @@ def _bent(glyph: Floats, cosines: Floats, bend: Floats) -> Floats:
 @summing_kernel
 def _binned(tables: AlignmentTables, levels: Floats) -> Floats:
     """Each gradient's strength in the directions near its own, as (y, direction and x)."""
-    out, line = np.empty((SIDE, DIRECTIONS * SIDE), _f), np.empty((3, SIDE), _f)
+    out, line = empty((SIDE, DIRECTIONS * SIDE), _f), empty((3, SIDE), _f)
     least, signed = _f(np.cos(NEAR * 2 * np.pi / DIRECTIONS)), tables.signed
     for y in range(SIDE):
         for x in range(SIDE):
@@ -160,7 +161,7 @@ def _binned(tables: AlignmentTables, levels: Floats) -> Floats:
 
 @summing_kernel
 def _pooled(binned: Floats, pool: Floats) -> Floats:
-    rows, turned = _product(pool, binned), np.empty((SIDE, DIRECTIONS * GRID), _f)
+    rows, turned = _product(pool, binned), empty((SIDE, DIRECTIONS * GRID), _f)
     for y in range(GRID):
         for each in range(DIRECTIONS):
             for x in range(SIDE):
@@ -187,7 +188,7 @@ def _normal_equations(
     """J'J and J'r for the residual r, over the bend's y coefficients and then its x ones."""
     # The mean of both descriptors' gradients, per pixel, converges faster than either.
     both, scale = descriptor + target, _f(GRID / SIDE / 4)
-    sums = np.zeros((5, GRID, GRID), _f)
+    sums = zeros((5, GRID, GRID), _f)
     for x in range(1, GRID - 1):
         for each in range(DIRECTIONS):
             for y in range(1, GRID - 1):
@@ -201,7 +202,7 @@ def _normal_equations(
                 sums[4, y, x] += dx * misfit
     sums /= _f(GRID * GRID)
     count = COSINES**2
-    curvature, slope = np.zeros((2 * count, 2 * count), _f), np.empty(2 * count, _f)
+    curvature, slope = zeros((2 * count, 2 * count), _f), empty(2 * count, _f)
     pairs, coarse = np.ascontiguousarray(tables.pairs.T), np.ascontiguousarray(tables.coarse.T)
     for block, (top, left) in enumerate(((0, 0), (count, 0), (count, count))):
         mixed = _product(pairs, _product(sums[block], tables.pairs))

@@ -20,7 +20,7 @@ from partwise._model.patterns import PITCH
 from partwise._model.resolution import cell_size
 from partwise._recognition.glyphs import SIDE
 from partwise._search.backend import CPU, Backend
-from partwise._search.bottom_up import Maps
+from partwise._search.bottom_up import Evidence
 from partwise._search.parses import Forest
 from partwise._search.plan import make_plan
 from partwise._search.top_down import top_down
@@ -64,7 +64,7 @@ class Selector:
 
     def evidence(self, backend: Backend, glyphs: Sequence[Grey]) -> NDArray[np.float64]:
         """The nats of each class's best template, as (glyphs, classes)."""
-        at_roots = self._maps(backend, glyphs)[-1][:, self._root[0] :: self._pitch, self._root[1]]
+        at_roots = self._maps(backend, glyphs).roots[:, self._root[0] :: self._pitch, self._root[1]]
         firsts = np.flatnonzero(np.diff(self._labels, prepend=-1))
         return np.maximum.reduceat(at_roots, firsts).T / UNITS_PER_NAT
 
@@ -74,7 +74,7 @@ class Selector:
         """The best parse as one class, in the image that `frame` maps the glyph to."""
         evidence = self._maps(CPU, [glyph])
         templates = np.flatnonzero(self._labels == label)
-        best = templates[evidence[-1][templates, *self._root].argmax()]
+        best = templates[evidence.roots[templates, *self._root].argmax()]
         levels = top_down(self._plan, evidence, np.array([best]), self._root[None])
         to_glyph = np.vstack([np.column_stack([CELL * np.eye(2), -self._corner]), (0, 0, 1)])
         return Forest(self._plan.parts, frame @ to_glyph, shape, levels)
@@ -88,7 +88,7 @@ class Selector:
         )
         return leaves[::PITCH, ::PITCH].astype(np.float32)
 
-    def _maps(self, backend: Backend, glyphs: Sequence[Grey]) -> list[Maps]:
+    def _maps(self, backend: Backend, glyphs: Sequence[Grey]) -> Evidence:
         side = self._pitch * CELL
         pads = np.column_stack([self._corner, side - SIDE - self._corner])
         column = Pyramid(np.pad(glyphs, [(0, 0), *pads], "edge").reshape(-1, side), PYRAMID_LEVEL)

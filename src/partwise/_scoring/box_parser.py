@@ -11,6 +11,7 @@ from partwise._geometry.boxes import Boxes, centres_of, extents, sides_of
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
 from partwise._model.poses import TURNS
+from partwise._model.templates import TemplateSet
 from partwise._scoring.linear import LinearScorer
 from partwise._scoring.scorer import FeaturePyramid
 from partwise._search.candidates import Candidates
@@ -26,7 +27,8 @@ class BoxParser:
     def __init__(self, detector: Detector, config: DetectConfig) -> None:
         templates, self._detector = detector.templates, detector
         lowered = templates.threshold - np.float32(UNCONDITIONAL) / templates.gain
-        lenient = replace(detector, templates=replace(templates, threshold=lowered))
+        every = TemplateSet(detector.hierarchy, replace(templates, threshold=lowered))
+        lenient = replace(detector, template_set=every)
         self._linear = LinearScorer(lenient, config)
 
     def __call__(

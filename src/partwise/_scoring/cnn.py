@@ -30,7 +30,7 @@ MAX_MOVE = 0.4
 # scorers. To the CNN, the smeared border looks like strokes.
 BORDER = 0.1
 # Boxes that a thread takes at a time.
-BATCH = 32
+BATCH = 64
 # The scores of what it cannot see, which keep their whole weight beside it.
 UNSEEN = [Score.POSE_PRIOR, Score.COLOR]
 
@@ -53,6 +53,8 @@ class CnnScorer:
         return bool((self._cnn >= 0).any())
 
     def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
+        # Neighbours read the same pixels.
+        candidates = candidates[np.argsort(candidates.pose.centre.imag, kind="stable")]
         label, cut = candidates.label, _at_the_border(candidates.enclosing, image.pixels.shape)
         cnn = np.where(self._drawn[label] & cut, -1, self._cnn[label])
         likely = (cnn >= 0) & (candidates.odds >= self._config.cnn_gate)
@@ -95,7 +97,7 @@ def embed(cnn: Cnn, crops: FoveatedCrops) -> NDArray[np.float32]:
     """The last layer's activity, as (n, depth)."""
     activity = cells_of(straight_inputs(crops), cnn.signed)
     for layer in cnn.layers:
-        activity, _ = forward(layer, activity)
+        activity = forward(layer, activity)
     return activity[:, 0, 0]
 
 

@@ -10,6 +10,7 @@ from partwise._scoring.ink_accounts import KNOWN, STUB
 from partwise._scoring.ink_templates import InkTemplate
 from partwise._scoring.strokes import INKED
 from partwise._simd import kernel
+from partwise._simd.arrays import empty
 
 # More tell closer strokes apart, and take longer to compare.
 POINTS = 128
@@ -45,7 +46,7 @@ def footprint_of(template: InkTemplate, sides: NDArray[np.floating]) -> Footprin
 
 @kernel
 def _farthest_first(dots: Points) -> tuple[Points, float]:
-    points, squares, best, most = np.empty(POINTS, np.complex128), np.empty(len(dots)), 0, 0.0
+    points, squares, best, most = empty(POINTS, np.complex128), empty(len(dots), np.float64), 0, 0.0
     for n in range(POINTS):
         points[n], best, most = dots[best], n % len(dots), 0.0
         for i in range(len(dots)):

@@ -16,6 +16,7 @@ from partwise._geometry.warp import Grey, as_grey, warp
 from partwise._model.cnn import PIXELS, SIDE
 from partwise._model.leaves import ORIENTATIONS
 from partwise._simd import inlined_kernel, kernel
+from partwise._simd.arrays import empty, zeros
 
 SLOPE = 1.5
 CURVE = 0.57
@@ -70,14 +71,17 @@ def _upright_crops(
 
 
 def inputs_at(crops: FoveatedCrops, ys: NDArray[np.float32], xs: NDArray[np.float32]) -> CnnInputs:
-    """Each crop at the given points, which are in half sides, as (n, SAMPLES, SAMPLES)."""
-    out = np.empty(ys.shape, np.float32)
+    """Each crop at the given points, which are in half sides, as (n, SAMPLES, SAMPLES).
+
+    One set of points may serve for all.
+    """
+    out = np.empty((len(crops), SAMPLES, SAMPLES), np.float32)
     _sample(crops, *(each.reshape(-1, SAMPLES**2) for each in (ys, xs, out)))
     return out
 
 
 def straight_inputs(crops: FoveatedCrops) -> CnnInputs:
-    return inputs_at(crops, *STRAIGHT[:, None].repeat(len(crops), axis=1))
+    return inputs_at(crops, *STRAIGHT)
 
 
 def cells_of(inputs: CnnInputs, signed: bool) -> NDArray[np.float32]:
@@ -91,8 +95,8 @@ def cells_of(inputs: CnnInputs, signed: bool) -> NDArray[np.float32]:
 def _average(image: Grey, edges: NDArray[np.float64], out: FoveatedCrops) -> None:
     """First down each column of the image, and then, turned over, along each row."""
     height, width = image.shape
-    line, total = np.empty(width, np.float32), np.empty(PIXELS, np.float32)
-    columns = np.empty((width, PIXELS), np.float32)
+    line, total = empty(width, np.float32), empty(PIXELS, np.float32)
+    columns = empty((width, PIXELS), np.float32)
     for n in range(len(out)):
         left = int(_span(edges[n, 0, 0], edges[n, 0, 1], width)[0])
         right = int(np.ceil(_span(edges[n, 0, -2], edges[n, 0, -1], width)[1]))
@@ -132,9 +136,9 @@ def _sample(
     xs: NDArray[np.float32],
     out: NDArray[np.float32],
 ) -> None:
-    rows, columns = np.empty(ys.shape[1], np.float32), np.empty(xs.shape[1], np.float32)
+    rows, columns = empty(ys.shape[1], np.float32), empty(xs.shape[1], np.float32)
     for n in range(len(out)):
-        for i in range(len(rows)):
+        for i in range(len(rows) if n < len(ys) else 0):
             rows[i], columns[i] = _pixel(ys[n, i]), _pixel(xs[n, i])
         for i in range(len(rows)):
             y, x = np.uint32(rows[i]), np.uint32(columns[i])
@@ -159,9 +163,9 @@ def _pixel(point: np.float32) -> np.float32:
 @kernel
 def _cells(inputs: CnnInputs, turns: int, out: NDArray[np.float32]) -> None:
     side, rim = SIDE + 2 * NORMALISING_RADIUS, 2 * NORMALISING_RADIUS + 1
-    samples = np.zeros((2 * side + 4, 2 * side + 4), np.float32)
-    histograms = np.empty((side, side * ORIENTATIONS), np.float32)
-    energy, cells = np.empty((side, side), np.float32), np.empty(out.shape[1:], np.int16)
+    samples = zeros((2 * side + 4, 2 * side + 4), np.float32)
+    histograms = empty((side, side * ORIENTATIONS), np.float32)
+    energy, cells = empty((side, side), np.float32), empty(out.shape[1:], np.int16)
     end = rim + SAMPLES
     for n in range(len(inputs)):
         for y, x in np.ndindex(SAMPLES, SAMPLES):

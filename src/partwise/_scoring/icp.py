@@ -19,7 +19,8 @@ from partwise._geometry.pose import Points
 from partwise._geometry.warp import Floats, Grey, read_levels
 from partwise._scoring.outlines import GRID, POINTS, RIM, Outlines
 from partwise._simd import summing_kernel
-from partwise._simd.maps import flat as row_of
+from partwise._simd.arrays import empty, zeros
+from partwise._simd.arrays import flat as row_of
 
 _f = np.float32
 
@@ -79,8 +80,8 @@ def fit(
     They are the columns of a `Pose` from an outline's units to the image's pixels.
     """
     centres, turns, mirrored = poses
-    figures = np.zeros((4, len(which)), _f)
-    terms, waves = np.zeros((UNKNOWNS, POINTS), _f), np.empty((len(WAVES), POINTS), _f)
+    figures = zeros((4, len(which)), _f)
+    terms, waves = zeros((UNKNOWNS, POINTS), _f), empty((len(WAVES), POINTS), _f)
     for n in range(len(which)):
         o = which[n]
         count, half = outlines.used[o], max(outlines.sides[o, 0], outlines.sides[o, 1]) / 2 + RIM
@@ -88,7 +89,7 @@ def fit(
         if mirrored[n]:
             points, flat = _mirrored(points, flat)
         _design(points, half, terms, waves)
-        centre, turn, shape = centres[n], turns[n], np.zeros(UNKNOWNS, _f)
+        centre, turn, shape = centres[n], turns[n], zeros(UNKNOWNS, _f)
         for step in range(len(ROUNDS) + 1):
             share = ROUNDS[step] if step < len(ROUNDS) else 0.0
             far = min(max(round(share * reach[n]), NEAREST), FARTHEST)
@@ -118,7 +119,7 @@ def fit(
 
 @summing_kernel
 def _mirrored(points: Floats, flat: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.bool_]]:
-    turned, flipped = np.empty(points.shape, _f), np.empty((GRID, GRID), np.bool_)
+    turned, flipped = empty(points.shape, _f), empty((GRID, GRID), np.bool_)
     for k in range(len(points)):
         for i in range(POINTS):
             turned[k, i] = -points[k, i] if k == 0 or k == 2 else points[k, i]
@@ -131,7 +132,7 @@ def _mirrored(points: Floats, flat: NDArray[np.bool_]) -> tuple[Floats, NDArray[
 @summing_kernel
 def _cosines(places: Floats, half: float) -> Floats:
     """Of 0 to 3 half waves across the outline."""
-    out = np.empty((4, len(places)), _f)
+    out = empty((4, len(places)), _f)
     for i in range(len(places)):
         t = places[i] / _f(half)
         first = t * (_f(0.5) * t * t - _f(1.5))  # within 0.02 of the cosine, and vectorised
@@ -160,7 +161,7 @@ def _design(points: Floats, half: float, terms: Floats, waves: Floats) -> None:
 @summing_kernel
 def _placed(points: Floats, waves: Floats, shape: Floats, centre: complex, turn: complex) -> Floats:
     """Each point's x and y in the image, and those of a unit along its normal."""
-    out, cosine, sine = np.empty((4, points.shape[1]), _f), _f(turn.real), _f(turn.imag)
+    out, cosine, sine = empty((4, points.shape[1]), _f), _f(turn.real), _f(turn.imag)
     copy, source = row_of(out), row_of(points)
     for i in range(len(copy)):
         copy[i] = source[i]
@@ -188,12 +189,12 @@ def _look(
     x, y, dx, dy = placed[0], placed[1], placed[2], placed[3]
     offset, steep = _steepest(_along(image, placed, 2 * far + 3), signed)
     # The slope along the edge, over a longer base, says how far its direction is out.
-    along = np.empty(placed.shape, _f)
+    along = empty(placed.shape, _f)
     for i in range(len(x)):
         along[0, i], along[1, i] = x[i] + offset[i] * dx[i], y[i] + offset[i] * dy[i]
         along[2, i], along[3, i] = _f(-3) * dy[i], _f(3) * dx[i]
     beside = _along(image, along, 2)
-    good, inside = np.empty(len(x), _f), np.empty(len(x), np.bool_)
+    good, inside = empty(len(x), _f), empty(len(x), np.bool_)
     (height, width), squares, products = image.shape, _f(1e-3), _f(1e-3)
     for i in range(len(x)):
         inside[i] = (x[i] >= 0) & (x[i] <= width) & (y[i] >= 0) & (y[i] <= height)
@@ -212,7 +213,7 @@ def _look(
 def _along(image: Grey, placed: Floats, count: int) -> Floats:
     """The levels at `count` steps about each point, as (count, points)."""
     x, y, dx, dy = placed[0], placed[1], placed[2], placed[3]
-    xs, ys = np.empty((count, len(x)), _f), np.empty((count, len(x)), _f)
+    xs, ys = empty((count, len(x)), _f), empty((count, len(x)), _f)
     for k in range(count):
         steps = _f(k - (count - 1) / 2)
         for i in range(len(x)):
@@ -233,7 +234,7 @@ def _steepest(levels: Floats, signed: bool) -> tuple[Floats, Floats]:
         line, later = levels[k], levels[k + 2]
         for i in range(count):
             line[i] = later[i] - line[i] if signed else abs(later[i] - line[i])
-    best, where = np.zeros(count, _f), np.zeros(count, _f)
+    best, where = zeros(count, _f), zeros(count, _f)
     for k in range(2 * far + 1):
         favour, line = _f(1 - NEARNESS * ((k - far) / (far + 1)) ** 2), levels[k]
         for i in range(count):
@@ -242,7 +243,7 @@ def _steepest(levels: Floats, signed: bool) -> tuple[Floats, Floats]:
                 _f(k - far) if better else where[i],
                 favour * line[i] if better else best[i],
             )
-    offset, steep = np.empty(count, _f), np.empty(count, _f)
+    offset, steep = empty(count, _f), empty(count, _f)
     for i in range(count):
         k = int(where[i]) + far
         offset[i], steep[i] = where[i], max(levels[k, i], _f(0))
@@ -263,8 +264,8 @@ def _ramp(value: np.float32, ends: tuple[float, float]) -> np.float32:
 @summing_kernel
 def _step(terms: Floats, offset: Floats, good: Floats, shape: Floats, count: int) -> Floats:
     """The least-squares change in the first `count` unknowns."""
-    curvature, slope = np.empty((count, count), _f), np.empty(count, _f)
-    weighted = np.empty(POINTS, _f)
+    curvature, slope = empty((count, count), _f), empty(count, _f)
+    weighted = empty(POINTS, _f)
     for j in range(count):
         total = -_STIFFNESS[j] * shape[j]
         for i in range(POINTS):
@@ -292,15 +293,15 @@ def _stray(
 ) -> float:
     """The length of the image's edges where the outline's example is flat."""
     pitch, cosine, sine = 2 * half / GRID, _f(turn.real), _f(turn.imag)
-    places = np.empty(GRID, _f)
+    places = empty(GRID, _f)
     for i in range(GRID):
         places[i] = (i + 0.5) * pitch - half
-    cosines, bends = _cosines(places, half), np.zeros((2, 4, GRID), _f)
+    cosines, bends = _cosines(places, half), zeros((2, 4, GRID), _f)
     for k in range(len(WAVES)):
         for i in range(GRID):
             bends[0, WAVES[k, 0], i] += shape[BEND + k] * cosines[WAVES[k, 1], i]
             bends[1, WAVES[k, 0], i] += shape[BEND + len(WAVES) + k] * cosines[WAVES[k, 1], i]
-    xs, ys = np.empty((GRID, GRID), _f), np.empty((GRID, GRID), _f)
+    xs, ys = empty((GRID, GRID), _f), empty((GRID, GRID), _f)
     for row in range(GRID):
         a, b, c = cosines[1, row], cosines[2, row], cosines[3, row]
         for i in range(GRID):

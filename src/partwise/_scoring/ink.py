@@ -201,7 +201,7 @@ class InkScorer:
 
     def _by_style(self, candidates: Candidates) -> list[tuple[Style, Candidates]]:
         """By the one that each is a copy of, or else by the one that proposed it."""
-        groups, exemplar = [], self._detector.templates.exemplar[candidates.template]
+        groups, exemplar = [], candidates.exemplar.copy()
         for label, rows in groups_of(candidates.label):
             styles = self.styles(label)
             for number, style in styles.items() if len(styles) > 1 else ():

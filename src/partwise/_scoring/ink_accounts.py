@@ -11,7 +11,7 @@ from partwise._geometry.warp import Floats
 from partwise._model.ink import Flaw
 from partwise._scoring.ink_maps import dilated, eroded, greatest, passing_lines, smoothed
 from partwise._simd import finite_kernel, kernel
-from partwise._simd.maps import flat
+from partwise._simd.arrays import empty, flat, zeros
 
 _f, _u = np.float32, np.uint64
 
@@ -60,7 +60,7 @@ def as_ink(levels: Floats, template: Floats, zones: Zones) -> tuple[Floats, floa
     patch = smoothed(levels)
     p, t, zone = flat(patch), flat(template), flat(zones)
     # Two tallies, since most dots have the same level, and each count waits for the one before.
-    counts, level, mass = np.zeros(512, np.int64), _f(0), _f(1e-3)
+    counts, level, mass = zeros(512, np.int64), _f(0), _f(1e-3)
     for i in range(len(p)):
         counts[_u(2 * np.uint8(p[i] + _f(0.5))) + _u(i & 1)] += (zone[i] & PAPER) > 0
     for i in range(len(p)):
@@ -122,7 +122,7 @@ def count_missing(
 ) -> tuple[float, Floats]:
     """Fill in the flaws of thin ink. Give the template's whole ink, and the map of its gaps."""
     p, t, zone = flat(patch), flat(template), flat(zones)
-    nearby, gaps, thins = flat(dilated(patch)), np.empty(patch.shape, _f), np.empty(patch.shape, _f)
+    nearby, gaps, thins = flat(dilated(patch)), empty(patch.shape, _f), empty(patch.shape, _f)
     ridge = flat(dilated(template))
     gap, thin = flat(gaps), flat(thins)
     whole, thinned, stubs, lost = _f(1e-3), _f(0), _f(1e-3), _f(0)
@@ -146,7 +146,7 @@ def count_missing(
 @finite_kernel
 def count_gaps(gaps: Floats, kinds: Floats, flaws: Floats) -> None:
     """Fill in the flaws of the worst gaps. `kinds` are those of the pieces of extra ink."""
-    foreign, gap, kind = np.empty(gaps.shape, _f), flat(gaps), flat(kinds)
+    foreign, gap, kind = empty(gaps.shape, _f), flat(gaps), flat(kinds)
     near, covered = flat(foreign), greatest(gaps)
     for i in range(len(gap)):
         near[i] = (kind[i] == _NEIGHBOUR) | (kind[i] == _LEAVING)
@@ -179,7 +179,7 @@ def count_local(patch: Floats, template: Floats, zones: Zones, flaws: Floats) ->
 @finite_kernel
 def _excess(first: Floats, second: Floats, other: Floats, slack: float, zones: Zones) -> Floats:
     """Of the lesser of two over another, inside the hull, smoothed."""
-    excess, zone = np.empty(zones.shape, _f), flat(zones)
+    excess, zone = empty(zones.shape, _f), flat(zones)
     out = flat(excess)
     for i in range(len(out)):
         inside = _f((zone[i] & (SURE | HULL)) == SURE | HULL)
@@ -219,7 +219,7 @@ def count_extra(
     """Fill in the flaws of extra ink. Give the maps of what counted, and of each piece's kind."""
     p, t, zone = flat(patch), flat(template), flat(zones)
     kinds, letters = _pieces(patch, template, zones)
-    kind, counted = flat(dilated(kinds)), np.zeros(patch.shape, _f)
+    kind, counted = flat(dilated(kinds)), zeros(patch.shape, _f)
     out = flat(counted)
     attached = crossing = detached = appended = running_on = 0.0
     for i in range(len(p)):
@@ -251,9 +251,9 @@ def count_extra(
 @kernel
 def _pieces(patch: Floats, template: Floats, zones: Zones) -> tuple[Floats, int]:
     """The kind of each connected piece of stray ink; and how many of them may be letters."""
-    (height, width), kinds, letters = patch.shape, np.zeros(patch.shape, _f), 0
+    (height, width), kinds, letters = patch.shape, zeros(patch.shape, _f), 0
     p, t, own, zone = flat(patch), flat(template), flat(dilated(template)), flat(zones)
-    kind, piece, state = flat(kinds), np.empty(len(p), np.int64), np.empty(len(p), np.uint8)
+    kind, piece, state = flat(kinds), empty(len(p), np.int64), empty(len(p), np.uint8)
     for i in range(len(p)):
         beside = (own[i] > _f(0.5)) & (t[i] < _f(0.5)) & ((zone[i] & STUB) == 0)
         state[i] = _WAITING * (p[i] - own[i] > STRAY) + _BESIDE * beside

@@ -25,7 +25,7 @@ from partwise._scoring.ink_templates import InkTemplate
 from partwise._scoring.registration import Frame, register
 from partwise._scoring.scorer import groups_of
 from partwise._simd import kernel, summing_kernel
-from partwise._simd.maps import flat
+from partwise._simd.arrays import empty, flat, zeros
 from partwise._table import Table
 
 Frames = NDArray[np.complex128]  # (n, 3), each a `Frame`
@@ -132,7 +132,7 @@ def _compare(
             flaws[Flaw.ON_LINES.value] = max(on_lines - CROSSED, 0)
             kinds = count_extra(patch, template, zones, whole, flaws)[1]
         else:
-            kinds = np.zeros(gaps.shape, np.float32)
+            kinds = zeros(gaps.shape, np.float32)
         count_local(patch, template, zones, flaws)
         count_gaps(gaps, kinds, flaws)
         flaws[Flaw.UNLIKE.value] = max(1 - correlation(patch, template, zones), 0)
@@ -200,7 +200,7 @@ def _patch(
     """As `as_ink`; and the share of the ink that lies outside the image, and is taken to match."""
     (height, width), (rows, columns) = template.shape, image.shape
     levels, centre, right, down = (
-        np.empty((height, width), np.float32),
+        empty((height, width), np.float32),
         frame[0],
         frame[1],
         frame[2],
@@ -208,7 +208,7 @@ def _patch(
     warp_one(image, centre, right, down, levels)
     inside, seen = _is_inside(image, template, frame), zones
     if not inside:
-        seen = np.empty((height, width), np.uint8)
+        seen = empty((height, width), np.uint8)
         for y in range(height):
             for x in range(width):
                 point = centre + right * (x + 0.5 - width / 2) + down * (y + 0.5 - height / 2)

@@ -4,7 +4,7 @@ import numpy as np
 
 from partwise._geometry.warp import Floats
 from partwise._simd import finite_kernel, kernel
-from partwise._simd.maps import flat
+from partwise._simd.arrays import empty, flat, zeros
 
 _f, _u = np.float32, np.uint64  # an unsigned index needs no test for wrapping round
 
@@ -49,7 +49,7 @@ def greatest(levels: Floats) -> np.float32:
 def _filtered(levels: Floats, sign: np.float32) -> Floats:
     """The map is taken as one long row, which keeps the loops long."""
     (height, width), every, count = levels.shape, flat(levels), levels.size
-    out, wide = np.empty((height, width), _f), np.empty(count + 2 * width, _f)
+    out, wide = empty((height, width), _f), empty(count + 2 * width, _f)
     _along(every, 1, sign, wide[width + 1 : width + count - 1])
     for y in range(height):
         first, last, step = _u(y * width), _u((y + 1) * width - 1), _u(width > 1)
@@ -81,8 +81,8 @@ def _of_three(a: np.float32, b: np.float32, c: np.float32, sign: np.float32) -> 
 @finite_kernel
 def passing_lines(ink: Floats) -> Floats:
     """The ink of straight lines from border to border. A border that is mostly ink has none."""
-    (height, width), lines = ink.shape, np.zeros(ink.shape, _f)
-    ys, xs = np.empty(2 * (height + width), np.int64), np.empty(2 * (height + width), np.int64)
+    (height, width), lines = ink.shape, zeros(ink.shape, _f)
+    ys, xs = empty(2 * (height + width), np.int64), empty(2 * (height + width), np.int64)
     every, drawn, count = flat(ink), flat(lines), 0
     for y in range(height):
         for x in range(0, width, 1 if y == 0 or y == height - 1 else width - 1):

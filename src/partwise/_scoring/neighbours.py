@@ -15,6 +15,7 @@ from partwise._scoring.ink_accounts import NEAR
 from partwise._scoring.ink_comparison import Frames
 from partwise._scoring.ink_templates import InkTemplate
 from partwise._simd import summing_kernel
+from partwise._simd.arrays import zeros
 
 # The samples along the template's longer side. More tell closer copies apart, and are slower.
 SAMPLES = 32
@@ -74,7 +75,7 @@ def _peaks(
     window: Floats, offsets: NDArray[np.intp], weights: Floats, side: int, signed: bool
 ) -> list[tuple[float, int, int]]:
     """The local maxima of the response: minus each, and its x and y from the middle."""
-    response = np.zeros((side, side), np.float32)
+    response = zeros((side, side), np.float32)
     for y in range(side):
         out = response[y]
         for k in range(len(weights)):

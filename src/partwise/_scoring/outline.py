@@ -17,6 +17,7 @@ from partwise._scoring.scorer import FeaturePyramid, groups_of
 from partwise._search.bottom_up import Whole
 from partwise._search.candidates import Candidates
 from partwise._search.config import DetectConfig
+from partwise._search.posed_templates import posed_exemplars
 from partwise._simd import kernel
 
 # A likely fit explains away the proposals with less than this share of its strength,
@@ -60,7 +61,7 @@ class OutlineScorer:
     """It places and scores the rigid classes, and gives the deformable ones their angle."""
 
     def __init__(self, detector: Detector, config: DetectConfig) -> None:
-        classes, templates = detector.classes, detector.templates
+        classes = detector.classes
         self._config, self._signed, self._rotate = config, detector.signed, detector.ranges.rotate
         self._rigid = detector.rigid
         self._turning = bool(detector.ranges.widest_angle)
@@ -77,12 +78,15 @@ class OutlineScorer:
                 for c in classes
             ]
         )
-        used = self._rigid[templates.label] | self._turning
-        keys = np.column_stack([templates.label, templates.exemplar])[used]
-        keys, which = np.unique(keys, axis=0, return_inverse=True)
-        self._outlines = outlines_of([classes[label].sought[n] for label, n in keys.tolist()])
-        self._outline = np.zeros(len(templates), np.int64)  # of each template
-        self._outline[used] = which.ravel()
+        keys = [(n, e) for n, c in enumerate(classes) if c.rigid for e in posed_exemplars(c)]
+        if self._turning and not self._rigid.all():
+            both = np.column_stack([detector.templates.label, detector.templates.exemplar])
+            keys += np.unique(both[~self._rigid[both[:, 0]]], axis=0).tolist()
+        self._outlines = outlines_of([classes[label].sought[n] for label, n in keys])
+        # The outline of a class's exemplar is `_outline[_first[label] + exemplar]`.
+        self._first = np.cumsum([0, *(len(each.sought) for each in classes)])
+        self._outline = np.zeros(self._first[-1], np.int64)
+        self._outline[[self._first[label] + n for label, n in keys]] = range(len(keys))
 
     def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
         if not (rigid := self._rigid[candidates.label]).any():
@@ -105,7 +109,8 @@ class OutlineScorer:
         return replace(candidates, pose=replace(candidates.pose, turn=turn))
 
     def _fitted(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
-        which, size = self._outline[candidates.template], candidates.size
+        which = self._outline[self._first[candidates.label] + candidates.exemplar]
+        size = candidates.size
         sides = self._outlines.sides[which] * self._outlines.unit[which, None]
         start = candidates.pose.scaled(size / np.sqrt(sides.prod(axis=1)))
         error = image.cell or BOX_ERROR * size

@@ -15,6 +15,7 @@ from partwise._geometry.warp import Floats, warp
 from partwise._model.examples import WHITE
 from partwise._model.exemplars import Exemplar
 from partwise._simd import kernel
+from partwise._simd.arrays import empty, zeros
 
 # The most units along an example's longer side. More keep finer detail, and more noise.
 LENGTH = 64
@@ -79,7 +80,7 @@ def outlines_of(exemplars: Sequence[Exemplar]) -> Outlines:
 @kernel
 def _edges(dx: Floats, dy: Floats, slope: Floats) -> Floats:
     """The slope's sub-pixel maxima across edges, as in Canny's method, as `Outlines.points`."""
-    (height, width), edges, count = slope.shape, np.empty((5, slope.size), _f), 0
+    (height, width), edges, count = slope.shape, empty((5, slope.size), _f), 0
     for y in range(_PAD - 1, height + 1 - _PAD):
         for x in range(_PAD - 1, width + 1 - _PAD):
             i, j = (1, 0) if abs(dy[y, x]) > abs(dx[y, x]) else (0, 1)
@@ -111,7 +112,7 @@ def _mark_flat(slope: Floats, sides: NDArray[np.float64], flat: NDArray[np.bool_
 @kernel
 def _slopes(levels: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Central differences, smoothed along the edge so that aliasing does not rotate them."""
-    dx, dy = np.zeros_like(levels), np.zeros_like(levels)
+    dx, dy = zeros(levels.shape, _f), zeros(levels.shape, _f)
     for d, weight in enumerate((_f(1), _f(4), _f(6), _f(4), _f(1))):
         for y in range(2, levels.shape[0] - 2):
             for x in range(2, levels.shape[1] - 2):

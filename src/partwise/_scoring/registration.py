@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from partwise._geometry.warp import Floats, Grey, read_levels
 from partwise._simd import summing_kernel
+from partwise._simd.arrays import empty, zeros
 from partwise._simd.emitting import LANES
 
 _f = np.float32
@@ -100,7 +101,7 @@ def samples_of(ink: Floats, used: NDArray[np.bool_], reach: float) -> Samples:
 @summing_kernel
 def register(image: Grey, points: Floats, estimators: Floats, half: float, frame: Frame) -> Floats:
     """Improve `frame` in place, and give the image's levels at the points there."""
-    levels, found = _sampled(image, points, frame), np.zeros(1 + FREE)
+    levels, found = _sampled(image, points, frame), zeros(1 + FREE, np.float64)
     for blur in range(len(estimators)):
         for _ in range(STEPS):
             for k in range(estimators.shape[1]):
@@ -127,7 +128,7 @@ def register(image: Grey, points: Floats, estimators: Floats, half: float, frame
 
 @summing_kernel
 def _sampled(image: Grey, points: Floats, frame: Frame) -> Floats:
-    x, y, places = points[0], points[1], np.empty((2, points.shape[1]), _f)
+    x, y, places = points[0], points[1], empty((2, points.shape[1]), _f)
     for axis in range(2):
         centre, right, down = (
             (frame[0], frame[1], frame[2])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from partwise._model.leaves import LEAF_BLOCK
 from partwise._model.scorers import REGRESSION, SCORE, LinearHead
 from partwise._simd import inlined_kernel, kernel, summing_kernel
+from partwise._simd.arrays import empty, zeros
 from partwise._simd.maps import maximum_block
 
 # The most that one step of regression may do: in sides to the centre, and to the log of a side.
@@ -67,7 +68,7 @@ def _linear(head: LinearHead, rows: slice, features: Features) -> NDArray[np.flo
 @summing_kernel
 def project(features: Features, weights: NDArray[np.float32]) -> NDArray[np.float32]:
     """features @ weights.T, each row on its own, so that no result depends on its batch."""
-    out = np.empty((len(features), len(weights)), np.float32)
+    out = empty((len(features), len(weights)), np.float32)
     for n in range(len(features)):
         for k in range(len(weights)):
             total = np.float32(0)
@@ -82,7 +83,7 @@ def _worst_strip(
     features: Features, weights: NDArray[np.float32], typical: NDArray[np.int8], width: int
 ) -> NDArray[np.float32]:
     rows, columns, depth = typical.shape
-    out, lines = np.zeros(len(features), np.float32), np.empty(max(rows, columns), np.float32)
+    out, lines = zeros(len(features), np.float32), empty(max(rows, columns), np.float32)
     for n in range(len(features)):
         lines[:] = 0
         for row, column in np.ndindex(rows, columns):

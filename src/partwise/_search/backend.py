@@ -9,7 +9,7 @@ from partwise._features.leaves import cells_and_leaves, leaf_evidence, prepare
 from partwise._features.pyramid import Pyramid, Window
 from partwise._model.edges import Edges
 from partwise._model.leaves import Leaves
-from partwise._search.bottom_up import Maps, bottom_up
+from partwise._search.bottom_up import Evidence, Maps, bottom_up
 from partwise._search.plan import Plan
 
 
@@ -26,8 +26,8 @@ class Backend(Protocol):
     ) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
         """The cells too, with grain taken for blank paper, as posed templates need them."""
 
-    def bottom_up(self, plan: Plan, leaves: Maps, levels: int | None = None) -> list[Maps]:
-        """The evidence of the leaves, and of up to `levels` levels above them."""
+    def bottom_up(self, plan: Plan, leaves: Maps, roots: bool = True) -> Evidence:
+        """The spreads of each stage, and the roots' evidence; or neither of the top stage."""
 
 
 class Cpu:
@@ -41,8 +41,8 @@ class Cpu:
     ) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
         return cells_and_leaves(prepare(leaves), pyramid, window)
 
-    def bottom_up(self, plan: Plan, leaves: Maps, levels: int | None = None) -> list[Maps]:
-        return bottom_up(plan, leaves, levels)
+    def bottom_up(self, plan: Plan, leaves: Maps, roots: bool = True) -> Evidence:
+        return bottom_up(plan, leaves, roots)
 
 
 CPU: Backend = Cpu()

@@ -7,201 +7,313 @@
 
 The best set hides the children with the greatest gains, -miss_i - term_i(x), of those above zero.
 
+Only the spreads are kept. Evidence is made for a band of rows, and spread while it is in the cache.
+
 Maps are treated as one long row, which keeps every loop long and vectorised. Values within
 `plan.margin` of a map's border are therefore meaningless; all others are exact.
 """
 
-from typing import Any
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise._scratch import scratch
 from partwise._search.plan import Plan, Stage
-from partwise._simd import kernel
-from partwise._simd.maps import RUN, halving_spread_block, spread_block
+from partwise._simd import bare_kernel, inlined_kernel
+from partwise._simd.emitting import LANES
+from partwise._simd.passes import (
+    RUN,
+    TALL,
+    halving_spread_block,
+    spread_block,
+    sum_block,
+    sum_hiding_block,
+    sum_hiding_one_block,
+    transpose_block,
+)
 
 Maps = NDArray[np.signedinteger[Any]]  # (parts, height, width)
 Whole = NDArray[np.int64]
 
-# Each sweep over a map takes this many terms, so that the running result is seldom stored.
-TERMS = 4
-# All parts are composed for this many places at a time, whose spreads then stay in the cache.
-CHUNK = 4096
+# The places in a band. More repeat less work between bands, and leave the cache.
+BAND = 16384
+# A band is at least this many times as tall as a child's window.
+WINDOWS = 4
+# The top-level parts are composed for this many places at a time.
+CHUNK = 2048
+LOWEST = -(1 << 62)
 _u = np.uint64  # an unsigned index needs no test for wrapping round, and so vectorises
 
 
-def bottom_up(plan: Plan, leaves: Maps, levels: int | None = None) -> list[Maps]:
-    """The evidence of each level, leaves first. The maps' sides are multiples of every step.
+class Evidence(NamedTuple):
+    """What the pass leaves, in scratch buffers."""
 
-    It stops after `levels` levels. Leaves of 8 bits give parts of 16, and those of 32 of 32.
+    leaves: Maps
+    spreads: list[Maps]  # of each stage, and as wide as what they spread
+    roots: Maps  # the evidence of the top-level parts; none if it was not asked for
+
+
+class Terms(NamedTuple):
+    """A level's evidence, as sums of the spreads below it. The other fields are its `Stage`'s."""
+
+    flat: Maps  # all those spreads, as one row
+    pitch: tuple[int, int]  # the steps in it to the next row and column
+    taps: Whole  # (links,) where each reads for the first place
+    shifts: Whole  # (links,) the part of that which lies within one map
+    mixture: Whole
+    first: Whole
+    prior: NDArray[np.int32]
+    spare: Whole
+    miss: NDArray[np.int32]
+
+
+class _Spreading(NamedTuple):
+    """One band of a stage's spreads. The other fields are the `Stage`'s."""
+
+    rows: tuple[int, int]  # of the spreads
+    places: tuple[int, int]  # those that they read of each map below
+    width: int  # of those maps
+    stride: tuple[int, int]
+    source: Whole
+    start: Whole
+    span: Whole
+    row_cost: NDArray[np.int16]
+    column_cost: NDArray[np.int16]
+
+
+class _Work(NamedTuple):
+    """Room for composing a part."""
+
+    own: Maps  # its evidence at some places
+    other: Maps  # and that of one alternative
+    greatest: Maps  # (most hidden, RUN) the greatest gains
+    gains: Whole  # (most links,) all gains at one place
+
+
+def bottom_up(plan: Plan, leaves: Maps, roots: bool = True) -> Evidence:
+    """The maps' sides are multiples of every step. Without `roots`, the top stage is left out.
+
+    Leaves of 8 bits give parts of 16, and those of 32 of 32.
     """
-    evidence = [leaves]
-    for height, stage in enumerate(plan.stages[:levels]):
-        spreads = spread(stage, evidence[-1])
-        parts = scratch(f"evidence {height}", (len(stage.parts), *spreads.shape[1:]), spreads.dtype)
-        shifts = stage.shift @ (spreads.shape[2], 1)
-        links = shifts, stage.spread * spreads[0].size + shifts, (-stage.miss).astype(parts.dtype)
-        room = scratch("gains", (stage.spare.max() + 2, CHUNK), parts.dtype)
-        _compose(spreads.reshape(-1), stage, *links, room, _flat(parts))
-        evidence.append(parts)
-    return evidence
+    leaves, stages = laid_out(leaves), plan.stages if roots else plan.stages[:-1]
+    spreads = [spread(stages[0], leaves, "spreads 0")]
+    for below, stage in pairwise(stages):
+        terms, (_, *shape) = terms_of(below, spreads[-1]), spreads[-1].shape
+        out = _room(stage, shape, _wide(leaves), f"spreads {len(spreads)}")
+        for band in _bands(stage, shape):
+            room = _work(below, band.places[1] - band.places[0], out.dtype)
+            _spread_parts(terms, shape[0] * shape[1], band, room, _flat(out))
+        spreads.append(out)
+    top = stages[-1]
+    out = scratch("roots", (roots * len(top.parts), *spreads[-1].shape[1:]), _wide(leaves))
+    if roots:
+        room = _work(top, CHUNK, out.dtype)
+        _compose_all(terms_of(top, spreads[-1]), room, _flat(out))
+    return Evidence(leaves, spreads, out)
 
 
-def spread(stage: Stage, below: Maps, name: str = "spreads") -> Maps:
-    """A stage's spreads, in the scratch buffer of that name."""
-    shape = len(stage.source), below.shape[1] // stage.stride[0], below.shape[2] // stage.stride[1]
-    out = scratch(name, shape, np.promote_types(below.dtype, np.int16))
-    _spread(below, stage, _flat(out))
+def laid_out(leaves: Maps) -> Maps:
+    """As the passes read them: map after map, or interleaved as `planes` leaves them."""
+    return leaves if _are_interleaved(leaves) else np.ascontiguousarray(leaves)
+
+
+def terms_of(stage: Stage, spreads: Maps) -> Terms:
+    _, height, width = spreads.shape
+    shifts = stage.shift @ (width, 1)
+    own = stage.mixture, stage.first, stage.prior, stage.spare, stage.miss
+    return Terms(
+        spreads.reshape(-1), (width, 1), stage.spread * height * width + shifts, shifts, *own
+    )
+
+
+def spread(stage: Stage, below: Maps, name: str) -> Maps:
+    """A stage's spreads of some maps, in the scratch buffer of that name."""
+    count, *shape = below.shape
+    out, interleaved = _room(stage, shape, below.dtype, name), _are_interleaved(below)
+    for band in _bands(stage, shape):
+        first, last = band.places
+        if interleaved:
+            # An odd count of cache lines from map to map keeps them from evicting each other.
+            maps, origin = scratch("band", (count, (last - first) // 128 * 128 + 192), np.int8), 0
+            _transpose(below.transpose(1, 2, 0).reshape(-1, count)[first:last], maps)
+        else:
+            maps, origin = _flat(below), first
+        _spread_maps(maps, origin, band, scratch("rows", (last - first,), out.dtype), _flat(out))
     return out
+
+
+def _are_interleaved(maps: Maps) -> bool:
+    """Whether they lie as (height, width, leaves), in blocks that `_transpose` takes."""
+    whole = maps.dtype == np.int8 and len(maps) % LANES == 0 and maps.shape[2] >= TALL
+    return whole and maps.transpose(1, 2, 0).flags.c_contiguous
+
+
+def _wide(leaves: Maps) -> np.dtype[Any]:
+    return np.promote_types(leaves.dtype, np.int16)
 
 
 def _flat(maps: Maps) -> Maps:
     return maps.reshape(len(maps), -1)
 
 
-@kernel
-def _spread(below: Maps, stage: Stage, out: Maps) -> None:
-    _, height, width = below.shape
-    down, across = stage.stride
-    rows = np.zeros(height // down * width, out.dtype)
+def _room(stage: Stage, shape: list[int], dtype: np.dtype[Any], name: str) -> Maps:
+    (height, width), (down, across) = shape, stage.stride
+    return scratch(name, (len(stage.source), height // down, width // across), dtype)
+
+
+def _work(stage: Stage, places: int, dtype: np.dtype[Any]) -> _Work:
+    own, other = scratch("work", (2, places), dtype)
+    gains = scratch("gains", (int(stage.spare.max()), RUN), dtype)
+    return _Work(own, other, gains, np.empty(np.diff(stage.first).max(), np.int64))
+
+
+def _bands(stage: Stage, shape: list[int]) -> Iterator[_Spreading]:
+    (height, width), down = shape, stage.stride[0]
+    above, beneath = int(stage.start[:, 0].min()), int((stage.start + stage.span)[:, 0].max())
+    count = max(BAND // width, WINDOWS * (beneath - above)) // down + 1
+    for top in range(0, height // down, count):
+        bottom = min(top + count, height // down)
+        first, last = top * down + min(above, 0), max((bottom - 1) * down + beneath, bottom * down)
+        places = max(first, 0) * width, min(last, height) * width
+        yield _Spreading((top, bottom), places, width, stage.stride, *stage[-5:])
+
+
+@bare_kernel
+def _transpose(source: NDArray[np.int8], out: NDArray[np.int8]) -> None:
+    rows, columns = source.shape
+    for start in range(0, rows, RUN):  # a whole cache line of each map
+        for column in range(0, columns, LANES):
+            for row in range(start, start + RUN, TALL):
+                transpose_block(source, min(row, rows - TALL), column, out)
+
+
+@bare_kernel
+def _spread_maps(maps: Maps, origin: int, band: _Spreading, rows: Maps, out: Maps) -> None:
+    """The band starts at `origin` in each of the maps."""
     for s in range(len(out)):
-        source, top = below[stage.source[s]].reshape(-1), stage.start[s, 0] * width
-        row_costs = stage.row_cost[s, : stage.span[s, 0]]
-        column_costs = stage.column_cost[s, : stage.span[s, 1]]
-        # An axis along which nothing moves or shrinks needs no sweep.
-        if down == 1 and len(row_costs) == 1:
-            _best(out[s : s + 1], source, top + stage.start[s, 1], (0, across, 1), column_costs)
-            continue
-        finished = across == 1 and len(column_costs) == 1
-        lines = (out[s] if finished else rows).reshape(1 if down == 1 else height // down, -1)
-        _best(lines, source, top, (down * width, 1, width), row_costs)
-        if not finished:
-            _best(out[s : s + 1], rows, stage.start[s, 1], (0, across, 1), column_costs)
+        _spread(maps[band.source[s]][origin : origin + len(rows)], band, s, rows, out[s])
 
 
-@kernel
-def _best(
-    out: Maps,
-    source: Maps,
-    start: int,
-    steps: tuple[int, int, int],
-    costs: NDArray[np.int16],
-) -> None:
-    """out[y, x] = max_d source[start + (y, x, d) . steps] - costs[d], wherever all d exist."""
-    line, stride, pitch = steps
-    end = len(costs) - 1
-    # Of fewer than four terms the last is taken again, which changes no maximum.
-    d1, d2, d3 = min(1, end), min(2, end), min(3, end)
-    taps, four = (
-        (0, d1 * pitch, d2 * pitch, d3 * pitch),
-        (costs[0], costs[d1], costs[d2], costs[d3]),
-    )
-    for y in range(len(out)):
-        base = start + y * line
-        first = max(0, -(base // stride))
-        last = min(out.shape[1], (len(source) - 1 - base - end * pitch) // stride + 1)
-        if stride <= 2 and end < TERMS and last - first > RUN:
-            # A block of stride 2 reads one place past its last, so the last is left out.
-            for block in range(first, last - 1, RUN):
-                x = min(block, last - 1 - RUN)
-                if stride == 1:
-                    spread_block(source, base + x, taps, four, out, (y, x))
-                else:
-                    halving_spread_block(source, base + 2 * x, taps, four, out, (y, x))
-            first = last - 1
-        for x in range(first, last):
-            best = source[base + x * stride] - costs[0]
-            for d in range(1, len(costs)):
-                best = max(best, source[base + x * stride + d * pitch] - costs[d])
-            out[y, x] = best
+@bare_kernel
+def _spread_parts(terms: Terms, area: int, band: _Spreading, work: _Work, out: Maps) -> None:
+    for s in range(len(out)):
+        if s == 0 or band.source[s] != band.source[s - 1]:
+            _compose(terms, band.source[s], band.places[0], area, work, work.own)
+        _spread(work.own, band, s, work.other, out[s])
 
 
-@kernel
-def _compose(
-    flat: Maps, stage: Stage, shifts: Whole, taps: Whole, lows: Maps, room: Maps, out: Maps
-) -> None:
-    """Each link has a shift within a map, a tap among all the spreads, and minus its miss."""
-    area, other = out.shape[1], room[-1]
-    for job in range(-(-area // CHUNK) * len(out)):
-        chunk, part = job // len(out), job % len(out)
-        alternatives = stage.mixture[part], stage.mixture[part + 1]
-        first, last = chunk * CHUNK, min((chunk + 1) * CHUNK, area)
-        for link in range(stage.first[alternatives[0]], stage.first[alternatives[1]]):
-            first, last = max(first, -shifts[link]), min(last, area - shifts[link])
-        best = out[part][first : max(first, last)]
-        for a in range(alternatives[0], alternatives[1]):
-            total = best if a == alternatives[0] else other[: len(best)]
-            links = slice(stage.first[a], stage.first[a + 1])
-            if stage.spare[a]:
-                hidden = room[: stage.spare[a] + 1]
-                _sum_with_misses(total, flat, first, taps[links], lows[links], hidden)
-            else:
-                _sum(total, flat, first, taps[links])
-            if alternatives[1] - alternatives[0] > 1 or stage.prior[a]:
-                _keep_best(best, total, out.dtype.type(stage.prior[a]), a == alternatives[0])
+@bare_kernel
+def _compose_all(terms: Terms, work: _Work, out: Maps) -> None:
+    for start in range(0, out.shape[1], CHUNK):
+        for part in range(len(out)):
+            _compose(terms, part, start, out.shape[1], work, out[part][start : start + CHUNK])
 
 
-@kernel
-def _sum(total: Maps, flat: Maps, start: int, taps: Whole) -> None:
-    if len(taps) >= TERMS:
-        a, b = _u(start + taps[0]), _u(start + taps[1])
-        c, d = _u(start + taps[2]), _u(start + taps[3])
-        for i in range(_u(len(total))):
-            total[i] = flat[a + i] + flat[b + i] + flat[c + i] + flat[d + i]
-    else:
-        _clear(total)
-    for link in range(TERMS if len(taps) >= TERMS else 0, len(taps)):
-        tap = _u(start + taps[link])
-        for i in range(_u(len(total))):
-            total[i] += flat[tap + i]
-
-
-@kernel
-def _clear(row: Maps) -> None:
-    for i in range(_u(len(row))):
-        row[i] = 0
-
-
-@kernel
-def _sum_with_misses(
-    total: Maps, flat: Maps, start: int, taps: Whole, lows: Maps, gains: Maps
-) -> None:
-    """`gains` is room for the greatest gains in falling order, and one row more."""
-    narrow, count = total.dtype.type, _u(len(total))  # narrowing keeps more values to a vector
-    if len(taps) == TERMS and len(gains) == 2:
-        a, b = _u(start + taps[0]), _u(start + taps[1])
-        c, d = _u(start + taps[2]), _u(start + taps[3])
-        la, lb, lc, ld = lows[0], lows[1], lows[2], lows[3]
-        for i in range(count):
-            ta, tb, tc, td = flat[a + i], flat[b + i], flat[c + i], flat[d + i]
-            gain = max(narrow(max(ta, la) - ta), narrow(max(tb, lb) - tb))
-            gain = max(gain, narrow(max(tc, lc) - tc), narrow(max(td, ld) - td))
-            total[i] = ta + tb + tc + td + gain
+@bare_kernel
+def _spread(source: Maps, band: _Spreading, s: int, rows: Maps, out: Maps) -> None:
+    """From the band's places of one map to its rows of spread `s`."""
+    (down, across), width, (top, bottom) = band.stride, band.width, band.rows
+    own = out[top * width // across : bottom * width // across]
+    start, left = (top * down + band.start[s, 0]) * width - band.places[0], band.start[s, 1]
+    row_costs = band.row_cost[s][: band.span[s, 0]]
+    column_costs = band.column_cost[s][: band.span[s, 1]]
+    # An axis along which nothing moves or shrinks needs no sweep.
+    if down == 1 and len(row_costs) == 1:
+        _best(own, source, start + left, across, 1, column_costs)
         return
-    _clear(total)
-    for rank in range(len(gains)):
-        _clear(gains[rank])
-    greatest, passed = gains[0], gains[-1]
-    for link in range(len(taps)):
-        tap, low = start + taps[link], lows[link]
-        for i in range(count):
-            term = flat[_u(tap) + i]
-            gain = narrow(max(term, low) - term)
-            total[i] += term
-            greatest[i], passed[i] = max(greatest[i], gain), min(greatest[i], gain)
-        for rank in range(1, min(link + 1, len(gains) - 1)):
-            kept = gains[rank]
-            for i in range(count):
-                kept[i], passed[i] = max(kept[i], passed[i]), min(kept[i], passed[i])
-    for rank in range(len(gains) - 1):
-        kept = gains[rank]
-        for i in range(count):
-            total[i] += kept[i]
+    finished = across == 1 and len(column_costs) == 1
+    lines = own if finished else rows[: (bottom - top) * width]
+    length = len(lines) if down == 1 else width
+    for first in range(0, len(lines), length):
+        _best(lines[first : first + length], source, start + first * down, 1, width, row_costs)
+    if not finished:
+        _best(own, lines, left, across, 1, column_costs)
 
 
-@kernel
-def _keep_best(best: Maps, total: Maps, prior: int, first: bool) -> None:
-    for i in range(_u(len(best))):
-        value = best.dtype.type(total[i] + prior)
-        best[i] = value if first else max(best[i], value)
+@bare_kernel
+def _best(
+    out: Maps, source: Maps, start: int, stride: int, pitch: int, costs: NDArray[np.int16]
+) -> None:
+    """out[x] = max_d source[start + x * stride + d * pitch] - costs[d], wherever all d exist."""
+    end = len(costs) - 1
+    room = len(source) - 1 - start - end * pitch
+    first = 0 if start >= 0 else -(start // stride)
+    last = len(out) if room >= len(out) * stride else min(len(out), room // stride + 1)
+    if last - first >= RUN and stride == 1:
+        for block in range(first, last, RUN):
+            x = min(block, last - RUN)
+            spread_block(source, start + x, pitch, costs, out, x)
+        return
+    if last - first >= RUN and stride == 2 and end % 2:
+        for block in range(first, last, RUN):
+            x = min(block, last - RUN)
+            halving_spread_block(source, start + 2 * x, pitch, costs, out, x)
+        return
+    for x in range(first, last):
+        best = source[start + x * stride] - costs[0]
+        for d in range(1, len(costs)):
+            best = max(best, source[start + x * stride + d * pitch] - costs[d])
+        out[x] = best
+
+
+@bare_kernel
+def _compose(terms: Terms, part: int, start: int, area: int, work: _Work, out: Maps) -> None:
+    """A part's evidence from the place `start` on, wherever all its children's maps reach."""
+    alternatives, first, last = (terms.mixture[part], terms.mixture[part + 1]), 0, len(out)
+    for link in range(terms.first[alternatives[0]], terms.first[alternatives[1]]):
+        shift = start + terms.shifts[link]
+        first, last = max(first, -shift), min(last, area - shift)
+    if last - first < RUN:
+        for i in range(first, last):
+            out[i] = evidence_at(terms, part, start + i, work.gains)
+        return
+    for a in range(alternatives[0], alternatives[1]):
+        total, prior = out if a == alternatives[0] else work.other, terms.prior[a]
+        links, greatest = slice(terms.first[a], terms.first[a + 1]), work.greatest[: terms.spare[a]]
+        taps, misses = terms.taps[links], terms.miss[links]
+        for block in range(first, last, RUN):
+            i = min(block, last - RUN)
+            if len(greatest) == 0:
+                sum_block(terms.flat, start + i, taps, misses, greatest, prior, total, i)
+            elif len(greatest) == 1:
+                sum_hiding_one_block(terms.flat, start + i, taps, misses, greatest, prior, total, i)
+            else:
+                sum_hiding_block(terms.flat, start + i, taps, misses, greatest, prior, total, i)
+        if a > alternatives[0]:
+            for j in range(_u(first), _u(last)):
+                out[j] = max(out[j], total[j])
+
+
+@inlined_kernel
+def evidence_at(terms: Terms, part: int, at: int, gains: Whole) -> int:
+    """At one place. `gains` is room for a value for each link of an alternative."""
+    best = LOWEST
+    for a in range(terms.mixture[part], terms.mixture[part + 1]):
+        total, first, last = np.int64(terms.prior[a]), terms.first[a], terms.first[a + 1]
+        for link in range(first, last):
+            term = terms.flat[_u(terms.taps[_u(link)] + at)]
+            gains[_u(link - first)], total = -terms.miss[_u(link)] - term, total + term
+        best = max(best, total + hiding(gains, last - first, terms.spare[a]))
+    return best
+
+
+@inlined_kernel
+def hiding(gains: Whole, count: int, most: int) -> int:
+    """The sum of up to `most` of the greatest positive gains. It zeroes those that it takes."""
+    total = 0
+    for _ in range(most):
+        best = greatest_of(gains, count)
+        total, gains[best] = total + max(gains[best], 0), 0
+    return total
+
+
+@inlined_kernel
+def greatest_of(gains: Whole, count: int) -> int:
+    """The index of the first of the greatest."""
+    best = 0
+    for i in range(1, count):
+        best = i if gains[_u(i)] > gains[_u(best)] else best
+    return best

@@ -30,7 +30,7 @@ class Candidates(Table):
     sides: NDArray[np.float64]  # (n, 2) the box's height and width in its own frame, in pixels
     fill: NDArray[np.float64]  # (n, 2) the share of `enclosing`'s sides that its shape takes
     label: NDArray[np.int32]  # its class; for a search among parts, its part
-    template: NDArray[np.intp]  # the one that proposed it, among the detector's; or -1
+    exemplar: NDArray[np.intp]  # the one whose template proposed it, among its class's; or -1
     scores: NDArray[np.float64]  # (n, len(Score)); 0 until a scorer has run
     odds: NDArray[np.float64]  # the log odds of a match, from the scores so far
     forest: NDArray[Any]  # the `Forest` that holds its parse; or None, until it has one
@@ -46,7 +46,7 @@ class Candidates(Table):
         label: ArrayLike,
         forest: Forest | None = None,
         *,
-        template: ArrayLike = -1,
+        exemplar: ArrayLike = -1,
         strength: ArrayLike = 0,
         odds: ArrayLike = 0,
     ) -> "Candidates":
@@ -58,7 +58,7 @@ class Candidates(Table):
             sides,
             np.ones((count, 2)),
             np.full(count, label, np.int32),
-            np.full(count, template, np.intp),
+            np.full(count, exemplar, np.intp),
             scores,
             np.full(count, odds, float),
             np.full(count, forest, object),

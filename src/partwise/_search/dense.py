@@ -20,6 +20,7 @@ from partwise._search.plan import Plan
 from partwise._search.tiles import Tile
 from partwise._search.top_down import Nodes, top_down
 from partwise._simd import kernel
+from partwise._simd.arrays import empty, zeros
 
 # A parse with a smaller share of its leaves visible is dropped. The rule for misses, applied level
 # upon level, would let less through.
@@ -42,18 +43,20 @@ class LeafMaps(NamedTuple):
 def propose_dense(
     backend: Backend, detector: Detector, image: Pyramid, tile: Tile, wanted: Wanted | None = None
 ) -> tuple[Candidates, LeafMaps]:
-    """In the order of their classes, unless only some are `wanted`."""
+    """From the top down, unless only some are `wanted`."""
     (search, window, core), templates = tile, detector.templates
     plan, view, chosen = search.plan, search.view(image), search.plan.parts[-1]
     leaves = backend.leaf_evidence(detector.leaves, view, window)
     evidence = backend.bottom_up(plan, planes(leaves))
     groups, threshold = components_of(templates, chosen), templates.threshold[chosen]
-    plane, place, strength = select(evidence[-1], groups, threshold, templates.gain[chosen], core)
+    plane, place, strength = select(evidence.roots, groups, threshold, templates.gain[chosen], core)
     cell = cell_size(window.pyramid_level)
     if wanted:
         roots = (place + 0.5) * plan.steps[-1] + (window.top, window.left)
         rows = wanted(cell * (roots + templates.centre[chosen[plane]]) @ (1j, 1), strength)
-        plane, place, strength = plane[rows], place[rows], strength[rows]
+    else:  # neighbours read the same leaves
+        rows = np.argsort(place[:, 0], kind="stable")
+    plane, place, strength = plane[rows], place[rows], strength[rows]
     levels = top_down(plan, evidence, plane, place)
     origin, visible = locate(plan, levels)
 
@@ -65,7 +68,7 @@ def propose_dense(
         cell * templates.sides[found].astype(float),
         templates.label[found],
         Forest(plan.parts, frame_of(window), view.shape, levels).posed(view.frame, image.shape),
-        template=found,
+        exemplar=templates.exemplar[found],
         strength=strength,
     )
     ends = place * plan.steps[-1] - search.margin, (place + 1) * plan.steps[-1] + search.margin
@@ -106,7 +109,7 @@ def _inherit(
     link: NDArray[np.int64],
     link_rest: NDArray[np.float64],
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    child_root, child_rest = np.empty(len(parent), np.int64), np.empty((len(parent), 2))
+    child_root, child_rest = empty(len(parent), np.int64), empty((len(parent), 2), np.float64)
     for node in range(len(parent)):
         child_root[node] = root[parent[node]]
         for axis in range(2):
@@ -118,7 +121,11 @@ def _inherit(
 def _mean_origin(
     root: NDArray[np.int64], rest: NDArray[np.float64], leaves: Nodes, count: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    total, every, shown = np.zeros((count, 2)), np.zeros(count), np.zeros(count)
+    total, every, shown = (
+        zeros((count, 2), np.float64),
+        zeros(count, np.float64),
+        zeros(count, np.float64),
+    )
     for leaf in range(len(root)):
         every[root[leaf]] += 1
         if leaves.visible[leaf]:
@@ -141,7 +148,7 @@ def select(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float32]]:
     """Roots in `core` where a `label`'s best template beats the background, and its neighbours."""
     count, height, width = evidence.shape
-    best, which = np.zeros(height * width, np.float32), np.zeros(height * width, np.int32)
+    best, which = zeros(height * width, np.float32), zeros(height * width, np.int32)
     found = []
     for o in range(count):
         flat = evidence[o].reshape(-1)
@@ -158,8 +165,8 @@ def select(
                 if best[i] > 0 and _is_peak(best, i, width):
                     found.append((which[i], y, x, best[i]))
         best[:] = 0
-    index, place = np.empty(len(found), np.int64), np.empty((len(found), 2), np.int64)
-    strengths = np.empty(len(found), np.float32)
+    index, place = empty(len(found), np.int64), empty((len(found), 2), np.int64)
+    strengths = empty(len(found), np.float32)
     for n in range(len(found)):
         index[n], place[n, 0], place[n, 1], strengths[n] = found[n]
     return index, place, strengths

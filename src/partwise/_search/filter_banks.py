@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from partwise._features.whitening import Grids
 from partwise._model.leaves import ORIENTATIONS
 from partwise._simd import kernel
+from partwise._simd.arrays import empty
 from partwise._simd.emitting import LANES
 from partwise._simd.products import BLOCK_ROWS, gathered_block
 
@@ -79,8 +80,8 @@ def _best_filters(
     score: NDArray[np.float32],
     which: NDArray[np.int32],
 ) -> None:
-    sums = np.empty((BLOCK_ROWS, LANES), np.int32)
-    best, blocks = np.empty((BATCH, LANES), np.float32), np.empty((BATCH, LANES), np.int32)
+    sums = empty((BLOCK_ROWS, LANES), np.int32)
+    best, blocks = empty((BATCH, LANES), np.float32), empty((BATCH, LANES), np.int32)
     for start in range(0, len(starts), BATCH):
         count = min(BATCH, len(starts) - start)
         best[:] = -np.inf

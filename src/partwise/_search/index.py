@@ -16,19 +16,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.hierarchy import runs
-from partwise._search.bottom_up import Maps, Whole, spread
+from partwise._search.bottom_up import Evidence, Maps, Terms, Whole, hiding, spread
 from partwise._search.plan import Plan, Stage
-from partwise._search.sparse import Upper, root_evidence
-from partwise._simd import kernel
+from partwise._search.top_down import placed, room_for, terms_at
+from partwise._simd import bare_kernel
+from partwise._simd.arrays import flat
 from partwise._simd.maps import WIDE_RUN, exceeding_block, lowest_bit
 
 NOBODY = -1
-_NEVER, _LAST = np.iinfo(np.int16).max, np.iinfo(np.int32).max
+# A root lists this many times its top-k before it cuts them. More cut less often, and list more.
+LISTED = 2
+_NEVER = np.iinfo(np.int16).max
+_u = np.uint64
 
-TopK = NDArray[np.int32]  # (height, width, most) templates in no order, and then NOBODY
+TopK = NDArray[np.int32]  # (height, width, most) templates in rising order, and then NOBODY
+
+
+class _Upper(NamedTuple):
+    """All that the evidence of a root is computed from."""
+
+    top: Stage
+    middle: Terms
+    room: Whole
 
 
 class Index(NamedTuple):
+    plan: Plan
     pooling: Stage  # whose links go from the templates to their grandchildren
     low: NDArray[np.int16]  # (pooled maps,) minus the cost of hiding
     threshold: NDArray[np.int16]  # (templates,) the proposal threshold
@@ -66,45 +79,45 @@ def make_index(plan: Plan, threshold: NDArray[np.float32], baseline: NDArray[np.
         column_cost=np.tile(costs[1], (len(keys), 1)),
     )
     return Index(
-        pooling, *(np.floor(each).astype(np.int16) for each in (-miss, threshold, baseline))
+        plan, pooling, *(np.floor(each).astype(np.int16) for each in (-miss, threshold, baseline))
     )
 
 
-def upper_levels(plan: Plan, lower: list[Maps]) -> Upper:
-    """What the top two levels are computed from, given the maps of all the levels below them."""
-    middle, top = plan.stages[-2:]
-    gains = np.empty((2, max(np.diff(each.first).max() for each in (middle, top))), np.int64)
-    return Upper(middle, top, spread(middle, lower[-1], "middle spreads"), gains)
-
-
-def bounds(index: Index, upper: Upper, places: Whole) -> NDArray[np.int64]:
+def bounds(index: Index, evidence: Evidence, places: Whole) -> NDArray[np.int64]:
     """The upper bound of every template at a few roots, as (places, templates)."""
-    pooled, taps = _pooled(index, upper)
+    pooled, taps = _pooled(index, evidence)
     terms = pooled.reshape(-1)[(places @ (pooled.shape[2], 1))[:, None] + taps]
     return np.add.reduceat(terms, index.pooling.first[:-1], axis=1, dtype=np.int64)
 
 
 def top_k(
-    index: Index, upper: Upper, roots: tuple[int, int, int, int], most: int, exact: bool
+    index: Index, evidence: Evidence, roots: tuple[int, int, int, int], most: int, exact: bool
 ) -> TopK:
     """The strongest templates at each root in (top, bottom, left, right). Ties go to the first.
 
     If `exact`, they are those of the dense pass. If not, the bound stands for the evidence.
     """
-    pooled, taps = _pooled(index, upper)
+    pooled, taps = _pooled(index, evidence)
+    top, middle = index.plan.stages[-1], terms_at(index.plan, evidence, len(index.plan.stages) - 1)
+    upper = _Upper(top, middle, room_for(top, middle))
     _, height, width = pooled.shape
     # The strength to beat. Outside `roots` it is unbeatable.
     bar = np.full(height * width + WIDE_RUN, _NEVER, np.int16)
     bar[:-WIDE_RUN].reshape(height, width)[roots[0] : roots[1], roots[2] : roots[3]] = -_NEVER
     found = np.full((height, width, most), NOBODY, np.int32)
     span = roots[0] * width + roots[2], (roots[1] - 1) * width + roots[3]
-    _fill_top_k(index, upper, pooled.reshape(-1), taps, bar, span, exact, found)
+    links = index.pooling.first, index.threshold, index.baseline
+    lists = WIDE_RUN, LISTED * most + -LISTED * most % WIDE_RUN
+    own, counts = np.empty(WIDE_RUN, np.int16), np.zeros(WIDE_RUN, np.int64)
+    room = own, np.empty(lists, np.int16), np.empty(lists, np.int32), counts
+    _fill_top_k(links, upper, (pooled.reshape(-1), taps), bar, span, exact, room, found)
     return found
 
 
-def _pooled(index: Index, upper: Upper) -> tuple[Maps, Whole]:
+def _pooled(index: Index, evidence: Evidence) -> tuple[Maps, Whole]:
     """The pooled maps, and where among them each link reads for the first root."""
-    pooled = spread(index.pooling, upper.spreads, "pooled")
+    middle = evidence.spreads[len(index.plan.stages) - 2].astype(np.int16, copy=False)
+    pooled = spread(index.pooling, middle, "pooled")
     np.maximum(pooled, index.low[:, None, None], out=pooled)
     _, height, width = pooled.shape
     shift = index.pooling.shift
@@ -125,49 +138,78 @@ def _least_costs(top: Stage, axis: int, start: int, end: int) -> NDArray[np.int1
     return least
 
 
-@kernel
+@bare_kernel
 def _fill_top_k(
-    index: Index,
-    upper: Upper,
-    pooled: Maps,
-    taps: Whole,
+    templates: tuple[Whole, Maps, Maps],
+    upper: _Upper,
+    pooled: tuple[Maps, Whole],
     bar: NDArray[np.int16],
     span: tuple[int, int],
     exact: bool,
+    room: tuple[Maps, Maps, NDArray[np.int32], Whole],
     found: TopK,
 ) -> None:
-    first, threshold, baseline = index.pooling.first, index.threshold, index.baseline
+    """Each root lists those that beat its bar. A full list is cut to the best, raising the bar."""
+    (first, threshold, baseline), (own, strengths, listed, counts) = templates, room
     _, width, most = found.shape
-    strengths = np.empty(WIDE_RUN, np.int16)
-    # A heap for each root, weakest on top. A key's high bits are a strength; its low, a template.
-    heaps, kept = np.empty((WIDE_RUN, most + 1), np.int64), found.reshape(-1, most)
     # All templates pass over one run of roots, whose share of the pooled maps stays in the cache.
     for start in range(span[0], span[1], WIDE_RUN):
-        heaps[:, :most], heaps[:, most] = -_NEVER << 32, _NEVER << 32
         for o in range(len(threshold)):
             links, least = (first[o], first[o + 1]), (threshold[o], baseline[o])
-            lanes = exceeding_block(pooled, taps, links, start, least, bar, strengths)
+            lanes = exceeding_block(*pooled, links, start, least, bar, own)
             while lanes:
-                lane = lowest_bit(lanes)
-                lanes &= lanes - np.uint64(1)
-                root, strength = start + lane, np.int64(strengths[lane])
+                lane = _u(lowest_bit(lanes))
+                lanes &= lanes - _u(1)
+                strength, count = np.int64(own[lane]), counts[lane]
                 if exact:
-                    evidence = root_evidence(upper, o, root // width, root % width)
+                    root = start + np.int64(lane)
+                    evidence = _root_evidence(upper, o, root // width, root % width)
                     strength = evidence - baseline[o]
                     if evidence <= threshold[o] or strength <= bar[root]:
                         continue
-                key, at = (strength << 32) + _LAST - o, 0
-                while 2 * at + 1 < most:
-                    child = 2 * at + 1
-                    child += heaps[lane, np.uint64(child + 1)] < heaps[lane, np.uint64(child)]
-                    if heaps[lane, np.uint64(child)] > key:
-                        break
-                    heaps[lane, np.uint64(at)], at = heaps[lane, np.uint64(child)], child
-                heaps[lane, np.uint64(at)] = key
-                bar[root] = heaps[lane, 0] >> 32
-        for lane in range(min(WIDE_RUN, span[1] - start)):
-            count = 0
-            for rank in range(most):
-                if heaps[lane, rank] & _LAST:
-                    kept[start + lane, count] = _LAST - (heaps[lane, rank] & _LAST)
-                    count += 1
+                strengths[lane, _u(count)], listed[lane, _u(count)] = strength, o
+                counts[lane] = count + 1
+                if count + 1 == listed.shape[1]:
+                    bar[_u(start) + lane] = _cut(strengths[lane], listed[lane], most)
+                    counts[lane] = most
+        for n in range(min(WIDE_RUN, span[1] - start)):
+            if counts[n] > most:
+                _cut(strengths[n][: counts[n]], listed[n], most)
+            kept = flat(found)[(start + n) * most :]
+            for rank in range(min(counts[n], most)):
+                kept[rank] = listed[n, rank]
+            counts[n] = 0
+
+
+@bare_kernel
+def _cut(strengths: Maps, listed: NDArray[np.int32], most: int) -> int:
+    """Move the `most` strongest to the front, in their order, and give the least of those."""
+    least = most_of_all = strengths[0]
+    for i in range(len(strengths)):
+        least, most_of_all = min(least, strengths[i]), max(most_of_all, strengths[i])
+    low, high, above = np.int64(least), np.int64(most_of_all), 0
+    while low < high:  # `above` are stronger than `high`, and fewer than `most`
+        middle, count = np.int16(low + high >> 1), np.int16(0)
+        for i in range(len(strengths)):
+            count = np.int16(count + (strengths[i] > middle))
+        if count < most:
+            high, above = np.int64(middle), np.int64(count)
+        else:
+            low = np.int64(middle) + 1
+    kept, ties = 0, most - above
+    for i in range(len(strengths)):
+        strength = strengths[i]
+        strengths[_u(kept)], listed[_u(kept)] = strength, listed[i]
+        tied = (strength == low) & (ties > 0)
+        kept, ties = kept + ((strength > low) | tied), ties - tied
+    return low
+
+
+@bare_kernel
+def _root_evidence(upper: _Upper, number: int, y: int, x: int) -> int:
+    top, gains = upper.top, upper.room[0]
+    total, first, last = np.int64(top.prior[number]), top.first[number], top.first[number + 1]
+    for link in range(first, last):
+        term = placed(top, upper.middle, link, y, x, True, upper.room[1])[2]
+        gains[link - first], total = -top.miss[link] - term, total + term
+    return total + hiding(gains, last - first, top.spare[number])

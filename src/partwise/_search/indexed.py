@@ -18,12 +18,11 @@ from partwise._search.backend import Backend
 from partwise._search.candidates import Candidates
 from partwise._search.config import DetectConfig
 from partwise._search.dense import resting_places
-from partwise._search.index import Index, top_k, upper_levels
+from partwise._search.index import Index, top_k
 from partwise._search.parses import Forest, frame_of
 from partwise._search.shortlist import Weights, shortlist
-from partwise._search.sparse import sparse_top_down
 from partwise._search.tiles import Search, Tile
-from partwise._search.top_down import Nodes
+from partwise._search.top_down import Nodes, top_down
 
 # How firmly a parse keeps its template's angle and scale, as a leaf's squared distance in cells.
 INERTIA = 4.0
@@ -51,13 +50,13 @@ def propose_indexed(
     plan, chosen, (top, bottom, left, right) = search.plan, search.plan.parts[-1], core
     amplified = Amplified(image, max(search.gain, gain_of_page(image)))
     cells, leaves = backend.cells_and_leaves(detector.leaves, amplified, window)
-    lower = backend.bottom_up(plan, planes(leaves), len(plan.stages) - 2)
-    upper, around = upper_levels(plan, lower), (top - 1, bottom + 1, left - 1, right + 1)
+    evidence = backend.bottom_up(plan, planes(leaves), roots=False)
+    around = top - 1, bottom + 1, left - 1, right + 1
     count = round(config.top_k * len(chosen) ** 0.25)
-    best = top_k(search.index, upper, around, count, config.exact)
+    best = top_k(search.index, evidence, around, count, config.exact)
     most = search.shortlisted
     listed = shortlist(search.weights, cells, best, templates.label[chosen], core, most)
-    levels = sparse_top_down(plan, lower, upper, listed.plane, listed.place)
+    levels = top_down(plan, evidence, listed.plane, listed.place)
 
     found, cell = chosen[listed.plane], cell_size(window.pyramid_level)
     centre = listed.place * STEP + listed.shift + 0.5 + templates.centre[found] + window[1:3]
@@ -67,7 +66,7 @@ def propose_indexed(
         cell * np.abs(turn)[:, None] * templates.sides[found],
         templates.label[found],
         Forest(plan.parts, frame_of(window), image.shape, levels),
-        template=found,
+        exemplar=templates.exemplar[found],
         strength=listed.direct,
     )
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from partwise._features.contrast import Amplified, gain_of_page
 from partwise._features.patches import planes
@@ -13,13 +14,14 @@ from partwise._geometry.pose import Pose
 from partwise._geometry.warp import Grey, as_grey, octave_for, warp
 from partwise._model.detector import Detector
 from partwise._model.patterns import STEP
+from partwise._model.poses import ZOOMS, Ranges
 from partwise._model.resolution import cell_size
 from partwise._search.backend import CPU
 from partwise._search.bottom_up import bottom_up
 from partwise._search.candidates import Candidates
 from partwise._search.parses import Forest, LaterForest, frame_of
 from partwise._search.plan import make_plan
-from partwise._search.posed_templates import gain_of_class
+from partwise._search.posed_templates import gain_of_class, wanted_templates
 from partwise._search.tiles import framed, whole_margin
 from partwise._search.top_down import top_down
 
@@ -38,7 +40,9 @@ class _Piece(NamedTuple):
 
 def later_parses(detector: Detector, image: Pyramid, found: Candidates) -> list[LaterForest]:
     """Each holds a copy of the pixels around its match, and does nothing until it is asked."""
-    cells = found.size / np.sqrt(detector.templates.sides[found.template].prod(axis=1))
+    styles = list(zip(found.label.tolist(), found.exemplar.tolist(), strict=True))
+    parsers = {each: _parser(detector, *each) for each in set(styles)}
+    cells = found.size / [parsers[each][1] for each in styles]
     poses = found.pose.scaled(cells / cell_size(PYRAMID_LEVEL))
     octaves = np.minimum(octave_for(np.abs(poses.turn)), len(image.octaves) - 1).tolist()
     reaches, gain = np.hypot(*found.sides.T) / 2 + RIM * cells, gain_of_page(image)
@@ -50,9 +54,24 @@ def later_parses(detector: Detector, image: Pyramid, found: Candidates) -> list[
             for at, length in zip((centre.imag, centre.real), pixels.shape, strict=True)
         )
         piece = _Piece(pixels[top:bottom, left:right].copy(), complex(left, top), octave, gain)
-        make = partial(_parsed, detector, piece, found.template[n], poses[n : n + 1], image.shape)
+        make = partial(
+            _parsed, detector, piece, parsers[styles[n]][0], poses[n : n + 1], image.shape
+        )
         forests.append(LaterForest(make))
     return forests
+
+
+def _parser(detector: Detector, label: int, number: int) -> tuple[NDArray[np.int32], float]:
+    """The key of the template that parses an exemplar's matches, and its size in cells.
+
+    One serves for any pose, so that the parts always have the same names.
+    """
+    shape = detector.classes[label]
+    keys = wanted_templates([shape], Ranges(detector.ranges.scales)).key
+    zooms = np.sort(keys[keys[:, 1] == number, 4])
+    zoom = zooms[len(zooms) // 2]
+    size = math.sqrt(shape.sought[number].full_sides.prod()) * 2 ** (zoom / ZOOMS)
+    return np.array([label, number, 0, 0, zoom], np.int32), size
 
 
 def _span(at: float, reach: float, length: int) -> tuple[int, int]:
@@ -61,11 +80,11 @@ def _span(at: float, reach: float, length: int) -> tuple[int, int]:
 
 
 def _parsed(
-    detector: Detector, piece: _Piece, number: int, pose: Pose, shape: tuple[int, ...]
+    detector: Detector, piece: _Piece, key: NDArray[np.int32], pose: Pose, shape: tuple[int, ...]
 ) -> Forest:
-    """The match is stood upright, at the size of the template of that number."""
+    """The match is stood upright, at the size of the template with that key."""
     templates, cell = detector.templates, cell_size(PYRAMID_LEVEL)
-    (pixels, corner, octave, gain), label = piece, templates.label[number]
+    (pixels, corner, octave, gain), label, [number] = piece, key[0], templates.numbers_of(key[None])
     plan = make_plan(detector.hierarchy.confined, [number])
     window, core = framed(
         Window(PYRAMID_LEVEL, 0, 0, STEP, STEP), plan.steps[-1], whole_margin(plan)

@@ -18,7 +18,7 @@ def evidence_map(plan: Plan, field: Field, centres: NDArray[np.intp]) -> NDArray
     step, extent = plan.steps[-1], np.maximum(field.extent, 1)
     lattice = np.empty((len(centres), *-(-extent // step)), np.float32)
     for window, (top, bottom, left, right) in windows(tuple(extent), 0, step, whole_margin(plan)):
-        maps = bottom_up(plan, field.maps(window))[-1][:, top:bottom, left:right]
+        maps = bottom_up(plan, field.maps(window)).roots[:, top:bottom, left:right]
         y, x = np.array([window.top, window.left]) // step + (top, left)
         lattice[:, y : y + bottom - top, x : x + right - left] = maps / UNITS_PER_NAT
     best = np.full(extent, -np.inf, np.float32)
@@ -37,4 +37,4 @@ def evidence_map(plan: Plan, field: Field, centres: NDArray[np.intp]) -> NDArray
 def blank_evidence(plan: Plan, blank: Field) -> NDArray[np.integer]:
     """That of each of the plan's objects, in a field that is the same everywhere."""
     window, core = next(windows((1, 1), 0, plan.steps[-1], whole_margin(plan)))
-    return bottom_up(plan, blank.maps(window))[-1][:, core[0], core[2]].copy()
+    return bottom_up(plan, blank.maps(window)).roots[:, core[0], core[2]].copy()

@@ -23,6 +23,7 @@ from partwise._search.plan import Plan
 from partwise._search.tiles import Core, whole_margin, windows
 from partwise._search.top_down import Nodes, top_down
 from partwise._simd import kernel
+from partwise._simd.arrays import zeros
 from partwise._threads import in_parallel
 
 # A parse is dropped if this share of its visible leaves is claimed.
@@ -79,7 +80,7 @@ def select_model(
     best, winner = np.full(len(objects), -np.inf), None
     for window, core in _cuts(plan, field, spec.beyond):
         evidence = backend.bottom_up(plan, field.maps(window))
-        roots = evidence[-1][:, core[0] : core[1], core[2] : core[3]]
+        roots = evidence.roots[:, core[0] : core[1], core[2] : core[3]]
         peaks = np.unravel_index(roots.reshape(len(roots), -1).argmax(axis=1), roots.shape[1:])
         levels = top_down(plan, evidence, objects, np.column_stack(peaks) + core[::2])
         twice = _counted_twice(levels[0], _root_of_each_leaf(levels), len(objects))
@@ -121,7 +122,7 @@ def _search(
 ) -> tuple[Candidates, _Claims]:
     plan, parts = spec.plan, spec.plan.stages[-1].parts
     evidence = backend.bottom_up(plan, field.maps(window))
-    plane, place = _roots(evidence[-1], spec.threshold[parts], core, peaks=field.radius > 0)
+    plane, place = _roots(evidence.roots, spec.threshold[parts], core, peaks=field.radius > 0)
     levels = top_down(plan, evidence, plane, place)
     leaves, root = levels[0], _root_of_each_leaf(levels)
     cells = leaves.place + np.array([window.top, window.left])
@@ -164,7 +165,7 @@ def _unclaimed(
     radius: int,
     claimed: NDArray[np.bool_],
 ) -> NDArray[np.bool_]:
-    kept = np.zeros(len(order), np.bool_)
+    kept = zeros(len(order), np.bool_)
     for rank, each in enumerate(order):
         own, taken = cells[starts[each] : starts[each + 1]], 0
         for y, x in own:

@@ -5,6 +5,7 @@ at many only where matched filters steer them. Posed templates cover a rigid cla
 many, so they are indexed; but a few classes of print are screened, and only their matches parsed.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from partwise._features.leaves import on_blank_paper, prepare
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.hierarchy import Hierarchy
+from partwise._model.patterns import STEP
+from partwise._model.poses import Ranges
 from partwise._model.resolution import (
     FINEST_PYRAMID_LEVEL,
     Resolution,
@@ -25,7 +28,7 @@ from partwise._search.config import DetectConfig, ScreeningConfig, SteeringConfi
 from partwise._search.index import make_index
 from partwise._search.indexed import IndexedSearch
 from partwise._search.matched_filters import matched_filters, usual_cells
-from partwise._search.plan import make_plan
+from partwise._search.plan import Plan, make_plan
 from partwise._search.posed_templates import Wanted, gain_of_class, wanted_templates
 from partwise._search.screened import ScreenedSearch
 from partwise._search.screens import Screen, Sight, Sought, screen_of, sought_as
@@ -39,11 +42,15 @@ LINEAR_HEAD_REACH = 0.9
 SIZE_SLACK = 2 ** (1 / 8)
 # An indexed search's share of the usual tile's side: it has many more parts of level 1 to hold.
 INDEXED_TILE = 0.6
+# A screened search has only a lattice.
+_NO_PARTS = Plan((), np.full((1, 2), STEP), (), np.zeros(2, np.intp))
 
 
 def plan_searches(detector: Detector, config: DetectConfig) -> list[Search]:
     """The detector must have the posed templates that its ranges need."""
     turns, rigid = detector.ranges.turns, _rigid(detector, config)
+    if detector.rigid.all():
+        return rigid
     if len(turns) > config.steering.dense_turns:
         return _steered(detector, config.steering) + rigid
     upright = upright_searches(detector)
@@ -65,7 +72,16 @@ def dense_search(
     hierarchy: Hierarchy, templates: Templates, pyramid_level: int, chosen: NDArray[np.intp]
 ) -> Search:
     plan, reach = make_plan(hierarchy, chosen), LINEAR_HEAD_REACH * templates.sides[chosen]
-    return Search(pyramid_level, plan, whole_margin(plan, reach.max(axis=0)))
+    return Search(
+        pyramid_level,
+        plan,
+        whole_margin(plan, reach.max(axis=0)),
+        radius=_radius(templates.sides[chosen]),
+    )
+
+
+def _radius(sides: NDArray[np.floating]) -> float:
+    return float(np.hypot(*sides.T).max() / 2)
 
 
 def _dense(detector: Detector, among: NDArray[np.bool_]) -> list[Search]:
@@ -121,7 +137,15 @@ def _steered(detector: Detector, config: SteeringConfig) -> list[Search]:
     side = max(config.tile[0], config.tile[1] * cell_size(min(levels))) / cell_size(coarsest)
     own = levels, every, detector.signed
     return [
-        SteeredSearch(coarsest, plan, np.zeros(2, np.intp), *own, share=side / TILE, fixed=True)
+        SteeredSearch(
+            coarsest,
+            plan,
+            np.zeros(2, np.intp),
+            *own,
+            radius=_radius(templates.sides[trained]),
+            share=side / TILE,
+            fixed=True,
+        )
     ]
 
 
@@ -130,20 +154,29 @@ def _is_copied(shape: ClassModel, config: DetectConfig) -> bool:
     return bool(shape.ink and not shape.linear_head and shape.ink.freehand >= config.ink.printed)
 
 
+def are_screened(classes: Sequence[ClassModel], ranges: Ranges, config: DetectConfig) -> bool:
+    """Whether all are print, and few enough. Fine ones may yet need too many stencils."""
+    few = _are_few(classes, wanted_templates(classes, ranges), config)
+    return few and all(each.rigid and _is_copied(each, config) for each in classes)
+
+
+def _are_few(classes: Sequence[ClassModel], wanted: Wanted, config: DetectConfig) -> bool:
+    most, stencils = config.screening.most
+    return sum(each.rigid for each in classes) <= most and len(wanted.key) <= stencils
+
+
 def _rigid(detector: Detector, config: DetectConfig) -> list[Search]:
     """Print is screened where that costs less than its leaves would."""
-    wanted = wanted_templates(detector.classes, detector.ranges)
-    (keys, levels), (classes, stencils) = wanted, config.screening.most
-    if config.exact or detector.rigid.sum() > classes or len(keys) > stencils:
+    keys, levels = wanted = wanted_templates(detector.classes, detector.ranges)
+    if config.exact or not _are_few(detector.classes, wanted, config):
         return _indexed(detector, wanted, config)
     copies = np.array([_is_copied(each, config) for each in detector.classes])[keys[:, 0]]
     styles = np.column_stack([keys[:, :2], levels])
-    numbers = detector.templates.numbers_of(keys)
     every = [
-        sought_as(detector, numbers[(styles == each).all(axis=1)], each[2])
+        sought_as(detector, keys[(styles == each).all(axis=1)], each[2])
         for each in np.unique(styles[copies], axis=0).tolist()
     ]
-    if sum(len(each.numbers) * each.splits**2 for each in every) > stencils:
+    if sum(len(each.keys) * each.splits**2 for each in every) > config.screening.most[1]:
         return _indexed(detector, wanted, config)
     others = Wanted(keys[~copies], levels[~copies])
     return _screened(detector, every, config.screening) + _indexed(detector, others, config)
@@ -156,13 +189,12 @@ def _screened(detector: Detector, every: list[Sought], config: ScreeningConfig) 
         groups.setdefault(each.sight, []).append(screen_of(detector, each))
     searches: list[Search] = []
     for (octave, blur, faint), screens in groups.items():
-        chosen = np.unique(np.concatenate([each.proposals.template for each in screens]))
-        plan = make_plan(detector.hierarchy.confined, chosen)
         reach = max(int(np.abs(each.stencils.taps[..., ::2]).max()) for each in screens)
-        margin = -(-reach // plan.steps[-1]) * plan.steps[-1]
+        margin = np.full(2, -(-reach // STEP) * STEP)
         share = max(config.tile[0] >> octave, config.tile[1]) / TILE
-        own = screens, blur, faint, detector.signed
-        searches.append(ScreenedSearch(2 * octave, plan, margin, *own, share=share, fixed=True))
+        radius = max(_radius(each.proposals.sides) for each in screens) / 2**octave
+        own = 2 * octave, _NO_PARTS, margin, screens, blur, faint, detector.signed
+        searches.append(ScreenedSearch(*own, radius=radius, share=share, fixed=True))
     return searches
 
 
@@ -185,6 +217,7 @@ def _indexed(detector: Detector, wanted: Wanted, config: DetectConfig) -> list[S
             level,
             plan,
             whole_margin(plan),
+            radius=_radius(templates.sides[chosen]),
             share=INDEXED_TILE,
             index=make_index(plan, templates.threshold[chosen], templates.baseline[chosen]),
             weights=make_weights(templates.patterns.only(chosen), least),

@@ -6,7 +6,7 @@ taps. The leaves cost as much as hundreds of stencils, so with few poses they ar
 for the parse of a match.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,8 @@ from partwise._search.screens import Screen
 from partwise._search.stencils import LOTS
 from partwise._search.tiles import Search, Tile
 from partwise._simd import kernel
-from partwise._simd.maps import WIDE_RUN, flat, lowest_bit, reaching_block, tally_block
+from partwise._simd.arrays import empty, flat, zeros
+from partwise._simd.maps import WIDE_RUN, lowest_bit, reaching_block, tally_block
 from partwise._table import ranks_within
 
 # A peak is its stencil's best within this many pixels, and no other stencil scores this much more.
@@ -40,12 +41,22 @@ _ENDS = (0, *np.cumsum(LOTS).tolist())
 
 @dataclass(frozen=True, eq=False)
 class ScreenedSearch(Search):
-    """Its cells are the pixels of a halving. Its plan has the templates that parse its matches."""
+    """Its cells are the pixels of a halving. Its matches are parsed later, if at all."""
 
     screens: list[Screen]
     blur: float
     faint: float
     signed: bool
+
+    @property
+    def coarsest(self) -> int:
+        """Others take the means of a few pixels for a cell."""
+        return self.pyramid_level + 3
+
+    @property
+    def local(self) -> Search:
+        """Its usual tiles are far larger than such a region."""
+        return replace(self, fixed=False)
 
 
 class Peaks(NamedTuple):
@@ -128,10 +139,10 @@ def _hits(
 def _busy(inked: NDArray[np.int8], reach: int) -> NDArray[np.int32]:
     """For each run of places, how many rows within `reach` of it have a direction there."""
     runs = (inked.shape[1] - 2 * reach) // WIDE_RUN
-    busy = np.zeros((len(inked) - 2 * reach, runs), np.int32)
+    busy = zeros((len(inked) - 2 * reach, runs), np.int32)
     for run in range(runs):
         above = 0
-        counts = np.empty(len(inked), np.int32)
+        counts = empty(len(inked), np.int32)
         for y in range(len(inked)):
             some, row = np.int8(0), inked[y][run * WIDE_RUN :]
             for x in range(WIDE_RUN + 2 * reach):
@@ -160,8 +171,8 @@ def _tally(
     A key's high bits are the score, and its low ones the stencil's number.
     """
     seen, every, pitch = flat(maps), flat(taps), busy.shape[1] * WIDE_RUN
-    totals, keys, count = np.empty(WIDE_RUN, np.int8), np.zeros(WIDE_RUN, np.int64), 0
-    reach, more = (maps.shape[2] - pitch) // 2, np.empty(WIDE_RUN, np.int8)
+    totals, keys, count = empty(WIDE_RUN, np.int8), zeros(WIDE_RUN, np.int64), 0
+    reach, more = (maps.shape[2] - pitch) // 2, empty(WIDE_RUN, np.int8)
     for y in range(len(busy)):
         for run in range(busy.shape[1]):
             if not busy[y, run]:
@@ -202,7 +213,7 @@ def _tally(
 @kernel
 def _are_peaks(hits: Whole, pitch: int) -> NDArray[np.bool_]:
     """Whether each is a peak. Of a stencil's equals, the first is."""
-    peaks = np.empty(len(hits), np.bool_)
+    peaks = empty(len(hits), np.bool_)
     for n in range(len(hits)):
         peaks[n] = True
     for dy in range(APART + 1):

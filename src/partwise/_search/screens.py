@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from partwise._geometry.pose import Pose, turn_of
 from partwise._model.detector import Detector
-from partwise._model.exemplars import Exemplar
 from partwise._model.poses import TURNS, ZOOMS
 from partwise._model.resolution import cell_size
 from partwise._search.candidates import Candidates
@@ -35,35 +34,32 @@ class Screen(NamedTuple):
 class Sought(NamedTuple):
     """One exemplar's posed templates at one pyramid level."""
 
-    numbers: NDArray[np.intp]
+    keys: NDArray[np.int32]  # as `Wanted` has them
     cell: float
     sight: Sight
     splits: int  # of each step of their angles and sizes
 
 
-def sought_as(detector: Detector, numbers: NDArray[np.intp], pyramid_level: int) -> Sought:
-    exemplar, cell = _exemplar_of(detector, numbers[0]), cell_size(pyramid_level)
-    usual = cell * 2 ** (np.median(detector.templates.zoom[numbers]) / ZOOMS)
+def sought_as(detector: Detector, keys: NDArray[np.int32], pyramid_level: int) -> Sought:
+    exemplar, cell = detector.classes[keys[0, 0]].sought[keys[0, 1]], cell_size(pyramid_level)
+    usual = cell * 2 ** (np.median(keys[:, 4]) / ZOOMS)
     octave, blur = resolution_for(exemplar, usual)
     faint = faint_slope(exemplar, usual / 2**octave, blur)
     splits = splits_for(exemplar, usual / 2**octave, blur, faint)
-    return Sought(numbers, cell, Sight(octave, blur, faint), splits)
+    return Sought(keys, cell, Sight(octave, blur, faint), splits)
 
 
 def screen_of(detector: Detector, sought: Sought) -> Screen:
-    (numbers, cell, (octave, blur, faint), splits), templates = sought, detector.templates
-    exemplar = _exemplar_of(detector, numbers[0])
-    shape = detector.classes[templates.label[numbers[0]]]
-
-    # One template parses a match at any pose, so that its parts always have the same names.
-    upright = numbers[(templates.turn[numbers] == 0) & ~templates.mirrored[numbers]]
-    parser = upright[np.argsort(templates.zoom[upright])[len(upright) // 2]]
+    keys, cell, (octave, blur, faint), splits = sought
+    label, number = keys[0, :2].tolist()
+    shape = detector.classes[label]
+    exemplar = shape.sought[number]
 
     # Each template stands for the finer poses within half a step of its own.
     near = np.indices((splits // 2 * 2 + 1,) * 2).reshape(2, -1) - splits // 2
-    numbers, (turns, zooms) = numbers.repeat(near.shape[1]), np.tile(near, len(numbers))
-    turn = (splits * templates.turn[numbers] + turns) % (splits * TURNS)
-    zoom, mirrored = splits * templates.zoom[numbers] + zooms, templates.mirrored[numbers]
+    (turns, zooms), keys = np.tile(near, len(keys)), keys.repeat(near.shape[1], axis=0)
+    turn = (splits * keys[:, 3] + turns) % (splits * TURNS)
+    zoom, mirrored = splits * keys[:, 4] + zooms, keys[:, 2] > 0
     angle, scale = turn * 360 / (splits * TURNS), cell * 2 ** (zoom / (splits * ZOOMS))
     ends = np.multiply((shape.smallest, shape.largest), detector.ranges.scales) / exemplar.size
     beyond = np.abs(np.log2(scale / scale.clip(*ends))) * splits * ZOOMS > 0.5
@@ -80,11 +76,6 @@ def screen_of(detector: Detector, sought: Sought) -> Screen:
     sides = scale[rows, None] * exemplar.full_sides
     return Screen(
         replace(stencils, own=stencils.own / favoured[:, None]),
-        Candidates.of(poses, sides, templates.label[numbers[0]], template=parser),
+        Candidates.of(poses, sides, label, exemplar=number),
         abs(exemplar.ink - exemplar.paper),
     )
-
-
-def _exemplar_of(detector: Detector, template: int) -> Exemplar:
-    templates = detector.templates
-    return detector.classes[templates.label[template]].sought[templates.exemplar[template]]

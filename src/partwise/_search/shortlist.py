@@ -17,6 +17,7 @@ from partwise._scratch import scratch
 from partwise._search.bottom_up import Whole
 from partwise._search.index import NOBODY, TopK
 from partwise._simd import kernel
+from partwise._simd.arrays import empty, zeros
 from partwise._simd.emitting import LANES
 from partwise._simd.products import CHAINS, best_product_block
 
@@ -91,7 +92,7 @@ def shortlist(
 def _gather(cells: NDArray[np.int16], out: NDArray[np.int16]) -> None:
     """For each site and pair, the 4 x 4 cells from that site on. The last sites have none."""
     height, width, _ = cells.shape
-    pairs = np.empty((height, PAIRS, width), np.uint32)
+    pairs = empty((height, PAIRS, width), np.uint32)
     for y in range(height):
         for x in range(width):
             total = np.uint32(0)
@@ -112,9 +113,9 @@ def _gather(cells: NDArray[np.int16], out: NDArray[np.int16]) -> None:
 @kernel
 def _direct(weights: Weights, gathered: NDArray[np.int16], planes: NDArray[np.int32]) -> Whole:
     """For each of the top-k, its direct evidence times LANES, plus its d; 0 if that is too low."""
-    keys, (first, place, terms, least) = np.zeros(planes.shape, np.int64), weights
+    keys, (first, place, terms, least) = zeros(planes.shape, np.int64), weights
     width, source = gathered.shape[1], gathered.reshape(-1, LANES, 2)
-    taps, placed = np.empty(len(place), np.int32), np.zeros(len(least), np.bool_)
+    taps, placed = empty(len(place), np.int32), zeros(len(least), np.bool_)
     for y, x in np.ndindex(planes.shape[:2]):
         start = (y * width + x) * (STEP // PITCH * PAIRS)
         for rank in range(planes.shape[2]):
@@ -140,7 +141,7 @@ def _best_in_neighbourhood(
 ) -> tuple[Whole, Whole, Whole]:
     """A merge of the 3 x 3 roots' sorted lists, which skips repeats and classes that are full."""
     order = _strongest_first(keys, planes, OVERSAMPLING * most[0])
-    heads, seen, chosen = np.empty((3, 3), np.int64), np.empty(most[0], np.int64), []
+    heads, seen, chosen = empty((3, 3), np.int64), empty(most[0], np.int64), []
     for y in range(core[0], core[1]):
         for x in range(core[2], core[3]):
             heads[:], taken = 0, 0
@@ -160,7 +161,7 @@ def _best_in_neighbourhood(
                         chosen.append((plane, y, x, key))
                     seen[taken] = plane
                     taken += 1
-    table = np.empty((len(chosen), 4), np.int64)
+    table = empty((len(chosen), 4), np.int64)
     for n in range(len(chosen)):
         table[n, 0], table[n, 1], table[n, 2], table[n, 3] = chosen[n]
     return table[:, 0].copy(), table[:, 1:3].copy(), table[:, 3].copy()

@@ -25,6 +25,7 @@ from partwise._search.filter_banks import CELL_STEP, Bank, bank_of, best_filters
 from partwise._search.matched_filters import MatchedFilters
 from partwise._search.tiles import Search, Tile
 from partwise._simd import kernel, summing_kernel
+from partwise._simd.arrays import empty, zeros
 
 # The places of a tile's level beside which the search is always refined.
 FEWEST_REFINED = 48
@@ -179,7 +180,7 @@ def _top(
 def _running_totals(grid: NDArray[np.uint8]) -> NDArray[np.int32]:
     """The sum of all the cells above and to the left of each corner, by orientation."""
     height, width = len(grid), grid.shape[1]
-    totals = np.zeros((height + 1, width + 1, ORIENTATIONS), np.int32)
+    totals = zeros((height + 1, width + 1, ORIENTATIONS), np.int32)
     for y in range(height):
         for x in range(width):
             for o in range(ORIENTATIONS):
@@ -194,7 +195,7 @@ def _running_totals(grid: NDArray[np.uint8]) -> NDArray[np.int32]:
 def _inked(totals: NDArray[np.int32], reach: int, rim: int, least: int) -> NDArray[np.intp]:
     """The black squares of a chessboard, inside the `rim`, with so much `varied_ink` in `reach`."""
     height, width = totals.shape[0] - 1, totals.shape[1] - 1
-    places, count = np.empty(height * width, np.intp), 0
+    places, count = empty(height * width, np.intp), 0
     for y in range(rim, height - rim):
         above, below = totals[y - reach], totals[y + reach + 1]
         for x in range(rim + y % 2, width - rim, 2):
@@ -223,8 +224,8 @@ def _wholeness(
 
     One strong edge can give the plain score that a whole shape does.
     """
-    out, reach = np.empty(len(places), np.float32), weights.shape[1] // 2
-    sums = np.empty(9, np.float32)
+    out, reach = empty(len(places), np.float32), weights.shape[1] // 2
+    sums = empty(9, np.float32)
     for n in range(len(places)):
         top, left, own = (
             places[n] // grid.shape[1] - reach,

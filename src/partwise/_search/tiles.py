@@ -18,7 +18,7 @@ from partwise._simd.emitting import LANES
 
 # The longest side of a tile's core, in cells. Larger tiles repeat less work in their margins,
 # and leave the cache.
-TILE = 320
+TILE = 512
 
 Core = tuple[int, int, int, int]  # top, bottom, left, right on a window's top lattice
 
@@ -33,11 +33,22 @@ class Search:
     pyramid_level: int
     plan: Plan
     margin: NDArray[np.intp]  # (2,) cells around a tile's core, in whole steps of the top lattice
+    radius: float = field(default=0.0, kw_only=True)  # of its largest proposal, in cells
     turn: int = field(default=0, kw_only=True)
     mirrored: bool = field(default=False, kw_only=True)
     share: float = field(default=1.0, kw_only=True)  # of the usual tile's side
     # Whether its proposals compete within a tile, so that a region may not change the tiles.
     fixed: bool = field(default=False, kw_only=True)
+
+    @property
+    def coarsest(self) -> int:
+        """The pyramid level whose halving of the image it reads."""
+        return self.pyramid_level
+
+    @property
+    def local(self) -> "Search":
+        """For a small region whose results need not be those of the whole image."""
+        return self
 
     def view(self, image: Pyramid) -> Pyramid:
         return image.in_frame(turn_of(self.turn * 360 / TURNS), self.mirrored)

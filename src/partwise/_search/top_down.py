@@ -5,17 +5,29 @@
 for the alternative, and the hidden children, that gave the parent its evidence. Ties go to the
 first alternative; to showing a child, or else to hiding the first; and to the lowest cost, and then
 the first place in reading order. A hidden part lies where it is likeliest, as does all below it.
+
+The bottom-up pass keeps no evidence, so that of each place is summed again from the spreads.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._search.bottom_up import Maps, Whole
+from partwise._model.hierarchy import runs
+from partwise._search.bottom_up import (
+    LOWEST,
+    Evidence,
+    Terms,
+    Whole,
+    evidence_at,
+    greatest_of,
+    terms_of,
+)
 from partwise._search.plan import Plan, Stage
-from partwise._simd import inlined_kernel, kernel
+from partwise._simd import bare_kernel, inlined_kernel
+
+_u = np.uint64
 
 
 class Nodes(NamedTuple):
@@ -29,109 +41,127 @@ class Nodes(NamedTuple):
     link: Whole  # (nodes,) of the stage above
 
 
-def top_down(plan: Plan, evidence: list[Maps], templates: Whole, places: Whole) -> list[Nodes]:
+def top_down(plan: Plan, evidence: Evidence, templates: Whole, places: Whole) -> list[Nodes]:
     """The best parse of each top-level part at its place, leaves first.
 
-    Places must be at least `plan.margin` from the border.
+    Places must be at least `plan.margin` from the border. The roots' maps are not needed.
     """
     nobody, shown = np.full(len(templates), -1), np.ones(len(templates), bool)
-    scores = evidence[-1][templates, places[:, 0], places[:, 1]].astype(np.int64)
     templates, places = np.ascontiguousarray(templates), np.ascontiguousarray(places)
-    return descended(
-        plan.stages, evidence[:-1], Nodes(templates, places, scores, shown, nobody, nobody)
-    )
-
-
-def descended(stages: Sequence[Stage], evidence: list[Maps], tops: Nodes) -> list[Nodes]:
-    """`tops` and all below them, leaves first. `evidence` has the maps below each stage."""
-    forest = [tops]
-    for stage, below in zip(stages[::-1], evidence[::-1], strict=True):
-        parents = forest[-1]
+    forest = [Nodes(templates, places, nobody, shown, nobody, nobody)]
+    for height, stage in reversed(list(enumerate(plan.stages))):
+        below, parents = terms_at(plan, evidence, height), forest[-1]
         mixed = len(stage.prior) > len(stage.parts)
-        alternatives = _choose(stage, below, parents) if mixed else parents.plane
-        forest.append(descend(stage, below, parents, alternatives))
+        alternatives = _chosen(stage, below, parents) if mixed else parents.plane
+        children, totals = _descended(stage, below, parents.place, parents.visible, alternatives)
+        if len(forest) == 1:
+            forest[0] = parents._replace(evidence=totals)
+        forest.append(children)
     return forest[::-1]
 
 
-@kernel
-def _choose(stage: Stage, below: Maps, parents: Nodes) -> Whole:
-    """Each parent's best alternative; for a hidden one, the likeliest."""
-    chosen = np.empty(len(parents.plane), np.int64)
-    for n, part in enumerate(parents.plane):
-        options = np.arange(stage.mixture[part], stage.mixture[part + 1])
-        totals = stage.prior[options].astype(np.int64)
-        if parents.visible[n]:
-            copies = np.full(len(options), n)
-            place, shown = parents.place[copies], parents.visible[copies]
-            tried = Nodes(options, place, totals, shown, copies, copies)
-            children = descend(stage, below, tried, options)
-            for node, option in enumerate(children.parent):
-                totals[option] += children.evidence[node]
-                if children.visible[node]:
-                    totals[option] -= _cost(stage, children, node, place[option])
-        chosen[n] = options[totals.argmax()]
-    return chosen
-
-
-@inlined_kernel
-def _cost(stage: Stage, children: Nodes, node: int, parent: Whole) -> int:
-    link = children.link[node]
-    top, left = corner(stage, link, parent[0], parent[1])
-    s, (y, x) = stage.spread[link], children.place[node]
-    return stage.row_cost[s, y - top] + stage.column_cost[s, x - left]
-
-
-@inlined_kernel
-def corner(stage: Stage, link: int, y: int, x: int) -> tuple[int, int]:
-    """The first place that a link's child may take, if its parent is at (y, x)."""
-    s = stage.spread[link]
-    top = (y + stage.shift[link, 0]) * stage.stride[0] + stage.start[s, 0]
-    return top, (x + stage.shift[link, 1]) * stage.stride[1] + stage.start[s, 1]
-
-
-@kernel
-def descend(stage: Stage, below: Maps, parents: Nodes, alternatives: Whole) -> Nodes:
-    count = (stage.first[alternatives + 1] - stage.first[alternatives]).sum()
-    plane, place = np.empty(count, np.int64), np.empty((count, 2), np.int64)
-    evidence, visible = np.empty(count, np.int64), np.empty(count, np.bool_)
-    owner, links = np.empty(count, np.int64), np.empty(count, np.int64)
-    gains = np.empty(count, np.int64)  # from hiding each child
-    first, spread, source, miss, span = (
-        stage.first,
-        stage.spread,
-        stage.source,
-        stage.miss,
-        stage.span,
+def terms_at(plan: Plan, evidence: Evidence, height: int) -> Terms:
+    """Of that level. A leaf is its own only term."""
+    if height:
+        return terms_of(plan.stages[height - 1], evidence.spreads[height - 1])
+    leaves = evidence.leaves
+    (depth, *pitch), each = (
+        (n // leaves.itemsize for n in leaves.strides),
+        np.arange(len(leaves) + 1),
     )
-    row_cost, column_cost = stage.row_cost, stage.column_cost
-    node = 0
-    for parent, alternative in enumerate(alternatives):
-        y, x, shown = parents.place[parent, 0], parents.place[parent, 1], parents.visible[parent]
-        first_child = node
-        for link in range(first[alternative], first[alternative + 1]):
-            s = spread[link]
-            top, left = corner(stage, link, y, x)
-            child, best = np.uint64(source[s]), -(1 << 62)
-            # One key holds the score and both tie-breaks, so the loop has no branch.
-            for dy in range(span[s, 0]):
-                for dx in range(span[s, 1]):
-                    cost = row_cost[s, dy] + column_cost[s, dx]
-                    score = shown * below[child, np.uint64(top + dy), np.uint64(left + dx)] - cost
-                    best = max(best, (score << 32) - (cost << 16) - (dy << 8) - dx)
-            top, left = top + (-best >> 8 & 255), left + (-best & 255)
-            plane[node], place[node, 0], place[node, 1] = child, top, left
-            evidence[node], visible[node] = shown * below[child, top, left], shown
-            owner[node], links[node], gains[node] = parent, link, (-best >> 32) - miss[link]
-            node += 1
-        for _ in range(shown * stage.spare[alternative]):
-            worst = first_child
-            for sibling in range(first_child + 1, node):
-                worst = sibling if gains[sibling] > gains[worst] else worst
+    none, free = np.zeros(len(leaves), np.int64), np.zeros(len(leaves), np.int32)
+    flat = leaves.ravel("K")
+    return Terms(flat, (pitch[0], pitch[1]), depth * each, none, each, each, free, none, free)
+
+
+def room_for(stage: Stage, below: Terms) -> Whole:
+    """Two rows, for what hiding each child of a part would gain: of the stage, and below it."""
+    return np.empty((2, max(np.diff(each.first).max() for each in (stage, below))), np.int64)
+
+
+def _chosen(stage: Stage, below: Terms, parents: Nodes) -> Whole:
+    """Each parent's best alternative; for a hidden one, the likeliest."""
+    options, first = runs(stage.mixture, parents.plane)
+    owner = np.repeat(np.arange(len(parents.plane)), np.diff(first))
+    totals = _descended(stage, below, parents.place[owner], parents.visible[owner], options)[1]
+    return options[np.lexsort((-totals, owner))[first[:-1]]]
+
+
+def _descended(
+    stage: Stage, below: Terms, places: Whole, visible: NDArray[np.bool_], alternatives: Whole
+) -> tuple[Nodes, Whole]:
+    """The children of some alternatives, and the evidence that they give each."""
+    count = np.diff(stage.first)[alternatives].sum()
+    (plane, evidence, parent, link), totals = np.empty((4, count), np.int64), 0 * alternatives
+    place, shown = np.empty((count, 2), np.int64), np.empty(count, bool)
+    children = Nodes(plane, place, evidence, shown, parent, link)
+    _descend(
+        stage, below, (places, visible, alternatives), room_for(stage, below), children, totals
+    )
+    return children, totals
+
+
+@bare_kernel
+def _descend(
+    stage: Stage,
+    below: Terms,
+    parents: tuple[Whole, NDArray[np.bool_], Whole],
+    room: Whole,
+    children: Nodes,
+    totals: Whole,
+) -> None:
+    (places, visible, alternatives), gains, node = parents, room[0], 0
+    for parent in range(len(alternatives)):
+        y, x, shown = places[parent, 0], places[parent, 1], visible[parent]
+        first, last = stage.first[alternatives[parent]], stage.first[alternatives[parent] + 1]
+        total = np.int64(stage.prior[alternatives[parent]])
+        for link in range(first, last):
+            top, left, term, cost = placed(stage, below, link, y, x, shown, room[1])
+            at = _u(node + link - first)
+            children.plane[at], children.visible[at] = stage.source[stage.spread[link]], shown
+            children.place[at, 0], children.place[at, 1] = top, left
+            children.evidence[at], children.parent[at], children.link[at] = (
+                term + cost,
+                parent,
+                link,
+            )
+            gains[link - first], total = -stage.miss[link] - term, total + term
+        for _ in range(shown * stage.spare[alternatives[parent]]):
+            worst = greatest_of(gains, last - first)
             if gains[worst] <= 0:
                 break
-            link = links[worst]
-            s, (top, left) = spread[link], corner(stage, link, y, x)
-            place[worst, 0] = top + row_cost[s].argmin()
-            place[worst, 1] = left + column_cost[s].argmin()
-            evidence[worst], visible[worst], gains[worst] = -miss[link], False, 0
-    return Nodes(plane, place, evidence, visible, owner, links)
+            at, link = node + worst, first + worst
+            top, left, _, _ = placed(stage, below, link, y, x, not shown, room[1])
+            children.place[at, 0], children.place[at, 1] = top, left
+            children.evidence[at], children.visible[at] = -stage.miss[link], False
+            total, gains[worst] = total + gains[worst], 0
+        totals[parent], node = total, node + last - first
+
+
+@inlined_kernel
+def placed(
+    stage: Stage, below: Terms, link: int, y: int, x: int, shown: bool, gains: Whole
+) -> tuple[int, int, int, int]:
+    """The best place of a link's child under a parent at (y, x); its term; the cost in that."""
+    s = _u(stage.spread[link])
+    top = (y + stage.shift[link, 0]) * stage.stride[0] + stage.start[s, 0]
+    left = (x + stage.shift[link, 1]) * stage.stride[1] + stage.start[s, 1]
+    part, (down, across), best = stage.source[s], below.pitch, LOWEST
+    # Most parts are one plain sum, whose links need not be looked up again at each place.
+    a = below.mixture[part]
+    plain = below.mixture[part + 1] == a + 1 and below.spare[a] == 0
+    prior, first, last = np.int64(below.prior[a]), _u(below.first[a]), _u(below.first[a + 1])
+    tap = below.taps[first]
+    # One key holds the term and both tie-breaks, so the loop has no branch.
+    for dy in range(stage.span[s, 0]):
+        for dx in range(stage.span[s, 1]):
+            cost = stage.row_cost[s, _u(dy)] + stage.column_cost[s, _u(dx)]
+            at = (top + dy) * down + (left + dx) * across
+            if plain:
+                value = prior + below.flat[_u(tap + at)]
+                for each in range(first + _u(1), last):
+                    value += below.flat[_u(below.taps[each] + at)]
+            else:
+                value = evidence_at(below, part, at, gains)
+            best = max(best, (shown * value - cost << 32) - (cost << 16) - (dy << 8) - dx)
+    return top + (-best >> 8 & 255), left + (-best & 255), -(-best >> 32), -best >> 16 & 65535

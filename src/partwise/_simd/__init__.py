@@ -20,8 +20,11 @@ def _compiled(**options: Any) -> Any:
 
 # Kernels release the GIL, since threads share the work by tile.
 kernel = _compiled(nogil=True)
-# For the inside of a hot loop, where a real call would update its arrays' reference counts.
-inlined_kernel = _compiled(inline="always")
+# For one that allocates nothing, and returns no array. It counts no references, which makes its
+# slices and calls free, and it compiles sooner.
+bare_kernel = _compiled(nogil=True, _nrt=False)
+# Likewise for the inside of a hot loop, where a real call would copy its many arguments.
+inlined_kernel = _compiled(nogil=True, _nrt=False, forceinline=True)
 # Also lets sums be reordered and fused. Infinities and NaN keep their meaning.
 summing_kernel = _compiled(nogil=True, fastmath={"reassoc", "contract"})
 # For numbers that are all finite, whose greatest can then be found a vector at a time.

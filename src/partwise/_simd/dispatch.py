@@ -13,6 +13,7 @@ from numba.core.registry import CPUDispatcher
 from partwise._interrupts import Work, awaited, check, uninterrupted
 from partwise._progress import compiling
 from partwise._simd.cache import KernelCache
+from partwise._simd.compiler import Compiler
 from partwise._simd.linking import linking
 
 
@@ -30,7 +31,7 @@ class Kernel(_Callee):
     def __init__(self, function: FunctionType, options: dict[str, Any]) -> None:
         # A wrapper takes about as long to compile as a small kernel does.
         options = options | {"no_cfunc_wrapper": True}
-        super().__init__(function, locals={}, targetoptions=options)
+        super().__init__(function, locals={}, targetoptions=options, pipeline_class=Compiler)
         self._cache = KernelCache(self)
 
     @cached_property
@@ -40,7 +41,7 @@ class Kernel(_Callee):
     @cached_property
     def _callee(self) -> _Callee:
         options = self.targetoptions | {"no_cpython_wrapper": True}
-        return _Callee(self.py_func, locals={}, targetoptions=options)
+        return _Callee(self.py_func, locals={}, targetoptions=options, pipeline_class=Compiler)
 
     def compile(self, signature: Any) -> Any:
         with global_compiler_lock:

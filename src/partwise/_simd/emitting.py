@@ -70,9 +70,10 @@ def multiply_bytes(builder: Any, unsigned: Any, signed: Any) -> Any:
     return builder.trunc(total, ir.VectorType(I16, count))
 
 
-def saturating_add(builder: Any, first: Any, second: Any) -> Any:
+def saturated(builder: Any, operation: str, first: Any, second: Any) -> Any:
+    """LLVM's `sadd`, `usub` or the like, which stops at the ends of the lanes' range."""
     line = first.type
-    name = f"llvm.sadd.sat.v{line.count}i{line.element.width}"
+    name = f"llvm.{operation}.sat.v{line.count}i{line.element.width}"
     function = cgutils.get_or_insert_function(
         builder.module, ir.FunctionType(line, [line] * 2), name
     )

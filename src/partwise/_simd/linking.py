@@ -4,7 +4,7 @@ Numba optimises each function and makes its machine code, and does both again in
 a function that Python cannot call is only lowered, and waits to be linked into one that it can.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from types import SimpleNamespace
@@ -18,6 +18,9 @@ _WRAPPER = "_ZN7cpython"
 
 
 class _Library(JITCodeLibrary):
+    _linking_libraries: list[Any]
+    _callees: Sequence[Any] = ()  # those that its module does not hold
+
     @cached_property
     def _is_callee(self) -> bool:
         """One that was loaded from the cache has machine code, and no functions."""
@@ -30,6 +33,24 @@ class _Library(JITCodeLibrary):
         if self._finalized and self._is_callee:
             return SimpleNamespace(set_env=lambda *_: None)
         return self._codegen
+
+    def finalize(self) -> None:
+        """A callee passes its own callees on, so that each is linked once."""
+        called = (
+            each for own in self._linking_libraries for each in (own, *getattr(own, "_callees", ()))
+        )
+        every = list(dict.fromkeys(called))
+        self._callees, self._linking_libraries = (every, []) if self._is_callee else ([], every)
+        super().finalize()
+
+    def _get_module_for_linking(self) -> Any:
+        """A user's own function may link one of Numba's that was first compiled for a kernel."""
+        module = super()._get_module_for_linking()
+        if self._codegen._library_class is not _Library and self._callees:
+            module = module.clone()
+            for each in self._callees:
+                module.link_in(each._get_module_for_linking(), preserve=True)
+        return module
 
     def _optimize_functions(self, module: Any) -> None:
         """The passes over the whole module do all that these would."""

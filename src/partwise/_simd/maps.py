@@ -1,6 +1,5 @@
-"""Maxima, sums and transposes of maps of evidence."""
+"""Maxima and sums of maps of evidence."""
 
-from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -11,6 +10,7 @@ from numba.extending import intrinsic
 from partwise._simd.emitting import (
     I8,
     I16,
+    I32,
     I64,
     LANES,
     addresses,
@@ -18,56 +18,47 @@ from partwise._simd.emitting import (
     maximum,
     pointer,
     repeated,
-    shuffle,
     store,
 )
 
-# The outputs that one call of `spread_block` or `halving_spread_block` writes.
-RUN = 2 * LANES
 # The sums that one call of `exceeding_block` compares: one for each bit of its result.
 WIDE_RUN = 64
 
 
 @intrinsic
-def flat(_: Any, array: Any) -> Any:
-    """A C-contiguous array as one row. `reshape` takes far longer to compile, and to run."""
-    from numba.np.arrayobj import populate_array  # only a compiler needs all that it imports
+def scaled_block(_: Any, sums: Any, start: Any, gain: Any, shift: Any, out: Any) -> Any:
+    """out[i] = floor(sums[i] * gain + shift) - 128, for 4 * LANES of i from `start`.
 
-    assert array.layout == "C"
-    row = array.copy(ndim=1)
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        whole = context.make_array(array)(context, builder, values[0])
-        view = context.make_array(row)(context, builder)
-        layout = [whole.nitems], [whole.itemsize], whole.itemsize
-        populate_array(view, whole.data, *layout, whole.meminfo, whole.parent)
-        context.nrt.incref(builder, row, view._getvalue())
-        return view._getvalue()
-
-    return row(array), build
-
-
-@intrinsic
-def transpose_block(_: Any, source: Any, row: Any, column: Any, out: Any) -> Any:
-    """Copy the LANES x LANES block at (row, column) of an int8 matrix to (column, row) of `out`."""
+    It is from int32 to int8, in float32. What is rounded must lie from 0 to 256.
+    """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         at = addresses(context, builder, signature, values)
-        half, line = LANES // 2, ir.VectorType(I8, LANES)
-        rows = (builder.add(values[1], I64(r)) for r in range(LANES))
-        lines = [load(builder, at(0, row, values[2]), line) for row in rows]
-        zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
-        # Zipping line i with line i + 8 rotates the bits of an entry's (row, column) by one.
-        for _ in range(half.bit_length()):
-            lines = [
-                shuffle(builder, lines[r], lines[r + half], order)
-                for r in range(half)
-                for order in (zipped[:LANES], zipped[LANES:])
-            ]
-        for r, value in enumerate(lines):
-            store(builder, value, at(3, builder.add(values[2], I64(r)), values[1]))
+        wide, reals, narrow = (ir.VectorType(t, 4 * LANES) for t in (I32, ir.FloatType(), I8))
+        read = builder.sitofp(load(builder, at(0, values[1]), wide), reals)
+        factor, term = (repeated(builder, each, reals) for each in values[2:4])
+        whole = builder.fptosi(builder.fadd(builder.fmul(read, factor), term), wide)
+        whole = builder.sub(whole, ir.Constant(wide, [128] * wide.count))
+        # Clipping lets the processor narrow many at once.
+        least, most = (ir.Constant(wide, [end] * wide.count) for end in (-128, 127))
+        whole = maximum(builder, whole, least)
+        whole = builder.select(builder.icmp_signed("<", whole, most), whole, most)
+        store(builder, builder.trunc(whole, narrow), at(4, values[1]))
 
-    return types.void(source, types.int64, types.int64, out), build
+    return types.void(sums, types.int64, types.float32, types.float32, out), build
+
+
+@intrinsic
+def copy_block(_: Any, source: Any, start: Any, out: Any) -> Any:
+    """Copy 4 * LANES bytes from the index `start` on."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        at = addresses(context, builder, signature, values)
+        store(
+            builder, load(builder, at(0, values[1]), ir.VectorType(I8, 4 * LANES)), at(2, values[1])
+        )
+
+    return types.void(source, types.int64, out), build
 
 
 @intrinsic
@@ -168,35 +159,3 @@ def lowest_bit(_: Any, bits: Any) -> Any:
         return builder.cttz(values[0], ir.IntType(1)(0))
 
     return types.int64(types.uint64), build
-
-
-def _spreading(stride: int) -> Any:
-    @intrinsic
-    def block(_: Any, source: Any, start: Any, taps: Any, costs: Any, out: Any, at: Any) -> Any:
-        """out[y, x + i] = max_d source[start + i * stride + taps[d]] - costs[d], for RUN of i.
-
-        `at` is (y, x). `source` is no wider than `out`, and `costs` are int16.
-        """
-
-        def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            narrow = ir.VectorType(ir.IntType(source.dtype.bitwidth), stride * RUN)
-            wide, terms = ir.VectorType(ir.IntType(out.dtype.bitwidth), stride * RUN), []
-            pairs = (cgutils.unpack_tuple(builder, each) for each in values[2:4])
-            for tap, cost in zip(*pairs, strict=True):
-                index = builder.add(values[1], tap)
-                read = load(builder, pointer(context, builder, source, values[0], index), narrow)
-                every = repeated(builder, builder.sext(cost, wide.element), wide)
-                terms.append(builder.sub(builder.sext(read, wide), every))
-            best = reduce(partial(maximum, builder), terms)
-            place = cgutils.unpack_tuple(builder, values[5])
-            kept = shuffle(builder, best, best, range(0, wide.count, stride))
-            store(builder, kept, pointer(context, builder, out, values[4], *place))
-
-        whole = types.int64
-        four = types.UniTuple(whole, 4)
-        return types.void(source, whole, four, costs, out, types.UniTuple(whole, 2)), build
-
-    return block
-
-
-spread_block, halving_spread_block = _spreading(1), _spreading(2)

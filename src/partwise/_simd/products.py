@@ -1,6 +1,6 @@
 """Sums of products of small integers."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -22,23 +22,77 @@ from partwise._simd.emitting import (
     multiply_bytes,
     multiply_pairs,
     repeated,
-    saturating_add,
+    saturated,
     shuffle,
     store,
 )
 
 # Rows of a matrix product that are summed at once. Their sums take 12 of AVX2's 16 registers.
 BLOCK_ROWS = 6
+# Columns of a sparse product that are summed at once.
+BLOCK_COLUMNS = 3 * LANES
 # Independent accumulators for a long sum, which hide the latency of each addition.
 CHAINS = 4
 
 
-def pack_pairs(matrix: NDArray[np.int16]) -> NDArray[np.int16]:
-    """Lay a (depth, columns) matrix out for `multiply_block`, padding it with zero columns."""
+def pack_pairs(matrix: NDArray[np.int16], width: int = LANES) -> NDArray[np.int16]:
+    """Lay a (depth, columns) matrix out in blocks of that width, padding it with zero columns."""
     depth, columns = matrix.shape
-    padded = np.pad(matrix, ((0, 0), (0, -columns % LANES)))
-    blocks = padded.reshape(depth // 2, 2, -1, LANES).transpose(2, 0, 3, 1)
-    return np.ascontiguousarray(blocks).reshape(-1, depth // 2, 2 * LANES)
+    padded = np.pad(matrix, ((0, 0), (0, -columns % width)))
+    blocks = padded.reshape(depth // 2, 2, -1, width).transpose(2, 0, 3, 1)
+    return np.ascontiguousarray(blocks).reshape(-1, depth // 2, 2 * width)
+
+
+def sparse_product_block(shift: int) -> Any:
+    """An intrinsic for one row of a product, of which few pairs are not zero."""
+
+    @intrinsic
+    def block(
+        _: Any, source: Any, start: Any, taps: Any, bits: Any, packed: Any, less: Any, out: Any
+    ) -> Any:
+        """out = (sum_k source[start + taps[k] + (0, 1)] . packed[k] - less) >> shift, in int16.
+
+        k runs over the set `bits`. `packed` is one block of `pack_pairs(matrix, BLOCK_COLUMNS)`,
+        and `less` is int32. It gives the sum of the squares of what it wrote, in int32.
+        """
+
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            at, columns = (
+                addresses(context, builder, signature, values),
+                range(0, BLOCK_COLUMNS, LANES),
+            )
+            sums, pairs = ir.VectorType(I32, LANES), ir.VectorType(I16, 2 * LANES)
+            firsts = (builder.neg(load(builder, at(5, I64(c)), sums)) for c in columns)
+            totals = [cgutils.alloca_once_value(builder, each) for each in firsts]
+            left = cgutils.alloca_once_value(builder, values[3])
+            with cgutils.for_range(builder, builder.ctpop(values[3])):
+                rest = builder.load(left)
+                k = builder.cttz(rest, ir.IntType(1)(1))
+                builder.store(builder.and_(rest, builder.sub(rest, I64(1))), left)
+                pair = load(builder, at(0, builder.add(values[1], builder.load(at(2, k)))), I32)
+                both = builder.bitcast(repeated(builder, pair, sums), pairs)
+                for c, total in zip(columns, totals, strict=True):
+                    step = multiply_pairs(builder, both, load(builder, at(4, k, I64(2 * c)), pairs))
+                    builder.store(builder.add(builder.load(total), step), total)
+            squares = ir.Constant(sums, None)
+            for c, total in zip(columns, totals, strict=True):
+                shifted = builder.ashr(builder.load(total), ir.Constant(sums, [shift] * LANES))
+                narrow = builder.trunc(shifted, ir.VectorType(I16, LANES))
+                store(builder, narrow, at(6, I64(c)))
+                wide = builder.sext(narrow, sums)
+                squares = builder.add(squares, builder.mul(wide, wide))
+            return _across(builder, builder.add, squares)
+
+        return types.int32(source, types.int64, taps, types.uint64, packed, less, out), build
+
+    return block
+
+
+def _across(builder: Any, combined: Any, line: Any) -> Any:
+    """All LANES lanes, combined into one."""
+    for half in (8, 4, 2, 1):
+        line = combined(line, shuffle(builder, line, line, [i ^ half for i in range(LANES)]))
+    return builder.extract_element(line, I32(0))
 
 
 @intrinsic
@@ -93,7 +147,7 @@ def gathered_block(
                 step = multiply_bytes(
                     builder, builder.bitcast(repeated(builder, quad, words), quads), factors
                 )
-                builder.store(saturating_add(builder, builder.load(total), step), total)
+                builder.store(saturated(builder, "sadd", builder.load(total), step), total)
         for r, total in enumerate(totals):
             sums = multiply_pairs(
                 builder, builder.load(total), ir.Constant(halves, [1] * 2 * LANES)
@@ -129,11 +183,7 @@ def best_product_block(_: Any, source: Any, start: Any, taps: Any, weights: Any,
         total = reduce(builder.add, map(builder.load, totals))
         keys = builder.mul(total, ir.Constant(sums, [LANES] * LANES))
         keys = builder.add(keys, ir.Constant(sums, list(range(LANES))))
-        for half in (8, 4, 2, 1):
-            keys = maximum(
-                builder, keys, shuffle(builder, keys, keys, [i ^ half for i in range(LANES)])
-            )
-        return builder.sext(builder.extract_element(keys, I32(0)), I64)
+        return builder.sext(_across(builder, partial(maximum, builder), keys), I64)
 
     pair = types.UniTuple(types.int64, 2)
     return types.int64(source, types.int64, taps, weights, pair), build

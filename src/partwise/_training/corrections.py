@@ -168,8 +168,8 @@ def _restyled(
             shape = scored_by_ink(shape, with_ink(shape, *search)[0].ink)
         every[number] = with_marked_styles(shape, *search, sought) if shape.ink else shape
     known, posed = without_marked(detector, list(classes)), PosedConfig()
-    hierarchy, templates = posed_templates(detector.leaves, every, detector.ranges, known, posed)
-    return replace(detector, classes=tuple(every), hierarchy=hierarchy, templates=templates)
+    templates = posed_templates(detector.leaves, every, detector.ranges, known, posed)
+    return replace(detector, classes=tuple(every), template_set=templates)
 
 
 def _stored_as(broken: list[Broken], digests: list[str], detector: Detector) -> list[StoredMark]:

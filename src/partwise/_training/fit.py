@@ -6,7 +6,8 @@ A class gets the stages that it has data for, whatever the other classes and the
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -17,6 +18,9 @@ from partwise._model.edges import Edges
 from partwise._model.editing import with_classes, with_replaced
 from partwise._model.examples import LabelledImage
 from partwise._model.leaves import Leaves
+from partwise._model.templates import LaterTemplates, TemplateSet
+from partwise._search.config import DEFAULT
+from partwise._search.planner import are_screened
 from partwise._training.colors import twins_in
 from partwise._training.data.training_set import (
     Options,
@@ -28,7 +32,7 @@ from partwise._training.data.training_set import (
 from partwise._training.drafts import Draft, drafted, settled
 from partwise._training.styles import SEVERAL
 from partwise._training.templates.leaves import learn_leaves
-from partwise._training.templates.merging import TemplateSet, merged
+from partwise._training.templates.merging import merged
 from partwise._training.templates.posed import posed_templates, without_marked
 from partwise._training.templates.stock import stock_leaves
 from partwise._training.variation import as_the_pages_show
@@ -87,9 +91,17 @@ def _with_templates(draft: Draft, data: Callable[[], TrainingSet], options: Opti
     if not all(draft.rigid):
         leaves, known = _trained_templates(data(), draft.numbers, leaves, known)
     posed = options.config.templates.posed
-    templates = posed_templates(leaves, classes, options.ranges, known, posed, options.parts)
+    make = partial(_posed_templates, leaves, classes, options.ranges, known, posed, options.parts)
+    screened = are_screened(classes, options.ranges, DEFAULT)
+    templates = LaterTemplates(make) if screened else make()
     inherited = (base.discovery, base.cnns) if base else (None, ())
-    return Detector(leaves, *templates, tuple(classes), options.ranges, *inherited)
+    return Detector(leaves, templates, tuple(classes), options.ranges, *inherited)
+
+
+def _posed_templates(*arguments: Any) -> TemplateSet:
+    """With one thread in BLAS, as `learn_detector` has, whenever it is called."""
+    with threadpool_limits(1):
+        return posed_templates(*arguments)
 
 
 def _leaves(draft: Draft, data: Callable[[], TrainingSet], options: Options) -> Leaves:

@@ -14,7 +14,6 @@ from partwise._model.editing import with_classes
 from partwise._model.poses import union_of
 from partwise._training.colors import twins_of, with_color_weight
 from partwise._training.templates.config import PosedConfig
-from partwise._training.templates.merging import TemplateSet
 from partwise._training.templates.posed import posed_templates
 
 
@@ -43,9 +42,9 @@ def joined(detectors: Sequence[Detector]) -> Detector:
     with threadpool_limits(1):
         twins = twins_of(classes, ranges, host.signed)
         classes = list(map(with_color_weight, classes, map(bool, twins)))
-        known = TemplateSet(host.hierarchy, host.templates)
+        known = host.template_set.made
         templates = posed_templates(host.leaves, classes, ranges, known, PosedConfig())
-    whole = Detector(host.leaves, *templates, tuple(classes), ranges, host.discovery, tuple(cnns))
+    whole = Detector(host.leaves, templates, tuple(classes), ranges, host.discovery, tuple(cnns))
     sources = np.repeat(order, [len(detectors[n].classes) for n in order])
     return with_classes(whole, np.argsort(sources, kind="stable").tolist())
 

@@ -11,7 +11,7 @@ from scipy import special
 from partwise._model.cnn import OUTPUTS, Cnn, CnnHead, Layer
 from partwise._model.leaves import ORIENTATIONS
 from partwise._scoring.cnn import BATCH, embed
-from partwise._scoring.cnn_layers import forward
+from partwise._scoring.cnn_layers import forward, shape_above
 from partwise._scoring.foveated_crops import CnnInputs, FoveatedCrops, cells_of
 from partwise._threads import in_parallel
 from partwise._training.scorers.backpropagation import Adam, Floats, backward
@@ -117,9 +117,8 @@ class Network:
         layers, winners = self.cnn.layers, []
         activity = [cells_of(inputs, self.cnn.signed)]
         for layer in layers:
-            above, which = forward(layer, activity[-1])
-            activity.append(above)
-            winners.append(which)
+            winners.append(np.empty(shape_above(layer, activity[-1]), np.uint8))
+            activity.append(forward(layer, activity[-1], winners[-1]))
         embeddings = activity[-1][:, 0, 0] * kept
         said = (embeddings @ self._weights.T + self._bias).reshape(len(inputs), -1, OUTPUTS)
         slopes = errors(said).reshape(len(inputs), -1)

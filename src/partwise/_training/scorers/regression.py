@@ -7,6 +7,7 @@ from scipy import special
 from partwise._model.leaves import FULL_EVIDENCE
 from partwise._scoring.roi_pooling import project
 from partwise._simd import summing_kernel
+from partwise._simd.arrays import zeros
 
 Features = NDArray[np.int8]  # (n, depth)
 Linear = tuple[NDArray[np.float32], float]  # weights, bias
@@ -72,7 +73,7 @@ def ridge(features: Features, target: NDArray[np.float64], decay: float) -> Line
 @summing_kernel
 def _accumulate(features: Features, shares: NDArray[np.float32]) -> NDArray[np.float32]:
     """shares @ features, without a floating-point copy of the features."""
-    total = np.zeros(features.shape[1], np.float32)
+    total = zeros(features.shape[1], np.float32)
     for n in range(len(features)):
         share = shares[n]
         for i in range(len(total)):

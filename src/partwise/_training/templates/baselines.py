@@ -9,7 +9,7 @@ from partwise._features.pyramid import Pyramid, Window
 from partwise._model.examples import WHITE
 from partwise._model.hierarchy import Hierarchy
 from partwise._search.bottom_up import bottom_up
-from partwise._search.index import bounds, make_index, upper_levels
+from partwise._search.index import bounds, make_index
 from partwise._search.plan import make_plan
 from partwise._search.tiles import framed, whole_margin
 from partwise._training.data import clutter
@@ -25,8 +25,8 @@ def baselines(
     whole = Window(clutter.PYRAMID_LEVEL, 0, 0, *pyramid.extent(clutter.PYRAMID_LEVEL))
     window, (top, bottom, left, right) = framed(whole, plan.steps[-1], whole_margin(plan))
     leaves = planes(cells_and_leaves(filters, pyramid, window)[1])
-    upper = upper_levels(plan, bottom_up(plan, leaves, len(plan.stages) - 2))
+    evidence = bottom_up(plan, leaves, roots=False)
     index = make_index(plan, *np.zeros((2, count), np.float32))
-    seen = bounds(index, upper, np.mgrid[top:bottom, left:right].reshape(2, -1).T)
+    seen = bounds(index, evidence, np.mgrid[top:bottom, left:right].reshape(2, -1).T)
     most = round(share * len(seen))
     return np.partition(seen.T, -most)[:, -most:].mean(axis=1, dtype=np.float32)

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.hierarchy import Hierarchy
-from partwise._model.templates import Templates
+from partwise._model.templates import Templates, TemplateSet
 from partwise._training.templates.config import JointConfig
-from partwise._training.templates.merging import TemplateSet
 
 
 def in_components(hierarchy: Hierarchy, templates: Templates, config: JointConfig) -> TemplateSet:

@@ -18,7 +18,7 @@ from partwise._model.hierarchy import UNITS_PER_NAT, Hierarchy
 from partwise._model.leaves import UNIT_LENGTH, Leaves
 from partwise._model.templates import Templates
 from partwise._progress import tracked
-from partwise._search.bottom_up import Maps, bottom_up
+from partwise._search.bottom_up import Evidence, bottom_up
 from partwise._search.dense import components_of, select
 from partwise._search.plan import Plan, make_plan
 from partwise._search.tiles import whole_margin
@@ -184,7 +184,7 @@ def _plan_for(model: Model, tiles: list[Tile]) -> Plan:
 
 def _forward(
     model: Model, plan: Plan, encoder: Encoder, tiles: list[Tile]
-) -> tuple[Mosaic, list[Maps]]:
+) -> tuple[Mosaic, Evidence]:
     """A mosaic of the tiles, and its bottom-up maps, which the next pass overwrites."""
     mosaic = mosaics.mosaic_of(tiles, encoder.blank, plan.steps[-1], whole_margin(plan))
     return mosaic, bottom_up(plan, mosaics.decoded(mosaic.codes, model.filters, encoder.chance))
@@ -201,7 +201,7 @@ def _measure(model: Model, sampler: TileSampler, batches: list[list[Tile]]) -> l
         labels, gain = templates.label[chosen], templates.gain[chosen]
         lowered = templates.threshold[chosen] - margin / gain
         components = components_of(templates, chosen)
-        plane, _, strength = select(maps[-1], components, lowered, gain, mosaic.core)
+        plane, _, strength = select(maps.roots, components, lowered, gain, mosaic.core)
         for label in np.unique(labels).tolist():
             parses = parses_of(templates, plan, maps, mosaic, label, sampler.config)
             samples[label].append(parses.strength[parses.best])
@@ -239,7 +239,7 @@ def _recalibrated(
     plan = make_plan(model.hierarchy, np.arange(len(templates)))
     paper = Tile(encoder.blank[None, None], np.empty((0, 4)), np.empty(0, np.intp), False, True)
     mosaic, maps = _forward(model, plan, encoder, [paper])
-    blank = maps[-1][:, mosaic.core[0], mosaic.core[2]]
+    blank = maps.roots[:, mosaic.core[0], mosaic.core[2]]
     usual = np.array([np.median(each.samples) for each in after])[templates.label]
     span = np.maximum(templates.threshold + usual / templates.gain - blank, 10)
     threshold = threshold.clip(blank + config.min_threshold * span)

@@ -2,23 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from partwise._model.hierarchy import Hierarchy, chained
-from partwise._model.templates import Templates
-
-
-class TemplateSet(NamedTuple):
-    hierarchy: Hierarchy
-    templates: Templates
-
-    def only(self, rows: NDArray[np.intp]) -> "TemplateSet":
-        *parts, top = self.hierarchy.levels
-        hierarchy = replace(self.hierarchy, levels=(*parts, top.only(rows)))
-        return TemplateSet(hierarchy, self.templates.only(rows))
+from partwise._model.hierarchy import chained
+from partwise._model.templates import Templates, TemplateSet
 
 
 def merged(template_sets: Sequence[TemplateSet]) -> TemplateSet:

@@ -25,6 +25,7 @@ from partwise._scratch import scratch
 from partwise._search.bottom_up import Maps
 from partwise._search.tiles import framed
 from partwise._simd import kernel
+from partwise._simd.arrays import empty, zeros
 from partwise._simd.products import BLOCK_ROWS, multiply_block, pack_pairs
 from partwise._training.data import clutter
 from partwise._training.data.scenes import Kind, Scene
@@ -71,7 +72,7 @@ def _decode(
 ) -> None:
     height, width, depth = codes.shape
     room = -(-width // BLOCK_ROWS) * BLOCK_ROWS
-    wide, products = np.zeros((room, depth), np.int16), np.empty((room, out.shape[2]), np.int32)
+    wide, products = zeros((room, depth), np.int16), empty((room, out.shape[2]), np.int32)
     into, sums = wide.reshape(-1), products.reshape(-1)
     bias = np.int32((1 << _SHIFT - 1) - (chance << _SHIFT))
     for y in range(height):

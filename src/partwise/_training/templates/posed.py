@@ -22,7 +22,7 @@ from partwise._model.leaves import Leaves
 from partwise._model.patterns import PITCH, Patterns
 from partwise._model.poses import TURNS, ZOOMS, Ranges
 from partwise._model.resolution import cell_size
-from partwise._model.templates import Templates
+from partwise._model.templates import Templates, TemplateSet
 from partwise._progress import tracked
 from partwise._search.posed_templates import wanted_templates
 from partwise._threads import in_parallel
@@ -36,7 +36,7 @@ from partwise._training.templates.composition import (
     keeping,
 )
 from partwise._training.templates.config import PosedConfig
-from partwise._training.templates.merging import TemplateSet, merged
+from partwise._training.templates.merging import merged
 from partwise._training.templates.misses import with_misses
 
 BATCH = 1000  # templates composed at a time after the first batch; more take more memory
@@ -50,11 +50,8 @@ LONE_PART = 1.9
 
 def with_posed_templates(detector: Detector) -> Detector:
     """With every posed template that its ranges need, made with the default settings."""
-    known = TemplateSet(detector.hierarchy, detector.templates)
-    hierarchy, templates = posed_templates(
-        detector.leaves, detector.classes, detector.ranges, known, PosedConfig()
-    )
-    return replace(detector, hierarchy=hierarchy, templates=templates)
+    made = detector.leaves, detector.classes, detector.ranges, detector.template_set.made
+    return replace(detector, template_set=posed_templates(*made, PosedConfig()))
 
 
 def without_marked(detector: Detector, labels: Sequence[int]) -> TemplateSet:
@@ -62,7 +59,7 @@ def without_marked(detector: Detector, labels: Sequence[int]) -> TemplateSet:
     templates = detector.templates
     counts = np.array([len(each.exemplars) for each in detector.classes])
     marked = np.isin(templates.label, labels) & (templates.exemplar >= counts[templates.label])
-    return TemplateSet(detector.hierarchy, templates).only(np.flatnonzero(~marked))
+    return detector.template_set.made.only(np.flatnonzero(~marked))
 
 
 def posed_templates(

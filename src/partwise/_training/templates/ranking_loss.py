@@ -18,7 +18,7 @@ from scipy import special
 
 from partwise._geometry.boxes import Boxes, ious
 from partwise._model.templates import Templates
-from partwise._search.bottom_up import Maps
+from partwise._search.bottom_up import Evidence
 from partwise._search.dense import LEAST_VISIBLE, locate, select
 from partwise._search.plan import Plan
 from partwise._search.top_down import top_down
@@ -57,14 +57,14 @@ class Parses(NamedTuple):
 def parses_of(
     templates: Templates,
     plan: Plan,
-    maps: list[Maps],
+    maps: Evidence,
     mosaic: Mosaic,
     label: int,
     config: JointConfig,
 ) -> Parses:
     chosen, step = plan.parts[-1], plan.steps[-1]
     first, last = np.searchsorted(templates.label[chosen], [label, label + 1])
-    own, evidence = chosen[first:last], maps[-1][first:last]
+    own, evidence = chosen[first:last], maps.roots[first:last]
     threshold, gain, centre, sides = (
         each[own]
         for each in (templates.threshold, templates.gain, templates.centre, templates.sides)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._simd import kernel
+from partwise._simd.arrays import empty, zeros
 
 ITERATIONS = 3  # of refitting parts and reassigning demands, as in k-means; more take longer
 ABSENT = -1  # the child in an empty slot
@@ -78,8 +79,8 @@ def _seeded(
 def fits_of(
     profiles: NDArray[np.float32], filled: NDArray[np.bool_], parts: NDArray[np.intp]
 ) -> NDArray[np.float32]:
-    fits = np.zeros((len(profiles), len(parts)), np.float32)
-    row = np.empty(profiles.shape[2] + 1, np.float32)  # the last is for ABSENT
+    fits = zeros((len(profiles), len(parts)), np.float32)
+    row = empty(profiles.shape[2] + 1, np.float32)  # the last is for ABSENT
     for demand, slot in np.ndindex(filled.shape):
         for child in range(len(row) - 1):
             row[child] = profiles[demand, slot, child] if filled[demand, slot] else -np.inf

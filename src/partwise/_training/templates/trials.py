@@ -53,7 +53,7 @@ def run_trials(
             sample = fitted_sample(profile.peers[i], profile.sides, (height, width), warp)
             window, core = framed(sample.window, step, margin)
             maps = bottom_up(plan, planes(leaf_evidence(filters, sample.pyramid(), window)))
-            scores = maps[-1][0, core[0] : core[1], core[2] : core[3]]
+            scores = maps.roots[0, core[0] : core[1], core[2] : core[3]]
             best = np.add(np.unravel_index(scores.argmax(), scores.shape), core[::2])
             forest = top_down(plan, maps, np.zeros(1, np.int64), best[None])
             trials.append(Trial(float(scores.max()), _displacements(plan, forest)))
@@ -112,7 +112,9 @@ def with_thresholds(
     def evidence(source: tuple[Pyramid, Window]) -> NDArray[np.int16]:
         window, core = framed(source[1], search.plan.steps[-1], search.margin)
         maps = bottom_up(search.plan, planes(leaf_evidence(filters, source[0], window)))
-        return maps[-1][:, core[0] : core[1], core[2] : core[3]].reshape(len(templates), -1).copy()
+        return (
+            maps.roots[:, core[0] : core[1], core[2] : core[3]].reshape(len(templates), -1).copy()
+        )
 
     blank = evidence((Pyramid(np.zeros((1, 1), np.uint8), 0), Window(0, 0, 0, 1, 1)))[:, 0]
     background = np.hstack(list(in_parallel(evidence, training_set.background_windows)))
