@@ -1,4 +1,4 @@
-"""Small linear systems, inside kernels."""
+"""Small linear systems, inside kernels; and evenly spread shares."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,6 +6,11 @@ from numpy.typing import NDArray
 from partwise._simd import summing_kernel
 
 Floats = NDArray[np.float32]
+
+
+def even_shares(first: int, count: int) -> NDArray[np.floating]:
+    """Multiples of the golden ratio, modulo 1. They thin a list evenly, whatever period it has."""
+    return np.arange(first, first + count) * 0.6180339887 % 1
 
 
 @summing_kernel

@@ -52,12 +52,16 @@ class CnnScorer:
     def is_used(self) -> bool:
         return bool((self._cnn >= 0).any())
 
-    def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
+    def __call__(
+        self, image: FeaturePyramid, candidates: Candidates, gate: float | None = None
+    ) -> Candidates:
+        """With a `gate` above its own, the odds of those under that may be too low."""
+        gate = self._config.cnn_gate if gate is None else gate
         # Neighbours read the same pixels.
         candidates = candidates[np.argsort(candidates.pose.centre.imag, kind="stable")]
         label, cut = candidates.label, _at_the_border(candidates.enclosing, image.pixels.shape)
         cnn = np.where(self._drawn[label] & cut, -1, self._cnn[label])
-        likely = (cnn >= 0) & (candidates.odds >= self._config.cnn_gate)
+        likely = (cnn >= 0) & (candidates.odds >= gate)
         capped = np.minimum(candidates.odds, self._blended(candidates, LOWEST))
         rest = replace(candidates, odds=np.where(cnn >= 0, capped, candidates.odds))[~likely]
         batches = (
@@ -78,7 +82,8 @@ class CnnScorer:
         if len(again):
             second = self._blended(batch[again], self._outputs(image, batch[again])[:, 0])
             odds[again] = (odds[again] + second) / 2
-        return replace(batch, odds=odds)
+        faint, ceiling = self._config.faint
+        return replace(batch, odds=np.where(batch.odds < faint, np.minimum(odds, ceiling), odds))
 
     def _outputs(self, image: Pyramid, batch: Candidates) -> NDArray[np.float64]:
         cnn, said = self._cnns[self._cnn[batch.label[0]]], np.empty((len(batch), OUTPUTS))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._algebra import even_shares
 from partwise._features.pyramid import Pyramid
 from partwise._geometry.pose import Pose
 from partwise._geometry.warp import Floats, warp
@@ -65,8 +66,7 @@ def outlines_of(exemplars: Sequence[Exemplar]) -> Outlines:
         slope /= slope[_PAD - 1 : 1 - _PAD, _PAD - 1 : 1 - _PAD].max() + _f(1e-6)
         edges = _edges(dx, dy, slope)
         made.length[n] = np.sum(1 / np.abs(edges[2:4]).max(axis=0))
-        # Multiples of the golden ratio thin a list evenly, whatever period it has.
-        kept = np.argsort(np.arange(edges.shape[1]) * 0.6180339887 % 1)[:POINTS]
+        kept = np.argsort(even_shares(0, edges.shape[1]))[:POINTS]
         made.used[n], made.points[n, :, : len(kept)] = len(kept), edges[:, kept]
         if exemplar.opacity is not None and exemplar.plain:
             pose = Pose.of(complex(*exemplar.centre[::-1]), step)

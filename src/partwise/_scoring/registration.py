@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._algebra import even_shares
 from partwise._geometry.warp import Floats, Grey, read_levels
 from partwise._simd import summing_kernel
 from partwise._simd.arrays import empty, zeros
@@ -72,8 +73,7 @@ def samples_of(ink: Floats, used: NDArray[np.bool_], reach: float) -> Samples:
     steep = [np.hypot(*each[:, used]) for each in slopes[:2]]
     density = sum(each / (each.mean() + 1e-6) for each in steep) + ink[used].clip(0) + 0.1
     count = min(used.sum(), max(SAMPLES, used.sum() // DOTS_PER_SAMPLE))
-    # Multiples of the golden ratio thin a list evenly, whatever period it has.
-    luck = (np.arange(1, used.sum() + 1) * 0.6180339887 % 1) / density
+    luck = even_shares(1, used.sum()) / density
     chosen = np.sort(np.argsort(luck, kind="stable")[:count])
     dots = np.argwhere(used)[np.resize(chosen, count + -count % LANES)].T
     (y, x), level = dots + 0.5 - np.divide(ink.shape, 2)[:, None], ink[*dots]

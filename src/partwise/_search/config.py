@@ -142,6 +142,10 @@ class DetectConfig:
     linear_gate: float = -10.0
     # The CNN scores the candidates that the other scorers leave above this.
     cnn_gate: float = -6.0
+    # One that is under the first of these ends no higher than the second. So where only the matches
+    # from even odds up are wanted, the CNN need not see it. On development pages that is a third to
+    # half of them, of which it had raised none to a match.
+    faint: tuple[float, float] = (-4.0, -2.5)
     # It scores the regressed box too, if its first score leaves a candidate above this.
     second_look_gate: float = -4.0
     # Colour is compared for the candidates that the other scorers leave above this.

@@ -20,7 +20,7 @@ from partwise._search.plan import Plan
 from partwise._search.tiles import Tile
 from partwise._search.top_down import Nodes, top_down
 from partwise._simd import kernel
-from partwise._simd.arrays import empty, zeros
+from partwise._simd.arrays import empty, flat, zeros
 
 # A parse with a smaller share of its leaves visible is dropped. The rule for misses, applied level
 # upon level, would let less through.
@@ -149,14 +149,15 @@ def select(
     """Roots in `core` where a `label`'s best template beats the background, and its neighbours."""
     count, height, width = evidence.shape
     best, which = zeros(height * width, np.float32), zeros(height * width, np.int32)
-    found = []
+    found, start, end = [], max(core[0] - 1, 0) * width, min(core[1] + 1, height) * width
+    bests, owners = best[start:end], which[start:end]
     for o in range(count):
-        flat = evidence[o].reshape(-1)
-        for i in range(len(flat)):
-            strength = (np.float32(flat[i]) - threshold[o]) * gain[o]
-            better = strength > best[i]
-            which[i] = o if better else which[i]
-            best[i] = strength if better else best[i]
+        own, least, factor = flat(evidence[o])[start:end], threshold[o], gain[o]
+        for i in range(len(own)):
+            strength = (np.float32(own[i]) - least) * factor
+            better = strength > bests[i]
+            owners[i] = o if better else owners[i]
+            bests[i] = strength if better else bests[i]
         if o + 1 < count and label[o + 1] == label[o]:
             continue
         for y in range(core[0], core[1]):

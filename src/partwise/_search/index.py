@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.hierarchy import runs
-from partwise._search.bottom_up import Evidence, Maps, Terms, Whole, hiding, spread
+from partwise._search.bottom_up import Evidence, Maps, Whole, hiding, spread
 from partwise._search.plan import Plan, Stage
-from partwise._search.top_down import placed, room_for, terms_at
+from partwise._search.top_down import Below, below_of, placed
 from partwise._simd import bare_kernel
 from partwise._simd.arrays import flat
 from partwise._simd.maps import WIDE_RUN, exceeding_block, lowest_bit
@@ -30,14 +30,6 @@ _NEVER = np.iinfo(np.int16).max
 _u = np.uint64
 
 TopK = NDArray[np.int32]  # (height, width, most) templates in rising order, and then NOBODY
-
-
-class _Upper(NamedTuple):
-    """All that the evidence of a root is computed from."""
-
-    top: Stage
-    middle: Terms
-    room: Whole
 
 
 class Index(NamedTuple):
@@ -98,8 +90,7 @@ def top_k(
     If `exact`, they are those of the dense pass. If not, the bound stands for the evidence.
     """
     pooled, taps = _pooled(index, evidence)
-    top, middle = index.plan.stages[-1], terms_at(index.plan, evidence, len(index.plan.stages) - 1)
-    upper = _Upper(top, middle, room_for(top, middle))
+    upper = index.plan.stages[-1], below_of(index.plan, evidence, len(index.plan.stages) - 1)
     _, height, width = pooled.shape
     # The strength to beat. Outside `roots` it is unbeatable.
     bar = np.full(height * width + WIDE_RUN, _NEVER, np.int16)
@@ -141,7 +132,7 @@ def _least_costs(top: Stage, axis: int, start: int, end: int) -> NDArray[np.int1
 @bare_kernel
 def _fill_top_k(
     templates: tuple[Whole, Maps, Maps],
-    upper: _Upper,
+    upper: tuple[Stage, Below],
     pooled: tuple[Maps, Whole],
     bar: NDArray[np.int16],
     span: tuple[int, int],
@@ -163,7 +154,7 @@ def _fill_top_k(
                 strength, count = np.int64(own[lane]), counts[lane]
                 if exact:
                     root = start + np.int64(lane)
-                    evidence = _root_evidence(upper, o, root // width, root % width)
+                    evidence = _root_evidence(*upper, o, root // width, root % width)
                     strength = evidence - baseline[o]
                     if evidence <= threshold[o] or strength <= bar[root]:
                         continue
@@ -187,7 +178,7 @@ def _cut(strengths: Maps, listed: NDArray[np.int32], most: int) -> int:
     least = most_of_all = strengths[0]
     for i in range(len(strengths)):
         least, most_of_all = min(least, strengths[i]), max(most_of_all, strengths[i])
-    low, high, above = np.int64(least), np.int64(most_of_all), 0
+    low, high, above = np.int64(least), np.int64(most_of_all), np.int64(0)
     while low < high:  # `above` are stronger than `high`, and fewer than `most`
         middle, count = np.int16(low + high >> 1), np.int16(0)
         for i in range(len(strengths)):
@@ -202,14 +193,14 @@ def _cut(strengths: Maps, listed: NDArray[np.int32], most: int) -> int:
         strengths[_u(kept)], listed[_u(kept)] = strength, listed[i]
         tied = (strength == low) & (ties > 0)
         kept, ties = kept + ((strength > low) | tied), ties - tied
-    return low
+    return int(low)
 
 
 @bare_kernel
-def _root_evidence(upper: _Upper, number: int, y: int, x: int) -> int:
-    top, gains = upper.top, upper.room[0]
+def _root_evidence(top: Stage, below: Below, number: int, y: int, x: int) -> int:
+    gains = below.gains[0]
     total, first, last = np.int64(top.prior[number]), top.first[number], top.first[number + 1]
     for link in range(first, last):
-        term = placed(top, upper.middle, link, y, x, True, upper.room[1])[2]
+        term = placed(top, below, link, y, x, True)[2]
         gains[link - first], total = -top.miss[link] - term, total + term
     return total + hiding(gains, last - first, top.spare[number])

@@ -26,6 +26,8 @@ class Stage(NamedTuple):
     shift: NDArray[np.int64]  # (links, 2) in steps of the parent's lattice
     rest: NDArray[np.float64]  # (links, 2) from the parent's centre to the child's, in cells
     miss: NDArray[np.int32]  # (links,)
+    # (spreads, displacements, 3) the row, column and cost of each in its window, the cheapest first
+    moves: NDArray[np.int16]
     source: NDArray[np.int64]  # (spreads,) a map of the stage below
     start: NDArray[np.int64]  # (spreads, 2) the first displacement
     span: NDArray[np.int64]  # (spreads, 2) how many there are
@@ -81,9 +83,21 @@ def _stage(
         shift=shift,
         rest=level.offset[links] * step.astype(float),
         miss=in_units(level.miss[links]),
+        moves=_moves(span[distinct], row_cost[distinct], column_cost[distinct]),
         source=source[distinct],
         start=(phase + start)[distinct],
         span=span[distinct],
         row_cost=row_cost[distinct],
         column_cost=column_cost[distinct],
     )
+
+
+def _moves(
+    span: NDArray[np.intp], row_cost: NDArray[np.int16], column_cost: NDArray[np.int16]
+) -> NDArray[np.int16]:
+    """Equal costs go in reading order, and what is beyond a span comes last."""
+    dy, dx = np.indices(span.max(axis=0).tolist(), np.int16).reshape(2, -1)
+    cost = row_cost[:, dy] + column_cost[:, dx]
+    order = np.lexsort((cost, (dy >= span[:, :1]) | (dx >= span[:, 1:])))
+    moves = np.stack([dy[order], dx[order], np.take_along_axis(cost, order, axis=1)], axis=2)
+    return np.ascontiguousarray(moves)

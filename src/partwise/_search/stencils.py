@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._algebra import even_shares
 from partwise._features.directions import AXES, REACH, UNIT, directions, filters_of
 from partwise._features.pyramid import Pyramid
 from partwise._geometry.pose import Pose
@@ -109,8 +110,7 @@ def _made(
     axis = way % AXES + AXES * owner
     weights = 1 / (np.bincount(axis)[axis] + RARE * np.bincount(owner)[owner])
     running = (weights / np.bincount(owner, weights)[owner]).cumsum()
-    # Multiples of the golden ratio thin a list evenly, whatever period it has.
-    luck = np.arange(1, sum(LOTS) + 1) * 0.6180339887 % 1
+    luck = even_shares(1, sum(LOTS))
     chosen = np.searchsorted(running, np.arange(count)[:, None] + luck)
     lot = np.repeat(np.arange(len(LOTS)), LOTS)
     order = np.argsort(2 * lot + (way[chosen] >= AXES), axis=1, kind="stable")

@@ -7,6 +7,7 @@ first alternative; to showing a child, or else to hiding the first; and to the l
 the first place in reading order. A hidden part lies where it is likeliest, as does all below it.
 
 The bottom-up pass keeps no evidence, so that of each place is summed again from the spreads.
+A child's own spread says what its best place gives, so the search ends at the first that does.
 """
 
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from partwise._model.hierarchy import runs
 from partwise._search.bottom_up import (
     LOWEST,
     Evidence,
+    Maps,
     Terms,
     Whole,
     evidence_at,
@@ -26,7 +28,11 @@ from partwise._search.bottom_up import (
 )
 from partwise._search.plan import Plan, Stage
 from partwise._simd import bare_kernel, inlined_kernel
+from partwise._simd.arrays import flat, foresee
 
+# What a parent will read is fetched this many parents early, for so many of each child's moves.
+AHEAD = 3
+FORESEEN = 6
 _u = np.uint64
 
 
@@ -41,6 +47,14 @@ class Nodes(NamedTuple):
     link: Whole  # (nodes,) of the stage above
 
 
+class Below(NamedTuple):
+    """What a stage's children are placed by."""
+
+    terms: Terms  # of their evidence
+    spreads: Maps  # the stage's own; none if the pass left it out
+    gains: Whole  # (2, most links) room for what hiding each child would gain: theirs, and below
+
+
 def top_down(plan: Plan, evidence: Evidence, templates: Whole, places: Whole) -> list[Nodes]:
     """The best parse of each top-level part at its place, leaves first.
 
@@ -50,7 +64,7 @@ def top_down(plan: Plan, evidence: Evidence, templates: Whole, places: Whole) ->
     templates, places = np.ascontiguousarray(templates), np.ascontiguousarray(places)
     forest = [Nodes(templates, places, nobody, shown, nobody, nobody)]
     for height, stage in reversed(list(enumerate(plan.stages))):
-        below, parents = terms_at(plan, evidence, height), forest[-1]
+        below, parents = below_of(plan, evidence, height), forest[-1]
         mixed = len(stage.prior) > len(stage.parts)
         alternatives = _chosen(stage, below, parents) if mixed else parents.plane
         children, totals = _descended(stage, below, parents.place, parents.visible, alternatives)
@@ -60,26 +74,23 @@ def top_down(plan: Plan, evidence: Evidence, templates: Whole, places: Whole) ->
     return forest[::-1]
 
 
-def terms_at(plan: Plan, evidence: Evidence, height: int) -> Terms:
-    """Of that level. A leaf is its own only term."""
+def below_of(plan: Plan, evidence: Evidence, height: int) -> Below:
+    """For the stage above the level of that height."""
+    stage, leaves = plan.stages[height], evidence.leaves
     if height:
-        return terms_of(plan.stages[height - 1], evidence.spreads[height - 1])
-    leaves = evidence.leaves
-    (depth, *pitch), each = (
-        (n // leaves.itemsize for n in leaves.strides),
-        np.arange(len(leaves) + 1),
-    )
-    none, free = np.zeros(len(leaves), np.int64), np.zeros(len(leaves), np.int32)
-    flat = leaves.ravel("K")
-    return Terms(flat, (pitch[0], pitch[1]), depth * each, none, each, each, free, none, free)
+        terms = terms_of(plan.stages[height - 1], evidence.spreads[height - 1])
+    else:  # a leaf is its own only term
+        depth, down, across = (n // leaves.itemsize for n in leaves.strides)
+        each, none = np.arange(len(leaves) + 1), np.zeros(len(leaves), np.int64)
+        free, taps = none.astype(np.int32), depth * each
+        terms = Terms(leaves.ravel("K"), (down, across), taps, none, each, each, free, none, free)
+    known = height < len(evidence.spreads)
+    spreads = evidence.spreads[height] if known else np.empty((0, 0, 0), evidence.roots.dtype)
+    links = max(np.diff(each.first).max() for each in (stage, terms))
+    return Below(terms, spreads, np.empty((2, links), np.int64))
 
 
-def room_for(stage: Stage, below: Terms) -> Whole:
-    """Two rows, for what hiding each child of a part would gain: of the stage, and below it."""
-    return np.empty((2, max(np.diff(each.first).max() for each in (stage, below))), np.int64)
-
-
-def _chosen(stage: Stage, below: Terms, parents: Nodes) -> Whole:
+def _chosen(stage: Stage, below: Below, parents: Nodes) -> Whole:
     """Each parent's best alternative; for a hidden one, the likeliest."""
     options, first = runs(stage.mixture, parents.plane)
     owner = np.repeat(np.arange(len(parents.plane)), np.diff(first))
@@ -88,35 +99,34 @@ def _chosen(stage: Stage, below: Terms, parents: Nodes) -> Whole:
 
 
 def _descended(
-    stage: Stage, below: Terms, places: Whole, visible: NDArray[np.bool_], alternatives: Whole
+    stage: Stage, below: Below, places: Whole, visible: NDArray[np.bool_], alternatives: Whole
 ) -> tuple[Nodes, Whole]:
     """The children of some alternatives, and the evidence that they give each."""
     count = np.diff(stage.first)[alternatives].sum()
     (plane, evidence, parent, link), totals = np.empty((4, count), np.int64), 0 * alternatives
     place, shown = np.empty((count, 2), np.int64), np.empty(count, bool)
     children = Nodes(plane, place, evidence, shown, parent, link)
-    _descend(
-        stage, below, (places, visible, alternatives), room_for(stage, below), children, totals
-    )
+    _descend(stage, below, (places, visible, alternatives), children, totals)
     return children, totals
 
 
 @bare_kernel
 def _descend(
     stage: Stage,
-    below: Terms,
+    below: Below,
     parents: tuple[Whole, NDArray[np.bool_], Whole],
-    room: Whole,
     children: Nodes,
     totals: Whole,
 ) -> None:
-    (places, visible, alternatives), gains, node = parents, room[0], 0
+    (places, visible, alternatives), gains, node = parents, below.gains[0], 0
     for parent in range(len(alternatives)):
+        later = min(parent + AHEAD, len(alternatives) - 1)
+        _foresee(stage, below, alternatives[later], places[later, 0], places[later, 1])
         y, x, shown = places[parent, 0], places[parent, 1], visible[parent]
         first, last = stage.first[alternatives[parent]], stage.first[alternatives[parent] + 1]
         total = np.int64(stage.prior[alternatives[parent]])
         for link in range(first, last):
-            top, left, term, cost = placed(stage, below, link, y, x, shown, room[1])
+            top, left, term, cost = placed(stage, below, link, y, x, shown)
             at = _u(node + link - first)
             children.plane[at], children.visible[at] = stage.source[stage.spread[link]], shown
             children.place[at, 0], children.place[at, 1] = top, left
@@ -131,7 +141,7 @@ def _descend(
             if gains[worst] <= 0:
                 break
             at, link = node + worst, first + worst
-            top, left, _, _ = placed(stage, below, link, y, x, not shown, room[1])
+            top, left, _, _ = placed(stage, below, link, y, x, not shown)
             children.place[at, 0], children.place[at, 1] = top, left
             children.evidence[at], children.visible[at] = -stage.miss[link], False
             total, gains[worst] = total + gains[worst], 0
@@ -139,29 +149,43 @@ def _descend(
 
 
 @inlined_kernel
+def _foresee(stage: Stage, below: Below, alternative: int, y: int, x: int) -> None:
+    """The maps have left the cache, and waiting for each read in turn would take longest."""
+    terms, spreads, _ = below
+    for link in range(_u(stage.first[alternative]), _u(stage.first[alternative + 1])):
+        s, row, column = _u(stage.spread[link]), y + stage.shift[link, 0], x + stage.shift[link, 1]
+        foresee(
+            flat(spreads), (stage.spread[link] * spreads.shape[1] + row) * spreads.shape[2] + column
+        )
+        top, left = (
+            row * stage.stride[0] + stage.start[s, 0],
+            column * stage.stride[1] + stage.start[s, 1],
+        )
+        own = _u(terms.mixture[_u(stage.source[s])])
+        for move in range(_u(min(FORESEEN, stage.moves.shape[1]))):
+            at = (top + stage.moves[s, move, 0]) * terms.pitch[0] + (
+                left + stage.moves[s, move, 1]
+            ) * terms.pitch[1]
+            for term in range(_u(terms.first[own]), _u(terms.first[own + _u(1)])):
+                foresee(terms.flat, terms.taps[term] + at)
+
+
+@inlined_kernel
 def placed(
-    stage: Stage, below: Terms, link: int, y: int, x: int, shown: bool, gains: Whole
+    stage: Stage, below: Below, link: int, y: int, x: int, shown: bool
 ) -> tuple[int, int, int, int]:
     """The best place of a link's child under a parent at (y, x); its term; the cost in that."""
-    s = _u(stage.spread[link])
-    top = (y + stage.shift[link, 0]) * stage.stride[0] + stage.start[s, 0]
-    left = (x + stage.shift[link, 1]) * stage.stride[1] + stage.start[s, 1]
-    part, (down, across), best = stage.source[s], below.pitch, LOWEST
-    # Most parts are one plain sum, whose links need not be looked up again at each place.
-    a = below.mixture[part]
-    plain = below.mixture[part + 1] == a + 1 and below.spare[a] == 0
-    prior, first, last = np.int64(below.prior[a]), _u(below.first[a]), _u(below.first[a + 1])
-    tap = below.taps[first]
-    # One key holds the term and both tie-breaks, so the loop has no branch.
-    for dy in range(stage.span[s, 0]):
-        for dx in range(stage.span[s, 1]):
-            cost = stage.row_cost[s, _u(dy)] + stage.column_cost[s, _u(dx)]
-            at = (top + dy) * down + (left + dx) * across
-            if plain:
-                value = prior + below.flat[_u(tap + at)]
-                for each in range(first + _u(1), last):
-                    value += below.flat[_u(below.taps[each] + at)]
-            else:
-                value = evidence_at(below, part, at, gains)
-            best = max(best, (shown * value - cost << 32) - (cost << 16) - (dy << 8) - dx)
-    return top + (-best >> 8 & 255), left + (-best & 255), -(-best >> 32), -best >> 16 & 65535
+    s, (terms, spreads, gains) = _u(stage.spread[link]), below
+    y, x = y + stage.shift[link, 0], x + stage.shift[link, 1]
+    top, left = y * stage.stride[0] + stage.start[s, 0], x * stage.stride[1] + stage.start[s, 1]
+    part, (down, across), moves = stage.source[s], terms.pitch, stage.moves[s]
+    goal = spreads[s, _u(y), _u(x)] if len(spreads) else -LOWEST
+    best, chosen = LOWEST if shown else 0, _u(0)
+    for move in range(_u(shown * stage.span[s, 0] * stage.span[s, 1])):
+        at = (top + moves[move, 0]) * down + (left + moves[move, 1]) * across
+        term = evidence_at(terms, part, at, gains[1]) - moves[move, 2]
+        if term > best:
+            best, chosen = term, _u(move)
+            if term == goal:
+                break
+    return top + moves[chosen, 0], left + moves[chosen, 1], best, int(moves[chosen, 2])

@@ -6,7 +6,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from partwise._simd.emitting import I64
+from partwise._simd.emitting import I64, pointer, prefetch
 
 # Bytes, as Numba aligns its own arrays.
 _ALIGNMENT = 32
@@ -58,6 +58,16 @@ def flat(_: Any, array: Any) -> Any:
         return view
 
     return row(array), build
+
+
+@intrinsic
+def foresee(_: Any, row: Any, index: Any) -> Any:
+    """Start fetching row[index] into the cache. Any index will do."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        prefetch(builder, pointer(context, builder, row, *values))
+
+    return types.void(row, types.int64), build
 
 
 def _array(

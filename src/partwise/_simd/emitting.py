@@ -30,6 +30,13 @@ def store(builder: Any, value: Any, address: Any) -> None:
     builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
 
 
+def prefetch(builder: Any, address: Any) -> None:
+    """Any address will do: it is only a hint."""
+    kind = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(address, I8.as_pointer()), I32(0), I32(3), I32(1)])
+
+
 def shuffle(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
     mask = ir.Constant(ir.VectorType(I32, len(order)), list(order))
     return builder.shuffle_vector(first, second, mask)

@@ -16,6 +16,7 @@ from partwise._simd.emitting import (
     addresses,
     load,
     maximum,
+    prefetch,
     repeated,
     saturated,
     shuffle,
@@ -26,6 +27,8 @@ from partwise._simd.emitting import (
 RUN = 4 * LANES
 # The rows that one call of `transpose_block` reads.
 TALL = 2 * LANES
+# It asks for the rows this far on to be cached.
+AHEAD = 4 * TALL
 
 
 @intrinsic
@@ -39,6 +42,13 @@ def transpose_block(_: Any, source: Any, row: Any, column: Any, out: Any) -> Any
             load(builder, at(0, builder.add(values[1], I64(r)), values[2]), line)
             for r in range(TALL)
         ]
+        # The processor does not foresee reads that go down columns. This is a later block's share.
+        ahead = builder.add(
+            builder.add(values[1], I64(AHEAD)), builder.udiv(values[2], I64(LANES // 4))
+        )
+        for r in range(4):
+            for c in 0, 64:
+                prefetch(builder, at(0, builder.add(ahead, I64(r)), I64(c)))
         # Two square blocks side by side, since shuffles are cheap within each half of a vector.
         lines = [shuffle(builder, rows[r], rows[r + LANES], range(TALL)) for r in range(LANES)]
         zipped = [

@@ -49,11 +49,7 @@ class Drawings:
         name, paths, opened = printable(path.name), self._spellings(path), []
 
         def step(work: Work, ids: Iterator[int]) -> Step:
-            alike = [each for each in work.drawings.values() if each.digest == digest]
-            lost = [each for each in alike if self.problem(each)]
-            # A copy beside its original, such as a typical floor's, is a drawing of its own.
-            same = [each for each in alike if each not in lost and self.path(each).samefile(path)]
-            if known := next(iter(same + lost), None):
+            if known := self._known(work, path, digest):
                 opened.append(known.id)
                 again = replace(known, paths=paths, closed=False)
                 return Step(f"Open {known.name}" if known.closed else None, {known.id: again})
@@ -69,6 +65,14 @@ class Drawings:
 
         self._project.do(step)
         return opened[0]
+
+    def _known(self, work: Work, path: Path, digest: str) -> Drawing | None:
+        """The drawing that is this very file; or else one with its contents, whose file is lost."""
+        alike = [each for each in work.drawings.values() if each.digest == digest]
+        lost = [each for each in alike if self.problem(each)]
+        # A copy beside its original, such as a typical floor's, is a drawing of its own.
+        same = [each for each in alike if each not in lost and self.path(each).samefile(path)]
+        return next(iter(same + lost), None)
 
     def renew(self, id: int, *, keep_marks: bool) -> int:
         """Open what a changed drawing's file is now."""
