@@ -139,7 +139,12 @@ def test_a_faint_candidate_is_never_raised_to_a_match(detector, odds, expected):
     assert found.odds == pytest.approx([expected])
 
 
-def test_the_default_threshold_spares_the_cnn_the_faint_and_only_cuts_the_list(model, monkeypatch):
+def test_the_default_threshold_spares_the_cnn_the_faint_and_only_cuts_the_list(
+    detector, monkeypatch
+):
+    [shape] = detector.classes
+    lowered = replace(shape.calibration, bias=shape.calibration.bias - 1)
+    model = partwise.Model(replace(detector, classes=(replace(shape, calibration=lowered),)))
     seen, rescore = [], CnnScorer._rescored
     monkeypatch.setattr(
         CnnScorer, "_rescored", lambda *given: seen.append(given[2].odds) or rescore(*given)
@@ -150,5 +155,5 @@ def test_the_default_threshold_spares_the_cnn_the_faint_and_only_cuts_the_list(m
     seen.clear()
     found = model.detect(SHEET.pixels)
 
-    assert np.concatenate(seen).min() >= -4
+    assert np.concatenate(seen).min() >= -4 and len(found)
     assert_same(found, every[every.confidence >= 0.5])
