@@ -16,7 +16,7 @@ from scipy import ndimage
 import partwise
 from benchmarks.measuring import machine, race, table, use_threads
 from benchmarks.tasks import MUSIC
-from partwise._model.leaves import ORIENTATIONS, PATCH_CELLS, PATCH_DEPTH
+from partwise._model.leaves import ORIENTATIONS, PATCH_CELLS
 from partwise._simd.dispatch import Kernel
 
 # Each stage's kernels, by their modules.
@@ -44,15 +44,22 @@ def rates() -> tuple[float, float]:
 def work_of(name: str, arguments: tuple) -> tuple[float, float]:
     """The multiply-adds of 32 bits, and the bytes of maps, that one call cannot do without."""
     if name == "_match_all":
-        grid, filters, out = arguments
-        inked = grid.reshape(len(grid), -1, ORIENTATIONS).any(axis=2)
-        patches = ndimage.maximum_filter(inked, PATCH_CELLS)[1:-1, 1:-1].sum()
-        return patches * len(filters.centre) * (PATCH_DEPTH + out.shape[1]) / NARROW, out.nbytes
-    if name in ("_transpose", "_spread", "_compose"):
-        return 0, arguments[0].nbytes + arguments[-1].nbytes
+        grid, codes, _, filters, _, out = arguments
+        cells = grid.reshape(*codes.shape, ORIENTATIONS)
+        changed = np.diff(cells, axis=1, prepend=0).any(axis=2)
+        patches = ndimage.maximum_filter(changed, PATCH_CELLS)[1:-1, 1:-1].sum()
+        return patches * len(filters.centre) * out.shape[1] / NARROW, out.nbytes
+    if name == "_transpose":
+        return 0, arguments[0].nbytes
+    if name in ("_spread_maps", "_spread_parts"):  # a band is written, and later read
+        band, out = arguments[2], arguments[-1]
+        places = (band.rows[1] - band.rows[0]) * band.width // band.stride[1]
+        return 0, 2 * len(out) * places * out.itemsize
+    if name == "_compose_all":
+        return 0, arguments[-1].nbytes
     if name == "_forward":
-        _, columns, _, _, pool, out, _ = arguments
-        return out.size * pool**2 * len(columns), 0
+        *_, columns, _, area, (_, out, _) = arguments
+        return out.size * area * len(columns), 0
     return 0, 0
 
 

@@ -33,7 +33,7 @@ def test_exact_indexing_gives_the_detections_of_the_dense_passes(turning, monkey
     expected = turning.detect(IMAGE, threshold=0, exact=True)
 
     def top_k(index, evidence, roots, most, exact):
-        dense = bottom_up(index.plan, evidence.leaves).roots
+        dense = bottom_up(index.plan, evidence.kept[0]).roots
         return naive.top_k(dense, index.threshold, index.baseline, roots, most)
 
     monkeypatch.setattr(indexed, "top_k", top_k)

@@ -1,8 +1,12 @@
 """What screening must not change: print is found and parsed as by the shared passes."""
 
+import gc
 import pickle
+import subprocess
+import sys
 import tracemalloc
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,6 +16,7 @@ import partwise
 from partwise._model.examples import Picture
 from partwise._pipeline.groups import Request
 from partwise._search.config import DEFAULT
+from partwise._training import fit
 from partwise._training.styles import judged_together
 from tests.behaviour.expectations import assert_finds, by_level
 from tests.figures import BRACKET, HOOK, METER, Page, block, corners, figure, line, loop, ring
@@ -150,9 +155,35 @@ def test_posed_templates_are_made_only_when_asked_for_and_are_then_those_that_ar
     model = partwise.learn({"box": [shape.crop(2)]}, rotate=45)
 
     [found] = model.detect(page.pixels)
-    assert "made" not in vars(model._data.template_set)
+    assert callable(model._data.template_set._set)
     parse = found.parse
 
     partwise.learn({"box": [shape.crop(2)]}, rotate=45).save(tmp_path / "model")
     [again] = partwise.load(tmp_path / "model").detect(page.pixels)
     assert (again.xyxy, again.parse) == (found.xyxy, parse)
+
+
+def test_results_from_another_process_make_their_templates_once():
+    model, page = partwise.learn({"hook": [HOOK.crop(2)]}), Page(200, 100)
+    page.put(HOOK, 60 + 50j)
+    sent = [pickle.dumps(model.detect(page.pixels)) for _ in range(3)]
+    del model
+    gc.collect()
+
+    with patch.object(fit, "posed_templates", wraps=fit.posed_templates) as making:
+        results = list(map(pickle.loads, sent))
+        parses = {each[0].parse for each in results}
+
+    assert (making.call_count, len(parses)) == (1, 1)
+
+
+@pytest.mark.slow
+def test_a_model_can_be_saved_as_python_ends(tmp_path):
+    Image.fromarray(HOOK.crop(2)).save(tmp_path / "hook.png")
+    program = (
+        "import atexit, partwise; partwise.set_num_threads(2)\n"
+        "model = partwise.learn({'hook': ['hook.png']}); model.detect('hook.png')\n"
+        "atexit.register(model.save, 'model')"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert partwise.load(tmp_path / "model").labels == ["hook"]

@@ -77,7 +77,7 @@ def test_a_plans_tables_are_uploaded_once_and_die_with_it(monkeypatch):
 
     def note(stages, leaves):
         seen.append(weakref.ref(stages[0].tables.source))
-        return [leaves]
+        return [(leaves, leaves)]
 
     monkeypatch.setattr(backend, "bottom_up", note)
     monkeypatch.setattr(backend, "compose", lambda _, spreads: spreads)

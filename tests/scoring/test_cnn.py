@@ -134,12 +134,12 @@ def test_a_cnn_whose_pieces_do_not_fit_is_refused(detector):
 
 
 @pytest.mark.parametrize(("odds", "expected"), [(-4.0, -4 / 4 + 20 / 2), (-4.1, -2.5)])
-def test_a_faint_candidate_is_never_raised_to_a_match(detector, odds, expected):
+def test_a_weak_candidate_is_never_raised_to_a_match(detector, odds, expected):
     found = rescored(saying(detector, [20, 0, 0, 0, 0]), LOPSIDED, OFF, odds=odds)
     assert found.odds == pytest.approx([expected])
 
 
-def test_the_default_threshold_spares_the_cnn_the_faint_and_only_cuts_the_list(
+def test_the_default_threshold_spares_the_cnn_the_weak_and_only_cuts_the_list(
     detector, monkeypatch
 ):
     [shape] = detector.classes

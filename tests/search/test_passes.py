@@ -1,11 +1,13 @@
 """Exactness: the fast passes equal a naive dynamic program, which equals brute force."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from partwise._model.hierarchy import Hierarchy
+from partwise._model.hierarchy import Alternative, Hierarchy, level_of
 from partwise._search import bottom_up as passes
 from partwise._search.bottom_up import bottom_up
 from partwise._search.dense import locate
@@ -128,7 +130,7 @@ def test_the_fast_passes_equal_the_dynamic_program(columns, wide, rng, shapes, r
 
 @settings(max_examples=25)
 @given(generators, lattices(), rules, st.booleans())
-def test_bands_of_any_height_and_interleaved_leaves_change_nothing(rng, shapes, rules, interleaved):
+def test_bands_kept_maps_and_interleaved_leaves_change_nothing(rng, shapes, rules, interleaved):
     hierarchy = random_hierarchy(rng, shapes, children=(1, 4), **rules)
     hierarchy = Hierarchy(32, hierarchy.levels)
     leaves, places = maps_for(rng, hierarchy, (21, 33))
@@ -140,6 +142,7 @@ def test_bands_of_any_height_and_interleaved_leaves_change_nothing(rng, shapes, 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(passes, "BAND", int(rng.integers(1, 500)))
         patch.setattr(passes, "WINDOWS", 0)
+        patch.setattr(passes, "MOST_STEPS", rng.choice([0, 1000]))
         found = bottom_up(plan, leaves).roots[:, ys, xs], fast_parses(plan, leaves, few)
 
     np.testing.assert_array_equal(found[0], expected[0])
@@ -218,6 +221,20 @@ def test_the_largest_template_does_not_overflow(extreme):
     [tree] = fast_parses(plan_for_all(hierarchy), np.full_like(leaves, extreme), places)
 
     assert tree.evidence == extreme * 230
+
+
+def test_parsing_takes_no_memory_for_the_alternatives_that_lose():
+    ways = [Alternative([0] * 3, [(0, 0), (0, n % 40), (n // 40, 0)], 0) for n in range(1000)]
+    hierarchy = Hierarchy(1, (level_of([ways], (1, 1), 0),))
+    leaves, places = maps_for(np.random.default_rng(0), hierarchy, (20, 20))
+    fast_forest(plan := plan_for_all(hierarchy), leaves, places[:1])
+
+    tracemalloc.start()
+    fast_forest(plan, leaves, places)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert peak < len(ways) * len(places)
 
 
 def test_a_plan_computes_only_the_parts_of_its_templates_and_each_spread_once():

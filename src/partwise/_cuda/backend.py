@@ -21,7 +21,7 @@ from partwise._features.pyramid import Pyramid, Window
 from partwise._model.edges import Edges
 from partwise._model.leaves import ORIENTATIONS, PATCH_CELLS, Leaves
 from partwise._search.backend import CPU
-from partwise._search.bottom_up import Evidence, Maps, laid_out
+from partwise._search.bottom_up import Evidence, Maps, is_kept, laid_out
 from partwise._search.plan import Plan
 
 _RIM = PATCH_CELLS // 2
@@ -68,13 +68,13 @@ class Cuda:
             axes = np.argsort(np.negative(leaves.strides), kind="stable")
             sent = upload(leaves.transpose(axes), leaves.dtype, self._device)
             made = bottom_up(stages[:count], sent.permute(*np.argsort(axes)).contiguous())
-            wide = np.promote_types(leaves.dtype, np.int16)
-            top = compose(stages[-1], made[-1]) if roots else made[-1][:0]
-            spreads = [
-                download(each, wide if n else leaves.dtype, f"spreads {n}")
-                for n, each in enumerate(made)
-            ]
-            return Evidence(leaves, spreads, download(top, wide, "roots"))
+            kept, spreads, wide = {0: leaves}, [], np.promote_types(leaves.dtype, np.int16)
+            for n, (evidence, own) in enumerate(made):
+                spreads.append(download(own, wide if n else leaves.dtype, f"spreads {n}"))
+                if n and is_kept(plan.stages[n - 1]):
+                    kept[n] = download(evidence, wide, f"evidence {n}")
+            tops = compose(stages[-1], own) if roots else own[:0]
+            return Evidence(kept, spreads, download(tops, wide, "roots"))
 
     def _matched(self, leaves: Leaves, grid: torch.Tensor) -> NDArray[np.int8]:
         if leaves not in self._filters:

@@ -10,7 +10,7 @@ Values within `plan.margin` of a map's border are therefore meaningless; all oth
 
 # mypy: disable-error-code="no-untyped-def, assignment, misc"
 
-from itertools import pairwise
+from collections.abc import Iterator
 
 import torch
 import triton
@@ -24,12 +24,14 @@ WARPS = 4
 LOWEST = tl.constexpr(1 - 2**31)
 
 
-def bottom_up(stages: list[Stage], leaves: Tensor) -> list[Tensor]:
-    """The spreads of each stage. Leaves of 8 bits give parts of 16, and those of 32 of 32."""
-    spreads = [spread(stages[0], leaves)]
-    for below, stage in pairwise(stages):
-        spreads.append(spread(stage, compose(below, spreads[-1])))
-    return spreads
+def bottom_up(stages: list[Stage], leaves: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """The evidence below each stage, and its spreads. Leaves of 8 bits give parts of 16."""
+    evidence = leaves
+    for stage in stages:
+        spreads = spread(stage, evidence)
+        yield evidence, spreads
+        if stage is not stages[-1]:
+            evidence = compose(stage, spreads)
 
 
 def spread(stage: Stage, below: Tensor) -> Tensor:

@@ -38,7 +38,8 @@ from partwise._simd.products import (
 BATCH = 6 * BLOCK_ROWS
 _RIM = PATCH_CELLS // 2
 _PAIRS = ORIENTATIONS // 2
-# A cell's code has a bit for each of its pairs that is not zero, and this if it is new.
+# A cell's code has a bit for each pair that is not zero, and this bit if the cell to its left
+# differs.
 _CHANGED = 1 << _PAIRS
 _u = np.uint64
 _whitened_block = sparse_product_block(WHITENED_SHIFT)
@@ -148,7 +149,8 @@ def _match_all(
 ) -> None:
     (rows, columns), count, column_bits = codes.shape, 0, PATCH_CELLS * _PAIRS
     for y in range(rows - 2 * _RIM):
-        bits = changed = 0  # of the patch's pairs, column after column; and the last such column
+        # The patch's pairs, column after column; and the last column that differed from its left.
+        bits = changed = 0
         for right in range(columns):
             bits >>= column_bits
             for dy in range(PATCH_CELLS):

@@ -40,7 +40,7 @@ class Kind(Protocol):
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """Those last names, which need no dictionary to be made."""
+        """The classes' names. Reading them makes no templates."""
 
     @property
     def sizes(self) -> list[int]:

@@ -29,7 +29,7 @@ class Detector:
     cnns: tuple[Cnn, ...] = ()
 
     def __post_init__(self) -> None:
-        if isinstance(self.template_set, TemplateSet):
+        if isinstance(self.template_set, TemplateSet):  # a later one never comes from a file
             require(len(self.leaves) == self.hierarchy.leaves, "the counts of leaves differ")
             require(self.hierarchy.fits(np.int16, 128), "an object has too many leaves")
             self._check_templates()

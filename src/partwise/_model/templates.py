@@ -1,13 +1,16 @@
 """Templates: the parts of a learned model's top dictionary. A class is a mixture of them."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
+from uuid import UUID, uuid4
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from partwise._interrupts import interruptible
 from partwise._model.checks import require, require_array
 from partwise._model.hierarchy import MAX_OFFSET, Hierarchy
 from partwise._model.patterns import Patterns, in_a_row
@@ -101,12 +104,32 @@ class TemplateSet(NamedTuple):
 class LaterTemplates:
     """A set that is made when it is first read. Screening reads none.
 
-    Making it takes the pool of threads, so no thread of that pool may be the first.
+    Its copies in one process are one object, so that pickled results do not each make it again.
     """
 
-    def __init__(self, make: Callable[[], TemplateSet]) -> None:
-        self._make = make
+    def __init__(
+        self, make: Callable[[], TemplateSet] | TemplateSet, token: UUID | None = None
+    ) -> None:
+        self._set, self._token, self._lock = make, token or uuid4(), threading.Lock()
+        _later[self._token] = self
 
-    @cached_property
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _copied, (self._set, self._token)
+
+    @property
     def made(self) -> TemplateSet:
-        return self._make()
+        return self._set if isinstance(self._set, TemplateSet) else self._make()
+
+    @interruptible
+    def _make(self) -> TemplateSet:
+        with self._lock:
+            if not isinstance(self._set, TemplateSet):
+                self._set = self._set()
+            return self._set
+
+
+_later = WeakValueDictionary[UUID, LaterTemplates]()
+
+
+def _copied(make: Callable[[], TemplateSet] | TemplateSet, token: UUID) -> LaterTemplates:
+    return _later.get(token) or LaterTemplates(make, token)

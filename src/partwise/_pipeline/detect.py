@@ -103,8 +103,8 @@ class Pipeline:
             untempered(least_odds) if self._tempered else least_odds,
             self.config.backbone.gate if self._networks else 0,
         )
-        faint, ceiling = self.config.faint
-        gate = faint if ceiling <= least - config.voting_range else self.config.cnn_gate
+        weak_count = self.config.weak_ceiling > least - config.voting_range
+        gate = self.config.cnn_gate if weak_count else self.config.weak_gate
         least = min(least, gate) if self._cnn.is_used else least
 
         def likely(tile: Tile) -> Candidates:

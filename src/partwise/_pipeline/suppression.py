@@ -84,7 +84,7 @@ def across_classes(
 def _overlaps(
     found: Candidates, group: NDArray[np.int32]
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], Boxes, Boxes, Boxes]:
-    """Pairs of one group that intersect, in rising order; their IoU; and each one's share in that.
+    """A group's intersecting pairs, in rising order; their IoU; the share of each in the other.
 
     Two copies of examples are measured by their ink, and any other pair by its boxes.
     """

@@ -55,7 +55,7 @@ class CnnScorer:
     def __call__(
         self, image: FeaturePyramid, candidates: Candidates, gate: float | None = None
     ) -> Candidates:
-        """With a `gate` above its own, the odds of those under that may be too low."""
+        """It skips those under `gate`, which is from `cnn_gate`, the default, to `weak_gate`."""
         gate = self._config.cnn_gate if gate is None else gate
         # Neighbours read the same pixels.
         candidates = candidates[np.argsort(candidates.pose.centre.imag, kind="stable")]
@@ -82,8 +82,8 @@ class CnnScorer:
         if len(again):
             second = self._blended(batch[again], self._outputs(image, batch[again])[:, 0])
             odds[again] = (odds[again] + second) / 2
-        faint, ceiling = self._config.faint
-        return replace(batch, odds=np.where(batch.odds < faint, np.minimum(odds, ceiling), odds))
+        weak, ceiling = batch.odds < self._config.weak_gate, self._config.weak_ceiling
+        return replace(batch, odds=np.where(weak, np.minimum(odds, ceiling), odds))
 
     def _outputs(self, image: Pyramid, batch: Candidates) -> NDArray[np.float64]:
         cnn, said = self._cnns[self._cnn[batch.label[0]]], np.empty((len(batch), OUTPUTS))

@@ -7,14 +7,14 @@
 
 The best set hides the children with the greatest gains, -miss_i - term_i(x), of those above zero.
 
-Only the spreads are kept. Evidence is made for a band of rows, and spread while it is in the cache.
+Between the leaves and the roots, evidence is made for a band of rows, and spread while it is in the
+cache. It is kept only for a level whose parts would be slow to sum again.
 
 Maps are treated as one long row, which keeps every loop long and vectorised. Values within
 `plan.margin` of a map's border are therefore meaningless; all others are exact.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,8 +42,10 @@ Whole = NDArray[np.int64]
 BAND = 16384
 # A band is at least this many times as tall as a child's window.
 WINDOWS = 4
-# The top-level parts are composed for this many places at a time.
+# Parts whose maps are kept are composed for this many places at a time.
 CHUNK = 2048
+# A level's evidence is kept if one of its parts takes more steps than this at a place.
+MOST_STEPS = 16
 LOWEST = -(1 << 62)
 _u = np.uint64  # an unsigned index needs no test for wrapping round, and so vectorises
 
@@ -51,7 +53,7 @@ _u = np.uint64  # an unsigned index needs no test for wrapping round, and so vec
 class Evidence(NamedTuple):
     """What the pass leaves, in scratch buffers."""
 
-    leaves: Maps
+    kept: dict[int, Maps]  # the evidence of some levels, by height; the leaves' always
     spreads: list[Maps]  # of each stage, and as wide as what they spread
     roots: Maps  # the evidence of the top-level parts; none if it was not asked for
 
@@ -99,20 +101,26 @@ def bottom_up(plan: Plan, leaves: Maps, roots: bool = True) -> Evidence:
     Leaves of 8 bits give parts of 16, and those of 32 of 32.
     """
     leaves, stages = laid_out(leaves), plan.stages if roots else plan.stages[:-1]
-    spreads = [spread(stages[0], leaves, "spreads 0")]
-    for below, stage in pairwise(stages):
-        terms, (_, *shape) = terms_of(below, spreads[-1]), spreads[-1].shape
-        out = _room(stage, shape, _wide(leaves), f"spreads {len(spreads)}")
-        for band in _bands(stage, shape):
-            room = _work(below, band.places[1] - band.places[0], out.dtype)
-            _spread_parts(terms, shape[0] * shape[1], band, room, _flat(out))
-        spreads.append(out)
-    top = stages[-1]
-    out = scratch("roots", (roots * len(top.parts), *spreads[-1].shape[1:]), _wide(leaves))
-    if roots:
-        room = _work(top, CHUNK, out.dtype)
-        _compose_all(terms_of(top, spreads[-1]), room, _flat(out))
-    return Evidence(leaves, spreads, out)
+    kept, spreads = {0: leaves}, list[Maps]()
+    for height, stage in enumerate(stages):
+        name, below = f"spreads {height}", stages[height - 1]
+        if height and is_kept(below):
+            kept[height] = _composed(below, spreads[-1], f"evidence {height}")
+        spreads.append(
+            spread(stage, kept[height], name)
+            if height in kept
+            else _spread_unkept(stage, below, spreads[-1], name)
+        )
+    tops = (
+        _composed(stages[-1], spreads[-1], "roots") if roots else np.empty((0, 0, 0), _wide(leaves))
+    )
+    return Evidence(kept, spreads, tops)
+
+
+def is_kept(stage: Stage) -> bool:
+    """Whether its parts have so many alternatives, children or misses that their maps are kept."""
+    steps = np.add.reduceat(np.diff(stage.first) * (1 + stage.spare), stage.mixture[:-1])
+    return bool(steps.max() > MOST_STEPS)
 
 
 def laid_out(leaves: Maps) -> Maps:
@@ -145,14 +153,30 @@ def spread(stage: Stage, below: Maps, name: str) -> Maps:
     return out
 
 
+def _composed(stage: Stage, spreads: Maps, name: str) -> Maps:
+    out = scratch(name, (len(stage.parts), *spreads.shape[1:]), _wide(spreads))
+    _compose_all(terms_of(stage, spreads), _work(stage, CHUNK, out.dtype), _flat(out))
+    return out
+
+
+def _spread_unkept(stage: Stage, below: Stage, spreads: Maps, name: str) -> Maps:
+    """A stage's spreads, from the `spreads` of the stage below."""
+    terms, (_, *shape) = terms_of(below, spreads), spreads.shape
+    out = _room(stage, shape, _wide(spreads), name)
+    for band in _bands(stage, shape):
+        room = _work(below, band.places[1] - band.places[0], out.dtype)
+        _spread_parts(terms, shape[0] * shape[1], band, room, _flat(out))
+    return out
+
+
 def _are_interleaved(maps: Maps) -> bool:
     """Whether they lie as (height, width, leaves), in blocks that `_transpose` takes."""
     whole = maps.dtype == np.int8 and len(maps) % LANES == 0 and maps.shape[2] >= TALL
     return whole and maps.transpose(1, 2, 0).flags.c_contiguous
 
 
-def _wide(leaves: Maps) -> np.dtype[Any]:
-    return np.promote_types(leaves.dtype, np.int16)
+def _wide(maps: Maps) -> np.dtype[Any]:
+    return np.promote_types(maps.dtype, np.int16)
 
 
 def _flat(maps: Maps) -> Maps:
@@ -174,11 +198,12 @@ def _bands(stage: Stage, shape: list[int]) -> Iterator[_Spreading]:
     (height, width), down = shape, stage.stride[0]
     above, beneath = int(stage.start[:, 0].min()), int((stage.start + stage.span)[:, 0].max())
     count = max(BAND // width, WINDOWS * (beneath - above)) // down + 1
+    windows = stage.source, stage.start, stage.span, stage.row_cost, stage.column_cost
     for top in range(0, height // down, count):
         bottom = min(top + count, height // down)
         first, last = top * down + min(above, 0), max((bottom - 1) * down + beneath, bottom * down)
         places = max(first, 0) * width, min(last, height) * width
-        yield _Spreading((top, bottom), places, width, stage.stride, *stage[-5:])
+        yield _Spreading((top, bottom), places, width, stage.stride, *windows)
 
 
 @bare_kernel
@@ -306,7 +331,9 @@ def hiding(gains: Whole, count: int, most: int) -> int:
     total = 0
     for _ in range(most):
         best = greatest_of(gains, count)
-        total, gains[best] = total + max(gains[best], 0), 0
+        if gains[best] <= 0:
+            break
+        total, gains[best] = total + gains[best], 0
     return total
 
 

@@ -140,12 +140,13 @@ class DetectConfig:
     angle_gate: float = -2.0
     # A rigid class's linear head scores the candidates whose outline fits this well.
     linear_gate: float = -10.0
-    # The CNN scores the candidates that the other scorers leave above this.
+    # The CNN may score the candidates that the other scorers leave above this.
     cnn_gate: float = -6.0
-    # One that is under the first of these ends no higher than the second. So where only the matches
-    # from even odds up are wanted, the CNN need not see it. On development pages that is a third to
-    # half of them, of which it had raised none to a match.
-    faint: tuple[float, float] = (-4.0, -2.5)
+    # A candidate that they leave under this is weak. A third to half of those are.
+    weak_gate: float = -4.0
+    # The CNN raises no weak candidate above this, so a search from even odds up skips them. On
+    # development pages, none would have become a match.
+    weak_ceiling: float = -2.5
     # It scores the regressed box too, if its first score leaves a candidate above this.
     second_look_gate: float = -4.0
     # Colour is compared for the candidates that the other scorers leave above this.

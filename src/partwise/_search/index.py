@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._model.hierarchy import runs
-from partwise._search.bottom_up import Evidence, Maps, Whole, hiding, spread
+from partwise._search.bottom_up import Evidence, Maps, Whole, spread
 from partwise._search.plan import Plan, Stage
-from partwise._search.top_down import Below, below_of, placed
+from partwise._search.top_down import Below, below_of, evidence_of
 from partwise._simd import bare_kernel
 from partwise._simd.arrays import flat
 from partwise._simd.maps import WIDE_RUN, exceeding_block, lowest_bit
@@ -154,7 +154,7 @@ def _fill_top_k(
                 strength, count = np.int64(own[lane]), counts[lane]
                 if exact:
                     root = start + np.int64(lane)
-                    evidence = _root_evidence(*upper, o, root // width, root % width)
+                    evidence = evidence_of(*upper, o, root // width, root % width)
                     strength = evidence - baseline[o]
                     if evidence <= threshold[o] or strength <= bar[root]:
                         continue
@@ -194,13 +194,3 @@ def _cut(strengths: Maps, listed: NDArray[np.int32], most: int) -> int:
         tied = (strength == low) & (ties > 0)
         kept, ties = kept + ((strength > low) | tied), ties - tied
     return int(low)
-
-
-@bare_kernel
-def _root_evidence(top: Stage, below: Below, number: int, y: int, x: int) -> int:
-    gains = below.gains[0]
-    total, first, last = np.int64(top.prior[number]), top.first[number], top.first[number + 1]
-    for link in range(first, last):
-        term = placed(top, below, link, y, x, True)[2]
-        gains[link - first], total = -top.miss[link] - term, total + term
-    return total + hiding(gains, last - first, top.spare[number])

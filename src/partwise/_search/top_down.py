@@ -6,7 +6,7 @@ for the alternative, and the hidden children, that gave the parent its evidence.
 first alternative; to showing a child, or else to hiding the first; and to the lowest cost, and then
 the first place in reading order. A hidden part lies where it is likeliest, as does all below it.
 
-The bottom-up pass keeps no evidence, so that of each place is summed again from the spreads.
+Evidence that the bottom-up pass did not keep is summed again from the spreads, place by place.
 A child's own spread says what its best place gives, so the search ends at the first that does.
 """
 
@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._model.hierarchy import runs
 from partwise._search.bottom_up import (
     LOWEST,
     Evidence,
@@ -24,6 +23,7 @@ from partwise._search.bottom_up import (
     Whole,
     evidence_at,
     greatest_of,
+    hiding,
     terms_of,
 )
 from partwise._search.plan import Plan, Stage
@@ -65,8 +65,9 @@ def top_down(plan: Plan, evidence: Evidence, templates: Whole, places: Whole) ->
     forest = [Nodes(templates, places, nobody, shown, nobody, nobody)]
     for height, stage in reversed(list(enumerate(plan.stages))):
         below, parents = below_of(plan, evidence, height), forest[-1]
-        mixed = len(stage.prior) > len(stage.parts)
-        alternatives = _chosen(stage, below, parents) if mixed else parents.plane
+        alternatives = parents.plane.copy()
+        if len(stage.prior) > len(stage.parts):
+            _choose(stage, below, parents, alternatives)
         children, totals = _descended(stage, below, parents.place, parents.visible, alternatives)
         if len(forest) == 1:
             forest[0] = parents._replace(evidence=totals)
@@ -76,26 +77,18 @@ def top_down(plan: Plan, evidence: Evidence, templates: Whole, places: Whole) ->
 
 def below_of(plan: Plan, evidence: Evidence, height: int) -> Below:
     """For the stage above the level of that height."""
-    stage, leaves = plan.stages[height], evidence.leaves
-    if height:
+    stage, maps = plan.stages[height], evidence.kept.get(height)
+    if maps is None:
         terms = terms_of(plan.stages[height - 1], evidence.spreads[height - 1])
-    else:  # a leaf is its own only term
-        depth, down, across = (n // leaves.itemsize for n in leaves.strides)
-        each, none = np.arange(len(leaves) + 1), np.zeros(len(leaves), np.int64)
+    else:  # each is its own only term
+        depth, down, across = (n // maps.itemsize for n in maps.strides)
+        each, none = np.arange(len(maps) + 1), np.zeros(len(maps), np.int64)
         free, taps = none.astype(np.int32), depth * each
-        terms = Terms(leaves.ravel("K"), (down, across), taps, none, each, each, free, none, free)
+        terms = Terms(maps.ravel("K"), (down, across), taps, none, each, each, free, none, free)
     known = height < len(evidence.spreads)
     spreads = evidence.spreads[height] if known else np.empty((0, 0, 0), evidence.roots.dtype)
     links = max(np.diff(each.first).max() for each in (stage, terms))
     return Below(terms, spreads, np.empty((2, links), np.int64))
-
-
-def _chosen(stage: Stage, below: Below, parents: Nodes) -> Whole:
-    """Each parent's best alternative; for a hidden one, the likeliest."""
-    options, first = runs(stage.mixture, parents.plane)
-    owner = np.repeat(np.arange(len(parents.plane)), np.diff(first))
-    totals = _descended(stage, below, parents.place[owner], parents.visible[owner], options)[1]
-    return options[np.lexsort((-totals, owner))[first[:-1]]]
 
 
 def _descended(
@@ -108,6 +101,33 @@ def _descended(
     children = Nodes(plane, place, evidence, shown, parent, link)
     _descend(stage, below, (places, visible, alternatives), children, totals)
     return children, totals
+
+
+@bare_kernel
+def _choose(stage: Stage, below: Below, parents: Nodes, out: Whole) -> None:
+    """Each parent's best alternative; for a hidden one, the likeliest."""
+    for n in range(len(out)):
+        best, y, x = LOWEST, parents.place[n, 0], parents.place[n, 1]
+        for a in range(stage.mixture[parents.plane[n]], stage.mixture[parents.plane[n] + 1]):
+            total = evidence_of(stage, below, a, y, x) if parents.visible[n] else stage.prior[a]
+            if total > best:
+                best, out[n] = total, a
+
+
+@inlined_kernel
+def evidence_of(stage: Stage, below: Below, alternative: int, y: int, x: int) -> int:
+    """At one place of the stage's own lattice."""
+    total, gains = np.int64(stage.prior[alternative]), below.gains[0]
+    first, last = stage.first[alternative], stage.first[alternative + 1]
+    for link in range(first, last):
+        if len(below.spreads):
+            term = below.spreads[
+                stage.spread[link], y + stage.shift[link, 0], x + stage.shift[link, 1]
+            ]
+        else:
+            term = _placed(stage, below, link, y, x, True)[2]
+        gains[link - first], total = -stage.miss[link] - term, total + term
+    return total + hiding(gains, last - first, stage.spare[alternative])
 
 
 @bare_kernel
@@ -126,7 +146,7 @@ def _descend(
         first, last = stage.first[alternatives[parent]], stage.first[alternatives[parent] + 1]
         total = np.int64(stage.prior[alternatives[parent]])
         for link in range(first, last):
-            top, left, term, cost = placed(stage, below, link, y, x, shown)
+            top, left, term, cost = _placed(stage, below, link, y, x, shown)
             at = _u(node + link - first)
             children.plane[at], children.visible[at] = stage.source[stage.spread[link]], shown
             children.place[at, 0], children.place[at, 1] = top, left
@@ -141,7 +161,7 @@ def _descend(
             if gains[worst] <= 0:
                 break
             at, link = node + worst, first + worst
-            top, left, _, _ = placed(stage, below, link, y, x, not shown)
+            top, left, _, _ = _placed(stage, below, link, y, x, not shown)
             children.place[at, 0], children.place[at, 1] = top, left
             children.evidence[at], children.visible[at] = -stage.miss[link], False
             total, gains[worst] = total + gains[worst], 0
@@ -171,7 +191,7 @@ def _foresee(stage: Stage, below: Below, alternative: int, y: int, x: int) -> No
 
 
 @inlined_kernel
-def placed(
+def _placed(
     stage: Stage, below: Below, link: int, y: int, x: int, shown: bool
 ) -> tuple[int, int, int, int]:
     """The best place of a link's child under a parent at (y, x); its term; the cost in that."""

@@ -10,7 +10,7 @@ import os
 import pickle
 import sys
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -24,9 +24,16 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from partwise._progress import compiling
+from partwise._simd import compiler, linking
 from partwise._simd.fingerprints import fingerprint
 
 _VERSIONS = numba.__version__, llvmlite.__version__, np.__version__
+
+
+@cache
+def _compiler() -> str:
+    """A digest of what turns every kernel into machine code."""
+    return fingerprint([Path(each.__file__ or "").read_bytes() for each in (compiler, linking)])
 
 
 class KernelCache(NullCache):
@@ -89,7 +96,7 @@ class KernelCache(NullCache):
         return (
             f"{self._source.stem}.{function.__name__}",
             fingerprint(sys.implementation.cache_tag, processor, mode),
-            fingerprint(self._kernel, _VERSIONS, package=function.__module__),
+            fingerprint(self._kernel, _VERSIONS, _compiler(), package=function.__module__),
         )
 
     def _path(self, signature: Any) -> Path:

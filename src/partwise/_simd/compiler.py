@@ -1,4 +1,4 @@
-"""Numba's compiler, without the work that no kernel needs. It makes the same machine code sooner.
+"""Numba's compiler, without the work that no kernel needs.
 
 Most of its time goes to Python that writes LLVM's text, so the commonest operations write less.
 """
@@ -87,6 +87,7 @@ class _Lower(lowering.Lower):
         kinds = list(indices) if isinstance(indices, types.BaseTuple) else [indices]
         if (
             type(kind) is not types.Array
+            or not kinds
             or (kind.layout, kind.ndim, kind.aligned) != ("C", len(kinds), True)
             or not all(isinstance(each, types.Integer) for each in kinds)
             or self.context.enable_boundscheck
