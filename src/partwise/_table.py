@@ -16,7 +16,13 @@ class Table:
         return len(next(iter(vars(self).values())))
 
     def __getitem__(self, rows: Any) -> Self:
+        if isinstance(rows, np.ndarray) and rows.ndim == 1:
+            return self.take(rows.nonzero()[0] if rows.dtype == bool else rows, 0)
         return type(self)(*[column[rows] for column in vars(self).values()])
+
+    def take(self, rows: NDArray[np.intp], axis: int) -> Self:
+        """As an array's, which is several times as fast as indexing it."""
+        return type(self)(*[column.take(rows, axis) for column in vars(self).values()])
 
     @classmethod
     def concatenate(cls, tables: Sequence[Self]) -> Self:

@@ -11,7 +11,7 @@ def shuffled(source, out, a, b):
     for i in range(-len(source), len(source)):
         out[i, -1 - i % 2, np.uint8(1)] = source[i] * a - source[np.uint64(i % 3)] ** 2 / b
         out[i, 0, 0] += (i // a << 2) + (source[i] > b)
-    out[1, 1] = source[-1]
+    out[1, 1], out[2, 2, 0], out[3, 2, 0] = source[-1], max(a, b, source[1]), min(*(a, 7))
     return out[-1, -2, 1] + out[0][1, 1] + source[::-2][1]
 
 

@@ -239,6 +239,13 @@ class Pipeline:
 
 def _fits(found: Candidates, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     """Whether enough of each is in the image. A copy's margins do not matter."""
+    (height, width), centre, reach = shape, found.pose.centre, np.hypot(*found.sides.T) + 1
+    x, y = (
+        np.minimum(centre.real, width - centre.real),
+        np.minimum(centre.imag, height - centre.imag),
+    )
+    if (fits := np.minimum(x, y) > reach).all():
+        return fits
     boxes, copies = found.bounds, np.flatnonzero(found.footprint.astype(bool))
     if len(copies):
         points = inked_points(found[copies]).T

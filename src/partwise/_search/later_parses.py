@@ -1,17 +1,17 @@
 """The parse of a match that was screened: both passes, on its own piece of the image."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from partwise._features.contrast import Amplified, gain_of_page
 from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid, Window
 from partwise._geometry.pose import Pose
 from partwise._geometry.warp import Grey, as_grey, octave_for, warp
+from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.patterns import STEP
 from partwise._model.poses import ZOOMS, Ranges
@@ -29,6 +29,8 @@ from partwise._search.top_down import top_down
 PYRAMID_LEVEL = 4
 # It is cut so many cells beyond the match's corners, which its leaves may see.
 RIM = 6
+# The exemplars whose choice of template is remembered.
+PARSERS = 64
 
 
 class _Piece(NamedTuple):
@@ -41,7 +43,9 @@ class _Piece(NamedTuple):
 def later_parses(detector: Detector, image: Pyramid, found: Candidates) -> list[LaterForest]:
     """Each holds a copy of the pixels around its match, and does nothing until it is asked."""
     styles = list(zip(found.label.tolist(), found.exemplar.tolist(), strict=True))
-    parsers = {each: _parser(detector, *each) for each in set(styles)}
+    parsers = {
+        (c, n): _parser(detector.classes[c], n, detector.ranges.scales) for c, n in set(styles)
+    }
     cells = found.size / [parsers[each][1] for each in styles]
     poses = found.pose.scaled(cells / cell_size(PYRAMID_LEVEL))
     octaves = np.minimum(octave_for(np.abs(poses.turn)), len(image.octaves) - 1).tolist()
@@ -54,24 +58,22 @@ def later_parses(detector: Detector, image: Pyramid, found: Candidates) -> list[
             for at, length in zip((centre.imag, centre.real), pixels.shape, strict=True)
         )
         piece = _Piece(pixels[top:bottom, left:right].copy(), complex(left, top), octave, gain)
-        make = partial(
-            _parsed, detector, piece, parsers[styles[n]][0], poses[n : n + 1], image.shape
-        )
+        key = *styles[n], 0, 0, parsers[styles[n]][0]
+        make = partial(_parsed, detector, piece, key, poses[n : n + 1], image.shape)
         forests.append(LaterForest(make))
     return forests
 
 
-def _parser(detector: Detector, label: int, number: int) -> tuple[NDArray[np.int32], float]:
-    """The key of the template that parses an exemplar's matches, and its size in cells.
+@lru_cache(maxsize=PARSERS)
+def _parser(shape: ClassModel, number: int, scales: tuple[float, float]) -> tuple[int, float]:
+    """The zoom of the template that parses an exemplar's matches, and its size in cells.
 
     One serves for any pose, so that the parts always have the same names.
     """
-    shape = detector.classes[label]
-    keys = wanted_templates([shape], Ranges(detector.ranges.scales)).key
-    zooms = np.sort(keys[keys[:, 1] == number, 4])
+    keys = wanted_templates([shape], Ranges(scales)).key
+    zooms = sorted(keys[keys[:, 1] == number, 4].tolist())
     zoom = zooms[len(zooms) // 2]
-    size = math.sqrt(shape.sought[number].full_sides.prod()) * 2 ** (zoom / ZOOMS)
-    return np.array([label, number, 0, 0, zoom], np.int32), size
+    return zoom, math.sqrt(shape.sought[number].full_sides.prod()) * 2 ** (zoom / ZOOMS)
 
 
 def _span(at: float, reach: float, length: int) -> tuple[int, int]:
@@ -80,11 +82,15 @@ def _span(at: float, reach: float, length: int) -> tuple[int, int]:
 
 
 def _parsed(
-    detector: Detector, piece: _Piece, key: NDArray[np.int32], pose: Pose, shape: tuple[int, ...]
+    detector: Detector, piece: _Piece, key: tuple[int, ...], pose: Pose, shape: tuple[int, ...]
 ) -> Forest:
     """The match is stood upright, at the size of the template with that key."""
     templates, cell = detector.templates, cell_size(PYRAMID_LEVEL)
-    (pixels, corner, octave, gain), label, [number] = piece, key[0], templates.numbers_of(key[None])
+    (pixels, corner, octave, gain), label, [number] = (
+        piece,
+        key[0],
+        templates.numbers_of(np.array([key], np.int32)),
+    )
     plan = make_plan(detector.hierarchy.confined, [number])
     window, core = framed(
         Window(PYRAMID_LEVEL, 0, 0, STEP, STEP), plan.steps[-1], whole_margin(plan)

@@ -127,7 +127,7 @@ def _hits(
         maps[:kept], inked[:kept] = maps[BAND:][:kept], inked[BAND:][:kept]
         corner, kept, new = (top + first - reach + kept, left - reach), 2 * reach, slice(kept, rows)
         directions(pixels, *corner, filters, faint, maps[new], inked[new])
-        busy = _busy(inked[:rows], reach)
+        busy = _busy(inked[:rows].view(np.uint64), reach)
         for own, bank in zip(hits, banks, strict=True):
             count = _tally(maps, busy, *bank, search.signed, room)
             room[:count, 0] += first * pitch
@@ -136,17 +136,20 @@ def _hits(
 
 
 @kernel
-def _busy(inked: NDArray[np.int8], reach: int) -> NDArray[np.int32]:
-    """For each run of places, how many rows within `reach` of it have a direction there."""
-    runs = (inked.shape[1] - 2 * reach) // WIDE_RUN
+def _busy(inked: NDArray[np.uint64], reach: int) -> NDArray[np.int32]:
+    """For each run of places, how many rows within `reach` of it have a direction there.
+
+    `inked` has eight places to a word.
+    """
+    runs = (8 * inked.shape[1] - 2 * reach) // WIDE_RUN
     busy = zeros((len(inked) - 2 * reach, runs), np.int32)
     for run in range(runs):
         above = 0
         counts = empty(len(inked), np.int32)
         for y in range(len(inked)):
-            some, row = np.int8(0), inked[y][run * WIDE_RUN :]
-            for x in range(WIDE_RUN + 2 * reach):
-                some = np.int8(some | row[x])
+            some, row = np.uint64(0), inked[y][run * WIDE_RUN // 8 :]
+            for x in range((WIDE_RUN + 2 * reach) // 8):
+                some |= row[x]
             counts[y] = some != 0
             above += counts[y]
             if y >= 2 * reach:

@@ -24,6 +24,12 @@ def _typed(context: Any, operation: Any, arguments: tuple[Any, ...]) -> Any:
     return context.resolve_function_type(operation, arguments, {})
 
 
+def _is_extreme(function: Any, arguments: Any) -> bool:
+    """Whether it is `min` or `max` of real numbers, which Numba would compile for each use."""
+    real = all(isinstance(each, types.Integer | types.Float) for each in arguments)
+    return (function is min or function is max) and len(arguments) > 1 and real
+
+
 class _Typing:
     """A typing context that remembers those signatures."""
 
@@ -35,6 +41,10 @@ class _Typing:
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
         key = getattr(function, "typing_key", function)
+        if _is_extreme(key, arguments):
+            return self._context.unify_types(*map(types.unliteral, arguments))(
+                *map(types.unliteral, arguments)
+            )
         is_operator = (
             isinstance(key, BuiltinFunctionType) and key.__module__ == operator.add.__module__
         )
@@ -58,6 +68,27 @@ class _Lower(lowering.Lower):
         both = map(self._cast_var, (expression.lhs, expression.rhs), signature.args)
         value = context.get_function(function, exact)(self.builder, tuple(both))
         return context.cast(self.builder, value, signature.return_type, result)
+
+    def lower_call(self, result: Any, expression: Any) -> Any:
+        context, signature = self.context, self.fndesc.calltypes[expression]
+        key = getattr(self.typeof(expression.func.name), "typing_key", None)
+        if not _is_extreme(key, signature.args):
+            return super().lower_call(result, expression)
+        kind, builder = signature.return_type, self.builder
+        beats = context.get_function(
+            operator.gt if key is max else operator.lt, types.boolean(kind, kind)
+        )
+        given = self.fold_call_args(None, signature, expression.args, expression.vararg, ())
+        best, *others = (
+            context.cast(builder, *each, kind) for each in zip(given, signature.args, strict=True)
+        )
+        for other in others:
+            best = builder.select(beats(builder, (other, best)), other, best)
+        return context.cast(builder, best, kind, result)
+
+    def alloca_lltype(self, name: str, kind: Any, datamodel: Any = None) -> Any:
+        """With nothing for a debugger."""
+        return cgutils.alloca_once(self.builder, kind, name=name, zfill=False)
 
     def lower_getitem(
         self, result: Any, expression: Any, array: Any, index: Any, signature: Any
