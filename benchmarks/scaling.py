@@ -26,6 +26,7 @@ from benchmarks.peers import Line2DLibrary
 CLASSES, MEGAPIXELS = (10, 100, 1000, 10_000), (1, 10, 100)
 # Without sharing, more classes than this need too much memory.
 MOST_UNSHARED, OF_AREA = 1000, 1000
+M_ARENA_MAX = -8  # as glibc numbers it
 OURS, ALONE, PEER = "partwise", "sharing off", "LINE-2D"
 
 # For each detector, the milliseconds and megabytes of one image.
@@ -113,6 +114,7 @@ def main() -> None:
     arguments = parser.parse_args()
     print(f"{machine()}; one thread")
     use_threads(1)
+    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)  # only the first arena gives back all that is free
     crops, names = sheets.drawings(arguments.data, max(CLASSES)), (OURS, PEER, ALONE)
     classes = list(by_classes(crops))
     rows = (

@@ -33,6 +33,7 @@ def counted(plan, shape):
     with pytest.MonkeyPatch.context() as patch:
         for name in "_spread_maps", "_spread_parts", "_compose_all":
             patch.setattr(passes, name, getattr(passes, name).py_func)
+        patch.setattr(passes, "RUN", 1)  # whole vectors would do spare work
         for name, spy in {"_compose": scoring, "_best": spreading, "_spread": spread}.items():
             patch.setattr(passes, name, spy)
         passes.bottom_up(plan, np.zeros((len(plan.parts[0]), *shape), np.int8))

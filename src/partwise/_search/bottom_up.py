@@ -253,7 +253,9 @@ def _spread(source: Maps, band: _Spreading, s: int, rows: Maps, out: Maps) -> No
     lines = own if finished else rows[: (bottom - top) * width]
     length = len(lines) if down == 1 else width
     for first in range(0, len(lines), length):
-        _best(lines[first : first + length], source, start + first * down, 1, width, row_costs)
+        # A short line runs on into the next ones, which are written after it.
+        line = lines[first : first + max(length, RUN)]
+        _best(line, source, start + first * down, 1, width, row_costs)
     if not finished:
         _best(own, lines, left, across, 1, column_costs)
 

@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache, partial
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,16 +12,17 @@ from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid, Window
 from partwise._geometry.pose import Pose
 from partwise._geometry.warp import Grey, as_grey, octave_for, warp
+from partwise._interrupts import interruptible
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.patterns import STEP
 from partwise._model.poses import ZOOMS, Ranges
 from partwise._model.resolution import cell_size
 from partwise._search.backend import CPU
-from partwise._search.bottom_up import bottom_up
+from partwise._search.bottom_up import Whole, bottom_up
 from partwise._search.candidates import Candidates
 from partwise._search.parses import Forest, LaterForest, frame_of
-from partwise._search.plan import make_plan
+from partwise._search.plan import Plan, make_plan
 from partwise._search.posed_templates import gain_of_class, wanted_templates
 from partwise._search.tiles import framed, whole_margin
 from partwise._search.top_down import top_down
@@ -38,6 +40,19 @@ class _Piece(NamedTuple):
     corner: complex  # where they lie in that
     octave: int
     gain: int  # that their page needs
+
+
+class _Layout(NamedTuple):
+    """How a template's matches are drawn and parsed."""
+
+    plan: Plan
+    window: Window
+    root: Whole  # (1, 2)
+    centre: complex  # of the match, in the window's pixels
+    gain: int  # that its class needs
+
+
+_layouts = WeakKeyDictionary[Detector, dict[tuple[int, ...], _Layout]]()
 
 
 def later_parses(detector: Detector, image: Pyramid, found: Candidates) -> list[LaterForest]:
@@ -81,28 +96,36 @@ def _span(at: float, reach: float, length: int) -> tuple[int, int]:
     return first, max(first + 1, math.ceil(at + reach))
 
 
+def _layout(detector: Detector, key: tuple[int, ...]) -> _Layout:
+    """A report parses thousands of matches with one template."""
+    known = _layouts.setdefault(detector, {})
+    if key not in known:
+        [number] = detector.templates.numbers_of(np.array([key], np.int32))
+        plan = make_plan(detector.hierarchy.confined, [number])
+        one = Window(PYRAMID_LEVEL, 0, 0, STEP, STEP)
+        window, core = framed(one, plan.steps[-1], whole_margin(plan))
+        root = np.array([core[::2]])
+        cells = STEP * root[0] + STEP // 2 + 0.5 + detector.templates.centre[number]
+        centre, gain = (
+            cell_size(PYRAMID_LEVEL) * cells @ (1j, 1),
+            gain_of_class(detector.classes[key[0]]),
+        )
+        known[key] = _Layout(plan, window._replace(top=0, left=0), root, centre, gain)
+    return known[key]
+
+
+@interruptible
 def _parsed(
     detector: Detector, piece: _Piece, key: tuple[int, ...], pose: Pose, shape: tuple[int, ...]
 ) -> Forest:
     """The match is stood upright, at the size of the template with that key."""
-    templates, cell = detector.templates, cell_size(PYRAMID_LEVEL)
-    (pixels, corner, octave, gain), label, [number] = (
-        piece,
-        key[0],
-        templates.numbers_of(np.array([key], np.int32)),
-    )
-    plan = make_plan(detector.hierarchy.confined, [number])
-    window, core = framed(
-        Window(PYRAMID_LEVEL, 0, 0, STEP, STEP), plan.steps[-1], whole_margin(plan)
-    )
-    window, root = window._replace(top=0, left=0), np.array([core[::2]])
-    centre = cell * (STEP * root[0] + STEP // 2 + 0.5 + templates.centre[number]) @ (1j, 1)
+    plan, window, root, centre, least_gain = _layout(detector, key)
+    (pixels, corner, octave, gain), cell = piece, cell_size(PYRAMID_LEVEL)
     back = Pose(pose.to_image(-centre), pose.turn, pose.mirrored)
     height, width = round(cell * window.height), round(cell * window.width)
     middle = back.to_image(complex(width, height) / 2) / 2**octave - corner
     drawn = warp([pixels], Pose(middle, pose.turn / 2**octave, pose.mirrored), (height, width))[0]
-    gain = max(gain, gain_of_class(detector.classes[label]))
-    view = Amplified(Pyramid(as_grey(drawn), PYRAMID_LEVEL), gain)
+    view = Amplified(Pyramid(as_grey(drawn), PYRAMID_LEVEL), max(gain, least_gain))
     leaves = planes(CPU.cells_and_leaves(detector.leaves, view, window)[1])
-    levels = top_down(plan, bottom_up(plan, leaves), np.zeros(1, np.int64), root)
+    levels = top_down(plan, bottom_up(plan, leaves, roots=False), np.zeros(1, np.int64), root)
     return Forest(plan.parts, frame_of(window), view.shape, levels).posed(back, shape)
