@@ -29,7 +29,7 @@ def ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
 
 def centres_of(boxes: Boxes) -> NDArray[np.complex128]:
     """As x + iy."""
-    return boxes @ np.array([0.5, 0.5j, 0.5, 0.5j])
+    return (boxes[..., 0] + boxes[..., 2]) / 2 + 0.5j * (boxes[..., 1] + boxes[..., 3])
 
 
 def sides_of(boxes: Boxes) -> NDArray[np.float64]:

@@ -58,6 +58,11 @@ class Pose(Table):
         return np.where(self.mirrored, -points.conj(), points)
 
 
+def points_of(places: NDArray[Any]) -> Points:
+    """From (y, x) along the last axis. A complex matrix product would wake BLAS's threads."""
+    return places[..., 1] + 1j * places[..., 0].astype(float)
+
+
 def turn_of(degrees: ArrayLike) -> Any:
     """The unit `Pose.turn` for an angle. Quarter turns are exact."""
     return np.exp(-1j * np.radians(degrees)).round(15)

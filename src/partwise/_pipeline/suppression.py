@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._geometry.boxes import Boxes, areas, centres_of, corners_of, enclosing, sides_of
+from partwise._geometry.pose import points_of
 from partwise._search.candidates import Candidates
 from partwise._search.config import DEFAULT, SuppressionConfig
 from partwise._simd import inlined_kernel, kernel, summing_kernel
@@ -93,7 +94,7 @@ def _overlaps(
     outer = xyxy if corners is None else enclosing(corners)
     first, second, shared = _sweep(outer, group, np.lexsort((outer[:, 1], group)))
     if corners is not None:
-        shared = _shared_areas(corners @ (1, 1j), first, second)
+        shared = _shared_areas(points_of(corners[..., ::-1]), first, second)
     order = np.argsort(first * len(xyxy) + second)
     first, second, shared = first[order], second[order], shared[order]
     area = areas(xyxy)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from partwise._features.pyramid import Pyramid
 from partwise._geometry.boxes import Boxes, fits_image
+from partwise._geometry.pose import points_of
 from partwise._model.cnn import OUTPUTS, Cnn, CnnHead
 from partwise._model.detector import Detector
 from partwise._model.scorers import Score
@@ -112,7 +113,7 @@ def outputs(head: CnnHead, embeddings: NDArray[np.float32]) -> NDArray[np.float6
 
 def _moved(candidates: Candidates, moves: NDArray[np.float64]) -> Candidates:
     """By moves of the centre (y, x) in sides, and of the log of the sides, in their own frame."""
-    centre = candidates.pose.to_image((moves[:, :2] * candidates.sides) @ (1j, 1))
+    centre = candidates.pose.to_image(points_of(moves[:, :2] * candidates.sides))
     return candidates.moved(centre, candidates.sides * np.exp(moves[:, 2:]))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise._geometry.pose import Points
+from partwise._geometry.pose import Points, points_of
 from partwise._scoring.ink_accounts import KNOWN, STUB
 from partwise._scoring.ink_templates import InkTemplate
 from partwise._scoring.strokes import INKED
@@ -32,7 +32,7 @@ def footprint_of(template: InkTemplate, sides: NDArray[np.floating]) -> Footprin
     """`sides` are those of the example's box, in its pixels. A photograph is ink all over."""
     body = template.zones & (KNOWN | STUB) == KNOWN
     inked = body & (np.abs(template.ink) > INKED) if template.drawn else body
-    dots = (np.argwhere(inked if inked.any() else body) + 0.5 - np.divide(body.shape, 2)) @ (1j, 1)
+    dots = points_of(np.argwhere(inked if inked.any() else body) + 0.5 - np.divide(body.shape, 2))
     points, reach = _farthest_first(dots)
     unit = template.dot / float(np.sqrt(sides.prod()))
     points = (points - template.centre) * unit

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._features.pyramid import Pyramid, Window, octave_of
-from partwise._geometry.pose import Points, Pose
+from partwise._geometry.pose import Points, Pose, points_of
 from partwise._model.classes import ClassModel
 from partwise._model.detector import Detector
 from partwise._model.patterns import STEP
@@ -152,7 +152,7 @@ def _in_place(shape: ClassModel, maps: LeafMaps, own: Candidates) -> Candidates:
     source = RoiMaps(leaves, bounds, limit[own.root])
     boxes = _cell_boxes(view.frame.to_own(own.pose.centre) / cell - corner, own.sides / cell)
     boxes = regressed(shape.head, source, boxes)
-    centre = view.frame.to_image(cell * (boxes[:, :2] @ (1j, 1) + corner))
+    centre = view.frame.to_image(cell * (points_of(boxes[:, :2]) + corner))
     return _scored(shape, own.moved(centre, cell * boxes[:, 2:]), source, boxes)
 
 

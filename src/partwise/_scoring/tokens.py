@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise._geometry.boxes import Boxes, boxes_about, centres_of, sides_of
+from partwise._geometry.pose import points_of
 from partwise._geometry.warp import octave_for, warp_one
 from partwise._model.backbone import BOXED, RINGS, SIDE, BackboneHead
 from partwise._model.examples import NEUTRAL
@@ -97,7 +98,7 @@ def regressed(heads: Sequence[BackboneHead], boxes: Boxes, lines: Floats) -> Box
     moves = np.einsum("nasd,nksd->kna", lines, weights, dtype=float)
     moves += np.array([each.regression_bias for each in heads]).T[..., None]
     (shift, stretch), sides = moves.clip(-MAX_STEP, MAX_STEP), sides_of(boxes)
-    return boxes_about(centres_of(boxes) + (shift * sides) @ (1j, 1), sides * np.exp(stretch))
+    return boxes_about(centres_of(boxes) + points_of(shift * sides), sides * np.exp(stretch))
 
 
 def proposed(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid, Window
-from partwise._geometry.pose import Points, Pose
+from partwise._geometry.pose import Points, Pose, points_of
 from partwise._model.detector import Detector
 from partwise._model.resolution import cell_size
 from partwise._model.templates import Templates
@@ -53,7 +53,7 @@ def propose_dense(
     cell = cell_size(window.pyramid_level)
     if wanted:
         roots = (place + 0.5) * plan.steps[-1] + (window.top, window.left)
-        rows = wanted(cell * (roots + templates.centre[chosen[plane]]) @ (1j, 1), strength)
+        rows = wanted(points_of(cell * (roots + templates.centre[chosen[plane]])), strength)
     else:  # neighbours read the same leaves
         rows = np.argsort(place[:, 0], kind="stable")
     plane, place, strength = plane[rows], place[rows], strength[rows]
@@ -61,7 +61,7 @@ def propose_dense(
     origin, visible = locate(plan, levels)
 
     found = chosen[plane]
-    centre = cell * (origin + templates.centre[found] + (window.top, window.left)) @ (1j, 1)
+    centre = points_of(cell * (origin + templates.centre[found] + (window.top, window.left)))
     mirrored = templates.mirrored[found] ^ search.mirrored
     proposals = Candidates.of(
         Pose.of(view.frame.to_image(centre), view.frame.turn[0], mirrored),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from partwise._features.contrast import Amplified, gain_of_page
 from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid
-from partwise._geometry.pose import Pose, turn_of
+from partwise._geometry.pose import Pose, points_of, turn_of
 from partwise._model.detector import Detector
 from partwise._model.patterns import STEP
 from partwise._model.poses import TURNS
@@ -62,7 +62,7 @@ def propose_indexed(
     centre = listed.place * STEP + listed.shift + 0.5 + templates.centre[found] + window[1:3]
     turn = turn_of(templates.turn[found] * 360 / TURNS) * _similarity(search, levels)
     return Candidates.of(
-        Pose(cell * centre @ (1j, 1), turn / np.abs(turn), templates.mirrored[found]),
+        Pose(points_of(cell * centre), turn / np.abs(turn), templates.mirrored[found]),
         cell * np.abs(turn)[:, None] * templates.sides[found],
         templates.label[found],
         Forest(plan.parts, frame_of(window), image.shape, levels),
@@ -80,5 +80,7 @@ def _similarity(search: IndexedSearch, levels: list[Nodes]) -> NDArray[np.comple
     def mean(values: NDArray[Any]) -> NDArray[Any]:
         return np.add.reduceat(weight * values, starts) / np.add.reduceat(weight, starts)
 
-    at_rest, found = (each - mean(each)[root] for each in (rest @ (1j, 1), leaves.place @ (1j, 1)))
+    at_rest, found = (
+        each - mean(each)[root] for each in (points_of(rest), points_of(leaves.place))
+    )
     return (mean(at_rest.conj() * found) + INERTIA) / (mean(at_rest.conj() * at_rest) + INERTIA)

@@ -10,7 +10,7 @@ import numpy as np
 from partwise._features.contrast import Amplified, gain_of_page
 from partwise._features.patches import planes
 from partwise._features.pyramid import Pyramid, Window
-from partwise._geometry.pose import Pose
+from partwise._geometry.pose import Points, Pose, points_of
 from partwise._geometry.warp import Grey, as_grey, octave_for, warp
 from partwise._interrupts import interruptible
 from partwise._model.classes import ClassModel
@@ -48,7 +48,7 @@ class _Layout(NamedTuple):
     plan: Plan
     window: Window
     root: Whole  # (1, 2)
-    centre: complex  # of the match, in the window's pixels
+    centre: Points  # of the match, in the window's pixels
     gain: int  # that its class needs
 
 
@@ -107,7 +107,7 @@ def _layout(detector: Detector, key: tuple[int, ...]) -> _Layout:
         root = np.array([core[::2]])
         cells = STEP * root[0] + STEP // 2 + 0.5 + detector.templates.centre[number]
         centre, gain = (
-            cell_size(PYRAMID_LEVEL) * cells @ (1j, 1),
+            points_of(cell_size(PYRAMID_LEVEL) * cells),
             gain_of_class(detector.classes[key[0]]),
         )
         known[key] = _Layout(plan, window._replace(top=0, left=0), root, centre, gain)
