@@ -224,8 +224,9 @@ def test_results_do_not_depend_on_where_the_seams_of_tiles_fall(symbols, page, m
 
 
 def test_a_sheet_of_many_tiles_loses_and_doubles_nothing_in_bounded_memory(
-    symbols, set_num_threads
+    symbols, set_num_threads, monkeypatch
 ):
+    monkeypatch.setattr(tiles, "TILE", 320)
     small = grid(["circle", "cross", "flag"], columns=2)
     side, copies = 233, 16
     cell = np.pad(small.pixels, (0, side - len(small.pixels)), constant_values=255)

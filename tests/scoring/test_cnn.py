@@ -131,29 +131,3 @@ def test_a_cnn_whose_pieces_do_not_fit_is_refused(detector):
     ]:
         with pytest.raises(PartwiseError, match=message):
             replace(whole, **changes)
-
-
-@pytest.mark.parametrize(("odds", "expected"), [(-4.0, -4 / 4 + 20 / 2), (-4.1, -2.5)])
-def test_a_weak_candidate_is_never_raised_to_a_match(detector, odds, expected):
-    found = rescored(saying(detector, [20, 0, 0, 0, 0]), LOPSIDED, OFF, odds=odds)
-    assert found.odds == pytest.approx([expected])
-
-
-def test_the_default_threshold_spares_the_cnn_the_weak_and_only_cuts_the_list(
-    detector, monkeypatch
-):
-    [shape] = detector.classes
-    lowered = replace(shape.calibration, bias=shape.calibration.bias - 1)
-    model = partwise.Model(replace(detector, classes=(replace(shape, calibration=lowered),)))
-    seen, rescore = [], CnnScorer._rescored
-    monkeypatch.setattr(
-        CnnScorer, "_rescored", lambda *given: seen.append(given[2].odds) or rescore(*given)
-    )
-    every = model.detect(SHEET.pixels, threshold=0)
-    assert np.concatenate(seen).min() < -4
-
-    seen.clear()
-    found = model.detect(SHEET.pixels)
-
-    assert np.concatenate(seen).min() >= -4 and len(found)
-    assert_same(found, every[every.confidence >= 0.5])

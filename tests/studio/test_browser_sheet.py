@@ -160,7 +160,8 @@ def test_a_stopped_search_says_that_its_counts_are_unfinished(person, server):
         until(lambda: person.text("#stop") == "Go on", 60)
 
     assert person.settled() == {"valve": 1}
-    assert person.text("#status") == "Stopped, with 2 of 2 pages unfinished."
+    # On a first run, kernels may still be compiling.
+    until(lambda: person.text("#status") == "Stopped, with 2 of 2 pages unfinished.", 120)
     assert person.texts("#pages .count") == ["1 so far", "not searched"]
     assert person.table("By symbol")[1] == ["valve", "1", "0", "1 so far"]
 

@@ -101,11 +101,9 @@ class Pipeline:
         # Weaker candidates can still vote on a box, beat a rival, or be raised by the CNN.
         least = min(
             untempered(least_odds) if self._tempered else least_odds,
+            self.config.cnn_gate if self._cnn.is_used else 0,
             self.config.backbone.gate if self._networks else 0,
         )
-        weak_count = self.config.weak_ceiling > least - config.voting_range
-        gate = self.config.cnn_gate if weak_count else self.config.weak_gate
-        least = min(least, gate) if self._cnn.is_used else least
 
         def likely(tile: Tile) -> Candidates:
             scored = self.scored_in_color(planes, tile, backend)
@@ -132,9 +130,9 @@ class Pipeline:
             inked = self._inked[found.label]
             found = Candidates.concatenate([self._completed(planes, found[inked]), found[~inked]])
             found = found[np.argsort(-found.odds, kind="stable")]
-        found = self._outline.refine_angles(FeaturePyramid(image), found, gate)
+        found = self._outline.refine_angles(FeaturePyramid(image), found)
         if self._cnn.is_used:
-            found = within_classes(self._cnn(FeaturePyramid(image), found, gate), config)
+            found = within_classes(self._cnn(FeaturePyramid(image), found), config)
         for backbone in self._backbones:
             found = within_classes(backbone(planes, found), config)
         forest, root, rows = found.forest.copy(), found.root.copy(), found.unparsed

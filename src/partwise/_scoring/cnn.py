@@ -53,16 +53,12 @@ class CnnScorer:
     def is_used(self) -> bool:
         return bool((self._cnn >= 0).any())
 
-    def __call__(
-        self, image: FeaturePyramid, candidates: Candidates, gate: float | None = None
-    ) -> Candidates:
-        """It skips those under `gate`, which is from `cnn_gate`, the default, to `weak_gate`."""
-        gate = self._config.cnn_gate if gate is None else gate
+    def __call__(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
         # Neighbours read the same pixels.
         candidates = candidates[np.argsort(candidates.pose.centre.imag, kind="stable")]
         label, cut = candidates.label, _at_the_border(candidates.enclosing, image.pixels.shape)
         cnn = np.where(self._drawn[label] & cut, -1, self._cnn[label])
-        likely = (cnn >= 0) & (candidates.odds >= gate)
+        likely = (cnn >= 0) & (candidates.odds >= self._config.cnn_gate)
         capped = np.minimum(candidates.odds, self._blended(candidates, LOWEST))
         rest = replace(candidates, odds=np.where(cnn >= 0, capped, candidates.odds))[~likely]
         batches = (
@@ -83,8 +79,7 @@ class CnnScorer:
         if len(again):
             second = self._blended(batch[again], self._outputs(image, batch[again])[:, 0])
             odds[again] = (odds[again] + second) / 2
-        weak, ceiling = batch.odds < self._config.weak_gate, self._config.weak_ceiling
-        return replace(batch, odds=np.where(weak, np.minimum(odds, ceiling), odds))
+        return replace(batch, odds=odds)
 
     def _outputs(self, image: Pyramid, batch: Candidates) -> NDArray[np.float64]:
         cnn, said = self._cnns[self._cnn[batch.label[0]]], np.empty((len(batch), OUTPUTS))

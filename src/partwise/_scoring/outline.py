@@ -95,11 +95,9 @@ class OutlineScorer:
         fitted = self._unturned_if_symmetric(image, fitted) if self._turning else fitted
         return Candidates.concatenate([candidates[~rigid], fitted])
 
-    def refine_angles(
-        self, image: FeaturePyramid, candidates: Candidates, gate: float
-    ) -> Candidates:
-        """Of deformable classes' candidates from `gate` up. Their boxes stay as they are."""
-        likely = ~self._rigid[candidates.label] & (candidates.odds >= gate)
+    def refine_angles(self, image: FeaturePyramid, candidates: Candidates) -> Candidates:
+        """Of the deformable classes' likely candidates. Their boxes stay the linear head's."""
+        likely = ~self._rigid[candidates.label] & (candidates.odds >= self._config.cnn_gate)
         if not (self._rotate and likely.any()):
             return candidates
         fitted, turn = candidates[likely], candidates.pose.turn.copy()

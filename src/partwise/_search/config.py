@@ -140,13 +140,9 @@ class DetectConfig:
     angle_gate: float = -2.0
     # A rigid class's linear head scores the candidates whose outline fits this well.
     linear_gate: float = -10.0
-    # The CNN may score the candidates that the other scorers leave above this.
+    # The CNN scores the candidates that the other scorers leave above this. Where only surroundings
+    # tell shapes apart, it makes matches of some from under -5.
     cnn_gate: float = -6.0
-    # A candidate that they leave under this is weak. A third to half of those are.
-    weak_gate: float = -4.0
-    # The CNN raises no weak candidate above this, so a search from even odds up skips them. On
-    # development pages, none would have become a match.
-    weak_ceiling: float = -2.5
     # It scores the regressed box too, if its first score leaves a candidate above this.
     second_look_gate: float = -4.0
     # Colour is compared for the candidates that the other scorers leave above this.
